@@ -17,7 +17,7 @@ guest_files() {
   local units=$1/etc/systemd/system unit
   rm -rf "$1"/{kernel,var/lib/apt/lists,usr/share/{doc,man,locale,qemu}} "$1"/usr/bin/{qemu-*,containerd*,ctr} \
     "$1"/etc/{machine-id,hostname,hosts,resolv.conf,ssh/ssh_host_*} "$1/var/lib/dbus/machine-id" \
-    "$units"/{multi-user,sockets,timers,getty}.target.wants "$1"/usr/lib/systemd/system-generators/systemd-*
+    "$units"/{multi-user,sockets,timers,getty}.target.wants "$1/usr/lib/systemd/system-generators"
   cp -al "$CACHE"/libvirt/kernel/usr/lib/modules "$1/usr/lib/"
   touch "$1"/etc/{machine-id,resolv.conf}
   echo '127.0.0.1 localhost' >"$1/etc/hosts"
@@ -26,7 +26,8 @@ guest_files() {
   for unit in systemd-{journald.service,journald-dev-log.socket,tmpfiles-setup.service,udevd.service,udev-trigger.service}; do
     ln -s "../$unit" "$1/usr/lib/systemd/system/sysinit.target.wants/"
   done
-  ln -s ../systemd-user-sessions.service "$1/usr/lib/systemd/system/multi-user.target.wants/"
+  # cloud-init's generator would add its target, but systemd freezes if a generator takes 90 s.
+  ln -s ../{systemd-user-sessions.service,cloud-init.target} "$1/usr/lib/systemd/system/multi-user.target.wants/"
   ln -s /dev/null "$units/systemd-networkd-persistent-storage.service"
   # Only networkd waits for udev.
   find "$1/usr/lib/udev/rules.d" -type f ! -name 80-net-setup-link.rules -delete
@@ -71,14 +72,24 @@ guest_initramfs() {
   (cd "$1" && find . | busybox cpio -o -H newc)
 }
 
+# An emulated guest reads this machine's time stamp counter, whose rate is half the BogoMIPS. It is rounded to 10 MHz.
+tsc_khz() { awk '/^bogomips/ { print int($3 / 20 + 0.5) * 10000; exit }' /proc/cpuinfo; }
+
+# guest_boot_line TSC_KHZ: a starved guest that measures the rate itself can get a clock that is many times too fast.
+# Even on a true clock, its services can outlast systemd's timeouts.
+guest_boot_line() {
+  echo 'DEFAULT /vmlinuz initrd=/initrd console=ttyS0 quiet net.ifnames=0 ipv6.disable=1' \
+    'mitigations=off cryptomgr.notests init_on_alloc=0 audit=0 norandmaps' \
+    "no_timer_check tsc=reliable clocksource=tsc tsc_early_khz=$1" \
+    'systemd.default_timeout_start_sec=infinity systemd.service_watchdogs=0'
+}
+
 # guest_disk: runs in the tree, on /mnt/root. It needs no loop device.
 guest_disk() {
   mount -t proc proc /proc
   cd /mnt || exit
   guest_initramfs initramfs >initrd
   busybox depmod -b /mnt/root/usr "$(ls root/usr/lib/modules)"
-  echo 'DEFAULT /vmlinuz initrd=/initrd console=ttyS0 quiet net.ifnames=0 ipv6.disable=1' \
-    'mitigations=off no_timer_check tsc=reliable clocksource=tsc cryptomgr.notests init_on_alloc=0 audit=0 norandmaps' >syslinux.cfg
   truncate -s 2G disk
   printf '%s\n' '1MiB,31MiB,e,*' '32MiB,,83' | sfdisk -q disk
   dd if=/usr/lib/syslinux/mbr/mbr.bin of=disk conv=notrunc
@@ -90,11 +101,12 @@ guest_disk() {
   qemu-img convert -O qcow2 disk base.qcow2
 }
 
-# guest_image DIR VERSION: the root is made of hard links into the tree, so its files are replaced and never edited.
+# guest_image DIR TSC_KHZ VERSION: the root is made of hard links into the tree, so its files are replaced and never edited.
 guest_image() {
   mkdir -p "$1"
   cp -al "$CACHE/libvirt" "$1/root"
   guest_files "$1/root" 2>"$1/log"
+  guest_boot_line "$2" >"$1/syslinux.cfg"
   # shellcheck disable=SC2016
   quietly "making the guests' image" unshare --mount --pid --fork sh -ec \
     'mount --bind "$1" "$2/mnt"; exec chroot "$2" env -i PATH="$3" bash -ec "$4"' sh "$1" "$CACHE/libvirt" \
@@ -106,5 +118,5 @@ install_libvirt() {
   install_trixie
   cached libvirt libvirt_tree libvirt-{daemon,clients} libvirt-daemon-driver-{qemu,network,storage} qemu-system-x86 \
     qemu-utils nftables syslinux syslinux-common mtools e2fsprogs systemd-sysv udev cloud-init
-  cached libvirt-image guest_image "$(cksum <"$CHECKOUT/hack/testbed.d/libvirt-image.sh")"
+  cached libvirt-image guest_image "$(tsc_khz)" "$(cksum <"$CHECKOUT/hack/testbed.d/libvirt-image.sh")"
 }

@@ -11,6 +11,17 @@ at_oar() { in_tree "$STATE/$1" "${@:2}"; }
 postgres_bin() { at_oar "$1" sh -c 'echo /usr/lib/postgresql/*/bin'; }
 oar_sql() { at_oar "$1" "$(postgres_bin "$1")/psql" -q -v ON_ERROR_STOP=1 -h 127.0.0.1 -p "${OAR_DATABASE_PORT[$1]}" "${@:2}"; }
 
+# A job that OAR loses sight of keeps its cores until it is exterminated, and then its node is Suspected until an
+# administrator says otherwise. Here both pass soon, so that a test which disturbs OAR takes no node from later ones.
+heal_oar_nodes() {
+  at_oar "$1" install /dev/stdin /etc/oar/heal <<'END'
+#!/bin/sh
+cut -d ' ' -f 2 | sort -u | xargs -r -n 1 /usr/sbin/oarnodesetting --no-wait -s Alive -h
+END
+  printf '%s\n' 'JOBDEL_WALLTIME="90"' 'SUSPECTED_HEALING_EXEC_FILE="/etc/oar/heal"' 'SUSPECTED_HEALING_TIMEOUT="60"' |
+    at_oar "$1" tee -a /etc/oar/oar.conf >/dev/null
+}
+
 # No cpusets, which would need the host's cgroups; and shorter pauses in the scheduler.
 configure_oar() {
   at_oar "$1" sed -i -E -e 's/^(DB_BASE_PASSWD(_RO)?)=.*/\1="unused"/' -e 's/^(JOB_RESOURCE_MANAGER_|CPUSET_PATH)/#&/' \
@@ -51,6 +62,7 @@ start_oar() {
     make_frontend "$1" "$1" "${OAR_SSH_PORT[$1]}"
     add_host_names "$STATE/$1" node{1..4}
     configure_oar "$1"
+    heal_oar_nodes "$1"
   fi
   daemon "$1-postgres" "${tree[@]}" setpriv --reuid postgres --regid postgres --clear-groups "$(postgres_bin "$1")/postgres" \
     -D /srv/pg -p "${OAR_DATABASE_PORT[$1]}" -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off

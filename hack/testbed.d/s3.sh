@@ -32,7 +32,8 @@ s3_ready() {
 }
 
 up_s3() {
-  cached s3 conda_packages seaweedfs=4
+  # From 4.12 to 4.20 the filer can fall into reconnecting to its master without a pause, which takes a whole core.
+  cached s3 conda_packages seaweedfs=4.09
   say "starting S3"
   [ -f "$S3/env" ] || make_s3_credentials
   # It puts sockets in /tmp, where those of two instances would collide. The cache may lie there too, hence the cd.
