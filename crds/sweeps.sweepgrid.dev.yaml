@@ -2582,7 +2582,7 @@ spec:
                     parameters:
                       additionalProperties:
                         type: string
-                      description: Its point. Long values are cut.
+                      description: Its point, up to the twelfth parameter. Long values are cut.
                       type: object
                     pool:
                       description: Where it ran.

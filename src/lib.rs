@@ -11,6 +11,8 @@ mod cloud;
 mod controller;
 mod dispatch;
 mod engine;
+#[cfg(test)]
+mod fuzz;
 mod metrics;
 mod model;
 mod remote;

@@ -15,6 +15,7 @@ This needs root, to make a network namespace with no route out, and installs:
     for part oar-next, another Debian 13 tree with OAR, PostgreSQL and OpenSSH
     for part libvirt, a copy of the first with libvirt, QEMU and cloud-init, and a disk image made of it
     for parts helm and gitops, buildah, Helm, Flux, kustomize, Lua, kube-proxy and CoreDNS
+    for part peers, GNU parallel
     for parts browser, monitoring and readers, Chromium, Prometheus and pandas
 Part node needs cgroup v1. It makes cgroups below the caller's own, which down removes.
 END
@@ -82,4 +83,10 @@ debian_tree() {
 up_lint() {
   cached lint conda_packages shellcheck=0.11 ruff
   ln -sf "$CACHE"/lint/bin/{shellcheck,ruff} "$STATE/bin/"
+}
+
+# Part peers: GNU parallel, on the PATH of `exec`.
+up_peers() {
+  cached peers conda_packages parallel
+  script parallel "$CACHE/peers/bin/perl $CACHE/peers/bin/parallel"
 }

@@ -132,7 +132,7 @@ pub struct Failure {
     /// In a workflow, its step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<String>,
-    /// Its point. Long values are cut.
+    /// Its point, up to the twelfth parameter. Long values are cut.
     pub parameters: BTreeMap<String, String>,
     /// Where it ran.
     pub pool: String,

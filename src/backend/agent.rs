@@ -4,7 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use tokio::sync::{RwLock, Semaphore};
 
-use crate::engine::{Fault, FaultKind, clip};
+use super::faults::{last_words, unexpected};
+use crate::engine::{Fault, FaultKind};
 use crate::remote::{Output, Shell, quote};
 use crate::wire::banner;
 use crate::wire::call::{Reply, Request, decode_replies, encode_requests};
@@ -41,28 +42,6 @@ pub struct Agent {
     unset: &'static str,
     paths: RwLock<Option<Arc<Paths>>>,
     transfers: Semaphore,
-}
-
-/// The end of what a command said, on one line.
-pub fn last_words(text: &str) -> String {
-    let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    clip(&lines[lines.len().saturating_sub(6)..].join(" "), 700)
-}
-
-pub fn says_full(words: &str) -> bool {
-    ["No space left", "uota exceeded"].iter().any(|phrase| words.contains(phrase))
-}
-
-pub fn unexpected(reply: Option<Reply>) -> Fault {
-    match reply {
-        Some(Reply::Failed(why)) if says_full(&why) => {
-            Fault::new(FaultKind::FilesFailed, format!("{why}; free some space, or change spec.workDir"))
-        }
-        Some(Reply::Failed(why)) => Fault::new(FaultKind::FilesFailed, why),
-        _ => {
-            Fault::new(FaultKind::RunnerFailed, "the runner at the site gave an answer that does not fit the question")
-        }
-    }
 }
 
 impl Agent {
@@ -194,6 +173,15 @@ impl Agent {
         failed.map_or(Ok(()), |reply| Err(unexpected(Some(reply))))
     }
 
+    /// Removes what a request names. It takes two calls, since one that hung could go on when there are newer files.
+    pub async fn clear(&self, naming: Request) -> Result<(), Fault> {
+        match self.transfer(&[naming]).await?.pop() {
+            Some(Reply::Paths(paths)) if paths.is_empty() => Ok(()),
+            Some(Reply::Paths(paths)) => self.do_transfer(&[Request::Clear { paths }]).await,
+            other => Err(unexpected(other)),
+        }
+    }
+
     /// The paths are kept, so that a call which still waits for its turn fails, and does not install the runner again.
     pub async fn uninstall(&self) -> Result<(), Fault> {
         // Stored folders are read-only.
@@ -214,5 +202,34 @@ mod tests {
         agent.call(&[Request::Facts]).await.unwrap();
         agent.uninstall().await.unwrap();
         assert!(agent.call(&[Request::Facts]).await.is_err() && !dir.exists());
+    }
+
+    #[tokio::test]
+    async fn a_clean_up_that_comes_late_removes_nothing_newer() {
+        let home = tempfile::tempdir().unwrap();
+        let agent = Agent::new(Shell::Here, home.path().display().to_string(), None, "");
+        let files = |name: &str| [name, &format!(".checkpoints/{name}")].map(|path| home.path().join(path));
+        let make = |name: &str| files(name).iter().for_each(|dir| std::fs::create_dir_all(dir).unwrap());
+        let left = || ["kept", "stray", "newer"].map(|name| files(name).iter().filter(|dir| dir.exists()).count());
+        let kept = || vec!["kept".to_string()];
+        let naming = [Request::Strays { keep: kept() }, Request::Tidy { sweeps: kept(), others: true }];
+        ["kept", "stray"].into_iter().for_each(make);
+        let named = agent.call(&naming).await.unwrap();
+
+        make("newer");
+        agent.call(&naming).await.unwrap();
+        assert_eq!(left(), [2, 2, 2]);
+        for reply in named {
+            let Reply::Paths(paths) = reply else { panic!("{reply:?}") };
+            agent.do_transfer(&[Request::Clear { paths }]).await.unwrap();
+        }
+        assert_eq!(left(), [2, 0, 2]);
+        for path in ["kept", "./..", "./.checkpoints", ".items/../kept", "../kept"] {
+            assert!(agent.do_transfer(&[Request::Clear { paths: vec![path.into()] }]).await.is_err(), "{path}");
+        }
+        for request in naming {
+            agent.clear(request).await.unwrap();
+        }
+        assert_eq!(left(), [2, 0, 0]);
     }
 }

@@ -16,7 +16,7 @@ const TRANSPORTS: [&str; 4] = ["docker-archive:", "docker-daemon:", "oci-archive
 pub struct Bundle<'a> {
     pub intent: &'a Intent,
     pub pool: &'a BackendPoolSpec,
-    pub plan: &'a Plan,
+    pub plan: &'a Arc<Plan>,
     /// What its tasks take from earlier steps.
     pub handed: &'a Handed,
     /// The variables that come from Secrets.

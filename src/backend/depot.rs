@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
 
-use super::agent::{Agent, unexpected};
+use super::agent::Agent;
+use super::faults::unexpected;
 use crate::engine::{Fault, FaultKind, ShardName, SweepName};
 use crate::model::Transfer;
 use crate::space::Item;
@@ -101,8 +102,6 @@ impl Depot {
 
     /// Removes the handed items and the checkpoints of these Sweeps, or with `others` of all but these, and items that have long been unused.
     pub async fn tidy(&self, sweeps: &[SweepName], others: bool) -> Result<(), Fault> {
-        self.agent
-            .do_transfer(&[Request::Tidy { sweeps: sweeps.iter().map(SweepName::to_string).collect(), others }])
-            .await
+        self.agent.clear(Request::Tidy { sweeps: sweeps.iter().map(SweepName::to_string).collect(), others }).await
     }
 }

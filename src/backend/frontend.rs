@@ -7,7 +7,9 @@ use std::time::Instant;
 use async_trait::async_trait;
 use tokio::sync::Mutex;
 
-use super::agent::{Agent, last_words, unexpected};
+use super::agent::Agent;
+use super::copies::Copies;
+use super::faults::{last_words, unexpected};
 use super::job_script::{JobScript, job_fault};
 use super::scheduler::{Answer, Argv, Scheduler, State};
 use super::{Bundle, Depot, JobManager, Way, machine};
@@ -29,6 +31,7 @@ pub struct Frontend {
     sequencer: Sequencer,
     /// What the scheduler's probes printed.
     probed: Mutex<String>,
+    copies: Copies,
 }
 
 fn complaint(argv: &[String], ran: &Ran) -> String {
@@ -74,7 +77,8 @@ impl Frontend {
         let agent =
             Arc::new(Agent::new(shell, endpoint.directory(site), endpoint.runner_path.clone(), scheduler.unset()));
         let depot = Depot::new(Arc::clone(&agent), shelf.clone(), scheduler.traits().blind);
-        Ok(Self { scheduler, agent, depot, sequencer: frontends.sequencer(frontend, pace), probed: Mutex::default() })
+        let sequencer = frontends.sequencer(frontend, pace);
+        Ok(Self { scheduler, agent, depot, sequencer, probed: Mutex::default(), copies: Copies::default() })
     }
 
     /// Only who has logged in may take the frontend's turn, so a dead address holds up no other pool.
@@ -131,9 +135,30 @@ impl Frontend {
         }
     }
 
+    fn id_of(&self, watch: &Watch) -> Option<JobId> {
+        watch.id.as_ref().map(|id| self.copies.current(id))
+    }
+
+    /// Asks why these jobs have ended badly, and whether they live on as copies.
+    async fn explain(&self, failed: Vec<&mut Sighting>) -> Result<(), Fault> {
+        let ids: Vec<_> = failed.iter().filter_map(|seen| self.id_of(&seen.watch)).collect();
+        let Some(argv) = self.scheduler.explain(&ids).filter(|_| !ids.is_empty()) else { return Ok(()) };
+        let parse = |stdout: &str| Ok((self.scheduler.read_causes(stdout), self.scheduler.read_copies(stdout)));
+        let (causes, copies) = self.ask(&argv).await.and_then(|reply| read(&argv, reply, parse)).ok().unzip();
+        let mut unwanted = Vec::new();
+        for (seen, id) in failed.into_iter().zip(ids) {
+            seen.cause = causes.as_ref().and_then(|causes| causes.get(&id).cloned());
+            self.copies.follow(seen, copies.as_ref());
+            if (seen.standing, seen.claim) == (Standing::Alive, Claim::Revoked) {
+                unwanted.extend(seen.watch.id.clone());
+            }
+        }
+        if unwanted.is_empty() { Ok(()) } else { self.cancel(&unwanted).await }
+    }
+
     /// The report, and what the scheduler said of each job.
     pub async fn survey(&self, watches: Vec<Watch>) -> Result<(Report, HashMap<JobId, State>), Fault> {
-        let ids: Vec<_> = watches.iter().filter_map(|watch| watch.id.clone()).collect();
+        let ids: Vec<_> = watches.iter().filter_map(|watch| self.id_of(watch)).collect();
         let paths = self.agent.paths().await?;
         let argv = self.scheduler.query(&paths, &ids);
         let inspect =
@@ -154,7 +179,7 @@ impl Frontend {
                 return Err(unexpected(Some(reply)));
             };
             let (entries, taken) = journal::read(&journal, watch.ended);
-            let state = watch.id.as_ref().and_then(|id| states.get(id)).cloned().unwrap_or(Standing::Unlisted.into());
+            let state = self.id_of(&watch).and_then(|id| states.get(&id)).cloned().unwrap_or(Standing::Unlisted.into());
             let fault = job_fault(&fault.replace(&(paths.shard(&watch.shard) + "/"), "")).or(state.fault);
             let (offset, plain) = (watch.offset + taken as u64, Sighting::new(watch, state.standing, claim));
             Ok(Sighting { offset, entries, more, fault, cause: state.cause, node, ..plain })
@@ -179,8 +204,9 @@ impl JobManager for Frontend {
         let probed = printed.collect::<Result<String, _>>()?;
         let largest_array = self.scheduler.largest_array(&probed);
         *self.probed.lock().await = probed;
-        // What cannot be pruned now is tried again at the next opening, and need not keep the pool from work.
-        self.agent.transfer(&[Request::Prune { keep: keep.iter().map(ShardName::to_string).collect() }]).await?;
+        // What cannot be removed now is tried again at the next opening, and need not keep the pool from work.
+        let cleared = self.agent.clear(Request::Strays { keep: keep.iter().map(ShardName::to_string).collect() }).await;
+        cleared.or_else(Fault::bear)?;
         match replies.next() {
             Some(Reply::Facts { cpus, memory, .. }) => Ok(Facts { cpus, memory, largest_array }),
             other => Err(unexpected(other)),
@@ -226,28 +252,21 @@ impl JobManager for Frontend {
 
     async fn poll(&self, watches: Vec<Watch>) -> Result<Report, Fault> {
         let (mut report, states) = self.survey(watches).await?;
-        let fresh = report.sightings.iter().filter(|seen| !seen.watch.ended && seen.claim != Claim::Revoked);
-        let ids = fresh.filter_map(|seen| seen.watch.id.clone());
-        let ids: Vec<_> = ids.filter(|id| states.get(id).is_some_and(|state| state.unexplained)).collect();
-        // The cause is only for people, so the report does not depend on it.
-        if let Some(argv) = self.scheduler.explain(&ids).filter(|_| !ids.is_empty())
-            && let Ok(Some(Reply::Ran(ran))) = self.ask(&argv).await
-        {
-            let mut causes = self.scheduler.read_causes(&ran.stdout);
-            report
-                .sightings
-                .iter_mut()
-                .for_each(|seen| seen.cause = seen.watch.id.as_ref().and_then(|id| causes.remove(id)));
-        }
+        let failed =
+            |watch: &Watch| self.id_of(watch).and_then(|id| states.get(&id)).is_some_and(|state| state.unexplained);
+        self.explain(report.sightings.iter_mut().filter(|seen| !seen.watch.ended && failed(&seen.watch)).collect())
+            .await?;
         Ok(report)
     }
 
     /// The command's status is not read: it fails for a job that has just ended, and the next poll shows the truth.
     async fn cancel(&self, ids: &[JobId]) -> Result<(), Fault> {
-        self.ask(&self.scheduler.cancel(&*self.agent.paths().await?, ids)).await.map(drop)
+        let ids: Vec<_> = ids.iter().map(|id| self.copies.current(id)).collect();
+        self.ask(&self.scheduler.cancel(&*self.agent.paths().await?, &ids)).await.map(drop)
     }
 
     async fn remove(&self, shard: &ShardName) -> Result<(), Fault> {
+        self.copies.forget(shard);
         self.agent.do_transfer(&[Request::Remove { shard: shard.to_string() }]).await
     }
 

@@ -1,6 +1,6 @@
 //! The shell files that take a job from the scheduler, through the pool's `setup`, to the runner.
 
-use super::agent::{last_words, says_full};
+use super::faults::{last_words, says_full};
 use crate::api::BackendPoolSpec;
 use crate::engine::{Fault, FaultKind};
 use crate::remote::quote;

@@ -2,8 +2,12 @@
 
 mod agent;
 mod bundle;
+mod copies;
 mod depot;
+mod faults;
 mod frontend;
+#[cfg(test)]
+mod fuzz;
 mod htcondor;
 mod job_script;
 mod kubernetes;

@@ -217,6 +217,16 @@ impl Scheduler for Oar {
         events(stdout).into_iter().filter_map(|(id, events)| Some((id, cause(events)?.into()))).collect()
     }
 
+    /// OAR copies a job that it could not launch, whatever its type, and logs `OLD => NEW`.
+    fn read_copies(&self, stdout: &str) -> HashMap<JobId, JobId> {
+        let copy = |event: &Event| {
+            let (_, rest) =
+                event.description.split_once("=> ").filter(|_| event.r#type == "RESUBMIT_JOB_AUTOMATICALLY")?;
+            rest.split(|c: char| !c.is_ascii_digit()).next().filter(|id| !id.is_empty()).map(JobId::from)
+        };
+        events(stdout).into_iter().filter_map(|(id, events)| Some((id, events.iter().find_map(copy)?))).collect()
+    }
+
     fn cancel(&self, _: &Paths, ids: &[JobId]) -> Argv {
         words(["oardel"].into_iter().chain(ids.iter().map(|id| &**id)))
     }
@@ -260,6 +270,18 @@ mod tests {
         assert_eq!(["1", "2", "3"].map(|id| causes[&id.into()].words.clone()), expected);
         let text = "2026-01-01 00:00:00> [1] BESTEFFORT_KILL: [MetaSched] kill the besteffort job 1\n";
         assert_eq!(Oar.read_causes(text)[&"1".into()].words, expected[0]);
+    }
+
+    #[test]
+    fn a_copy_is_read_from_either_form_of_the_events() {
+        let event = |kind, words| json!([{"type": kind, "description": words}]);
+        let events = json!({"25": event("RESUBMIT_JOB_AUTOMATICALLY", "job 25 => 26 (due to CPUSET_ERROR)"),
+            "3": event("RESUBMIT_JOB_AUTOMATICALLY", "job 3 => -1"), "4": event("WALLTIME", "4 => 5")});
+        let text =
+            "2026-01-01 00:00:00> [25] RESUBMIT_JOB_AUTOMATICALLY: [NodeChangeState] job 25 => 26) (due to it)\n";
+        for stdout in [&events.to_string(), text] {
+            assert_eq!(Oar.read_copies(stdout), [("25".into(), "26".into())].into());
+        }
     }
 
     #[test]

@@ -26,7 +26,7 @@ pub struct State {
     pub cause: Option<Cause>,
     /// Why it can never start.
     pub fault: Option<Fault>,
-    /// It ended badly, and the cause takes another call.
+    /// It ended badly. The cause, and whether it was copied, take another call.
     pub unexplained: bool,
     /// When and where, from a scheduler that carries its jobs' files.
     pub started: Option<(u64, String)>,
@@ -72,6 +72,10 @@ pub(super) trait Scheduler: Kind {
     fn read_causes(&self, _stdout: &str) -> HashMap<JobId, Cause> {
         HashMap::new()
     }
+    /// From the same output: the jobs that it has submitted again by itself, each with the id of its copy.
+    fn read_copies(&self, _stdout: &str) -> HashMap<JobId, JobId> {
+        HashMap::new()
+    }
     fn cancel(&self, paths: &Paths, ids: &[JobId]) -> Argv;
 }
 
@@ -97,11 +101,11 @@ pub fn check_extras(field: &str, items: Option<&Vec<String>>, ours: impl Fn(&str
     Ok(())
 }
 
-/// The numbers of a list such as `1,3-5`.
+/// The numbers of a list such as `1,3-5`, as far as an array of ours can have them. The user's own may be larger.
 pub fn indexes(list: &str) -> impl Iterator<Item = u32> {
     let range = |part: &str| {
         let (from, to) = part.split_once('-').unwrap_or((part, part));
-        Some(from.parse().ok()?..=to.parse::<u32>().ok()?.min(1 << 22))
+        Some(from.parse().ok()?..=to.parse::<u32>().ok()?.min(1 << 16))
     };
     list.split(',').filter_map(range).flatten()
 }

@@ -10,6 +10,9 @@ use crate::model::Line;
 use crate::space::{Invalid, check_env, check_text, seconds};
 use crate::store::Endpoint;
 
+/// A file's name has at most 255 bytes, and that of a roster is its pool's and more.
+const LONGEST_NAME_WITH_WORKERS: usize = 200;
+
 pub struct Settings {
     /// One for each of its sites. Where those are its workers, it has one with no host, which is the pattern of theirs.
     pub endpoints: Vec<Endpoint>,
@@ -85,6 +88,7 @@ pub fn secrets(spec: &BackendPoolSpec) -> impl Iterator<Item = &str> {
     login.into_iter().chain(workers.map(|workers| &workers.user_data_secret_ref)).map(|it| &*it.name).chain(cloud)
 }
 
+/// Intents and rosters store these. Were one to differ in a later release, an upgrade would look like an edit.
 pub(super) fn digest(value: &impl Serialize) -> u64 {
     let digest = blake3::hash(&serde_json::to_vec(value).unwrap_or_default());
     u64::from_le_bytes(std::array::from_fn(|at| digest.as_bytes()[at]))
@@ -95,6 +99,11 @@ pub fn check(name: &PoolName, spec: &BackendPoolSpec, allowed: Allowed) -> Resul
         let names = KINDS.map(|kind| kind.name()).join(", ");
         return Err(Invalid::new("spec", format!("give exactly one job manager of {names}")));
     };
+    if spec.workers.is_some() && name.len() > LONGEST_NAME_WITH_WORKERS {
+        let problem =
+            format!("a pool with workers has a name of at most {LONGEST_NAME_WITH_WORKERS} characters; shorten it");
+        return Err(Invalid::new("metadata.name", problem));
+    }
     check_env("spec.env", spec.env.iter().flatten().map(|variable| (&variable.name, &variable.value)))?;
     check_text("spec.setup", spec.setup.as_deref().unwrap_or_default())?;
     if spec.runner_path.as_ref().is_some_and(|path| path.contains(char::is_control) || path.contains('!')) {
@@ -168,6 +177,19 @@ mod tests {
             assert!(checked(spec, true).is_ok());
         }
         assert!(checked(json!({"oar": {}, "ssh": {"host": "h", "secretRef": {"name": "s"}}}), false).is_ok());
+    }
+
+    #[test]
+    fn an_upgrade_replaces_no_job_and_no_worker() {
+        let name = || json!({"name": "s"});
+        let ec2 = json!({"region": "eu-west-3", "secretRef": name(), "imageId": "ami-0123456789abcdef0", "instanceType": "t3.micro"});
+        let digests = [("ec2", ec2), ("libvirt", json!({"baseImage": "a", "cpu": 2}))].map(|(provider, part)| {
+            let workers = json!({"max": 1, "userDataSecretRef": name(), provider: part});
+            let params =
+                checked(json!({"hosts": {}, "ssh": {"secretRef": name()}, "workers": workers}), true).unwrap().params;
+            [params.revision, params.workers.unwrap().make]
+        });
+        assert_eq!(digests, [[32643183075516031, 1958099707618593649], [12755670346884839950, 1316360375197072097]]);
     }
 
     #[test]

@@ -42,31 +42,34 @@ pub fn check(
     if let Some(why) = kind.refuses_workers() {
         return Err(Invalid::new("spec.workers", format!("spec.{} {why}; use htcondor or hosts", kind.name())));
     }
-    cloud::kind(workers)?.check(workers, allowed)?;
+    let provider = cloud::kind(workers)?;
+    provider.check(workers, allowed)?;
     let (rule, dialled) = (rule(workers)?, spec.ssh.as_ref().filter(|_| spec.hosts.is_some()));
     if spec.hosts.is_some() && dialled.is_none_or(|ssh| ssh.secret_ref.is_none()) {
         return Err(Invalid::new(
             "spec.ssh.secretRef",
             "is missing; name a Secret with the key that the workers accept",
         ));
-    } else if spec.hosts.is_none() && workers.ec2.as_ref().is_some_and(|ec2| ec2.use_public_address == Some(true)) {
-        return Err(Invalid::new("spec.workers.ec2.usePublicAddress", "only hosts are dialled; remove it"));
+    } else if let Some(field) = provider.dialling_field(workers).filter(|_| spec.hosts.is_none()) {
+        return Err(Invalid::new(field, "only hosts are dialled; remove it"));
     } else if params.gpu.is_some() && params.gpu_per_job.is_none() {
         return Err(Invalid::new("spec.limits.gpuPerJob", "is missing; say how many GPUs a job on a worker may have"));
     }
     let per_job = params.cpu_per_job.map(|cpus| cpus * if spec.hosts.is_some() { 1 } else { rule.jobs_per_worker });
-    let given = workers.libvirt.as_ref().map(|libvirt| libvirt.cpu.map_or(1, i32::unsigned_abs));
-    // How a cloud is reached, and how many VMs there are, change nothing of one that exists.
-    let mut vm = json!([workers.ec2, workers.libvirt]);
-    (vm[0]["secretRef"], vm[1]["ssh"]) = Default::default();
     let joins = json!([kind.name(), spec.ssh.as_ref().map(|ssh| (&ssh.host, &ssh.user, ssh.port))]);
     let site = dialled.map(|ssh| (ssh, &spec.work_dir, &spec.runner_path));
     params.workers = Some(Scaling {
         rule,
         boot_timeout: seconds("spec.workers.bootTimeout", workers.boot_timeout.as_ref(), 1.0)?.unwrap_or(BOOT_TIMEOUT),
         cloud: Default::default(),
-        make: digest(&json!([vm, cloud::kind(workers)?.place(workers), workers.user_data_secret_ref, joins, site])),
-        cpus: given.or(per_job).unwrap_or(GUESSED_CPUS),
+        make: digest(&json!([
+            provider.make(workers),
+            provider.place(workers),
+            workers.user_data_secret_ref,
+            joins,
+            site
+        ])),
+        cpus: provider.cpus(workers).or(per_job).unwrap_or(GUESSED_CPUS),
     });
     (params.machines, params.explicit_only) = (rule.max, spec.explicit_only.unwrap_or(true));
     params.gpu_per_machine =

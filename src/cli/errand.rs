@@ -19,18 +19,28 @@ pub struct Errand {
     pub name: String,
 }
 
+/// Why a Sweep has not succeeded.
+#[derive(Debug, thiserror::Error)]
+#[error("{why}")]
+pub struct Failed {
+    pub why: String,
+    /// No pool takes it.
+    pub unplaced: bool,
+}
+
 /// How the Sweep's present spec has ended, if it has, or can go no further.
-fn ending(sweep: Option<&Sweep>) -> Option<Result<(), String>> {
+fn ending(sweep: Option<&Sweep>) -> Option<Result<(), Failed>> {
+    let failed = |why| Some(Err(Failed { why, unplaced: false }));
     let Some(sweep) = sweep.filter(|sweep| sweep.metadata.deletion_timestamp.is_none()) else {
-        return Some(Err("its Sweep was deleted".into()));
+        return failed("its Sweep was deleted".into());
     };
     let status = sweep.status.as_ref().filter(|status| status.observed_generation == sweep.metadata.generation)?;
     let ready = status.conditions.iter().find(|condition| condition.type_ == "Ready")?;
     match (status.phase?, status.failures.first()) {
         (Phase::Succeeded, _) => Some(Ok(())),
-        (_, Some(failure)) => Some(Err(format!("a task {}: {}", failure.message, failure.stderr.trim()))),
-        (Phase::Failed | Phase::Invalid, _) => Some(Err(ready.message.clone())),
-        _ => (ready.reason == "WaitingForPool").then(|| Err(ready.message.clone())),
+        (_, Some(failure)) => failed(format!("a task {}: {}", failure.message, failure.stderr.trim())),
+        (Phase::Failed | Phase::Invalid, _) => failed(ready.message.clone()),
+        _ => (ready.reason == "WaitingForPool").then(|| Err(Failed { why: ready.message.clone(), unplaced: true })),
     }
 }
 
@@ -50,7 +60,7 @@ impl Errand {
     }
 
     /// Waits for the end of this generation of the Sweep, and says why it did not succeed.
-    pub async fn outcome(&self, generation: Option<i64>) -> anyhow::Result<Result<(), String>> {
+    pub async fn outcome(&self, generation: Option<i64>) -> anyhow::Result<Result<(), Failed>> {
         let seen = |sweep: Option<&Sweep>| {
             sweep.is_none_or(|sweep| {
                 sweep.status.as_ref().is_some_and(|status| status.observed_generation >= generation)

@@ -14,6 +14,7 @@ mod input;
 mod job_log;
 mod logs;
 mod manifest;
+mod meter;
 mod operator;
 mod output;
 mod place;
@@ -26,6 +27,7 @@ mod retry;
 mod run;
 mod session;
 mod simulate;
+mod source;
 mod upload;
 mod watch;
 

@@ -1,13 +1,12 @@
 //! `sweepgrid operator`.
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::{LogFormat, Signals, cluster};
 use crate::cloud::Allowed;
 use crate::controller::{self, Candidacy, LeaseName, Options};
-use crate::dispatch::{Context, Tenure};
+use crate::dispatch::Context;
 use crate::store::{Location, Store};
 
 #[derive(clap::Args)]
@@ -63,8 +62,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let client = args.cluster.connect().await?;
     let store = Store::create(&args.store).await?;
     let allowed = Allowed { local: args.allow_local, ambient: args.allow_ambient_credentials };
-    let context =
-        Context { store, frontends: Arc::default(), relay: None, allowed, only: None, tenure: Tenure::default() };
+    let context = Context::new(store, allowed, None);
     let options = Options {
         namespaces: args.namespaces,
         listen: args.listen,

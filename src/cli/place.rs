@@ -7,13 +7,14 @@ use std::sync::OnceLock;
 use anyhow::{Context, bail};
 use kube::{Api, Client};
 
-use super::port::{SweepPort, step_query};
+use super::port::SweepPort;
+pub use super::source::{Head, Keeper, Source};
 use super::{BadInput, cluster, manifest};
 use crate::api::{Sweep, SweepSpec};
 use crate::engine::SweepName;
 use crate::remote::SecretData;
 use crate::space::ConfigMaps;
-use crate::store::{self, Cell, Live, Location, Shelf, Store, Table};
+use crate::store::{self, Live, Location, Store};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -32,59 +33,6 @@ pub struct Args {
     /// Kept from the one reading of the manifests, which may come from stdin.
     #[arg(skip)]
     secrets: OnceLock<BTreeMap<String, SecretData>>,
-}
-
-/// What the store has of one Sweep.
-pub enum Source {
-    Store(Shelf, SweepName, Box<Table>),
-    Operator(Box<SweepPort>),
-}
-
-/// What is left of a source when its table has been read.
-pub enum Keeper {
-    Store(Shelf, SweepName),
-    Operator(Box<SweepPort>),
-}
-
-/// What the names of a table's columns do not tell.
-pub struct Head {
-    /// So many come first.
-    pub parameters: usize,
-    /// One of them tells the steps apart.
-    pub mixed: bool,
-}
-
-impl Source {
-    /// `start` gets the columns, and makes what then takes each row as it comes.
-    pub async fn rows<T>(
-        self,
-        step: Option<&str>,
-        start: impl FnOnce(Vec<String>, Head) -> anyhow::Result<T>,
-        mut each: impl FnMut(&mut T, Vec<Cell>) -> anyhow::Result<()>,
-    ) -> anyhow::Result<(T, Keeper)> {
-        match self {
-            Self::Store(shelf, sweep, table) => {
-                let head = Head { parameters: table.parameters().len(), mixed: table.is_mixed() };
-                let mut taker = start(table.columns(), head)?;
-                table.into_rows().try_for_each(|row| each(&mut taker, row))?;
-                Ok((taker, Keeper::Store(shelf, sweep)))
-            }
-            Self::Operator(port) => {
-                let (mut start, mut taker) = (Some(start), None);
-                let line = |line: &[u8]| {
-                    if let Some(start) = start.take() {
-                        let (columns, parameters, mixed) = serde_json::from_slice(line)?;
-                        taker = Some(start(columns, Head { parameters, mixed })?);
-                    } else if let Some(taker) = &mut taker {
-                        each(taker, serde_json::from_slice(line)?)?;
-                    }
-                    Ok(())
-                };
-                port.lines(&format!("/results{}", step_query(step)), line).await?;
-                Ok((taker.context("the operator sent no table")?, Keeper::Operator(port)))
-            }
-        }
-    }
 }
 
 /// A Sweep in a store that is at hand.

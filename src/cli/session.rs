@@ -13,9 +13,10 @@ use super::progress::Display;
 use crate::api::{BackendPool, SweepSpec};
 use crate::cloud::Allowed;
 use crate::dispatch::{
-    self, Context, Desired, Handle, PoolWish, Referenced, SecretWish, Snapshot, SweepReport, SweepWish, TaskSecrets,
+    self, Context, Desired, Handle, PoolWish, Referenced, SecretWish, Snapshot, Standing, SweepReport, SweepWish,
+    TaskSecrets,
 };
-use crate::engine::{FaultKind, Progress, SweepName, SweepView};
+use crate::engine::{FaultKind, SweepName, SweepView};
 use crate::space::ConfigMaps;
 use crate::store::{Lock, Store};
 
@@ -56,14 +57,7 @@ impl Session {
                 "an operator has jobs of Sweep {name} in flight in this store; let it finish them, or give another --store"
             );
         }
-        let context = Context {
-            store: store.clone(),
-            frontends: Arc::default(),
-            relay: None,
-            allowed: Allowed::ALL,
-            only: Some(name.clone()),
-            tenure: dispatch::Tenure::default(),
-        };
+        let context = Context::new(store.clone(), Allowed::ALL, Some(name.clone()));
         let (dispatch, dispatcher) = dispatch::start(context, namespace);
         let pool = |pool: &BackendPool| PoolWish::new(pool, Ok(&pool.spec));
         let desired = Desired {
@@ -166,25 +160,22 @@ impl Session {
                 .values()
                 .filter_map(|pool| pool.view.fault.as_ref())
                 .any(|fault| matches!(fault.kind, FaultKind::Unreachable | FaultKind::CloudFailed));
-            let tasks = report.view.tasks;
-            let failure = match (
-                report.store_trouble.as_ref().or(report.invalid.as_ref()).or(report.awaited.as_ref()),
-                &report.view.progress,
-            ) {
+            let (view, idle) = (&report.view, report.view.shards.is_empty());
+            // Jobs in flight are seen to their end, whatever else is wrong.
+            let standing = if idle { Standing::of(report) } else { Standing::of_tasks(view) };
+            let failure = match standing {
                 _ if session.purpose == Purpose::Check && snapshot.pools.values().any(|pool| pool.view.connecting) => {
                     return None;
                 }
-                (Some(why), _) if report.view.shards.is_empty() => Some(why.clone()),
-                (_, Progress::Ended) => {
-                    (tasks.failed > 0).then(|| format!("{} of {} tasks failed", tasks.failed, tasks.total))
-                }
-                (_, Progress::Stopped(why)) => Some(format!("stopped, since {why}")),
-                (_, Progress::Waiting(why))
-                    if !(outage && session.reached) && report.view.shards.len() == report.view.leftovers.len() =>
+                Standing::WaitingForPool(why)
+                    if !(outage && session.reached) && view.shards.len() == view.leftovers.len() =>
                 {
                     Some(format!("no pool can run the Sweep: {why}"))
                 }
-                _ => return None,
+                Standing::WaitingForPool(_) | Standing::Starting | Standing::Running | Standing::Suspended => {
+                    return None;
+                }
+                _ => standing.trouble(),
             };
             Some((report.view.clone(), failure))
         })

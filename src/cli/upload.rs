@@ -13,8 +13,8 @@ use futures::stream::FuturesUnordered;
 use indicatif::HumanBytes;
 use reqwest::Method;
 
+use super::meter::Meter;
 use super::port::UploadPort;
-use super::progress::Meter;
 use super::{BadInput, place};
 use crate::space::{Digest, StoredFile, Upload, check_upload_name};
 use crate::store::{Shelf, Store};

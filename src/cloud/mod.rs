@@ -38,6 +38,16 @@ pub trait Kind: Sync {
     fn check(&self, spec: &Workers, allowed: Allowed) -> Result<(), Invalid>;
     /// The same for two specs that see the same VMs, whatever they would launch and by whatever Secret.
     fn place(&self, spec: &Workers) -> String;
+    /// All that it makes a VM of. Without how the cloud is reached, which changes nothing of a VM that exists.
+    fn make(&self, spec: &Workers) -> serde_json::Value;
+    /// Of a VM, if the spec tells.
+    fn cpus(&self, _spec: &Workers) -> Option<u32> {
+        None
+    }
+    /// A field that is set, and serves only to reach a VM over ssh.
+    fn dialling_field(&self, _spec: &Workers) -> Option<&'static str> {
+        None
+    }
     /// The Secret by which it is reached.
     fn secret<'a>(&self, spec: &'a Workers) -> Option<&'a str>;
     /// For how many seconds after a launch was sent a listing may lack its VM.

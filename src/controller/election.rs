@@ -19,6 +19,9 @@ use crate::dispatch::Tenure;
 const ADDRESS_ANNOTATION: &str = "sweepgrid.dev/address";
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
+const RESIGN_TRIES: u32 = 3;
+/// For all of them, however long the Lease is, since the process is wanted gone.
+const RESIGN_WITHIN: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
 pub struct LeaseName {
@@ -58,6 +61,10 @@ fn holder(lease: &Lease) -> Option<&str> {
     lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }
 
+fn unanswered() -> anyhow::Error {
+    anyhow!("the API server did not answer")
+}
+
 impl Election {
     pub fn new(client: &Client, lease: LeaseName, duration: Duration, address: SocketAddr) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| address.to_string());
@@ -67,7 +74,7 @@ impl Election {
 
     /// Short enough that a call which hangs leaves time for another.
     async fn call<T>(&self, call: impl Future<Output = kube::Result<T>>) -> anyhow::Result<T> {
-        Ok(timeout(self.duration / 3, call).await.map_err(|_| anyhow!("the API server did not answer"))??)
+        Ok(timeout(self.duration / 3, call).await.map_err(|_| unanswered())??)
     }
 
     async fn read(&self) -> anyhow::Result<Lease> {
@@ -174,10 +181,71 @@ impl Election {
 
     /// Spares a standby the wait. If this fails, the Lease runs out by itself.
     pub async fn resign(&self) {
-        let Ok(mut lease) = self.read().await else { return };
+        let tries = async {
+            // Our last renewal may still be on its way, and land between the read and the write.
+            for _ in 1..RESIGN_TRIES {
+                if self.hand_back().await.is_ok() {
+                    return Ok(());
+                }
+            }
+            self.hand_back().await
+        };
+        let outcome = timeout(RESIGN_WITHIN, tries).await.unwrap_or_else(|_| Err(unanswered()));
+        if let Err(error) = outcome {
+            tracing::warn!(lease = %self.lease, "cannot hand back the Lease, so it must run out: {error}");
+        }
+    }
+
+    async fn hand_back(&self) -> anyhow::Result<()> {
+        let mut lease = self.read().await?;
         if let Some(spec) = lease.spec.as_mut().filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity)) {
             spec.holder_identity = None;
-            let _ = self.call(self.leases.replace(&self.lease.name, &PostParams::default(), &lease)).await;
+            self.call(self.leases.replace(&self.lease.name, &PostParams::default(), &lease)).await?;
         }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Mutex};
+
+    use axum::Router;
+    use axum::http::{Method, StatusCode};
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_lease_is_handed_back_though_a_late_renewal_lands_meanwhile() {
+        let stored = Arc::new(Mutex::new(json!({"metadata": {"name": "leader", "resourceVersion": "1"}})));
+        let served = Arc::clone(&stored);
+        let api_server = Router::new().fallback(async move |method: Method, body: String| {
+            let mut stored = served.lock().unwrap();
+            if method == Method::GET {
+                let read = stored.to_string();
+                stored["metadata"]["resourceVersion"] = "2".into();
+                return (StatusCode::OK, read);
+            }
+            let written: Value = serde_json::from_str(&body).unwrap();
+            if written["metadata"]["resourceVersion"] != stored["metadata"]["resourceVersion"] {
+                return (StatusCode::CONFLICT, json!({"status": "Failure", "code": 409}).to_string());
+            }
+            *stored = written;
+            (StatusCode::OK, body)
+        });
+        let (client, hour) = (Client::new(api_server, "lab"), Duration::from_secs(3600));
+        let election = Election::new(&client, "lab/leader".parse().unwrap(), hour, ([127, 0, 0, 1], 1).into());
+        stored.lock().unwrap()["spec"] = json!({"holderIdentity": election.identity, "leaseTransitions": 4});
+        election.resign().await;
+        assert_eq!(stored.lock().unwrap()["spec"], json!({"leaseTransitions": 4}));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_api_server_that_hangs_does_not_hold_up_a_stop_for_a_long_lease() {
+        let client = Client::new(Router::new().fallback(std::future::pending::<()>), "lab");
+        let (hour, start) = (Duration::from_secs(3600), Instant::now());
+        Election::new(&client, "lab/leader".parse().unwrap(), hour, ([127, 0, 0, 1], 1).into()).resign().await;
+        assert_eq!(start.elapsed(), RESIGN_WITHIN);
     }
 }

@@ -10,7 +10,7 @@ use kube::{Resource, ResourceExt};
 use serde::Serialize;
 
 use super::cache::Kind;
-use super::writer::{Writer, Written, is_deleted, set_finalizer};
+use super::writer::{Writer, Written, is_deleted, progress_gap, set_finalizer};
 use crate::api::{FINALIZER, Shard, ShardSpec, ShardStatus, Worker, WorkerSpec, WorkerStatus};
 
 pub trait Mirrored: Kind + Serialize {
@@ -106,6 +106,7 @@ impl<K: Mirrored> Mirror<K> {
         {
             self.remove(writer, &name).await;
         }
+        let gap = progress_gap(wanted.len());
         for (name, Wanted { owner, spec, status }) in wanted {
             if let Some(owner) = owner.filter(|_| !self.objects.contains_key(name)) {
                 let (finalizers, owner_references) = (K::HELD.then(|| vec![FINALIZER.into()]), Some(vec![owner]));
@@ -117,7 +118,7 @@ impl<K: Mirrored> Mirror<K> {
                 self.objects.extend(created.map(|object| (name.to_string(), object)));
             }
             let changed = self.objects.get(name).filter(|object| self.written.last(*object) != Some(status));
-            if let Some(object) = changed.filter(|object| writer.may_write(&self.written, *object)) {
+            if let Some(object) = changed.filter(|object| writer.may_write(&self.written, *object, gap)) {
                 writer.write_status(&mut self.written, object, status.clone()).await;
             }
         }

@@ -12,6 +12,7 @@ mod secrets;
 mod sources;
 mod standby;
 mod sweep_status;
+mod wishes;
 mod writer;
 
 use std::collections::HashMap;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::core::DeserializeGuard;
-use kube::{Client, Resource, ResourceExt};
+use kube::{Client, Resource};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -13,15 +13,12 @@ use super::cache::{Cache, Cluster, Kind};
 use super::mirror::{Mirror, Wanted, owner};
 use super::secrets::Secrets;
 use super::sources::Sources;
-use super::writer::{Notice, Writer, Written, is_deleted};
+use super::wishes::{pool_wish, sweep_wish};
+use super::writer::{Notice, STATUS_GAP, Writer, Written, is_deleted, progress_gap};
 use super::{conditions, pool_status, sweep_status};
-use crate::api::{
-    BackendPool, BackendPoolStatus, CALIBRATION_ANNOTATION, CHECK_ANNOTATION, OnDelete, RETRY_ANNOTATION, Shard, Sweep,
-    SweepStatus, Worker, WorkerSpec,
-};
+use crate::api::{BackendPool, BackendPoolStatus, Shard, Sweep, SweepStatus, Worker, WorkerSpec};
 use crate::backend;
-use crate::dispatch::{Abandoned, Desired, Handle, PoolWish, Snapshot, SweepWish};
-use crate::engine::clip;
+use crate::dispatch::{Abandoned, Desired, Handle, Snapshot};
 use crate::metrics::Figures;
 
 /// A burst of changes is taken in one pass.
@@ -40,31 +37,6 @@ pub struct Namespace {
     workers: Mirror<Worker>,
     sweep_statuses: Written<SweepStatus>,
     pool_statuses: Written<BackendPoolStatus>,
-}
-
-fn readable<K>(object: &DeserializeGuard<K>) -> Result<&K, String> {
-    object.0.as_ref().map_err(|invalid| format!("the object cannot be read: {}", invalid.error))
-}
-
-fn sweep_wish(object: &DeserializeGuard<Sweep>, sources: &mut Sources) -> SweepWish {
-    let spec = readable(object).map(|sweep| &sweep.spec);
-    let (uid, generation) = (object.uid().unwrap_or_default(), object.meta().generation.unwrap_or_default());
-    SweepWish {
-        referenced: sources.referenced(uid.clone(), generation, spec.as_ref().map_or(&Default::default(), |spec| spec)),
-        uid,
-        generation,
-        retry: object.annotations().get(RETRY_ANNOTATION).map(|value| clip(value, 100)),
-        check: object.annotations().contains_key(CHECK_ANNOTATION),
-        deleting: is_deleted(object),
-        purge: spec.as_ref().is_ok_and(|spec| spec.on_delete == Some(OnDelete::DeleteResults)),
-        suspend: spec.as_ref().is_ok_and(|spec| spec.suspend == Some(true)),
-        calibration: object.annotations().get(CALIBRATION_ANNOTATION).map(|bytes| bytes.parse().unwrap_or(0)),
-        spec: spec.cloned().map(Arc::new),
-    }
-}
-
-fn pool_wish(object: &DeserializeGuard<BackendPool>) -> PoolWish {
-    PoolWish::new(object, readable(object).map(|pool| &pool.spec))
 }
 
 fn wanted_shards<'a>(sweeps: &Objects<Sweep>, snapshot: &'a Snapshot) -> BTreeMap<&'a str, Wanted<'a, Shard>> {
@@ -174,6 +146,10 @@ impl Namespace {
         });
         let Some(snapshot) = self.dispatch.current() else { return };
 
+        if snapshot.unread {
+            return self.publish_sweeps(&sweeps, &pools, &snapshot).await;
+        }
+
         // 3. A Sweep's status comes last, so that one which says that it has ended is the last write.
         while let Ok(Abandoned { pool, message }) = self.dispatch.abandoned.try_recv() {
             if let Some(pool) = pools.get(&*pool) {
@@ -202,9 +178,9 @@ impl Namespace {
             }
             let old = self.pool_status(pool).cloned().unwrap_or_default();
             let status = pool_status::status(report, &old, pool.meta().generation, &self.url, &conditions::now());
-            let Some(status) =
-                status.filter(|status| *status != old && (at_once || self.writer.may_write(&self.pool_statuses, pool)))
-            else {
+            let Some(status) = status.filter(|status| {
+                *status != old && (at_once || self.writer.may_write(&self.pool_statuses, pool, STATUS_GAP))
+            }) else {
                 continue;
             };
             for notice in pool_status::notices(&old, &status) {
@@ -216,6 +192,7 @@ impl Namespace {
     }
 
     async fn publish_sweeps(&mut self, sweeps: &Objects<Sweep>, pools: &Objects<BackendPool>, snapshot: &Snapshot) {
+        let gap = progress_gap(snapshot.sweeps.values().filter(|report| !report.view.shards.is_empty()).count());
         for (name, sweep) in sweeps {
             let (sweep, Some(report)) = (&**sweep, snapshot.sweeps.get(&name.into())) else { continue };
             if is_deleted(sweep) && report.released && !self.shards.shows(name) {
@@ -223,12 +200,13 @@ impl Namespace {
                 continue;
             }
             let old = self.sweep_status(sweep).cloned().unwrap_or_default();
-            let (generation, deleting) = (sweep.meta().generation, is_deleted(sweep));
-            let subject = sweep_status::Subject { report, old: &old, generation, deleting, operator_url: &self.url };
+            let (generation, deleting, unread) = (sweep.meta().generation, is_deleted(sweep), snapshot.unread);
+            let subject =
+                sweep_status::Subject { report, old: &old, generation, deleting, unread, operator_url: &self.url };
             let status = subject.status(&conditions::now());
-            let Some(status) =
-                status.filter(|status| *status != old && self.writer.may_write(&self.sweep_statuses, sweep))
-            else {
+            let Some(status) = status.filter(|status| {
+                *status != old && self.writer.may_write(&self.sweep_statuses, sweep, subject.gap(status, gap))
+            }) else {
                 continue;
             };
             for notice in subject.notices(&status) {

@@ -1,12 +1,13 @@
 //! From a Sweep's report to its status and events.
 
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::conditions::{self, Health, Summary};
-use super::writer::Notice;
+use super::writer::{Notice, STATUS_GAP};
 use crate::api::{ABANDON_ANNOTATION, Phase, SweepStatus};
-use crate::dispatch::SweepReport;
-use crate::engine::Progress;
+use crate::dispatch::{Standing, SweepReport};
 
 /// Every reason for which a Sweep is not Ready. Each is a series of the metrics, which alerts name.
 pub const UNREADY_REASONS: [&str; 8] = [
@@ -20,68 +21,64 @@ pub const UNREADY_REASONS: [&str; 8] = [
     "CleanupBlocked",
 ];
 
+/// Between writes that move nothing but the forecast.
+const FORECAST_GAP: Duration = Duration::from_secs(30);
+
 pub struct Subject<'a> {
     pub report: &'a SweepReport,
     pub old: &'a SweepStatus,
     pub generation: Option<i64>,
     pub deleting: bool,
+    /// What is in flight in its namespace cannot be read from the store.
+    pub unread: bool,
     pub operator_url: &'a str,
+}
+
+fn deletion(leftovers: &[String]) -> Summary {
+    if leftovers.is_empty() {
+        return Summary::new(Health::InProgress, "Terminating", "cancelling its jobs");
+    }
+    let message = format!(
+        "waiting for a site in order to cancel and remove what is there. To give it up, annotate its pool with \
+         {ABANDON_ANNOTATION}=true. Left: {}",
+        leftovers.join("; ")
+    );
+    Summary::new(Health::InProgress, "CleanupBlocked", message)
 }
 
 impl Subject<'_> {
     fn summary(&self) -> (Phase, Summary) {
-        let SweepReport { view, invalid, awaited, store_trouble, .. } = self.report;
-        let say = |phase, health, reason, message: &str| (phase, Summary::new(health, reason, message));
-        if self.deleting && !view.leftovers.is_empty() {
-            let message = format!(
-                "waiting for a site in order to cancel and remove what is there. To give it up, annotate its pool with \
-                 {ABANDON_ANNOTATION}=true. Left: {}",
-                view.leftovers.join("; ")
-            );
-            return say(self.old.phase.unwrap_or(Phase::Pending), Health::InProgress, "CleanupBlocked", &message);
+        let (view, standing) = (&self.report.view, Standing::of(self.report));
+        if self.deleting {
+            return (self.old.phase.unwrap_or(Phase::Pending), deletion(&view.leftovers));
         }
-        match (invalid, store_trouble, &view.progress) {
-            _ if self.deleting => {
-                say(self.old.phase.unwrap_or(Phase::Pending), Health::InProgress, "Terminating", "cancelling its jobs")
-            }
-            (Some(why), _, _) => say(Phase::Invalid, Health::Failed, "Invalid", why),
-            (_, Some(why), _) => say(Phase::Pending, Health::InProgress, "StoreFailed", why),
-            _ if let Some(why) = awaited => say(Phase::Pending, Health::InProgress, "WaitingForInput", why),
-            (_, _, Progress::Starting) => {
-                say(Phase::Pending, Health::InProgress, "Starting", "reaching its pools, and staging its files")
-            }
-            (_, _, Progress::Waiting(why)) => say(Phase::Pending, Health::InProgress, "WaitingForPool", why),
-            (_, _, Progress::Running | Progress::Blocked) => {
-                say(Phase::Running, Health::Healthy, "Running", &format!("running {} tasks", view.tasks.total))
-            }
-            (_, _, Progress::Suspended) => {
-                say(Phase::Suspended, Health::Healthy, "Suspended", "spec.suspend is set, so nothing new starts")
-            }
-            (_, _, Progress::Stopped(why)) => say(Phase::Failed, Health::Failed, "StoppedByFailures", why),
-            (_, _, Progress::Ended) if view.tasks.failed > 0 => {
-                let skipped = if view.tasks.skipped > 0 {
-                    format!(", and {} were skipped", view.tasks.skipped)
-                } else {
-                    String::new()
-                };
-                let message =
-                    format!("{} of {} tasks failed{skipped}; see status.failures", view.tasks.failed, view.tasks.total);
-                say(Phase::Failed, Health::Healthy, "TasksFailed", &message)
-            }
-            (_, _, Progress::Ended) => say(
-                Phase::Succeeded,
-                Health::Healthy,
-                "Succeeded",
-                &format!("all {} tasks succeeded", view.tasks.total),
-            ),
-        }
+        let (trouble, total) = (standing.trouble().unwrap_or_default(), view.tasks.total);
+        let (health, reason, message) = match standing {
+            Standing::Invalid(_) => (Health::Failed, "Invalid", trouble),
+            Standing::StoreFailed(_) => (Health::InProgress, "StoreFailed", trouble),
+            Standing::WaitingForInput(_) => (Health::InProgress, "WaitingForInput", trouble),
+            Standing::Starting => (Health::InProgress, "Starting", "reaching its pools, and staging its files".into()),
+            Standing::WaitingForPool(_) => (Health::InProgress, "WaitingForPool", trouble),
+            Standing::Running => (Health::Healthy, "Running", format!("running {total} tasks")),
+            Standing::Suspended => (Health::Healthy, "Suspended", "spec.suspend is set, so nothing new starts".into()),
+            Standing::StoppedByFailures(why) => (Health::Failed, "StoppedByFailures", why.into()),
+            Standing::TasksFailed(_) => (Health::Healthy, "TasksFailed", trouble + "; see status.failures"),
+            Standing::Succeeded => (Health::Healthy, "Succeeded", format!("all {total} tasks succeeded")),
+        };
+        (standing.phase(), Summary::new(health, reason, message))
+    }
+
+    /// What has ended waits for nothing, and with its namespace unread its status could not be made again as it is.
+    fn stands_unread(&self) -> bool {
+        let same = (self.old.observed_generation, &self.old.observed_retry) == (self.generation, &self.report.retry);
+        self.unread && self.old.completion_time.is_some() && same && !self.deleting
     }
 
     /// Whether the old status is wrong of a Sweep that is starting. A ConfigMap or a retry changes no generation.
     fn is_outdated(&self) -> bool {
         let (old, reason) = (self.old, conditions::ready(&self.old.conditions).map(|ready| &*ready.reason));
         old.observed_generation != self.generation
-            || matches!(reason, Some("Invalid" | "WaitingForInput"))
+            || matches!(reason, Some("Invalid" | "WaitingForInput" | "StoreFailed"))
             || (old.completion_time.is_some() && old.tasks != Some(self.report.view.tasks))
     }
 
@@ -89,7 +86,7 @@ impl Subject<'_> {
     pub fn status(&self, now: &Time) -> Option<SweepStatus> {
         let (old, view, (phase, summary)) = (self.old, &self.report.view, self.summary());
         debug_assert_eq!(UNREADY_REASONS.contains(&&*summary.reason), summary.health != Health::Healthy);
-        if !self.report.current || (summary.reason == "Starting" && !self.is_outdated()) {
+        if !self.report.current || self.stands_unread() || (summary.reason == "Starting" && !self.is_outdated()) {
             return None;
         }
         let ended = matches!(phase, Phase::Succeeded | Phase::Failed);
@@ -99,13 +96,15 @@ impl Subject<'_> {
             Phase::Pending | Phase::Running | Phase::Suspended => "Unknown",
         };
         let same_end = old.phase == Some(phase) && old.tasks.is_some_and(|tasks| tasks == view.tasks);
-        let counted = view.tasks.total > 0;
+        // A store that cannot be read says nothing against the last count.
+        let tasks = Some(view.tasks).filter(|tasks| tasks.total > 0);
+        let tasks = tasks.or(old.tasks.filter(|_| self.report.store_trouble.is_some()));
         Some(SweepStatus {
             observed_generation: self.generation,
             observed_retry: self.report.retry.clone(),
             phase: Some(phase),
-            progress: counted.then(|| format!("{}/{}", view.tasks.succeeded, view.tasks.total)),
-            tasks: counted.then_some(view.tasks),
+            progress: tasks.map(|tasks| format!("{}/{}", tasks.succeeded, tasks.total)),
+            tasks,
             // What was said of the pools at the end stands, though the engine forgets it in a restart.
             pools: if ended && same_end { old.pools.clone() } else { view.pools.clone() },
             steps: view.steps.clone(),
@@ -119,6 +118,20 @@ impl Subject<'_> {
             operator_url: Some(self.operator_url.into()),
             conditions: summary.conditions(Some(("Succeeded", succeeded)), &old.conditions, self.generation, now),
         })
+    }
+
+    /// How long after the last write a status is worth another. `progress` is that time for new counts.
+    pub fn gap(&self, new: &SweepStatus, progress: Duration) -> Duration {
+        let estimated_completion_time = self.old.estimated_completion_time.clone();
+        if new.conditions != self.old.conditions || new.observed_retry != self.old.observed_retry {
+            STATUS_GAP
+        } else if estimated_completion_time.is_some()
+            && *self.old == (SweepStatus { estimated_completion_time, ..new.clone() })
+        {
+            progress.max(FORECAST_GAP)
+        } else {
+            progress
+        }
     }
 
     /// Events follow from the change of status, so a restart repeats none.
@@ -146,26 +159,17 @@ impl Subject<'_> {
 mod tests {
     use super::*;
     use crate::api::TaskCounts;
-    use crate::engine::SweepView;
+    use crate::engine::{Progress, SweepView};
 
     fn report(progress: Progress, failed: i64) -> SweepReport {
         let tasks = TaskCounts { total: 3, succeeded: 3 - failed, failed, ..TaskCounts::default() };
         let view = SweepView { progress, tasks, ..SweepView::default() };
-        SweepReport {
-            current: true,
-            invalid: None,
-            awaited: None,
-            store_trouble: None,
-            warnings: vec![],
-            retry: None,
-            released: false,
-            view,
-        }
+        SweepReport { current: true, view, ..SweepReport::default() }
     }
 
     fn status(report: &SweepReport, old: &SweepStatus, second: i64) -> Option<SweepStatus> {
         let now = conditions::time(second);
-        Subject { report, old, generation: Some(1), deleting: false, operator_url: "" }.status(&now)
+        Subject { report, old, generation: Some(1), deleting: false, unread: false, operator_url: "" }.status(&now)
     }
 
     #[test]
@@ -208,6 +212,28 @@ mod tests {
             let new = status(&starting, &old, 1).map(|new| (new.phase, new.completion_time));
             assert_eq!(new, replaced.then_some((Some(Phase::Pending), None)), "{before:?}");
         }
+    }
+
+    #[test]
+    fn an_end_is_written_at_once_and_progress_and_forecasts_wait_their_turn() {
+        let running = |failed, finish| {
+            let mut report = report(Progress::Running, failed);
+            report.view.finish = Some(finish);
+            report
+        };
+        let old = status(&running(0, 50.0), &SweepStatus::default(), 0).unwrap();
+        let gap = |report: SweepReport| {
+            let subject = Subject {
+                report: &report,
+                old: &old,
+                generation: Some(1),
+                deleting: false,
+                unread: false,
+                operator_url: "",
+            };
+            subject.gap(&status(&report, &old, 1).unwrap(), Duration::from_secs(7)).as_secs()
+        };
+        assert_eq!([report(Progress::Ended, 0), running(1, 50.0), running(0, 60.0)].map(gap), [1, 7, 30]);
     }
 
     #[test]

@@ -19,9 +19,16 @@ const MANAGER: &str = "sweepgrid";
 const DEADLINE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(2);
 /// The least time between two writes of one object's status.
-const STATUS_GAP: Duration = Duration::from_secs(1);
+pub const STATUS_GAP: Duration = Duration::from_secs(1);
+/// Statuses of one kind in one namespace that only show progress are written about so often a second, together.
+const PROGRESS_RATE: u32 = 5;
 /// The API server refuses a longer note.
 const NOTE_BYTES: usize = 1024;
+
+/// The time between two writes that only show progress, while so many objects are making some.
+pub fn progress_gap(objects: usize) -> Duration {
+    STATUS_GAP * (objects as u32 / PROGRESS_RATE).max(1)
+}
 
 pub fn has_finalizer(object: &impl Resource) -> bool {
     object.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
@@ -120,9 +127,9 @@ impl Writer {
     }
 
     /// Whether an object's status may be written now. If not, a pass comes when it may.
-    pub fn may_write<S>(&mut self, written: &Written<S>, object: &impl Resource) -> bool {
+    pub fn may_write<S>(&mut self, written: &Written<S>, object: &impl Resource, gap: Duration) -> bool {
         let last = object.meta().uid.as_ref().and_then(|uid| written.0.get(uid));
-        let early = last.map(|(_, at)| *at + STATUS_GAP).filter(|next| Instant::now() < *next);
+        let early = last.map(|(_, at)| *at + gap).filter(|next| Instant::now() < *next);
         early.inspect(|next| self.again_by(*next)).is_none()
     }
 

@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::{Desired, Snapshot};
+use super::{Desired, Snapshot, Standing};
 use crate::api::{Failure, Phase, PoolShare, StepStatus, TaskCounts, WorkerCounts};
-use crate::engine::{Progress, SweepName, Time};
+use crate::engine::{SweepName, Time};
 use crate::store::Shelf;
 
 const GAP: Duration = Duration::from_secs(1);
@@ -38,23 +38,12 @@ impl Bulletin {
     pub(super) fn of(sweep: &SweepName, desired: &Desired, snapshot: &Snapshot) -> Option<Self> {
         desired.sweeps.get(sweep).filter(|wish| !wish.deleting && !wish.purge)?;
         let report = snapshot.sweeps.get(sweep).filter(|report| report.current)?;
-        let (view, tasks) = (&report.view, report.view.tasks);
-        let (phase, message) =
-            match (&report.invalid, report.store_trouble.as_ref().or(report.awaited.as_ref()), &view.progress) {
-                (Some(why), ..) => (Phase::Invalid, why.clone()),
-                (_, Some(why), _) | (.., Progress::Waiting(why)) => (Phase::Pending, why.clone()),
-                (.., Progress::Starting) => (Phase::Pending, String::new()),
-                (.., Progress::Running | Progress::Blocked) => (Phase::Running, String::new()),
-                (.., Progress::Suspended) => (Phase::Suspended, String::new()),
-                (.., Progress::Stopped(why)) => (Phase::Failed, format!("stopped, since {why}")),
-                _ if tasks.failed > 0 => (Phase::Failed, format!("{} of {} tasks failed", tasks.failed, tasks.total)),
-                (.., Progress::Ended) => (Phase::Succeeded, String::new()),
-            };
+        let (view, standing) = (&report.view, Standing::of(report));
         let fleets = snapshot.pools.iter().filter_map(|(name, pool)| Some((name, pool.view.fleet.as_ref()?)));
         Some(Self {
-            phase,
-            message,
-            tasks,
+            phase: standing.phase(),
+            message: standing.trouble().unwrap_or_default(),
+            tasks: view.tasks,
             steps: view.steps.clone(),
             pools: view.pools.clone(),
             workers: fleets.map(|(name, fleet)| (name.to_string(), fleet.counts.clone())).collect(),

@@ -11,8 +11,6 @@ use crate::engine::{
 use crate::model::Transfer;
 use crate::space::Plan;
 
-const WRITES_PER_MERGE: u32 = 64;
-
 pub type Manager = Result<Arc<dyn JobManager>, Fault>;
 
 async fn keep_logs_and_remove(manager: Manager, store: &Storing, intent: &Intent, jobs: Vec<u32>) -> Result<(), Fault> {
@@ -49,7 +47,7 @@ impl Dispatch {
     }
 
     fn call(&mut self, call: impl Future<Output = Event> + Send + 'static) {
-        self.spawn(self.context.tenure.bound(async { Message::Engine(call.await) }));
+        self.spawn(async { Message::Engine(call.await) });
     }
 
     pub(super) fn carry_out(&mut self, action: Action) {
@@ -143,9 +141,7 @@ impl Dispatch {
                     store.tell(Message::Recorded(site.clone())).await;
                 }
                 let facts = manager.prepare(&keep).await?;
-                tidy(Ok(manager), &sweeps, true)
-                    .await
-                    .or_else(|fault| if fault.closes_site() { Err(fault) } else { Ok(()) })?;
+                tidy(Ok(manager), &sweeps, true).await.or_else(Fault::bear)?;
                 Ok(facts)
             };
             Event::Opened { facts: opening.await, site }
@@ -164,12 +160,14 @@ impl Dispatch {
             let handed = handed.map_err(|error| Fault::new(FaultKind::FilesFailed, error.to_string()));
             let (submission, staging) = match manager.and_then(|manager| Ok((manager, handed?))) {
                 Ok((manager, handed)) => {
-                    manager.submit(Bundle { intent: &intent, pool: &pool, plan: &plan, handed: &handed, secrets: &secrets, ballast }).await
+                    let (intent, pool, plan, handed, secrets) = (&*intent, &*pool, &plan, &handed, &*secrets);
+                    manager.submit(Bundle { intent, pool, plan, handed, secrets, ballast }).await
                 }
                 Err(fault) => (Submission::NotSent(fault), Transfer::default()),
             };
-let tasks: usize = intent.packs.iter().map(Vec::len).sum();
-            tracing::debug!(namespace = %store.shelf.namespace, shard = %intent.shard, pool = %intent.pool, tasks, intent.slots, ?submission);
+            let (namespace, Intent { shard, pool, slots, .. }) = (&store.shelf.namespace, &*intent);
+            let tasks: usize = intent.packs.iter().map(Vec::len).sum();
+            tracing::debug!(%namespace, %shard, %pool, tasks, slots, ?submission);
             Event::Launched { intent, submission, staging }
         });
     }
@@ -179,12 +177,13 @@ let tasks: usize = intent.packs.iter().map(Vec::len).sum();
         let merge = self.sweeps.get_mut(&sweep.root()).is_some_and(|tracked| {
             let writes = tracked.writes.entry(sweep.clone()).or_default();
             *writes += 1;
-            writes.is_multiple_of(WRITES_PER_MERGE)
+            writes.is_multiple_of(self.context.writes_per_merge)
         });
         self.call(async move {
             store.insist(|| store.shelf.append(&sweep, &outcomes)).await;
-            if merge && let Err(error) = store.shelf.compact(&sweep).await {
-                tracing::warn!(%sweep, "segments were not merged, since {error}");
+            // A merge that was torn reads as damage until it is made again.
+            if merge {
+                store.insist(|| store.shelf.compact(&sweep)).await;
             }
             Event::Stored { sweep, outcomes }
         });

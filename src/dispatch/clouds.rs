@@ -54,7 +54,7 @@ impl Dispatch {
         if self.clouds.get(id).is_some_and(|known| known.account == account && known.secret == secret) {
             return;
         }
-        let provider = cloud::provider(&account.spec, self.owner(&account), secret.as_deref());
+        let provider = self.context.outside.provider(&account.spec, self.owner(&account), secret.as_deref());
         self.engine.set_cloud(id.clone(), account.pool.clone(), kind.map_or(0.0, |kind| kind.lag()));
         self.clouds.insert(id.clone(), Cloud { account, secret, provider, recorded: false });
     }
@@ -87,7 +87,7 @@ impl Dispatch {
     }
 
     fn report(&mut self, pool: PoolName, call: impl Future<Output = News> + Send + 'static) {
-        self.spawn(self.context.tenure.bound(async { Message::Engine(Event::Fleet { pool, news: call.await }) }));
+        self.spawn(async { Message::Engine(Event::Fleet { pool, news: call.await }) });
     }
 
     pub(super) fn call_cloud(&mut self, pool: PoolName, call: Call) {

@@ -34,6 +34,21 @@ pub struct Defined {
     pub damage: Option<String>,
 }
 
+fn wanted(wish: &SweepWish) -> Result<Definition, String> {
+    let SweepWish { spec, uid, referenced, retry, .. } = wish;
+    let inputs = Inputs { config_maps: referenced.config_maps.clone(), ..Inputs::default() };
+    Ok(Definition::new(uid.clone(), SweepSpec::clone(&*spec.clone()?), inputs, retry.clone()))
+}
+
+/// While its definition is damaged, a Sweep's jobs are followed by the spec alone, or they would keep their place in the
+/// pools until it is mended. No earlier failure counts meanwhile.
+pub async fn stand_in(shelf: &Shelf, sweep: &SweepName, wish: Option<SweepWish>) -> Option<Defined> {
+    let unfold = Unfold { records: shelf, sweep, earlier: None, read_all: false, uploads: &mut BTreeSet::new() };
+    let Unfolded { flow, .. } = unfold.run(wanted(&wish?).ok()?).await.ok()?.ok()?;
+    let editions = vec![Edition { failures_since: u32::MAX, ..Edition::default() }; flow.steps.len()];
+    Some(Defined { flow: Some(flow), editions, ..Defined::default() })
+}
+
 /// With no valid spec the stored one serves, so that jobs in flight are still followed and their outcomes kept.
 pub async fn define(
     shelf: &Shelf,
@@ -50,12 +65,11 @@ pub async fn define(
         Ok(unfold.run(stored.clone()).await?.ok())
     };
     let mut sound = None;
-    match &wish {
-        Some(SweepWish { spec: Err(why), deleting: false, .. }) => defined.flaw = Some(Flaw::Invalid(why.clone())),
-        Some(SweepWish { spec: Ok(spec), uid, referenced, retry, deleting: false, .. }) => {
-            let unchanged = stored.as_ref().is_some_and(|stored| stored.uid == *uid && stored.spec == **spec);
-            let inputs = Inputs { config_maps: referenced.config_maps.clone(), ..Inputs::default() };
-            let wanted = Definition::new(uid.clone(), SweepSpec::clone(spec), inputs, retry.clone());
+    match wish.as_ref().filter(|wish| !wish.deleting).map(wanted) {
+        Some(Err(why)) => defined.flaw = Some(Flaw::Invalid(why)),
+        Some(Ok(wanted)) => {
+            let unchanged =
+                stored.as_ref().is_some_and(|stored| stored.uid == wanted.uid && stored.spec == wanted.spec);
             let mut outcome = unfold(&mut defined.uploads).run(wanted).await?;
             // A flaw that the stored spec does not have comes from the edit, and not from a table.
             if let Some(flaw) = outcome.as_ref().ok().and_then(|unfolded| unfolded.flow.flaw.clone())
@@ -79,7 +93,7 @@ pub async fn define(
                 Err(invalid) => defined.flaw = Some(Flaw::from(&invalid)),
             }
         }
-        _ => {}
+        None => {}
     }
     if stored.as_ref().is_some_and(|stored| in_flight || wish.is_some_and(|wish| wish.uid == stored.uid))
         && let Some(Unfolded { flow, editions, .. }) = if sound.is_some() { sound } else { as_stored().await? }

@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use kube::{Resource, ResourceExt};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::{Message, Referenced};
-use crate::api::{ABANDON_ANNOTATION, BackendPoolSpec, SweepSpec};
+use super::outside::{Outside, Real};
+use super::{Message, Referenced, Tenure};
+use crate::api::{ABANDON_ANNOTATION, BackendPoolSpec, RETRY_ANNOTATION, SweepSpec};
 use crate::backend::Relay;
 use crate::cloud::Allowed;
-use crate::engine::{Fault, PoolName, PoolStance, PoolView, SiteId, SweepName, SweepView, WorkerName};
+use crate::engine::{Fault, PoolName, PoolStance, PoolView, SiteId, SweepName, SweepView, WorkerName, clip};
 use crate::remote::{Frontends, SecretData};
 use crate::store::{Live, Store};
 
@@ -25,7 +27,30 @@ pub struct Context {
     pub allowed: Allowed,
     /// For `run`: the one Sweep of the store that this process is in charge of.
     pub only: Option<SweepName>,
-    pub tenure: super::Tenure,
+    pub tenure: Tenure,
+    pub(super) outside: Arc<dyn Outside>,
+    /// The shortest time between snapshots.
+    pub(super) snapshot_gap: Duration,
+    /// After so many segments of a step, its small ones are merged.
+    pub(super) writes_per_merge: u32,
+}
+
+impl Context {
+    /// In the real world, for as long as the process lives.
+    pub fn new(store: Store, allowed: Allowed, only: Option<SweepName>) -> Self {
+        let ((frontends, tenure), snapshot_gap) = (Default::default(), Duration::from_millis(50));
+        Self {
+            store,
+            frontends,
+            relay: None,
+            allowed,
+            only,
+            tenure,
+            outside: Arc::new(Real),
+            snapshot_gap,
+            writes_per_merge: 64,
+        }
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -46,6 +71,11 @@ pub struct SweepWish {
     pub suspend: bool,
     /// It calibrates a pool, and each submission also stages so many bytes.
     pub calibration: Option<u64>,
+}
+
+/// As a status shows it again.
+pub fn retry_wish(sweep: &impl Resource) -> Option<String> {
+    sweep.annotations().get(RETRY_ANNOTATION).map(|value| clip(value, 100))
 }
 
 #[derive(Clone, PartialEq)]
@@ -84,7 +114,7 @@ pub struct Desired {
     pub dismissed: BTreeSet<WorkerName>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct SweepReport {
     /// The report is of the spec that is desired, with its outcomes read.
     pub current: bool,
@@ -111,6 +141,8 @@ pub struct PoolReport {
 pub struct Snapshot {
     /// Of the [`Desired`] that it answers.
     pub serial: u64,
+    /// What is in flight could not be read from the store. It has nothing but a report on each Sweep, which says why.
+    pub unread: bool,
     pub sweeps: BTreeMap<SweepName, SweepReport>,
     pub pools: BTreeMap<PoolName, PoolReport>,
     /// Every site that is in use or not yet clean, with why it cannot be reached.

@@ -7,21 +7,29 @@ mod defining;
 mod interface;
 pub mod logs;
 mod outputs;
+mod outside;
 mod pools;
 mod referenced;
+mod restoring;
+#[cfg(test)]
+mod simulated;
+mod standing;
 mod storing;
 mod sweeps;
 mod tenure;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 pub use bulletin::Bulletin;
 pub use interface::{
     Abandoned, Context, Desired, Handle, Inquiries, PoolReport, PoolWish, SecretWish, Snapshot, SweepReport, SweepWish,
+    retry_wish,
 };
 pub use referenced::{Referenced, TaskSecrets};
+pub use standing::Standing;
+use storing::Storing;
 pub use tenure::Tenure;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinError, JoinSet};
@@ -29,11 +37,10 @@ use tokio::time::Instant;
 
 use crate::engine::{CloudId, Engine, Event, News, PoolName, Progress, ShardName, SiteId, Submission, SweepName, Time};
 use crate::model::Learner;
-use crate::store::{Account, InFlight, Live, Shelf};
-use storing::Storing;
+use crate::store::{Account, Live};
 
-/// The shortest time between snapshots.
-const PUBLISH_EVERY: Duration = Duration::from_millis(50);
+/// So many messages wait for the loop at most, and then their calls do.
+const INBOX: usize = 16;
 
 enum Message {
     Engine(Event),
@@ -59,8 +66,8 @@ struct Clock {
 }
 
 impl Clock {
-    fn new() -> Self {
-        Self { start: Instant::now(), epoch: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() }
+    fn new(epoch: Time) -> Self {
+        Self { start: Instant::now(), epoch }
     }
 
     fn now(&self) -> Time {
@@ -92,7 +99,7 @@ struct Dispatch {
 
 /// Starts a namespace's loop. It places nothing until it has been told what is desired, and ends with its handle.
 pub fn start(context: Context, namespace: &str) -> (Handle, impl Future<Output = ()> + use<>) {
-    let (messages, inbox) = mpsc::channel(16);
+    let (messages, inbox) = mpsc::channel(INBOX);
     let (desired, wishes) = watch::channel(None);
     let (publish, snapshots) = watch::channel(Arc::default());
     let (abandoned, notices) = mpsc::unbounded_channel();
@@ -100,9 +107,9 @@ pub fn start(context: Context, namespace: &str) -> (Handle, impl Future<Output =
     let (bulletins, news) = watch::channel(None);
     let posting = bulletin::post(store.shelf.clone(), context.only.clone(), news);
     let dispatch = Dispatch {
+        clock: Clock::new(context.outside.unix_time()),
         context,
         store,
-        clock: Clock::new(),
         engine: Engine::new(fastrand::u64(..)),
         desired: Arc::default(),
         sweeps: BTreeMap::new(),
@@ -119,16 +126,6 @@ pub fn start(context: Context, namespace: &str) -> (Handle, impl Future<Output =
     (Handle::new(desired, snapshots, notices, messages), running)
 }
 
-async fn load(shelf: &Shelf) -> InFlight {
-    loop {
-        match shelf.in_flight().await {
-            Ok(found) => return found,
-            Err(error) => tracing::error!(namespace = %shelf.namespace, "nothing is placed, since {error}"),
-        }
-        tokio::time::sleep(Duration::from_secs(5)).await;
-    }
-}
-
 impl Dispatch {
     async fn run(
         mut self,
@@ -137,13 +134,13 @@ impl Dispatch {
         publish: watch::Sender<Arc<Snapshot>>,
         bulletins: watch::Sender<Option<Bulletin>>,
     ) {
-        let found = load(&self.store.shelf).await;
+        let Some(found) = restoring::load(&self.store.shelf, &mut wishes, &publish).await else { return };
         self.restore(found);
         if wishes.wait_for(Option::is_some).await.is_err() {
             return;
         }
         wishes.mark_changed();
-        let (mut wake, mut published) = (None, Instant::now() - PUBLISH_EVERY);
+        let (mut wake, mut publish_at) = (None, Instant::now());
         loop {
             tokio::select! {
                 // What is desired comes first, or the engine would take restored pools and Sweeps for deleted.
@@ -157,13 +154,19 @@ impl Dispatch {
                     Err(Ok(panic)) => std::panic::resume_unwind(panic),
                     _ => continue,
                 },
-                () = tokio::time::sleep_until(wake.unwrap_or(published)), if wake.is_some() => {}
+                () = tokio::time::sleep_until(wake.unwrap_or(publish_at)), if wake.is_some() => {}
+            }
+            // Deciding costs as much for one message as for all that have come.
+            for _ in 0..INBOX {
+                let Ok(message) = inbox.try_recv() else { break };
+                self.receive(message);
             }
             let retry = self.steer_sweeps();
             let (actions, next) = self.engine.advance(self.clock.now());
             actions.into_iter().for_each(|action| self.carry_out(action));
             wake = next.into_iter().chain(retry).map(|time| self.clock.instant(time)).min();
-            if published.elapsed() >= PUBLISH_EVERY {
+            let began = Instant::now();
+            if began >= publish_at {
                 let snapshot = self.snapshot();
                 if **publish.borrow() != snapshot {
                     let only = self.context.only.as_ref();
@@ -172,44 +175,18 @@ impl Dispatch {
                     }
                     publish.send_replace(Arc::new(snapshot));
                 }
-                published = Instant::now();
+                // With many Sweeps, snapshots take no more than a twentieth of the time.
+                publish_at = began + self.context.snapshot_gap.max(20 * began.elapsed());
             } else {
-                wake = wake.into_iter().chain([published + PUBLISH_EVERY]).min();
+                wake = wake.into_iter().chain([publish_at]).min();
             }
         }
-    }
-
-    /// A `run` leaves alone what belongs to other Sweeps in its store.
-    fn restore(&mut self, InFlight { sites, intents, mut unreadable, models, clouds, rosters }: InFlight) {
-        let only = self.context.only.clone();
-        let ours = |sweep: &SweepName| only.as_ref().is_none_or(|only| *only == sweep.root());
-        let intents: Vec<_> = intents.into_iter().filter(|(intent, _)| ours(&intent.sweep)).collect();
-        for (id, endpoint) in sites.into_iter().filter(|(_, endpoint)| only.is_none() || endpoint.owner == only) {
-            self.set_site(&id, endpoint, true);
-        }
-        for (name, roster) in rosters {
-            let pool = PoolName::from(name.split('_').next().unwrap_or_default());
-            if name == Account::roster(&pool, only.as_ref()) {
-                self.engine.restore_fleet(pool, roster, self.clock.now());
-            }
-        }
-        for (id, account) in clouds.into_iter().filter(|(_, account)| only.is_none() || account.owner == only) {
-            self.set_cloud(&id, account);
-        }
-        unreadable.retain(|_, (sweep, _)| ours(sweep));
-        for sweep in intents.iter().map(|(intent, _)| &intent.sweep).chain(unreadable.values().map(|(sweep, _)| sweep))
-        {
-            self.sweeps.entry(sweep.root()).or_default();
-        }
-        intents.into_iter().for_each(|(intent, feeds)| self.engine.restore(intent, &feeds));
-        self.engine.set_unreadable(unreadable.keys().cloned().collect());
-        (self.unreadable, self.models) = (unreadable, models);
     }
 
     /// A call's last message goes the same way as those that it sent before, and so cannot overtake them.
     fn spawn(&mut self, call: impl Future<Output = Message> + Send + 'static) {
         let store = self.store.clone();
-        self.calls.spawn(async move { store.tell(call.await).await });
+        self.calls.spawn(self.context.tenure.bound(async move { store.tell(call.await).await }));
     }
 
     fn desire(&mut self, desired: Arc<Desired>) {
@@ -254,13 +231,15 @@ impl Dispatch {
     fn live(&self, sweep: &SweepName, uid: &str) -> Option<Live> {
         self.desired.sweeps.get(sweep).filter(|wish| wish.uid == uid)?;
         let held = self.engine.in_flight(sweep).map(|(task, running, pool)| (task, (running, pool.clone()))).collect();
-        Some(Live { held, stopped: matches!(self.engine.sweep_view(sweep)?.progress, Progress::Stopped(_)) })
+        let stopped = matches!(self.engine.sweep_view(sweep)?.progress, Progress::Stopped(_));
+        Some(Live { held, stopped, flow: self.engine.lone_step(sweep).filter(|_| self.is_sound(sweep)) })
     }
 
     fn snapshot(&self) -> Snapshot {
         let logins = self.sites.values().filter_map(|site| site.endpoint.secret());
         Snapshot {
             serial: self.desired.serial,
+            unread: false,
             sweeps: self
                 .desired
                 .sweeps

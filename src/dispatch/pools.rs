@@ -39,8 +39,8 @@ impl Dispatch {
         let recorded = recorded || known.is_some_and(|site| site.recorded);
         let pace = Arc::clone(&self.pools.entry(endpoint.pool.clone()).or_default().pace);
         pace.belongs_to(&self.store.shelf.namespace, &endpoint.pool);
-        let (Context { frontends, relay, .. }, shelf) = (&self.context, &self.store.shelf);
-        let manager = backend::manager(Way {
+        let (Context { frontends, relay, outside, .. }, shelf) = (&self.context, &self.store.shelf);
+        let manager = outside.manager(Way {
             site: id,
             endpoint: &endpoint,
             secret: secret.as_deref(),

@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::defining::{Defined, Flaw, define};
+use super::defining::{Defined, Flaw, define, stand_in};
 use super::storing::Storing;
 use super::{Dispatch, Message, Referenced, SweepReport, SweepWish};
 use crate::engine::{Fault, FaultKind, Outcome, Progress, ShardName, SweepName, SweepStance, SweepView, Time};
-use crate::store::Restored;
+use crate::store::{Error, Restored};
 
 /// Between tries to read what was damaged, or an upload that was missing.
 const RETRY: f64 = 10.0;
+/// This bounds what waits in the loop's inbox.
+const OUTCOMES_PER_MESSAGE: usize = 1000;
 
 /// A Sweep's uid, its generation, a digest of its ConfigMaps and its last retry, or nothing for one that only the store
 /// knows.
@@ -56,13 +58,20 @@ async fn recall(
     name: &SweepName,
     steps: Vec<SweepName>,
     unreadable: Vec<(ShardName, SweepName)>,
+    mut damage: Option<String>,
 ) -> Step {
-    let (mut damage, mut mended) = (None, Vec::new());
+    let mut mended = Vec::new();
     for step in steps {
         let mut reader = store.shelf.outcomes(&step);
         while let Some(segment) = reader.next().await {
             match segment {
-                Ok(outcomes) => store.tell(Message::Sweep(name.clone(), Step::Outcomes(step.clone(), outcomes))).await,
+                Ok(outcomes) => {
+                    let mut outcomes = outcomes.into_iter();
+                    while outcomes.len() > 0 {
+                        let some = outcomes.by_ref().take(OUTCOMES_PER_MESSAGE).collect();
+                        store.tell(Message::Sweep(name.clone(), Step::Outcomes(step.clone(), some))).await;
+                    }
+                }
                 Err(error) => damage = damage.or(Some(error.to_string())),
             }
         }
@@ -168,18 +177,24 @@ impl Dispatch {
                 wish.filter(|wish| wish.check && sweep.version.is_none()).and_then(|wish| wish.spec.as_ref().ok());
             checked.iter().flat_map(|spec| spec.pools.iter().flatten()).for_each(|pool| self.engine.retry_sites(pool));
             (sweep.busy, sweep.version, sweep.began) = (true, Some(version(wish)), now);
-            let (name, wish) = (name.clone(), wish.cloned());
+            let (name, wish, unfollowed) = (name.clone(), wish.cloned(), !idle && !self.engine.follows(name));
             self.spawn(async move {
-                let defined = define(&store.shelf, &name, wish, !idle).await;
-                Message::Sweep(
-                    name,
-                    Step::Defined(
-                        defined
-                            .unwrap_or_else(|error| Defined { damage: Some(error.to_string()), ..Defined::default() }),
-                    ),
-                )
+                let defined = match define(&store.shelf, &name, wish.clone(), !idle).await {
+                    Ok(defined) => defined,
+                    Err(error) => {
+                        let wish = wish.filter(|_| unfollowed && matches!(error, Error::Damaged { .. }));
+                        let defined = stand_in(&store.shelf, &name, wish).await.unwrap_or_default();
+                        Defined { damage: Some(error.to_string()), ..defined }
+                    }
+                };
+                Message::Sweep(name, Step::Defined(defined))
             });
         }
+    }
+
+    /// Whether the engine has the flow of the stored definition.
+    pub(super) fn is_sound(&self, name: &SweepName) -> bool {
+        self.sweeps.get(name).is_some_and(|sweep| !sweep.busy && sweep.damage.is_none())
     }
 
     /// Each with its step.
@@ -193,7 +208,7 @@ impl Dispatch {
         self.unreadable.remove(shard);
         self.engine.set_unreadable(self.unreadable.keys().cloned().collect());
         match intent {
-            Some((intent, feeds)) => self.engine.restore(intent, &feeds),
+            Some((intent, feeds)) => self.engine.restore(intent, feeds, self.clock.now()),
             None => {
                 self.sites.iter().for_each(|(id, site)| self.engine.set_site(id.clone(), site.endpoint.pool.clone()))
             }
@@ -206,14 +221,14 @@ impl Dispatch {
         // Nothing is placed while a flow is made, so failures that keep coming may not take more than a fifth of the time.
         sweep.rested = now + (4.0 * (now - sweep.began)).clamp(0.0, 60.0);
         match step {
-            Step::Defined(Defined { damage: Some(why), .. }) => {
+            Step::Defined(Defined { damage: Some(why), flow: None, .. }) => {
                 (sweep.busy, sweep.damage) = (false, Some((why, retry_at)));
                 // With no plan, no outcome can be judged. That does not matter to a Sweep whose jobs are to be cancelled.
                 if self.desired.sweeps.get(name).is_none_or(|wish| wish.deleting) {
                     self.engine.recalled(name);
                 }
             }
-            Step::Defined(Defined { flow, editions, flaw, uploads, damage: None }) => {
+            Step::Defined(Defined { flow, editions, flaw, uploads, damage }) => {
                 sweep.warnings = flow.as_ref().map(|flow| flow.warnings.clone()).unwrap_or_default();
                 sweep.look_at =
                     (matches!(flaw, Some(Flaw::Awaited(_) | Flaw::Gone(_))) && !uploads.is_empty()).then_some(retry_at);
@@ -222,12 +237,12 @@ impl Dispatch {
                 if sweep.damage.is_some() {
                     steps = flow.iter().flat_map(|flow| flow.plans()).map(|plan| name.step(&plan.step)).collect();
                 }
-                sweep.busy = !steps.is_empty() || sweep.damage.is_some() || !unreadable.is_empty();
+                sweep.busy = !steps.is_empty() || sweep.damage.is_some() || damage.is_some() || !unreadable.is_empty();
                 if sweep.busy {
                     let (store, name) = (self.store.clone(), name.clone());
-                    self.spawn(
-                        async move { Message::Sweep(name.clone(), recall(&store, &name, steps, unreadable).await) },
-                    );
+                    self.spawn(async move {
+                        Message::Sweep(name.clone(), recall(&store, &name, steps, unreadable, damage).await)
+                    });
                 }
             }
             Step::Outcomes(step, outcomes) => self.engine.recall(&step, &outcomes),

@@ -1,5 +1,6 @@
 //! Every seat that a Sweep has or could get, and the split of its unstarted tasks over them that ends soonest.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::job::Job;
@@ -68,9 +69,11 @@ pub struct Board<'a> {
 impl Engine {
     /// With no seats yet.
     pub(super) fn board<'a>(&'a self, sweep: &'a Sweep, pools: &'a [PoolName], usage: &Usages, now: Time) -> Board<'a> {
-        let others = sweep.ledger.pools.keys().filter(|name| !pools.contains(name));
+        let (open, mut shards) = (BTreeSet::from_iter(pools), BTreeMap::<_, Vec<_>>::new());
+        sweep.shards.values().for_each(|shard| shards.entry(&shard.intent.pool).or_default().push(shard));
+        let others = sweep.ledger.pools.keys().filter(|name| !open.contains(name));
         let evidence = |name: &PoolName| {
-            let jobs = sweep.shards.values().filter(|shard| shard.intent.pool == *name).flat_map(|shard| &shard.jobs);
+            let jobs = shards.get(name).into_iter().flatten().flat_map(|shard| &shard.jobs);
             let running =
                 jobs.flat_map(|job| job.running.values().map(|started| (job.seen.unwrap_or(now) - started).max(0.0)));
             Evidence { ended: sweep.ledger.pools.get(name).map(|tally| &tally.successes), running: running.collect() }
@@ -89,6 +92,8 @@ impl Engine {
             lacking,
             informed: times.informed,
             sweep,
+            shards: shards.remove(name).unwrap_or_default(),
+            rest: self.rest,
             now,
         };
         let mut outlooks: Vec<_> =
@@ -133,10 +138,8 @@ impl<'a> Board<'a> {
     /// Those at a site that cannot be reached keep what they have, and get no more.
     pub fn seat_jobs(&mut self, is_open: impl Fn(&SiteId) -> bool) {
         for pool in 0..self.outlooks.len() {
-            let (name, sweep) = (self.outlooks[pool].name, self.outlooks[pool].sweep);
-            for (shard, number, job) in
-                sweep.jobs().filter(|(shard, ..)| shard.intent.pool == *name && is_open(&shard.intent.site))
-            {
+            let jobs: Vec<_> = self.outlooks[pool].jobs().filter(|(shard, ..)| is_open(&shard.intent.site)).collect();
+            for (shard, number, job) in jobs {
                 if job.is_queued() {
                     self.seat_queued(pool, shard, number)
                 } else {

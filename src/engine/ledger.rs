@@ -259,11 +259,15 @@ impl Ledger {
         {
             self.yields.insert(index, Arc::new(Outcome { stderr: String::new(), ..outcome.clone() }));
         }
+        let state = if outcome.edition < self.edition.tasks_since { State::Reused } else { State::Succeeded };
+        // While its segment cannot be read, a success is stored anew from the journal. Either copy may come first.
+        if succeeded && state == State::Reused && self.state_at(index) == State::Succeeded {
+            self.mark(index, state, Some(&outcome.pool));
+        }
         if self.knows(task, attempt, succeeded) {
             return;
         }
         if succeeded {
-            let state = if outcome.edition < self.edition.tasks_since { State::Reused } else { State::Succeeded };
             self.mark(index, state, Some(&outcome.pool));
             self.pools[&outcome.pool].successes.add(ran);
             self.successes.add(ran);
@@ -273,7 +277,7 @@ impl Ledger {
             return;
         }
         let forgiven = outcome.edition < self.edition.failures_since || verdict == Verdict::Cancelled;
-        let gave_up = (outcome.gave_up && !forgiven).then_some(at);
+        let gave_up = self.edition.gives_up(outcome).then_some(at);
         if !forgiven && verdict != Verdict::Lost {
             self.unsuccessful.add(ran);
         }

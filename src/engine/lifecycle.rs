@@ -1,13 +1,12 @@
-//! Moves shards and sites through their lives: which call is due, and what its answer changes.
+//! Moves shards through their lives: which call is due, and what its answer changes.
 
 use std::sync::Arc;
 
-use super::job::Job;
 use super::ledger::State;
-use super::pool::{PoolStance, Proof};
+use super::pool::Proof;
 use super::shard::{Shard, Stage};
 use super::site::Link;
-use super::{Action, Engine, Facts, Fault, FaultKind, Intent, JobId, ShardName, SiteId, Submission, Time};
+use super::{Action, Engine, Fault, FaultKind, Intent, JobId, SiteId, Submission, Time};
 use crate::model::Transfer;
 
 /// Outcomes are gathered for so long before a write, unless a job has ended.
@@ -23,25 +22,7 @@ impl Engine {
         self.sweeps.get_mut(&intent.sweep)?.shards.get_mut(&intent.shard)
     }
 
-    pub(super) fn site_failed(&mut self, site: &SiteId, fault: Fault, now: Time) {
-        self.sites.entry(site.clone()).and_modify(|site| site.failed(fault, now));
-    }
-
-    pub(super) fn opened(&mut self, id: &SiteId, facts: Result<Facts, Fault>, now: Time) {
-        let worker = self.is_worker(id);
-        if let Some(facts) = facts.as_ref().ok().filter(|_| worker) {
-            self.worker_opened(id, *facts, now);
-        }
-        let Some(site) = self.sites.get_mut(id) else { return };
-        if let (Ok(facts), Some(pool)) =
-            (&facts, self.pools.get_mut(&site.pool).filter(|pool| worker || pool.sites().contains(id)))
-        {
-            pool.facts.insert(id.clone(), *facts);
-        }
-        site.opened(facts.map(drop), now);
-    }
-
-    fn settle_all(&mut self, intent: &Intent, now: Time) {
+    pub(super) fn settle_all(&mut self, intent: &Intent, now: Time) {
         for job in 0..intent.packs.len() {
             if let Some(mut observer) = self.observer(intent, job, now) {
                 observer.settle();
@@ -153,66 +134,6 @@ impl Engine {
                     _ => {}
                 }
             }
-        }
-    }
-
-    pub(super) fn drive_sites(&mut self, now: Time) {
-        for id in self.sites.keys().cloned().collect::<Vec<_>>() {
-            let shards: Vec<ShardName> = self.shards_at(&id).map(|shard| shard.intent.shard.clone()).collect();
-            let stuck = self.shards_at(&id).any(|shard| shard.stuck.is_some());
-            let worker = self.is_worker(&id);
-            let Some(site) = self.sites.get_mut(&id) else { continue };
-            let pool = self.pools.get(&site.pool);
-            // Unreadable intents may have files there, which only their Sweep's deletion may remove.
-            let wanted = pool.is_some_and(|pool| pool.sites().contains(&id))
-                || worker
-                || !shards.is_empty()
-                || !self.unreadable.is_empty();
-            let give_up =
-                pool.is_some_and(|pool| pool.params.stance == PoolStance::Abandon) && (site.fault.is_some() || stuck);
-            match site.link {
-                Link::Opening | Link::OpeningStale | Link::Leaving => {}
-                _ if site.abandoned || give_up => self.abandon(&id, now),
-                _ if now < site.retry_at => {}
-                _ if !wanted && site.polling.is_none() && !site.posting => {
-                    site.link = Link::Leaving;
-                    self.actions.push(Action::Leave(id));
-                }
-                Link::Closed if wanted => {
-                    site.link = Link::Opening;
-                    let keep = shards.into_iter().chain(self.unreadable.iter().cloned()).collect();
-                    let sweeps = self.visitors(&id);
-                    self.actions.push(Action::Open { site: id, keep, sweeps });
-                }
-                Link::Closed | Link::Open => {}
-            }
-        }
-    }
-
-    /// Frees the tasks that a site holds, and once their shards are retired, forgets it.
-    fn abandon(&mut self, id: &SiteId, now: Time) {
-        let loaded = |shard: &&Shard| self.sweeps.get(&shard.intent.sweep).is_some_and(|sweep| sweep.loaded);
-        let at_rest =
-            self.shards_at(id).filter(loaded).filter(|shard| matches!(shard.stage, Stage::InDoubt | Stage::Watched));
-        let intents: Vec<_> = at_rest.map(|shard| Arc::clone(&shard.intent)).collect();
-        let empty = self.shards_at(id).next().is_none();
-        let mut left = Vec::new();
-        for intent in intents {
-            self.settle_all(&intent, now);
-            let Some(shard) = self.shard_mut(&intent) else { continue };
-            shard.stage = Stage::Watched;
-            left.push((intent.shard.clone(), shard.jobs.iter_mut().filter_map(Job::disown).collect()));
-        }
-        let Some(site) = self.sites.get_mut(id) else { return };
-        site.abandoned = true;
-        site.link = Link::Closed;
-        left.into_iter().for_each(|(shard, ids): (_, Vec<_>)| site.left.entry(shard).or_default().extend(ids));
-        if empty {
-            site.link = Link::Leaving;
-            self.actions.push(Action::Abandon {
-                site: id.clone(),
-                shards: std::mem::take(&mut site.left).into_iter().collect(),
-            });
         }
     }
 }

@@ -17,6 +17,7 @@ mod packing;
 mod placement;
 mod polling;
 mod pool;
+mod pool_view;
 mod posting;
 mod protocol;
 mod provision;
@@ -28,38 +29,45 @@ mod shard;
 mod sharing;
 mod site;
 mod site_files;
+mod site_life;
 mod steps;
 mod stragglers;
 mod sweep;
 mod take_back;
+mod trials;
 mod verdict;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use fleet::Fleet;
 pub use fleet::{Call, FleetView, Instance, Launch, Life, News, Power, Roster, Rule, Scaling};
 pub use forecast::Forecast;
 pub use names::{CloudId, InstanceId, JobId, PoolName, ShardName, SiteId, SweepName, Time, WorkerName};
+use pool::Pool;
 pub use pool::{Images, Memory, PoolParams, PoolStance, Traits, Width};
+pub use pool_view::PoolView;
 pub use protocol::{
     Action, Cause, Event, Facts, Fault, FaultKind, Mail, Report, Sighting, Standing, Submission, Watch,
 };
 pub use records::{Attempt, Columns, Edition, Feed, Intent, JobStart, Outcome, Outputs, Verdict};
-pub use steps::Handover;
-pub use sweep::SweepStance;
-pub use view::{PoolView, Progress, SweepView, clip};
-
-use crate::model::Learner;
-use fleet::Fleet;
-use pool::Pool;
 use shard::Stage;
 use site::{Link, Site};
+pub use steps::Handover;
 use steps::Workflow;
 use sweep::Sweep;
+pub use sweep::SweepStance;
+pub use view::{Progress, SweepView, clip};
+
+use crate::model::Learner;
 
 /// While anything is unfinished, the engine looks at the clock this often, or as often as it polls.
 const TICK: f64 = 1.0;
+/// Placing costs about a microsecond for each CPU in our jobs, and so waits this long for each before it is done again.
+const REST_PER_CPU: f64 = 50e-6;
+/// A shorter rest is not worth the delay.
+const LEAST_REST: f64 = 0.1;
 
 /// The ledgers, limits and models of one namespace.
 #[derive(Debug)]
@@ -77,6 +85,10 @@ pub struct Engine {
     wake: Option<Time>,
     /// When work was last placed, unless there has been news since.
     placed: Option<Time>,
+    /// News or not, it is not placed again before then.
+    rested: Time,
+    /// How long that was after it was placed.
+    rest: f64,
     random: fastrand::Rng,
 }
 
@@ -93,13 +105,17 @@ impl Engine {
             actions: Vec::new(),
             wake: None,
             placed: None,
+            rested: Time::MIN,
+            rest: 0.0,
             random: fastrand::Rng::with_seed(seed),
         }
     }
 
     /// Adds a site, or has it opened again because the way to it has changed.
     pub fn set_site(&mut self, site: SiteId, pool: PoolName) {
-        self.sites.entry(site).or_insert_with(|| Site::new(pool)).refresh();
+        let site = self.sites.entry(site).or_insert_with(|| Site::new(pool));
+        site.forgotten = false;
+        site.refresh();
     }
 
     /// Tries again at once the sites of a pool that have failed.
@@ -108,9 +124,12 @@ impl Engine {
         self.fleets.get_mut(&pool.into()).into_iter().for_each(Fleet::pardon);
     }
 
-    pub fn restore(&mut self, intent: Intent, feeds: &[Feed]) {
-        self.sites.entry(intent.site.clone()).or_insert_with(|| Site::new(intent.pool.clone()));
-        self.sweeps.entry(intent.sweep.clone()).or_default().adopt(Arc::new(intent), Stage::InDoubt, feeds);
+    /// Nothing is taken to have happened after now, as it would seem to if the clock has been set back.
+    pub fn restore(&mut self, mut intent: Intent, mut feeds: Vec<Feed>, now: Time) {
+        let times = feeds.iter_mut().map(|feed| &mut feed.at).chain([&mut intent.at, &mut intent.asked]);
+        times.for_each(|time| *time = time.min(now));
+        self.sites.entry(intent.site.clone()).or_insert_with(|| Site::forgotten(intent.pool.clone()));
+        self.sweeps.entry(intent.sweep.clone()).or_default().adopt(Arc::new(intent), Stage::InDoubt, &feeds);
     }
 
     pub fn set_unreadable(&mut self, shards: BTreeSet<ShardName>) {
@@ -193,11 +212,14 @@ impl Engine {
             .any(|sweep| sweep.wants_work() && sweep.shards.len() <= 1 && sweep.ledger.successes.count == 0);
         let reaction = self.pools.values().filter_map(|pool| pool.cycle).min_by(f64::total_cmp).filter(|_| !starting);
         let every = reaction.map_or(TICK, |reaction| reaction.max(TICK));
-        if self.placed.is_none_or(|placed| now - placed >= every) {
+        if now < self.rested {
+            self.wake_by(self.rested);
+        } else if self.placed.is_none_or(|placed| now - placed >= every) {
             self.supply_sites(now);
             self.give_orders(now);
-            self.place(now);
-            self.placed = Some(now);
+            let rest = f64::from(self.place(now)) * REST_PER_CPU;
+            self.rest = if rest < LEAST_REST { 0.0 } else { rest };
+            (self.placed, self.rested) = (Some(now), now + self.rest);
         }
         self.drive_fleets(now);
         self.collect_outputs(now);

@@ -325,6 +325,15 @@ mod tests {
     }
 
     #[test]
+    fn two_failures_stand_once_no_task_is_left_to_start() {
+        let mut nodes = Nodes::default();
+        let heard = hear(&mut nodes, &[("bad", 1, false), ("bad", 2, false), ("good", 3, true)]);
+        assert_eq!(heard, [Verdict::Succeeded]);
+        nodes.review(1.0, [0.0, 60.0], |_| Testimony::Waiting);
+        assert_eq!(hear(&mut nodes, &[]), [Verdict::Failed; 2]);
+    }
+
+    #[test]
     fn a_lone_failure_is_held_only_until_a_success_or_for_a_moment() {
         let mut nodes = Nodes::default();
         assert_eq!(

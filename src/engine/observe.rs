@@ -17,6 +17,9 @@ const SILENCE: f64 = 15.0 * HEARTBEAT_SECONDS as f64;
 /// The same for one that the scheduler has forgotten, and that is then taken to have ended.
 const FORGOTTEN: f64 = 3.0 * HEARTBEAT_SECONDS as f64;
 
+/// A job with no journal to go by may run for as long as HTCondor's lease on it lasts, by default 40 minutes.
+const FORGOTTEN_BLIND: f64 = 45.0 * 60.0;
+
 /// One job, with all that news of it can change.
 pub(super) struct Observer<'a> {
     sweep: &'a mut Sweep,
@@ -64,14 +67,19 @@ impl Observer<'_> {
         self.pool.as_ref().map(|pool| pool.params.traits).unwrap_or_default()
     }
 
-    pub fn see(mut self, sighting: Sighting, site_now_ms: u64) {
+    /// `asked` is when the poll was sent. An answer that was long on its way shows nothing of the time since.
+    pub fn see(mut self, sighting: Sighting, site_now_ms: u64, asked: Time) {
         let Sighting { watch, standing, claim, entries, offset, more, fault, cause, started_ms, node } = sighting;
         let (now, submitted) = (self.now, self.intent.at);
         let (lag, out_of_sight) = (self.traits().file_lag, self.traits().blind && standing == Standing::Alive);
+        // One that has been told to go is taken at its scheduler's word sooner, or its Sweep's deletion would wait.
+        let blind = self.traits().blind;
+        let patience = if blind && !self.job().cancelled { FORGOTTEN_BLIND } else { FORGOTTEN };
         let job = self.job();
         if offset > job.offset
             || more
             || (out_of_sight && started_ms.is_some())
+            || (blind && standing == Standing::Unlisted && job.unlisted == 0)
             || (claim == Claim::Runner && job.heard.is_none())
         {
             job.heard = Some(now);
@@ -96,9 +104,12 @@ impl Observer<'_> {
             return;
         }
         job.open &= job.ended.is_none();
-        let silence = job.heard.map_or(f64::INFINITY, |heard| now - heard);
-        let forgotten = job.gone() && job.ended.is_none() && silence > FORGOTTEN + lag;
-        let read_to_the_end = watch.ended && !more && job.ended.is_some_and(|ended| now - ended >= lag);
+        if blind && job.cancelled && job.removed.is_none() && job.ended.is_none() {
+            job.heard = Some(now);
+        }
+        let silence = job.heard.map_or(f64::INFINITY, |heard| asked - heard);
+        let forgotten = job.gone() && job.ended.is_none() && silence > patience + lag;
+        let read_to_the_end = watch.ended && !more && job.ended.is_some_and(|ended| asked - ended >= lag);
         match claim {
             // Only winning the claim proves that the job will start nothing.
             Claim::Nobody | Claim::Emptied if job.gone() && !job.is_withdrawn() => {
@@ -107,7 +118,7 @@ impl Observer<'_> {
             }
             Claim::Nobody | Claim::Emptied | Claim::Revoked => {}
             Claim::Runner | Claim::Missing if read_to_the_end || forgotten => self.settle(),
-            Claim::Runner if silence <= SILENCE => {}
+            Claim::Runner if silence <= SILENCE.max(patience) => {}
             Claim::Runner | Claim::Missing => {
                 job.withdraw();
                 job.doomed.get_or_insert(now);
@@ -159,7 +170,7 @@ impl Observer<'_> {
             return;
         }
         match entry {
-            Entry::Begin { at_ms, node, .. } => {
+            Entry::Begin { at_ms, node } => {
                 self.begin(our_time(at_ms), node);
                 self.absolve(Proof::JobBegan);
             }
@@ -188,6 +199,7 @@ impl Observer<'_> {
             return;
         }
         (job.began, job.active) = (Some(at), now);
+        self.sweep.reshuffled = 0;
         let (intent, shard) = (self.intent, &self.sweep.shards[&self.intent.shard]);
         let overhead = (at - intent.asked - shard.staging).max(0.0);
         let sample =
@@ -238,7 +250,7 @@ impl Observer<'_> {
         }
         let earlier: Vec<_> = self.sweep.ledger.setbacks(attempt.task).collect();
         let outran = intent.walltime.filter(|_| verdict == Verdict::OutOfTime && had_all);
-        let mut gave_up = !succeeded && verdict::out_of_retries(verdict, &earlier, self.sweep.policy.retries);
+        let mut gave_up = !succeeded && verdict::out_of_retries(verdict, &earlier, self.sweep.retries());
         if let Some(why) = outran.and_then(|outran| verdict::too_long(outran, &earlier, self.longest_walltime)) {
             (gave_up, finding.message) = (true, why);
         }
@@ -246,7 +258,7 @@ impl Observer<'_> {
             task: attempt.task,
             attempt: attempt.number,
             // A failure belongs to the settings that it ran under. A success is new whenever it was submitted.
-            edition: if succeeded { self.sweep.edition.number } else { intent.edition },
+            edition: if succeeded { self.sweep.edition.number.max(intent.edition) } else { intent.edition },
             verdict,
             gave_up,
             pool: intent.pool.clone(),

@@ -1,52 +1,13 @@
 //! Closes, withdraws or cancels the jobs that a Sweep or a pool no longer wants.
 
-use super::nodes::Testimony;
 use super::pool::PoolStance;
 use super::queues::Wait;
 use super::sweep::{Sweep, SweepStance};
 use super::{Engine, Intent, Time};
-use crate::space::TaskKey;
 
 /// This bounds the memory of a job, and the journal that a restart reads again.
 const MOST_TASKS_PER_JOB: usize = 50_000;
-/// Beyond what the pools' models say, the time that a task gets to find a job on another node.
-const WITNESS_WAIT: f64 = 60.0;
-
-fn testimony(sweep: &Sweep, task: TaskKey) -> Testimony {
-    let jobs = sweep.jobs().map(|(.., job)| job).filter(|job| job.began.is_some());
-    let mut held = jobs.flat_map(|job| job.held().map(move |place| (job, place)));
-    match held
-        .find(|(job, place)| job.attempt(*place).task == task)
-        .map(|(job, place)| job.running.get(&place).zip(job.seen))
-    {
-        Some(Some((started, seen))) => Testimony::RunningFor(seen - started),
-        Some(None) => Testimony::Coming,
-        None => Testimony::Waiting,
-    }
-}
-
 impl Engine {
-    /// Lets go of the failures that were held back to see whose fault they are, as far as that is settled.
-    pub(super) fn review_nodes(&mut self, now: Time) {
-        for sweep in self.sweeps.values_mut().filter(|sweep| !sweep.nodes.is_quiet()) {
-            let pools = || self.pools.iter().filter(|(name, pool)| sweep.selects(name, pool)).map(|(_, pool)| pool);
-            let pause = pools().map(|pool| 2.0 * pool.reaction() + 1.0).fold(0.0, f64::max);
-            let patience = pools().map(|pool| WITNESS_WAIT + 4.0 * pool.line().at(1)).fold(0.0, f64::max);
-            let mut nodes = std::mem::take(&mut sweep.nodes);
-            match sweep.stance {
-                _ if sweep.active() => {
-                    nodes.review(now, [if sweep.unstarted() > 0 { pause } else { 0.0 }, patience], |task| {
-                        testimony(sweep, task)
-                    })
-                }
-                SweepStance::Hold => nodes.review(now, [pause, f64::INFINITY], |task| testimony(sweep, task)),
-                _ => nodes.pardon(|_| true),
-            }
-            nodes.released.drain(..).for_each(|outcome| sweep.pass_on(outcome));
-            sweep.nodes = nodes;
-        }
-    }
-
     pub(super) fn give_orders(&mut self, now: Time) {
         let allowed: Vec<_> = self.sweeps.keys().map(|name| self.allowed(name)).collect();
         for (sweep, allowed) in self.sweeps.values_mut().zip(allowed).filter(|(sweep, _)| sweep.loaded) {

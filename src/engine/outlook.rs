@@ -11,6 +11,7 @@ use super::sweep::Sweep;
 use super::{PoolName, Time};
 use crate::api::Objective;
 use crate::model::Lane;
+use crate::wire::pack::MARGIN;
 
 /// A job that cannot be fed runs for so many times its overhead, within these bounds. Longer would keep others waiting.
 const OVERHEADS_PER_PACK: f64 = 30.0;
@@ -40,10 +41,18 @@ pub struct Outlook<'a> {
     /// The run time is measured or given, and not a guess.
     pub informed: bool,
     pub sweep: &'a Sweep,
+    /// The Sweep's, on this pool.
+    pub shards: Vec<&'a Shard>,
+    /// Between two placements.
+    pub rest: f64,
     pub now: Time,
 }
 
-impl Outlook<'_> {
+impl<'a> Outlook<'a> {
+    pub fn jobs(&self) -> impl Iterator<Item = (&'a Shard, usize, &'a Job)> {
+        self.shards.iter().flat_map(|&shard| shard.live().map(move |(number, job)| (shard, number, job)))
+    }
+
     /// Whether new jobs here are sent more tasks as they run.
     pub fn feeds(&self) -> bool {
         let policy = &self.sweep.policy;
@@ -53,9 +62,8 @@ impl Outlook<'_> {
             && policy.objective == Objective::FinishSoonest
     }
 
-    /// A job must have the tasks that it will start within this time, or it will stand idle before we can act.
     pub fn lead(&self) -> f64 {
-        2.0 * self.pool.reaction() + 1.0
+        self.pool.lead(self.rest)
     }
 
     /// The wait of a job submitted now, behind so many more of ours. Jobs that are still waiting are evidence too.
@@ -90,7 +98,7 @@ impl Outlook<'_> {
 
     /// What [`Self::wait_left`] will say of a new job at the least. It starts after those of ours that are before it.
     pub fn least_wait(&self) -> f64 {
-        let queued = self.sweep.jobs().filter(|(shard, _, job)| shard.intent.pool == *self.name && job.is_queued());
+        let queued = self.jobs().filter(|(.., job)| job.is_queued());
         let ahead = queued.filter(|(shard, number, _)| !Wait::of(self.pool, shard, *number, self.now).passed);
         ahead.map(|(shard, number, _)| self.wait_left(shard, number)).fold(self.pool.learner.iqr / 2.0, f64::max)
     }
@@ -165,7 +173,7 @@ impl Outlook<'_> {
         let (Some(began), Some(walltime)) = (job.began, shard.intent.walltime) else { return f64::INFINITY };
         let needs =
             if self.informed { self.runtime.max(self.sweep.ledger.successes.longest.min(walltime / 4.0)) } else { 0.0 };
-        let left = began + 0.95 * walltime - needs - self.now;
+        let left = began + (1.0 - MARGIN.0) * walltime - needs - self.now;
         // The first round is always tried.
         if job.first_round.is_empty() { left.max(0.0) } else { left }
     }

@@ -7,6 +7,7 @@ use super::feeding::Feeding;
 use super::fleet;
 use super::forecast::Forecast;
 use super::ledger::State;
+use super::outlook::Outlook;
 use super::packing::fill;
 use super::provision::{Array, provision};
 use super::queues::Usages;
@@ -43,7 +44,8 @@ pub struct Moves {
 }
 
 impl Engine {
-    pub(super) fn place(&mut self, now: Time) {
+    /// Returns the CPUs in our running jobs.
+    pub(super) fn place(&mut self, now: Time) -> u32 {
         // 1. Jobs that are still waiting say what the queues are doing.
         let mut usage = self.usage(now);
         self.watch_queues(&usage, now);
@@ -76,6 +78,7 @@ impl Engine {
         // 5. A Sweep that holds more than its share gives way to one that is owed. 6. Late tasks get a second copy.
         self.give_way(&fair, &usage, now);
         queue.iter().for_each(|(open, name)| self.copy_stragglers(name, open, &mut usage, now));
+        usage.values().map(|usage| usage.running_cpus).sum()
     }
 
     /// Tasks with setbacks ride along with fresh ones. They are planned apart only when no fresh one is left.
@@ -110,8 +113,13 @@ impl Engine {
         let movable: Vec<_> = board.seats.iter().map(movable).collect();
         let tasks = demand.pending + recalled + movable.iter().sum::<u64>();
         board.pin(&movable);
-        let allowance = |outlook| {
-            if self.awaits_better(outlook) { Allowance::default() } else { sharing.allowance(name, outlook, &board) }
+        let awaited = self.awaited_delay(sweep, now);
+        let allowance = |outlook: &Outlook<'_>| {
+            if awaited < outlook.pool.line().at(1) {
+                Allowance::default()
+            } else {
+                sharing.allowance(name, outlook, &board)
+            }
         };
         let allowances: Vec<_> = board.outlooks.iter().map(allowance).collect();
         let delay =
@@ -133,6 +141,8 @@ impl Engine {
         }
         feeding.record(&board, &mut moves);
         record_owed(&board, &mut moves);
+        let known = board.outlooks.iter().filter(|outlook| outlook.informed);
+        moves.runtimes = known.map(|outlook| (outlook.name.clone(), outlook.runtime)).collect();
         let tempered = |(pool, wanted): (PoolName, super::fleet::Demand)| {
             let trial = self.pools[&pool].backoffs.get(name).zip(self.pools[&pool].scaling());
             (pool, trial.map_or(wanted, |(backoff, scaling)| wanted.on_trial(backoff, scaling.rule.idle_timeout, now)))
@@ -150,7 +160,9 @@ impl Engine {
         }
         let Some(sweep) = self.sweeps.get_mut(name) else { return };
         for ((shard, job), count) in moves.recalls {
-            sweep.shards.entry(shard).and_modify(|shard| shard.jobs[job].recall(count as usize));
+            let Some(job) = sweep.shards.get_mut(&shard).map(|shard| &mut shard.jobs[job]) else { continue };
+            sweep.reshuffled += u32::from(job.is_queued() && !job.open);
+            job.recall(count as usize);
         }
         for (shard, job) in moves.withdrawals {
             sweep.shards.entry(shard).and_modify(|shard| shard.jobs[job].withdraw());
@@ -164,6 +176,4 @@ fn record_owed(board: &Board<'_>, moves: &mut Moves) {
         *moves.owed.entry(board.outlooks[seat.pool].name.clone()).or_default() +=
             seat.slots * board.outlooks[seat.pool].shape.each.cpu;
     }
-    let known = board.outlooks.iter().filter(|outlook| outlook.informed);
-    moves.runtimes = known.map(|outlook| (outlook.name.clone(), outlook.runtime)).collect();
 }

@@ -1,5 +1,6 @@
 //! One query per site per interval, whatever the number of jobs, and one call to remove those that must go.
 
+use std::collections::HashMap;
 use std::slice;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use super::job::Job;
 use super::shard::Stage;
 use super::site::{Link, Site};
 use super::sweep::Sweep;
-use super::{Action, Engine, Fault, Report, SiteId, Time, Watch};
+use super::{Action, Engine, Fault, JobId, Report, SiteId, Time, Watch};
 use crate::wire::journal::Entry;
 
 /// While nothing happens, the time between polls grows to this share of the quiet.
@@ -29,9 +30,22 @@ fn needs_removal(job: &Job, now: Time) -> bool {
     overdue && job.ended.is_none() && job.removed.is_none_or(|removed| now - removed >= LINGER)
 }
 
+/// What the live jobs at a site ask of its next poll.
+struct Urge {
+    remove: Vec<JobId>,
+    hurry: bool,
+    /// The time from the last poll to the nearest end that is forecast.
+    due: f64,
+}
+
+impl Site {
+    fn can_be_polled(&self) -> bool {
+        self.link == Link::Open && self.polling.is_none()
+    }
+}
+
 impl Engine {
-    /// `due` is the time from the last poll to the nearest end that is forecast.
-    fn poll_interval(&self, site: &Site, hurry: bool, due: f64) -> f64 {
+    fn poll_interval(&self, site: &Site, &Urge { hurry, due, .. }: &Urge) -> f64 {
         let Some(pool) = self.pools.get(&site.pool) else { return HURRIED_POLL };
         let (shortest, longest) = pool.params.traits.poll;
         let adapted = ((site.polled_at - site.news_at) * QUIET_SHARE).min(due / 3.0).max(shortest).min(longest);
@@ -43,46 +57,59 @@ impl Engine {
         }
     }
 
-    pub(super) fn poll_sites(&mut self, now: Time) {
-        let open = self.sites.iter().filter(|(_, site)| site.link == Link::Open && site.polling.is_none());
-        for id in open.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            let (mut ids, mut hurry, mut due, mut any) = (Vec::new(), false, f64::INFINITY, false);
-            let polled_at = self.sites[&id].polled_at;
-            for sweep in self.sweeps.values_mut().filter(|sweep| sweep.loaded) {
-                let shards =
-                    sweep.shards.values_mut().filter(|shard| shard.intent.site == id && shard.stage == Stage::Watched);
-                for job in shards.flat_map(|shard| &mut shard.jobs).filter(|job| job.is_live()) {
+    /// Of the sites that can be polled, and have live jobs.
+    fn urges(&mut self, now: Time) -> HashMap<SiteId, Urge> {
+        let mut urges = HashMap::new();
+        for sweep in self.sweeps.values_mut().filter(|sweep| sweep.loaded) {
+            for shard in sweep.shards.values_mut().filter(|shard| shard.stage == Stage::Watched) {
+                let site = self.sites.get(&shard.intent.site).filter(|site| site.can_be_polled());
+                let Some(site) = site.filter(|_| shard.live().next().is_some()) else { continue };
+                let calm = Urge { remove: Vec::new(), hurry: false, due: f64::INFINITY };
+                let urge = urges.entry(shard.intent.site.clone()).or_insert(calm);
+                urge.due =
+                    sweep.forecast.finish.map_or(urge.due, |finish| urge.due.min((finish - site.polled_at).abs()));
+                for job in shard.jobs.iter_mut().filter(|job| job.is_live()) {
                     if needs_removal(job, now) {
                         job.removed = Some(now);
-                        ids.extend(job.id.clone());
+                        urge.remove.extend(job.id.clone());
                     }
-                    hurry |=
+                    urge.hurry |=
                         job.cancelled || !job.recalled.is_empty() || (job.ended.is_some() && job.settled.is_none());
-                    (any, due) =
-                        (true, sweep.forecast.finish.map_or(due, |finish| due.min((finish - polled_at).abs())));
                 }
             }
-            if !ids.is_empty() {
-                self.actions.push(Action::Cancel { site: id.clone(), ids });
-            }
+        }
+        urges
+    }
+
+    pub(super) fn poll_sites(&mut self, now: Time) {
+        let mut urges = self.urges(now);
+        let open = self.sites.iter().filter(|(_, site)| site.can_be_polled());
+        for id in open.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             let site = &self.sites[&id];
-            let interval = self.poll_interval(site, hurry, due);
-            if let Some(pool) =
-                self.pools.get_mut(&site.pool).filter(|pool| any || pool.sites() == slice::from_ref(&id))
-            {
-                pool.cycle = any.then_some(interval.max(pool.params.traits.poll.0) + site.poll_took);
+            let Some(urge) = urges.remove(&id) else {
+                let idle = self.pools.get_mut(&site.pool).filter(|pool| pool.sites() == slice::from_ref(&id));
+                idle.into_iter().for_each(|pool| pool.cycle = None);
+                continue;
+            };
+            let interval = self.poll_interval(site, &urge);
+            let next = site.polled_at + interval;
+            if let Some(pool) = self.pools.get_mut(&site.pool) {
+                pool.cycle = Some(interval.max(pool.params.traits.poll.0) + site.poll_took);
             }
-            if any && now >= polled_at + interval {
+            if !urge.remove.is_empty() {
+                self.actions.push(Action::Cancel { site: id.clone(), ids: urge.remove });
+            }
+            if now >= next {
                 self.sites.entry(id.clone()).and_modify(|site| site.polling = Some(now));
                 self.actions.push(Action::Poll { watches: self.watches(&id), site: id });
-            } else if any {
-                self.wake_by(polled_at + interval);
+            } else {
+                self.wake_by(next);
             }
         }
     }
 
     fn watches(&self, site: &SiteId) -> Vec<Watch> {
-        let jobs = self.sweeps.values().filter(|sweep| sweep.loaded).flat_map(Sweep::jobs);
+        let jobs = self.sweeps.values().filter(|sweep| sweep.can_listen()).flat_map(Sweep::jobs);
         let here = jobs.filter(|(shard, ..)| shard.intent.site == *site && shard.stage == Stage::Watched);
         here.map(|(shard, number, job)| Watch {
             sweep: shard.intent.sweep.clone(),
@@ -97,7 +124,8 @@ impl Engine {
 
     pub(super) fn polled(&mut self, id: &SiteId, report: Result<Report, Fault>, now: Time) {
         let Some(site) = self.sites.get_mut(id) else { return };
-        (site.poll_took, site.polled_at) = (site.polling.take().map_or(0.0, |sent| now - sent), now);
+        let asked = site.polling.take().unwrap_or(now);
+        (site.poll_took, site.polled_at) = (now - asked, now);
         let Report { site_now_ms, sightings } = match report {
             Ok(report) => report,
             Err(fault) => return site.failed(fault, now),
@@ -116,7 +144,7 @@ impl Engine {
                 continue;
             };
             if let Some(observer) = self.observer(&intent, sighting.watch.job as usize, now) {
-                observer.see(sighting, site_now_ms);
+                observer.see(sighting, site_now_ms, asked);
             }
         }
     }

@@ -244,6 +244,12 @@ impl Pool {
         self.cycle.or(self.params.poll_interval).unwrap_or(self.params.traits.poll.0)
     }
 
+    /// A job must have the tasks that it will start within this time, or it will stand idle before we can act.
+    /// `rest` is the least time until work is placed again.
+    pub fn lead(&self, rest: f64) -> f64 {
+        2.0 * self.reaction() + rest + 1.0
+    }
+
     /// Nothing is known of its delay but a guess.
     pub fn is_cold(&self) -> bool {
         self.params.traits.scheduled && self.learner.samples.is_empty() && self.params.prior == self.params.traits.guess

@@ -1,9 +1,10 @@
 //! Delivers what we have to tell jobs. It needs no scheduler call, and so waits for no poll.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::shard::Stage;
-use super::site::Link;
+use super::shard::{Shard, Stage};
+use super::site::{Link, Site};
 use super::{Action, Engine, Fault, Mail, SiteId, Time};
 use crate::wire::call::Claim;
 
@@ -11,25 +12,25 @@ const RETRY: f64 = 2.0;
 
 impl Engine {
     pub(super) fn post_mail(&mut self, now: Time) {
-        for (id, site) in
-            self.sites.iter_mut().filter(|(_, site)| site.link == Link::Open && !site.posting && now >= site.post_at)
-        {
-            let shards = self.sweeps.values().filter(|sweep| sweep.loaded).flat_map(|sweep| sweep.shards.values());
-            let mut mail = Vec::new();
-            for shard in shards.filter(|shard| shard.intent.site == *id && shard.stage == Stage::Watched) {
-                mail.extend((0..).zip(&shard.jobs).filter(|(_, job)| job.has_mail()).map(|(number, job)| Mail {
-                    sweep: shard.intent.sweep.clone(),
-                    shard: shard.intent.shard.clone(),
+        let takes_mail = |site: &Site| site.link == Link::Open && !site.posting && now >= site.post_at;
+        let shards = self.sweeps.values().filter(|sweep| sweep.loaded).flat_map(|sweep| sweep.shards.values());
+        let mut due = BTreeMap::<&SiteId, Vec<_>>::new();
+        for Shard { intent, jobs, .. } in shards.filter(|shard| shard.stage == Stage::Watched) {
+            let addressed = (0..).zip(jobs).filter(|(_, job)| job.has_mail());
+            for (number, job) in addressed.filter(|_| self.sites.get(&intent.site).is_some_and(takes_mail)) {
+                due.entry(&intent.site).or_default().push(Mail {
+                    sweep: intent.sweep.clone(),
+                    shard: intent.shard.clone(),
                     job: number,
                     id: job.id.clone(),
                     take: job.take,
                     letters: job.outbox.clone(),
-                }));
+                });
             }
-            if !mail.is_empty() {
-                site.posting = true;
-                self.actions.push(Action::Post { site: id.clone(), mail });
-            }
+        }
+        for (site, mail) in due {
+            self.sites.entry(site.clone()).and_modify(|site| site.posting = true);
+            self.actions.push(Action::Post { site: site.clone(), mail });
         }
     }
 

@@ -60,6 +60,11 @@ impl Fault {
             FilesFailed | SubmissionRefused | CannotStart | SetupFailed | WrongRunner | JobsFail | DiskFull
         )
     }
+
+    /// For work that can wait for another try, while the site stays open.
+    pub fn bear(self) -> Result<(), Self> {
+        if self.closes_site() { Err(self) } else { Ok(()) }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::job::Job;
 use super::pool::{Pool, Stall};
 use super::shard::{Shard, Stage};
-use super::{Engine, PoolName, Time};
+use super::{Engine, PoolName, SweepStance, Time};
 use crate::space::Resources;
 
 /// Our jobs on a pool, over all Sweeps.
@@ -105,7 +105,12 @@ impl Engine {
             pool.burst.take_if(|_| !usage.launching && !std::mem::take(&mut pool.just_launched));
             pool.unsaved |= std::mem::replace(&mut pool.learner.width, width) != width;
         }
-        for sweep in self.sweeps.values_mut().filter(|sweep| sweep.active()) {
+        // The lost job of a Sweep that is held would keep its place in the pool from the others.
+        for sweep in self
+            .sweeps
+            .values_mut()
+            .filter(|sweep| sweep.active() || (sweep.loaded && sweep.stance == SweepStance::Hold))
+        {
             for shard in sweep.shards.values_mut().filter(|shard| shard.stage == Stage::Watched) {
                 let Some(pool) = self.pools.get_mut(&shard.intent.pool) else { continue };
                 for number in 0..shard.jobs.len() {

@@ -19,6 +19,13 @@ pub struct Edition {
     pub failures_since: u32,
 }
 
+impl Edition {
+    /// Whether a task has failed for good with this outcome.
+    pub fn gives_up(self, outcome: &Outcome) -> bool {
+        outcome.gave_up && outcome.edition >= self.failures_since
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
     pub task: TaskKey,
@@ -179,6 +186,12 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// About how many bytes of memory it takes.
+    pub fn weight(&self) -> usize {
+        let columns = self.result.iter().map(|(name, value)| 100 + name.len() + value.get().len());
+        size_of::<Self>() + self.message.len() + self.stderr.len() + columns.sum::<usize>()
+    }
+
     /// Makes it a loss, which the task is not to blame for.
     pub fn lose(&mut self, why: String) {
         (self.verdict, self.gave_up, self.message, self.outputs) = (Verdict::Lost, false, why, None);

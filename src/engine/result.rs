@@ -14,7 +14,10 @@ pub fn parse(bytes: &[u8]) -> Result<Columns, String> {
     let text = std::str::from_utf8(bytes).map_err(|_| "is not UTF-8 text")?.trim_start_matches('\u{feff}');
     let columns = if text.trim_start().starts_with('{') { object(text) } else { lines(text) }?;
     if columns.len() > MOST_COLUMNS {
-        return Err(format!("has {} columns, and the limit is {MOST_COLUMNS}", columns.len()));
+        return Err(format!(
+            "has {} columns, and the limit is {MOST_COLUMNS}; write the rest to an output",
+            columns.len()
+        ));
     }
     Ok(columns)
 }
@@ -91,5 +94,15 @@ mod tests {
         for (bytes, cause) in cases {
             assert!(parse(bytes).unwrap_err().contains(cause), "{cause}");
         }
+    }
+
+    #[test]
+    fn a_fuzzed_result_is_refused_or_comes_back_from_one_line_of_json() {
+        let samples = ["a=1.10\nb = text\nc=-1e3\n", r#"{"n": 1e9, "x": [NaN, {"y": -Infinity}], "s": "q \" \u00e9"}"#];
+        crate::fuzz::each(&samples, 1, |bytes, _| {
+            let Ok(line) = parse(bytes).map(|columns| serde_json::to_string(&columns).unwrap()) else { return };
+            assert!(!line.contains('\n'));
+            assert_eq!(serde_json::to_string(&serde_json::from_str::<Columns>(&line).unwrap()).unwrap(), line);
+        });
     }
 }

@@ -15,7 +15,7 @@ use super::{Engine, PoolName, SweepName, Time};
 const HEAD_START: f64 = 1.0;
 /// A pool that has just been applied gets so long to answer before slower ones take its work.
 const FIRST_CONTACT: f64 = 3.0;
-/// When there are more Sweeps than CPUs, a job is left alone for so long.
+/// When the CPUs do not divide evenly between the Sweeps, a job is left alone for so long.
 const TURN: f64 = 60.0;
 
 #[derive(Debug, Clone, Default)]
@@ -59,45 +59,45 @@ impl Sharing {
 
     pub fn allowance(&self, name: &SweepName, outlook: &Outlook<'_>, board: &Board<'_>) -> Allowance {
         let Outlook { pool, sweep, shape, now, .. } = *outlook;
-        let own = || sweep.jobs().filter(|(shard, ..)| shard.intent.pool == *outlook.name);
-        let held: u32 = own().map(|(shard, _, job)| slots_held(pool, shard, job)).sum();
+        let held: u32 = outlook.jobs().map(|(shard, _, job)| slots_held(pool, shard, job)).sum();
         let rivals = self.rivals(outlook.name, name);
         let room = if self.owed.contains_key(outlook.name) { 0 } else { outlook.free() };
         let shared = if rivals > 1 { shared_slots(pool, shape) } else { shape.slots };
         let free = room.min(shared.div_ceil(rivals).saturating_sub(held));
         // A job that is queued behind our own is no part of a share.
         let stuck = |(.., job): &(_, _, &Job)| job.is_queued() && outlook.is_saturated();
-        let stuck: u32 = own().filter(stuck).map(|(shard, ..)| shard.intent.slots).sum();
+        let stuck: u32 = outlook.jobs().filter(stuck).map(|(shard, ..)| shard.intent.slots).sum();
         let owed = if rivals > 1 && shared > 0 {
             (shared / rivals).max(1).saturating_sub(held - stuck.min(held) + free)
         } else {
             0
         };
         let quick = |other: &Outlook<'_>| !other.pool.params.traits.scheduled && other.free() > 0;
-        let trying = sweep
-            .first_launch
-            .map_or(board.outlooks.iter().any(quick), |(first, scheduled)| !scheduled && now - first < HEAD_START);
+        let trying = || {
+            sweep.first_launch.map_or_else(
+                || board.outlooks.iter().any(quick),
+                |(first, scheduled)| !scheduled && now - first < HEAD_START,
+            )
+        };
         match pool.backoffs.get(name) {
             // A pool that has failed this Sweep gets one job at a time.
             Some(backoff) => Allowance {
                 free,
-                most_jobs: usize::from(now >= backoff.until && own().all(|(.., job)| !job.is_queued())),
+                most_jobs: usize::from(now >= backoff.until && outlook.jobs().all(|(.., job)| !job.is_queued())),
                 owed: 0,
             },
-            None if trying && !outlook.informed && pool.params.traits.scheduled => Allowance::default(),
+            None if !outlook.informed && pool.params.traits.scheduled && trying() => Allowance::default(),
             None => Allowance { free, most_jobs: usize::MAX, owed },
         }
     }
 }
 
 impl Engine {
-    /// Whether a pool with less delay than this one is being reached for the first time.
-    pub(super) fn awaits_better(&self, outlook: &Outlook<'_>) -> bool {
-        self.selected(outlook.sweep).any(|(_, other)| {
-            self.is_connecting(other)
-                && outlook.now - other.changed < FIRST_CONTACT
-                && other.line().at(1) < outlook.pool.line().at(1)
-        })
+    /// The least delay of a Sweep's pools that are being reached for the first time. Slower ones wait for those.
+    pub(super) fn awaited_delay(&self, sweep: &Sweep, now: Time) -> f64 {
+        let awaited =
+            self.selected(sweep).filter(|(_, pool)| now - pool.changed < FIRST_CONTACT && self.is_connecting(pool));
+        awaited.map(|(_, pool)| pool.line().at(1)).fold(f64::INFINITY, f64::min)
     }
 
     /// Withdraws jobs until those that are ending cover what is owed. Running tasks finish.
@@ -122,14 +122,15 @@ impl Engine {
             holders.sort_by_key(|(held, ..)| std::cmp::Reverse(*held));
             for (mut held, rivals, sweep) in holders {
                 let shape = pool.shape(&sweep.policy).unwrap_or_default();
-                let share = shared_slots(pool, shape) / rivals;
+                // Up to the rounded share a Sweep may take at any time, so it would only take that again.
+                let (share, rounded) = (shared_slots(pool, shape) / rivals, shared_slots(pool, shape).div_ceil(rivals));
                 let shards = sweep.shards.values_mut().filter(|shard| shard.intent.pool == *name);
                 let jobs = shards.flat_map(|shard| shard.jobs.iter_mut().zip(std::iter::repeat(shard.intent.slots)));
                 let mut jobs: Vec<_> = jobs.filter(|(job, _)| job.open).collect();
                 jobs.sort_by_key(|(job, _)| job.began.is_some());
                 for (job, slots) in jobs {
                     let had_turn = job.began.is_some_and(|began| now - began >= TURN);
-                    if owed > 0 && held > share && (share > 0 || had_turn) {
+                    if owed > 0 && held > share && (held > rounded || had_turn) {
                         job.withdraw();
                         // On a saturated pool a queued job frees no CPU, but it is ahead of the creditor's.
                         let freed = if saturated && job.began.is_none() { 0 } else { slots * shape.each.cpu };

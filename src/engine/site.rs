@@ -35,6 +35,8 @@ pub struct Site {
     pub news_at: Time,
     /// The last poll left journal unread.
     pub behind: bool,
+    /// Only an intent names it. A site is forgotten when it has been left, so that intent came after: a dead leader's.
+    pub forgotten: bool,
     /// We gave up on it. Its shards are being dropped.
     pub abandoned: bool,
     /// The shards and jobs that were dropped.
@@ -57,9 +59,14 @@ impl Site {
             polled_at: Time::MIN,
             news_at: Time::MIN,
             behind: false,
+            forgotten: false,
             abandoned: false,
             left: BTreeMap::new(),
         }
+    }
+
+    pub fn forgotten(pool: PoolName) -> Self {
+        Self { forgotten: true, ..Self::new(pool) }
     }
 
     /// Its address or credentials have changed, so what failed may work now.

@@ -107,7 +107,7 @@ impl Engine {
         for mut outcome in outcomes {
             let earlier: Vec<_> = sweep.ledger.setbacks(outcome.task).collect();
             outcome.gave_up |=
-                outcome.verdict == Verdict::Lost && out_of_retries(Verdict::Lost, &earlier, sweep.policy.retries);
+                outcome.verdict == Verdict::Lost && out_of_retries(Verdict::Lost, &earlier, sweep.retries());
             sweep.unstored.push(outcome);
         }
         fault.into_iter().for_each(|fault| self.stuck(intent, Stage::Watched, fault, now));

@@ -17,6 +17,7 @@ use crate::space::{Plan, Policy};
 
 /// Of a scheduler's nodes.
 const MOST_SHUNNED: usize = 8;
+const MOST_UNSTORED_BYTES: usize = 16 << 20;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum SweepStance {
@@ -33,7 +34,7 @@ pub enum SweepStance {
 pub struct Sweep {
     pub stance: SweepStance,
     pub plan: Option<Arc<Plan>>,
-    /// The Sweep that it is a step of, once it has a plan.
+    /// The Sweep that it is a step of, once that has a flow.
     pub root: Option<SweepName>,
     /// Its Sweep has no such step now, or none with tasks. Its jobs are cancelled.
     pub dropped: bool,
@@ -56,6 +57,8 @@ pub struct Sweep {
     /// When it first submitted, and whether to a scheduler.
     pub first_launch: Option<(Time, bool)>,
     pub last_launch: Time,
+    /// Its queued jobs that have lost their place to a better split, since one of its jobs last began.
+    pub reshuffled: u32,
     pub forecast: Forecast,
     /// When the values of its Secrets last changed. Jobs from before then have the old ones.
     pub secrets_changed: Option<Time>,
@@ -101,12 +104,23 @@ impl Sweep {
         self.ledger.count(State::Pending) + self.ledger.count(State::Queued)
     }
 
+    /// With no plan its policy is not known, and an edit may bring its tasks back.
+    pub fn retries(&self) -> u32 {
+        if self.plan.is_some() { self.policy.retries } else { u32::MAX }
+    }
+
     pub fn selects(&self, name: &PoolName, pool: &Pool) -> bool {
         self.policy.selects(name, pool.params.explicit_only)
     }
 
     pub fn active(&self) -> bool {
         self.loaded && self.gate.is_some() && self.stance == SweepStance::Run && self.stopped.is_none()
+    }
+
+    /// Whether its journals may be read. While the store is slow or away, the rest of them waits at the sites.
+    pub fn can_listen(&self) -> bool {
+        let waiting = self.unstored.iter().chain(self.shards.values().flat_map(|shard| &shard.uncollected));
+        self.loaded && waiting.map(Outcome::weight).sum::<usize>() < MOST_UNSTORED_BYTES
     }
 
     pub fn wants_work(&self) -> bool {

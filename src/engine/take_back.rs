@@ -16,6 +16,8 @@ const LATE: f64 = 0.2;
 const SLOWER: f64 = 1.5;
 /// An idle job that has no share is kept for so long, in case the plan changes.
 const IDLE: f64 = 20.0;
+/// Two Sweeps can each keep seeing room in what the other has just given up, and so never let a job start.
+const MOST_RESHUFFLED: u32 = 32;
 
 /// Tasks that a seat could take now and that are not pending, and when it would end the first.
 #[derive(Debug, Clone, Copy)]
@@ -73,7 +75,9 @@ impl Engine {
             .checked_sub(share)
             .filter(|excess| *excess > 0 && shard.stage == Stage::Watched)?;
         let costs_the_job = job.is_queued() && !job.open;
-        let allowed = !costs_the_job || share * 2 <= held;
+        let restless =
+            outlook.sweep.reshuffled >= MOST_RESHUFFLED && !Wait::of(outlook.pool, shard, number, outlook.now).overdue;
+        let allowed = !costs_the_job || (share * 2 <= held && !restless);
         let own = split(board.lanes_of(seat), held);
         let end = if own.shares.iter().sum::<u64>() < held { f64::INFINITY } else { own.finish };
         // A queued job's tasks are ours as soon as we win its claim. A running job has to answer first.

@@ -1,4 +1,4 @@
-//! What the engine shows of itself, for statuses and progress bars.
+//! What the engine shows of a step, for statuses and progress bars.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,14 +6,13 @@ use super::ledger::State;
 use super::pool::Pool;
 use super::shard::{Shard, Stage};
 use super::sweep::{Sweep, SweepStance};
-use super::{Engine, Fault, FleetView, Forecast, Outcome, PoolName, ShardName, SiteId, SweepName, Time, forecast};
-use crate::api::{
-    Duration, Failure, JobCounts, ModelStatus, PoolShare, ShardPhase, ShardSpec, ShardStatus, StepStatus, TaskCounts,
-};
+use super::{Engine, Forecast, Outcome, PoolName, ShardName, SweepName, Time, forecast};
+use crate::api::{Failure, JobCounts, PoolShare, ShardPhase, ShardSpec, ShardStatus, StepStatus, TaskCounts};
 use crate::space::{Plan, TaskKey};
 
 /// With these, ten failures and any number of parameters keep a status small.
-const PARAMETER_BYTES: usize = 600;
+const PARAMETER_CHARS: usize = 300;
+const PARAMETERS_SHOWN: usize = 12;
 pub(super) const FAILURES_SHOWN: usize = 10;
 pub(super) const MOST_POOLS_SHOWN: usize = 32;
 pub(super) const REASON_CHARS: usize = 300;
@@ -51,29 +50,12 @@ pub struct SweepView {
     pub leftovers: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct PoolView {
-    /// A site of it is open.
-    pub connected: bool,
-    /// A site of it is being reached, and has not failed yet.
-    pub connecting: bool,
-    pub fault: Option<Fault>,
-    pub wait_reason: Option<String>,
-    pub last_loss: Option<String>,
-    pub jobs: JobCounts,
-    pub model: ModelStatus,
-    /// For as long as it has workers, or may have a VM.
-    pub fleet: Option<FleetView>,
-    /// Its sites that still hold something of ours, each with why it cannot be reached.
-    pub sites: Vec<(SiteId, Option<Fault>)>,
-}
-
 /// At most so many characters of a text.
 pub fn clip(text: &str, most: usize) -> String {
     text.char_indices().nth(most).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
-fn job_counts<'a>(shards: impl Iterator<Item = &'a Shard>) -> JobCounts {
+pub(super) fn job_counts<'a>(shards: impl Iterator<Item = &'a Shard>) -> JobCounts {
     let (running, queued): (Vec<_>, Vec<_>) = shards.flat_map(Shard::live).partition(|(_, job)| job.began.is_some());
     JobCounts { queued: queued.len() as i64, running: running.len() as i64 }
 }
@@ -96,7 +78,7 @@ fn shard_view(shard: &Shard) -> (ShardName, ShardSpec, ShardStatus) {
 }
 
 fn failure(plan: &Plan, index: u32, outcome: &Outcome) -> Failure {
-    let most = (PARAMETER_BYTES / plan.space.names.len().max(1)).min(200);
+    let most = (PARAMETER_CHARS / plan.space.names.len().clamp(1, PARAMETERS_SHOWN)).min(200);
     Failure {
         task: outcome.task.to_string(),
         step: None,
@@ -106,6 +88,7 @@ fn failure(plan: &Plan, index: u32, outcome: &Outcome) -> Failure {
             .iter()
             .cloned()
             .zip(plan.space.point(index).iter().map(|value| clip(value, most)))
+            .take(PARAMETERS_SHOWN)
             .collect(),
         pool: outcome.pool.to_string(),
         attempts: outcome.attempt as i32,
@@ -279,48 +262,6 @@ impl Engine {
 
     pub fn forecast(&self, name: &SweepName) -> Option<&Forecast> {
         self.sweeps.get(name).map(|sweep| &sweep.forecast)
-    }
-
-    pub fn pool_view(&self, name: &PoolName, now: Time) -> Option<PoolView> {
-        let pool = self.pools.get(name)?;
-        let brief = |words: &Option<String>| words.as_ref().map(|words| clip(words, REASON_CHARS));
-        let shards =
-            self.sweeps.values().flat_map(|sweep| sweep.shards.values()).filter(|shard| shard.intent.pool == *name);
-        let (line, samples) = (pool.line(), &pool.learner.samples);
-        let fleet = self.fleet_view(name, now);
-        let cloud = fleet.as_ref().filter(|_| pool.scaling().is_some());
-        let unmanned = self.fleets.get(name).filter(|_| cloud.is_some()).and_then(|fleet| fleet.hindrance());
-        let reached = pool.is_its_workers() || pool.sites().iter().any(|site| self.is_open(site));
-        Some(PoolView {
-            connected: reached && cloud.is_none_or(|cloud| cloud.connected || cloud.counts.ready > 0),
-            connecting: self.is_connecting(pool),
-            fault: self.outage(pool).or(unmanned).or(pool.trouble.as_ref()).cloned(),
-            wait_reason: brief(&pool.wait_reason),
-            last_loss: brief(&pool.last_loss),
-            jobs: job_counts(shards),
-            model: ModelStatus {
-                per_job: Duration::from_seconds(line.per_job),
-                base: Duration::from_seconds(line.base),
-                iqr: Duration::from_seconds(pool.learner.iqr),
-                samples: samples.len() as i64,
-                per_job_in_queue: pool.learner.per_job_in_queue.map(Duration::from_seconds),
-                width: pool.learner.width.map(i64::from),
-                staging_bytes_per_second: Some(1.0 / pool.learner.seconds_per_byte())
-                    .filter(|rate| rate.is_finite())
-                    .map(|rate| rate as i64),
-            },
-            sites: self.sites(|pool| pool == name),
-            fleet,
-        })
-    }
-
-    /// The sites of some pools, but for their workers, each with why it cannot be reached.
-    pub fn sites(&self, of: impl Fn(&PoolName) -> bool) -> Vec<(SiteId, Option<Fault>)> {
-        self.sites
-            .iter()
-            .filter(|(id, site)| of(&site.pool) && !self.is_worker(id))
-            .map(|(id, site)| (id.clone(), site.fault.clone()))
-            .collect()
     }
 
     /// The tasks of a Sweep that are in jobs, each with whether it has started, and where.

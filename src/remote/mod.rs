@@ -1,6 +1,8 @@
 //! Runs commands at a site: over ssh, or on this machine.
 
 mod credentials;
+mod diagnose;
+mod login_files;
 mod process;
 mod sequencer;
 mod ssh;

@@ -48,6 +48,9 @@ pub async fn run(mut command: Command, stdin: &[u8], timeout: Duration) -> Resul
         async { tokio::join!(feed, read_capped(output, MOST_STDOUT), read_capped(errors, MOST_STDERR), child.wait()) };
     let ((), stdout, stderr, status) =
         tokio::time::timeout(timeout, all).await.map_err(|_| format!("no answer within {} s", timeout.as_secs()))?;
+    if stdout.len() as u64 == MOST_STDOUT {
+        return Err(format!("the answer is over {} MiB", MOST_STDOUT >> 20));
+    }
     let code = status.map_err(|error| format!("cannot wait for {program}: {error}"))?.code();
     Ok(Output { code, stdout, stderr: String::from_utf8_lossy(&stderr).into_owned() })
 }

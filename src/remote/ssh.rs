@@ -1,9 +1,7 @@
 //! One multiplexed connection through the system's OpenSSH.
 
-use std::io::{self, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -13,32 +11,21 @@ use tokio::process::Child;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::Instant;
 
+use super::diagnose::diagnose;
+use super::login_files::{KEY_FILE, Key, OPTIONS, write_config};
 use super::process::{self, MOST_STDERR, Output};
 use super::{CALL_TIMEOUT, Credentials, quote};
 use crate::api::Ssh;
-use crate::engine::{Fault, FaultKind, clip};
+use crate::engine::{Fault, FaultKind};
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
 /// An unused login is closed after this long.
 const IDLE: Duration = Duration::from_secs(300);
 /// sshd allows ten sessions on a connection by default.
 const SESSIONS: usize = 8;
-const KEY_FILE: &str = "ssh-privatekey";
 const GREETING: &str = "sweepgrid-connected";
 /// The code with which ssh reports a failure of its own.
 const SSH_FAILED: i32 = 255;
-
-const OPTIONS: [&str; 9] = [
-    "BatchMode=yes",
-    "StrictHostKeyChecking=yes",
-    "UpdateHostKeys=no",
-    "ConnectTimeout=15",
-    "ServerAliveInterval=15",
-    "ServerAliveCountMax=3",
-    "ForwardAgent=no",
-    "ClearAllForwardings=yes",
-    "RequestTTY=no",
-];
 
 /// The logged-in process. It runs `cat` on a pipe from us, and so ends with us even if we are killed.
 struct Master {
@@ -53,85 +40,6 @@ pub struct Connection {
     credentials: Option<Credentials>,
     master: Arc<Mutex<Option<Master>>>,
     sessions: Semaphore,
-}
-
-fn create_private(path: &Path) -> io::Result<std::fs::File> {
-    std::fs::File::options().write(true).create_new(true).mode(0o600).open(path)
-}
-
-fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    create_private(path)?.write_all(bytes)
-}
-
-/// The private key, for as long as a login takes.
-struct Key {
-    path: PathBuf,
-    _open: std::fs::File,
-}
-
-impl Key {
-    /// Where there is /proc its file has no name, and so goes with us even if we are killed.
-    fn new(dir: &Path, bytes: &[u8]) -> io::Result<Self> {
-        let path = dir.join(KEY_FILE);
-        let mut file = create_private(&path)?;
-        let ours = std::fs::canonicalize("/proc/self").map(|us| us.join(format!("fd/{}", file.as_raw_fd())));
-        let path = match ours.ok().filter(|ours| std::fs::File::open(ours).is_ok()) {
-            Some(ours) => std::fs::remove_file(&path).map(|()| ours)?,
-            None => path,
-        };
-        file.write_all(bytes).map(|()| Self { path, _open: file })
-    }
-}
-
-/// A file given with -F is passed on to the ssh of each jump host, which options on the command line are not.
-fn write_config(dir: &Path, credentials: &Credentials, key: &Key, user: Option<&str>) -> io::Result<PathBuf> {
-    let mut config = OPTIONS.join("\n");
-    config += "\nIdentitiesOnly=yes\nIdentityAgent=none\nGlobalKnownHostsFile=/dev/null\nPreferredAuthentications=publickey\n";
-    config.extend(user.map(|user| format!("User={user}\n")));
-    config += &format!("IdentityFile=\"{}\"\n", key.path.display());
-    for (option, name, bytes) in [
-        ("CertificateFile", "ssh-certificate", credentials.certificate.as_ref()),
-        ("UserKnownHostsFile", "known_hosts", Some(&credentials.known_hosts)),
-    ] {
-        if let Some(bytes) = bytes {
-            write_private(&dir.join(name), bytes)?;
-            config += &format!("{option}=\"{}\"\n", dir.join(name).display());
-        }
-    }
-    write_private(&dir.join("config"), config.as_bytes()).map(|()| dir.join("config"))
-}
-
-/// What ssh said, without its decorations and with a remedy.
-fn diagnose(host: &str, stderr: &str) -> Fault {
-    let noise = [
-        "@",
-        "IT IS POSSIBLE",
-        "Someone could",
-        "It is also possible",
-        "Please contact",
-        "Add correct",
-        "Offending",
-        "remove with",
-        "ssh-keygen",
-    ];
-    let lines = stderr
-        .lines()
-        .map(str::trim)
-        .filter(|line| !line.is_empty() && !noise.iter().any(|noise| line.starts_with(noise)));
-    let lines: Vec<_> = lines.collect();
-    let words = clip(&lines[lines.len().saturating_sub(5)..].join(" "), 600);
-    let said = |phrases: &[&str]| phrases.iter().any(|phrase| stderr.contains(phrase));
-    let (kind, remedy) = if said(&["Host key verification failed"]) {
-        (FaultKind::HostKeyRejected, " Put the right host key in known_hosts.")
-    } else if said(&["Permission denied (", "Too many authentication failures"]) {
-        (FaultKind::LoginRefused, " Check spec.ssh.user and the private key, which must have no passphrase.")
-    } else {
-        (FaultKind::Unreachable, "")
-    };
-    Fault::new(
-        kind,
-        format!("ssh to {host}: {}{remedy}", if words.is_empty() { "the connection was lost" } else { &words }),
-    )
 }
 
 async fn close_when_idle(master: Weak<Mutex<Option<Master>>>) {

@@ -13,6 +13,7 @@ use crate::wire::layout::{CHECKPOINTS, ITEMS, JobFile, handed_tag, tagged};
 use crate::{claim, machine, submit, sys};
 
 const FAULT_TAIL: u64 = 1000;
+const SHARDS: &str = ".";
 
 pub fn serve(site: &Path) -> io::Result<()> {
     // A dropped connection must not come between a submission and its marker.
@@ -35,21 +36,29 @@ fn plain(name: &str) -> io::Result<&str> {
     if odd { Err(io::Error::other(format!("{name:?} is not a plain name"))) } else { Ok(name) }
 }
 
-/// Removes the directories in `dir` whose names pass a test.
-fn remove_where(dir: &Path, doomed: impl Fn(&str) -> bool) -> io::Result<()> {
-    for entry in optional(dir, fs::read_dir(dir))?.into_iter().flatten() {
-        let entry = entry?;
-        let (name, is_dir) = (entry.file_name().to_string_lossy().into_owned(), entry.file_type()?.is_dir());
-        if (is_dir || tagged(&name).is_some()) && doomed(&name) {
-            remove(&entry.path())?;
-        }
-    }
-    Ok(())
-}
-
 impl Agent<'_> {
     fn shard(&self, name: &str) -> io::Result<PathBuf> {
         Ok(self.site.join(plain(name)?))
+    }
+
+    /// The directories and handed items in a folder of the site whose names pass a test.
+    fn paths(&self, folder: &str, test: impl Fn(&str) -> bool) -> io::Result<Vec<String>> {
+        let (dir, mut paths) = (self.site.join(folder), Vec::new());
+        for entry in optional(&dir, fs::read_dir(&dir))?.into_iter().flatten() {
+            let entry = entry?;
+            let (name, is_dir) = (entry.file_name().to_string_lossy().into_owned(), entry.file_type()?.is_dir());
+            if plain(&name).is_ok() && (is_dir || tagged(&name).is_some()) && test(&name) {
+                paths.push(format!("{folder}/{name}"));
+            }
+        }
+        Ok(paths)
+    }
+
+    fn clear(&self, path: &str) -> io::Result<()> {
+        match path.split_once('/') {
+            Some((folder @ (SHARDS | CHECKPOINTS | ITEMS), name)) => remove(&self.site.join(folder).join(plain(name)?)),
+            _ => Err(io::Error::other(format!("{path:?} is not ours to remove"))),
+        }
     }
 
     fn items(&self) -> Items {
@@ -80,19 +89,19 @@ impl Agent<'_> {
                 done(self.items().keep(plain(&item)?, &self.shard(&shard)?.join(plain(&file)?), raw))
             }
             Request::Remove { shard } => done(remove_tree(&self.shard(&shard)?)),
-            Request::Prune { keep } => {
-                done(remove_where(self.site, |name| plain(name).is_ok() && !keep.iter().any(|kept| kept == name)))
+            Request::Strays { keep } => {
+                self.paths(SHARDS, |name| !keep.iter().any(|kept| kept == name)).map(Reply::Paths)
             }
             Request::Tidy { sweeps, others } => {
                 self.items().remove_unused();
-                let (dir, listed) =
-                    (self.site.join(CHECKPOINTS), |name: &str| sweeps.iter().any(|sweep| sweep == name));
+                let listed = |name: &str| sweeps.iter().any(|sweep| sweep == name) != others;
                 let tags: Vec<_> = sweeps.iter().map(|sweep| handed_tag(sweep)).collect();
                 let handed = |item: &str| {
                     tagged(item).is_some_and(|rest| tags.iter().any(|tag| rest.starts_with(tag)) != others)
                 };
-                done(remove_where(&dir, |name| listed(name) != others).and(remove_where(&self.items().0, handed)))
+                Ok(Reply::Paths([self.paths(CHECKPOINTS, listed)?, self.paths(ITEMS, handed)?].concat()))
             }
+            Request::Clear { paths } => done(paths.iter().map(|path| self.clear(path)).fold(Ok(()), Result::and)),
             Request::Stock { item } => self.items().stock(plain(&item)?).map(Reply::Stock),
             Request::Supply { item, offset, bytes, last, raw } => {
                 done(self.items().supply(plain(&item)?, offset, &bytes, last, raw))

@@ -13,13 +13,14 @@ use crate::command::Launch;
 use crate::files::{at, create, is_full, probe, read_part, remove, remove_tree};
 use crate::gpus::Share;
 use crate::items::last_written;
+use crate::janitor::Janitor;
 use crate::outputs::Harvest;
-use crate::strays;
 use crate::wire::journal::{End, Ending, RESULT_LIMIT};
 use crate::wire::layout;
 use crate::wire::pack::PackedTask;
 use crate::wire::relay::Kept;
 use crate::workshop::Workshop;
+use crate::{apart, strays};
 
 /// What it printed on stdout and on stderr.
 pub type Printed = [Vec<u8>; 2];
@@ -47,7 +48,7 @@ impl<'a> Attempt<'a> {
     /// `wait` sees the process to its end. Trouble that is not the task's own ends it as interrupted, with the cause.
     pub fn run(
         shop: &'a Workshop<'a>,
-        slot: u32,
+        (slot, janitor): (u32, &mut Janitor),
         (place, task): (u32, &'a PackedTask),
         wait: impl FnOnce(Child) -> io::Result<Ran>,
     ) -> (End, Printed) {
@@ -63,8 +64,13 @@ impl<'a> Attempt<'a> {
         let succeeded = end.ending == Ending::Exit(0) && end.problem.is_empty();
         end.stderr = printed[1][printed[1].len().saturating_sub(if succeeded { 0 } else { STDERR_TAIL })..].to_vec();
         // This comes before the journal's line, for which a full disk may only now have room.
-        let _ = remove_tree(&attempt.dir);
-        let _ = if succeeded { remove_tree(&attempt.checkpoint) } else { fs::remove_dir(&attempt.checkpoint) };
+        janitor.remove(attempt.dir);
+        // A retry may need the same directory, if the operator refuses the result.
+        if succeeded && end.result.is_empty() {
+            janitor.remove(attempt.checkpoint);
+        } else {
+            let _ = if succeeded { remove_tree(&attempt.checkpoint) } else { fs::remove_dir(&attempt.checkpoint) };
+        }
         (end, printed)
     }
 
@@ -93,16 +99,26 @@ impl<'a> Attempt<'a> {
         if matches!(end.ending, Ending::Signal(9) | Ending::Exit(137)) && self.shop.ran_out_of_memory() {
             end.ending = Ending::OutOfMemory;
         }
-        if self.result.is_file() {
-            // A task can make its own result unreadable. That is its failure, not the job's.
-            end.result =
-                read_part(&self.result, 0, RESULT_LIMIT as u64 + 1).unwrap_or_else(|error| error.to_string().into());
-            let _ = fs::remove_file(&self.result);
-        }
+        let unread = self.take_result().map(|result| end.result = result);
         if let (Ok(launch), false) = (&launch, matches!(end.ending, Ending::Interrupted | Ending::Walltime)) {
             self.reap(launch, end)?;
         }
+        // A task can make its own result unreadable. That is its failure, not the job's.
+        if let (Err(error), Ending::Exit(0)) = (unread, end.ending) {
+            end.problem = format!("SWEEP_RESULT cannot be read: {error}");
+        }
         Ok(())
+    }
+
+    /// A pipe or a device would never end.
+    fn take_result(&self) -> io::Result<Vec<u8>> {
+        let read = match self.result.metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            Ok(found) if !found.is_file() => Err(io::Error::other("it is no plain file")),
+            _ => read_part(&self.result, 0, RESULT_LIMIT as u64 + 1),
+        };
+        let _ = remove(&self.result);
+        read
     }
 
     fn furnish(&mut self) -> io::Result<()> {
@@ -110,8 +126,8 @@ impl<'a> Attempt<'a> {
         at(&self.dir, fs::create_dir(&self.dir))?;
         at(&self.checkpoint, fs::create_dir_all(&self.checkpoint))?;
         for file in &recipe.files {
-            let path = self.dir.join(&file.path);
-            at(&path, create(&path, if file.executable { 0o777 } else { 0o666 })?.write_all(&file.content))?;
+            let (path, mode) = (self.dir.join(&file.path), if file.executable { 0o777 } else { 0o666 });
+            apart::writing(|| at(&path, create(&path, mode)?.write_all(&file.content)))?;
         }
         for (path, name) in recipe.item_paths.iter().zip(&self.task.items) {
             let (link, item) = (self.dir.join(path), self.shop.item(name)?);
@@ -145,7 +161,8 @@ impl<'a> Attempt<'a> {
             Some(apptainer) => apptainer.command(launch, &self.dir.with_extension("launch"))?,
             None => launch.command(),
         };
-        match command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn() {
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+        match apart::spawn(&mut command) {
             Ok(child) => wait(child),
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::OutOfMemory) => Err(error),
             Err(error) => {

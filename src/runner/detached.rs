@@ -57,9 +57,11 @@ pub fn terminate(ids: &[&str]) -> io::Result<()> {
         let command_line = fs::read(format!("/proc/{leader}/cmdline")).unwrap_or_default();
         let shard = Path::new(id).parent().unwrap_or(Path::new(id)).to_string_lossy();
         if alive(id)? && String::from_utf8_lossy(&command_line).contains(shard.as_ref()) {
-            // We are asked again only if it has had a minute to end.
-            let again = File::create_new(lock_of(id).with_extension("asked"))
-                .is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists);
+            // A request may come again at once, if its answer was lost.
+            let asked = lock_of(id).with_extension("asked");
+            let since =
+                File::create_new(&asked).err().and_then(|_| asked.metadata().ok()?.modified().ok()?.elapsed().ok());
+            let again = since.is_some_and(|since| since > 3 * crate::slots::GRACE);
             sys::signal_group(leader, if again { sys::SIGKILL } else { sys::SIGTERM });
         }
     }

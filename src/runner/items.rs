@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use crate::files::{at, create, exists, optional, remove};
-use crate::sys;
 use crate::wire::archive;
 use crate::wire::layout::{EXECUTABLE_ITEM, FOLDER_ITEM};
+use crate::{apart, sys};
 
 /// An item that nothing has asked for in this time is removed.
 const KEPT_UNUSED: Duration = Duration::from_secs(7 * 86_400);
@@ -57,11 +57,11 @@ fn unpack(stream: &Path, dir: &Path) -> io::Result<()> {
     let (members, _) = archive::read_header(&header).map_err(io::Error::other)?.ok_or(io::ErrorKind::UnexpectedEof)?;
     fs::create_dir(dir)?;
     for member in members {
-        let mut file =
-            create(&dir.join(OsStr::from_bytes(&member.path)), if member.executable { 0o555 } else { 0o444 })?;
-        if io::copy(&mut stream.by_ref().take(member.size), &mut file)? < member.size {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
+        let (path, mode) = (dir.join(OsStr::from_bytes(&member.path)), if member.executable { 0o555 } else { 0o444 });
+        apart::writing(|| {
+            let copied = io::copy(&mut stream.by_ref().take(member.size), &mut create(&path, mode)?)?;
+            if copied < member.size { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
+        })?;
     }
     sys::sync_filesystem(&File::open(dir)?).and_then(|()| seal_folders(dir))
 }
@@ -98,7 +98,8 @@ impl Items {
             }
             Some(_) => {}
         }
-        let written = File::options().write(true).create(true).truncate(false).open(&part).and_then(|file| {
+        let written = apart::writing(|| {
+            let file = File::options().write(true).create(true).truncate(false).open(&part)?;
             file.write_all_at(bytes, offset)?;
             file.sync_data()
         });
@@ -164,5 +165,26 @@ mod tests {
         File::open(items.beside("d-1", USED)).unwrap().set_modified(SystemTime::now() - 2 * KEPT_UNUSED).unwrap();
         items.remove_unused();
         assert_eq!(items.0.read_dir().unwrap().count(), 0);
+    }
+
+    #[test]
+    fn an_item_can_be_run_at_once_while_other_slots_start_processes() {
+        let (dir, program) = (tempfile::tempdir().unwrap(), b"#!/bin/sh\n");
+        let items = Items(dir.path().into());
+        let member = archive::Member { path: "run".into(), size: program.len() as u64, executable: true };
+        let folder = [archive::header([&member]), program.into()].concat();
+        let supply_and_run = |item: String, stream: &[u8], within: Option<&str>| {
+            items.supply(&item, 0, stream, true, false).unwrap();
+            let path = within.map_or(items.path(&item), |name| items.path(&item).join(name));
+            assert!(apart::spawn(&mut std::process::Command::new(path)).unwrap().wait().unwrap().success());
+            remove(&items.path(&item)).unwrap();
+        };
+        let fill_slot = |slot| {
+            for task in 0..50 {
+                supply_and_run(format!("{EXECUTABLE_ITEM}{slot}-{task}"), program, None);
+                supply_and_run(format!("{FOLDER_ITEM}{slot}-{task}"), &folder, Some("run"));
+            }
+        };
+        std::thread::scope(|scope| (0..16).for_each(|slot| _ = scope.spawn(move || fill_slot(slot))));
     }
 }

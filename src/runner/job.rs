@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use crate::attempt::{Attempt, Printed, Ran};
 use crate::files::{exists, read, read_part, replace};
 use crate::guard::Guard;
+use crate::janitor::Janitor;
 use crate::journal::Journal;
 use crate::slots::{GRACE, Slots};
 use crate::sys::{self, lock};
@@ -24,7 +25,7 @@ use crate::wire::layout::{self, JobFile};
 use crate::wire::log;
 use crate::wire::pack::{self, PackedTask};
 use crate::workshop::Workshop;
-use crate::{capture, claim, wire};
+use crate::{capture, claim};
 
 const TICK: Duration = Duration::from_millis(50);
 /// Between looks at the inbox while no slot is free, and between flushes: each is a call to a file server.
@@ -40,7 +41,7 @@ pub struct Deadline {
 impl Deadline {
     pub fn new(started_s: u64, walltime_s: u64) -> Self {
         let walltime = Duration::from_secs(walltime_s);
-        let margin = (walltime / 20).min(GRACE * 3);
+        let margin = Duration::from_secs_f64(pack::margin(walltime.as_secs_f64()));
         let spent = Duration::from_secs((sys::now_ms() / 1000).saturating_sub(started_s));
         Self { at: Instant::now() + walltime.saturating_sub(margin + spent), grace: GRACE.min(margin / 2) }
     }
@@ -84,7 +85,7 @@ fn claim_and_run(shard: &Path, number: u32, deadline: Option<Deadline>, node: &s
 pub fn run_claimed(shop: Workshop<'_>, deadline: Option<Deadline>, node: &str, loaded: bool) -> io::Result<()> {
     let slots = Mutex::new(Slots::new(read(&shop.shard.join(JobFile::Pack.of(shop.job)), pack::decode)?));
     let (journal, guard) = (Journal::open(&shop.shard, shop.job)?, Guard::start(&shop.work)?);
-    journal.record(&Entry::Begin { version: wire::VERSION, at_ms: sys::now_ms(), node: node.into() })?;
+    journal.record(&Entry::Begin { at_ms: sys::now_ms(), node: node.into() })?;
     Job { shop, deadline, journal, guard, slots, news: Condvar::new() }.run(loaded)
 }
 
@@ -212,6 +213,7 @@ impl Job<'_> {
     }
 
     fn fill_slot(&self, slot: u32) -> io::Result<()> {
+        let mut janitor = Janitor::new();
         while let Some((place, task)) = self.take_next()? {
             let (live, mut shown) = (self.shop.shard.join(layout::live(self.shop.job, &task.key, task.attempt)), false);
             // Only shared files can be read from outside, and the task goes on whether or not this one is written.
@@ -220,7 +222,8 @@ impl Job<'_> {
                     shown |= replace(&live, &log::encode(&task.key, task.attempt, printed)).is_ok();
                 }
             };
-            let (end, printed) = Attempt::run(&self.shop, slot, (place, &task), |child| self.wait(child, place, show));
+            let (end, printed) =
+                Attempt::run(&self.shop, (slot, &mut janitor), (place, &task), |child| self.wait(child, place, show));
             // What kept this task from running would keep the next from it too.
             if !end.problem.is_empty() && matches!(end.ending, Ending::Interrupted | Ending::DiskFull) {
                 self.skip(&mut lock(&self.slots), EVERY_PLACE)?;

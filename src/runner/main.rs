@@ -3,6 +3,7 @@
 //! It needs only `std` and `wire`, so that `build.rs` can link it statically with one call to rustc.
 
 mod agent;
+mod apart;
 mod attempt;
 mod capture;
 mod claim;
@@ -15,6 +16,7 @@ mod gpus;
 mod guard;
 mod http;
 mod items;
+mod janitor;
 mod job;
 mod journal;
 mod machine;

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::scenario::{SimPool, exponential, log_normal};
+use super::cluster::Status;
+use super::runner::Nodes;
+use super::scenario::{exponential, log_normal};
+use super::truth::Witness;
+use super::world::{Share, Vms};
 use crate::engine::{Facts, Fault, FaultKind, Instance, InstanceId, Intent, Launch, Power, Time, WorkerName};
 
 /// What the engine is told of how far listings lag.
@@ -59,9 +63,15 @@ impl Clouds {
     }
 
     /// Like some real ones, it starts a second VM when it is asked twice. Also returns the VM, and when it is taken away.
-    pub fn launch(&mut self, place: usize, pool: &SimPool, worker: WorkerName, now: Time) -> (Launch, usize, Time) {
-        let ((cpus, vms), random) = (pool.vms.unwrap_or_default(), &mut self.random);
-        let mut happens = |share: Option<super::world::Share>| random.f64() < share.map_or(0.0, |share| share.0);
+    pub fn launch(
+        &mut self,
+        place: usize,
+        (cpus, vms): (u32, Vms),
+        worker: WorkerName,
+        now: Time,
+    ) -> (Launch, usize, Time) {
+        let random = &mut self.random;
+        let mut happens = |share: Option<Share>| random.f64() < share.map_or(0.0, |share| share.0);
         let (fails, lost) = (happens(vms.failed_boots), happens(vms.lost_replies));
         let boot = vms.boot.map_or(BOOT, |boot| boot.0) * log_normal(random, BOOT_SIGMA);
         let taken = now + exponential(random, vms.interrupt_every.map_or(f64::INFINITY, |life| life.0));
@@ -116,16 +126,19 @@ impl Clouds {
         Some((vm.pool, vm.is_up(now).then_some(Facts { cpus: vm.cpus, ..Facts::default() })))
     }
 
-    /// Gives a job the worker with most room of those that it may use. `alive` tells which jobs have not ended.
-    pub fn house(&mut self, job: usize, intent: &Intent, alive: impl Fn(usize) -> bool, now: Time) -> bool {
+    /// Gives a job the worker with most room, if it names any. One whose workers have all gone never starts.
+    pub fn house<W: Witness + Default>(&mut self, job: usize, intent: &Intent, nodes: &mut Nodes<W>, now: Time) {
+        if intent.workers.is_empty() {
+            return;
+        }
+        let alive = |job: usize| nodes.cluster.jobs[job].status != Status::Ended;
         let fit =
             self.vms.iter_mut().enumerate().filter(|(_, vm)| vm.is_up(now) && intent.workers.contains(&vm.worker));
         let used = |vm: &Vm| vm.jobs.iter().filter(|(job, _)| alive(*job)).map(|(_, cpus)| cpus).sum::<u32>();
-        let Some((number, vm)) = fit.min_by_key(|(_, vm)| used(vm)) else { return false };
+        let Some((number, vm)) = fit.min_by_key(|(_, vm)| used(vm)) else { return nodes.kill(job, now) };
         vm.jobs.retain(|(job, _)| alive(*job));
         vm.jobs.push((job, intent.request().cpu));
         self.homes.insert(job, number);
-        true
     }
 
     pub fn home(&self, job: usize) -> Option<&WorkerName> {

@@ -2,17 +2,18 @@
 
 mod agenda;
 mod bound;
-mod cloud;
-mod cluster;
+pub mod cloud;
+pub mod cluster;
 mod contest;
 mod driver;
 mod packed;
 mod pull;
-mod runner;
+pub mod runner;
 mod scenario;
 #[cfg(test)]
 mod tests;
-mod world;
+pub mod truth;
+pub mod world;
 
 pub use cloud::Bill;
 pub use contest::{Contest, RIVALS, Setting, geometric_mean};

@@ -1,15 +1,18 @@
-//! The runners of our jobs in the virtual pools, and the watch that they keep on the engine's promises.
+//! The runners of our jobs in the virtual pools.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::agenda::Agenda;
 use super::cluster::{Cluster, Notice, Status};
+use super::truth::Witness;
 use crate::engine::{Attempt, Intent, Mail, Sighting, Standing, Time, Watch};
-use crate::space::{Flow, Plan, TaskKey};
+use crate::space::{Flow, Plan, TaskKey, Tasks};
 use crate::wire::backlog::Backlog;
 use crate::wire::call::{Claim, Take};
 use crate::wire::inbox::Letter;
 use crate::wire::journal::{End, Ending, Entry, HEARTBEAT_SECONDS};
+use crate::wire::pack;
 
 /// A time of the engine's, as a journal gives it.
 pub fn millis(time: Time) -> u64 {
@@ -21,7 +24,20 @@ struct Task {
     key: TaskKey,
     work: f64,
     needs: f64,
+}
+
+/// Of the step that a job was submitted for.
+struct Work {
+    tasks: Arc<Tasks>,
+    /// Where the times of its tasks start.
+    first: usize,
     timeout: f64,
+}
+
+impl Work {
+    fn task(&self, times: &[f64], key: TaskKey, needs: f64) -> Task {
+        Task { key, work: times[(self.first + self.tasks.index(key).unwrap_or(0) as usize) % times.len()], needs }
+    }
 }
 
 enum Event {
@@ -36,6 +52,7 @@ enum Event {
 }
 
 struct Runner {
+    work: Work,
     slots: u32,
     linger: f64,
     /// Until it starts, its walltime. Then when it stops its tasks.
@@ -51,25 +68,9 @@ struct Runner {
     heard: Time,
 }
 
-/// What really happened, which the engine's own records must agree with.
-#[derive(Debug, Clone, Default)]
-pub struct Truth {
-    pub starts: u64,
-    /// Starts of a task that was running or had succeeded.
-    pub repeats: u64,
-    pub most_running: usize,
-    /// Attempts that were running when they were ordered to end.
-    pub cancelled: u64,
-    /// Attempts that were running on a VM when we terminated it.
-    pub cut_off: usize,
-    running: usize,
-    /// How many attempts of each task are running or have succeeded.
-    alive: HashMap<TaskKey, u32>,
-}
-
-pub struct Nodes {
+pub struct Nodes<W> {
     pub cluster: Cluster,
-    pub truth: Truth,
+    pub truth: W,
     /// In the order of the cluster's jobs.
     runners: Vec<Runner>,
     agenda: Agenda<Event>,
@@ -80,11 +81,11 @@ pub struct Nodes {
     random: fastrand::Rng,
 }
 
-impl Nodes {
+impl<W: Witness + Default> Nodes<W> {
     pub fn new(cluster: Cluster, times: Vec<f64>, failures: f64, random: fastrand::Rng) -> Self {
         Self {
             cluster,
-            truth: Truth::default(),
+            truth: W::default(),
             runners: Vec::new(),
             agenda: Agenda::default(),
             times,
@@ -101,24 +102,18 @@ impl Nodes {
         });
     }
 
-    fn task(&self, plan: &Plan, key: TaskKey, needs: f64) -> Task {
-        Task {
-            key,
-            work: self.times[(self.steps[&plan.step] + plan.tasks.index(key).unwrap_or(0) as usize) % self.times.len()],
-            needs,
-            timeout: plan.policy.timeout.unwrap_or(f64::INFINITY),
-        }
-    }
-
     /// Returns the job's number.
     pub fn submit(&mut self, pool: usize, intent: &Intent, pack: &[Attempt], plan: &Plan, now: Time) -> usize {
         let walltime = intent.walltime.unwrap_or(f64::INFINITY);
+        let (first, timeout) = (self.steps.get(&plan.step).copied().unwrap_or(0), plan.policy.timeout);
+        let work = Work { tasks: Arc::clone(&plan.tasks), first, timeout: timeout.unwrap_or(f64::INFINITY) };
         self.runners.push(Runner {
             slots: intent.slots,
             linger: intent.linger,
             deadline: walltime,
             claim: Claim::Nobody,
-            backlog: Backlog::new(pack.iter().map(|attempt| self.task(plan, attempt.task, attempt.needs))),
+            backlog: Backlog::new(pack.iter().map(|attempt| work.task(&self.times, attempt.task, attempt.needs))),
+            work,
             inbox: Vec::new(),
             running: Vec::new(),
             last_end: now,
@@ -130,11 +125,13 @@ impl Nodes {
         self.runners.len() - 1
     }
 
-    pub fn post(&mut self, job: usize, mail: &Mail, plan: &Plan, now: Time) -> Claim {
+    pub fn post(&mut self, job: usize, mail: &Mail, now: Time) -> Claim {
         let task = |letter: &Letter| match letter {
-            Letter::Task { task, .. } => {
-                task.key.parse().ok().map(|key| self.task(plan, key, task.needs_ms as f64 / 1000.0))
-            }
+            Letter::Task { task, .. } => task
+                .key
+                .parse()
+                .ok()
+                .map(|key| self.runners[job].work.task(&self.times, key, task.needs_ms as f64 / 1000.0)),
             _ => None,
         };
         let letters: Vec<_> = mail.letters.iter().map(|letter| (letter.clone(), task(letter))).collect();
@@ -170,7 +167,9 @@ impl Nodes {
     /// The scheduler ends the job, with no word in its journal.
     pub fn kill(&mut self, job: usize, now: Time) {
         self.cluster.end(job, now);
-        std::mem::take(&mut self.runners[job].running).into_iter().for_each(|(_, key, _)| self.stopped(key, false));
+        std::mem::take(&mut self.runners[job].running)
+            .into_iter()
+            .for_each(|(_, key, _)| self.truth.stopped(job, key, None));
     }
 
     pub fn pass_time(&mut self, until: Time) {
@@ -191,12 +190,12 @@ impl Nodes {
         if runner.claim == Claim::Revoked {
             return self.cluster.end(job, now);
         }
-        runner.journal.push(Entry::Begin { version: crate::wire::VERSION, at_ms: millis(now), node: String::new() });
+        runner.journal.push(Entry::Begin { at_ms: millis(now), node: String::new() });
         let packed = runner.backlog.received();
         runner.journal.extend((runner.claim == Claim::Emptied).then(|| runner.backlog.skip(0..packed)).flatten());
         runner.journal.extend((runner.linger == 0.0).then(|| runner.backlog.skip(packed..u32::MAX)).flatten());
         (runner.claim, runner.last_end) = (Claim::Runner, now);
-        runner.deadline += now - (runner.deadline / 20.0).min(30.0);
+        runner.deadline += now - pack::margin(runner.deadline);
         self.agenda.add(runner.deadline, Event::Deadline(job));
         self.work(job, now);
     }
@@ -211,11 +210,6 @@ impl Nodes {
         self.work(job, now);
     }
 
-    fn stopped(&mut self, key: TaskKey, succeeded: bool) {
-        self.truth.running -= 1;
-        self.truth.alive.entry(key).and_modify(|alive| *alive -= u32::from(!succeeded));
-    }
-
     fn end(&mut self, job: usize, which: impl Fn(u32) -> bool, ending: Ending, now: Time) {
         for (task, key, started) in
             self.runners[job].running.extract_if(.., |running| which(running.0)).collect::<Vec<_>>()
@@ -223,8 +217,7 @@ impl Nodes {
             let runner = &mut self.runners[job];
             runner.journal.push(Entry::End(End::bare(task, ending, millis(now - started))));
             (runner.last_end, runner.longest_run) = (now, runner.longest_run.max(now - started));
-            self.truth.cancelled += u64::from(ending == Ending::Interrupted);
-            self.stopped(key, ending == Ending::Exit(0));
+            self.truth.stopped(job, key, Some(ending));
         }
     }
 
@@ -278,16 +271,12 @@ impl Nodes {
         runner.journal.push(Entry::Start { task: place, at_ms: millis(now) });
         runner.running.push((place, task.key, now));
         let (end, ending) = match self.cluster.end_of(self.cluster.jobs[job].pool, now, task.work) {
-            end if end - now > task.timeout => (now + task.timeout, Ending::Timeout),
+            end if end - now > runner.work.timeout => (now + runner.work.timeout, Ending::Timeout),
             end => (end, Ending::Exit((self.random.f64() < self.failures).into())),
         };
         self.agenda.add(end, Event::Done { job, place, ending });
 
-        let Truth { starts, repeats, most_running, running, alive, .. } = &mut self.truth;
-        let alive = alive.entry(task.key).or_default();
-        (*starts, *repeats, *running, *alive) =
-            (*starts + 1, *repeats + u64::from(*alive > 0), *running + 1, *alive + 1);
-        *most_running = (*most_running).max(*running);
+        self.truth.started(job, place, task.key);
         true
     }
 }

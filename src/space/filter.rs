@@ -17,8 +17,9 @@ const FIELD: &str = "spec.where";
 const LONGEST: usize = 4096;
 /// Over all points. One is about one operator, name or literal.
 const MOST_STEPS: u64 = 500_000_000;
-/// The parser and the interpreter recurse, with large frames. Only what they touch of it takes memory.
-const STACK_BYTES: usize = 256 << 20;
+/// The parser and the interpreter recurse, with large frames. What they do not touch still counts against a `ulimit`.
+const STACK_BYTES_PER_CHAR: usize = 64 << 10;
+const LEAST_STACK_BYTES: usize = 8 << 20;
 const AS_NUMBER: &str = "parameters are strings, so write int(NAME) or double(NAME) for a number";
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
@@ -31,6 +32,8 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
     expression: Arc<IdedExpr>,
+    /// In characters.
+    length: usize,
     names: BTreeSet<String>,
     /// The interpreter's own `matches` would compile its pattern at every point.
     patterns: HashMap<String, Regex>,
@@ -40,9 +43,11 @@ pub struct Filter {
 }
 
 /// On a stack of its own, where a panic is only an error.
-fn guarded<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, Invalid> {
+fn guarded<T: Send>(length: usize, work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, Invalid> {
     let done = std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let thread = std::thread::Builder::new()
+            .stack_size(LEAST_STACK_BYTES.max(length * STACK_BYTES_PER_CHAR))
+            .spawn_scoped(scope, work);
         let thread = thread.map_err(|error| format!("cannot be evaluated: {error}"))?;
         thread.join().map_err(|_| "makes the CEL interpreter fail; write it another way".to_string())?
     });
@@ -69,7 +74,7 @@ impl Filter {
                 format!("has {length} characters, and the limit is {LONGEST}; use a table"),
             ));
         }
-        guarded(|| {
+        guarded(length, || {
             let expression = ENV.parser().parse(text).map_err(|errors| match errors.errors.first() {
                 Some(first) => {
                     format!("is not CEL, at line {}, column {}: {:.200}", first.pos.0, first.pos.1, first.msg)
@@ -78,7 +83,7 @@ impl Filter {
             })?;
             let mut filter = Self::default();
             filter.weigh(&expression, &[], 1)?;
-            Ok(Self { expression: Arc::new(expression), ..filter })
+            Ok(Self { expression: Arc::new(expression), length, ..filter })
         })
     }
 
@@ -196,7 +201,7 @@ impl Filter {
                 "takes at least {steps} steps over {count} points, and the limit is {MOST_STEPS}; shorten it, or use fewer points"
             )
         };
-        guarded(move || {
+        guarded(self.length, move || {
             let (mut root, patterns) = (Context::with_env(Arc::clone(&ENV)), self.patterns.clone());
             let matches = move |This(text): This<Arc<String>>, pattern: Arc<String>| {
                 patterns.get(&*pattern).is_some_and(|regex| regex.is_match(&text))

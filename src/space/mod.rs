@@ -6,6 +6,8 @@ mod env;
 mod files;
 mod filter;
 mod flow;
+#[cfg(test)]
+mod fuzz;
 mod inputs;
 mod kept;
 mod key;
@@ -19,6 +21,7 @@ mod shape;
 pub mod sheet;
 mod spaced;
 mod tables;
+mod tasks;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -31,11 +34,12 @@ use filter::Filter;
 pub use flow::{Flow, MAIN, Need, Step, Unfolding, locate, steps};
 pub use inputs::{ConfigMaps, Inputs, config_data, config_map_refs};
 pub use key::TaskKey;
-pub use plan::{FailureLimit, Plan, Policy, Tasks};
+pub use plan::{FailureLimit, Plan, Policy};
 pub use points::Space;
 pub use resources::{Resources, bytes};
 pub use sheet::Sheet;
 pub use tables::table_uploads;
+pub use tasks::Tasks;
 pub use upload::{Digest, Item, Part, Span, StoredFile, Upload, check_upload_name};
 
 use crate::api;

@@ -6,38 +6,9 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::key::KeyMaker;
-use super::{Inputs, Invalid, Item, Need, Resources, SecretUse, Space, TaskKey, recipe, seconds, secret_uses};
+use super::{Inputs, Invalid, Item, Need, Resources, SecretUse, Space, Tasks, recipe, seconds, secret_uses};
 use crate::api::{Objective, Step, SweepSpec};
 use crate::wire::recipe::Recipe;
-
-/// The tasks of a step. A task's index is its point's.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Tasks {
-    keys: Vec<TaskKey>,
-    /// The indexes, ordered by key.
-    by_key: Vec<u32>,
-}
-
-impl Tasks {
-    pub fn count(&self) -> u32 {
-        self.keys.len() as u32
-    }
-
-    pub fn key(&self, index: u32) -> TaskKey {
-        self.keys[index as usize]
-    }
-
-    pub fn index(&self, key: TaskKey) -> Option<u32> {
-        self.by_key.binary_search_by_key(&key, |&index| self.key(index)).ok().map(|found| self.by_key[found])
-    }
-
-    /// The same for the same set of tasks, in whatever order.
-    pub fn digest(&self) -> String {
-        let mut hasher = blake3::Hasher::new();
-        self.by_key.iter().for_each(|&index| _ = hasher.update(self.key(index).as_bytes()));
-        hasher.finalize().to_string()
-    }
-}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum FailureLimit {
@@ -167,12 +138,10 @@ impl Plan {
             let items = items_of(&items, index).map(|item| &*item.name);
             maker.key(&space.point(index), items, needs.iter().map(|need| need.digest(index)))
         };
-        let keys: Vec<_> = (0..space.count()).map(key).collect();
-        let mut by_key: Vec<_> = (0..space.count()).collect();
-        by_key.sort_unstable_by_key(|&index| keys[index as usize]);
+        let tasks = Arc::new(Tasks::new((0..space.count()).map(key).collect()));
         let mut by_name: Vec<_> = (0..space.names.len()).collect();
         by_name.sort_unstable_by_key(|&place| &space.names[place]);
-        let (tasks, secrets) = (Arc::new(Tasks { keys, by_key }), secret_uses(&step.task));
+        let secrets = secret_uses(&step.task);
         Ok(Self { step: step.name.clone(), needs, space, recipe, tasks, policy, revision, secrets, items, by_name })
     }
 
@@ -234,12 +203,6 @@ mod tests {
     #[test]
     fn keys_are_the_same_in_every_release() {
         assert_eq!(plan(|_| {}).unwrap().tasks.key(0).to_string(), "e44a981f7b309147eb41b47cea001478");
-    }
-
-    #[test]
-    fn every_key_leads_back_to_its_task() {
-        let tasks = &plan(|_| {}).unwrap().tasks;
-        assert!((0..100).all(|index| tasks.index(tasks.key(index)) == Some(index)));
     }
 
     #[test]

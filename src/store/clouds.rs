@@ -18,7 +18,11 @@ pub struct Account {
 impl Account {
     /// The name of a pool's roster. No object's name has an underscore.
     pub fn roster(pool: &PoolName, owner: Option<&SweepName>) -> String {
-        owner.map_or(pool.to_string(), |owner| format!("{pool}_{owner}"))
+        // Two long names together would be too much for a file's.
+        let long = |owner: &SweepName| format!("{pool}_{:.20}", blake3::hash(owner.as_bytes()).to_hex().as_str());
+        owner.map_or(pool.to_string(), |owner| {
+            if pool.len() + owner.len() < 240 { format!("{pool}_{owner}") } else { long(owner) }
+        })
     }
 }
 

@@ -20,16 +20,14 @@ pub struct ResultColumns {
 }
 
 impl ResultColumns {
-    pub fn new<'a>(results: impl Iterator<Item = &'a Columns>) -> Self {
-        let mut all = Self::default();
-        for name in results.flat_map(Columns::keys) {
-            match (all.names.contains(name), all.names.len() < MOST) {
+    pub fn add(&mut self, result: &Columns) {
+        for name in result.keys() {
+            match (self.names.contains(name), self.names.len() < MOST) {
                 (true, _) => {}
-                (false, true) => _ = all.names.insert(name.clone()),
-                (false, false) => all.overflows = true,
+                (false, true) => _ = self.names.insert(name.clone()),
+                (false, false) => self.overflows = true,
             }
         }
-        all
     }
 
     /// A result that is named like a parameter, or like one of our columns, gets `result_` before its name.
@@ -65,7 +63,8 @@ mod tests {
     fn results_past_the_limit_share_one_column_and_none_is_lost() {
         let of_task = |n| serde_json::from_str::<Columns>(&format!(r#"{{"a": 1, "loss{n}": {n}}}"#)).unwrap();
         let results: Vec<_> = (1..5000).map(of_task).collect();
-        let columns = ResultColumns::new(results.iter());
+        let mut columns = ResultColumns::default();
+        results.iter().for_each(|result| columns.add(result));
         let header = columns.header(&["a".into()], &[]);
         assert_eq!((header.len(), &*header[0], &*header[MOST]), (MOST + 1, "result_a", OTHERS));
         let texts = |task| columns.cells(results.get(task)).flatten().map(|cell| cell.to_string()).collect::<Vec<_>>();

@@ -35,7 +35,8 @@ impl ArchiveRef {
 
 fn rows(need: &Need, inputs: &[(u32, Arc<Outcome>)]) -> Vec<u8> {
     let (space, [folder, _]) = (&need.earlier.space, need.paths());
-    let results = ResultColumns::new(inputs.iter().map(|(_, outcome)| &outcome.result));
+    let mut results = ResultColumns::default();
+    inputs.iter().for_each(|(_, outcome)| results.add(&outcome.result));
     let ours = ["sweep_task", "sweep_dir"];
     let mut writer = csv::Writer::from_writer(Vec::new());
     let header = space.names.iter().cloned().chain(results.header(&space.names, &ours));

@@ -1,10 +1,11 @@
 //! What a restart needs in order to go on: sites, intents, models and workers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::objects::encode;
 use super::{Account, Error, Shelf};
 use crate::api::Ssh;
 use crate::engine::{CloudId, Feed, Intent, PoolName, Roster, ShardName, SiteId, SweepName};
@@ -60,9 +61,15 @@ impl Endpoint {
 /// An intent with its feeds, in their order.
 pub type Restored = (Intent, Vec<Feed>);
 
+fn feed_name(feed: &Feed) -> String {
+    format!("{:08}", feed.number)
+}
+
 #[derive(Default)]
 pub struct InFlight {
     pub sites: BTreeMap<SiteId, Endpoint>,
+    /// Those whose records are there, and damaged.
+    pub unread_sites: BTreeSet<SiteId>,
     pub intents: Vec<Restored>,
     /// Intents that cannot be read, each with its Sweep and the reason.
     pub unreadable: BTreeMap<ShardName, (SweepName, String)>,
@@ -73,7 +80,8 @@ pub struct InFlight {
 }
 
 impl Shelf {
-    /// Each object in a folder, with the last two parts of its path. A damaged one does not hide the others.
+    /// Each object in a folder, with the last two parts of its path. A damaged one does not hide the others. One of a
+    /// later release stops all, since going on without it would overwrite or orphan it.
     async fn read_all<T: DeserializeOwned>(
         &self,
         folder: &str,
@@ -83,14 +91,14 @@ impl Shelf {
             let mut parts: Vec<_> = object.location.parts().map(|part| part.as_ref().to_string()).collect();
             let (name, parent) = (parts.pop().unwrap_or_default(), parts.pop().unwrap_or_default());
             match self.objects.get(&object.location).await.transpose() {
-                Some(Err(error @ Error::Access(_))) => return Err(error),
+                Some(Err(error @ (Error::Access(_) | Error::Newer { .. }))) => return Err(error),
                 read => all.extend(read.map(|read| (parent, name, read))),
             }
         }
         Ok(all)
     }
 
-    /// A model is only a head start, a site or a cloud that its pool still names is recorded anew, and the VMs of a
+    /// A model is only a head start, a cloud that its pool still names is recorded anew, and the VMs of a
     /// lost roster are found by their tags.
     async fn read_sound<K: for<'a> From<&'a str> + Ord, T: DeserializeOwned>(
         &self,
@@ -104,16 +112,21 @@ impl Shelf {
 
     pub async fn in_flight(&self) -> Result<InFlight, Error> {
         let mut found = InFlight {
-            sites: self.read_sound("sites").await?,
             models: self.read_sound("models").await?,
             clouds: self.read_sound("clouds").await?,
             rosters: self.read_sound("rosters").await?,
             ..InFlight::default()
         };
+        for (_, site, read) in self.read_all("sites").await? {
+            match read.inspect_err(|error| tracing::warn!("{error}")) {
+                Ok(endpoint) => _ = found.sites.insert(site.into(), endpoint),
+                Err(_) => _ = found.unread_sites.insert(site.into()),
+            }
+        }
         for (sweep, shard, read) in self.read_all("intents").await? {
             match async { self.with_feeds(read?).await }.await {
                 Ok(intent) => found.intents.push(intent),
-                Err(error @ Error::Access(_)) => return Err(error),
+                Err(error @ (Error::Access(_) | Error::Newer { .. })) => return Err(error),
                 Err(error) => _ = found.unreadable.insert(shard.into(), (sweep.into(), error.to_string())),
             }
         }
@@ -121,19 +134,23 @@ impl Shelf {
     }
 
     pub async fn put_intent(&self, intent: &Intent) -> Result<(), Error> {
-        self.objects.create(&self.path(&["intents", &intent.sweep, &intent.shard]), intent).await
+        let path = self.path(&["intents", &intent.sweep, &intent.shard]);
+        self.objects.settle(&path, &encode(&path, intent)?).await
     }
 
     pub async fn put_feed(&self, intent: &Intent, feed: &Feed) -> Result<(), Error> {
-        self.objects
-            .create(&self.path(&["feeds", &intent.sweep, &intent.shard, &format!("{:08}", feed.number)]), feed)
-            .await
+        let path = self.path(&["feeds", &intent.sweep, &intent.shard, &feed_name(feed)]);
+        self.objects.settle(&path, &encode(&path, feed)?).await
     }
 
     async fn with_feeds(&self, intent: Intent) -> Result<Restored, Error> {
         let mut feeds = Vec::new();
         for object in self.objects.list(&self.path(&["feeds", &intent.sweep, &intent.shard])).await? {
-            feeds.extend(self.objects.get(&object.location).await?);
+            let feed: Option<Feed> = self.objects.get(&object.location).await?;
+            if feed.as_ref().is_some_and(|feed| object.location.filename() != Some(&feed_name(feed))) {
+                return Err(Error::Damaged { path: object.location, why: "its number is not that of its name".into() });
+            }
+            feeds.extend(feed);
         }
         Ok((intent, feeds))
     }

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! store                                          the installation's id and its secret
+//! locks/NAME                                     who is placing work from this store
 //! namespaces/NS/sites/SITE                       how to reach a site that holds something of ours
 //! namespaces/NS/models/POOL                      what was learnt of a pool
 //! namespaces/NS/clouds/CLOUD                     how to reach a cloud that may have VMs of ours
@@ -20,20 +21,26 @@
 //!
 //! Each step of a workflow but `main` stands in these as a Sweep named SWEEP_STEP, with no definition of its own.
 
+mod bulletins;
 mod clouds;
 mod columns;
 mod definition;
+mod ends;
 mod envelope;
+#[cfg(test)]
+mod formats;
 mod gather;
 mod in_flight;
 mod lease;
 mod location;
 mod lock;
+mod logs;
 mod objects;
 mod outcomes;
 mod outputs;
 mod relays;
 mod report;
+mod spool;
 mod table;
 mod unfold;
 mod uploads;
@@ -43,6 +50,7 @@ use std::sync::Arc;
 
 pub use clouds::Account;
 pub use definition::Definition;
+pub use ends::Ends;
 pub use gather::Handed;
 pub use in_flight::{Endpoint, InFlight, Restored};
 pub use location::{Location, has_aws_credentials};
@@ -52,8 +60,12 @@ use objects::Objects;
 pub use outputs::{ArchiveRef, Download};
 pub use relays::{Holder, Relayed};
 use serde::{Deserialize, Serialize};
+pub use spool::Spool;
 pub use table::{Cell, Live, Table};
-pub use unfold::{Records, Unfold, Unfolded};
+use tokio::runtime::{Handle, RuntimeFlavor};
+pub use unfold::{EachOutcome, Records, Unfold, Unfolded};
+
+use crate::engine::SweepName;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -65,6 +77,10 @@ pub enum Error {
     Access(#[from] object_store::Error),
     #[error("the store {dir} cannot be used: {cause}")]
     Directory { dir: PathBuf, cause: std::io::Error },
+    #[error(
+        "a large Sweep's outcomes are put in order in {dir}, which failed: {cause}; make room there, or set TMPDIR"
+    )]
+    Temporary { dir: PathBuf, cause: std::io::Error },
     #[error("{0} is not a sweepgrid store; check --store")]
     NoStore(Location),
     #[error(
@@ -125,12 +141,28 @@ impl Store {
         Ok(Self { objects, location, installation: identity.installation.into(), secret: identity.secret.into() })
     }
 
+    /// On objects that are neither in a directory nor in a bucket.
+    #[cfg(test)]
+    pub fn on(objects: impl object_store::ObjectStore) -> Self {
+        let (objects, location) =
+            (Objects(Arc::new(objects)), Location::Bucket { name: "test".into(), prefix: String::new() });
+        Self { objects, location, installation: "test".into(), secret: "test".into() }
+    }
+
     pub fn shelf(&self, namespace: &str) -> Shelf {
         Shelf { objects: self.objects.clone(), dir: self.location.dir().map(Arc::from), namespace: namespace.into() }
     }
 
     pub async fn namespaces(&self) -> Result<Vec<String>, Error> {
         self.objects.folders(&"namespaces".into()).await
+    }
+}
+
+/// Work that takes long. Meanwhile another thread, if there is one, takes over this one's tasks.
+fn laborious<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::current().runtime_flavor() {
+        RuntimeFlavor::CurrentThread => work(),
+        _ => tokio::task::block_in_place(work),
     }
 }
 
@@ -143,6 +175,15 @@ fn remove_empty(dir: &FilePath) {
 impl Shelf {
     fn path(&self, parts: &[&str]) -> Path {
         ["namespaces", &self.namespace].iter().chain(parts).copied().collect()
+    }
+
+    /// Removes a Sweep's outcomes and logs, and last its definition, without which they would be misread.
+    pub async fn purge(&self, sweep: &SweepName) -> Result<(), Error> {
+        let all = self.objects.folders(&self.path(&["sweeps"])).await?;
+        for step in all.iter().map(SweepName::from).filter(|step| step != sweep && step.root() == *sweep) {
+            self.delete_folder(&["sweeps", &step]).await?;
+        }
+        self.delete_folder(&["sweeps", sweep]).await
     }
 
     /// From the last name to the first.

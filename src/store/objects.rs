@@ -18,6 +18,10 @@ fn damaged(path: &Path, error: &serde_json::Error) -> Error {
     Error::Damaged { path: path.clone(), why: error.to_string() }
 }
 
+pub fn encode(path: &Path, value: &(impl Serialize + ?Sized)) -> Result<Vec<u8>, Error> {
+    serde_json::to_vec(value).map_err(|error| damaged(path, &error))
+}
+
 impl Objects {
     pub async fn get_bytes(&self, path: &Path) -> Result<Option<Bytes>, Error> {
         let bytes = match self.0.get(path).await {
@@ -48,12 +52,24 @@ impl Objects {
 
     /// Leaves an object that is there already as it is, so a write whose answer was lost can be repeated.
     pub async fn create(&self, path: &Path, value: &(impl Serialize + ?Sized)) -> Result<(), Error> {
-        self.put_bytes(path, &serde_json::to_vec(value).map_err(|error| damaged(path, &error))?, PutMode::Create).await
+        self.put_bytes(path, &encode(path, value)?, PutMode::Create).await
+    }
+
+    /// As `create`, for an object that only its writer can have made. What is there instead was torn, or is a late write
+    /// of a process that died before it could act on it, and so is replaced.
+    pub async fn settle(&self, path: &Path, body: &[u8]) -> Result<(), Error> {
+        match self.0.put_opts(path, envelope::seal(body).into(), PutMode::Create.into()).await {
+            Err(object_store::Error::AlreadyExists { .. }) => match self.get_bytes(path).await {
+                Ok(Some(found)) if found == body => Ok(()),
+                Ok(_) | Err(Error::Damaged { .. }) => self.put_bytes(path, body, PutMode::Overwrite).await,
+                Err(error) => Err(error),
+            },
+            written => Ok(written.map(drop)?),
+        }
     }
 
     pub async fn replace(&self, path: &Path, value: &impl Serialize) -> Result<(), Error> {
-        self.put_bytes(path, &serde_json::to_vec(value).map_err(|error| damaged(path, &error))?, PutMode::Overwrite)
-            .await
+        self.put_bytes(path, &encode(path, value)?, PutMode::Overwrite).await
     }
 
     pub async fn delete(&self, path: &Path) -> Result<(), Error> {

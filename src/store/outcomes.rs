@@ -1,15 +1,12 @@
-//! A Sweep's outcomes, in immutable segments, its logs, and the last word of its `run`.
+//! A Sweep's outcomes, in immutable segments.
 
 use std::collections::HashSet;
 
-use bytes::Bytes;
-use object_store::PutMode;
 use object_store::path::Path;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
+use super::objects::encode;
 use super::{Error, Shelf};
-use crate::engine::{Outcome, ShardName, SweepName};
+use crate::engine::{Outcome, SweepName};
 
 /// Segments under this size are merged, until the merged one passes the next.
 const SMALL: u64 = 256 << 10;
@@ -57,10 +54,12 @@ impl Shelf {
         }
     }
 
+    /// A segment is named by what it holds, so a write that is tried again mends what the last try left.
     pub async fn append(&self, sweep: &SweepName, outcomes: &[Outcome]) -> Result<(), Error> {
-        let name =
-            format!("{:013.0}-{:016x}", outcomes.first().map_or(0.0, |first| first.at * 1000.0), fastrand::u64(..));
-        self.objects.create(&self.path(&["sweeps", sweep, "outcomes", &name]), outcomes).await
+        let folder = self.path(&["sweeps", sweep, "outcomes"]);
+        let (body, at) = (encode(&folder, outcomes)?, outcomes.first().map_or(0.0, |first| first.at * 1000.0));
+        let name = format!("{at:013.0}-{:.16}", blake3::hash(&body).to_hex().as_str());
+        self.objects.settle(&folder.join(name), &body).await
     }
 
     /// Merges small segments. The old ones go only once the new one is stored, so a crash leaves copies at worst.
@@ -83,53 +82,6 @@ impl Shelf {
             }
         }
         Ok(())
-    }
-
-    pub async fn put_log(
-        &self,
-        sweep: &SweepName,
-        shard: &ShardName,
-        job: u32,
-        offset: u64,
-        bytes: &[u8],
-    ) -> Result<(), Error> {
-        self.objects.put_bytes(&self.log_path(sweep, shard, job, offset), bytes, PutMode::Overwrite).await
-    }
-
-    /// The piece that starts at `offset`. The next starts where it ends.
-    pub async fn log(
-        &self,
-        sweep: &SweepName,
-        shard: &ShardName,
-        job: u32,
-        offset: u64,
-    ) -> Result<Option<Bytes>, Error> {
-        self.objects.get_bytes(&self.log_path(sweep, shard, job, offset)).await
-    }
-
-    fn log_path(&self, sweep: &SweepName, shard: &ShardName, job: u32, offset: u64) -> Path {
-        self.path(&["sweeps", sweep, "logs", shard, &format!("{job}-{offset:012}")])
-    }
-
-    pub async fn put_bulletin(&self, sweep: &SweepName, bulletin: &impl Serialize) -> Result<(), Error> {
-        self.objects.replace(&self.path(&["sweeps", sweep, "progress"]), bulletin).await
-    }
-
-    pub async fn delete_bulletin(&self, sweep: &SweepName) -> Result<(), Error> {
-        self.objects.delete(&self.path(&["sweeps", sweep, "progress"])).await
-    }
-
-    pub async fn bulletin<T: DeserializeOwned>(&self, sweep: &SweepName) -> Result<Option<T>, Error> {
-        self.objects.get(&self.path(&["sweeps", sweep, "progress"])).await
-    }
-
-    /// Removes a Sweep's outcomes and logs, and last its definition, without which they would be misread.
-    pub async fn purge(&self, sweep: &SweepName) -> Result<(), Error> {
-        let all = self.objects.folders(&self.path(&["sweeps"])).await?;
-        for step in all.iter().map(SweepName::from).filter(|step| step != sweep && step.root() == *sweep) {
-            self.delete_folder(&["sweeps", &step]).await?;
-        }
-        self.delete_folder(&["sweeps", sweep]).await
     }
 }
 

@@ -9,11 +9,10 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::columns::ResultColumns;
-use super::unfold::Ends;
-use super::{ArchiveRef, Definition, Download, Error, Shelf, Unfold, Unfolded};
+use super::{ArchiveRef, Definition, Download, Ends, Error, Shelf, Unfold, Unfolded, laborious};
 use crate::api::SweepSpec;
-use crate::engine::{Edition, PoolName, SweepName, Verdict};
-use crate::space::{ConfigMaps, Invalid, Plan, Step, TaskKey};
+use crate::engine::{Edition, Outcome, PoolName, SweepName, Verdict};
+use crate::space::{ConfigMaps, Flow, Invalid, Plan, Step, TaskKey, Tasks};
 
 const STEP_COLUMN: &str = "sweep_step";
 const OUR_COLUMNS: [&str; 7] = [
@@ -36,6 +35,8 @@ pub struct Live {
     pub held: HashMap<TaskKey, (bool, PoolName)>,
     /// Failures have stopped the Sweep.
     pub stopped: bool,
+    /// Of a Sweep that has no steps, and so needs no second copy of its keys.
+    pub flow: Option<(Flow, Edition)>,
 }
 
 /// The rows of one step.
@@ -68,8 +69,13 @@ impl Shelf {
         sweep: &SweepName,
         given: Option<(SweepSpec, ConfigMaps)>,
         step: Option<&str>,
-        live: Live,
+        mut live: Live,
     ) -> Result<Option<Table>, Error> {
+        if let Some((flow, edition)) = live.flow.take() {
+            let tasks = flow.plans().next().map(|plan| Arc::clone(&plan.tasks)).unwrap_or_default();
+            let ends = Ends::read(self, sweep, &tasks, edition).await?;
+            return laborious(|| Table::new(flow, vec![edition], vec![ends], step, live).map(Some));
+        }
         let Some(stored) = self.definition(sweep).await? else { return Ok(None) };
         let damaged = |why: String| Error::Damaged { path: self.path(&["sweeps", sweep, "definition"]), why };
         let (is_given, mut inputs) = (given.is_some(), stored.inputs.clone());
@@ -79,17 +85,18 @@ impl Shelf {
         let unfold =
             Unfold { records: self, sweep, earlier: Some(&stored), read_all: true, uploads: &mut BTreeSet::new() };
         let unfolded = unfold.run(Definition::new(stored.uid.clone(), spec, inputs, None)).await?;
-        let unfolded =
+        let Unfolded { flow, editions, ends, .. } =
             unfolded.map_err(|invalid| if is_given { Error::Given(invalid) } else { damaged(invalid.to_string()) })?;
-        Table::new(unfolded, step, live).map(Some).map_err(Error::Given)
+        laborious(|| Table::new(flow, editions, ends, step, live).map(Some))
     }
 }
 
 impl Table {
-    fn new(Unfolded { flow, editions, ends, .. }: Unfolded, only: Option<&str>, live: Live) -> Result<Self, Invalid> {
+    fn new(flow: Flow, editions: Vec<Edition>, ends: Vec<Ends>, only: Option<&str>, live: Live) -> Result<Self, Error> {
         let names: Vec<_> = flow.steps.iter().map(|step| &*step.name).collect();
         if let Some(unknown) = only.filter(|only| !names.contains(only)) {
-            return Err(Invalid::new("--step", format!("no step {unknown:?}; there are: {}", names.join(", "))));
+            let problem = format!("no step {unknown:?}; there are: {}", names.join(", "));
+            return Err(Error::Given(Invalid::new("--step", problem)));
         }
         let part = |((step, edition), ends): ((Step, Edition), Ends)| {
             let plan = step.plan.ok().filter(|_| only.is_none_or(|only| only == step.name))?;
@@ -97,8 +104,10 @@ impl Table {
         };
         let parts: Vec<_> = flow.steps.into_iter().zip(editions).zip(ends).filter_map(part).collect();
         let parameters: IndexSet<_> = parts.iter().flat_map(|part| &part.plan.space.names).cloned().collect();
-        let ends = parts.iter().flat_map(|part| (0..part.plan.tasks.count()).filter_map(|index| part.ends.get(&index)));
-        let results = ResultColumns::new(ends.map(|outcome| &outcome.result));
+        let mut results = ResultColumns::default();
+        for end in parts.iter().flat_map(|part| part.ends.of(&part.ends.with_results)) {
+            results.add(&end?.1.result);
+        }
         let (is_workflow, parameters) = (flow.is_workflow, parameters.into_iter().collect());
         Ok(Self { parts, parameters, results, is_workflow, mixed: is_workflow && only.is_none(), live })
     }
@@ -125,23 +134,34 @@ impl Table {
         counts.into_iter().enumerate().flat_map(|(part, count)| (0..count).map(move |index| (part, index)))
     }
 
-    pub fn into_rows(self) -> impl Iterator<Item = Vec<Cell>> {
-        self.tasks().map(move |(part, index)| self.row(&self.parts[part], index))
+    /// Each step's name and tasks, in the order of the rows.
+    pub(super) fn steps(&self) -> Vec<(String, Arc<Tasks>)> {
+        self.parts.iter().map(|part| (part.plan.step.clone(), Arc::clone(&part.plan.tasks))).collect()
     }
 
-    /// The outputs of each task's success, or else of its last attempt if that failed.
-    pub fn into_downloads(self) -> impl Iterator<Item = Download> {
-        self.tasks().filter_map(move |(part, index)| {
-            let Part { plan, ends, .. } = &self.parts[part];
-            let (outcome, space) = (ends.get(&index)?, &plan.space);
-            let ((archive, bytes), step) = (ArchiveRef::of(outcome)?, self.is_workflow.then(|| plan.step.clone()));
-            let point = space.names.iter().cloned().zip(space.point(index).into_iter().map(String::from)).collect();
-            Some(Download { step, point, succeeded: outcome.verdict == Verdict::Succeeded, archive, bytes })
+    pub fn into_rows(self) -> impl Iterator<Item = Result<Vec<Cell>, Error>> {
+        self.tasks().map(move |(part, index)| {
+            let part = &self.parts[part];
+            Ok(self.row(part, index, part.ends.get(index)?.as_ref()))
         })
     }
 
-    fn row(&self, Part { plan, edition, ends, skipped }: &Part, index: u32) -> Vec<Cell> {
-        let (key, last) = (plan.tasks.key(index), ends.get(&index));
+    /// The outputs of each task's success, or else of its last attempt if that failed.
+    pub fn into_downloads(self) -> impl Iterator<Item = Result<Download, Error>> {
+        self.tasks().filter_map(move |(part, index)| {
+            let Part { plan, ends, .. } = &self.parts[part];
+            let download = |outcome: Outcome| {
+                let ((archive, bytes), space) = (ArchiveRef::of(&outcome)?, &plan.space);
+                let point = space.names.iter().cloned().zip(space.point(index).into_iter().map(String::from)).collect();
+                let step = self.is_workflow.then(|| plan.step.clone());
+                Some(Download { step, point, succeeded: outcome.verdict == Verdict::Succeeded, archive, bytes })
+            };
+            ends.get(index).map(|end| download(end?)).transpose()
+        })
+    }
+
+    fn row(&self, Part { plan, edition, skipped, .. }: &Part, index: u32, last: Option<&Outcome>) -> Vec<Cell> {
+        let key = plan.tasks.key(index);
         let done = last.filter(|last| last.verdict == Verdict::Succeeded || edition.gives_up(last));
         let (state, pool) = match (done, self.live.held.get(&key)) {
             (Some(done), _) => (if edition.gives_up(done) { "Failed" } else { "Succeeded" }, Some(&done.pool)),

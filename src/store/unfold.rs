@@ -1,19 +1,21 @@
 //! Makes a Sweep's flow from its spec and from what its steps have done so far.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use tokio::task::block_in_place;
 
 use super::outputs::read_member;
-use super::{ArchiveRef, Definition, Error, Shelf};
+use super::{ArchiveRef, Definition, Ends, Error, Shelf, laborious};
 use crate::api::SweepSpec;
-use crate::engine::{Edition, Outcome, SweepName, Verdict};
-use crate::space::{Flow, Inputs, Invalid, Plan, Unfolding, sheet, table_uploads};
+use crate::engine::{Edition, Outcome, SweepName};
+use crate::space::{Flow, Inputs, Invalid, Unfolding, sheet, table_uploads};
 
 /// A file's name has at most 255 bytes, and a step's is added to its Sweep's.
 const LONGEST_WORKFLOW_NAME: usize = 200;
+
+/// An error ends the reading.
+pub type EachOutcome<'a> = dyn FnMut(Outcome) -> Result<(), Error> + Send + 'a;
 
 /// Where a Sweep's past is read from: the store, or the operator that has it.
 #[async_trait]
@@ -21,7 +23,7 @@ pub trait Records: Sync {
     /// Adds the stored tables of a spec, and these uploads, as far as they exist.
     async fn complete(&self, spec: &SweepSpec, uploads: BTreeSet<String>, inputs: &mut Inputs) -> Result<(), Error>;
     /// An outcome may come twice.
-    async fn each_outcome(&self, step: &SweepName, each: &mut (dyn FnMut(Outcome) + Send)) -> Result<(), Error>;
+    async fn each_outcome(&self, step: &SweepName, each: &mut EachOutcome<'_>) -> Result<(), Error>;
     /// Some bytes from `offset` on.
     async fn archive(&self, step: &SweepName, archive: &ArchiveRef, offset: u64) -> Result<Bytes, Error>;
 }
@@ -33,10 +35,10 @@ impl Records for Shelf {
         self.add_uploads(uploads, inputs).await
     }
 
-    async fn each_outcome(&self, step: &SweepName, each: &mut (dyn FnMut(Outcome) + Send)) -> Result<(), Error> {
+    async fn each_outcome(&self, step: &SweepName, each: &mut EachOutcome<'_>) -> Result<(), Error> {
         let mut reader = self.outcomes(step);
         while let Some(segment) = reader.next().await {
-            segment?.into_iter().for_each(&mut *each);
+            segment?.into_iter().try_for_each(&mut *each)?;
         }
         Ok(())
     }
@@ -45,9 +47,6 @@ impl Records for Shelf {
         self.outputs(step, archive, offset).await
     }
 }
-
-/// Each task's success, or else its last attempt, by index.
-pub type Ends = HashMap<u32, Outcome>;
 
 pub struct Unfolded {
     pub flow: Flow,
@@ -68,42 +67,18 @@ pub struct Unfold<'a> {
     pub uploads: &'a mut BTreeSet<String>,
 }
 
-impl Edition {
-    /// Whether a task has failed for good with this outcome.
-    pub fn gives_up(self, outcome: &Outcome) -> bool {
-        outcome.gave_up && outcome.edition >= self.failures_since
-    }
-}
-
-async fn read_ends(records: &dyn Records, step: &SweepName, plan: &Plan, edition: Edition) -> Result<Ends, Error> {
-    // Of two copies that both succeeded, the one that we learnt of first stays the result.
-    let rank = |outcome: &Outcome| match outcome.verdict {
-        Verdict::Succeeded => (true, -outcome.at, -f64::from(outcome.attempt)),
-        _ => (false, f64::from(edition.gives_up(outcome)), outcome.attempt.into()),
-    };
-    let mut ends = Ends::new();
-    let mut keep = |outcome: Outcome| {
-        let index = plan
-            .tasks
-            .index(outcome.task)
-            .filter(|index| ends.get(index).is_none_or(|known| rank(known) < rank(&outcome)));
-        ends.extend(index.map(|index| (index, outcome)));
-    };
-    records.each_outcome(step, &mut keep).await?;
-    Ok(ends)
-}
-
 /// The file at a path from each success, in the order of the points.
 async fn read_tables(
     records: &dyn Records,
     step: &SweepName,
-    successes: Vec<(u32, &Outcome)>,
-    path: &str,
+    ends: &Ends,
+    (path, spent): (&str, &mut u64),
 ) -> Result<Vec<(u32, Result<Vec<u8>, String>)>, Error> {
-    let (mut files, mut spent) = (Vec::new(), 0);
-    for (index, outcome) in successes {
-        let file = read_member(records, step, outcome, path, |size| sheet::check_size(spent + size)).await?;
-        spent += file.as_ref().map_or(0, |bytes| bytes.len() as u64);
+    let mut files = Vec::new();
+    for success in ends.of(&ends.succeeded) {
+        let (index, outcome) = success?;
+        let file = read_member(records, step, &outcome, path, |size| sheet::check_size(*spent + size)).await?;
+        *spent += file.as_ref().map_or(0, |bytes| bytes.len() as u64);
         files.push((index, file));
     }
     Ok(files)
@@ -127,31 +102,26 @@ impl Unfold<'_> {
         }
         *uploads = table_uploads(&spec);
         records.complete(&spec, BTreeSet::new(), &mut definition.inputs).await?;
-        let mut unfolding = block_in_place(|| Unfolding::new(&spec, &definition.inputs)).map_err(Error::Given)?;
-        let (mut editions, mut all_ends) = (Vec::new(), Vec::new());
-        while let Some(named) = block_in_place(|| unfolding.next_points()).map_err(Error::Given)? {
+        let mut unfolding = laborious(|| Unfolding::new(&spec, &definition.inputs)).map_err(Error::Given)?;
+        let (mut editions, mut all_ends, mut spent) = (Vec::new(), Vec::new(), 0);
+        while let Some(named) = laborious(|| unfolding.next_points()).map_err(Error::Given)? {
             uploads.extend(named.iter().cloned());
             records.complete(&spec, named, &mut definition.inputs).await?;
-            let (name, plan, task) = block_in_place(|| {
+            let (name, plan, task) = laborious(|| {
                 let (step, given) = unfolding.plan(&definition.inputs).map_err(Error::Given)?;
                 Ok::<_, Error>((sweep.step(&step.name), step.plan.clone().ok(), given.task.clone()))
             })?;
-            let digest = block_in_place(|| plan.as_ref().map(|plan| plan.tasks.digest()));
-            let (edition, mut ends) = (definition.mark(earlier, name.step_name(), &task, digest), Ends::new());
+            let digest = laborious(|| plan.as_ref().map(|plan| plan.tasks.digest()));
+            let (edition, mut ends) = (definition.mark(earlier, name.step_name(), &task, digest), Ends::default());
             if let Some(plan) = plan.filter(|_| read_all || unfolding.is_watched()) {
-                ends = read_ends(records, &name, &plan, edition).await?;
-                let those = |test: &dyn Fn(&Outcome) -> bool| {
-                    ends.iter().filter(|(_, end)| test(end)).map(|(index, _)| *index).collect()
-                };
-                let succeeded = those(&|end| end.verdict == Verdict::Succeeded);
-                for (table, path) in unfolding.settle(&succeeded, those(&|end| edition.gives_up(end))) {
-                    let successes = succeeded.iter().map(|index| (index, &ends[&index])).collect();
-                    let files = read_tables(records, &name, successes, &path).await?;
-                    block_in_place(|| unfolding.read(table, files));
+                ends = Ends::read(records, &name, &plan.tasks, edition).await?;
+                for (table, path) in unfolding.settle(&ends.succeeded, ends.failed.clone()) {
+                    let files = read_tables(records, &name, &ends, (&path, &mut spent)).await?;
+                    laborious(|| unfolding.read(table, files));
                 }
             }
             editions.push(edition);
-            all_ends.push(if read_all { ends } else { Ends::new() });
+            all_ends.push(if read_all { ends } else { Ends::default() });
         }
         earlier.into_iter().for_each(|earlier| definition.inherit(earlier));
         Ok((unfolding.flow, editions, all_ends))

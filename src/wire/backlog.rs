@@ -25,7 +25,7 @@ impl<T> Backlog<T> {
         if place < self.unseen {
             return None;
         }
-        let missed = self.skip(self.unseen..place);
+        let missed = (place > self.unseen).then(|| self.skip(self.unseen..place)).flatten();
         self.waiting.push_back((place, task));
         self.unseen = place + 1;
         missed

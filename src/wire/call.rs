@@ -74,14 +74,19 @@ pub enum Request {
     Remove {
         shard: String,
     },
-    /// Remove every shard but these.
-    Prune {
+    /// Name every shard but these. Answered by [`Reply::Paths`].
+    Strays {
         keep: Vec<String>,
     },
-    /// Remove the checkpoints of these Sweeps, or if `others` is set, of all but these.
+    /// Remove the items that have long been unused. Name the checkpoints and handed items of these Sweeps, or if `others` is
+    /// set, of all but these. Answered by [`Reply::Paths`].
     Tidy {
         sweeps: Vec<String>,
         others: bool,
+    },
+    /// Remove what one of those has named.
+    Clear {
+        paths: Vec<String>,
     },
     /// Say how much of an item is here, and note that it is in use. Answered by [`Reply::Stock`].
     Stock {
@@ -150,6 +155,8 @@ pub enum Reply {
     Bytes(Vec<u8>),
     /// The bytes that have come, or nothing if the item is whole.
     Stock(Option<u64>),
+    /// Below the site's directory.
+    Paths(Vec<String>),
 }
 
 impl Request {
@@ -177,7 +184,8 @@ impl Request {
                 Line::new("supply").bytes(item).show(offset).bytes(bytes).show(last).show(raw)
             }
             Self::Remove { shard } => Line::new("remove").bytes(shard),
-            Self::Prune { keep } => Line::new("prune").each(keep),
+            Self::Strays { keep } => Line::new("strays").each(keep),
+            Self::Clear { paths } => Line::new("clear").each(paths),
         }
     }
 
@@ -210,7 +218,8 @@ impl Request {
                 raw: line.value()?,
             },
             "remove" => Self::Remove { shard: line.text()? },
-            "prune" => Self::Prune { keep: line.rest(Fields::text)? },
+            "strays" => Self::Strays { keep: line.rest(Fields::text)? },
+            "clear" => Self::Clear { paths: line.rest(Fields::text)? },
             _ => return Err(line.unknown()),
         })
     }
@@ -249,6 +258,7 @@ impl Reply {
             Self::Posted(claim) => Line::new("posted").bytes(word(&CLAIMS, claim)),
             Self::Bytes(bytes) => Line::new("bytes").bytes(bytes),
             Self::Stock(length) => Line::new("stock").maybe(*length),
+            Self::Paths(paths) => Line::new("paths").each(paths),
         }
     }
 
@@ -273,6 +283,7 @@ impl Reply {
             "posted" => Self::Posted(meaning(&CLAIMS, &mut line)?),
             "bytes" => Self::Bytes(line.bytes()?),
             "stock" => Self::Stock(line.maybe()?),
+            "paths" => Self::Paths(line.rest(Fields::text)?),
             _ => return Err(line.unknown()),
         })
     }
@@ -317,7 +328,8 @@ mod tests {
             Request::Stock { item: "i".into() },
             Request::Supply { item: "i".into(), offset: 1, bytes: vec![0], last: true, raw: false },
             Request::Remove { shard: shard() },
-            Request::Prune { keep: vec![] },
+            Request::Strays { keep: vec![] },
+            Request::Clear { paths: vec!["a/b".into()] },
         ];
         assert_eq!(decode_requests(&encode_requests(&requests)).unwrap(), requests);
 
@@ -326,6 +338,7 @@ mod tests {
             Reply::Failed("no".into()),
             Reply::Facts { now_ms: 1, cpus: 2, memory: 3 },
             Reply::Stock(Some(1)),
+            Reply::Paths(vec!["a/b".into()]),
             Reply::Ran(Ran { code: None, stdout: "a\n".into(), stderr: "b".into() }),
             Reply::Unsubmitted,
             Reply::Unrecorded,

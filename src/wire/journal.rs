@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::VERSION;
 use super::line::{Fields, Line, Malformed, lines};
 
 /// The most of `SWEEP_RESULT` that a task may write.
@@ -52,7 +53,6 @@ impl End {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Entry {
     Begin {
-        version: u32,
         at_ms: u64,
         /// As the scheduler names it.
         node: String,
@@ -72,7 +72,7 @@ pub enum Entry {
 impl Entry {
     pub fn encode(&self) -> Vec<u8> {
         match self {
-            Self::Begin { version, at_ms, node } => Line::new("begin").show(version).show(at_ms).bytes(node),
+            Self::Begin { at_ms, node } => Line::new("begin").show(VERSION).show(at_ms).bytes(node),
             Self::Start { task, at_ms } => Line::new("start").show(task).show(at_ms),
             Self::End(End { task, ending, run_ms, result, stderr, outputs, problem }) => {
                 let (how, number) = match *ending {
@@ -96,8 +96,9 @@ impl Entry {
 
     fn decode(line: &[u8]) -> Result<Self, Malformed> {
         let mut line = Fields::parse(line)?;
-        Ok(match line.kind {
-            "begin" => Self::Begin { version: line.value()?, at_ms: line.value()?, node: line.text()? },
+        let kind = line.kind;
+        Ok(match kind {
+            "begin" if line.value::<u32>()? == VERSION => Self::Begin { at_ms: line.value()?, node: line.text()? },
             "start" => Self::Start { task: line.value()?, at_ms: line.value()? },
             "end" => Self::End(End {
                 task: line.value()?,
@@ -158,7 +159,7 @@ mod tests {
                 problem: "p".into(),
             })
         };
-        let mut all = vec![Entry::Begin { version: 1, at_ms: 5, node: "n".into() }, Entry::Start { task: 1, at_ms: 6 }];
+        let mut all = vec![Entry::Begin { at_ms: 5, node: "n".into() }, Entry::Start { task: 1, at_ms: 6 }];
         all.extend(
             [Ending::Exit(3), Ending::Signal(9), Ending::Timeout, Ending::Walltime, Ending::Interrupted].map(end),
         );

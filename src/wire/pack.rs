@@ -32,6 +32,13 @@ impl PackedTask {
     }
 }
 
+/// The share of a job's walltime, and the most seconds, that its runner keeps for stopping tasks and ending the journal.
+pub const MARGIN: (f64, f64) = (0.05, 30.0);
+
+pub fn margin(walltime: f64) -> f64 {
+    (walltime * MARGIN.0).min(MARGIN.1)
+}
+
 pub fn encode(tasks: impl IntoIterator<Item = PackedTask>) -> Vec<u8> {
     document(KIND, tasks.into_iter().map(|task| task.write(Line::new("task"))))
 }

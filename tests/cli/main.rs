@@ -9,8 +9,10 @@ mod fields;
 mod files;
 #[path = "../common/flows.rs"]
 mod flows;
+mod formats;
 mod generators;
 mod install;
+mod limits;
 mod manual;
 mod parameters;
 mod placement;
@@ -19,6 +21,7 @@ mod run;
 mod seeing;
 mod tasks;
 mod transfers;
+mod unruly;
 mod workflows;
 
 use std::process::{Command, Output};
@@ -30,6 +33,18 @@ use serde_json::Value;
 fn sweepgrid(scratch: &Scratch, args: &[&str]) -> Command {
     let mut command = Command::new(SWEEPGRID);
     command.args(args).current_dir(scratch.path("")).env("HOME", scratch.path(""));
+    command
+}
+
+/// The same with at most 256 MiB of memory, for it and for each process that it starts.
+fn capped(scratch: &Scratch, args: &[&str]) -> Command {
+    let mut command = Command::new("prlimit");
+    command
+        .args(["--data=268435456", SWEEPGRID])
+        .args(args)
+        .current_dir(scratch.path(""))
+        .env("HOME", scratch.path(""));
+    command.env("TOKIO_WORKER_THREADS", "2");
     command
 }
 

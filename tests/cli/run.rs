@@ -69,7 +69,7 @@ fn an_interrupted_run_ends_its_tasks_and_keeps_its_results() {
 fn a_failed_task_makes_the_status_1_and_is_tried_again_by_the_next_run() {
     let (scratch, script) = (Scratch::new(), format!(r#"{NOTE} [ $i = 1 ] || ls "$SCRATCH/gate""#));
     let (output, rows) = run(&scratch, 2, &script, json!({}));
-    assert_says(text(&output.stderr), r#"failed on here: i="2": exited with 2"#);
+    assert_says(text(&output.stderr), "failed on here: i=2: exited with 2");
     assert_eq!((output.status.code(), &rows[1]["sweep_state"]), (Some(1), &json!("Failed")));
     scratch.touch("gate");
     stdout(run(&scratch, 2, &script, json!({})).0);

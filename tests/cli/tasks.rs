@@ -23,6 +23,15 @@ fn a_script_is_run_by_its_first_line_and_never_substituted() {
 }
 
 #[test]
+fn a_task_can_run_its_own_file_while_other_slots_start_theirs() {
+    let files = json!([{"path": "tool", "executable": true, "content": "#!/bin/sh\n"}]);
+    let task = json!({"script": null, "command": ["./tool"], "files": files, "retries": 0});
+    let (output, rows) = run(&Scratch::new(), 3000, "", json!({"task": task}));
+    stdout(output);
+    assert_eq!(rows.iter().filter(|row| row["sweep_attempts"] == 1).count(), 3000);
+}
+
+#[test]
 fn a_timeout_ends_the_whole_process_group_even_if_it_ignores_sigterm() {
     let scratch = Scratch::new();
     let script = format!("trap '' TERM; ({GATE}) & {GATE}");

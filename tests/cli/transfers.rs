@@ -70,6 +70,7 @@ fn a_download_is_filtered_by_parameter_and_fetches_nothing_twice() {
     assert_eq!(folder.join("run-*").metadata().unwrap().permissions().mode() & 0o100, 0o100);
     download(&[], 0, "4 task(s)");
     download(&[], 0, "; 0 B had to be fetched");
+    download(&["--where", "i<0.6", "--where", "i!=0.4", "--where", "p=*"], 0, "test: 1 task(s)");
     download(&["--where", "q=1"], 2, "no parameter \"q\"; the parameters are i, p");
     download(&["--where", "i=7"], 1, "none of them fits");
 }

@@ -217,6 +217,14 @@ fn a_graph_that_cannot_run_is_refused_by_name() {
         (json!({"steps": null, "stepDefaults": null}), &["task", "steps"]),
         (json!({"task": {"script": "true"}}), &["task", "steps"]),
         (json!({"task": {"script": "true"}, "steps": null}), &["stepDefaults"]),
+        (
+            json!({"task": {"script": "true"}, "steps": null, "stepDefaults": null, "placement": {"pipelining": false}}),
+            &["spec.placement.pipelining", "is for steps"],
+        ),
+        (
+            json!({"steps": [step("a", &[], "", json!({"tolerateFailures": true}))]}),
+            &["spec.steps[0].tolerateFailures", "give after"],
+        ),
         (json!({"parameters": table("lister")}), &["spec.parameters[0].table.step", "\"lister\""]),
         (json!({"parameters": [{"concat": table("a")}]}), &["spec.parameters[0].concat[0].table"]),
         (json!({"parameters": [{"table": {"step": "a"}}]}), &["spec.parameters[0].table", "output"]),

@@ -4,9 +4,9 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::common::{GATE, NOTE, assert_says, entries, until};
+use crate::common::{GATE, NOTE, assert_says, entries, object, until};
 use crate::files::Exchange;
-use crate::lab::{Lab, condition, state};
+use crate::lab::{Lab, column, condition, state};
 use crate::system::System;
 
 fn running(lab: &Lab, count: usize) {
@@ -25,6 +25,43 @@ fn files_go_in_and_outputs_come_back(system: System) {
 
     lab.kubectl(&["delete", &system.pool(), "--timeout=4m"]);
     assert_eq!(system.work_dirs(&lab).iter().flat_map(|dir| entries(dir)).count(), 0);
+}
+
+fn awkward_values_reach_their_tasks_byte_for_byte(system: System) {
+    let lab = system.lab("bytes");
+    let _link = system.add_pool(&lab, json!({}));
+    let values = [
+        "two  words ",
+        "it's",
+        "\"quoted\"",
+        "$HOME",
+        "$(v)",
+        "`id`",
+        "#fff",
+        "a\nb\n",
+        "\r\n\t",
+        "é 日本 🦀",
+        "",
+        "-n",
+        "back\\slash\\n",
+        "*",
+        "; exit 3",
+        "%s,%d",
+        "010",
+        "no",
+    ];
+    let hex = |value: &str| value.bytes().fold("x".to_string(), |hex, byte| format!("{hex}{byte:02x}"));
+    let script = r#"hex() { printf %s "$1" | od -An -v -tx1 | tr -d ' \n'; }
+        printf 'argument=x%s\nvariable=x%s\nenv=x%s\n' `hex "$1"`"" `hex "$v"`"" `hex "$COPY"`"" >"$SWEEP_RESULT""#;
+    let task = json!({"command": ["sh", "-c", script, "sh", "$(v)"], "env": [{"name": "COPY", "value": "$(v)"}]});
+    lab.apply(&object("Sweep", &lab.name, json!({"parameters": [{"name": "v", "values": values}], "task": task})));
+    let sweep = format!("sweep/{}", lab.name);
+    lab.succeeded(&sweep);
+    let rows = lab.results(&sweep);
+    assert_eq!(column(&rows, "v"), values);
+    for way in ["argument", "variable", "env"] {
+        assert_eq!(column(&rows, way), values.map(hex), "{way}");
+    }
 }
 
 fn a_lost_reply_an_outage_and_restarts_repeat_nothing(system: System) {
@@ -47,6 +84,7 @@ fn a_lost_reply_an_outage_and_restarts_repeat_nothing(system: System) {
     // This is how a call leaves its marker when it dies before it has the answer.
     system.shards(&lab).iter().for_each(|shard| fs::write(shard.join("submit.marker"), "").unwrap());
     assert_eq!(lab.scratch.path("taken").exists(), has_submit_command);
+    system.leave_a_stray(&lab);
     lab.start_operator();
     lab.status_when(&sweep, "is running", |status| status["tasks"]["running"] == 4);
     running(&lab, 4);
@@ -111,6 +149,7 @@ macro_rules! contract {
     ($($(#[$mark:meta])* $module:ident: $system:ident,)*) => {$(
         mod $module {
             contract!(@each $system [$(#[$mark])*] files_go_in_and_outputs_come_back);
+            contract!(@each $system [$(#[$mark])*] awkward_values_reach_their_tasks_byte_for_byte);
             contract!(@each $system [$(#[$mark])*] a_lost_reply_an_outage_and_restarts_repeat_nothing);
             contract!(@each $system [$(#[$mark])*] a_job_killed_from_outside_loses_no_task_and_a_deleted_sweep_leaves_nothing);
             contract!(@each $system [$(#[$mark])*] work_that_has_not_started_is_taken_back);

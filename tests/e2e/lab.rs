@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicU16, Ordering};
 
 use serde_json::{Value, json};
 
+use crate::api;
 use crate::common::{SWEEPGRID, Scratch, entries, feed, merged, object, stdout, text, until};
-use crate::system::System;
+use crate::system::{System, print_oar_state};
 use crate::turn::Turn;
 
 /// Pods keep their operator's address, so it must get the same port after a restart.
@@ -29,10 +30,12 @@ pub struct Lab {
     pub flags: Vec<&'static str>,
     /// For the operator, and for the commands.
     pub env: Vec<(String, String)>,
+    /// Shell lines that run before the operator, in its process and in a mount namespace of its own.
+    pub prelude: Option<String>,
     pub store: String,
     pub address: String,
     operator: Option<Child>,
-    _turn: Turn,
+    turn: Turn,
 }
 
 impl Lab {
@@ -45,20 +48,24 @@ impl Lab {
     }
 
     pub fn on(name: &str, systems: &[System]) -> Self {
-        Self::with_turn(name, Turn::take(systems, false))
+        Self::with_turn(format!("{name}-{}", std::process::id()), Turn::take(systems, false))
     }
 
     pub fn alone_on(name: &str, systems: &[System]) -> Self {
-        Self::with_turn(name, Turn::take(systems, true))
+        Self::with_turn(format!("{name}-{}", std::process::id()), Turn::take(systems, true))
     }
 
-    fn with_turn(name: &str, _turn: Turn) -> Self {
+    /// With just this name.
+    pub fn named(name: &str, systems: &[System]) -> Self {
+        Self::with_turn(name.into(), Turn::take(systems, false))
+    }
+
+    fn with_turn(name: String, turn: Turn) -> Self {
         assert!(state().is_dir());
         let scratch = Scratch::new();
-        let (name, store) = (format!("{name}-{}", std::process::id()), scratch.path("store").display().to_string());
+        let (store, flags) = (scratch.path("store").display().to_string(), vec!["--allow-local"]);
         let address = format!("10.200.0.1:{}", NEXT_PORT.fetch_add(1, Ordering::Relaxed));
-        let mut lab =
-            Self { name, scratch, flags: vec!["--allow-local"], env: vec![], store, address, operator: None, _turn };
+        let mut lab = Self { name, scratch, flags, env: vec![], prelude: None, store, address, operator: None, turn };
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         lab.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": lab.name, "labels": labels}}));
         lab.start_operator();
@@ -69,7 +76,20 @@ impl Lab {
         let log = File::options().create(true).append(true).open(self.scratch.path("operator.log")).unwrap();
         let mut operator = self.command(&["operator", "--listen", &self.address, "--store", &self.store]);
         operator.args(&self.flags).env("HOME", self.scratch.path("home")).env("TMPDIR", self.scratch.path(""));
+        if let Some(prelude) = &self.prelude {
+            let mut shell = Command::new("unshare");
+            shell
+                .args(["--mount", "sh", "-ec", &format!("{prelude}; exec \"$@\""), "-", SWEEPGRID])
+                .args(operator.get_args());
+            shell.envs(operator.get_envs().filter_map(|(name, value)| Some((name, value?))));
+            operator = shell;
+        }
         self.operator = Some(operator.env("RUST_LOG", "warn,sweepgrid=debug").stderr(log).spawn().unwrap());
+    }
+
+    /// Its folder in /proc.
+    pub fn operator_process(&self) -> PathBuf {
+        format!("/proc/{}", self.operator.as_ref().unwrap().id()).into()
     }
 
     /// In the test's namespace and scratch directory.
@@ -116,6 +136,9 @@ impl Lab {
 
     /// Null if there is no such object.
     pub fn get(&self, object: &str) -> Value {
+        if let Some((kind @ ("sweep" | "backendpool" | "worker"), name)) = object.split_once('/') {
+            return api::get(&self.name, kind, name);
+        }
         serde_json::from_str(&self.kubectl(&["get", object, "--ignore-not-found", "-o", "json"])).unwrap_or_default()
     }
 
@@ -231,6 +254,9 @@ impl Drop for Lab {
             println!("{}", text(&self.try_kubectl(&["get", "sweepgrid", "-o", "yaml"], "").stdout));
             println!("{}", text(&self.try_kubectl(&["get", "pods,events"], "").stdout));
             println!("{}", fs::read_to_string(self.scratch.path("operator.log")).unwrap_or_default());
+            if self.turn.includes(System::Oar) {
+                print_oar_state();
+            }
         }
         // This frees the system's cores for the next test.
         if let Some(mut operator) = self.operator.take() {

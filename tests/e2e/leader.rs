@@ -56,6 +56,13 @@ impl Replica {
             .any(|entry| entry["level"].is_string() && entry["message"].as_str().unwrap_or("").contains(words))
     }
 
+    fn says(&mut self, words: &str) {
+        until(&format!("{} says {words}, or exits", self.name), || {
+            self.has_said(words) || self.process.try_wait().unwrap().is_some()
+        });
+        assert!(self.has_said(words), "{}", fs::read_to_string(&self.log).unwrap());
+    }
+
     fn port(&self) -> String {
         let (sockets, ours) = (command("ss", &["-Hltnp"]), format!("pid={},", self.process.id()));
         sockets.lines().find(|line| line.contains(&ours)).unwrap().split_whitespace().nth(3).unwrap().into()
@@ -93,7 +100,7 @@ fn a_standby_leads_to_the_leader_and_takes_over_when_that_stops_or_is_killed() {
     let mut lab = lab("standby", &[Local]);
     // Were its Lease not handed back, the next would wait an hour.
     let mut first = Replica::start(&lab, "first", &["--lease-seconds", "3600"]);
-    let second = Replica::start(&lab, "second", &[]);
+    let mut second = Replica::start(&lab, "second", &["--lease-seconds", "40"]);
     lab.local_pool("local", json!({}));
     let sweep = lab.sweep(60, &format!(r#"{NOTE} if [ "$i" -gt 20 ]; then {GATE} fi"#), json!({}));
     lab.status_when(&sweep, "has results", |status| status["tasks"]["succeeded"].as_i64() > Some(0));
@@ -104,8 +111,9 @@ fn a_standby_leads_to_the_leader_and_takes_over_when_that_stops_or_is_killed() {
 
     first.signal("TERM");
     assert!(first.exit().success() && first.has_said("stopped"));
-    until("the second works", || second.has_said("starting"));
-    let third = Replica::start(&lab, "third", &[]);
+    assert_ne!(holder(&lab), "first");
+    second.says("starting");
+    let third = Replica::start(&lab, "third", &["--lease-seconds", "3600"]);
     assert_eq!(holder(&lab), "second");
     second.signal("KILL");
     lab.scratch.touch("gate");

@@ -3,7 +3,9 @@
 #![expect(clippy::unwrap_used, clippy::expect_used, reason = "a helper of tests fails as a test does")]
 
 mod access;
+mod api;
 mod bad_input;
+mod chaos;
 mod check;
 mod cloud;
 #[path = "../common/mod.rs"]
@@ -18,6 +20,7 @@ mod fields;
 mod files;
 #[path = "../common/flows.rs"]
 mod flows;
+mod formats;
 mod gitops;
 mod helm;
 mod hosts;
@@ -38,6 +41,7 @@ mod running;
 mod s3;
 mod seeing;
 mod slurm;
+mod store_faults;
 mod system;
 mod together;
 mod turn;

@@ -22,7 +22,9 @@ fn broken(system: System) -> String {
 
 fn a_broken_node_uses_no_retry_and_stops_nothing(system: System) {
     let lab = system.lab("broken");
-    system.add_pool(&lab, json!({}));
+    // It takes three failures. A job of HTCondor is not fed, and may be the only one that its machine gets.
+    let patch = if system == HtCondor { json!({"limits": {"cpu": 8, "cpuPerJob": 4}}) } else { json!({}) };
+    system.add_pool(&lab, patch);
     let script = format!("{} {NOTE} sleep 0.1", broken(system));
     let sweep = lab.sweep(60, &script, json!({"task": {"retries": 0}, "maxFailures": 0}));
     lab.succeeded(&sweep);

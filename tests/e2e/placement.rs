@@ -6,23 +6,7 @@ use serde_json::{Value, json};
 
 use crate::common::{GATE, NOTE, SWEEPGRID, assert_says, feed, object, stdout, text, until};
 use crate::lab::{Lab, column};
-use crate::oar;
-
-/// Other users' jobs on every core, for as long as this lives. Those for which there is no room yet are first in line.
-struct Crowd(Vec<String>);
-
-impl Crowd {
-    fn new() -> Self {
-        let said = oar::command("oarsub", &["-l", "/nodes=1,walltime=1:00:00", "--array", "4", "sleep 3600"]);
-        Self(said.lines().filter_map(|line| line.strip_prefix("OAR_JOB_ID=")).map(String::from).collect())
-    }
-}
-
-impl Drop for Crowd {
-    fn drop(&mut self) {
-        let _ = Command::new("oardel").args(&self.0).output();
-    }
-}
+use crate::oar::{self, Crowd};
 
 #[test]
 fn when_other_jobs_fill_oar_in_mid_run_the_work_moves_and_no_task_runs_twice() {

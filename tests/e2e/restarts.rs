@@ -82,6 +82,7 @@ fn an_outage_of_sshd_pauses_the_pool_and_fails_no_task() {
 fn a_job_submitted_while_the_oar_server_is_down_runs_once() {
     let lab = Lab::alone("serverless");
     lab.oar_pool("oar", json!({}));
+    oar::wait_until_idle();
     testbed(&["kill", "oar-server"]);
     let sweep = lab.sweep(4, NOTE, json!({}));
     until("a job is in the database", || !oar::jobs(&lab).is_empty());

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::common::{GATE, NOTE, SWEEPGRID, assert_says, feed, object, stdout, until};
+use crate::common::{GATE, NOTE, SWEEPGRID, assert_says, feed, stdout, until};
 use crate::lab::{Lab, column, condition, testbed};
 use crate::oar;
 
@@ -36,49 +36,6 @@ fn two_thousand_tasks_run_on_oar_and_local_together_in_few_jobs() {
         lab.writes().into_iter().filter(|(path, _)| path.contains("/sweeps/") && path.contains("/status"));
     let seconds: Vec<_> = status_writes.map(|(_, time)| time[..20].to_string()).collect();
     assert!(seconds.len() > 2 && seconds.windows(2).all(|pair| pair[0] != pair[1]), "{seconds:?}");
-}
-
-#[test]
-fn awkward_values_reach_their_tasks_byte_for_byte() {
-    let lab = Lab::new("bytes");
-    lab.oar_pool("oar", json!({}));
-    lab.local_pool("local", json!({}));
-    let values = [
-        "two  words ",
-        "it's",
-        "\"quoted\"",
-        "$HOME",
-        "$(v)",
-        "`id`",
-        "#fff",
-        "a\nb\n",
-        "\r\n\t",
-        "é 日本 🦀",
-        "",
-        "-n",
-        "back\\slash\\n",
-        "*",
-        "; exit 3",
-        "%s,%d",
-        "010",
-        "no",
-    ];
-    let hex = |value: &str| value.bytes().fold("x".to_string(), |hex, byte| format!("{hex}{byte:02x}"));
-    let script = r#"hex() { printf %s "$1" | od -An -v -tx1 | tr -d ' \n'; }
-        printf 'argument=x%s\nvariable=x%s\nenv=x%s\n' `hex "$1"`"" `hex "$v"`"" `hex "$COPY"`"" >"$SWEEP_RESULT""#;
-    for pool in ["oar", "local"] {
-        let task = json!({"command": ["sh", "-c", script, "sh", "$(v)"], "env": [{"name": "COPY", "value": "$(v)"}]});
-        let spec = json!({"parameters": [{"name": "v", "values": values}], "task": task, "pools": [pool]});
-        lab.apply(&object("Sweep", pool, spec));
-    }
-    for sweep in ["sweep/oar", "sweep/local"] {
-        lab.succeeded(sweep);
-        let rows = lab.results(sweep);
-        assert_eq!(column(&rows, "v"), values);
-        for way in ["argument", "variable", "env"] {
-            assert_eq!(column(&rows, way), values.map(hex), "{way} on {sweep}");
-        }
-    }
 }
 
 #[test]

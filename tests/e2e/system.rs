@@ -31,6 +31,14 @@ pub fn command(program: &str, args: &[&str]) -> String {
     stdout(Command::new(program).args(args).output().unwrap())
 }
 
+/// What could keep a job waiting. It does not panic, since it is for a test that has failed.
+pub fn print_oar_state() {
+    let script = "oarnodes -s | grep -v Alive; oarstat; tail -n 60 /var/log/oar.log";
+    if let Ok(output) = Command::new("at-oar").args(["sh", "-c", script]).output() {
+        println!("{}", text(&output.stdout));
+    }
+}
+
 fn lines(text: &str) -> Vec<String> {
     text.lines().map(String::from).collect()
 }
@@ -137,6 +145,16 @@ exit $status"#;
             Self::Kubernetes => lab.kubectl(&with(&["delete", "--wait=false"])),
             _ => command("kill", &with(&["-KILL"])),
         };
+    }
+
+    /// Beside a shard that is there, what is left of one that no intent names.
+    pub fn leave_a_stray(self, lab: &Lab) {
+        if self != Self::Kubernetes {
+            return fs::create_dir(self.shards(lab)[0].with_file_name("stray")).unwrap();
+        }
+        let labels = lab.get("jobs")["items"][0]["metadata"]["labels"].take();
+        let metadata = json!({"name": "stray", "labels": merged(labels, json!({"sweepgrid.dev/shard": "stray"}))});
+        lab.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}));
     }
 
     #[track_caller]

@@ -47,6 +47,10 @@ impl Turn {
         used.tests += u32::from(!systems.is_empty());
         turn
     }
+
+    pub fn includes(&self, system: System) -> bool {
+        self.systems.contains(&(system as usize))
+    }
 }
 
 impl Drop for Turn {

@@ -36,6 +36,7 @@ fn the_registration_example_crosses_two_pools_and_survives_a_kill_between_steps(
         (step["pools"], step["script"]) = (json!([pool(&name)]), json!(script));
     }
     example["metadata"]["name"] = json!(lab.name);
+    example["spec"]["stepDefaults"]["retries"] = json!(0);
     lab.apply(&example);
     let sweep = format!("sweep/{}", lab.name);
 

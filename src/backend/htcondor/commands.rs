@@ -66,7 +66,7 @@ impl Ad {
             };
         }
         let machine = self.remote_host.as_deref().and_then(|slot| slot.rsplit('@').next()).unwrap_or_default();
-        let started = Some((self.shadow_bday.map_or(u64::MAX, |seconds| seconds * 1000), machine.into()));
+        let started = Some((self.shadow_bday.map_or(u64::MAX, |seconds| seconds.saturating_mul(1000)), machine.into()));
         let standing = if self.job_status == COMPLETED { Standing::Ended } else { Standing::Alive };
         State { started, spent: [IDLE, HELD].contains(&self.job_status), ..standing.into() }
     }
@@ -260,6 +260,13 @@ mod tests {
         ] {
             assert!(file.contains(part), "{part} is not in {file}");
         }
+    }
+
+    #[test]
+    fn an_absurd_start_time_does_not_overflow() {
+        let ad = json!({"ClusterId": 1, "ProcId": 0, "JobStatus": 2, "NumShadowStarts": 1, "ShadowBday": i64::MAX});
+        let states = HtCondor.read_states(&[], &json!([ad]).to_string()).unwrap();
+        assert_eq!(states[&"1.0".into()].started.as_ref().unwrap().0, u64::MAX);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Reads a job's event log. An event starts with its number and the job's id, and ends with a line of three dots.
 
 use super::commands::OUR_REASON;
-use crate::backend::agent::{last_words, says_full};
+use crate::backend::faults::{last_words, says_full};
 use crate::engine::{Cause, Fault, FaultKind, JobId};
 
 /// The code of a hold for using too much memory.
@@ -81,5 +81,13 @@ mod tests {
         assert_eq!(held.fault(), None);
         let unstarted = history(&[("012", "no such input"), ("009", OUR_REASON)]);
         assert_eq!(unstarted.fault().unwrap().message, "a job came to nothing, since it was held: no such input");
+    }
+
+    #[test]
+    fn fuzzed_logs_have_a_fault_only_if_their_job_is_over() {
+        let log = "001 (012.003.000) T\n\tx\n...\n012 (012.003.000) T\n\tno space\n\tCode 34 \n...\n009 (012.003.000) T\n\ty\n...\n";
+        crate::fuzz::each_text(&[log], 1, |log| {
+            assert!(History::read(log).over || History::read(log).fault().is_none())
+        });
     }
 }

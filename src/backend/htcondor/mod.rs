@@ -10,7 +10,7 @@ use async_trait::async_trait;
 pub use commands::HtCondor;
 use events::History;
 
-use super::agent::unexpected;
+use super::faults::unexpected;
 use super::frontend::{Frontend, read};
 use super::{Bundle, Depot, JobManager};
 use crate::engine::{

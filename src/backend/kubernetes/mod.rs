@@ -3,6 +3,7 @@
 mod manifest;
 mod pods;
 mod relay;
+mod shard;
 mod site;
 
 use std::net::IpAddr;

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use crate::backend::agent::last_words;
+use crate::backend::faults::last_words;
 use crate::backend::job_script::job_fault;
 use crate::backend::scheduler::{State, indexes};
 use crate::engine::{Cause, Fault, FaultKind, Standing};

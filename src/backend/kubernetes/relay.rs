@@ -1,11 +1,8 @@
 //! Stands in for the files of a shared directory, for runners in pods.
-//!
-//! Who has each job is in the store before anyone is told. Inboxes and journals are in memory: after a restart the
-//! engine sends its orders again, living runners their journals, and ended ones have left theirs in the store.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
@@ -13,83 +10,13 @@ use kube::api::ListParams;
 use tokio::sync::Mutex;
 
 use super::pods::eviction;
-use crate::engine::{Mail, ShardName};
-use crate::store::{ArchiveRef, Error, Holder, Relayed, Shelf, Store};
-use crate::wire::call::{Claim, Take};
-use crate::wire::inbox::Letter;
+use super::shard::{Job, Shard};
+use crate::engine::ShardName;
+use crate::store::{Error, Holder, Store};
 use crate::wire::relay::{Answer, Kept, Question};
 
 /// A runner that is being ended has little time, and its journal matters more than the reason.
 const LAST_LOOK: Duration = Duration::from_secs(3);
-
-/// Bytes that are only appended to, of which those that have been read can be dropped.
-#[derive(Default)]
-pub struct Tape {
-    dropped: u64,
-    bytes: Vec<u8>,
-}
-
-impl Tape {
-    fn end(&self) -> u64 {
-        self.dropped + self.bytes.len() as u64
-    }
-
-    /// What would leave a gap is passed over, and sent again.
-    fn write(&mut self, offset: u64, bytes: &[u8]) {
-        let known = self.end().checked_sub(offset).and_then(|known| bytes.get(known as usize..));
-        self.bytes.extend(known.unwrap_or_default());
-    }
-
-    /// Drops what comes before.
-    pub fn from(&mut self, offset: u64) -> &[u8] {
-        let read = (offset.saturating_sub(self.dropped) as usize).min(self.bytes.len());
-        self.bytes.drain(..read);
-        self.dropped += read as u64;
-        &self.bytes
-    }
-}
-
-pub struct Job {
-    pub holder: Holder,
-    inbox: Tape,
-    pub journal: Tape,
-    pub failure: Option<String>,
-    /// Why its pod was being ended when the runner said its last.
-    pub eviction: Option<String>,
-    heard: Instant,
-}
-
-impl Job {
-    pub fn claim(&self) -> Claim {
-        match self.holder {
-            Holder::Nobody => Claim::Nobody,
-            Holder::Emptied => Claim::Emptied,
-            Holder::Revoked => Claim::Revoked,
-            Holder::Pod { .. } => Claim::Runner,
-        }
-    }
-
-    /// Its pod counts as ended. If it was only cut off, it is to stop when it comes back.
-    pub fn dismiss(&mut self) {
-        let cancel = Letter::Cancel.encode();
-        if !self.inbox.bytes.ends_with(&cancel) {
-            self.inbox.bytes.extend(cancel);
-        }
-    }
-
-    pub fn silence(&self) -> Duration {
-        self.heard.elapsed()
-    }
-}
-
-pub struct Shard {
-    name: ShardName,
-    shelf: Shelf,
-    staged: Relayed,
-    /// Tells a runner that the inbox has started over.
-    epoch: u64,
-    pub jobs: Vec<Mutex<Job>>,
-}
 
 pub struct Relay {
     pub(super) client: kube::Client,
@@ -160,111 +87,5 @@ impl Relay {
             }
             None => Ok(Answer::Gone),
         }
-    }
-}
-
-impl Shard {
-    async fn load(shelf: Shelf, name: &ShardName) -> Result<Option<Self>, Error> {
-        let Some(staged) = shelf.relayed(name).await? else { return Ok(None) };
-        let (mut holders, mut jobs) = (shelf.holders(name).await?, Vec::new());
-        for number in 0..staged.packs.len() as u32 {
-            let holder = holders.remove(&number).unwrap_or_default();
-            let bytes = if let Holder::Pod { .. } = holder { shelf.journal(name, number).await? } else { Vec::new() };
-            let (inbox, journal) = (Tape::default(), Tape { dropped: 0, bytes });
-            jobs.push(Mutex::new(Job { holder, inbox, journal, failure: None, eviction: None, heard: Instant::now() }));
-        }
-        Ok(Some(Self { name: name.clone(), shelf, staged, epoch: fastrand::u64(1..), jobs }))
-    }
-
-    async fn hand(&self, number: u32, job: &mut Job, to: Holder) -> Result<(), Error> {
-        self.shelf.put_holder(&self.name, number, &to).await.map(|()| job.holder = to)
-    }
-
-    pub async fn post(&self, mail: &Mail) -> Result<Claim, Error> {
-        let mut job = self.jobs[mail.job as usize].lock().await;
-        match (&job.holder, mail.take) {
-            (Holder::Nobody | Holder::Emptied, Take::Job) => self.hand(mail.job, &mut job, Holder::Revoked).await?,
-            (Holder::Nobody, Take::Tasks) => self.hand(mail.job, &mut job, Holder::Emptied).await?,
-            _ => {}
-        }
-        job.inbox.bytes.extend(mail.letters.iter().flat_map(Letter::encode));
-        Ok(job.claim())
-    }
-
-    async fn claim(&self, number: u32, pod: String) -> Result<Answer, Error> {
-        let mut job = self.jobs[number as usize].lock().await;
-        if let Holder::Nobody | Holder::Emptied = job.holder {
-            let loaded = job.holder == Holder::Nobody;
-            self.hand(number, &mut job, Holder::Pod { name: pod.clone(), loaded }).await?;
-        }
-        Ok(match &job.holder {
-            Holder::Pod { name, loaded } if *name == pod => {
-                let (brief, pack) = (self.staged.brief.0.clone(), self.staged.packs[number as usize].0.clone());
-                Answer::Granted { brief, pack, loaded: *loaded }
-            }
-            _ => Answer::Gone,
-        })
-    }
-
-    async fn fetch(&self, item: &str, offset: u64) -> Result<Answer, Error> {
-        let Some(item) = self.staged.items.iter().find(|known| known.name == item && offset <= known.size) else {
-            return Ok(Answer::Gone);
-        };
-        match self.shelf.piece(item, offset).await {
-            Ok(bytes) => Ok(Answer::Piece { last: offset + bytes.len() as u64 >= item.size, bytes }),
-            Err(Error::Missing(_) | Error::Damaged { .. }) => Ok(Answer::Gone),
-            Err(error) => Err(error),
-        }
-    }
-
-    async fn answer(&self, number: u32, question: Question) -> Result<Answer, Error> {
-        let (job, Self { name, shelf, staged: Relayed { sweep, .. }, .. }) = (&self.jobs[number as usize], self);
-        job.lock().await.heard = Instant::now();
-        match question {
-            Question::Claim { pod } => return self.claim(number, pod).await,
-            _ if job.lock().await.claim() != Claim::Runner => return Ok(Answer::Gone),
-            Question::Fetch { item, offset } => return self.fetch(&item, offset).await,
-            Question::Sync { epoch, inbox, offset, journal } => {
-                let mut job = job.lock().await;
-                job.journal.write(offset, &journal);
-                let letters = job.inbox.from(if epoch == self.epoch { inbox } else { 0 }).to_vec();
-                return Ok(Answer::Synced {
-                    epoch: self.epoch,
-                    inbox: job.inbox.end(),
-                    letters,
-                    journal: job.journal.end(),
-                });
-            }
-            Question::Keep { what: Kept::Log, offset, bytes } => {
-                shelf.put_log(sweep, name, number, offset, &bytes).await?
-            }
-            Question::Keep { what: Kept::Outputs(place), offset, bytes } => {
-                shelf
-                    .put_outputs(sweep, &ArchiveRef { shard: name.clone(), job: number, place }, offset, &bytes)
-                    .await?;
-            }
-            Question::Keep { what: Kept::Journal, offset, bytes } => {
-                shelf.put_journal(name, number, offset, &bytes).await?;
-                job.lock().await.journal.write(offset, &bytes);
-            }
-            Question::Fail { words } => job.lock().await.failure = Some(words),
-        }
-        Ok(Answer::Done)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_tape_takes_repeats_once_and_leaves_no_gap() {
-        let mut tape = Tape::default();
-        for (offset, bytes) in [(0, "abc"), (1, "bcd"), (0, "a"), (9, "z")] {
-            tape.write(offset, bytes.as_bytes());
-        }
-        assert_eq!(tape.from(2), b"cd");
-        tape.write(0, b"abcde");
-        assert_eq!((tape.end(), tape.from(4)), (5, &b"e"[..]));
     }
 }

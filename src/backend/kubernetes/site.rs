@@ -1,6 +1,7 @@
 //! The job manager of one namespace's Jobs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -26,7 +27,7 @@ use crate::model::Transfer;
 use crate::remote::Sequencer;
 use crate::store::{self, Holder, Relayed, Shelf};
 use crate::wire::brief::Brief;
-use crate::wire::call::Claim;
+use crate::wire::call::{Claim, JOURNAL_BUDGET};
 use crate::wire::journal;
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -67,6 +68,11 @@ fn ids(intent: &Intent) -> impl Iterator<Item = JobId> {
     (0..intent.packs.len()).map(|index| format!("{}/{index}", intent.shard).into())
 }
 
+async fn shards<K: Clone + DeserializeOwned + Debug>(api: &Api<K>, which: &ListParams) -> Result<Vec<String>, Fault> {
+    let objects = call(api.list_metadata(which)).await?.into_iter();
+    Ok(objects.filter_map(|object| object.metadata.labels?.remove(SHARD_LABEL)).collect())
+}
+
 impl Site {
     pub fn new(relay: &Arc<Relay>, Way { site, frontends, pace, shelf, .. }: Way<'_>) -> Self {
         let (client, namespace) = (|| relay.client.clone(), &shelf.namespace);
@@ -93,6 +99,10 @@ impl Site {
         call(self.jobs.delete_collection(&how, &which)).await?;
         call(self.pods.delete_collection(&how.clone().grace_period(0), &which)).await?;
         call(self.secrets.delete_collection(&how, &which)).await.map(drop)
+    }
+
+    async fn delete_shard(&self, shard: &str) -> Result<(), Fault> {
+        self.delete(&format!(",{SHARD_LABEL}={shard}")).await
     }
 
     /// The token's Secret comes before the Job, whose pods would otherwise back off for want of it.
@@ -128,9 +138,15 @@ impl JobManager for Site {
             .map_err(|fault| if fault.closes_site() { fault } else { Fault { kind: FaultKind::LoginRefused, ..fault } })
     }
 
+    /// Each stray is deleted by its name, since a deletion of all others could take effect when there are newer ones.
     async fn prepare(&self, keep: &[ShardName]) -> Result<Facts, Fault> {
-        let kept = keep.iter().map(|shard| &**shard).collect::<Vec<_>>().join(",");
-        self.delete(&if kept.is_empty() { kept } else { format!(",{SHARD_LABEL} notin ({kept})") }).await?;
+        let all = self.ours("");
+        let found =
+            [shards(&self.jobs, &all).await?, shards(&self.pods, &all).await?, shards(&self.secrets, &all).await?];
+        let kept = |name: &String| keep.iter().any(|shard| **shard == **name);
+        for stray in found.into_iter().flatten().filter(|name| !kept(name)).collect::<BTreeSet<_>>() {
+            self.delete_shard(&stray).await?;
+        }
         Ok(Facts::default())
     }
 
@@ -191,7 +207,7 @@ impl JobManager for Site {
             place.into_iter().for_each(|(shard, index)| pods.entry((shard.as_str(), index)).or_default().push(pod));
         }
 
-        let (mut sightings, mut refusals) = (Vec::new(), None);
+        let (mut sightings, mut refusals, mut budget) = (Vec::new(), None, JOURNAL_BUDGET);
         for (watch, (shard, holder, silence)) in watches.iter().zip(&before) {
             let pods = pods.get(&(&watch.shard, watch.job)).map_or(&[][..], Vec::as_slice);
             let mut evidence = Evidence {
@@ -211,7 +227,9 @@ impl JobManager for Site {
             (seen.fault, seen.cause) = (state.fault.filter(|_| *holder != Holder::Revoked), state.cause);
             if let Some(shard) = shard {
                 let mut job = shard.jobs[watch.job as usize].lock().await;
-                let (entries, taken) = journal::read(job.journal.from(watch.offset), false);
+                let unread = job.journal.from(watch.offset);
+                let (entries, taken) = journal::read(&unread[..unread.len().min(budget)], false);
+                (seen.more, budget) = (unread.len() > budget, budget - taken);
                 (seen.claim, seen.entries, seen.offset) = (job.claim(), entries, watch.offset + taken as u64);
                 if seen.standing == Standing::Ended {
                     job.dismiss();
@@ -242,7 +260,7 @@ impl JobManager for Site {
     }
 
     async fn remove(&self, shard: &ShardName) -> Result<(), Fault> {
-        self.delete(&format!(",{SHARD_LABEL}={shard}")).await?;
+        self.delete_shard(shard).await?;
         self.relay.forget(&self.shelf.namespace, shard).await.map_err(unstored)
     }
 

@@ -1,6 +1,6 @@
 //! Calibrates a cluster's pool, through its operator.
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
@@ -13,7 +13,7 @@ async fn take_steps(errand: &Errand, steps: Vec<Step>) -> anyhow::Result<()> {
         eprintln!("{title}");
         let patch = json!({"metadata": {"annotations": {CALIBRATION_ANNOTATION: ballast.to_string()}}, "spec": spec});
         let edited = errand.sweeps.patch(&errand.name, &PatchParams::default(), &Patch::Merge(patch)).await?;
-        errand.outcome(edited.metadata.generation).await?.map_err(|why| anyhow!(why))?;
+        errand.outcome(edited.metadata.generation).await??;
     }
     Ok(())
 }

@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long, value_name = "QUANTITY", value_parser = size)]
     size: Option<u64>,
     /// Say what would be used, and submit nothing.
-    #[arg(long)]
+    #[arg(long, conflicts_with = "output")]
     dry_run: bool,
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,

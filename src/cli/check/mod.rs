@@ -7,14 +7,14 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use kube::runtime::wait::await_condition;
 use serde_json::json;
-use steps::{Finding, QUEUED, steps};
+use steps::{Finding, QUEUED, is_of_a_machine, steps};
 
-use super::errand::{Errand, PATIENCE};
+use super::errand::{Errand, Failed, PATIENCE};
 use super::output::{Style, aligned, report};
 use super::session::{Purpose, Session};
 use super::{BadInput, place};
 use crate::api::{self, BackendPool, BackendPoolSpec, CHECK_ANNOTATION, SweepSpec};
-use crate::engine::{Fault, PoolView};
+use crate::engine::{Fault, PoolView, Progress};
 use crate::space::Flow;
 use crate::store::Store;
 
@@ -69,8 +69,8 @@ impl Args {
 }
 
 /// With no fault at the pool, either the Sweep does not fit it or its task has failed.
-fn otherwise(why: String) -> Finding {
-    (if why.contains("pool ") { "Unfit".into() } else { String::new() }, why)
+fn otherwise(Failed { why, unplaced }: Failed) -> Finding {
+    (if unplaced { "Unfit".into() } else { String::new() }, why)
 }
 
 fn found(view: &PoolView, own: bool) -> Option<Finding> {
@@ -94,7 +94,8 @@ async fn offline(args: &Args) -> anyhow::Result<(BackendPoolSpec, Option<Finding
                 .failures
                 .first()
                 .map(|failure| format!("its task {}: {}", failure.message, failure.stderr.trim()));
-            found(&view, failure.is_some()).or(task.map(|why| (String::new(), why))).or(failure.map(otherwise))
+            let unplaced = task.is_none() && matches!(sweep.progress, Progress::Waiting(_));
+            found(&view, failure.is_some()).or(task.or(failure).map(|why| otherwise(Failed { why, unplaced })))
         }
     };
     Ok((pool.spec, finding))
@@ -123,12 +124,13 @@ async fn in_cluster(args: &Args) -> anyhow::Result<(BackendPoolSpec, Option<Find
             // A pool of hosts works, though some of them do not.
             Ok(()) => wait(PATIENCE, &|(_, (reason, _))| reason != "Connecting")
                 .await
-                .filter(|(_, (_, message))| message.contains(" hosts: "))
+                .filter(|(_, (reason, _))| pool.spec.hosts.is_some() && is_of_a_machine(reason))
                 .map(|(_, finding)| finding),
-            Err(why) => {
-                let same =
-                    |(_, (_, message)): &(bool, Finding)| why.contains(&message[..message.floor_char_boundary(100)]);
-                Some(wait(STATUS_LAG, &same).await.map_or_else(|| otherwise(why.clone()), |(_, finding)| finding))
+            Err(failed) => {
+                let same = |(_, (_, message)): &(bool, Finding)| {
+                    failed.why.contains(&message[..message.floor_char_boundary(100)])
+                };
+                Some(wait(STATUS_LAG, &same).await.map_or_else(|| otherwise(failed), |(_, finding)| finding))
             }
         })
     };

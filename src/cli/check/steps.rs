@@ -48,14 +48,19 @@ pub struct Step {
     pub remedy: Option<&'static str>,
 }
 
+/// Of the step that a reason belongs to.
+fn place(reason: &str) -> usize {
+    let has_it = |(_, reasons, _): &(_, &str, _)| reasons.split_whitespace().any(|known| known == reason);
+    STEPS.iter().position(has_it).unwrap_or(STEPS.len() - 1)
+}
+
+/// Whether it is a reason for which one machine cannot be used.
+pub fn is_of_a_machine(reason: &str) -> bool {
+    (place("Unreachable")..=place("SchedulerFailed")).contains(&place(reason))
+}
+
 pub fn steps(pool: &BackendPoolSpec, finding: Option<&Finding>) -> Vec<Step> {
-    let place = |(reason, _): &Finding| {
-        STEPS
-            .iter()
-            .position(|(_, reasons, _)| reasons.split_whitespace().any(|known| known == reason))
-            .unwrap_or(STEPS.len() - 1)
-    };
-    let failed = finding.map(place);
+    let failed = finding.map(|(reason, _)| place(reason));
     let passed = match finding.map(|(reason, _)| &**reason) {
         // With no key, nothing is dialled.
         Some("BadSecret") => 1,
@@ -93,6 +98,12 @@ pub fn steps(pool: &BackendPoolSpec, finding: Option<&Finding>) -> Vec<Step> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_host_that_cannot_be_polled_is_reported_and_a_slow_boot_is_not() {
+        let reasons = ["Unreachable", "SchedulerFailed", "BootFailed", "Connected"];
+        assert_eq!(reasons.map(is_of_a_machine), [true, true, false, false]);
+    }
 
     #[test]
     fn only_a_step_that_was_taken_is_ok() {

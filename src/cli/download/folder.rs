@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 
-use crate::cli::progress::Meter;
+use crate::cli::meter::Meter;
 use crate::store::Download;
 use crate::wire::archive::{self, Member};
 

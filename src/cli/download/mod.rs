@@ -10,10 +10,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::HumanBytes;
 
 use super::BadInput;
+use super::meter::Meter;
 use super::place::{self, Source};
 use super::port::step_query;
-use super::progress::Meter;
-use super::results::same;
+use super::results::{Choice, Condition};
 use crate::space::MAIN;
 use crate::store::{Download, Records};
 
@@ -27,9 +27,10 @@ pub struct Args {
     /// Where to make the folders, such as zeta=0.5/seed=1. Default: a folder named after the Sweep.
     #[arg(short, long, value_name = "DIR")]
     dir: Option<PathBuf>,
-    /// Only tasks with this value. Repeat it for more values of one parameter, or for more parameters.
-    #[arg(long = "where", value_name = "NAME=VALUE", value_parser = condition)]
-    conditions: Vec<(String, String)>,
+    /// Only tasks with this for a parameter, such as zeta=0.5 or 'seed<4'. Repeat it for more conditions, or with = for
+    /// more values of one parameter.
+    #[arg(long = "where", value_name = "CONDITION")]
+    conditions: Vec<Condition>,
     /// Only the tasks of this step. Each step of a workflow has a folder of its own.
     #[arg(long, value_name = "STEP")]
     step: Option<String>,
@@ -40,25 +41,22 @@ pub struct Args {
     place: place::Args,
 }
 
-fn condition(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.trim().into(), value.into())).ok_or("write it like zeta=0.5")
-}
-
 impl Args {
     fn wants(&self, download: &Download) -> Result<bool, BadInput> {
-        let mut wanted = download.succeeded != self.failed;
-        for (name, _) in &self.conditions {
-            let names = || download.point.keys().cloned().collect::<Vec<_>>().join(", ");
-            let unknown =
-                || BadInput(format!("--where: there is no parameter {name:?}; the parameters are {}", names()));
+        let (names, values): (Vec<_>, Vec<_>) =
+            download.point.iter().map(|(name, value)| (name.clone(), value)).unzip();
+        match self.conditions.iter().map(|condition| &condition.column).find(|name| !names.contains(name)) {
             // The steps of a workflow run over different parameters.
-            if download.step.is_some() && self.step.is_none() && !download.point.contains_key(name) {
-                return Ok(false);
+            Some(_) if download.step.is_some() && self.step.is_none() => Ok(false),
+            Some(name) => Err(BadInput(format!(
+                "--where: there is no parameter {name:?}; the parameters are {}",
+                names.join(", ")
+            ))),
+            None => {
+                Ok(download.succeeded != self.failed
+                    && Choice::new(self.conditions.clone(), &names)?.wants_point(&values))
             }
-            let value = download.point.get(name).ok_or_else(unknown)?;
-            wanted &= self.conditions.iter().any(|(other, choice)| other == name && same(value, choice));
         }
-        Ok(wanted)
     }
 }
 
@@ -75,7 +73,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (records, name): (Box<dyn Records>, _) = match args.place.sweep(args.name.clone(), args.step.as_deref()).await?
     {
         Source::Store(shelf, name, table) => {
-            table.into_downloads().try_for_each(consider)?;
+            table.into_downloads().try_for_each(|download| consider(download?))?;
             (Box::new(shelf), name)
         }
         Source::Operator(port) => {

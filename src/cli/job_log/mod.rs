@@ -26,7 +26,7 @@ fn parse(bytes: &[u8]) -> Result<Vec<LoggedJob>, String> {
     }
     // Only numbers and a few headers matter, so text in a mix of encodings does no harm.
     let text = decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned());
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text };
     let mut jobs = if swf::is_swf(&text) { swf::jobs(&text) } else { sheet::jobs(&text) }?;
     jobs.sort_by(|a, b| a.submit.total_cmp(&b.submit));
     Ok(jobs)

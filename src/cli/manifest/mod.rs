@@ -1,28 +1,26 @@
-//! Reads manifests as kubectl and the API server would, for the commands that have no cluster.
+//! Chooses from manifests what a command that has no cluster works on: a Sweep, and all else of its namespace.
 
+mod objects;
 mod schema;
 mod sweep_file;
 mod yaml;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{Resource, ResourceExt};
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
 
+use self::objects::Objects;
+pub use self::objects::{document, own_format};
 pub use self::sweep_file::{SweepFile, points};
-use super::{BadInput, input};
+use super::BadInput;
 use crate::api::{BackendPool, Sweep, TASK_ENV_LABEL};
 use crate::dispatch::TaskSecrets;
 use crate::engine::PoolName;
 use crate::remote::SecretData;
-use crate::sim::{WORLD_VERSION, World};
-use crate::space::{ConfigMaps, Flow, Inputs, Invalid, config_data};
-
-/// Several times what the API server takes for one object.
-const MOST_BYTES: u64 = 16 << 20;
+use crate::sim::World;
+use crate::space::{ConfigMaps, Inputs, config_data};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -49,105 +47,6 @@ pub struct Manifests<S = SweepFile> {
     pub world: Option<World>,
 }
 
-#[derive(Default)]
-struct Objects {
-    sweeps: Vec<Sweep>,
-    pools: Vec<BackendPool>,
-    secrets: Vec<Secret>,
-    config_maps: Vec<ConfigMap>,
-    world: Option<World>,
-}
-
-fn files_in(path: &Path) -> std::io::Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.into()]);
-    }
-    let mut files = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
-    files.retain(|file| {
-        file.extension().is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known))
-    });
-    files.sort();
-    Ok(files)
-}
-
-/// Reads what the API server never sees, and names the field that is wrong.
-pub fn own_format<T: DeserializeOwned>(prefix: &str, value: Value) -> Result<T, Invalid> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
-        Invalid::new(format!("{prefix}.{}", error.path()).trim_matches('.'), error.inner().to_string())
-    })
-}
-
-/// The one document of a YAML file.
-pub fn document(path: &Path) -> Result<Value, String> {
-    let bytes = input::read(path, MOST_BYTES).map_err(|error| error.to_string())?;
-    Ok(yaml::documents(&bytes)?.pop().ok_or("is empty")?.value)
-}
-
-fn typed<K: DeserializeOwned>(mut object: Value, doubt: Option<&Invalid>) -> Result<K, Invalid> {
-    doubt.cloned().map_or_else(|| schema::check(&mut object), Err)?;
-    serde_json::from_value(object).map_err(|error| Invalid::new("metadata", error.to_string()))
-}
-
-fn unique<'a, K: Resource + 'a>(known: impl IntoIterator<Item = &'a K>, new: &K) -> Result<(), Invalid> {
-    if known.into_iter().any(|known| (known.name_any(), known.namespace()) == (new.name_any(), new.namespace())) {
-        return Err(Invalid::new("metadata.name", "is given twice; remove or rename one"));
-    }
-    Ok(())
-}
-
-impl Objects {
-    /// Kinds that are not ours are passed over, so that a whole folder of manifests can be given.
-    fn add(&mut self, mut object: Value, doubt: Option<&Invalid>) -> Result<(), String> {
-        let text = |value: &Value| value.as_str().map(String::from);
-        let (Some(kind), Some(version)) = (text(&object["kind"]), text(&object["apiVersion"])) else {
-            return Err("a document has no apiVersion or no kind; a Sweep starts with `apiVersion: sweepgrid.dev/v1alpha1` and `kind: Sweep`".into());
-        };
-        let label = format!("{kind} {}", text(&object["metadata"]["name"]).unwrap_or_default());
-        let added = match kind.as_str() {
-            "List" => {
-                let items = object["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
-                return items.into_iter().try_for_each(|item| self.add(item, doubt));
-            }
-            "Sweep" => typed(object, doubt).and_then(|sweep: Sweep| {
-                unique(&self.sweeps, &sweep)?;
-                Flow::check(&sweep.spec).map(|()| self.sweeps.push(sweep))
-            }),
-            "BackendPool" => typed(object, doubt).and_then(|pool: BackendPool| {
-                unique(&self.pools, &pool)?;
-                crate::backend::check(&pool.name_any().into(), &pool.spec, crate::cloud::Allowed::ALL)
-                    .map(|_| self.pools.push(pool))
-            }),
-            // The parser's own message could quote the Secret.
-            "Secret" => serde_json::from_value(object)
-                .map_err(|_| Invalid::new("data", "cannot be read; give base64 under data, or text under stringData"))
-                .and_then(|secret: Secret| unique(&self.secrets, &secret).map(|()| self.secrets.push(secret))),
-            "ConfigMap" => doubt
-                .cloned()
-                .map_or_else(|| own_format("", object), Err)
-                .and_then(|map: ConfigMap| unique(&self.config_maps, &map).map(|()| self.config_maps.push(map))),
-            "World" if version.contains("sweepgrid") && version != WORLD_VERSION => {
-                Err(Invalid::new("apiVersion", format!("write {WORLD_VERSION}")))
-            }
-            "World" if version == WORLD_VERSION => own_format("spec", object["spec"].take()).and_then(|world| {
-                self.world
-                    .replace(world)
-                    .map_or(Ok(()), |_| Err(Invalid::new("kind", "the files hold a World already; remove one")))
-            }),
-            "Shard" => Ok(()),
-            _ if version.starts_with("sweepgrid.") => {
-                Err(Invalid::new("kind", "is unknown; write Sweep or BackendPool"))
-            }
-            _ => Ok(()),
-        };
-        added.map_err(|invalid| format!("{}: {invalid}", label.trim_end()))
-    }
-
-    fn add_file(&mut self, path: &Path) -> Result<(), String> {
-        let documents = yaml::documents(&input::read(path, MOST_BYTES).map_err(|error| error.to_string())?)?;
-        documents.into_iter().try_for_each(|document| self.add(document.value, document.doubt.as_ref()))
-    }
-}
-
 fn secret_data(secret: Secret) -> SecretData {
     let texts = secret.string_data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
     secret.data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)).chain(texts).collect()
@@ -163,7 +62,7 @@ impl Args {
 
     /// The one that `run` would use.
     pub(in crate::cli) fn read_namespace(&self) -> Result<String, BadInput> {
-        let mut objects = self.objects()?;
+        let mut objects = Objects::read(&self.filenames)?;
         let sweep = objects.sweeps.pop().filter(|_| self.namespace.is_none());
         Ok(objects.around(sweep, self.namespace.clone(), "default").namespace)
     }
@@ -183,7 +82,7 @@ impl Args {
 
     /// `fallback` is the namespace if nothing names one.
     pub(in crate::cli) fn read_any(&self, fallback: &str) -> Result<Manifests<Option<SweepFile>>, BadInput> {
-        let mut objects = self.objects()?;
+        let mut objects = Objects::read(&self.filenames)?;
         let sweep = self.choose(std::mem::take(&mut objects.sweeps))?;
         let mut manifests = objects.around(sweep, self.namespace.clone(), fallback);
         let inputs = manifests.inputs();
@@ -192,17 +91,7 @@ impl Args {
 
     /// For a command that has no use for a Sweep, however many the files hold.
     pub(in crate::cli) fn read_pools(&self) -> Result<Manifests<Option<SweepFile>>, BadInput> {
-        Ok(self.objects()?.around(None, self.namespace.clone(), "default"))
-    }
-
-    fn objects(&self) -> Result<Objects, BadInput> {
-        let mut objects = Objects::default();
-        for given in &self.filenames {
-            for path in files_in(given).map_err(|error| BadInput(format!("{}: {error}", given.display())))? {
-                objects.add_file(&path).map_err(|problem| BadInput(format!("{}: {problem}", path.display())))?;
-            }
-        }
-        Ok(objects)
+        Ok(Objects::read(&self.filenames)?.around(None, self.namespace.clone(), "default"))
     }
 
     fn choose(&self, mut sweeps: Vec<Sweep>) -> Result<Option<Sweep>, BadInput> {

@@ -95,9 +95,12 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), granit_parser::ScanError>>
     fn node(&mut self, (event, line): (Event<'a>, usize), path: &str, depth: usize) -> Result<Value, String> {
         let before = self.size;
         self.size += NODE_SIZE;
-        if depth > MOST_DEPTH || self.size > MOST_SIZE {
+        if depth > MOST_DEPTH {
+            return Err(format!("line {line}: it is nested over {MOST_DEPTH} deep"));
+        } else if self.size > MOST_SIZE {
+            let most = MOST_SIZE >> 20;
             return Err(format!(
-                "line {line}: the document is nested over {MOST_DEPTH} deep, or too large with its aliases expanded"
+                "line {line}: with its aliases expanded the file takes over {most} MiB; use a table or an upload"
             ));
         }
         let (value, anchor) = match event {
@@ -276,7 +279,7 @@ mod tests {
             (b"a\n\xe9", "line 2 is not UTF-8"),
             (b"a: [", "not valid YAML"),
         ];
-        for (bytes, cause) in cases.into_iter().chain([(bomb.as_bytes(), "too large"), (deep.as_bytes(), "nested")]) {
+        for (bytes, cause) in cases.into_iter().chain([(bomb.as_bytes(), "over 32 MiB"), (deep.as_bytes(), "nested")]) {
             assert!(documents(bytes).err().unwrap().contains(cause), "{cause}");
         }
     }

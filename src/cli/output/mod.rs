@@ -1,6 +1,7 @@
 //! Writes to stdout: a table, a row at a time, or a short report.
 
 mod columns;
+pub mod words;
 
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
@@ -107,10 +108,12 @@ impl Printer {
     }
 }
 
-pub fn print_table(format: Format, table: Table) -> io::Result<()> {
+pub fn print_table(format: Format, table: Table) -> anyhow::Result<()> {
     let mut printer = Printer::of_results(format, table.columns())?;
-    table.into_rows().try_for_each(|row| printer.row(&row))?;
-    printer.finish()
+    for row in table.into_rows() {
+        printer.row(&row?)?;
+    }
+    Ok(printer.finish()?)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

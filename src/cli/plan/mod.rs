@@ -7,16 +7,17 @@ mod work;
 use std::path::PathBuf;
 
 use serde_json::json;
+use sources::Known;
+use split::Split;
 
 use super::output::{Style, aligned, report, time};
 use super::{BadInput, cluster};
 use crate::api::Objective;
 use crate::model::Phases;
 use crate::store::Location;
-use sources::Known;
-use split::Split;
 
 #[derive(clap::Args)]
+#[command(mut_group("cluster", |group| group.requires("live")))]
 pub struct Args {
     /// A YAML or JSON file of BackendPools and perhaps a Sweep, a directory of them, or - for stdin. May be repeated.
     #[arg(short = 'f', long = "filename", value_name = "FILE", required_unless_present = "live")]

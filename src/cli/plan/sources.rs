@@ -15,10 +15,10 @@ use crate::cli::manifest::{self, Manifests, SweepFile};
 use crate::cli::port::SweepPort;
 use crate::cli::{BadInput, place};
 use crate::cloud::Allowed;
-use crate::engine::{Outcome, PoolName, PoolParams, SweepName};
+use crate::engine::{PoolName, PoolParams, SweepName};
 use crate::model::{Learner, Line};
 use crate::space::{Inputs, Policy, config_data, config_map_refs};
-use crate::store::{ArchiveRef, Definition, Error, Records, Unfold, Unfolded};
+use crate::store::{ArchiveRef, Definition, EachOutcome, Error, Records, Unfold, Unfolded};
 
 pub struct Known {
     pub name: PoolName,
@@ -56,7 +56,7 @@ impl Records for NoRecords {
         Ok(())
     }
 
-    async fn each_outcome(&self, _: &SweepName, _: &mut (dyn FnMut(Outcome) + Send)) -> Result<(), Error> {
+    async fn each_outcome(&self, _: &SweepName, _: &mut EachOutcome<'_>) -> Result<(), Error> {
         Ok(())
     }
 

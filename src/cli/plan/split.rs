@@ -85,7 +85,9 @@ pub fn of_sweep(sources: &Sources, sweep: &Unfolded) -> anyhow::Result<Split> {
     }
     engine.set_stance(&name, SweepStance::Run);
     engine.set_flow(&name, Some(sweep.flow.clone()), &sweep.editions);
-    engine.recall(&name, &sweep.ends.iter().flat_map(|ends| ends.values().cloned()).collect::<Vec<_>>());
+    for end in sweep.ends.iter().flat_map(|ends| ends.of(0..plan.tasks.count())) {
+        engine.recall(&name, &[end?.1]);
+    }
     engine.recalled(&name);
     // The plan is of the time when the stored files have reached every site, and no worker has been started.
     for action in engine.advance(0.0).0 {

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::cli::output::aligned;
-use crate::engine::Verdict;
-use crate::store::Unfolded;
+use crate::space::Step;
+use crate::store::{Ends, Unfolded};
 
 /// The counts are missing for a step whose tasks are not known yet.
 #[derive(Serialize)]
@@ -20,9 +20,9 @@ pub struct StepWork {
 }
 
 pub fn work(Unfolded { flow, ends, .. }: &Unfolded) -> Vec<StepWork> {
-    let of_step = |(step, ends): (&crate::space::Step, &std::collections::HashMap<_, crate::engine::Outcome>)| {
+    let of_step = |(step, ends): (&Step, &Ends)| {
         let tasks = step.plan.as_ref().ok().map(|plan| u64::from(plan.tasks.count()));
-        let reused = ends.values().filter(|end| end.verdict == Verdict::Succeeded).count() as u64;
+        let reused = ends.succeeded.len();
         let (failed, why) = (step.failed.len() + step.skipped.len(), step.plan.clone().err());
         let run = tasks.map(|tasks| tasks - reused - failed);
         StepWork {

@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 use super::route::{Route, accepted};
 use crate::api::{KEY_ANNOTATION, Sweep, SweepSpec};
 use crate::controller::{TICKET_HEADER, UID_HEADER, sweep_path};
-use crate::engine::{Outcome, SweepName};
+use crate::engine::SweepName;
 use crate::space::Inputs;
 use crate::store::{self, ArchiveRef, Records};
 
@@ -130,9 +130,9 @@ impl Records for SweepPort {
         Ok(())
     }
 
-    async fn each_outcome(&self, step: &SweepName, each: &mut (dyn FnMut(Outcome) + Send)) -> Result<(), store::Error> {
+    async fn each_outcome(&self, step: &SweepName, each: &mut store::EachOutcome<'_>) -> Result<(), store::Error> {
         let path = format!("/outcomes{}", step_query(Some(step.step_name())));
-        self.lines(&path, |line| Ok(serde_json::from_slice(line).map(&mut *each)?)).await.map_err(elsewhere)
+        self.lines(&path, |line| Ok(each(serde_json::from_slice(line)?)?)).await.map_err(elsewhere)
     }
 
     async fn archive(&self, step: &SweepName, archive: &ArchiveRef, offset: u64) -> Result<Bytes, store::Error> {

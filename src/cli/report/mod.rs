@@ -50,7 +50,7 @@ fn page(data: &str) -> String {
 
 pub async fn run(Args { name, output, place }: Args) -> anyhow::Result<()> {
     let data = match place.sweep(name, None).await? {
-        Source::Store(shelf, sweep, table) => serde_json::to_string(&shelf.report(&sweep, *table).await?)?,
+        Source::Store(shelf, sweep, table) => String::from_utf8(shelf.report(&sweep, *table).await?.into_bytes()?)?,
         Source::Operator(port) => String::from_utf8(port.get("/report").await?.into())?,
     };
     let path = match output {

@@ -27,7 +27,7 @@ impl Number {
 }
 
 /// A number may be typed as it is in the manifest, which is not always how a task gets it.
-pub fn same(value: &str, wanted: &str) -> bool {
+fn same(value: &str, wanted: &str) -> bool {
     value == wanted
         || (!wanted.starts_with('0') || wanted.starts_with("0."))
             && decimal(wanted).is_some_and(|number| number.normalize().to_string() == value)
@@ -42,7 +42,7 @@ pub fn place(flag: &str, name: &str, columns: &[String]) -> Result<usize, BadInp
 
 #[derive(Clone)]
 pub struct Condition {
-    column: String,
+    pub column: String,
     sign: &'static str,
     value: String,
 }
@@ -65,10 +65,12 @@ impl FromStr for Condition {
 
 impl Condition {
     fn holds(&self, cell: &Cell) -> bool {
-        let text = plain(cell);
-        let order = Number::new(&text).zip(Number::new(&self.value)).and_then(|(ours, given)| ours.partial_cmp(&given));
-        let is_text = cell.as_deref().is_some_and(|json| json.get().starts_with('"'));
-        let equal = || same(&text, &self.value) || (!is_text && order == Some(Ordering::Equal));
+        self.holds_of(&plain(cell), cell.as_deref().is_some_and(|json| json.get().starts_with('"')))
+    }
+
+    fn holds_of(&self, text: &str, is_text: bool) -> bool {
+        let order = Number::new(text).zip(Number::new(&self.value)).and_then(|(ours, given)| ours.partial_cmp(&given));
+        let equal = || same(text, &self.value) || (!is_text && order == Some(Ordering::Equal));
         match self.sign {
             "=" => equal(),
             "!=" => !equal(),
@@ -90,10 +92,19 @@ impl Choice {
     }
 
     pub fn wants(&self, row: &[Cell]) -> bool {
-        let listed = |place: usize| {
-            self.0.iter().any(|(other, choice)| *other == place && choice.sign == "=" && choice.holds(&row[place]))
-        };
-        self.0.iter().all(|(place, one)| if one.sign == "=" { listed(*place) } else { one.holds(&row[*place]) })
+        self.all_hold(|place, condition| condition.holds(&row[place]))
+    }
+
+    /// For values as a task gets them.
+    pub fn wants_point(&self, values: &[&String]) -> bool {
+        self.all_hold(|place, condition| condition.holds_of(values[place], true))
+    }
+
+    /// Several `=` on one column are alternatives.
+    fn all_hold(&self, holds: impl Fn(usize, &Condition) -> bool) -> bool {
+        let listed =
+            |place: usize| self.0.iter().any(|(other, one)| *other == place && one.sign == "=" && holds(place, one));
+        self.0.iter().all(|(place, one)| if one.sign == "=" { listed(*place) } else { holds(*place, one) })
     }
 }
 

@@ -3,7 +3,7 @@
 mod choice;
 mod order;
 
-pub use choice::{Choice, Condition, same};
+pub use choice::{Choice, Condition};
 use order::Order;
 
 use super::output::{Format, Printer};

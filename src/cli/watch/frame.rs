@@ -2,12 +2,12 @@
 
 use console::{Style, measure_text_width};
 
-use crate::api::{Failure, PoolShare, TaskCounts, WorkerCounts};
+use crate::api::{PoolShare, TaskCounts, WorkerCounts};
+use crate::cli::output::words::{counts, listed, others};
 use crate::cli::output::{harmless, time};
 use crate::dispatch::Bulletin;
 
 const BAR: i64 = 24;
-const STDERR_LINES: usize = 5;
 
 /// The Sweep, a step or a pool.
 pub struct Row {
@@ -18,26 +18,12 @@ pub struct Row {
     pub aside: String,
 }
 
-fn listed(counts: &[(i64, &str)]) -> String {
-    counts.iter().filter(|(count, _)| *count > 0).map(|(count, state)| format!(", {count} {state}")).collect()
-}
-
-fn others(tasks: TaskCounts) -> String {
-    listed(&[
-        (tasks.failed, "failed"),
-        (tasks.skipped, "skipped"),
-        (tasks.running, "running"),
-        (tasks.queued, "queued"),
-    ])
-}
-
 fn note(words: &str) -> String {
     if words.is_empty() { String::new() } else { format!("; {}", harmless(words)) }
 }
 
 fn progress(label: String, tasks: TaskCounts, message: &str, aside: String) -> Row {
-    let counts = format!("{}/{} succeeded{}{}", tasks.succeeded, tasks.total, others(tasks), note(message));
-    Row { label, tasks, counts, aside }
+    Row { label, tasks, counts: counts(tasks) + &note(message), aside }
 }
 
 /// Its bar is its share of all tasks.
@@ -90,15 +76,6 @@ fn bar(tasks: TaskCounts) -> String {
 pub fn bars(rows: &[Row]) -> Vec<String> {
     let width = rows.iter().map(|row| measure_text_width(&row.label)).max().unwrap_or(0);
     rows.iter().map(|row| format!("{:width$} {} {}{}", row.label, bar(row.tasks), row.counts, row.aside)).collect()
-}
-
-pub fn failure(failure: &Failure) -> Vec<String> {
-    let point = failure.parameters.iter().map(|(name, value)| format!("{name}={value}"));
-    let point: Vec<_> = failure.step.iter().map(|step| format!("step {step}")).chain(point).collect();
-    let stderr: Vec<_> = failure.stderr.lines().collect();
-    let last = stderr[stderr.len().saturating_sub(STDERR_LINES)..].iter().map(|line| format!("    {line}"));
-    let first = format!("failed on {}: {}: {}", failure.pool, point.join(" "), failure.message);
-    [first].into_iter().chain(last).map(|line| harmless(&line)).collect()
 }
 
 #[cfg(test)]

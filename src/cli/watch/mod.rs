@@ -12,14 +12,14 @@ use kube::{Api, Client, ResourceExt};
 use screen::Screen;
 
 use super::place;
-use crate::api::{BackendPool, Phase, RETRY_ANNOTATION, Sweep, WorkerCounts};
-use crate::dispatch::Bulletin;
-use crate::engine::clip;
+use crate::api::{BackendPool, Phase, Sweep, WorkerCounts};
+use crate::dispatch::{Bulletin, retry_wish};
 
 /// As often as a status changes.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// For a `run` that was started at the same moment.
 const START: Duration = Duration::from_secs(5);
+const LISTING: Duration = Duration::from_secs(5);
 /// For so long the API server may fail to answer, or a `run` to show that it lives.
 const SILENCE: Duration = Duration::from_secs(60);
 
@@ -38,7 +38,7 @@ fn has_ended(phase: Phase) -> bool {
 
 fn bulletin(sweep: &Sweep, workers: BTreeMap<String, WorkerCounts>) -> Bulletin {
     let status = sweep.status.clone().unwrap_or_default();
-    let retry = sweep.annotations().get(RETRY_ANNOTATION).map(|value| clip(value, 100));
+    let retry = retry_wish(sweep);
     // The end of an earlier spec is not the end of this one.
     let current = status.observed_generation == sweep.metadata.generation && status.observed_retry == retry;
     let ready = status.conditions.iter().find(|condition| condition.type_ == "Ready");
@@ -63,7 +63,7 @@ fn bulletin(sweep: &Sweep, workers: BTreeMap<String, WorkerCounts>) -> Bulletin 
 
 /// Whoever cannot list the pools sees no workers.
 async fn workers(pools: &Api<BackendPool>) -> BTreeMap<String, WorkerCounts> {
-    let listed = tokio::time::timeout(START, pools.list(&ListParams::default())).await;
+    let listed = tokio::time::timeout(LISTING, pools.list(&ListParams::default())).await;
     let pools = listed.into_iter().flatten().flatten();
     pools.filter_map(|pool| Some((pool.name_any(), pool.status?.workers?))).collect()
 }

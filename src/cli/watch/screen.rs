@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use console::{Term, truncate_str};
 
 use super::frame;
+use crate::cli::output::words;
 use crate::dispatch::Bulletin;
 
 /// A write that fails is passed over: the exit status is of use to a caller that reads nothing.
@@ -34,7 +35,7 @@ impl Screen {
         let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
         let rows = frame::rows(&self.name, bulletin, now);
         let new = bulletin.failures.iter().filter(|failure| self.told.insert((failure.task.clone(), failure.attempts)));
-        let mut lines: Vec<_> = new.flat_map(frame::failure).collect();
+        let mut lines: Vec<_> = new.flat_map(words::failure).collect();
         if self.term.is_term() && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb") {
             // A line that wrapped, or scrolled out of sight, could not be cleared.
             let (height, width) = self.term.size();

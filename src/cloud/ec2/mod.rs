@@ -14,15 +14,16 @@ mod tests;
 
 use std::sync::Arc;
 
+use client::Client;
+use credentials::Source;
+use endpoint::Endpoint;
+use instances::Instances;
+
 use super::{Allowed, Kind, Owner, Provider};
 use crate::api::{self, Workers};
 use crate::engine::{Fault, FaultKind};
 use crate::remote::SecretData;
 use crate::space::Invalid;
-use client::Client;
-use credentials::Source;
-use endpoint::Endpoint;
-use instances::Instances;
 
 const FIELD: &str = "spec.workers.ec2";
 
@@ -82,6 +83,14 @@ impl Kind for Ec2 {
             )),
             _ => Ok(()),
         }
+    }
+
+    fn make(&self, spec: &Workers) -> serde_json::Value {
+        serde_json::json!(spec.ec2.clone().map(|spec| api::Ec2 { secret_ref: None, ..spec }))
+    }
+
+    fn dialling_field(&self, spec: &Workers) -> Option<&'static str> {
+        spec.ec2.as_ref()?.use_public_address?.then_some("spec.workers.ec2.usePublicAddress")
     }
 
     fn place(&self, spec: &Workers) -> String {

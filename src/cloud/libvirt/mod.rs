@@ -47,6 +47,14 @@ impl Kind for Libvirt {
         }
     }
 
+    fn make(&self, spec: &Workers) -> serde_json::Value {
+        serde_json::json!(api::Libvirt { ssh: None, ..part(spec) })
+    }
+
+    fn cpus(&self, spec: &Workers) -> Option<u32> {
+        Some(part(spec).cpu.map_or(1, i32::unsigned_abs))
+    }
+
     fn place(&self, spec: &Workers) -> String {
         let api::Libvirt { ssh, uri, .. } = part(spec);
         let uri = uri.unwrap_or(SYSTEM.into());

@@ -42,6 +42,8 @@ pub struct Server {
     renewals: keys::Renewals,
     /// Anyone can have a ticket looked for, so that is done for one at a time.
     redeeming: tokio::sync::Mutex<()>,
+    /// A report holds the attempts that it shows in memory, so one is made at a time.
+    reporting: tokio::sync::Mutex<()>,
     unready_scopes: tokio::sync::watch::Sender<usize>,
     namespaces: Mutex<HashMap<String, Inquiries>>,
 }
@@ -79,6 +81,7 @@ impl Server {
             mint: mint::Mint::new(),
             renewals: keys::Renewals::default(),
             redeeming: tokio::sync::Mutex::default(),
+            reporting: tokio::sync::Mutex::default(),
             unready_scopes: tokio::sync::watch::Sender::new(scopes),
             namespaces: Mutex::default(),
         }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use axum::Router;
+use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
 use axum::routing::get;
-use tokio::task::block_in_place;
 
-use super::sweeps::{admit, sweep_path, unknown};
-use super::{Refusal, Server, bad, failed};
+use super::sweeps::{look, spooled, sweep_path, unknown};
+use super::{Refusal, Server, failed, keys};
 use crate::engine::SweepName;
 
 pub fn routes() -> Router<Arc<Server>> {
@@ -20,10 +20,12 @@ async fn report(
     State(server): State<Arc<Server>>,
     Path((namespace, sweep)): Path<(String, String)>,
     headers: HeaderMap,
-) -> Result<String, Refusal> {
+) -> Result<Body, Refusal> {
     let sweep = SweepName::from(sweep);
-    let (shelf, live) = admit(&server, &namespace, &sweep, &headers).await?;
+    // The key may not outlast the wait, and what is running must be read after it.
+    let uid = keys::check(&server, &namespace, &sweep, &headers)?;
+    let _alone = server.reporting.lock().await;
+    let (shelf, live) = look(&server, &namespace, &sweep, uid).await?;
     let table = shelf.table(&sweep, None, None, live).await.map_err(failed)?.ok_or_else(unknown)?;
-    let report = shelf.report(&sweep, table).await.map_err(failed)?;
-    block_in_place(|| serde_json::to_string(&report)).map_err(bad)
+    shelf.report(&sweep, table).await.map(spooled).map_err(failed)
 }

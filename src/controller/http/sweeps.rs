@@ -7,14 +7,16 @@ use axum::body::{Body, Bytes};
 use axum::extract::{Path, RawQuery, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::get;
-use futures::{StreamExt, stream};
+use futures::stream;
+use serde::Serialize;
 
 use super::{Refusal, Server, bad, failed, keys};
 use crate::engine::{Columns, Outcome, SweepName, Verdict};
 use crate::space::MAIN;
-use crate::store::{ArchiveRef, Error, Live, Records, Shelf, Table};
+use crate::store::{ArchiveRef, Error, Live, Records, Shelf, Spool, Table};
 
-const LINES_PER_CHUNK: usize = 256;
+/// A chunk is sent when it has so many bytes.
+const CHUNK_BYTES: usize = 64 << 10;
 
 type Named = Path<(String, String)>;
 
@@ -42,7 +44,16 @@ pub(super) async fn admit(
     sweep: &SweepName,
     headers: &HeaderMap,
 ) -> Result<(Shelf, Live), Refusal> {
-    let uid = keys::check(server, namespace, sweep, headers)?;
+    look(server, namespace, sweep, keys::check(server, namespace, sweep, headers)?).await
+}
+
+/// `uid` is the Sweep's, as a key has shown it.
+pub(super) async fn look(
+    server: &Server,
+    namespace: &str,
+    sweep: &SweepName,
+    uid: &str,
+) -> Result<(Shelf, Live), Refusal> {
     let live = server.inquiries(namespace).await.ok_or_else(unknown)?.live(sweep, uid).await.ok_or_else(unknown)?;
     Ok((server.store.shelf(namespace), live))
 }
@@ -66,11 +77,26 @@ async fn table(
     shelf.table(&sweep.into(), None, step(query)?, live).await.map_err(refusal)?.ok_or_else(unknown)
 }
 
-fn streamed(lines: impl Iterator<Item = serde_json::Result<String>> + Send + 'static) -> Body {
-    let chunk = |lines: Vec<serde_json::Result<String>>| {
-        lines.into_iter().map(|line| Ok(line? + "\n")).collect::<serde_json::Result<String>>()
+fn line(value: Result<impl Serialize, Error>) -> anyhow::Result<String> {
+    Ok(serde_json::to_string(&value?)? + "\n")
+}
+
+/// An error breaks the connection, so a part is never taken for the whole.
+fn streamed(mut lines: impl Iterator<Item = anyhow::Result<String>> + Send + 'static) -> Body {
+    let mut chunk = move || {
+        let mut chunk = String::new();
+        while chunk.len() < CHUNK_BYTES
+            && let Some(line) = lines.next()
+        {
+            chunk += &line.inspect_err(|error| tracing::warn!("a table was cut short, since {error}"))?;
+        }
+        anyhow::Ok(Some(chunk).filter(|chunk| !chunk.is_empty()))
     };
-    Body::from_stream(stream::iter(lines).chunks(LINES_PER_CHUNK).map(chunk))
+    Body::from_stream(stream::iter(std::iter::from_fn(move || chunk().transpose())))
+}
+
+pub(super) fn spooled(spool: Spool) -> Body {
+    Body::from_stream(stream::iter(spool.into_chunks(CHUNK_BYTES)))
 }
 
 /// Lines of JSON arrays: the columns with how many are parameters and whether steps are mixed, and then each row.
@@ -81,8 +107,8 @@ async fn results(
     headers: HeaderMap,
 ) -> Result<Body, Refusal> {
     let table = table(&server, named, &query, &headers).await?;
-    let columns = serde_json::to_string(&(table.columns(), table.parameters().len(), table.is_mixed()));
-    Ok(streamed([columns].into_iter().chain(table.into_rows().map(|row| serde_json::to_string(&row)))))
+    let columns = line(Ok((table.columns(), table.parameters().len(), table.is_mixed())));
+    Ok(streamed([columns].into_iter().chain(table.into_rows().map(line))))
 }
 
 /// A line of JSON for each task that has outputs.
@@ -92,12 +118,7 @@ async fn downloads(
     query: RawQuery,
     headers: HeaderMap,
 ) -> Result<Body, Refusal> {
-    Ok(streamed(
-        table(&server, named, &query, &headers)
-            .await?
-            .into_downloads()
-            .map(|download| serde_json::to_string(&download)),
-    ))
+    Ok(streamed(table(&server, named, &query, &headers).await?.into_downloads().map(line)))
 }
 
 /// What its keys and editions rest on. Its ConfigMaps are left to those who can read them.
@@ -120,13 +141,18 @@ async fn outcomes(
     headers: HeaderMap,
 ) -> Result<Body, Refusal> {
     let sweep = SweepName::from(sweep);
-    let ((shelf, _), mut ends) = (admit(&server, &namespace, &sweep, &headers).await?, Vec::new());
+    let (shelf, _) = admit(&server, &namespace, &sweep, &headers).await?;
+    // All are read first, so that a damaged segment is refused in words.
+    let mut spool = Spool::default();
     let mut keep = |outcome: Outcome| {
-        let brief = Outcome { result: Columns::new(), stderr: String::new(), ..outcome };
-        ends.extend((brief.verdict == Verdict::Succeeded || brief.gave_up).then(|| serde_json::to_string(&brief)));
+        if outcome.verdict == Verdict::Succeeded || outcome.gave_up {
+            let brief = line(Ok(Outcome { result: Columns::new(), stderr: String::new(), ..outcome }));
+            spool.append(brief.unwrap_or_default().as_bytes())?;
+        }
+        Ok(())
     };
     shelf.each_outcome(&sweep.step(step(&query)?.unwrap_or(MAIN)), &mut keep).await.map_err(failed)?;
-    Ok(streamed(ends.into_iter()))
+    Ok(spooled(spool))
 }
 
 async fn outputs(

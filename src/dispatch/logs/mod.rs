@@ -109,6 +109,7 @@ async fn traces(
             {
                 all[place].push(Trace::new(place, &step, outcome, true));
             }
+            Ok(())
         };
         shelf.each_outcome(&step, &mut keep).await?;
         for (intent, feeds) in flying.iter().filter(|(intent, _)| intent.sweep == step) {

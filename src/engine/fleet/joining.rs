@@ -73,10 +73,10 @@ impl Engine {
                 let awaited = fleet.workers.values_mut().filter(|worker| frontend && worker.facts.is_none());
                 awaited.for_each(|worker| worker.problem = Some(fault.message.clone()));
                 // The collector may be down while the queue answers.
-                return if fault.kind == FaultKind::SchedulerFailed {
-                } else {
-                    self.site_failed(site, fault, now)
-                };
+                if fault.kind != FaultKind::SchedulerFailed {
+                    self.site_failed(site, fault, now);
+                }
+                return;
             }
         };
         for name in fleet.workers.keys().cloned().collect::<Vec<_>>() {

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use view::FleetView;
 use worker::{Record, Worker};
 
-use super::{CloudId, Engine, Facts, Fault, InstanceId, PoolName, SiteId, Time, WorkerName};
+use super::{CloudId, Engine, Facts, Fault, InstanceId, Intent, PoolName, SiteId, Time, WorkerName};
 use crate::model::median;
 
 /// Until a boot has been timed.
@@ -125,7 +125,7 @@ impl Fleet {
         self.trouble = None;
     }
 
-    /// Its pool has been. The next worker may be larger than the last, and only one that starts can show it.
+    /// Its pool has been edited. The next worker may be larger than the last, and only one that starts can show it.
     pub fn edited(&mut self) {
         self.pardon();
         self.roster.size.take_if(|_| self.workers.is_empty());
@@ -145,6 +145,7 @@ impl Fleet {
 
 impl Engine {
     pub fn restore_fleet(&mut self, pool: PoolName, mut roster: Roster, now: Time) {
+        roster.submitted = roster.submitted.min(now);
         let workers = std::mem::take(&mut roster.workers);
         let workers = workers.into_iter().map(|(name, record)| (name, Worker::restored(record, now))).collect();
         let fleet = self.fleets.entry(pool).or_default();
@@ -180,6 +181,13 @@ impl Engine {
     pub(super) fn is_worker(&self, site: &SiteId) -> bool {
         let fleet = self.sites.get(site).and_then(|site| self.fleets.get(&site.pool));
         fleet.is_some_and(|fleet| fleet.workers.contains_key(&WorkerName::from(&**site)))
+    }
+
+    /// For a site that its fleet does not know: whether it was a worker, and no VM is left that could be that worker's.
+    pub(super) fn has_lost_its_vm(&self, intent: &Intent) -> bool {
+        let mut clouds = self.fleets.get(&intent.pool).into_iter().flat_map(|fleet| fleet.clouds.values());
+        intent.workers.iter().any(|worker| **worker == *intent.site)
+            && clouds.all(|cloud| cloud.sound && cloud.strays.is_empty())
     }
 
     pub(super) fn hear(&mut self, pool: &PoolName, news: News, now: Time) {

@@ -65,6 +65,10 @@ impl Worker {
     /// With no instance, its launch may have been sent just before the crash.
     pub fn restored(mut record: Record, now: Time) -> Self {
         record.sent = record.sent.filter(|_| record.instance.is_some()).or(Some(now));
+        // The clock may have been set back.
+        let Record { asked, sent, joined, active, leaving, .. } = &mut record;
+        let since = leaving.as_mut().map(|leaving| &mut leaving.since);
+        [asked, active].into_iter().chain(sent).chain(joined).chain(since).for_each(|time| *time = time.min(now));
         Self { record, stored: true, silent: Some(now), ..Self::default() }
     }
 

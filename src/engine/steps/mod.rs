@@ -110,6 +110,21 @@ impl Engine {
         self.judge_failures(name);
     }
 
+    /// Whether all of the Sweep's jobs are being polled.
+    pub fn follows(&self, name: &SweepName) -> bool {
+        self.steps(name).all(|(_, step)| step.loaded || step.shards.is_empty())
+    }
+
+    /// The flow of a Sweep that is no workflow, and its edition.
+    pub fn lone_step(&self, name: &SweepName) -> Option<(Flow, Edition)> {
+        let flow = self
+            .workflows
+            .get(name)
+            .map(|workflow| &workflow.flow)
+            .filter(|flow| !flow.is_workflow && flow.plans().next().is_some())?;
+        Some((flow.clone(), self.sweeps.get(name)?.edition))
+    }
+
     /// Whether nothing of the Sweep is in flight, at a site or to the store.
     pub fn is_idle(&self, name: &SweepName) -> bool {
         self.steps(name).all(|(_, step)| step.shards.is_empty())

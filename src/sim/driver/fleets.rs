@@ -1,8 +1,7 @@
 //! Carries out the engine's calls for its workers.
 
 use super::{Simulation, Step};
-use crate::engine::{Call, Intent, News, PoolName};
-use crate::sim::cluster::Status;
+use crate::engine::{Call, News, PoolName};
 
 impl Simulation {
     /// Nothing for a call that has no answer.
@@ -14,7 +13,8 @@ impl Simulation {
                 News::Saved
             }
             Call::Launch { worker, .. } => {
-                let (launch, vm, taken) = self.clouds.launch(pool, &self.pools[pool], worker.clone(), now);
+                let (launch, vm, taken) =
+                    self.clouds.launch(pool, self.pools[pool].vms.unwrap_or_default(), worker.clone(), now);
                 self.agenda.add(taken, Step::Interrupt(vm));
                 News::Launched { worker, launch }
             }
@@ -41,14 +41,6 @@ impl Simulation {
         let running = jobs.iter().map(|job| self.nodes.running(*job)).sum();
         jobs.into_iter().for_each(|job| self.nodes.kill(job, self.now));
         running
-    }
-
-    /// A job whose workers have all gone never starts.
-    pub(super) fn house(&mut self, job: usize, intent: &Intent) {
-        let alive = |job: usize| self.nodes.cluster.jobs[job].status != Status::Ended;
-        if !self.clouds.house(job, intent, alive, self.now) {
-            self.nodes.kill(job, self.now);
-        }
     }
 
     /// No pool has more VMs than its `min`.

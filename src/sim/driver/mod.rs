@@ -1,5 +1,6 @@
-//! Carries out the real engine's actions in virtual time. The engine learns only what a real site would show it.
+//! Runs the real engine in virtual time, through its Sweeps' lives and its own crashes.
 
+mod calls;
 mod fleets;
 
 use std::collections::{BTreeMap, HashMap};
@@ -9,26 +10,19 @@ use super::agenda::Agenda;
 use super::bound::HORIZON;
 use super::cloud::{Bill, Clouds, LAG};
 use super::cluster::Status;
-use super::runner::{Nodes, Truth, millis};
+use super::runner::Nodes;
 use super::scenario::{Draw, SimPool, exponential};
-use super::world::{Trouble, World};
+use super::truth::Truth;
+use super::world::World;
+use crate::api::PoolShare;
 use crate::engine::{
-    Action, Edition, Engine, Event, Facts, Fault, FaultKind, Feed, Intent, JobId, Mail, Outcome, PoolName, PoolParams,
-    PoolStance, Progress, Report, Roster, ShardName, Sighting, SiteId, Standing, Submission, SweepName, SweepStance,
-    SweepView, Time, Traits, Verdict, Watch,
+    Action, Edition, Engine, Event, FaultKind, Feed, Intent, Outcome, PoolName, PoolParams, PoolStance, Progress,
+    Roster, ShardName, SiteId, SweepName, SweepStance, SweepView, Time, Traits,
 };
-use crate::model::{Learner, Transfer};
-use crate::space::{Flow, Plan};
-use crate::wire::call::{Claim, Take};
+use crate::model::Learner;
+use crate::space::Flow;
 
-/// What our own calls take, in seconds: a scheduler's command, a file operation over ssh, and anything on this machine.
-const COMMAND: f64 = 0.5;
-const FILES: f64 = 0.1;
-const AT_HAND: f64 = 0.01;
 const RESTART: f64 = 5.0;
-/// With a failed boot, the only faults of a virtual pool. Whatever else keeps a Sweep from one will not pass.
-const UNREACHABLE: &str = "the frontend does not answer";
-const LOST: &str = "the answer was lost";
 const EDITION: Edition = Edition { number: 1, tasks_since: 1, failures_since: 1 };
 
 enum Step {
@@ -84,7 +78,7 @@ struct Applied {
 
 pub struct Simulation {
     pools: Vec<SimPool>,
-    nodes: Nodes,
+    nodes: Nodes<Truth>,
     clouds: Clouds,
     rosters: BTreeMap<PoolName, Roster>,
     /// The workers that have been opened as sites, each with its pool.
@@ -179,14 +173,25 @@ impl Simulation {
             .iter()
             .filter_map(|pool| pool.vms)
             .any(|(_, vms)| vms.failed_boots.is_none_or(|share| share.0 < 1.0));
-        let hopeless =
-            |why: &str| !(why.contains(UNREACHABLE) || why.contains(LOST) || (boots && why.contains(" joined")));
+        // These are the only faults of a virtual pool. Whatever else keeps a Sweep from one will not pass.
+        let may_pass = |kind| {
+            matches!(kind, FaultKind::Unreachable | FaultKind::CloudFailed) || (boots && kind == FaultKind::BootFailed)
+        };
+        let is_paused = |engine: &Engine, pool: &PoolShare| {
+            engine
+                .pool_view(&pool.name.as_str().into(), self.now)
+                .and_then(|pool| pool.fault)
+                .is_some_and(|fault| may_pass(fault.kind))
+        };
         let over = |sweep: &mut Applied| {
-            let Some(view) = self.engine.as_ref().and_then(|engine| engine.sweep_view(&sweep.name)) else {
+            let Some((engine, view)) =
+                self.engine.as_ref().and_then(|engine| Some((engine, engine.sweep_view(&sweep.name)?)))
+            else {
                 return false;
             };
             sweep.forecasts.extend(view.finish.map(|finish| (self.now - sweep.at, finish - sweep.at)));
-            let stuck = view.obstacles.iter().all(|why| hopeless(why)) && matches!(view.progress, Progress::Waiting(_));
+            let stuck =
+                matches!(view.progress, Progress::Waiting(_)) && !view.pools.iter().any(|pool| is_paused(engine, pool));
             view.shards.is_empty() && (stuck || matches!(view.progress, Progress::Ended | Progress::Stopped(_)))
         };
         !self.sweeps.iter_mut().map(over).collect::<Vec<_>>().contains(&false) && self.fleets_are_at_rest()
@@ -269,7 +274,7 @@ impl Simulation {
             );
         }
         self.worker_sites.iter().for_each(|(site, pool)| engine.set_site(site.clone(), pool.clone()));
-        self.intents.values().for_each(|(intent, feeds)| engine.restore(intent.clone(), feeds));
+        self.intents.values().for_each(|(intent, feeds)| engine.restore(intent.clone(), feeds.clone(), self.now));
         self.engine = Some(engine);
         (0..self.sweeps.len()).for_each(|sweep| self.load(sweep));
         self.agenda.add(self.now + exponential(&mut self.random, self.crash_every), Step::Crash);
@@ -282,167 +287,5 @@ impl Simulation {
         engine.set_flow(name, Some(Flow::clone(flow)), &vec![EDITION; flow.steps.len()]);
         outcomes.iter().for_each(|(step, outcomes)| engine.recall(step, outcomes));
         engine.recalled(name);
-    }
-
-    fn pool(&self, site: &SiteId) -> usize {
-        let worker = || self.clouds.worker(site, self.now).map(|(pool, _)| pool);
-        self.pools.iter().position(|pool| *pool.name == **site).or_else(worker).unwrap_or(0)
-    }
-
-    /// A scheduler's command waits for its turn at the frontend.
-    fn schedule(&mut self, action: Action) {
-        let (site, jobs) = match &action {
-            Action::Launch { intent, .. } => (&intent.site, intent.packs.len() as f64),
-            Action::LookUp(intent) => (&intent.site, 0.0),
-            Action::Open { site, .. } | Action::Poll { site, .. } | Action::Cancel { site, .. } => (site, 0.0),
-            Action::Post { site, .. } => {
-                let took = if self.pools[self.pool(site)].params.traits.scheduled { FILES } else { AT_HAND };
-                return self.agenda.add(self.now + took, Step::Act(self.life, action));
-            }
-            _ => return self.agenda.add(self.now + AT_HAND, Step::Act(self.life, action)),
-        };
-        if let Action::Launch { intent, .. } = &action {
-            self.intents.insert(intent.shard.clone(), (Intent::clone(intent), Vec::new()));
-        }
-        let pool = self.pool(site);
-        let at = self.frontends[pool].max(self.now)
-            + if self.pools[pool].params.traits.scheduled { COMMAND } else { AT_HAND };
-        let held = jobs * self.nodes.cluster.command_time(pool, at);
-        self.frontends[pool] = (at + held).max(at + self.pools[pool].call_gap - COMMAND);
-        self.agenda.add(at, Step::Act(self.life, action));
-    }
-
-    fn reach(&self, site: &SiteId) -> Result<usize, Fault> {
-        let pool = self.pool(site);
-        let off = self.clouds.worker(site, self.now).is_some_and(|(_, facts)| facts.is_none());
-        let down = off || self.nodes.cluster.suffers(pool, Trouble::Unreachable, self.now);
-        if down { Err(Fault::new(FaultKind::Unreachable, UNREACHABLE)) } else { Ok(pool) }
-    }
-
-    fn job(&self, shard: &ShardName, job: u32) -> Option<usize> {
-        self.shards.get(shard)?.get(job as usize).copied()
-    }
-
-    /// Returns the answer, and how much later it comes.
-    fn act(&mut self, alive: bool, action: Action) -> Option<(f64, Event)> {
-        let event = match action {
-            Action::Launch { intent, plan, .. } => return Some(self.launch(intent, &plan)),
-            Action::Fleet { pool, call } => Event::Fleet { news: self.call_cloud(alive, &pool, call)?, pool },
-            Action::Open { site, .. } => Event::Opened { facts: self.open(&site), site },
-            Action::Supply { site, sweep, plan } => {
-                Event::Supplied { site, sweep, plan, staging: Transfer::default(), done: Ok(true) }
-            }
-            Action::Collect { intent, outcomes, .. } => {
-                Event::Collected { intent, outcomes, left: Vec::new(), fault: None }
-            }
-            Action::Tidy { site, sweeps } => Event::Tidied { site, sweeps, result: Ok(()) },
-            Action::LookUp(intent) => {
-                let jobs = self.reach(&intent.site).map(|_| self.shards.entry(intent.shard.clone()).or_default());
-                Event::Found {
-                    ids: jobs.map(|jobs| jobs.iter().map(|job| Some(job.to_string().into())).collect()),
-                    intent,
-                }
-            }
-            Action::Feed { intent, feed } => {
-                if let Some((_, feeds)) = self.intents.get_mut(&intent.shard).filter(|_| alive) {
-                    feeds.push(feed);
-                }
-                Event::Fed { intent }
-            }
-            Action::Post { site, mail } => {
-                let claims = self.reach(&site).map(|_| mail.iter().map(|mail| Some(self.post(mail))).collect());
-                Event::Posted { site, mail, claims }
-            }
-            Action::Poll { site, watches } => {
-                let sightings =
-                    self.reach(&site).map(|_| watches.into_iter().map(|watch| self.inspect(watch)).collect());
-                Event::Polled {
-                    site,
-                    report: sightings.map(|sightings| Report { site_now_ms: millis(self.now), sightings }),
-                }
-            }
-            Action::Cancel { site, ids } => {
-                let jobs = ids.iter().filter_map(|id| id.parse().ok());
-                Event::Cancelled {
-                    result: self.reach(&site).map(|_| jobs.for_each(|job| self.nodes.kill(job, self.now))),
-                    site,
-                }
-            }
-            Action::Store { sweep, outcomes } => {
-                if let Some(applied) = self.sweeps.iter_mut().find(|applied| alive && applied.name == sweep.root()) {
-                    let settles = |outcome: &Outcome| outcome.verdict == Verdict::Succeeded || outcome.gave_up;
-                    applied.settled = outcomes.iter().any(settles).then_some(self.now).or(applied.settled);
-                    applied
-                        .outcomes
-                        .entry(sweep.clone())
-                        .or_default()
-                        .extend(outcomes.iter().filter(|_| self.crash_every.is_finite()).cloned());
-                }
-                Event::Stored { sweep, outcomes }
-            }
-            Action::SaveModel { pool, learner } => {
-                self.models.insert(pool.clone(), learner);
-                Event::ModelSaved { pool }
-            }
-            Action::Retire { intent, abandoned, .. } => {
-                let reached = if abandoned { Ok(0) } else { self.reach(&intent.site) };
-                Event::Retired { result: reached.map(|_| _ = self.intents.remove(&intent.shard)), intent }
-            }
-            Action::Leave(site) | Action::Abandon { site, .. } => {
-                self.worker_sites.remove(&site);
-                Event::Left { site, result: Ok(()) }
-            }
-        };
-        Some((0.0, event))
-    }
-
-    fn open(&mut self, site: &SiteId) -> Result<Facts, Fault> {
-        let pool = &self.pools[self.reach(site)?];
-        let Some((_, Some(facts))) = self.clouds.worker(site, self.now) else {
-            return Ok(Facts { cpus: pool.cpus, ..Facts::default() });
-        };
-        self.worker_sites.insert(site.clone(), pool.name.clone());
-        Ok(facts)
-    }
-
-    fn launch(&mut self, intent: Arc<Intent>, plan: &Plan) -> (f64, Event) {
-        let (mut took, lost) = (0.0, Fault::new(FaultKind::Unreachable, LOST));
-        let submission = match self.reach(&intent.site) {
-            Err(fault) => Submission::NotSent(fault),
-            Ok(_) if self.shards.contains_key(&intent.shard) => Submission::Unknown(lost),
-            Ok(pool) => {
-                let jobs: Vec<_> =
-                    intent.packs.iter().map(|pack| self.nodes.submit(pool, &intent, pack, plan, self.now)).collect();
-                jobs.iter().filter(|_| !intent.workers.is_empty()).for_each(|job| self.house(*job, &intent));
-                took = jobs.len() as f64 * self.nodes.cluster.command_time(pool, self.now);
-                let live = self.nodes.cluster.jobs.iter().filter(|job| job.pool == pool && job.status != Status::Ended);
-                let ((in_flight, cpus), before) =
-                    (live.fold((0, 0), |(jobs, cpus), job| (jobs + 1, cpus + job.cpus)), self.usage[pool]);
-                self.usage[pool] = (before.0 + jobs.len(), before.1.max(in_flight), before.2.max(cpus));
-                let ids = jobs.iter().map(|job| JobId::from(job.to_string())).collect();
-                self.shards.insert(intent.shard.clone(), jobs);
-                let answered = self.random.f64() >= self.nodes.cluster.physics(pool).lost_replies;
-                if answered { Submission::Accepted(ids) } else { Submission::Unknown(lost) }
-            }
-        };
-        (took, Event::Launched { intent, submission, staging: Transfer::default() })
-    }
-
-    /// A job that was never submitted has no runner to race with.
-    fn post(&mut self, mail: &Mail) -> Claim {
-        let plan = self.sweeps.iter().find(|sweep| sweep.name == mail.sweep.root());
-        let plan = plan.and_then(|sweep| sweep.flow.plans().find(|plan| plan.step == mail.sweep.step_name()));
-        match self.job(&mail.shard, mail.job).zip(plan) {
-            Some((job, plan)) => self.nodes.post(job, mail, plan, self.now),
-            None if mail.take == Take::Job => Claim::Revoked,
-            None => Claim::Nobody,
-        }
-    }
-
-    fn inspect(&mut self, watch: Watch) -> Sighting {
-        match self.job(&watch.shard, watch.job) {
-            Some(job) => self.nodes.inspect(job, self.clouds.home(job).map_or("", |worker| worker), watch, self.now),
-            None => Sighting::new(watch, Standing::Unlisted, Claim::Nobody),
-        }
     }
 }

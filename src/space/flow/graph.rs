@@ -82,6 +82,11 @@ impl Graph {
             return Err(Invalid::new("spec", "give exactly one of task and steps"));
         } else if spec.task.is_some() && spec.step_defaults.is_some() {
             return Err(Invalid::new("spec.stepDefaults", "is for steps; move its fields to spec.task"));
+        } else if spec.task.is_some() && spec.placement.as_ref().is_some_and(|it| it.pipelining == Some(false)) {
+            return Err(Invalid::new(
+                "spec.placement.pipelining",
+                "is for steps, and spec.task has none to wait for; remove it",
+            ));
         } else if spec.task.is_some() && spec.parameters.iter().any(is_generated) {
             return Err(Invalid::new("spec.task", "cannot both write a table and run over it; use spec.steps"));
         }
@@ -96,6 +101,10 @@ impl Graph {
             let field = |at| format!("spec.steps[{place}].after[{at}]");
             let after = step.after.iter().flatten().enumerate().map(|(at, name)| find(&all, field(at), name));
             let mut after = after.collect::<Result<Vec<_>, _>>()?;
+            if step.tolerate_failures == Some(true) && after.is_empty() && graph.tables.is_empty() {
+                let problem = "is about the inputs of a step, and this one has none; give after, or remove it";
+                return Err(Invalid::new(format!("spec.steps[{place}].tolerateFailures"), problem));
+            }
             // No edit of their order changes a key.
             after.sort_by_key(|earlier| &all[*earlier].name);
             for Generated { output, .. } in graph.tables.iter().filter(|table| table.step == place) {

@@ -12,7 +12,7 @@ pub use encoding::decode;
 pub use header::MOST_ROWS_ABOVE;
 pub use rows::{Delimiter, Flaw, Row, Rows};
 
-/// Of all the tables of a Sweep together. They are held in memory, and stored with each definition.
+/// Of all the tables of a spec together, and again of all that its steps write. They are held in memory, and stored with each definition.
 pub const MOST_BYTES: u64 = 32 << 20;
 
 #[derive(Debug, thiserror::Error)]

@@ -4,24 +4,25 @@ mod causes;
 mod history;
 mod rows;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::time::SystemTime;
 
 use causes::{Cause, Causes};
 use history::{History, Job, Pool};
-use rows::{Row, Rows};
+use roaring::RoaringBitmap;
+use rows::Rows;
 use serde::Serialize;
-use tokio::task::block_in_place;
 
-use super::{Account, Error, Records, Shelf, Table};
+use super::{Account, Error, Records, Shelf, Spool, Table, laborious};
 use crate::engine::{Outcome, Roster, SweepName, Time};
 
 /// A browser stays quick with so many rows, and so many cells.
 const MOST_ROWS: usize = 200_000;
 const MOST_CELLS: usize = 4_000_000;
 
+/// What follows the member `rows`, which is never whole in memory.
 #[derive(Serialize)]
-pub struct Report {
+struct Rest {
     name: SweepName,
     namespace: String,
     made: Time,
@@ -32,7 +33,6 @@ pub struct Report {
     results: usize,
     /// Each step's tasks in each state, whether or not they are among the rows.
     steps: Vec<(String, BTreeMap<String, u64>)>,
-    rows: Vec<Row>,
     pools: Vec<Pool>,
     jobs: Vec<Job>,
     causes: Vec<Cause>,
@@ -40,21 +40,27 @@ pub struct Report {
 
 impl Shelf {
     /// Of the tasks in a table of all steps. What an edit has dropped is left out.
-    pub async fn report(&self, sweep: &SweepName, table: Table) -> Result<Report, Error> {
+    pub async fn report(&self, sweep: &SweepName, table: Table) -> Result<Spool, Error> {
         let (columns, parameters) = (table.columns(), table.parameters().len());
-        let most = MOST_ROWS.min(MOST_CELLS / columns.len());
-        let Rows { ours, steps, shown, tasks } = block_in_place(|| Rows::new(&columns, table.into_rows(), most));
-        let (mut history, mut causes) = (History::default(), Causes::default());
-        for (step, name) in steps.keys().enumerate() {
-            let mut seen = HashSet::new();
+        let (most, tasks) = (MOST_ROWS.min(MOST_CELLS / columns.len()), table.steps());
+        let (count, mut page) = (tasks.iter().map(|(_, tasks)| tasks.count() as usize).sum(), Spool::default());
+        page.append(br#"{"rows":["#)?;
+        let Rows { ours, steps, numbers, failed_at } =
+            laborious(|| Rows::write(&mut page, &columns, table.into_rows(), count, most))?;
+        let (mut history, mut causes, mut before) = (History::default(), Causes::default(), 0);
+        for (step, (name, tasks)) in tasks.iter().filter(|(_, tasks)| tasks.count() > 0).enumerate() {
+            let mut seen = HashMap::<_, RoaringBitmap>::new();
             let mut note = |outcome: Outcome| {
-                let Some(task) = tasks.get(&(step, outcome.task)) else { return };
-                if seen.insert((outcome.task, outcome.attempt, outcome.shard.clone(), outcome.job)) {
-                    let cause = causes.note(step, &outcome, task.failed_at == Some(outcome.attempt));
-                    history.note(step, &outcome, task.row, cause);
+                let Some(index) = tasks.index(outcome.task) else { return Ok(()) };
+                if seen.entry((outcome.attempt, outcome.shard.clone(), outcome.job)).or_default().insert(index) {
+                    let number = before + index as usize;
+                    let cause = causes.note(step, &outcome, failed_at.get(&number) == Some(&outcome.attempt));
+                    history.note(step, &outcome, numbers.binary_search(&number).ok(), cause);
                 }
+                Ok(())
             };
             self.each_outcome(&sweep.step(name), &mut note).await?;
+            before += tasks.count() as usize;
         }
         let (mut pools, jobs) = history.finish();
         for pool in &mut pools {
@@ -64,7 +70,7 @@ impl Shelf {
                 pool.add_workers(roster.iter().flat_map(Roster::lives));
             }
         }
-        Ok(Report {
+        let rest = Rest {
             name: sweep.clone(),
             namespace: self.namespace.to_string(),
             made: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
@@ -72,10 +78,14 @@ impl Shelf {
             parameters,
             results: ours - parameters,
             steps: steps.into_iter().collect(),
-            rows: shown,
             pools,
             jobs,
             causes: causes.finish(),
-        })
+        };
+        let rest = laborious(|| serde_json::to_vec(&rest)).map_err(Error::temporary)?;
+        page.append(b"],")?;
+        // Its opening brace has been written.
+        page.append(&rest[1..])?;
+        Ok(page)
     }
 }

@@ -3,30 +3,22 @@
 use std::collections::{BTreeMap, HashMap};
 
 use indexmap::IndexMap;
+use serde_json::Value;
 
 use crate::engine::clip;
-use crate::space::{MAIN, TaskKey};
-use crate::store::Cell;
+use crate::space::MAIN;
+use crate::store::{Cell, Error, Spool};
 
 const CELL_CHARS: usize = 500;
-
-/// Numbers are text too, or the browser would round them.
-pub type Row = Vec<Option<String>>;
-
-pub struct Task {
-    /// Its place among the rows that are shown.
-    pub row: Option<usize>,
-    /// The attempt with which it has failed for good.
-    pub failed_at: Option<u32>,
-}
 
 pub struct Rows {
     /// The place of the first column that is neither a parameter nor a result.
     pub ours: usize,
     pub steps: IndexMap<String, BTreeMap<String, u64>>,
-    pub shown: Vec<Row>,
-    /// By the place of the step, and the key.
-    pub tasks: HashMap<(usize, TaskKey), Task>,
+    /// The number in the table of each row that is shown.
+    pub numbers: Vec<usize>,
+    /// By number, the attempt with which a task has failed for good.
+    pub failed_at: HashMap<usize, u32>,
 }
 
 fn text(cell: &Cell) -> Option<String> {
@@ -36,33 +28,34 @@ fn text(cell: &Cell) -> Option<String> {
 }
 
 impl Rows {
-    /// Of more than `most` rows, so many are drawn by lot. Every nth would follow the grid, and miss whole values.
-    pub fn new(columns: &[String], rows: impl Iterator<Item = Vec<Cell>>, most: usize) -> Self {
+    /// Appends the rows to `page`, with commas between. Each is an array of texts: the browser would round numbers.
+    /// If their `count` is over `most`, so many are drawn by lot. Every nth would follow the grid, and miss whole values.
+    pub fn write(
+        page: &mut Spool,
+        columns: &[String],
+        rows: impl Iterator<Item = Result<Vec<Cell>, Error>>,
+        count: usize,
+        most: usize,
+    ) -> Result<Self, Error> {
         let place = |name: &str| columns.iter().rposition(|column| column == name);
-        let [state, attempts, key] = ["sweep_state", "sweep_attempts", "sweep_task"].map(place);
+        let [state, attempts] = ["sweep_state", "sweep_attempts"].map(place);
         let step = place("sweep_step").filter(|step| Some(step + 1) == state);
-        let (mut steps, mut tasks) = (IndexMap::<_, BTreeMap<_, _>>::new(), HashMap::new());
-        let (mut drawn, mut lot) = (Vec::new(), fastrand::Rng::with_seed(0));
+        let (mut steps, mut failed_at) = (IndexMap::<_, BTreeMap<_, _>>::new(), HashMap::new());
+        let (mut numbers, mut lot) = (Vec::new(), fastrand::Rng::with_seed(0));
         for (number, cells) in rows.enumerate() {
+            let cells = cells?;
             let cell = |column: Option<usize>| text(&cells[column?]);
             let (state, step) = (cell(state).unwrap_or_default(), steps.entry(cell(step).unwrap_or(MAIN.into())));
-            let task = (step.index(), cell(key).and_then(|key| key.parse().ok()).unwrap_or_default());
-            let failed_at = cell(attempts.filter(|_| state == "Failed")).and_then(|attempts| attempts.parse().ok());
+            let last = cell(attempts.filter(|_| state == "Failed")).and_then(|attempts| attempts.parse::<u32>().ok());
+            failed_at.extend(last.map(|attempt| (number, attempt)));
             *step.or_default().entry(state).or_default() += 1;
-            tasks.insert(task, Task { row: None, failed_at });
-            let entry = || (number, task, cells.iter().map(text).collect::<Row>());
-            if number < most {
-                drawn.push(entry());
-            } else if let Some(earlier) = drawn.get_mut(lot.usize(..=number)) {
-                *earlier = entry();
+            if lot.usize(..count - number) < most - numbers.len() {
+                let comma = if numbers.is_empty() { "" } else { "," };
+                page.append(format!("{comma}{}", Value::from_iter(cells.iter().map(text))).as_bytes())?;
+                numbers.push(number);
             }
         }
-        drawn.sort_unstable_by_key(|(number, ..)| *number);
-        for (row, (_, task, _)) in drawn.iter().enumerate() {
-            tasks.entry(*task).and_modify(|task| task.row = Some(row));
-        }
-        let shown = drawn.into_iter().map(|(.., row)| row).collect();
-        Self { ours: step.or(state).unwrap_or(columns.len()), steps, shown, tasks }
+        Ok(Self { ours: step.or(state).unwrap_or(columns.len()), steps, numbers, failed_at })
     }
 }
 
@@ -72,19 +65,34 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn too_many_rows_are_sampled_evenly_and_in_order_and_all_are_counted() {
+    /// With the first column of the rows that were written.
+    fn write(count: usize, most: usize) -> (Rows, Vec<usize>) {
         let columns = ["i", "sweep_state", "sweep_attempts", "sweep_task"].map(String::from);
-        let row = |i: u32| {
+        let row = |i: usize| {
             let state = if i.is_multiple_of(10) { "Failed" } else { "Succeeded" };
             [&i.to_string(), state, "2", &format!("{i:x}")].map(|text| to_raw_value(text).ok()).into()
         };
-        let rows = Rows::new(&columns, (0..10_000).map(row), 1000);
+        let mut page = Spool::default();
+        let rows = Rows::write(&mut page, &columns, (0..count).map(row).map(Ok), count, most).unwrap();
+        let written = format!("[{}]", String::from_utf8(page.into_bytes().unwrap()).unwrap());
+        let shown: Vec<Vec<String>> = serde_json::from_str(&written).unwrap();
+        (rows, shown.iter().map(|cells| cells[0].parse().unwrap()).collect())
+    }
+
+    #[test]
+    fn too_many_rows_are_sampled_evenly_and_in_order_and_all_are_counted() {
+        let (rows, shown) = write(10_000, 1000);
         assert_eq!(rows.steps[MAIN], [("Failed".into(), 1000), ("Succeeded".into(), 9000)].into());
-        let shown: Vec<u32> = rows.shown.iter().map(|row| row[0].as_ref().unwrap().parse().unwrap()).collect();
         assert!(shown.len() == 1000 && shown.is_sorted() && (4500..5500).contains(&shown[500]));
         assert!((70..130).contains(&shown.iter().filter(|i| i.is_multiple_of(10)).count()));
-        let task = |i: u32| &rows.tasks[&(0, format!("{i:x}").parse().unwrap())];
-        assert_eq!((task(shown[7]).row, task(10).failed_at, task(11).failed_at), (Some(7), Some(2), None));
+        assert_eq!((rows.numbers, rows.failed_at.get(&10), rows.failed_at.get(&11)), (shown, Some(&2), None));
+    }
+
+    #[test]
+    fn rows_that_fit_are_all_shown() {
+        for count in [0, 1, 999, 1000] {
+            assert_eq!(write(count, 1000).1, Vec::from_iter(0..count));
+        }
+        assert_eq!(write(1001, 1000).1.len(), 1000);
     }
 }

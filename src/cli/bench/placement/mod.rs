@@ -33,9 +33,6 @@ pub struct Args {
     /// Only the cases whose WORLD/WORK holds this text.
     #[arg(long, default_value = "")]
     only: String,
-    /// Treat the pools as if a running job could be sent no more tasks.
-    #[arg(long)]
-    no_feeding: bool,
     /// Write the ratios as an SVG.
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
@@ -99,8 +96,7 @@ fn scenarios(args: &Args) -> anyhow::Result<Vec<(String, String, Scenario)>> {
             continue;
         }
         for (name, work) in works.iter().filter(|(name, _)| format!("{world}/{name}").contains(&args.only)) {
-            let mut scenario = simulate::scenario(&manifests, work.clone(), &log)?;
-            scenario.pools.iter_mut().filter(|_| args.no_feeding).for_each(|pool| pool.params.traits.linger = 0.0);
+            let scenario = simulate::scenario(&manifests, work.clone(), &log)?;
             scenarios.push((world.clone(), name.clone(), scenario));
         }
     }

@@ -1,0 +1,48 @@
+//! How `run` and `watch` put counts and failures.
+
+use super::harmless;
+use crate::api::{Failure, TaskCounts};
+
+const STDERR_LINES: usize = 5;
+
+/// Those that are not zero, each after a comma.
+pub fn listed(counts: &[(i64, &str)]) -> String {
+    counts.iter().filter(|(count, _)| *count > 0).map(|(count, state)| format!(", {count} {state}")).collect()
+}
+
+/// What follows the count of successes.
+pub fn others(tasks: TaskCounts) -> String {
+    let TaskCounts { failed, skipped, running, queued, .. } = tasks;
+    listed(&[(failed, "failed"), (skipped, "skipped"), (running, "running"), (queued, "queued")])
+}
+
+pub fn counts(tasks: TaskCounts) -> String {
+    format!("{}/{} succeeded{}", tasks.succeeded, tasks.total, others(tasks))
+}
+
+/// A line, and then the last of its stderr.
+pub fn failure(failure: &Failure) -> Vec<String> {
+    let plain = |value: &str| !value.is_empty() && value.chars().all(|c| c.is_alphanumeric() || "+-./_".contains(c));
+    let point = failure
+        .parameters
+        .iter()
+        .map(|(name, value)| if plain(value) { format!("{name}={value}") } else { format!("{name}={value:?}") });
+    let point: Vec<_> = failure.step.iter().map(|step| format!("step {step}")).chain(point).collect();
+    let stderr: Vec<_> = failure.stderr.lines().collect();
+    let last = stderr[stderr.len().saturating_sub(STDERR_LINES)..].iter().map(|line| format!("    {line}"));
+    let first = format!("failed on {}: {}: {}", failure.pool, point.join(" "), failure.message);
+    [first].into_iter().chain(last).map(|line| harmless(&line)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_quoted_only_where_its_end_would_not_show() {
+        let parameters =
+            [("a", "0.5"), ("b", "x y"), ("c", "")].map(|(name, value)| (name.into(), value.into())).into();
+        let failed = Failure { parameters, pool: "here".into(), message: "exited with 2".into(), ..Failure::default() };
+        assert_eq!(failure(&failed), [r#"failed on here: a=0.5 b="x y" c="": exited with 2"#]);
+    }
+}

@@ -1,0 +1,32 @@
+//! All that a loop takes from the world but the store, so that a simulation can stand in for it.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::api::Workers;
+use crate::backend::{self, JobManager, Way};
+use crate::cloud::{self, Owner, Provider};
+use crate::engine::{Fault, Time};
+use crate::remote::SecretData;
+
+pub trait Outside: Send + Sync {
+    fn manager(&self, way: Way<'_>) -> Result<Arc<dyn JobManager>, Fault>;
+    fn provider(&self, spec: &Workers, owner: Owner, secret: Option<&SecretData>) -> Result<Arc<dyn Provider>, Fault>;
+    fn unix_time(&self) -> Time;
+}
+
+pub struct Real;
+
+impl Outside for Real {
+    fn manager(&self, way: Way<'_>) -> Result<Arc<dyn JobManager>, Fault> {
+        backend::manager(way)
+    }
+
+    fn provider(&self, spec: &Workers, owner: Owner, secret: Option<&SecretData>) -> Result<Arc<dyn Provider>, Fault> {
+        cloud::provider(spec, owner, secret)
+    }
+
+    fn unix_time(&self) -> Time {
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+    }
+}

@@ -1,0 +1,80 @@
+//! Takes up what the store has in flight. Nothing is placed before that.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+
+use super::{Desired, Dispatch, Snapshot, SweepReport, SweepWish};
+use crate::engine::{PoolName, SweepName};
+use crate::store::{Account, Error, InFlight, Shelf};
+
+const RETRY: Duration = Duration::from_secs(5);
+
+fn unread(desired: &Desired, error: &Error) -> Snapshot {
+    let report = SweepReport { current: true, store_trouble: Some(error.to_string()), ..SweepReport::default() };
+    let report = |(name, wish): (&SweepName, &SweepWish)| {
+        (name.clone(), SweepReport { retry: wish.retry.clone(), ..report.clone() })
+    };
+    let sweeps = desired.sweeps.iter().map(report).collect();
+    Snapshot { serial: desired.serial, unread: true, sweeps, ..Snapshot::default() }
+}
+
+/// Tries until it succeeds, and meanwhile has the Sweeps say what is wrong. `None` if the loop is to end.
+pub async fn load(
+    shelf: &Shelf,
+    wishes: &mut watch::Receiver<Option<Arc<Desired>>>,
+    publish: &watch::Sender<Arc<Snapshot>>,
+) -> Option<InFlight> {
+    loop {
+        let error = match shelf.in_flight().await {
+            Ok(found) => return Some(found),
+            Err(error) => error,
+        };
+        tracing::error!(namespace = %shelf.namespace, "nothing is placed, since {error}");
+        let again = Instant::now() + RETRY;
+        wishes.mark_changed();
+        while let Ok(changed) = timeout_at(again, wishes.changed()).await {
+            changed.ok()?;
+            if let Some(desired) = &*wishes.borrow_and_update() {
+                publish.send_replace(Arc::new(unread(desired, &error)));
+            }
+        }
+    }
+}
+
+impl Dispatch {
+    /// A `run` leaves alone what belongs to other Sweeps in its store.
+    pub(super) fn restore(
+        &mut self,
+        InFlight { sites, unread_sites, intents, mut unreadable, models, clouds, rosters }: InFlight,
+    ) {
+        let only = self.context.only.clone();
+        let ours = |sweep: &SweepName| only.as_ref().is_none_or(|only| *only == sweep.root());
+        let intents: Vec<_> = intents.into_iter().filter(|(intent, _)| ours(&intent.sweep)).collect();
+        for (id, endpoint) in sites.into_iter().filter(|(_, endpoint)| only.is_none() || endpoint.owner == only) {
+            self.set_site(&id, endpoint, true);
+        }
+        for (name, roster) in rosters {
+            let pool = PoolName::from(name.split('_').next().unwrap_or_default());
+            if name == Account::roster(&pool, only.as_ref()) {
+                self.engine.restore_fleet(pool, roster, self.clock.now());
+            }
+        }
+        for (id, account) in clouds.into_iter().filter(|(_, account)| only.is_none() || account.owner == only) {
+            self.set_cloud(&id, account);
+        }
+        for (intent, _) in intents.iter().filter(|(intent, _)| unread_sites.contains(&intent.site)) {
+            self.engine.set_site(intent.site.clone(), intent.pool.clone());
+        }
+        unreadable.retain(|_, (sweep, _)| ours(sweep));
+        for sweep in intents.iter().map(|(intent, _)| &intent.sweep).chain(unreadable.values().map(|(sweep, _)| sweep))
+        {
+            self.sweeps.entry(sweep.root()).or_default();
+        }
+        intents.into_iter().for_each(|(intent, feeds)| self.engine.restore(intent, feeds, self.clock.now()));
+        self.engine.set_unreadable(unreadable.keys().cloned().collect());
+        (self.unreadable, self.models) = (unreadable, models);
+    }
+}

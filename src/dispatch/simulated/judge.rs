@@ -1,0 +1,195 @@
+//! Sees every attempt and every stored outcome, and holds them against the promises.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt::Display;
+
+use crate::engine::{Outcome, SweepName, Time, Verdict};
+use crate::sim::truth::Witness;
+use crate::space::TaskKey;
+use crate::wire::journal::Ending;
+
+/// A submission takes effect at most so long after its intent was written.
+const LATEST_SUBMISSION: f64 = 170.0;
+
+#[derive(Default)]
+pub struct Task {
+    sweep: SweepName,
+    running: u32,
+    /// Its success is in a journal that can be read, or in the store.
+    pub journaled: bool,
+    pub stored: bool,
+    /// These outlast a purge.
+    pub has_succeeded: bool,
+    pub failures: u32,
+    pub losses: u32,
+}
+
+#[derive(Default)]
+pub struct Job {
+    pub sweep: SweepName,
+    pub pool: usize,
+    /// Its journal is lost if it is killed.
+    pub blind: bool,
+    pub submitted: Time,
+    pub keys: BTreeMap<u32, TaskKey>,
+    pub running: u32,
+    /// Its Sweep has gone.
+    pub orphan: bool,
+    /// That was while an intent could not be read, so nobody may ever know of it.
+    pub stranded: bool,
+}
+
+/// How much may run at once.
+#[derive(Default)]
+pub struct Limit {
+    /// The highest that a spec has allowed, since jobs outlive an edit.
+    pub most: u32,
+    latest: u32,
+}
+
+impl Limit {
+    pub fn set(&mut self, limit: u32) {
+        (self.most, self.latest) = (self.most.max(limit), limit);
+    }
+}
+
+#[derive(Default)]
+pub struct Judge {
+    pub now: Time,
+    pub aloud: bool,
+    /// The first promise that was broken.
+    pub verdict: Option<String>,
+    pub tasks: HashMap<TaskKey, Task>,
+    pub jobs: Vec<Job>,
+    pub pools: BTreeMap<usize, Limit>,
+    pub sweeps: BTreeMap<SweepName, Limit>,
+    /// Those that allow duplicates, or that were deleted when their intents could not be read.
+    pub may_repeat: BTreeSet<SweepName>,
+    /// When such an intent of each was last read. No limit can count the jobs that it had by then.
+    blinded: BTreeMap<SweepName, Time>,
+    /// Those that have not been whole since.
+    unseen: BTreeSet<SweepName>,
+    pub starts: u64,
+}
+
+impl Judge {
+    pub fn say(&self, what: impl Display) {
+        if self.aloud {
+            println!("{:9.3} {what}", self.now);
+        }
+    }
+
+    pub fn broken(&mut self, promise: u8, how: impl Display) {
+        let verdict = format!("promise {promise} at {:.3} s: {how}", self.now);
+        self.say(&verdict);
+        self.verdict.get_or_insert(verdict);
+    }
+
+    pub fn blind_to(&mut self, sweep: SweepName) {
+        self.blinded.insert(sweep.clone(), self.now);
+        self.unseen.insert(sweep);
+    }
+
+    pub fn sees_again(&mut self, sweep: &SweepName) {
+        self.unseen.remove(sweep);
+    }
+
+    pub fn sees(&self, sweep: &SweepName) -> bool {
+        !self.unseen.contains(sweep)
+    }
+
+    pub fn counts(&self, job: &Job) -> bool {
+        self.blinded.get(&job.sweep).is_none_or(|read| job.submitted > read + LATEST_SUBMISSION)
+    }
+
+    pub fn forget_earlier_limits(&mut self) {
+        self.pools.values_mut().chain(self.sweeps.values_mut()).for_each(|limit| limit.most = limit.latest);
+    }
+
+    pub fn stored(&mut self, outcome: &Outcome) {
+        if outcome.verdict != Verdict::Succeeded {
+            return;
+        }
+        let (key, task) = (outcome.task, self.tasks.entry(outcome.task).or_default());
+        task.stored = true;
+        if !task.has_succeeded || outcome.result.get("key").is_none_or(|said| said.get() != format!("\"k{key}\"")) {
+            self.broken(
+                1,
+                format_args!("task {key} is stored with a result that is not its own: {:?}", outcome.result),
+            );
+        }
+    }
+
+    /// The Sweep's object has gone.
+    pub fn released(&mut self, sweep: &SweepName, purged: bool) {
+        let seen = self.sees(sweep);
+        for job in self.jobs.iter_mut().filter(|job| job.sweep == *sweep && !job.orphan) {
+            (job.orphan, job.stranded) = (true, !seen);
+        }
+        let own = self.tasks.iter_mut().filter(|(_, task)| task.sweep == *sweep);
+        let lost = |(key, task): (&TaskKey, &mut Task)| {
+            let lost = std::mem::take(&mut task.journaled) && !task.stored;
+            task.stored &= !purged;
+            lost.then_some(*key)
+        };
+        match own.filter_map(lost).min() {
+            _ if !seen => _ = self.may_repeat.insert(sweep.clone()),
+            Some(key) => self.broken(1, format_args!("the success of task {key} of {sweep} was never stored")),
+            None => {}
+        }
+    }
+
+    /// A job's journal has come back at its end.
+    pub fn delivered(&mut self, job: usize, place: u32) {
+        self.tasks.entry(self.jobs[job].keys[&place]).and_modify(|task| task.journaled = true);
+    }
+
+    /// A machine has gone, with the journals of these jobs.
+    pub fn wiped(&mut self, jobs: &[usize]) {
+        for key in jobs.iter().flat_map(|job| self.jobs[*job].keys.values()) {
+            self.tasks.entry(*key).and_modify(|task| task.journaled = false);
+        }
+    }
+
+    fn running(&self, among: impl Fn(&Job) -> bool) -> u32 {
+        self.jobs.iter().filter(|job| job.running > 0 && among(job) && self.counts(job)).map(|job| job.running).sum()
+    }
+}
+
+impl Witness for Judge {
+    fn started(&mut self, job: usize, place: u32, key: TaskKey) {
+        self.say(format_args!("job {job} starts {key} in place {place}"));
+        self.jobs[job].keys.insert(place, key);
+        let (sweep, task) = (self.jobs[job].sweep.clone(), self.tasks.entry(key).or_default());
+        let earlier =
+            if task.running > 0 { Some("runs") } else { (task.journaled || task.stored).then_some("has succeeded") };
+        (task.sweep, task.running) = (sweep.clone(), task.running + 1);
+        if let Some(earlier) = earlier.filter(|_| !self.may_repeat.contains(&sweep)) {
+            self.broken(2, format_args!("job {job} starts task {key} of {sweep}, which {earlier}"));
+        }
+        if self.jobs[job].orphan && !self.jobs[job].stranded {
+            self.broken(5, format_args!("job {job} starts a task after {sweep} has gone"));
+        }
+        self.starts += 1;
+        self.jobs[job].running += 1;
+        let pool = self.jobs[job].pool;
+        let over = [
+            self.running(|job| job.pool == pool) > self.pools[&pool].most,
+            self.running(|job| job.sweep == sweep) > self.sweeps[&sweep].most,
+        ];
+        if over.contains(&true) {
+            self.broken(6, format_args!("with job {job}, too many tasks run (on its pool, of {sweep}): {over:?}"));
+        }
+    }
+
+    fn stopped(&mut self, job: usize, key: TaskKey, ending: Option<Ending>) {
+        self.say(format_args!("job {job} ends {key} with {ending:?}"));
+        self.jobs[job].running -= 1;
+        let (task, succeeded) = (self.tasks.entry(key).or_default(), ending == Some(Ending::Exit(0)));
+        task.running -= 1;
+        task.has_succeeded |= succeeded;
+        task.journaled |= succeeded && !self.jobs[job].blind;
+        task.failures += u32::from(ending == Some(Ending::Exit(1)));
+        task.losses += u32::from(!matches!(ending, Some(Ending::Exit(_))));
+    }
+}

@@ -1,0 +1,74 @@
+//! The store that the first release left: every object opens, and no mutation of one makes a reader panic.
+
+use object_store::ObjectStoreExt;
+use object_store::memory::InMemory;
+
+use super::{Error, Holder, Live, Shelf, Store, envelope};
+use crate::engine::Engine;
+use crate::fuzz;
+
+async fn store(objects: impl IntoIterator<Item = (String, Vec<u8>)>) -> Store {
+    let memory = InMemory::new();
+    for (path, bytes) in objects {
+        memory.put(&path.into(), bytes.into()).await.unwrap();
+    }
+    Store::on(memory)
+}
+
+/// As a restart and the commands would. Returns the rows of all Sweeps.
+async fn read_all(shelf: &Shelf) -> Result<usize, Error> {
+    let (found, mut engine, mut rows) = (shelf.in_flight().await?, Engine::new(0), 0);
+    found.intents.into_iter().for_each(|(intent, feeds)| engine.restore(intent, feeds, 2e9));
+    found.rosters.into_iter().for_each(|(pool, roster)| engine.restore_fleet(pool.into(), roster, 2e9));
+    engine.advance(2e9);
+    for sweep in shelf.objects.folders(&shelf.path(&["sweeps"])).await? {
+        let table = async || shelf.table(&sweep.as_str().into(), None, None, Live::default()).await;
+        if let Some((one, other)) = table().await?.zip(table().await?) {
+            rows += one.into_rows().collect::<Result<Vec<_>, _>>()?.len();
+            shelf.report(&sweep.as_str().into(), other).await?;
+        }
+    }
+    Ok(rows)
+}
+
+#[tokio::test]
+async fn what_the_first_release_stored_of_workers_and_pods_opens_whole() {
+    let shelf = store(fuzz::fixture("store")).await.shelf("others");
+    let found = shelf.in_flight().await.unwrap();
+    assert_eq!(
+        [found.sites.len(), found.intents.len(), found.clouds.len(), found.rosters.len(), found.models.len()],
+        [2, 2, 1, 1, 2]
+    );
+    let (pods, _) = found.intents.iter().find(|(intent, _)| &*intent.pool == "node").unwrap();
+    assert_eq!(shelf.relayed(&pods.shard).await.unwrap().unwrap().packs.len(), 1);
+    assert!(matches!(shelf.holders(&pods.shard).await.unwrap()[&0], Holder::Pod { .. }));
+    assert_eq!(read_all(&shelf).await.unwrap(), 2);
+}
+
+#[tokio::test]
+async fn a_feed_with_another_number_than_its_name_makes_its_intent_unreadable() {
+    let objects = fuzz::fixture("store");
+    let (path, _) = objects.iter().find(|(path, _)| path.contains("/feeds/")).unwrap().clone();
+    let feed = envelope::seal(br#"{"number":4294967295,"at":0,"packs":[]}"#);
+    let store = store(objects.into_iter().chain([(path.clone(), feed)])).await;
+    let found = store.shelf(path.split('/').nth(1).unwrap()).in_flight().await.unwrap();
+    assert_eq!(found.unreadable.values().filter(|(_, why)| why.contains("its number is not")).count(), 1);
+}
+
+#[test]
+fn a_fuzzed_object_with_a_right_checksum_is_read_or_called_damaged() {
+    let (objects, runtime) = (fuzz::fixture("store"), tokio::runtime::Builder::new_current_thread().build().unwrap());
+    // A number in a definition could ask for ten million keys.
+    let open = |(path, bytes): &(String, Vec<u8>)| {
+        Some((path.clone(), envelope::open(&path.as_str().into(), bytes).ok()?.to_vec()))
+    };
+    let mutable = objects.iter().filter(|(path, _)| path.starts_with("namespaces/") && !path.ends_with("definition"));
+    let (paths, bodies): (Vec<_>, Vec<_>) = mutable.filter_map(open).unzip();
+    fuzz::each(&bodies, 20, |body, sample| {
+        runtime.block_on(async {
+            let store = store(objects.iter().cloned().chain([(paths[sample].clone(), envelope::seal(body))])).await;
+            let read = read_all(&store.shelf(paths[sample].split('/').nth(1).unwrap())).await;
+            assert!(matches!(read, Ok(_) | Err(Error::Damaged { .. })), "{read:?}");
+        });
+    });
+}
