@@ -8,8 +8,7 @@ use kube::{Resource, ResourceExt};
 use super::sources::Sources;
 use super::writer::is_deleted;
 use crate::api::{BackendPool, CALIBRATION_ANNOTATION, CHECK_ANNOTATION, OnDelete, Sweep};
-use crate::dispatch::retry_wish;
-use crate::dispatch::{PoolWish, SweepWish};
+use crate::dispatch::{PoolWish, SweepWish, retry_wish};
 
 fn readable<K>(object: &DeserializeGuard<K>) -> Result<&K, String> {
     object.0.as_ref().map_err(|invalid| format!("the object cannot be read: {}", invalid.error))

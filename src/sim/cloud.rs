@@ -126,6 +126,11 @@ impl Clouds {
         Some((vm.pool, vm.is_up(now).then_some(Facts { cpus: vm.cpus, ..Facts::default() })))
     }
 
+    /// Whether this is the name of a worker that does not answer.
+    pub fn is_off(&self, name: &str, now: Time) -> bool {
+        self.worker(name, now).is_some_and(|(_, facts)| facts.is_none())
+    }
+
     /// Gives a job the worker with most room, if it names any. One whose workers have all gone never starts.
     pub fn house<W: Witness + Default>(&mut self, job: usize, intent: &Intent, nodes: &mut Nodes<W>, now: Time) {
         if intent.workers.is_empty() {

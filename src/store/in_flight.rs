@@ -65,6 +65,11 @@ fn feed_name(feed: &Feed) -> String {
     format!("{:08}", feed.number)
 }
 
+/// Going on without an object that is out of reach, or of a later release, would overwrite or orphan it.
+fn stops_all(error: &Error) -> bool {
+    matches!(error, Error::Access(_) | Error::Newer { .. })
+}
+
 #[derive(Default)]
 pub struct InFlight {
     pub sites: BTreeMap<SiteId, Endpoint>,
@@ -80,8 +85,7 @@ pub struct InFlight {
 }
 
 impl Shelf {
-    /// Each object in a folder, with the last two parts of its path. A damaged one does not hide the others. One of a
-    /// later release stops all, since going on without it would overwrite or orphan it.
+    /// Each object in a folder, with the last two parts of its path. A damaged one does not hide the others.
     async fn read_all<T: DeserializeOwned>(
         &self,
         folder: &str,
@@ -91,7 +95,7 @@ impl Shelf {
             let mut parts: Vec<_> = object.location.parts().map(|part| part.as_ref().to_string()).collect();
             let (name, parent) = (parts.pop().unwrap_or_default(), parts.pop().unwrap_or_default());
             match self.objects.get(&object.location).await.transpose() {
-                Some(Err(error @ (Error::Access(_) | Error::Newer { .. }))) => return Err(error),
+                Some(Err(error)) if stops_all(&error) => return Err(error),
                 read => all.extend(read.map(|read| (parent, name, read))),
             }
         }
@@ -126,7 +130,7 @@ impl Shelf {
         for (sweep, shard, read) in self.read_all("intents").await? {
             match async { self.with_feeds(read?).await }.await {
                 Ok(intent) => found.intents.push(intent),
-                Err(error @ (Error::Access(_) | Error::Newer { .. })) => return Err(error),
+                Err(error) if stops_all(&error) => return Err(error),
                 Err(error) => _ = found.unreadable.insert(shard.into(), (sweep.into(), error.to_string())),
             }
         }

@@ -92,7 +92,7 @@ fn a_wrong_key_host_key_queue_or_setup_shows_on_the_pool_and_fails_no_task() {
     lab.scratch.assert_each_ran_once(40);
     assert_eq!(column(&lab.results(&sweep), "sweep_attempts"), [1; 40]);
     assert_eq!(oar::live_jobs(&lab), [""; 0]);
-    let log = fs::read_to_string(lab.scratch.path("operator.log")).unwrap();
+    let log = lab.operator_log();
     let shown = [log, lab.events(), lab.kubectl(&["get", "sweepgrid", "-o", "yaml"])].concat();
     assert!(!shown.contains(file("client_key").lines().nth(2).unwrap()));
 }

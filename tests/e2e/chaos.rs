@@ -1,6 +1,5 @@
 //! One Sweep over OAR, Slurm, HTCondor and cloud workers, while everything is killed and cut at random.
 
-use std::fs;
 use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
@@ -144,7 +143,7 @@ fn every_task_ends_once_and_nothing_is_left() {
     }
     lab.kubectl(&["delete", "sweeps,backendpools", "--all", "--timeout=5m"]);
     assert!(cloud.most() <= 2 && SYSTEMS.iter().all(|system| entries(&system.work_dirs(&lab)[0]).is_empty()));
-    assert!(!fs::read_to_string(lab.scratch.path("operator.log")).unwrap().contains("panicked"));
+    assert!(!lab.operator_log().contains("panicked"));
     let shares =
         status["pools"].as_array().unwrap().iter().map(|pool| format!("{} {}", pool["name"], pool["succeeded"]));
     println!(

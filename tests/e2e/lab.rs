@@ -87,6 +87,11 @@ impl Lab {
         self.operator = Some(operator.env("RUST_LOG", "warn,sweepgrid=debug").stderr(log).spawn().unwrap());
     }
 
+    /// Of all its starts.
+    pub fn operator_log(&self) -> String {
+        fs::read_to_string(self.scratch.path("operator.log")).unwrap()
+    }
+
     /// Its folder in /proc.
     pub fn operator_process(&self) -> PathBuf {
         format!("/proc/{}", self.operator.as_ref().unwrap().id()).into()

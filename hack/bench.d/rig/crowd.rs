@@ -1,13 +1,13 @@
 //! Many Sweeps in ten namespaces, each with a Slurm pool and a host. All Slurm pools share one frontend.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::common::{merged, object, stdout};
 use crate::lab::Lab;
-use crate::measure::{cpu_seconds, median, patiently, peak_mib, seconds};
+use crate::measure::{cpu_seconds, median, patiently, peak_mib, seconds, submitted};
 use crate::system::System::{Hosts, Slurm};
 use crate::system::{HOSTS, command};
 
@@ -25,11 +25,6 @@ fn create(lab: &Lab, namespace: &str, objects: impl IntoIterator<Item = Value>) 
 fn sweep(lab: &Lab, name: String, pool: &str) -> Value {
     let task = json!({"command": ["flock", "-s", lab.scratch.path("gate"), "true"]});
     object("Sweep", &name, json!({"parameters": [{"name": "i", "values": [1]}], "task": task, "pools": [pool]}))
-}
-
-fn submitted(lab: &Lab, start: &str) -> usize {
-    let (log, shard) = (fs::read_to_string(lab.scratch.path("operator.log")).unwrap(), format!("shard={start}"));
-    log.lines().filter(|line| line.contains(&shard) && line.contains("submission=Accepted")).count()
 }
 
 /// From `kubectl create` until Slurm has accepted its job, once in each namespace.

@@ -1,4 +1,4 @@
-//! Times, memory, and the empty Sweep.
+//! Times, memory, submissions, and the empty Sweep.
 
 use std::fs;
 use std::path::Path;
@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::common::until_within;
+use crate::lab::Lab;
 
 pub fn seconds(work: impl FnOnce()) -> f64 {
     let start = Instant::now();
@@ -52,6 +53,12 @@ pub fn watched(command: &mut Command, output: &Path) -> (f64, f64) {
         assert!(child.wait().unwrap().success(), "{command:?}");
     });
     (took, peak)
+}
+
+/// The shards that a site has accepted, of those whose names start so.
+pub fn submitted(lab: &Lab, start: &str) -> usize {
+    let shard = format!("shard={start}");
+    lab.operator_log().lines().filter(|line| line.contains(&shard) && line.contains("submission=Accepted")).count()
 }
 
 pub fn patiently(what: &str, condition: impl FnMut() -> bool) {

@@ -8,12 +8,8 @@ use serde_json::{Value, json};
 
 use crate::common::{entries, object};
 use crate::lab::Lab;
-use crate::measure::{cpu_seconds, empty_tasks, patiently, peak_mib, seconds, watched};
+use crate::measure::{cpu_seconds, empty_tasks, patiently, peak_mib, seconds, submitted, watched};
 use crate::system::System::Slurm;
-
-fn submissions(lab: &Lab) -> usize {
-    fs::read_to_string(lab.scratch.path("operator.log")).unwrap().matches("submission=Accepted").count()
-}
 
 /// Returns the bytes of the largest of our objects that it has seen.
 fn watch_until(lab: &Lab, reached: impl Fn(&Value) -> bool) -> usize {
@@ -43,10 +39,10 @@ pub fn run(tasks: u32) {
     lab.kill_operator();
     Slurm.kill_jobs(&lab);
     patiently("the jobs have ended", || Slurm.live_jobs(&lab).is_empty());
-    let known = submissions(&lab);
+    let known = submitted(&lab, "");
     let restart = seconds(|| {
         lab.start_operator();
-        while submissions(&lab) == known {
+        while submitted(&lab, "") == known {
             std::thread::sleep(Duration::from_millis(50));
         }
     });
@@ -59,7 +55,7 @@ pub fn run(tasks: u32) {
     println!(
         "  {} API writes for {} shards; the largest object had {largest} bytes",
         lab.writes().len(),
-        submissions(&lab)
+        submitted(&lab, "")
     );
     let segments = entries(&Path::new(&lab.store).join(format!("namespaces/{0}/sweeps/{0}/outcomes", lab.name)));
     println!(

@@ -13,7 +13,7 @@ impl State {
     pub fn end_vm(&mut self, id: &InstanceId) {
         let Some(vm) = self.clouds.find(id, self.now) else { return };
         self.clouds.end(vm, self.now).into_iter().for_each(|job| self.nodes.kill(job, self.now));
-        let off = |site: &str| self.clouds.worker(site, self.now).is_some_and(|(_, facts)| facts.is_none());
+        let off = |site: &str| self.clouds.is_off(site, self.now);
         self.sites.places.retain(|site, _| !off(site));
         let jobs =
             (0..self.nodes.cluster.jobs.len()).filter(|job| self.clouds.home(*job).is_some_and(|home| off(home)));

@@ -244,7 +244,7 @@ impl Manager {
     ) -> Result<T, Fault> {
         let (what, Self { site, pool, .. }) = (format!("{what} at {}", self.site), self.clone());
         let effect = move |state: &mut State| {
-            let off = state.clouds.worker(&site, state.now).is_some_and(|(_, facts)| facts.is_none());
+            let off = state.clouds.is_off(&site, state.now);
             let away = off || state.sites.away_until.get(&pool).is_some_and(|until| state.now < *until);
             if away { Err(unreachable()) } else { effect(state, pool, &site) }
         };

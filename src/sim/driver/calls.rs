@@ -50,7 +50,7 @@ impl Simulation {
 
     pub(super) fn reach(&self, site: &SiteId) -> Result<usize, Fault> {
         let pool = self.pool(site);
-        let off = self.clouds.worker(site, self.now).is_some_and(|(_, facts)| facts.is_none());
+        let off = self.clouds.is_off(site, self.now);
         let down = off || self.nodes.cluster.suffers(pool, Trouble::Unreachable, self.now);
         if down { Err(Fault::new(FaultKind::Unreachable, "the frontend does not answer")) } else { Ok(pool) }
     }

@@ -104,7 +104,7 @@ fn a_secret_shows_nowhere_and_rests_in_files_that_only_their_owner_can_read() {
     let assert_unseen = || {
         let lines =
             entries(Path::new("/proc")).into_iter().filter_map(|process| fs::read(process.join("cmdline")).ok());
-        let log = fs::read_to_string(lab.scratch.path("operator.log")).unwrap();
+        let log = lab.operator_log();
         let objects = lab.kubectl(&["get", "sweepgrid,events", "-o", "yaml"]);
         let shown: String = lines.map(|line| text(&line)).chain([log, objects]).collect();
         for secret in &secrets {
