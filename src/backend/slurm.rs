@@ -26,9 +26,9 @@ const ENDED: &str = "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT
 /// Reasons for waiting that no time will mend.
 const NEVER: &str = "PartitionConfig PartitionTimeLimit BadConstraints InvalidAccount InvalidQOS AccountNotAllowed \
     QOSNotAllowed MaxMemPerLimit DependencyNeverSatisfied ReservationDeleted JobHeldAdmin JobHoldMaxRequeue";
-/// After these words of sbatch, the controller may have the job all the same.
-const DOUBTS: [&str; 6] =
-    ["timed out", "Zero Bytes", "Unable to contact", "receive failure", "Unexpected message", "Communication"];
+/// These words of sbatch tell of a broken exchange, so the controller may have the job all the same.
+const DOUBTS: &str = "timed out|Zero Bytes|Unable to contact|Communication|Connection|not connected|Broken pipe|\
+    send failure|receive failure|Unexpected m|message length|Header lengths|Protocol authentication";
 
 fn listed(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|known| known == word)
@@ -166,7 +166,7 @@ impl Scheduler for Slurm {
         match (ran.code, id, intent.packs.len()) {
             (Some(0), Some(id), 1) => Answer::Accepted(vec![id.to_string().into()]),
             (Some(0), Some(id), jobs) => Answer::Accepted((0..jobs).map(|job| format!("{id}_{job}").into()).collect()),
-            (Some(1), None, _) if !DOUBTS.iter().any(|doubt| ran.stderr.contains(doubt)) => Answer::Refused,
+            (Some(1), None, _) if !DOUBTS.split('|').any(|doubt| ran.stderr.contains(doubt)) => Answer::Refused,
             _ => Answer::Unclear,
         }
     }
@@ -234,6 +234,28 @@ mod tests {
             (None, "", "", Answer::Unclear),
         ] {
             assert_eq!(Slurm.read_answer(&intent(), &ran(code, stdout, stderr)), expected, "{stderr}");
+        }
+    }
+
+    #[test]
+    fn a_broken_exchange_is_no_refusal() {
+        for error in [
+            "Connection reset by peer",
+            "Transport endpoint is not connected",
+            "Broken pipe",
+            "Zero Bytes were transmitted or received",
+            "Unable to contact slurm controller (shutdown failure)",
+            "Communication connection failure",
+            "Message send failure",
+            "Message receive failure",
+            "Unexpected message received",
+            "Unexpected missing socket error",
+            "Insane message length",
+            "Header lengths are longer than data received",
+            "Protocol authentication error",
+        ] {
+            let stderr = format!("sbatch: error: Batch job submission failed: {error}");
+            assert_eq!(Slurm.read_answer(&intent(), &ran(Some(1), "", &stderr)), Answer::Unclear, "{error}");
         }
     }
 

@@ -59,7 +59,7 @@ fn an_invalid_sweep_says_what_the_commands_say_and_stalls_no_other() {
         let offline = feed(Command::new(SWEEPGRID).args(["expand", "-f", "-"]), &stored.to_string());
         assert_says(text(&offline.stderr), &message);
     }
-    assert_says(lab.message_when("backendpool/broken", "Invalid"), "spec.pollInterval");
+    lab.until_says("backendpool/broken", "Invalid", "spec.pollInterval");
     lab.succeeded(&lab.sweep(2, "true", json!({})));
     lab.succeeded(&lab.named_sweep("bad-0", 1, "true", json!({})));
 }
@@ -83,7 +83,7 @@ fn a_wrong_key_host_key_queue_or_setup_shows_on_the_pool_and_fails_no_task() {
     cases.iter().for_each(|(name, patch, ..)| lab.oar_pool(name, patch.clone()));
     let sweep = lab.sweep(40, NOTE, json!({"task": {"retries": 0}}));
     for (name, _, reason, words) in cases {
-        assert_says(lab.message_when(&format!("backendpool/{name}"), reason), words);
+        lab.until_says(&format!("backendpool/{name}"), reason, words);
     }
     assert_eq!(lab.get(&sweep)["status"]["tasks"]["failed"], 0);
 
@@ -104,7 +104,7 @@ fn a_local_pool_needs_the_operators_flag() {
     lab.flags.clear();
     lab.start_operator();
     lab.local_pool("local", json!({}));
-    assert_says(lab.message_when(&lab.sweep(1, NOTE, json!({})), "WaitingForPool"), "--allow-local");
-    assert_says(lab.message_when("backendpool/local", "Invalid"), "--allow-local");
+    lab.until_says(&lab.sweep(1, NOTE, json!({})), "WaitingForPool", "--allow-local");
+    lab.until_says("backendpool/local", "Invalid", "--allow-local");
     assert!(lab.scratch.runs().is_empty());
 }

@@ -79,11 +79,12 @@ fn a_lost_reply_an_outage_and_restarts_repeat_nothing(system: System) {
         system.after_next_submission(&lab, "kill -KILL $PPID");
     }
     let sweep = lab.sweep(12, &format!("{NOTE} {GATE}"), json!({"task": {"retries": 0}}));
+    // A scheduler lists the job before its command has returned.
     until("a job exists", || !system.live_jobs(&lab).is_empty());
+    until("its answer is lost", || !has_submit_command || lab.scratch.path("taken").exists());
     lab.kill_operator();
     // This is how a call leaves its marker when it dies before it has the answer.
     system.shards(&lab).iter().for_each(|shard| fs::write(shard.join("submit.marker"), "").unwrap());
-    assert_eq!(lab.scratch.path("taken").exists(), has_submit_command);
     system.leave_a_stray(&lab);
     lab.start_operator();
     lab.status_when(&sweep, "is running", |status| status["tasks"]["running"] == 4);

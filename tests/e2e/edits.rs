@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::common::{GATE, SWEEPGRID, Scratch, assert_says, feed, object, stdout, until};
+use crate::common::{GATE, SWEEPGRID, Scratch, feed, object, stdout, until};
 use crate::flows::{begun, cells, flow, newly_begun, step};
 use crate::lab::Lab;
 use crate::system::System::Local;
@@ -73,7 +73,7 @@ fn an_invalid_edit_cancels_nothing_and_a_removed_step_is_cancelled() {
     });
 
     apply(&lab, 2, &[a.clone(), step("b", &["absent"], "", json!({})), endless], json!({}));
-    assert_says(lab.message_when(&sweep, "Invalid"), "\"absent\"");
+    lab.until_says(&sweep, "Invalid", "\"absent\"");
     assert_eq!(cells(&lab.results(&sweep), "b", "sweep_state").split(',').next(), Some("Succeeded"));
     lab.scratch.touch("gate");
     until("a2 has its result", || cells(&lab.results(&sweep), "a", "sweep_state") == "Succeeded,Succeeded");
@@ -123,7 +123,7 @@ fn a_bad_generated_table_makes_the_sweep_invalid_until_its_step_is_mended() {
         ];
         apply(&lab, 1, &steps, json!({"parameters": [{"table": {"step": "list", "output": "rows.csv"}}]}))
     };
-    assert_says(lab.message_when(&with(r"i,j\n1,x\n2\n"), "Invalid"), "line 3");
+    lab.until_says(&with(r"i,j\n1,x\n2\n"), "Invalid", "line 3");
     lab.succeeded(&with(r"i,j\n1,x\n2,y\n"));
     assert_eq!(begun(&lab.scratch), "list list use1x use2y");
 }

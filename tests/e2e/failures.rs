@@ -70,7 +70,7 @@ fn a_task_too_long_for_a_pool_goes_elsewhere_or_says_why_it_cannot_run() {
     let lab = Lab::new("long");
     lab.oar_pool("oar", json!({"limits": {"walltime": "6s"}}));
     let known = lab.named_sweep("known", 1, "true", json!({"task": {"expectedDuration": "1m"}}));
-    assert_says(lab.message_when(&known, "WaitingForPool"), "limits.walltime is 6s");
+    lab.until_says(&known, "WaitingForPool", "limits.walltime is 6s");
 
     let sweep = lab.sweep(1, &format!(r#"{NOTE} [ "$SWEEP_POOL" = local ] || {{ {GATE} }}"#), json!({}));
     assert_says(&lab.ended(&sweep)["failures"][0]["message"], "needs more than a walltime of 6s");

@@ -81,7 +81,7 @@ fn the_gpu_limit_holds_beside_that_of_a_job() {
     let lab = Local.lab("gpu-limit");
     lab.local_pool("local", json!({"limits": {"gpu": 2, "gpuPerJob": 4}}));
     let sweep = lab.sweep(4, "true", json!({"task": {"resources": {"gpu": 3}}}));
-    assert_says(lab.message_when(&sweep, "WaitingForPool"), "needs 3 GPUs, and the pool's limits.gpu is 2");
+    lab.until_says(&sweep, "WaitingForPool", "needs 3 GPUs, and the pool's limits.gpu is 2");
     let script = r#"mkdir "$SCRATCH/taken" && sleep 0.3 && rmdir "$SCRATCH/taken""#;
     lab.succeeded(&lab.sweep(4, script, json!({"task": {"resources": {"gpu": 2}, "retries": 0}})));
 }

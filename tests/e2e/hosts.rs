@@ -54,7 +54,7 @@ fn a_full_disk_is_the_pools_fault_wherever_it_strikes() {
     let lab = Hosts.lab("full");
     let filler =
         |size: &str| command("at-host2", &["sh", "-c", &format!("head -c {size} /dev/zero >/small/filler || :")]);
-    let says_full = |reason| assert_says(lab.message_when(POOL, reason), "No space left on device");
+    let says_full = |reason| lab.until_says(POOL, reason, "No space left on device");
     filler("5M");
     Hosts.add_pool(&lab, json!({"hosts": {"names": [HOSTS[1]]}, "workDir": format!("/small/{}", lab.name)}));
     says_full("WorkDirFailed");
@@ -70,7 +70,7 @@ fn a_full_disk_is_the_pools_fault_wherever_it_strikes() {
     until("it runs", || !lab.scratch.runs().is_empty());
     filler("5M");
     lab.scratch.touch("gate");
-    assert_says(lab.message_when(POOL, "DiskFull"), "free some space");
+    lab.until_says(POOL, "DiskFull", "free some space");
     filler("0");
     lab.succeeded(&sweep);
     lab.sweepgrid(&["download", &lab.name]);

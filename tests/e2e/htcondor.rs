@@ -53,7 +53,7 @@ fn a_job_that_is_held_before_it_runs_is_the_pools_fault() {
     let sweep = lab.sweep(1, NOTE, json!({"task": {"retries": 0}}));
     until("it waits", || !HtCondor.live_jobs(&lab).is_empty());
     command("condor_hold", &["-reason", "no such project", &HtCondor.live_jobs(&lab)[0]]);
-    assert_says(lab.message_when("backendpool/htcondor", "CannotStart"), "no such project");
+    lab.until_says("backendpool/htcondor", "CannotStart", "no such project");
     lab.patch("backendpool/htcondor", json!({"htcondor": {"requirements": null}}));
     lab.succeeded(&sweep);
     assert_eq!(lab.results(&sweep)[0]["sweep_attempts"], 1);

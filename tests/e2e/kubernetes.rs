@@ -19,11 +19,11 @@ fn each_reason_that_keeps_a_pod_from_its_tasks_is_told_apart_and_fails_none() {
     );
     let script = r#"echo "seen=$(cat /etc/image-name) $(id -u) $(id -G) $KEPT $SET ${SWEEPGRID_SHARD_TOKEN-hidden}" >"$SWEEP_RESULT""#;
     let sweep = lab.sweep(1, script, json!({"task": {"retries": 0}}));
-    assert_says(lab.message_when(&sweep, "WaitingForPool"), "a pod needs an image");
+    lab.until_says(&sweep, "WaitingForPool", "a pod needs an image");
     lab.patch(&sweep, json!({"task": {"image": "localhost/absent:1"}}));
-    assert_says(lab.message_when(POOL, "CannotStart"), "the image localhost/absent:1 cannot be pulled");
+    lab.until_says(POOL, "CannotStart", "the image localhost/absent:1 cannot be pulled");
     lab.patch(&sweep, json!({"task": {"image": IMAGE}}));
-    assert_says(lab.message_when(POOL, "SetupFailed"), "no-such-command: not found");
+    lab.until_says(POOL, "SetupFailed", "no-such-command: not found");
     lab.patch(POOL, json!({"setup": "export SET=$(echo set)"}));
     lab.succeeded(&sweep);
     let rows = lab.results(&sweep);

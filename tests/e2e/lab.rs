@@ -200,6 +200,15 @@ impl Lab {
         condition(&status, "Ready")["message"].as_str().unwrap().into()
     }
 
+    /// Waits for Ready to have this reason and these words. The first message of a fault may not be its lasting one.
+    #[track_caller]
+    pub fn until_says(&self, object: &str, reason: &str, words: &str) {
+        self.status_when(object, &format!("is {reason} and says {words:?}"), |status| {
+            let ready = condition(status, "Ready");
+            ready["reason"] == reason && ready["message"].as_str().is_some_and(|message| message.contains(words))
+        });
+    }
+
     #[track_caller]
     pub fn ended(&self, sweep: &str) -> Value {
         self.status_when(sweep, "has ended", |status| status["completionTime"].is_string())

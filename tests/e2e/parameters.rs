@@ -46,7 +46,7 @@ fn a_tables_config_map_is_awaited_and_an_edit_runs_only_the_new_rows() {
     let mut lab = lab("sheet");
     let table = json!({"table": {"configMapKeyRef": {"name": "rows", "key": "rows.csv"}}});
     let sweep = lab.sweep(1, NOTE, json!({"parameters": [table]}));
-    assert_says(lab.message_when(&sweep, "WaitingForInput"), "there is no ConfigMap \"rows\"");
+    lab.until_says(&sweep, "WaitingForInput", "there is no ConfigMap \"rows\"");
     let save = |lab: &Lab, rows: &str| {
         lab.apply(
             &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "rows"}, "data": {"rows.csv": rows}}),
@@ -55,7 +55,7 @@ fn a_tables_config_map_is_awaited_and_an_edit_runs_only_the_new_rows() {
     save(&lab, "i,kind\n1,a\n2,b\n");
     succeeded_with(&lab, &sweep, 2);
     save(&lab, "i,kind\n1,a\n2,b\n3\n");
-    assert_says(lab.message_when(&sweep, "Invalid"), "rows.csv of ConfigMap rows: line 4: has 1 cell");
+    lab.until_says(&sweep, "Invalid", "rows.csv of ConfigMap rows: line 4: has 1 cell");
     assert_eq!(column(&lab.results(&sweep), "sweep_state"), ["Succeeded"; 2]);
     lab.kill_operator();
     lab.start_operator();
@@ -70,7 +70,7 @@ fn uploading_a_table_anew_runs_only_the_new_rows() {
     let lab = lab("stored-sheet");
     let patch = json!({"parameters": [{"table": {"stored": "data/rows.csv"}}]});
     let sweep = lab.sweep(1, NOTE, patch.clone());
-    assert_says(lab.message_when(&sweep, "WaitingForInput"), "there is no upload \"data\"");
+    lab.until_says(&sweep, "WaitingForInput", "there is no upload \"data\"");
     fs::create_dir(lab.scratch.path("data")).unwrap();
     for (rows, count) in [("i\n1\n2\n", 2), ("i\n2\n3\n1\n", 3)] {
         fs::write(lab.scratch.path("data/rows.csv"), rows).unwrap();

@@ -40,7 +40,7 @@ fn a_site_is_reached_through_a_jump_host_whose_key_is_checked_too() {
     let lab = Lab::new("jump");
     // The one sshd stands for both, under two names.
     lab.oar_pool("oar", json!({"ssh": {"jumpHosts": ["localhost:2222"]}}));
-    assert_says(lab.message_when("backendpool/oar", "HostKeyRejected"), "[localhost]:2222");
+    lab.until_says("backendpool/oar", "HostKeyRejected", "[localhost]:2222");
     let known = fs::read_to_string(state().join("oar/ssh/known_hosts")).unwrap();
     lab.secret("ssh", json!({"known_hosts": known.replace("127.0.0.1", "localhost") + &known}));
     lab.succeeded(&lab.sweep(2, "true", json!({})));
@@ -119,7 +119,7 @@ fn jobs_use_the_runner_that_a_pool_names() {
     let lab = Lab::new("runner");
     let runner = lab.scratch.path("own-runner");
     lab.local_pool("local", json!({"runnerPath": runner}));
-    assert_says(lab.message_when("backendpool/local", "RunnerFailed"), "own-runner is not an executable file");
+    lab.until_says("backendpool/local", "RunnerFailed", "own-runner is not an executable file");
     std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_sweepgrid-runner"), &runner).unwrap();
     let sweep = lab.sweep(1, r#"echo "runner=$(readlink /proc/$PPID/exe)" >"$SWEEP_RESULT""#, json!({}));
     until("the Sweep has run", || lab.get(&sweep)["status"]["phase"] == "Succeeded");

@@ -65,7 +65,7 @@ spec:
 fn a_running_sweep_shows_its_tasks_shards_and_rows() {
     let lab = Lab::new("shows");
     let sweep = lab.sweep(6, &format!("[ $i -le 2 ] || {{ {GATE} }}"), json!({}));
-    assert_says(lab.message_when(&sweep, "WaitingForPool"), "there is no BackendPool");
+    lab.until_says(&sweep, "WaitingForPool", "there is no BackendPool");
     lab.local_pool("local", json!({"limits": {"cpu": 1}}));
 
     let status = lab.status_when(&sweep, "is at task 3", |status| {

@@ -53,7 +53,7 @@ fn a_bucket_has_one_operator_and_may_go_away_for_a_while() {
     until("it has taken over", || lab.command(&["results", &lab.name]).output().unwrap().status.success());
     link.cut();
     lab.scratch.touch("gate");
-    assert_says(lab.message_when(&sweep, "StoreFailed"), "the store cannot be used");
+    lab.until_says(&sweep, "StoreFailed", "the store cannot be used");
     link.mend();
     lab.succeeded(&sweep);
     lab.scratch.assert_each_ran_once(8);

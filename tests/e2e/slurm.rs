@@ -14,17 +14,13 @@ fn its_options_reach_sbatch_and_a_request_that_can_never_start_is_reported() {
     Slurm.add_pool(&lab, json!({"slurm": options}));
     let script = r#"echo "seen=$(squeue -h -j "$SLURM_JOB_ID" -o '%P %a %f %k %l')" >"$SWEEP_RESULT""#;
     let sweep = lab.sweep(1, script, json!({}));
-    let message = lab.message_when("backendpool/slurm", "CannotStart");
-    assert_says(message, "(PartitionTimeLimit); set spec.limits.walltime");
+    lab.until_says("backendpool/slurm", "CannotStart", "(PartitionTimeLimit); set spec.limits.walltime");
     lab.patch("backendpool/slurm", json!({"limits": {"walltime": "1m"}}));
     lab.succeeded(&sweep);
     assert_eq!(column(&lab.results(&sweep), "seen"), ["short lab fast a b 1:00"]);
 
     lab.patch(&sweep, json!({"task": {"revision": "2", "resources": {"memory": "1Ti"}}}));
-    assert_says(
-        lab.message_when("backendpool/slurm", "SubmissionRefused"),
-        "Memory specification can not be satisfied",
-    );
+    lab.until_says("backendpool/slurm", "SubmissionRefused", "Memory specification can not be satisfied");
 }
 
 #[test]
@@ -72,10 +68,10 @@ fn a_controller_that_is_down_pauses_the_pool_and_frees_no_task() {
     let sweep = lab.sweep(8, &format!("{NOTE} {GATE}"), json!({}));
     until("four run", || lab.scratch.runs().len() == 4);
     command("scontrol", &["shutdown", "slurmctld"]);
-    let message = lab.message_when("backendpool/slurm", "SchedulerFailed");
+    // A call that the shutdown cuts short says "Connection reset by peer" first.
+    lab.until_says("backendpool/slurm", "SchedulerFailed", "Unable to contact slurm controller");
     lab.scratch.touch("gate");
     testbed(&["up", "slurm"]);
-    assert_says(message, "Unable to contact slurm controller");
     lab.succeeded(&sweep);
     lab.scratch.assert_each_ran_once(8);
 }

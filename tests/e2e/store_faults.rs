@@ -49,7 +49,7 @@ fn a_full_store_is_named_and_loses_nothing() {
     let mut file = fs::File::create(&ballast).unwrap();
     while file.write_all(&[1; 4096]).is_ok() {}
     lab.scratch.touch("gate");
-    assert_says(lab.message_when(&sweep, "StoreFailed"), "No space left on device");
+    lab.until_says(&sweep, "StoreFailed", "No space left on device");
     file.set_len(0).unwrap();
     assert_whole(&lab, &sweep, 8);
 }
@@ -99,7 +99,7 @@ fn an_intent_of_a_later_release_stops_its_namespace_and_is_left_untouched() {
     let later = backup.replacen("sweepgrid 1", "sweepgrid 2", 1);
     fs::write(&intent, &later).unwrap();
     lab.start_operator();
-    assert_says(lab.message_when(&sweep, "StoreFailed"), "has format 2, from a later release");
+    lab.until_says(&sweep, "StoreFailed", "has format 2, from a later release");
     assert_eq!((&lab.get(&sweep)["status"]["progress"], fs::read_to_string(&intent).unwrap()), (&json!("2/8"), later));
     lab.scratch.touch("gate");
     until("its jobs have gone on", || lab.scratch.living_tasks() == 0);

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use crate::common::{NOTE, assert_says, until};
+use crate::common::{NOTE, until};
 use crate::lab::{Lab, column};
 use crate::system::System::{self, Hosts, HtCondor, Kubernetes, Local, Oar, Slurm};
 
@@ -94,7 +94,7 @@ fn a_task_that_fits_no_pool_says_so_before_any_job() {
         (json!({"resources": null, "image": "python"}), "pool slurm: it cannot run spec.task.image"),
     ] {
         lab.patch(&sweep, json!({"task": task}));
-        assert_says(lab.message_when(&sweep, "WaitingForPool"), words);
+        lab.until_says(&sweep, "WaitingForPool", words);
         assert_eq!(lab.kubectl(&["get", "shards"]), "");
     }
 }

@@ -98,15 +98,15 @@ fn vms_that_die_at_boot_or_never_join_are_ended_and_the_pool_says_so() {
     let (lab, cloud, _proxy) = behind_proxy("stillborn", "ec2", json!({}));
     set_user_data(&lab, &cloud, "boot: poweroff\nname: {{worker}}\n");
     let sweep = lab.sweep(5, NOTE, json!({}));
-    assert_says(lab.message_when(&cloud.pool(), "BootFailed"), "before it joined");
-    assert_says(lab.message_when(&sweep, "WaitingForPool"), "before it joined");
+    lab.until_says(&cloud.pool(), "BootFailed", "before it joined");
+    lab.until_says(&sweep, "WaitingForPool", "before it joined");
 
     set_user_data(&lab, &cloud, "name: {{worker}}\n");
     lab.patch(&cloud.pool(), json!({"workers": {"bootTimeout": "3s"}}));
     lab.status_when(&cloud.pool(), "gives up on one", |status| status.to_string().contains("has not joined within 3s"));
 
     set_user_data(&lab, &cloud, "boot: htcondor\n");
-    assert_says(lab.message_when(&cloud.pool(), "BadSecret"), "has no {{worker}}");
+    lab.until_says(&cloud.pool(), "BadSecret", "has no {{worker}}");
     lab.patch(&cloud.pool(), json!({"workers": {"bootTimeout": "4m"}}));
     cloud.returns_to_zero(&lab);
     let failed = cloud.launches();
@@ -121,7 +121,7 @@ fn work_that_arrives_as_a_worker_stops_waits_for_its_place() {
     lab.succeeded(&lab.sweep(2, NOTE, json!({})));
     until("it is being terminated", || cloud.workers(&lab)[0]["status"]["phase"] == "Terminating");
     let sweep = lab.sweep(5, NOTE, json!({}));
-    assert_says(lab.message_when(&sweep, "WaitingForPool"), "You may not terminate");
+    lab.until_says(&sweep, "WaitingForPool", "You may not terminate");
     proxy.clear("TerminateInstances");
     assert_ends_well(&lab, &cloud, &sweep, 5, 2);
 }
@@ -162,7 +162,7 @@ fn a_refusal_shows_in_the_clouds_own_words() {
     let (mut lab, cloud, proxy) =
         behind_proxy("refusals", "ec2-hosts", json!({"ec2": {"imageId": "ami-00000000000000000"}}));
     let sweep = lab.sweep(1, NOTE, json!({}));
-    assert_says(lab.message_when(&cloud.pool(), "LaunchRefused"), "InvalidAMIID.NotFound");
+    lab.until_says(&cloud.pool(), "LaunchRefused", "InvalidAMIID.NotFound");
 
     proxy.fail("RunInstances", 400, "VcpuLimitExceeded", "You have requested more vCPU capacity");
     lab.patch(&cloud.pool(), json!({"workers": {"ec2": {"imageId": "ami-0123456789abcdef0"}}}));
@@ -177,7 +177,7 @@ fn a_refusal_shows_in_the_clouds_own_words() {
     assert!(!lab.message_when(&cloud.pool(), "CredentialsRefused").contains("hunter2"));
 
     lab.patch(&cloud.pool(), credentials(Value::Null));
-    assert_says(lab.message_when(&cloud.pool(), "Invalid"), "--allow-ambient-credentials");
+    lab.until_says(&cloud.pool(), "Invalid", "--allow-ambient-credentials");
     lab.kill_operator();
     proxy.clear("RunInstances");
     let file = std::fs::read_to_string(crate::lab::state().join("ec2/credentials")).unwrap();
@@ -194,7 +194,7 @@ fn a_cloud_that_stays_away_holds_its_pool_until_that_is_abandoned() {
     lab.status_when(&cloud.pool(), "has its worker", |status| status["workers"]["ready"] == 1);
     ["DescribeInstances", "TerminateInstances"].iter().for_each(|call| proxy.fail(call, 401, "AuthFailure", "No"));
     lab.kubectl(&["delete", &cloud.pool(), "--wait=false"]);
-    assert_says(lab.message_when(&cloud.pool(), "CleanupBlocked"), "cannot end 1 VMs");
+    lab.until_says(&cloud.pool(), "CleanupBlocked", "cannot end 1 VMs");
     lab.kubectl(&["annotate", &cloud.pool(), "sweepgrid.dev/abandon=true"]);
     until("the pool is gone", || lab.get(&cloud.pool()).is_null());
     let id = cloud.vms().remove(0);

@@ -51,7 +51,7 @@ fn nothing_that_a_sweep_or_a_pool_names_is_found_in_another_namespace() {
     }
     let ssh = json!({"host": "127.0.0.1", "port": 2222, "user": "sweeper", "secretRef": {"name": "ssh"}});
     second.apply(&object("BackendPool", "borrowed", json!({"oar": {}, "ssh": ssh})));
-    assert_says(second.message_when("backendpool/borrowed", "BadSecret"), "does not exist");
+    second.until_says("backendpool/borrowed", "BadSecret", "does not exist");
     assert!(second.scratch.runs().is_empty());
 
     second.apply(&object("Sweep", "same", spec));
@@ -76,11 +76,11 @@ fn a_pool_gets_neither_the_operators_account_nor_its_keys_nor_an_unchecked_host(
     ];
     for (number, spec) in pools.into_iter().enumerate() {
         lab.apply(&object("BackendPool", &format!("pool-{number}"), spec));
-        assert_says(lab.message_when(&format!("backendpool/pool-{number}"), "Invalid"), "--allow-local");
+        lab.until_says(&format!("backendpool/pool-{number}"), "Invalid", "--allow-local");
     }
     lab.secret("ssh", json!({"known_hosts": null}));
     lab.oar_pool("trusting", json!({}));
-    assert_says(lab.message_when("backendpool/trusting", "BadSecret"), "known_hosts");
+    lab.until_says("backendpool/trusting", "BadSecret", "known_hosts");
 }
 
 fn files_with(dir: &Path, words: &str) -> Vec<PathBuf> {
