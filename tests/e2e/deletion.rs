@@ -12,7 +12,7 @@ fn running(lab: &Lab, node: &str) -> String {
     lab.oar_pool("oar", json!({"oar": {"properties": properties}, "limits": {"cpu": 16, "cpuPerJob": 8}}));
     let sweep = lab.sweep(100, &format!("{NOTE} {GATE}"), json!({"task": {"expectedDuration": "1m"}}));
     lab.status_when(&sweep, "is running", |status| status["tasks"]["running"] == 8);
-    assert_eq!(oar::live_jobs(lab).len(), 2);
+    until("its second job is queued", || oar::live_jobs(lab).len() == 2);
     assert!(!lab.remote_shards().is_empty() && !lab.kubectl(&["get", "shards"]).is_empty());
     sweep
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::common::{GATE, SWEEPGRID, Scratch, feed, object, stdout, until};
 use crate::flows::{begun, cells, flow, newly_begun, step};
-use crate::lab::Lab;
+use crate::lab::{Lab, TESTBED};
 use crate::system::System::Local;
 use crate::workflows::apply;
 
@@ -133,7 +133,7 @@ struct Cluster(String);
 
 impl Cluster {
     fn testbed(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/hack/testbed"));
+        let mut command = Command::new(TESTBED);
         command.args(args).env("SWEEPGRID_TESTBED", &self.0);
         command
     }

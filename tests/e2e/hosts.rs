@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::common::{GATE, NOTE, assert_says, noise, until};
+use crate::common::{GATE, NOTE, noise, until};
 use crate::lab::{Lab, column, state, testbed};
 use crate::system::System::Hosts;
 use crate::system::{HOSTS, command};
@@ -18,14 +18,13 @@ fn a_reboot_loses_no_task_and_the_other_host_goes_on_meanwhile() {
     let sweep = lab.sweep(40, &format!("{NOTE} {GATE}"), json!({"task": {"retries": 0, "expectedDuration": "1m"}}));
     until("both hosts are full", || lab.scratch.runs().len() == 4);
     testbed(&["kill", "host1"]);
-    let message = lab.message_when(POOL, "Unreachable");
+    lab.until_says(POOL, "Unreachable", "it takes work, but not on 1 of 2 hosts: ssh to 127.0.0.11");
     lab.scratch.touch("gate");
     let held = lab.status_when(&sweep, "has only the dead host's left", |status| {
         status["tasks"]["pending"] == 0 && status["tasks"]["succeeded"].as_u64() >= Some(30)
     });
     let repeated = lab.scratch.runs().values().any(|runs| *runs > 1);
     testbed(&["up", "hosts"]);
-    assert_says(message, "it takes work, but not on 1 of 2 hosts: ssh to 127.0.0.11");
     assert!(held["phase"] == "Running" && !repeated);
     lab.succeeded(&sweep);
     assert_eq!(lab.scratch.runs().values().filter(|runs| **runs == 2).count(), 2);

@@ -12,6 +12,7 @@ use crate::common::{SWEEPGRID, Scratch, entries, feed, merged, object, stdout, t
 use crate::system::{System, print_oar_state};
 use crate::turn::Turn;
 
+pub const TESTBED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/hack/testbed");
 /// Pods keep their operator's address, so it must get the same port after a restart.
 static NEXT_PORT: AtomicU16 = AtomicU16::new(20_000);
 
@@ -20,7 +21,7 @@ pub fn state() -> PathBuf {
 }
 
 pub fn testbed(args: &[&str]) -> String {
-    stdout(Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/hack/testbed")).args(args).output().unwrap())
+    stdout(Command::new(TESTBED).args(args).output().unwrap())
 }
 
 pub struct Lab {
@@ -270,6 +271,10 @@ impl Drop for Lab {
             println!("{}", fs::read_to_string(self.scratch.path("operator.log")).unwrap_or_default());
             if self.turn.includes(System::Oar) {
                 print_oar_state();
+            }
+            // A daemon that it has stopped would fail every later test too.
+            for system in self.turn.alone_on() {
+                let _ = Command::new(TESTBED).args(["up", system.name()]).output();
             }
         }
         // This frees the system's cores for the next test.

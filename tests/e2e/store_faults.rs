@@ -63,7 +63,7 @@ fn holds_up_only_its_own_sweep(kind: &str, folder: &str) {
     fs::write(&object, &backup[..backup.len() - 1]).unwrap();
     lab.start_operator();
     lab.scratch.touch("gate");
-    assert_says(lab.message_when(&sweep, "StoreFailed"), object.file_name().unwrap().to_str().unwrap());
+    lab.until_says(&sweep, "StoreFailed", object.file_name().unwrap().to_str().unwrap());
     if kind != "intent" {
         assert_says(text(&lab.command(&["results", &lab.name]).output().unwrap().stderr), "is damaged");
     }

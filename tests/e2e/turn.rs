@@ -20,43 +20,49 @@ static USE: Mutex<Use> = Mutex::new(Use { tests: 0, quarters: [0; System::COUNT]
 static FREED: Condvar = Condvar::new();
 
 pub struct Turn {
-    systems: Vec<usize>,
+    systems: Vec<System>,
     quarters: u32,
 }
 
 impl Turn {
     /// With no systems, it is part of a test that has its turn already.
     pub fn take(systems: &[System], alone: bool) -> Self {
-        let turn = Self {
-            systems: systems.iter().map(|system| *system as usize).collect(),
-            quarters: if alone { QUARTERS } else { 1 },
-        };
+        let turn = Self { systems: systems.into(), quarters: if alone { QUARTERS } else { 1 } };
         let mut used = USE.lock().unwrap_or_else(PoisonError::into_inner);
-        turn.systems.iter().for_each(|system| used.waiting[*system] += u32::from(alone));
+        turn.places().for_each(|system| used.waiting[system] += u32::from(alone));
         let blocked = |used: &mut Use| {
             let taken = |system: usize| {
                 used.quarters[system] + turn.quarters > QUARTERS || (!alone && used.waiting[system] > 0)
             };
-            turn.systems.iter().any(|system| taken(*system) || used.tests >= MOST_TESTS + u32::from(alone))
+            turn.places().any(|system| taken(system) || used.tests >= MOST_TESTS + u32::from(alone))
         };
         let mut used = FREED.wait_while(used, blocked).unwrap_or_else(PoisonError::into_inner);
-        for system in &turn.systems {
-            used.waiting[*system] -= u32::from(alone);
-            used.quarters[*system] += turn.quarters;
+        for system in turn.places() {
+            used.waiting[system] -= u32::from(alone);
+            used.quarters[system] += turn.quarters;
         }
         used.tests += u32::from(!systems.is_empty());
         turn
     }
 
+    fn places(&self) -> impl Iterator<Item = usize> {
+        self.systems.iter().map(|system| *system as usize)
+    }
+
     pub fn includes(&self, system: System) -> bool {
-        self.systems.contains(&(system as usize))
+        self.systems.contains(&system)
+    }
+
+    /// The systems that the test may have broken.
+    pub fn alone_on(&self) -> &[System] {
+        if self.quarters == QUARTERS { &self.systems } else { &[] }
     }
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
         let mut used = USE.lock().unwrap_or_else(PoisonError::into_inner);
-        self.systems.iter().for_each(|system| used.quarters[*system] -= self.quarters);
+        self.places().for_each(|system| used.quarters[system] -= self.quarters);
         used.tests -= u32::from(!self.systems.is_empty());
         FREED.notify_all();
     }
