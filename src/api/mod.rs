@@ -22,7 +22,7 @@ pub use pool::{Apptainer, BackendPool, BackendPoolSpec, EnvVar, Limits, ModelMod
 pub use pool_status::{BackendPoolStatus, JobCounts, ModelStatus, WorkerCounts};
 pub use scalar::{Argument, Duration, Quantity, Scalar};
 pub use shard::{Shard, ShardPhase, ShardSpec, ShardStatus};
-pub use sweep::{Objective, OnDelete, Placement, Sweep, SweepSpec};
+pub use sweep::{Objective, OnDelete, Placement, Reuse, Sweep, SweepSpec};
 pub use sweep_status::{Failure, Phase, PoolShare, StepStatus, SweepStatus, TaskCounts};
 pub use task::{EnvSource, File, KeyRef, Resources, Step, Task, TaskEnvVar};
 pub use worker::{Worker, WorkerPhase, WorkerSpec, WorkerStatus};

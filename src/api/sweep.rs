@@ -5,7 +5,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Duration, Parameter, Step, SweepStatus, Task};
+use super::{Duration, Parameter, Quantity, Step, SweepStatus, Task};
 
 /// A command, and the parameter space to run it over. It is done when every point has a result.
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -58,6 +58,14 @@ pub struct SweepSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("pattern" = r"^(100|[0-9]{1,2}(\.[0-9]+)?)%$", "minimum" = 0, "maximum" = 10_000_000))]
     pub max_failures: Option<IntOrString>,
+    /// The most that the Sweep keeps of the files that no `outputs` names, such as `100Gi`, and again of long logs. Past
+    /// it, the column `sweep_left_out` says what is missing. Default 20Gi.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_kept: Option<Quantity>,
+    /// Which stored successes count. `SameSetup` (default): only those that ran with the `setup`, `env` and default
+    /// image that their pool has now; the others run again. `AnySetup`: all of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reuse: Option<Reuse>,
     /// How the tasks are spread over pools and packed into jobs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
@@ -106,6 +114,16 @@ pub enum Objective {
     FinishSoonest,
     /// The mean overhead of a job.
     MeanOverhead,
+}
+
+/// Which stored successes count. `SameSetup` (default): only those that ran with the `setup`, `env` and default image
+/// that their pool has now; the others run again. `AnySetup`: all of them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Reuse {
+    /// Only those whose pool's setup is unchanged.
+    SameSetup,
+    /// Whatever the setup was.
+    AnySetup,
 }
 
 /// What deleting a Sweep does to its results: `KeepResults` (default) or `DeleteResults`. Its jobs are cancelled

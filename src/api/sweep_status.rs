@@ -25,6 +25,14 @@ pub struct SweepStatus {
     /// The tasks in each state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tasks: Option<TaskCounts>,
+    /// Of a Sweep that has ended, the successes that an edit of a pool has since made stale. They run again when the
+    /// Sweep is next edited or retried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stale: Option<i64>,
+    /// What else is worth knowing: which tasks are stale or run again and why, what was not kept, and what was damaged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub notes: Vec<String>,
     /// The tasks on each pool.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]

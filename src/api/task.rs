@@ -28,7 +28,8 @@ pub struct Task {
     #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["path"]))]
     pub files: Option<Vec<File>>,
     /// Globs of the files to keep, below the task's directory: `*`, `?`, `[a-z]` and `**`. A directory is kept whole.
-    /// Each must match something, or the attempt fails. `sweepgrid download` fetches them.
+    /// Each must match something, or the attempt fails. `sweepgrid download` fetches them, and later steps take them as
+    /// inputs. Unset, the files that the task made or changed are kept for `download` alone. `[]` keeps none.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 1024)), extend("x-kubernetes-list-type" = "atomic"))]
     pub outputs: Option<Vec<String>>,
@@ -56,6 +57,11 @@ pub struct Task {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 100))]
     pub retries: Option<i32>,
+    /// How often a task may go on after its job has ended under it, as at a walltime, if it has got further in
+    /// `$SWEEP_CHECKPOINT_DIR` each time. These attempts use no retry. Default 100.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 10_000))]
+    pub max_resumes: Option<i32>,
     /// Any text. Change it to run every task again when something that sweepgrid cannot see has changed,
     /// such as code at the site.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -9,11 +9,14 @@ use crate::engine::{Fault, FaultKind};
 use crate::remote::{Output, Shell, quote};
 use crate::wire::banner;
 use crate::wire::call::{Reply, Request, decode_replies, encode_requests};
+use crate::wire::layout::{CHECKPOINTS, GPU_LOCKS, ITEMS};
 
 pub const RUNNER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runner"));
 /// Named by its content, so that it is sent once per version and never changes under a running job.
 static RUNNER_NAME: LazyLock<String> =
     LazyLock::new(|| format!("runner-{:.12}", blake3::hash(RUNNER).to_hex().as_str()));
+/// Some shells' `echo` would read a backslash in the path.
+const SAY_DIR: &str = r#"printf 'sweepgrid-dir %s\n' "$PWD""#;
 /// Transfers leave sessions free for the scheduler's calls.
 const TRANSFERS: usize = 4;
 
@@ -67,7 +70,7 @@ impl Agent {
     pub async fn install(&self) -> Result<Arc<Paths>, Fault> {
         let (dir, name) = (quote(&self.dir), &*RUNNER_NAME);
         let line = format!(
-            "umask 077 && mkdir -p -- {dir} && cd -- {dir} && echo && if test -x {name}; then echo has; else echo lacks; fi && echo \"sweepgrid-dir $PWD\""
+            "umask 077 && mkdir -p -- {dir} && cd -- {dir} && echo && if test -x {name}; then echo has; else echo lacks; fi && {SAY_DIR}"
         );
         let said = self
             .must(FaultKind::WorkDirFailed, "cannot make the work directory; choose another spec.workDir", &line, &[])
@@ -104,7 +107,7 @@ impl Agent {
     /// Finds the runner that [`Self::install`] has left, and writes nothing.
     pub async fn attach(&self) -> Result<(), Fault> {
         if self.paths.read().await.is_none() {
-            let line = format!("cd -- {} && echo && echo \"sweepgrid-dir $PWD\"", quote(&self.dir));
+            let line = format!("cd -- {} && echo && {SAY_DIR}", quote(&self.dir));
             let said = self.must(FaultKind::WorkDirFailed, "the work directory is gone", &line, &[]).await?;
             let dir = said.rsplit_once("\nsweepgrid-dir ").and_then(|(_, dir)| dir.lines().next()).unwrap_or(&self.dir);
             let staged = format!("{dir}/{}", *RUNNER_NAME);
@@ -183,9 +186,17 @@ impl Agent {
     }
 
     /// The paths are kept, so that a call which still waits for its turn fails, and does not install the runner again.
-    pub async fn uninstall(&self) -> Result<(), Fault> {
-        // Stored folders are read-only.
-        let line = format!("rm -rf -- {0} 2>/dev/null || {{ chmod -R u+rwX {0}; rm -rf -- {0}; }}", quote(&self.dir));
+    pub async fn uninstall(&self, keep_checkpoints: bool) -> Result<(), Fault> {
+        let dir = quote(&self.dir);
+        let doomed = if keep_checkpoints { format!("{dir}/* {dir}/{ITEMS} {dir}/{GPU_LOCKS}") } else { dir.clone() };
+        // A task may have made its folders read-only.
+        let mut line =
+            format!("rm -rf -- {doomed} 2>/dev/null || {{ chmod -R u+rwX {doomed} 2>/dev/null; rm -rf -- {doomed}; }}");
+        if keep_checkpoints {
+            let checkpoints = format!("{dir}/{CHECKPOINTS}");
+            line +=
+                &format!(" && {{ rmdir -- {checkpoints}/*/* {checkpoints}/* {checkpoints} {dir} 2>/dev/null; true; }}");
+        }
         self.must(FaultKind::WorkDirFailed, "cannot remove the pool's files", &line, &[]).await.map(drop)
     }
 }
@@ -200,7 +211,7 @@ mod tests {
         let dir = home.path().join("site");
         let agent = Agent::new(Shell::Here, dir.display().to_string(), None, "");
         agent.call(&[Request::Facts]).await.unwrap();
-        agent.uninstall().await.unwrap();
+        agent.uninstall(false).await.unwrap();
         assert!(agent.call(&[Request::Facts]).await.is_err() && !dir.exists());
     }
 

@@ -13,23 +13,23 @@ use crate::space::Item;
 use crate::store::Shelf;
 use crate::wire::archive::CHUNK;
 use crate::wire::call::{Reply, Request};
+use crate::wire::layout::{ITEMS, stream};
 
 /// After so long a supply lets others have a turn.
 const TURN: Duration = Duration::from_secs(3);
+/// Each takes several calls to a filesystem, which may be slow, and a call to a site has a deadline.
 const PIECES_PER_CALL: usize = 256;
 
 pub struct Depot {
     agent: Arc<Agent>,
     shelf: Shelf,
-    /// Items stay as streams, for a scheduler that carries them on to its nodes.
-    raw: bool,
     /// So that no byte crosses twice.
     supplying: Mutex<()>,
 }
 
 impl Depot {
-    pub(super) fn new(agent: Arc<Agent>, shelf: Shelf, raw: bool) -> Self {
-        Self { agent, shelf, raw, supplying: Mutex::default() }
+    pub(super) fn new(agent: Arc<Agent>, shelf: Shelf) -> Self {
+        Self { agent, shelf, supplying: Mutex::default() }
     }
 
     /// The items that are not whole at the site, each with how much of it is there.
@@ -57,19 +57,21 @@ impl Depot {
                 let end = offset + bytes.len() as u64;
                 lacking.extend((end < item.size).then_some((item, end)));
                 size += end - offset;
-                requests.push(Request::Supply {
-                    item: item.name.clone(),
-                    offset,
-                    bytes,
-                    last: end >= item.size,
-                    raw: self.raw,
-                });
+                requests.push(Request::Supply { item: item.name.clone(), offset, bytes, last: end >= item.size });
             }
             self.agent.do_transfer(&requests).await?;
             sent.bytes += size;
         }
         sent.seconds += started.elapsed().as_secs_f64();
         Ok(lacking.is_empty())
+    }
+
+    /// Sends all that the site lacks of any number of items. Whatever has arrived stays, if it fails.
+    pub async fn supply_all(&self, items: &[Arc<Item>], sent: &mut Transfer) -> Result<(), Fault> {
+        for some in items.chunks(PIECES_PER_CALL) {
+            while !self.supply(some, sent).await? {}
+        }
+        Ok(())
     }
 
     /// For each file and offset, at most so many bytes. One that is missing is empty.
@@ -96,8 +98,24 @@ impl Depot {
 
     /// Makes items of archives, each given with its item's name, so that a task here needs no transfer.
     pub async fn keep(&self, shard: &ShardName, files: Vec<(String, String)>) -> Result<(), Fault> {
-        let request = |(file, item)| Request::Keep { shard: shard.to_string(), file, item, raw: self.raw };
+        let request = |(file, item)| Request::Keep { shard: shard.to_string(), file, item };
         self.agent.do_transfer(&files.into_iter().map(request).collect::<Vec<_>>()).await
+    }
+
+    /// Removes checkpoints of a step: directories by their names, and the items that archives of others have become.
+    pub async fn drop_checkpoints(
+        &self,
+        step: &SweepName,
+        names: Vec<String>,
+        items: Vec<String>,
+    ) -> Result<(), Fault> {
+        let mut requests: Vec<_> =
+            names.into_iter().map(|name| Request::DropCheckpoint { sweep: step.to_string(), name }).collect();
+        if !items.is_empty() {
+            requests
+                .push(Request::Clear { paths: items.iter().map(|item| format!("{ITEMS}/{}", stream(item))).collect() });
+        }
+        self.agent.do_transfer(&requests).await
     }
 
     /// Removes the handed items and the checkpoints of these Sweeps, or with `others` of all but these, and items that have long been unused.

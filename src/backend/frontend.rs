@@ -76,7 +76,7 @@ impl Frontend {
         };
         let agent =
             Arc::new(Agent::new(shell, endpoint.directory(site), endpoint.runner_path.clone(), scheduler.unset()));
-        let depot = Depot::new(Arc::clone(&agent), shelf.clone(), scheduler.traits().blind);
+        let depot = Depot::new(Arc::clone(&agent), shelf.clone());
         let sequencer = frontends.sequencer(frontend, pace);
         Ok(Self { scheduler, agent, depot, sequencer, probed: Mutex::default(), copies: Copies::default() })
     }
@@ -96,7 +96,7 @@ impl Frontend {
     async fn stage(&self, bundle: Bundle<'_>) -> Result<(Argv, Transfer), Fault> {
         let (Bundle { intent, pool, ballast, .. }, paths) = (&bundle, self.agent.paths().await?);
         let (items, mut sent) = (bundle.items(intent.packs.iter().flatten()), Transfer::default());
-        while !self.depot.supply(&items, &mut sent).await? {}
+        self.depot.supply_all(&items, &mut sent).await?;
 
         let (traits, facts) = (self.scheduler.traits(), self.scheduler.job_facts(intent));
         let carried = paths.runner.strip_prefix(&paths.dir).filter(|_| traits.blind);
@@ -104,7 +104,10 @@ impl Frontend {
         let dir = if traits.blind { "\"$PWD\"".into() } else { quote(&paths.shard(&intent.shard)) };
         let mut files = JobScript { pool, dir, runner, facts, login: pool.local.is_none() }.files();
         let machine_gpus = (!traits.scheduled).then(|| machine::gpus(pool));
-        files.push((BRIEF.into(), Brief { shared: !traits.blind, machine_gpus, ..bundle.brief() }.encode()));
+        let mut brief = Brief { shared: !traits.blind, machine_gpus, ..bundle.brief() };
+        // A worker's files go with its VM.
+        brief.keeping.checkpoints = traits.blind || pool.workers.is_some();
+        files.push((BRIEF.into(), brief.encode()));
         files.extend(self.scheduler.submit_file(&paths, &bundle).map(|(name, text)| (name.into(), text.into_bytes())));
         files.extend((0..).map(|job| JobFile::Pack.of(job)).zip(bundle.packs()));
         files.extend((0..intent.packs.len() as u32).map(|job| (JobFile::Inbox.of(job), Vec::new())));
@@ -270,8 +273,8 @@ impl JobManager for Frontend {
         self.agent.do_transfer(&[Request::Remove { shard: shard.to_string() }]).await
     }
 
-    async fn leave(&self) -> Result<(), Fault> {
-        self.agent.uninstall().await
+    async fn leave(&self, keep_checkpoints: bool) -> Result<(), Fault> {
+        self.agent.uninstall(keep_checkpoints).await
     }
 
     fn depot(&self) -> Option<&Depot> {

@@ -65,10 +65,10 @@ fn what_is_read_of_a_journal_a_pack_or_a_call_is_the_same_when_written_again() {
         .push(call::encode_requests(&[post, Request::Stage { shard: "s".into(), files: vec![("a".into(), vec![0])] }]));
     samples.extend([
         Question::Sync { epoch: 1, inbox: 2, offset: 3, journal: b"j".into() }.encode(4),
-        Question::Keep { what: Kept::Outputs(5), offset: 6, bytes: b"b".into() }.encode(7),
+        Question::Keep { what: Kept::Artifact(Default::default(), 5), offset: 6, bytes: b"b".into() }.encode(7),
         relay::Answer::Granted { brief: b"b".into(), pack: b"p".into(), loaded: true }.encode(),
         relay::Answer::Synced { epoch: 1, inbox: 2, letters: b"l".into(), journal: 3 }.encode(),
-        archive::header(&[archive::Member { path: b"a/.b/c".into(), size: 1, executable: false }]),
+        archive::header(&[archive::Member::file(b"a/.b/c", 1, false)]),
         log::encode("task", 1, &[b"out".into(), b"err".into()]),
     ]);
     fuzz::each(&samples, 2, |bytes, _| {

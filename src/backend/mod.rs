@@ -91,8 +91,8 @@ pub trait JobManager: Send + Sync {
     async fn census(&self, _workers: &[WorkerName]) -> Result<Vec<(WorkerName, Facts)>, Fault> {
         self.reach().await.map(|()| Vec::new())
     }
-    /// Removes all that the pool has at the site.
-    async fn leave(&self) -> Result<(), Fault>;
+    /// Removes all that the pool has at the site, but perhaps for the checkpoints that a later `run` may want.
+    async fn leave(&self, keep_checkpoints: bool) -> Result<(), Fault>;
     /// The site's files, unless its jobs reach the store by themselves.
     fn depot(&self) -> Option<&Depot>;
 }

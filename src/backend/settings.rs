@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{KINDS, workers};
 use crate::api::{BackendPoolSpec, Hosts, Limits, ModelMode, ModelSpec, Ssh};
 use crate::cloud::{self, Allowed};
-use crate::engine::{Images, PoolName, PoolParams};
+use crate::engine::{Images, PoolName, PoolParams, Setup};
 use crate::model::Line;
 use crate::space::{Invalid, check_env, check_text, seconds};
 use crate::store::Endpoint;
@@ -115,6 +115,7 @@ pub fn check(name: &PoolName, spec: &BackendPoolSpec, allowed: Allowed) -> Resul
     let (prior, fixed) = model(&spec.model.clone().unwrap_or_default(), traits.guess)?;
     let mut params = PoolParams {
         revision: digest(spec),
+        setup: Setup::of(spec),
         traits,
         explicit_only: spec.explicit_only.unwrap_or(false),
         cpu: cpu.map(i32::unsigned_abs),

@@ -9,10 +9,10 @@ use futures::TryStreamExt;
 use super::output::{harmless, plain};
 use super::place::{self, Keeper};
 use super::results::{Choice, Condition};
-use crate::dispatch::logs::{self, Attempts, Printed, Query};
-use crate::engine::{Verdict, clip};
-use crate::space::{MAIN, TaskKey};
-use crate::store::Cell;
+use crate::dispatch::logs::{self, Asked, Attempts, Printed, Query};
+use crate::engine::{SweepName, Verdict, clip};
+use crate::space::MAIN;
+use crate::store::{ArchiveRef, Cell, Records};
 
 const TASKS_PER_QUERY: usize = 50_000;
 const VALUE_CHARS: usize = 60;
@@ -38,7 +38,7 @@ pub struct Args {
     /// Only the tasks of this step.
     #[arg(long, value_name = "STEP")]
     step: Option<String>,
-    /// An attempt's number, from 1, or "all". The last is the one that succeeded, if one has.
+    /// An attempt's number, from 1, or "all". The last is the one whose success is in the table, if there is one.
     #[arg(long, value_name = "N", default_value = "last", value_parser = attempts)]
     attempt: Attempts,
     /// Only this stream. Default: an attempt's stdout, and then its stderr.
@@ -63,8 +63,8 @@ struct Chosen {
     columns: Vec<String>,
     parameters: usize,
     step: String,
-    /// Each with its step, and its name for people.
-    tasks: Vec<((String, TaskKey), String)>,
+    /// Each with its name for people.
+    tasks: Vec<(Asked, String)>,
 }
 
 impl Chosen {
@@ -78,8 +78,10 @@ impl Chosen {
         let point = self.columns.iter().zip(&row).take(self.parameters).filter(|(_, value)| value.is_some());
         let point = point.map(|(name, value)| format!("{name}={}", clip(&plain(value), VALUE_CHARS)));
         let title: Vec<_> = step.iter().map(|step| format!("step {step}")).chain(point).collect();
-        let key = ours("sweep_task").context("the table has no keys")?.parse()?;
-        self.tasks.push(((step.unwrap_or_else(|| self.step.clone()), key), title.join(" ")));
+        let task = ours("sweep_task").context("the table has no keys")?.parse()?;
+        let succeeded = ours("sweep_state").is_some_and(|state| state == "Succeeded");
+        let success = ours("sweep_attempts").filter(|_| succeeded).and_then(|attempt| attempt.parse().ok());
+        self.tasks.push((Asked { step: step.unwrap_or_else(|| self.step.clone()), task, success }, title.join(" ")));
         Ok(())
     }
 }
@@ -98,32 +100,67 @@ fn heading(title: &str, Printed { attempt, pool, verdict, message, gap, .. }: &P
     harmless(&format!("==> {} <==", parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")))
 }
 
-impl Args {
-    /// The output of a `single` attempt has stdout to itself: byte for byte, unless that is a terminal.
-    fn print(&self, title: &str, printed: &Printed, single: bool) -> io::Result<()> {
-        let mut out = io::stdout().lock();
-        if single {
-            eprintln!("{}", heading(title, printed))
-        } else {
-            writeln!(out, "{}", heading(title, printed))?
+/// Byte for byte, unless stdout is a terminal.
+fn write(bytes: &[u8]) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    if !out.is_terminal() {
+        return out.write_all(bytes);
+    }
+    let line = |line: &str| line.split('\t').map(harmless).collect::<Vec<_>>().join("\t");
+    let lines: Vec<_> = String::from_utf8_lossy(bytes).replace("\r\n", "\n").split(['\n', '\r']).map(line).collect();
+    out.write_all(lines.join("\n").as_bytes())
+}
+
+/// Prints the output of attempts.
+struct LogPrinter<'a> {
+    records: &'a dyn Records,
+    sweep: SweepName,
+    only: Option<Stream>,
+    /// The output of a single attempt has stdout to itself.
+    single: bool,
+    shown: u64,
+}
+
+impl LogPrinter<'_> {
+    /// A long stream, a few megabytes at a time. Returns its last byte.
+    async fn write_whole(&self, step: &str, (archive, size): &(ArchiveRef, u64)) -> anyhow::Result<Option<u8>> {
+        let (step, mut offset, mut last) = (self.sweep.step(step), 0, None);
+        while offset < *size {
+            let bytes = self.records.archive(&step, archive, offset).await;
+            let bytes = bytes.with_context(|| format!("the log cannot be read past its first {offset} bytes"))?;
+            write(&bytes)?;
+            (offset, last) = (offset + bytes.len() as u64, bytes.last().copied());
         }
-        printed.gap.iter().for_each(|gap| eprintln!("warning: output may be missing, since {}", harmless(gap)));
-        for (stream, bytes) in [(Stream::Stdout, &printed.stdout.0), (Stream::Stderr, &printed.stderr.0)] {
-            if self.stream.is_none_or(|only| only == stream) && !bytes.is_empty() {
-                if out.is_terminal() {
-                    let line = |line: &str| line.split('\t').map(harmless).collect::<Vec<_>>().join("\t");
-                    let lines: Vec<_> =
-                        String::from_utf8_lossy(bytes).replace("\r\n", "\n").split(['\n', '\r']).map(line).collect();
-                    out.write_all(lines.join("\n").as_bytes())?;
-                } else {
-                    out.write_all(bytes)?;
-                }
-                out.write_all(if single || bytes.ends_with(b"\n") { b"" } else { b"\n" })?;
-            }
-        }
-        out.flush()
+        Ok(last)
     }
 
+    async fn show(&mut self, tasks: &[(Asked, String)], printed: Printed) -> anyhow::Result<()> {
+        let (asked, title) = tasks.get(printed.place).context("no such task was asked for")?;
+        self.shown += 1;
+        if self.single {
+            eprintln!("{}", heading(title, &printed));
+        } else {
+            writeln!(io::stdout(), "{}", heading(title, &printed))?;
+        }
+        if let Some(gap) = &printed.gap {
+            eprintln!("warning: output may be missing, since {}", harmless(gap));
+        }
+        let streams = [(Stream::Stdout, &printed.stdout.0), (Stream::Stderr, &printed.stderr.0)];
+        for ((stream, ends), whole) in streams.into_iter().zip(&printed.whole) {
+            let last = match whole {
+                _ if self.only.is_some_and(|only| only != stream) => None,
+                Some(whole) => self.write_whole(&asked.step, whole).await?,
+                None => write(ends).map(|()| ends.last().copied())?,
+            };
+            if !self.single && last.is_some_and(|last| last != b'\n') {
+                write(b"\n")?;
+            }
+        }
+        Ok(io::stdout().flush()?)
+    }
+}
+
+impl Args {
     async fn choose(&self) -> anyhow::Result<(Chosen, Keeper)> {
         let start = |columns: Vec<String>, head: place::Head| {
             let failed =
@@ -140,33 +177,34 @@ impl Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let (Chosen { tasks, .. }, keeper) = args.choose().await?;
-    let (single, mut shown) = (tasks.len() == 1 && args.attempt != Attempts::All, 0);
+    let (records, sweep): (&dyn Records, _) = match &keeper {
+        Keeper::Store(shelf, sweep) => (shelf, sweep.clone()),
+        Keeper::Operator(port) => (&**port, args.name.as_deref().unwrap_or_default().into()),
+    };
+    let single = tasks.len() == 1 && args.attempt != Attempts::All;
+    let mut printer = LogPrinter { records, sweep, only: args.stream, single, shown: 0 };
     for tasks in tasks.chunks(TASKS_PER_QUERY) {
         let query = Query { tasks: tasks.iter().map(|(task, _)| task.clone()).collect(), attempts: args.attempt };
-        let mut show = |printed: Printed| {
-            shown += 1;
-            anyhow::Ok(args.print(
-                &tasks.get(printed.place).context("no such task was asked for")?.1,
-                &printed,
-                single,
-            )?)
-        };
         match &keeper {
             Keeper::Store(shelf, sweep) => {
                 let sites = logs::sites_of_run(shelf, sweep, args.place.secrets()).await?;
                 let mut found = pin!(logs::find(shelf.clone(), sweep, sites, query).await?);
                 while let Some(batch) = found.try_next().await? {
-                    batch.into_iter().try_for_each(&mut show)?;
+                    for printed in batch {
+                        printer.show(tasks, printed).await?;
+                    }
                 }
             }
             Keeper::Operator(port) => {
-                let line =
-                    |line: &[u8]| show(serde_json::from_slice::<Result<_, String>>(line)?.map_err(|why| anyhow!(why))?);
-                port.ask("/logs", serde_json::to_vec(&query)?.into(), line).await?;
+                let mut lines = port.ask("/logs", serde_json::to_vec(&query)?.into()).await?;
+                while let Some(line) = lines.next().await? {
+                    let printed = serde_json::from_slice::<Result<_, String>>(line)?.map_err(|why| anyhow!(why))?;
+                    printer.show(tasks, printed).await?;
+                }
             }
         }
     }
-    match (tasks.len(), shown, args.attempt) {
+    match (tasks.len(), printer.shown, args.attempt) {
         (0, ..) if args.failed && args.conditions.is_empty() => eprintln!("no task has failed"),
         (0, ..) => bail!("no task fits --where, --failed and --step as they are given"),
         (count, 0, Attempts::Number(number)) => bail!("none of {count} task(s) has output of an attempt {number}"),

@@ -10,11 +10,10 @@ use kube::{Api, Client};
 use super::port::SweepPort;
 pub use super::source::{Head, Keeper, Source};
 use super::{BadInput, cluster, manifest};
-use crate::api::{Sweep, SweepSpec};
-use crate::engine::SweepName;
+use crate::api::{BackendPool, Sweep};
+use crate::engine::{PoolName, PoolSetups, Setup, SweepName};
 use crate::remote::SecretData;
-use crate::space::ConfigMaps;
-use crate::store::{self, Live, Location, Store};
+use crate::store::{self, Given, Live, Location, Store};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -41,7 +40,7 @@ pub struct Stored {
     pub namespace: String,
     pub name: SweepName,
     /// What the manifests say of it.
-    given: Option<(SweepSpec, ConfigMaps)>,
+    given: Option<Given>,
 }
 
 impl Stored {
@@ -51,6 +50,10 @@ impl Stored {
             self.store.location, self.name, self.namespace
         ))
     }
+}
+
+pub fn setups(pools: &BTreeMap<PoolName, BackendPool>) -> PoolSetups {
+    pools.iter().map(|(name, pool)| (name.clone(), Setup::of(&pool.spec))).collect()
 }
 
 pub async fn open_store(location: &Location) -> anyhow::Result<Store> {
@@ -95,7 +98,8 @@ impl Args {
         } else {
             let manifests = self.files(name).read()?;
             self.secrets.get_or_init(|| manifests.secrets);
-            (manifests.sweep.name, manifests.namespace, Some((manifests.sweep.spec, manifests.config_maps)))
+            let (spec, config_maps, pools) = (manifests.sweep.spec, manifests.config_maps, setups(&manifests.pools));
+            (manifests.sweep.name, manifests.namespace, Some(Given { spec, config_maps, pools }))
         };
         Ok(Stored { store: open_store(&self.store.clone().unwrap_or_default()).await?, namespace, name, given })
     }
@@ -103,11 +107,17 @@ impl Args {
     pub async fn sweep(&self, name: Option<String>, step: Option<&str>) -> anyhow::Result<Source> {
         if !self.is_offline() {
             let (sweeps, sweep) = self.in_cluster(name).await?;
+            if let Some(note) = sweep.status.as_ref().and_then(|status| status.stale.and(status.notes.first())) {
+                eprintln!("warning: {note}");
+            }
             return SweepPort::new(sweeps, &sweep).await.map(|port| Source::Operator(port.into()));
         }
         let mut stored = self.in_store(name).await?;
         let (shelf, given) = (stored.store.shelf(&stored.namespace), stored.given.take());
         let table = shelf.table(&stored.name, given, step, Live::default()).await?.ok_or_else(|| stored.missing())?;
+        if let Some(note) = table.reruns().describe("have yet to run again") {
+            eprintln!("warning: {note}");
+        }
         Ok(Source::Store(shelf, stored.name, table.into()))
     }
 }

@@ -12,7 +12,7 @@ use crate::api::{BackendPool, BackendPoolSpec, Local};
 use crate::dispatch::Referenced;
 use crate::engine::Progress;
 use crate::space::{Inputs, Invalid, config_map_refs, steps};
-use crate::store::{Definition, Live, Location, Store, Unfold};
+use crate::store::{Definition, Live, Location, Store, Table, Unfold};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,10 +66,20 @@ async fn check_inputs(manifests: &Manifests, store: &Store) -> anyhow::Result<()
     Ok(())
 }
 
+/// Where tasks run if no pool is given: beside the results, unless that path cannot be a pool's `workDir`, which is text
+/// on one line.
+fn work_dir(store: &Location) -> anyhow::Result<String> {
+    let beside = std::path::absolute(store.dir().unwrap_or(".sweepgrid".as_ref()).join("work"))?;
+    let at_home =
+        std::env::home_dir().filter(|home| home.is_absolute() && home.is_dir()).map(|home| home.join(".sweepgrid"));
+    let choices = [beside].into_iter().chain(at_home).chain([std::env::temp_dir()]);
+    let mut as_text = choices.filter_map(|dir| dir.into_os_string().into_string().ok());
+    Ok(as_text.find(|dir| !dir.contains(char::is_control)).unwrap_or("/tmp".into()))
+}
+
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let mut manifests = args.files.read()?;
-    let work_dir = std::path::absolute(args.store.dir().unwrap_or(".sweepgrid".as_ref()).join("work"))?;
-    settle_pools(&mut manifests, work_dir.display().to_string())?;
+    settle_pools(&mut manifests, work_dir(&args.store)?)?;
     manifests.check_logins()?;
     let (store, name) = (Store::create(&args.store).await?, manifests.sweep.name.clone());
     check_inputs(&manifests, &store).await?;
@@ -81,6 +91,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (view, failure) = ended.context("interrupted; run it again to resume")?;
     let live = Live { stopped: matches!(view.progress, Progress::Stopped(_)), ..Live::default() };
     let table = store.shelf(&manifests.namespace).table(&name, None, None, live).await?;
+    let stored = table.as_ref().map_or(0, Table::successes);
+    if stored < view.tasks.succeeded.unsigned_abs() && failure.is_none() {
+        bail!(
+            "{} tasks succeeded, and the store {} has only {stored} of them; a part of it was removed while this ran, so run it again",
+            view.tasks.succeeded,
+            store.location
+        );
+    }
     if let Some(table) = table.filter(|_| view.tasks.succeeded + view.tasks.failed > 0) {
         // A reader that has had enough must not hide that the Sweep failed.
         print_table(args.output.unwrap_or_else(Format::for_stdout), table)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use tokio::task::JoinHandle;
-use tokio::time::Instant;
+use tokio::time::{Instant, Interval, MissedTickBehavior};
 
 use super::Signals;
 use super::manifest::Manifests;
@@ -17,13 +17,17 @@ use crate::dispatch::{
     TaskSecrets,
 };
 use crate::engine::{FaultKind, SweepName, SweepView};
+use crate::remote::raise_open_file_limit;
 use crate::space::ConfigMaps;
-use crate::store::{Lock, Store};
+use crate::store::{self, Lock, Store};
 
 /// After Ctrl-C, running tasks get this long to end by themselves.
 const GRACE: Duration = Duration::from_secs(3);
 /// One failed call is no reason to leave VMs running.
 const CLOUD_PATIENCE: Duration = Duration::from_secs(60);
+
+/// Between looks at whether the store is still there.
+const STORE_CHECK: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -45,12 +49,20 @@ pub struct Session {
     sources: (ConfigMaps, TaskSecrets),
     purpose: Purpose,
     lock: Lock,
+    store: Store,
+    store_check: Interval,
+    /// The store has been removed, and with it the results so far.
+    store_gone: Option<store::Error>,
+    /// What the Sweep's last report noted, which is told at the end since its counts grow.
+    notes: Vec<String>,
 }
 
 impl Session {
     pub async fn start<S>(store: &Store, name: SweepName, manifests: &Manifests<S>) -> anyhow::Result<Self> {
         let Manifests { namespace, pools, secrets, .. } = manifests;
-        let (lock, found) = (store.lock_sweep(namespace, &name).await?, store.shelf(namespace).in_flight().await?);
+        let (lock, store) = (store.lock_sweep(namespace, &name).await?, store.claim().await?);
+        let found = store.shelf(namespace).in_flight().await?;
+        raise_open_file_limit();
         let operators = |site| found.sites.get(site).is_some_and(|site| site.owner.is_none());
         if found.intents.iter().any(|(intent, _)| intent.sweep.root() == name && operators(&intent.site)) {
             bail!(
@@ -70,7 +82,24 @@ impl Session {
         };
         let (signals, display, dispatcher) = (Signals::new()?, Display::new(), tokio::spawn(dispatcher));
         let (sources, purpose) = ((manifests.config_maps.clone(), manifests.task_secrets.clone()), Purpose::Run);
-        Ok(Self { name, desired, dispatch, signals, display, reached: false, dispatcher, sources, purpose, lock })
+        let mut store_check = tokio::time::interval_at(Instant::now() + STORE_CHECK, STORE_CHECK);
+        store_check.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Ok(Self {
+            name,
+            desired,
+            dispatch,
+            signals,
+            display,
+            reached: false,
+            dispatcher,
+            sources,
+            purpose,
+            lock,
+            store,
+            store_check,
+            store_gone: None,
+            notes: Vec::new(),
+        })
     }
 
     /// The first call of each session creates the Sweep again: what succeeded is reused, and what failed gets
@@ -101,13 +130,19 @@ impl Session {
 
     /// `interrupted` gives running tasks a moment first.
     pub async fn end(mut self, interrupted: bool) -> anyhow::Result<Display> {
-        if interrupted {
+        if interrupted && self.store_gone.is_none() {
             self.pause().await;
         }
         self.clean_up().await;
         drop(self.dispatch);
-        self.dispatcher.await?;
+        let ended = self.dispatcher.await;
         self.lock.release().await;
+        self.store_gone.map_or(Ok(()), Err)?;
+        self.store.check_intact().await?;
+        ended?;
+        for note in self.notes {
+            self.display.tell(format!("warning: {note}"));
+        }
         Ok(self.display)
     }
 
@@ -130,6 +165,14 @@ impl Session {
             tokio::select! {
                 changed = self.dispatch.snapshots.changed() => changed.ok()?,
                 () = self.signals.next() => return None,
+                _ = self.store_check.tick(), if self.store_gone.is_none() => {
+                    // A store that is slow must not keep Ctrl-C waiting.
+                    let checked = tokio::time::timeout(STORE_CHECK, self.store.check_intact()).await;
+                    self.store_gone = checked.ok().and_then(Result::err);
+                    if self.store_gone.is_some() && self.desired.sweeps.values().all(|sweep| !sweep.deleting) {
+                        return None;
+                    }
+                }
                 taken = self.lock.lost() => {
                     self.display.tell(taken.to_string());
                     self.dispatcher.abort();
@@ -145,6 +188,12 @@ impl Session {
         report.warnings.iter().for_each(|warning| self.display.tell(format!("warning: {warning}")));
         if report.view.tasks.reused > 0 && self.purpose == Purpose::Run {
             self.display.tell(format!("{} results were found in the store", report.view.tasks.reused));
+        }
+        if let Some(reruns) = report.view.reruns.describe("run again") {
+            self.display.tell(reruns);
+        }
+        if !report.view.notes.is_empty() {
+            self.notes.clone_from(&report.view.notes);
         }
         if self.purpose != Purpose::Check && self.desired.sweeps.values().all(|sweep| !sweep.deleting) {
             report.view.obstacles.iter().for_each(|obstacle| self.display.tell(obstacle.clone()));

@@ -65,6 +65,8 @@ impl Subject<'_> {
             Standing::TasksFailed(_) => (Health::Healthy, "TasksFailed", trouble + "; see status.failures"),
             Standing::Succeeded => (Health::Healthy, "Succeeded", format!("all {total} tasks succeeded")),
         };
+        let stale = self.report.notes().into_iter().next().filter(|_| self.report.stale.total() > 0);
+        let message = [message].into_iter().chain(stale).collect::<Vec<_>>().join("; ");
         (standing.phase(), Summary::new(health, reason, message))
     }
 
@@ -105,6 +107,8 @@ impl Subject<'_> {
             phase: Some(phase),
             progress: tasks.map(|tasks| format!("{}/{}", tasks.succeeded, tasks.total)),
             tasks,
+            stale: i64::try_from(self.report.stale.total()).ok().filter(|stale| *stale > 0),
+            notes: self.report.notes(),
             // What was said of the pools at the end stands, though the engine forgets it in a restart.
             pools: if ended && same_end { old.pools.clone() } else { view.pools.clone() },
             steps: view.steps.clone(),
@@ -149,6 +153,9 @@ impl Subject<'_> {
                 tasks.reused, tasks.total
             );
             notices.push(Notice { warning: false, reason: "Reused".into(), note });
+        }
+        if let Some(note) = new.notes.first().filter(|_| new.stale.is_some() && new.stale != self.old.stale) {
+            notices.push(Notice { warning: true, reason: "Stale".into(), note: note.clone() });
         }
         notices.extend(conditions::transition(&self.old.conditions, &new.conditions));
         notices

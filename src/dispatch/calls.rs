@@ -6,7 +6,8 @@ use super::storing::Storing;
 use super::{Abandoned, Dispatch, Message, outputs};
 use crate::backend::{Bundle, JobManager};
 use crate::engine::{
-    Action, Event, Fault, FaultKind, Handover, Intent, JobId, Outcome, ShardName, SiteId, Submission, SweepName,
+    Action, Event, Fault, FaultKind, Handover, Intent, JobId, KeptBytes, Outcome, ShardName, SiteId, Submission,
+    SweepName,
 };
 use crate::model::Transfer;
 use crate::space::Plan;
@@ -61,11 +62,14 @@ impl Dispatch {
                     Event::Supplied { site, sweep, plan, staging, done }
                 });
             }
-            Action::Collect { intent, outcomes, keep } => {
+            Action::Collect { intent, outcomes, keep, discard } => {
                 let (manager, now) = (self.manager(&intent.site), self.clock.now());
                 self.call(async move {
                     let (outcomes, left, fault) = match manager {
-                        Ok(manager) => outputs::collect(manager.depot(), &store, &intent, outcomes, keep, now).await,
+                        Ok(manager) => {
+                            let (depot, store, intent) = (manager.depot(), &store, &*intent);
+                            outputs::Collection { depot, store, intent, keep, discard }.run(outcomes, now).await
+                        }
                         Err(fault) => (Vec::new(), outcomes, Some(fault)),
                     };
                     Event::Collected { intent, outcomes, left, fault }
@@ -75,7 +79,7 @@ impl Dispatch {
                 let manager = self.manager(&site);
                 self.call(async move { Event::Tidied { site, result: tidy(manager, &sweeps, false).await, sweeps } });
             }
-            Action::Launch { intent, plan, inputs, ballast } => self.launch(intent, plan, inputs, ballast),
+            Action::Launch { intent, plan, inputs, room, ballast } => self.launch(intent, plan, inputs, room, ballast),
             Action::Feed { intent, feed } => self.call(async move {
                 store.insist(|| store.shelf.put_feed(&intent, &feed)).await;
                 Event::Fed { intent }
@@ -148,7 +152,7 @@ impl Dispatch {
         });
     }
 
-    fn launch(&mut self, intent: Arc<Intent>, plan: Arc<Plan>, inputs: Handover, ballast: u64) {
+    fn launch(&mut self, intent: Arc<Intent>, plan: Arc<Plan>, inputs: Handover, room: KeptBytes, ballast: u64) {
         let (manager, store) = (self.manager(&intent.site), self.store.clone());
         let pool = self.pools.get(&intent.pool).map(|pool| Arc::clone(&pool.spec)).unwrap_or_default();
         let secrets =
@@ -161,7 +165,7 @@ impl Dispatch {
             let (submission, staging) = match manager.and_then(|manager| Ok((manager, handed?))) {
                 Ok((manager, handed)) => {
                     let (intent, pool, plan, handed, secrets) = (&*intent, &*pool, &plan, &handed, &*secrets);
-                    manager.submit(Bundle { intent, pool, plan, handed, secrets, ballast }).await
+                    manager.submit(Bundle { intent, pool, plan, handed, secrets, room, ballast }).await
                 }
                 Err(fault) => (Submission::NotSent(fault), Transfer::default()),
             };
@@ -191,10 +195,10 @@ impl Dispatch {
 
     /// With no manager, the site is forgotten as it is.
     fn leave(&mut self, site: SiteId, manager: Option<Manager>) {
-        let store = self.store.clone();
+        let (store, keep_checkpoints) = (self.store.clone(), self.keeps_checkpoints);
         self.call(async move {
             let result = match manager {
-                Some(manager) => async { manager?.leave().await }.await,
+                Some(manager) => async { manager?.leave(keep_checkpoints).await }.await,
                 None => Ok(()),
             };
             if result.is_ok() {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::SweepWish;
 use crate::api::SweepSpec;
-use crate::engine::{Edition, SweepName};
+use crate::engine::{Basis, Edition, PoolSetups, Reruns, Setups, SweepName};
 use crate::space::{Flow, Inputs, Invalid};
 use crate::store::{Definition, Error, Shelf, Unfold, Unfolded};
 
@@ -28,10 +28,43 @@ impl From<&Invalid> for Flaw {
 pub struct Defined {
     pub flow: Option<Flow>,
     /// One for each of its steps.
-    pub editions: Vec<Edition>,
+    pub bases: Vec<Basis>,
     pub flaw: Option<Flaw>,
     pub uploads: BTreeSet<String>,
+    /// If a pool has another setup than the Sweep has taken from it, the tasks that would run again with that.
+    pub stale: Option<Reruns>,
     pub damage: Option<String>,
+}
+
+/// The setups that the pools have now.
+pub struct Pools {
+    pub setups: PoolSetups,
+    /// The Sweep is to take them, even if it has not been edited.
+    pub follow: bool,
+}
+
+/// Whether the user has asked for anything since the stored definition: an edit, a retry, or a new `run`.
+fn is_asked_anew(stored: &Definition, wanted: &Definition) -> bool {
+    stored.uid != wanted.uid
+        || stored.spec != wanted.spec
+        || stored.inputs.config_maps != wanted.inputs.config_maps
+        || (wanted.retry.is_some() && wanted.retry != stored.retry)
+}
+
+/// The tasks that would run again if the Sweep took the setups of the pools. `None` if it has them already.
+async fn stale(
+    shelf: &Shelf,
+    sweep: &SweepName,
+    definition: &Definition,
+    taken: &Setups,
+    pools: &PoolSetups,
+) -> Result<Option<Reruns>, Error> {
+    if !taken.is_behind(pools) {
+        return Ok(None);
+    }
+    let unfold =
+        Unfold { records: shelf, sweep, earlier: Some(definition), read_all: true, uploads: &mut BTreeSet::new() };
+    Ok(Some(unfold.run_on(definition.clone(), pools).await?.map(|unfolded| unfolded.reruns()).unwrap_or_default()))
 }
 
 fn wanted(wish: &SweepWish) -> Result<Definition, String> {
@@ -44,9 +77,13 @@ fn wanted(wish: &SweepWish) -> Result<Definition, String> {
 /// pools until it is mended. No earlier failure counts meanwhile.
 pub async fn stand_in(shelf: &Shelf, sweep: &SweepName, wish: Option<SweepWish>) -> Option<Defined> {
     let unfold = Unfold { records: shelf, sweep, earlier: None, read_all: false, uploads: &mut BTreeSet::new() };
-    let Unfolded { flow, .. } = unfold.run(wanted(&wish?).ok()?).await.ok()?.ok()?;
-    let editions = vec![Edition { failures_since: u32::MAX, ..Edition::default() }; flow.steps.len()];
-    Some(Defined { flow: Some(flow), editions, ..Defined::default() })
+    // The setups may be what is damaged.
+    let setups = shelf.setups(sweep).await.unwrap_or_default();
+    let Unfolded { flow, mut bases, .. } = unfold.run_with(wanted(&wish?).ok()?, &setups).await.ok()?.ok()?;
+    for basis in &mut bases {
+        basis.edition = Edition { failures_since: u32::MAX, ..Edition::default() };
+    }
+    Some(Defined { flow: Some(flow), bases, ..Defined::default() })
 }
 
 /// With no valid spec the stored one serves, so that jobs in flight are still followed and their outcomes kept.
@@ -54,6 +91,7 @@ pub async fn define(
     shelf: &Shelf,
     sweep: &SweepName,
     wish: Option<SweepWish>,
+    pools: Pools,
     in_flight: bool,
 ) -> Result<Defined, Error> {
     let (stored, mut defined) = (shelf.definition(sweep).await?, Defined::default());
@@ -70,7 +108,14 @@ pub async fn define(
         Some(Ok(wanted)) => {
             let unchanged =
                 stored.as_ref().is_some_and(|stored| stored.uid == wanted.uid && stored.spec == wanted.spec);
-            let mut outcome = unfold(&mut defined.uploads).run(wanted).await?;
+            let taken = shelf.setups(sweep).await?;
+            let mut setups = taken.clone();
+            if pools.follow || stored.as_ref().is_none_or(|stored| is_asked_anew(stored, &wanted)) {
+                setups.follow(&pools.setups);
+            } else {
+                setups.meet(&pools.setups);
+            }
+            let mut outcome = unfold(&mut defined.uploads).run_with(wanted, &setups).await?;
             // A flaw that the stored spec does not have comes from the edit, and not from a table.
             if let Some(flaw) = outcome.as_ref().ok().and_then(|unfolded| unfolded.flow.flaw.clone())
                 && let Some(unfolded) = as_stored().await?.filter(|unfolded| unfolded.flow.flaw.is_none())
@@ -78,14 +123,19 @@ pub async fn define(
                 (outcome, sound) = (Err(flaw), Some(unfolded));
             }
             match outcome {
-                Ok(Unfolded { flow, definition, editions, .. }) => {
+                Ok(Unfolded { flow, definition, bases, .. }) => {
+                    // The setups come first, since only the old definition shows that the Sweep was to take them.
+                    if setups != taken {
+                        shelf.put_setups(sweep, &setups).await?;
+                    }
                     if stored.as_ref() != Some(&definition) {
                         shelf.define(sweep, &definition).await?;
                     }
                     return Ok(Defined {
                         flaw: flow.flaw.as_ref().map(Flaw::from),
                         flow: Some(flow),
-                        editions,
+                        bases,
+                        stale: stale(shelf, sweep, &definition, &setups, &pools.setups).await?,
                         ..defined
                     });
                 }
@@ -96,9 +146,9 @@ pub async fn define(
         None => {}
     }
     if stored.as_ref().is_some_and(|stored| in_flight || wish.is_some_and(|wish| wish.uid == stored.uid))
-        && let Some(Unfolded { flow, editions, .. }) = if sound.is_some() { sound } else { as_stored().await? }
+        && let Some(Unfolded { flow, bases, .. }) = if sound.is_some() { sound } else { as_stored().await? }
     {
-        (defined.flow, defined.editions) = (Some(flow), editions);
+        (defined.flow, defined.bases) = (Some(flow), bases);
     }
     Ok(defined)
 }

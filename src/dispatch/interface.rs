@@ -12,7 +12,9 @@ use super::{Message, Referenced, Tenure};
 use crate::api::{ABANDON_ANNOTATION, BackendPoolSpec, RETRY_ANNOTATION, SweepSpec};
 use crate::backend::Relay;
 use crate::cloud::Allowed;
-use crate::engine::{Fault, PoolName, PoolStance, PoolView, SiteId, SweepName, SweepView, WorkerName, clip};
+use crate::engine::{
+    Fault, PoolName, PoolStance, PoolView, Progress, Reruns, SiteId, SweepName, SweepView, WorkerName, clip,
+};
 use crate::remote::{Frontends, SecretData};
 use crate::store::{Live, Store};
 
@@ -125,9 +127,21 @@ pub struct SweepReport {
     pub store_trouble: Option<String>,
     pub warnings: Vec<String>,
     pub retry: Option<String>,
+    /// Of a Sweep that has ended, the tasks that would run again with the setups that its pools have now.
+    pub stale: Reruns,
     /// It is being deleted, and nothing of it is left.
     pub released: bool,
     pub view: SweepView,
+}
+
+impl SweepReport {
+    /// What a user should know beyond the counts and the failures.
+    pub fn notes(&self) -> Vec<String> {
+        let ended = matches!(self.view.progress, Progress::Ended | Progress::Stopped(_));
+        let stale = self.stale.describe("are stale, and run again when the Sweep is next edited or retried");
+        let reruns = self.view.reruns.describe("run again").filter(|_| !ended);
+        stale.into_iter().chain(reruns).chain(self.view.notes.iter().cloned()).collect()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -202,6 +216,11 @@ impl Inquiries {
     /// Tells the Sweeps that use an upload that it has changed.
     pub async fn uploaded(&self, name: String) {
         let _ = self.0.send(Message::Uploaded(name)).await;
+    }
+
+    /// Tells a Sweep that one of its artifacts has been reported damaged.
+    pub async fn damaged(&self, sweep: SweepName) {
+        let _ = self.0.send(Message::Damaged(sweep)).await;
     }
 
     /// The way to each site that is in use.

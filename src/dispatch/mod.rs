@@ -6,9 +6,11 @@ mod clouds;
 mod defining;
 mod interface;
 pub mod logs;
+mod masking;
 mod outputs;
 mod outside;
 mod pools;
+mod recalling;
 mod referenced;
 mod restoring;
 #[cfg(test)]
@@ -35,7 +37,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::Instant;
 
-use crate::engine::{CloudId, Engine, Event, News, PoolName, Progress, ShardName, SiteId, Submission, SweepName, Time};
+use crate::engine::{CloudId, Engine, Event, News, PoolName, PoolSetups, Progress, ShardName, SiteId, SweepName, Time};
 use crate::model::Learner;
 use crate::store::{Account, Live};
 
@@ -49,6 +51,8 @@ enum Message {
     Recorded(SiteId),
     CloudRecorded(CloudId, Box<Account>),
     Uploaded(String),
+    /// A reader has found an artifact of this Sweep damaged.
+    Damaged(SweepName),
     Sites(oneshot::Sender<logs::Sites>),
     /// A write, known by its number, keeps failing, or has succeeded after all.
     StoreTrouble(u64, Option<String>),
@@ -87,6 +91,10 @@ struct Dispatch {
     desired: Arc<Desired>,
     sweeps: BTreeMap<SweepName, sweeps::Tracked>,
     pools: BTreeMap<PoolName, pools::Tracked>,
+    /// Of the pools that are desired and valid.
+    setups: PoolSetups,
+    /// The Sweep of a `run` has not succeeded, so its checkpoints stay at the sites for the next.
+    keeps_checkpoints: bool,
     sites: BTreeMap<SiteId, pools::Site>,
     clouds: BTreeMap<CloudId, clouds::Cloud>,
     /// What the store knew of each pool when we started.
@@ -114,6 +122,8 @@ pub fn start(context: Context, namespace: &str) -> (Handle, impl Future<Output =
         desired: Arc::default(),
         sweeps: BTreeMap::new(),
         pools: BTreeMap::new(),
+        setups: PoolSetups::new(),
+        keeps_checkpoints: false,
         sites: BTreeMap::new(),
         clouds: BTreeMap::new(),
         models: BTreeMap::new(),
@@ -197,18 +207,14 @@ impl Dispatch {
 
     fn receive(&mut self, message: Message) {
         match message {
-            Message::Engine(event) => {
+            Message::Engine(mut event) => {
                 let left = match &event {
                     Event::Left { site, result: Ok(()) } => self.sites.remove(site).is_some(),
                     Event::Fleet { news: News::Left { cloud }, .. } => self.clouds.remove(cloud).is_some(),
                     _ => false,
                 };
-                // An upload may have been replaced behind our back, straight in the store.
-                if let Event::Supplied { sweep, done: Err(fault), .. } = &event {
-                    self.doubt_uploads(sweep, fault);
-                } else if let Event::Launched { intent, submission: Submission::NotSent(fault), .. } = &event {
-                    self.doubt_uploads(&intent.sweep, fault);
-                }
+                self.doubt_inputs(&event);
+                self.mask_secrets(&mut event);
                 self.engine.handle(event, self.clock.now());
                 if left {
                     // Its pool may have come to want it again meanwhile.
@@ -217,6 +223,7 @@ impl Dispatch {
             }
             Message::Sweep(name, step) => self.step(&name, step),
             Message::Uploaded(name) => self.uploaded(&name),
+            Message::Damaged(name) => self.reload(&name),
             Message::Sites(reply) => {
                 _ = reply.send(self.sites.iter().map(|(id, site)| (id.clone(), site.manager.clone())).collect());
             }

@@ -1,21 +1,22 @@
-//! Brings what jobs have left at a site into the store: logs, and the archives of outputs.
+//! Brings what jobs have left at a site into the store: logs, and the artifacts of attempts.
 
 use futures::{StreamExt, stream};
 
 use super::storing::Storing;
 use crate::backend::Depot;
-use crate::engine::{Fault, FaultKind, Intent, Outcome, Time, Verdict};
-use crate::store::{ArchiveRef, Error};
+use crate::engine::{ArchiveRef, Fault, FaultKind, Intent, Outcome, Time, Verdict};
+use crate::store::Error;
 use crate::wire::archive::CHUNK;
-use crate::wire::layout::{self, JobFile};
+use crate::wire::layout::{Artifact, JobFile};
 
 /// The most log that one call carries, and the most jobs that it is of.
 const LOG_BYTES: u64 = 8 << 20;
 const LOG_JOBS: usize = 32;
 const ARCHIVES_PER_CALL: usize = 128;
 const WRITES_AT_ONCE: usize = 16;
-/// For so long an archive that is not whole may only be a network filesystem's lag.
+/// For so long an artifact that is not whole may only be a network filesystem's lag.
 const LAG: f64 = 60.0;
+const STORE_SHORT: &str = "the store's disk is nearly full";
 
 pub async fn keep_logs(depot: &Depot, store: &Storing, intent: &Intent, jobs: Vec<u32>) -> Result<(), Fault> {
     let mut unread: Vec<_> = jobs.into_iter().map(|job| (job, 0)).collect();
@@ -33,44 +34,66 @@ pub async fn keep_logs(depot: &Depot, store: &Storing, intent: &Intent, jobs: Ve
     Ok(())
 }
 
-/// One outcome's archive, on its way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    Fetching,
+    Stored,
+    /// The next chunk is neither at the site nor in the store.
+    Short,
+    /// An extra that we go without, for this reason.
+    GivenUp(&'static str),
+}
+
+/// One artifact, on its way.
 struct Fetch {
-    outcome: Outcome,
+    /// The place of its outcome among those that are collected.
+    outcome: usize,
     archive: ArchiveRef,
     size: u64,
     offset: u64,
-    /// The chunk at `offset` is neither at the site nor in the store.
-    short: bool,
+    progress: Progress,
 }
 
 impl Fetch {
-    fn file(&self) -> String {
-        layout::outputs(self.archive.job, self.archive.place)
-    }
-
     fn wanted(&self) -> u64 {
         (self.size - self.offset).min(CHUNK)
     }
 
-    fn is_due(&self) -> bool {
-        self.offset < self.size && !self.short
+    /// Says whether the store had room. An extra is never waited for, since that would hold up its outcome.
+    async fn write(&self, bytes: &[u8], store: &Storing, intent: &Intent) -> bool {
+        let put = || store.shelf.put_outputs(&intent.sweep, &self.archive, self.offset, bytes);
+        if self.archive.artifact.is_extra() {
+            if store.shelf.can_spare() < self.size - self.offset {
+                return false;
+            }
+            match put().await {
+                Ok(()) => return true,
+                Err(error) if error.is_full() => return false,
+                Err(_) => {}
+            }
+        }
+        store.insist(put).await;
+        true
     }
 
-    async fn pass_stored(&mut self, store: &Storing, intent: &Intent) -> Result<(), Error> {
+    /// An artifact that the site lacks may have been fetched before a restart, or sent by its pod.
+    async fn take(&mut self, bytes: Vec<u8>, store: &Storing, intent: &Intent) -> Result<(), Error> {
+        let arrived = bytes.len() as u64 == self.wanted();
+        if arrived && !self.write(&bytes, store, intent).await {
+            self.progress = Progress::GivenUp(STORE_SHORT);
+            return Ok(());
+        } else if arrived {
+            self.offset += self.wanted();
+        }
         while self.offset < self.size && store.shelf.has_outputs(&intent.sweep, &self.archive, self.offset).await? {
             self.offset += self.wanted();
         }
-        Ok(())
-    }
-
-    /// An archive that the site lacks may have been fetched before a restart, or sent by its pod.
-    async fn take(&mut self, bytes: Vec<u8>, store: &Storing, intent: &Intent) -> Result<(), Error> {
-        if bytes.len() as u64 == self.wanted() {
-            store.insist(|| store.shelf.put_outputs(&intent.sweep, &self.archive, self.offset, &bytes)).await;
-            self.offset += self.wanted();
-            return self.pass_stored(store, intent).await;
+        if self.offset == self.size {
+            self.progress = Progress::Stored;
+        } else if !arrived {
+            self.progress = Progress::Short;
         }
-        self.pass_stored(store, intent).await.map(|()| self.short = self.offset < self.size)
+        Ok(())
     }
 }
 
@@ -81,9 +104,9 @@ async fn fetch_all(depot: Option<&Depot>, store: &Storing, intent: &Intent, all:
             size += fetch.wanted();
             size <= 2 * CHUNK
         };
-        let batch: Vec<_> =
-            all.iter_mut().filter(|fetch| fetch.is_due()).take(ARCHIVES_PER_CALL).take_while(fits).collect();
-        let parts: Vec<_> = batch.iter().map(|fetch| (fetch.file(), fetch.offset, fetch.wanted())).collect();
+        let due = all.iter_mut().filter(|fetch| fetch.progress == Progress::Fetching);
+        let batch: Vec<_> = due.take(ARCHIVES_PER_CALL).take_while(fits).collect();
+        let parts: Vec<_> = batch.iter().map(|fetch| (fetch.archive.file(), fetch.offset, fetch.wanted())).collect();
         let read = match depot {
             _ if batch.is_empty() => return Ok(()),
             Some(depot) => depot.read(&intent.shard, parts).await?,
@@ -99,37 +122,94 @@ async fn fetch_all(depot: Option<&Depot>, store: &Storing, intent: &Intent, all:
     }
 }
 
-/// Returns the outcomes that can be stored now, and the others with the reason.
-pub async fn collect(
-    depot: Option<&Depot>,
-    store: &Storing,
-    intent: &Intent,
-    outcomes: Vec<Outcome>,
-    keep: bool,
-    now: Time,
-) -> (Vec<Outcome>, Vec<Outcome>, Option<Fault>) {
-    let fetch = |outcome| {
-        ArchiveRef::of(&outcome).map(|(archive, size)| Fetch { outcome, archive, size, offset: 0, short: false })
-    };
-    let mut all: Vec<_> = outcomes.into_iter().filter_map(fetch).collect();
-    let fault = fetch_all(depot, store, intent, &mut all).await.err();
-    let vanished = |fetch: &Fetch| fetch.short && now - fetch.outcome.at > LAG;
-    let (mut done, left): (Vec<_>, Vec<_>) =
-        all.into_iter().partition(|fetch| fetch.offset >= fetch.size || vanished(fetch));
-    done.iter_mut()
-        .filter(|fetch| fetch.short)
-        .for_each(|fetch| fetch.outcome.lose("its outputs vanished from the site".into()));
-    if let Some(depot) = depot.filter(|_| fault.is_none()) {
-        // What stays is removed with the shard.
-        let (kept, spent): (Vec<_>, Vec<_>) =
-            done.iter().partition(|fetch| keep && fetch.outcome.verdict == Verdict::Succeeded);
-        let item = |fetch: &Fetch| (fetch.file(), fetch.archive.item_name(&intent.sweep));
-        let _ = depot.keep(&intent.shard, kept.into_iter().map(item).collect()).await;
-        let _ = depot.discard(&intent.shard, spent.into_iter().map(Fetch::file).collect()).await;
+/// The artifacts of some attempts of one shard, to be brought into the store.
+pub struct Collection<'a> {
+    pub depot: Option<&'a Depot>,
+    pub store: &'a Storing,
+    pub intent: &'a Intent,
+    /// The site holds on to the outputs of successes, for a later step.
+    pub keep: bool,
+    /// Artifacts that nobody wants any more, each with its size.
+    pub discard: Vec<(ArchiveRef, u64)>,
+}
+
+impl Collection<'_> {
+    /// Returns the outcomes that can be stored now, and the others with the reason.
+    pub async fn run(mut self, mut outcomes: Vec<Outcome>, now: Time) -> (Vec<Outcome>, Vec<Outcome>, Option<Fault>) {
+        let mut all = Vec::new();
+        for (place, outcome) in outcomes.iter().enumerate() {
+            let fetch =
+                |(archive, size)| Fetch { outcome: place, archive, size, offset: 0, progress: Progress::Fetching };
+            all.extend(outcome.artifacts().map(fetch));
+        }
+        let fault = fetch_all(self.depot, self.store, self.intent, &mut all).await.err();
+        let (mut waits, mut late) = (vec![false; outcomes.len()], None);
+        for fetch in &mut all {
+            let outcome = &mut outcomes[fetch.outcome];
+            if fetch.progress == Progress::Short {
+                // A pod has sent all that it could before its journal named it.
+                if self.depot.is_none() && fetch.archive.artifact.is_extra() {
+                    fetch.progress = Progress::GivenUp(STORE_SHORT);
+                } else if now - outcome.at > LAG {
+                    fetch.progress = Progress::GivenUp("they vanished from the site");
+                }
+            }
+            match fetch.progress {
+                Progress::Stored => {}
+                Progress::GivenUp(why) => {
+                    outcome.give_up(fetch.archive.artifact, why);
+                    self.discard.push((fetch.archive.clone(), fetch.size));
+                }
+                Progress::Fetching | Progress::Short => {
+                    waits[fetch.outcome] = true;
+                    late.get_or_insert_with(|| format!("{} is not whole at the site", fetch.archive.file()));
+                }
+            }
+        }
+        for (archive, size) in &self.discard {
+            // What stays only takes room, and goes with the Sweep's results.
+            let _ = self.store.shelf.delete_outputs(&self.intent.sweep, archive, *size).await;
+        }
+        if let Some(depot) = self.depot.filter(|_| fault.is_none()) {
+            let done = outcomes.iter().zip(&waits).filter(|(_, waits)| !**waits).map(|(outcome, _)| outcome);
+            // What stays is removed with the shard, or with the Sweep's checkpoints.
+            let _ = self.tidy(depot, done).await;
+        }
+        let (mut done, mut left) = (Vec::new(), Vec::new());
+        for (outcome, waits) in outcomes.into_iter().zip(waits) {
+            if waits { left.push(outcome) } else { done.push(outcome) }
+        }
+        (done, left, fault.or(late.map(|why| Fault::new(FaultKind::FilesFailed, why))))
     }
-    let late = left
-        .first()
-        .map(|fetch| Fault::new(FaultKind::FilesFailed, format!("{} is not whole at the site", fetch.file())));
-    let [done, left] = [done, left].map(|fetches| fetches.into_iter().map(|fetch| fetch.outcome).collect());
-    (done, left, fault.or(late))
+
+    /// Frees the site of what the store now has, but for what a task there is about to need.
+    async fn tidy(&self, depot: &Depot, done: impl Iterator<Item = &Outcome>) -> Result<(), Fault> {
+        let Intent { sweep, shard, .. } = self.intent;
+        let (mut kept, mut spent, mut checkpoints) = (Vec::new(), Vec::new(), Vec::new());
+        for outcome in done {
+            let succeeded = outcome.verdict == Verdict::Succeeded;
+            for (archive, _) in outcome.artifacts() {
+                match archive.artifact {
+                    Artifact::Outputs if self.keep && succeeded => {
+                        kept.push((archive.file(), archive.item_name(sweep)))
+                    }
+                    Artifact::Checkpoint => kept.push((archive.file(), archive.item_name(sweep))),
+                    _ => spent.push(archive.file()),
+                }
+            }
+            let name = outcome.checkpoint.as_ref().map(|checkpoint| checkpoint.name.clone());
+            checkpoints.extend(name.filter(|name| succeeded && !name.is_empty()));
+        }
+        let mut items = Vec::new();
+        for (archive, _) in &self.discard {
+            match archive.artifact {
+                Artifact::Checkpoint => items.push(archive.item_name(sweep)),
+                _ => spent.push(archive.file()),
+            }
+        }
+        // An artifact that was fetched before a restart is no longer there to be kept.
+        let _ = depot.keep(shard, kept).await;
+        depot.discard(shard, spent).await?;
+        depot.drop_checkpoints(sweep, checkpoints, items).await
+    }
 }

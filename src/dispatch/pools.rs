@@ -65,6 +65,8 @@ impl Dispatch {
         self.pools.retain(|name, _| {
             desired.pools.contains_key(name) || self.sites.values().any(|site| site.endpoint.pool == *name)
         });
+        let valid = self.pools.iter().filter(|(name, pool)| pool.kind.is_some() && desired.pools.contains_key(name));
+        self.set_setups(valid.map(|(name, pool)| (name.clone(), pool.params.setup)).collect());
         // A site that its pool has left still follows its Secret.
         for (id, endpoint) in
             self.sites.iter().map(|(id, site)| (id.clone(), site.endpoint.clone())).collect::<Vec<_>>()

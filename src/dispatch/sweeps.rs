@@ -3,16 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::defining::{Defined, Flaw, define, stand_in};
-use super::storing::Storing;
+use super::defining::{Defined, Flaw, Pools, define, stand_in};
+use super::recalling::Recall;
 use super::{Dispatch, Message, Referenced, SweepReport, SweepWish};
-use crate::engine::{Fault, FaultKind, Outcome, Progress, ShardName, SweepName, SweepStance, SweepView, Time};
+use crate::engine::{
+    Event, FaultKind, Outcome, PoolSetups, Progress, Reruns, ShardName, Submission, SweepName, SweepStance, SweepView,
+    Time,
+};
 use crate::store::{Error, Restored};
+use crate::wire::journal::{Ending, Entry};
 
 /// Between tries to read what was damaged, or an upload that was missing.
 const RETRY: f64 = 10.0;
-/// This bounds what waits in the loop's inbox.
-const OUTCOMES_PER_MESSAGE: usize = 1000;
 
 /// A Sweep's uid, its generation, a digest of its ConfigMaps and its last retry, or nothing for one that only the store
 /// knows.
@@ -30,6 +32,8 @@ pub struct Tracked {
     unfolds: bool,
     flaw: Option<Flaw>,
     uploads: BTreeSet<String>,
+    /// If a pool has another setup than the Sweep has taken from it, the tasks that would run again with that.
+    stale: Option<Reruns>,
     /// The last whose Secrets could all be had.
     referenced: Option<Arc<Referenced>>,
     /// When to look again for one that is missing.
@@ -49,40 +53,10 @@ pub enum Step {
     Recalled {
         damage: Option<String>,
         mended: Vec<(ShardName, Option<Restored>)>,
+        /// Other outputs are damaged than the flow was made with.
+        outdated: bool,
     },
     Released,
-}
-
-async fn recall(
-    store: &Storing,
-    name: &SweepName,
-    steps: Vec<SweepName>,
-    unreadable: Vec<(ShardName, SweepName)>,
-    mut damage: Option<String>,
-) -> Step {
-    let mut mended = Vec::new();
-    for step in steps {
-        let mut reader = store.shelf.outcomes(&step);
-        while let Some(segment) = reader.next().await {
-            match segment {
-                Ok(outcomes) => {
-                    let mut outcomes = outcomes.into_iter();
-                    while outcomes.len() > 0 {
-                        let some = outcomes.by_ref().take(OUTCOMES_PER_MESSAGE).collect();
-                        store.tell(Message::Sweep(name.clone(), Step::Outcomes(step.clone(), some))).await;
-                    }
-                }
-                Err(error) => damage = damage.or(Some(error.to_string())),
-            }
-        }
-    }
-    for (shard, step) in unreadable {
-        match store.shelf.intent(&step, &shard).await {
-            Ok(intent) => mended.push((shard, intent)),
-            Err(error) => damage = damage.or(Some(error.to_string())),
-        }
-    }
-    Step::Recalled { damage, mended }
 }
 
 fn version(wish: Option<&SweepWish>) -> Version {
@@ -104,12 +78,43 @@ impl Dispatch {
         self.sweeps.values_mut().filter(|sweep| sweep.uploads.contains(name)).for_each(|sweep| sweep.version = None);
     }
 
-    pub(super) fn doubt_uploads(&mut self, name: &SweepName, fault: &Fault) {
-        let sweep = self
-            .sweeps
-            .get_mut(&name.root())
-            .filter(|sweep| fault.kind == FaultKind::FilesFailed && !sweep.uploads.is_empty());
-        sweep.into_iter().for_each(|sweep| sweep.version = None);
+    /// Has a Sweep read from the store again.
+    pub(super) fn reload(&mut self, step: &SweepName) {
+        if let Some(sweep) = self.sweeps.get_mut(&step.root()).filter(|sweep| !sweep.released) {
+            sweep.version = None;
+        }
+    }
+
+    /// What a task could not be given may be an upload that was replaced straight in the store, or a damaged output.
+    pub(super) fn doubt_inputs(&mut self, event: &Event) {
+        match event {
+            Event::Supplied { sweep, done: Err(fault), .. } if fault.kind == FaultKind::FilesFailed => {
+                self.reload(sweep)
+            }
+            Event::Launched { intent, submission: Submission::NotSent(fault), .. }
+                if fault.kind == FaultKind::FilesFailed =>
+            {
+                self.reload(&intent.sweep);
+            }
+            Event::Polled { report: Ok(report), .. } => {
+                let missed = |entry: &Entry| matches!(entry, Entry::End(end) if end.ending == Ending::InputMissing);
+                for seen in report.sightings.iter().filter(|seen| seen.entries.iter().any(missed)) {
+                    self.reload(&seen.watch.sweep);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Every Sweep meets a new setup before it places work on it.
+    pub(super) fn set_setups(&mut self, setups: PoolSetups) {
+        let new = setups.iter().any(|(name, setup)| self.setups.get(name) != Some(setup));
+        let fewer = setups.len() < self.setups.len();
+        let affected = self.sweeps.iter().filter(|(_, sweep)| new || (fewer && sweep.stale.is_some()));
+        for name in affected.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            self.reload(&name);
+        }
+        self.setups = setups;
     }
 
     /// Starts the step that each Sweep is due for, and returns when a retry next is.
@@ -128,8 +133,17 @@ impl Dispatch {
         let Some(sweep) = self.sweeps.get_mut(name) else { return };
         let leaving = wish.is_none_or(|wish| wish.deleting);
         sweep.unfolds = !leaving && sweep.flaw.is_none() && sweep.damage.is_none() && self.engine.can_unfold(name);
-        let stale = sweep.version != Some(version(wish)) || (sweep.unfolds && now >= sweep.rested);
+        // Only a Sweep that has not ended takes a new setup unasked, since running one that has would spend money.
+        let sound = !leaving && !sweep.busy && sweep.flaw.is_none() && sweep.damage.is_none();
+        let follows =
+            sound && sweep.stale.is_some() && self.engine.sweep_view(name).is_some_and(|view| !is_finished(&view));
+        let stale = follows || sweep.version != Some(version(wish)) || (sweep.unfolds && now >= sweep.rested);
+        let resumable = self.context.only.is_some() && wish.is_some_and(|wish| !wish.purge);
+        if resumable && !sweep.released {
+            self.keeps_checkpoints = !self.engine.has_succeeded(name);
+        }
         let stance = match wish {
+            _ if leaving && resumable => SweepStance::Interrupt,
             _ if leaving => SweepStance::Cancel,
             Some(wish) if wish.suspend => SweepStance::Suspend,
             Some(wish) if wish.referenced.secrets.is_err() => SweepStance::Hold,
@@ -178,8 +192,9 @@ impl Dispatch {
             checked.iter().flat_map(|spec| spec.pools.iter().flatten()).for_each(|pool| self.engine.retry_sites(pool));
             (sweep.busy, sweep.version, sweep.began) = (true, Some(version(wish)), now);
             let (name, wish, unfollowed) = (name.clone(), wish.cloned(), !idle && !self.engine.follows(name));
+            let pools = Pools { setups: self.setups.clone(), follow: follows };
             self.spawn(async move {
-                let defined = match define(&store.shelf, &name, wish.clone(), !idle).await {
+                let defined = match define(&store.shelf, &name, wish.clone(), pools, !idle).await {
                     Ok(defined) => defined,
                     Err(error) => {
                         let wish = wish.filter(|_| unfollowed && matches!(error, Error::Damaged { .. }));
@@ -228,25 +243,24 @@ impl Dispatch {
                     self.engine.recalled(name);
                 }
             }
-            Step::Defined(Defined { flow, editions, flaw, uploads, damage }) => {
+            Step::Defined(Defined { flow, bases, flaw, uploads, stale, damage }) => {
                 sweep.warnings = flow.as_ref().map(|flow| flow.warnings.clone()).unwrap_or_default();
                 sweep.look_at =
                     (matches!(flaw, Some(Flaw::Awaited(_) | Flaw::Gone(_))) && !uploads.is_empty()).then_some(retry_at);
-                (sweep.flaw, sweep.uploads) = (flaw, uploads);
-                let mut steps = self.engine.set_flow(name, flow.clone(), &editions);
+                (sweep.flaw, sweep.uploads, sweep.stale) = (flaw, uploads, stale);
+                let mut steps = self.engine.set_flow(name, flow.clone(), &bases);
                 if sweep.damage.is_some() {
                     steps = flow.iter().flat_map(|flow| flow.plans()).map(|plan| name.step(&plan.step)).collect();
                 }
                 sweep.busy = !steps.is_empty() || sweep.damage.is_some() || damage.is_some() || !unreadable.is_empty();
                 if sweep.busy {
-                    let (store, name) = (self.store.clone(), name.clone());
-                    self.spawn(async move {
-                        Message::Sweep(name.clone(), recall(&store, &name, steps, unreadable, damage).await)
-                    });
+                    let (store, sweep, thorough) = (self.store.clone(), name.clone(), self.context.only.is_some());
+                    self.spawn(Recall { store, sweep, steps, unreadable, damage, thorough }.run());
                 }
             }
             Step::Outcomes(step, outcomes) => self.engine.recall(&step, &outcomes),
-            Step::Recalled { damage, mended } => {
+            Step::Recalled { damage, mended, outdated } => {
+                sweep.version.take_if(|_| outdated);
                 (sweep.busy, sweep.damage) = (false, damage.map(|why| (why, retry_at)));
                 mended.into_iter().for_each(|(shard, intent)| self.mend(&shard, intent));
                 self.engine.recalled(name);
@@ -281,6 +295,7 @@ impl Dispatch {
             store_trouble: damage.or(failing_write).cloned(),
             warnings: sweep.warnings.clone(),
             retry: self.desired.sweeps.get(name).and_then(|wish| wish.retry.clone()),
+            stale: sweep.stale.clone().filter(|_| !unfinished).unwrap_or_default(),
             released: sweep.released,
             view,
         })

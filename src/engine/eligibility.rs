@@ -82,9 +82,10 @@ impl Engine {
         let (takes, walltime) = measured
             .or(sweep.policy.expected)
             .zip(pool.params.walltime)
-            .filter(|(takes, walltime)| takes > walltime)?;
+            .filter(|(takes, walltime)| takes > walltime && sweep.policy.max_resumes.is_none_or(|most| most == 0))?;
         Some(format!(
-            "a task takes {} ({}), and the pool's limits.walltime is {}; raise it, or add a pool",
+            "a task takes {} ({}), and the pool's limits.walltime is {}; raise it, add a pool, or if the task checkpoints set \
+             spec.task.maxResumes",
             Duration::from_seconds(takes),
             if measured.is_some() { "measured" } else { "spec.task.expectedDuration" },
             Duration::from_seconds(walltime)
@@ -102,9 +103,12 @@ impl Engine {
         self.selected(sweep).filter(|(_, pool)| open(pool)).map(|(name, _)| name.clone()).collect()
     }
 
-    /// Of the open pools, those that suit a task with setbacks: long enough if any pool is, and not where it
-    /// last failed if another is moving.
+    /// Of the open pools, those that suit a task with setbacks: the one that holds its checkpoint, or else those that
+    /// are long enough if any pool is, and not where it last failed if another is moving.
     pub(super) fn suited(&self, sweep: &Sweep, task: TaskKey, open: &[PoolName], now: Time) -> Vec<PoolName> {
+        if let Some(holder) = self.checkpoint_holder(sweep, task, now) {
+            return open.iter().filter(|name| *name == holder).cloned().collect();
+        }
         let outran = sweep.ledger.setbacks(task).filter_map(|setback| setback.outran).fold(0.0, f64::max);
         let longer = |pool: &Pool| pool.params.walltime.is_none_or(|walltime| walltime > outran);
         let any_longer = self.selected(sweep).any(|(_, pool)| pool.could_serve(&sweep.policy) && longer(pool));
@@ -113,8 +117,7 @@ impl Engine {
 
         let last = sweep.ledger.setbacks(task).max_by_key(|setback| setback.attempt);
         if let Some(failed_on) = last.filter(|last| last.verdict == Verdict::Failed).map(|last| &last.pool) {
-            let moving = |pool: &Pool| pool.trouble.is_none() && pool.stalled_for(now).is_none();
-            if suited.iter().any(|name| name != failed_on && moving(&self.pools[name])) {
+            if suited.iter().any(|name| name != failed_on && self.pools[name].is_moving(now)) {
                 suited.retain(|name| name != failed_on);
             }
         }

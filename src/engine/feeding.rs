@@ -91,10 +91,9 @@ impl Engine {
         let mut packs = BTreeMap::<&ShardName, Vec<_>>::new();
         for ((shard_name, number), count) in &moves.feeds {
             let sweep = &self.sweeps[name];
-            // A task that a walltime has cut waits for a new job.
             let picked = self.pick(sweep, &sweep.shards[shard_name].intent.pool, moves, open, now);
             let attempts: Vec<_> =
-                picked.filter(|attempt| !sweep.ledger.was_cut(attempt.task)).take(*count as usize).collect();
+                picked.filter(|attempt| !sweep.needs_new_job(attempt.task)).take(*count as usize).collect();
             let Some(sweep) = self.sweeps.get_mut(name).filter(|_| !attempts.is_empty()) else { continue };
             let (Some(shard), Some(plan)) = (sweep.shards.get_mut(shard_name), &sweep.plan) else { continue };
             let places = shard.jobs[*number].give(&attempts, now);

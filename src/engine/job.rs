@@ -41,6 +41,10 @@ pub struct Job {
     pub began: Option<Time>,
     pub delay: Option<Sample>,
     pub node: String,
+    /// The digest of the image that it runs, and whether a registry can be asked for it by that.
+    pub image: Option<(String, bool)>,
+    /// A part of its journal cannot be read.
+    pub damaged: bool,
     /// What the scheduler says of its end.
     pub cause: Option<Cause>,
     /// It has lost an attempt, and the pool has not been told why.

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use roaring::RoaringBitmap;
 
+use super::causes::Inputs;
 use super::view::FAILURES_SHOWN;
-use super::{Attempt, Edition, Outcome, PoolName, Time, Verdict};
+use super::{Attempt, Causes, Edition, KeptBytes, Outcome, PoolName, Reruns, Setup, Time, Verdict, Voided};
 use crate::model::Runs;
-use crate::space::{TaskKey, Tasks};
+use crate::space::{Plan, TaskKey, Tasks};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum State {
@@ -54,7 +55,7 @@ struct Hold {
     pool: PoolName,
 }
 
-/// An attempt that did not succeed.
+/// An attempt that did not succeed, or whose success does not count.
 #[derive(Debug, Clone)]
 pub struct Setback {
     pub attempt: u32,
@@ -62,6 +63,10 @@ pub struct Setback {
     pub pool: PoolName,
     pub ran: f64,
     pub outran: Option<f64>,
+    /// Its job ended under it after it had got further in its checkpoint.
+    pub resumable: bool,
+    /// Its whole outcome, if it got further in its checkpoint.
+    checkpoint: Option<Arc<Outcome>>,
     forgiven: bool,
     gave_up: Option<Time>,
 }
@@ -83,6 +88,16 @@ impl Tally {
 pub struct Ledger {
     tasks: Arc<Tasks>,
     edition: Edition,
+    causes: Arc<Causes>,
+    /// Every setup that a success of one of its tasks has had, by pool.
+    setups_met: BTreeMap<PoolName, Vec<Option<Setup>>>,
+    voided: Voided,
+    /// The tasks that had to run again when the outcomes had been read.
+    pub reruns: Reruns,
+    /// The extras of the attempts that count.
+    pub kept: KeptBytes,
+    /// How many successes have had something left out, and the first of them by index with its words.
+    pub left_out: (u64, Option<(u32, String)>),
     marks: Vec<Mark>,
     holds: HashMap<TaskKey, Hold>,
     setbacks: HashMap<TaskKey, Vec<Setback>>,
@@ -95,6 +110,8 @@ pub struct Ledger {
     news: Option<RoaringBitmap>,
     /// A task has come to another end than the one that it was told of.
     pub reversed: bool,
+    /// One of the successes that it takes has given way to another.
+    pub replaced: bool,
     /// The successes that it takes, by index.
     pub yields: HashMap<u32, Arc<Outcome>>,
     /// Pending tasks that have had no setback.
@@ -116,6 +133,27 @@ impl Ledger {
         self.news = needed.then(RoaringBitmap::new);
         self.fresh.insert_range(0..self.tasks.count());
         self.holds.keys().copied().collect::<Vec<_>>().into_iter().for_each(|task| self.refresh(task));
+    }
+
+    pub fn causes(&self) -> &Arc<Causes> {
+        &self.causes
+    }
+
+    /// Whether other causes would judge every success that it has met in the same way.
+    pub fn stands_under(&self, plan: &Plan, causes: &Causes) -> bool {
+        let same =
+            |pool, setup| self.causes.changed_setup(plan, pool, setup) == causes.changed_setup(plan, pool, setup);
+        self.causes.damaged == causes.damaged
+            && self.setups_met.iter().all(|(pool, setups)| setups.iter().all(|setup| same(pool, *setup)))
+    }
+
+    /// It must stand under them, or have been reset.
+    pub fn set_causes(&mut self, causes: Arc<Causes>) {
+        self.causes = causes;
+    }
+
+    pub fn count_reruns(&mut self) {
+        self.reruns = self.voided.reruns(|index| !self.state_at(index).has_ended());
     }
 
     pub fn count(&self, state: State) -> u64 {
@@ -183,18 +221,34 @@ impl Ledger {
         self.setbacks.get(&task).map_or(&[], Vec::as_slice)
     }
 
-    /// Those that count against the task now.
+    /// The number of a task's latest attempt whose success does not count.
+    pub fn last_void(&self, task: TaskKey) -> Option<u32> {
+        let void = self.all_setbacks(task).iter().filter(|setback| setback.verdict == Verdict::Succeeded);
+        void.map(|setback| setback.attempt).max()
+    }
+
+    /// Those that count against the task now. A task that runs again has its retries anew.
     pub fn setbacks(&self, task: TaskKey) -> impl Iterator<Item = &Setback> {
-        self.all_setbacks(task).iter().filter(|setback| !setback.forgiven)
+        let since = self.last_void(task);
+        let counts = move |setback: &&Setback| Some(setback.attempt) > since || setback.gave_up.is_some();
+        self.all_setbacks(task).iter().filter(|setback| !setback.forgiven).filter(counts)
+    }
+
+    /// The attempts that got further in a task's checkpoint, in their order. A success has removed those before it.
+    pub fn checkpoints(&self, task: TaskKey) -> Vec<&Arc<Outcome>> {
+        let made = self.all_setbacks(task).iter().filter_map(|setback| setback.checkpoint.as_ref());
+        let mut made: Vec<_> = made.filter(|made| Some(made.attempt) > self.last_void(task)).collect();
+        made.sort_by_key(|made| made.attempt);
+        made
+    }
+
+    /// Whether a task's past has a say in where it goes.
+    pub fn is_troubled(&self, task: TaskKey) -> bool {
+        self.setbacks(task).next().is_some() || !self.checkpoints(task).is_empty()
     }
 
     pub fn has_setbacks(&self) -> bool {
         !self.setbacks.is_empty()
-    }
-
-    /// A walltime has ended an attempt, so the next needs the whole of a new job's.
-    pub fn was_cut(&self, task: TaskKey) -> bool {
-        self.setbacks(task).any(|setback| setback.verdict == Verdict::OutOfTime)
     }
 
     pub fn next_attempt(&self, task: TaskKey) -> u32 {
@@ -213,8 +267,9 @@ impl Ledger {
 
     /// Whether the end of this attempt would be no news.
     pub fn knows(&self, task: TaskKey, attempt: u32, succeeded: bool) -> bool {
-        self.has_succeeded(task)
-            || (!succeeded && self.all_setbacks(task).iter().any(|setback| setback.attempt == attempt))
+        let same =
+            |setback: &Setback| setback.attempt == attempt && (!succeeded || setback.verdict == Verdict::Succeeded);
+        self.has_succeeded(task) || self.all_setbacks(task).iter().any(same)
     }
 
     /// How many tasks had failed for good by then, or with no time, have.
@@ -247,37 +302,65 @@ impl Ledger {
         self.refresh(task);
     }
 
-    /// Applying an outcome twice changes nothing.
-    pub fn apply(&mut self, outcome: &Outcome) {
-        let Outcome { task, attempt, verdict, ran, outran, at, .. } = *outcome;
-        let succeeded = verdict == Verdict::Succeeded;
-        let Some(index) = self.tasks.index(task) else { return };
-        // Of two copies that both succeeded, the one that we learnt of first stays the result.
-        if succeeded
-            && self.is_needed()
-            && self.yields.get(&index).is_none_or(|known| (at, attempt) < (known.at, known.attempt))
-        {
-            self.yields.insert(index, Arc::new(Outcome { stderr: String::new(), ..outcome.clone() }));
+    /// Applying an outcome twice changes nothing. `inputs` are those that its task would be given now.
+    pub fn apply(&mut self, plan: &Plan, outcome: &Outcome, inputs: Inputs) {
+        let Some(index) = self.tasks.index(outcome.task) else { return };
+        if outcome.verdict != Verdict::Succeeded {
+            return self.apply_setback(index, outcome);
+        }
+        if !self.setups_met.get(&outcome.pool).is_some_and(|met| met.contains(&outcome.setup)) {
+            self.setups_met.entry(outcome.pool.clone()).or_default().push(outcome.setup);
+        }
+        match self.causes.judge(plan, outcome, inputs) {
+            None => self.apply_success(index, outcome),
+            Some(why) => {
+                self.voided.add(index, why);
+                self.apply_setback(index, outcome);
+            }
+        }
+    }
+
+    fn apply_success(&mut self, index: u32, outcome: &Outcome) {
+        if self.is_needed() && self.yields.get(&index).is_none_or(|known| outcome.beats(known)) {
+            let known = self.yields.insert(index, Arc::new(Outcome { stderr: String::new(), ..outcome.clone() }));
+            self.replaced |=
+                known.is_some_and(|known| known.attempt != outcome.attempt || known.shard != outcome.shard);
         }
         let state = if outcome.edition < self.edition.tasks_since { State::Reused } else { State::Succeeded };
         // While its segment cannot be read, a success is stored anew from the journal. Either copy may come first.
-        if succeeded && state == State::Reused && self.state_at(index) == State::Succeeded {
+        if state == State::Reused && self.state_at(index) == State::Succeeded {
             self.mark(index, state, Some(&outcome.pool));
         }
-        if self.knows(task, attempt, succeeded) {
+        if self.has_succeeded_at(index) {
             return;
         }
-        if succeeded {
-            self.mark(index, state, Some(&outcome.pool));
-            self.pools[&outcome.pool].successes.add(ran);
-            self.successes.add(ran);
-            self.first_success = Some(self.first_success.map_or(at, |first| first.min(at)));
-            self.setbacks.remove(&task);
-            self.failures.remove(&index);
+        self.mark(index, state, Some(&outcome.pool));
+        self.pools[&outcome.pool].successes.add(outcome.ran);
+        self.successes.add(outcome.ran);
+        self.first_success = Some(self.first_success.map_or(outcome.at, |first| first.min(outcome.at)));
+        self.setbacks.remove(&outcome.task);
+        self.failures.remove(&index);
+        self.kept = self.kept + KeptBytes::of([outcome]);
+        if let Some(words) = outcome.left_out() {
+            let (count, first) = &mut self.left_out;
+            *count += 1;
+            if first.as_ref().is_none_or(|(first, _)| index < *first) {
+                *first = Some((index, words.into()));
+            }
+        }
+    }
+
+    fn apply_setback(&mut self, index: u32, outcome: &Outcome) {
+        let Outcome { task, attempt, verdict, ran, outran, at, .. } = *outcome;
+        if self.knows(task, attempt, verdict == Verdict::Succeeded) {
             return;
         }
-        let forgiven = outcome.edition < self.edition.failures_since || verdict == Verdict::Cancelled;
+        let forgiven =
+            outcome.edition < self.edition.failures_since || matches!(verdict, Verdict::Cancelled | Verdict::Succeeded);
         let gave_up = self.edition.gives_up(outcome).then_some(at);
+        if !forgiven {
+            self.kept = self.kept + KeptBytes::of([outcome]);
+        }
         if !forgiven && verdict != Verdict::Lost {
             self.unsuccessful.add(ran);
         }
@@ -287,7 +370,10 @@ impl Ledger {
                 self.failures.pop_last();
             }
         }
-        let setback = Setback { attempt, verdict, pool: outcome.pool.clone(), ran, outran, forgiven, gave_up };
+        let advanced = outcome.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.advanced);
+        let checkpoint = advanced.then(|| Arc::new(Outcome { stderr: String::new(), ..outcome.clone() }));
+        let (pool, resumable) = (outcome.pool.clone(), outcome.is_resumable());
+        let setback = Setback { attempt, verdict, pool, ran, outran, resumable, checkpoint, forgiven, gave_up };
         self.setbacks.entry(task).or_default().push(setback);
         self.refresh(task);
     }
@@ -309,8 +395,7 @@ impl Ledger {
         };
         self.mark(index, state, pool.as_ref());
         if state == State::Pending {
-            let troubled = self.setbacks(task).next().is_some();
-            if troubled { &mut self.again } else { &mut self.fresh }.insert(index);
+            if self.is_troubled(task) { &mut self.again } else { &mut self.fresh }.insert(index);
         }
     }
 

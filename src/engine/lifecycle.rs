@@ -6,7 +6,7 @@ use super::ledger::State;
 use super::pool::Proof;
 use super::shard::{Shard, Stage};
 use super::site::Link;
-use super::{Action, Engine, Fault, FaultKind, Intent, JobId, SiteId, Submission, Time};
+use super::{Action, Engine, Fault, FaultKind, Intent, JobId, KeptBytes, SiteId, Submission, Time};
 use crate::model::Transfer;
 
 /// Outcomes are gathered for so long before a write, unless a job has ended.
@@ -104,11 +104,11 @@ impl Engine {
         for (name, sweep) in &mut self.sweeps {
             let job_ended = || sweep.shards.values().any(|shard| shard.unstored > 0 && shard.live().next().is_none());
             let last = sweep.ledger.count(State::Queued) == 0;
-            if !sweep.storing
+            if sweep.storing.is_none()
                 && !sweep.unstored.is_empty()
                 && (now - sweep.stored_at >= STORE_INTERVAL || last || job_ended())
             {
-                (sweep.storing, sweep.stored_at) = (true, now);
+                (sweep.storing, sweep.stored_at) = (Some(KeptBytes::of(&sweep.unstored)), now);
                 self.actions.push(Action::Store { sweep: name.clone(), outcomes: std::mem::take(&mut sweep.unstored) });
             }
             for shard in sweep.shards.values_mut() {

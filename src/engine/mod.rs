@@ -1,6 +1,10 @@
 //! Decides what runs where. Pure: it is told what is wanted and what has happened, and answers with actions.
 
+mod artifacts;
 mod board;
+mod causes;
+mod checkpoints;
+mod collecting;
 mod eligibility;
 mod feeding;
 mod fleet;
@@ -41,6 +45,8 @@ mod view;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use artifacts::{ArchiveRef, Checkpoint, Extras, KeptBytes, Outputs};
+pub use causes::{Causes, Lineage, PoolSetups, Reruns, Setup, Setups, Voided};
 use fleet::Fleet;
 pub use fleet::{Call, FleetView, Instance, Launch, Life, News, Power, Roster, Rule, Scaling};
 pub use forecast::Forecast;
@@ -51,11 +57,11 @@ pub use pool_view::PoolView;
 pub use protocol::{
     Action, Cause, Event, Facts, Fault, FaultKind, Mail, Report, Sighting, Standing, Submission, Watch,
 };
-pub use records::{Attempt, Columns, Edition, Feed, Intent, JobStart, Outcome, Outputs, Verdict};
+pub use records::{Attempt, Columns, Edition, Feed, Image, Intent, JobStart, Outcome, Verdict};
 use shard::Stage;
 use site::{Link, Site};
-pub use steps::Handover;
 use steps::Workflow;
+pub use steps::{Basis, Handover};
 use sweep::Sweep;
 pub use sweep::SweepStance;
 pub use view::{Progress, SweepView, clip};
@@ -184,13 +190,7 @@ impl Engine {
             Event::Found { intent, ids } => self.found(&intent, ids, now),
             Event::Polled { site, report } => self.polled(&site, report, now),
             Event::Cancelled { site, result } => result.unwrap_or_else(|fault| self.removal_failed(&site, fault, now)),
-            Event::Stored { sweep, outcomes } => {
-                self.sweeps.get_mut(&sweep).into_iter().for_each(|sweep| sweep.stored(&outcomes));
-                self.open_gates(&sweep.root(), false);
-                if outcomes.iter().any(|outcome| outcome.gave_up) {
-                    self.judge_failures(&sweep.root());
-                }
-            }
+            Event::Stored { sweep, outcomes } => self.stored(&sweep, outcomes),
             Event::ModelSaved { pool } => _ = self.pools.entry(pool).and_modify(|pool| pool.saving = false),
             Event::Retired { intent, result } => self.retired(&intent, result, now),
             Event::Fleet { pool, news } => self.hear(&pool, news, now),

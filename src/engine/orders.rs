@@ -11,20 +11,27 @@ impl Engine {
     pub(super) fn give_orders(&mut self, now: Time) {
         let allowed: Vec<_> = self.sweeps.keys().map(|name| self.allowed(name)).collect();
         for (sweep, allowed) in self.sweeps.values_mut().zip(allowed).filter(|(sweep, _)| sweep.loaded) {
-            let cancel_all = sweep.stance == SweepStance::Cancel || sweep.dropped || sweep.stopped.is_some();
+            let leaving = matches!(sweep.stance, SweepStance::Cancel | SweepStance::Interrupt);
+            let cancel_all = leaving || sweep.dropped || sweep.stopped.is_some();
             let dropped: Vec<_> =
                 self.pools.iter().filter(|(name, pool)| !sweep.selects(name, pool)).map(|(name, _)| name).collect();
             let all_started = sweep.unstarted() == 0;
             for shard in sweep.shards.values_mut() {
                 let params = self.pools.get(&shard.intent.pool).map(|pool| &pool.params);
                 let stance = params.map(|params| &params.stance);
-                let cancel = cancel_all || matches!(stance, None | Some(PoolStance::Delete | PoolStance::Abandon));
+                // Nothing that it ends would count.
+                let void = sweep.plan.as_ref().is_some_and(|plan| {
+                    sweep.ledger.causes().changed_setup(plan, &shard.intent.pool, shard.intent.setup).is_some()
+                });
+                let cancel =
+                    cancel_all || void || matches!(stance, None | Some(PoolStance::Delete | PoolStance::Abandon));
                 let withdraw = sweep.stance == SweepStance::Suspend
                     || sweep.secrets_changed.is_some_and(|changed| shard.intent.at < changed)
                     || dropped.contains(&&shard.intent.pool)
                     || matches!(stance, Some(PoolStance::Suspend(_) | PoolStance::Drain(_)));
-                // A job keeps the recipe and the setup that it was made with.
+                // A job keeps the recipe, the setup and the runner that it was made with.
                 let close = all_started
+                    || shard.intent.setup.is_none()
                     || shard.intent.edition != sweep.edition.number
                     || params.is_some_and(|params| params.revision != shard.intent.revision)
                     || sweep.policy.tasks_per_job.is_some();

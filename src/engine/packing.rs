@@ -41,6 +41,7 @@ pub fn attempt(sweep: &Sweep, task: TaskKey, runtime: f64) -> Attempt {
         task,
         number: sweep.ledger.next_attempt(task),
         needs: cuts(sweep, task).map(|ran| 2.0 * ran).fold(runtime, f64::max),
+        inputs: sweep.inputs(task).digest(),
     }
 }
 
@@ -114,10 +115,16 @@ impl Engine {
         let (mut berths, policy) = (self.machines(sweep, &array.pool, shape).unwrap_or_else(unbounded), pool.policy());
         let mut given = vec![Vec::new(); berths.len()];
         packs.retain(|pack| array.fed || !pack.is_empty());
-        for pack in packs {
-            let roomy = (0..berths.len()).filter(|place| berths[*place].free >= array.slots);
+        for mut pack in packs {
+            let roomy: Vec<_> = berths.iter().filter(|berth| berth.free >= array.slots).collect();
+            let (size, bound) = (pack.len(), self.bind_pack(sweep, pool, &mut pack, &roomy));
+            if size > 0 && pack.is_empty() {
+                continue;
+            }
+            let fits = |berth: &Berth| berth.free >= array.slots && bound.is_none_or(|site| *site == berth.site);
             let sign = if policy == Some(WorkerPolicy::QueuePerWorker) { -1 } else { 1 };
-            let Some(place) = roomy.min_by_key(|place| sign * i64::from(berths[*place].free)) else { break };
+            let fitting = (0..berths.len()).filter(|place| fits(&berths[*place]));
+            let Some(place) = fitting.min_by_key(|place| sign * i64::from(berths[*place].free)) else { break };
             berths[place].free -=
                 if policy == Some(WorkerPolicy::WorkerPerJob) { berths[place].free } else { array.slots };
             given[place].push(pack);
@@ -160,6 +167,8 @@ impl Engine {
             workers,
             edition: sweep.edition.number,
             revision: pool.params.revision,
+            setup: Some(pool.params.setup.for_step(&plan)),
+            image: pool.params.setup.image_of(&plan).map(|of| sweep.image(of)),
             at: now,
             asked,
             linger: if array.fed { traits.linger.max(3.0 * pool.reaction()) } else { 0.0 },
@@ -176,8 +185,7 @@ impl Engine {
         sweep.first_launch.get_or_insert((now, traits.scheduled));
         sweep.last_launch = now;
         sweep.adopt(Arc::clone(&intent), Stage::Launching, &[]);
-        let (ballast, inputs) =
-            (sweep.calibration.unwrap_or(0).min(MOST_BALLAST), self.handover(name, &plan, &intent.packs));
-        self.actions.push(Action::Launch { intent, plan, inputs, ballast });
+        let (ballast, inputs) = (sweep.calibration.unwrap_or(0).min(MOST_BALLAST), self.handover(&plan, &intent));
+        self.actions.push(Action::Launch { intent, plan, inputs, room: self.room_to_keep(name), ballast });
     }
 }

@@ -18,7 +18,6 @@ use super::{Engine, PoolName, ShardName, SweepName, Time};
 /// Tasks that suit the same seats.
 struct Demand {
     pools: Vec<PoolName>,
-    /// They were cut by a walltime, and so need the whole of a new job's.
     new_jobs_only: bool,
     pending: u64,
     /// It is the Sweep's main demand, and so takes in the tasks that wait in its jobs.
@@ -86,8 +85,7 @@ impl Engine {
         let mut groups = BTreeMap::<_, u64>::new();
         if let Some(plan) = sweep.plan.as_ref().filter(|_| sweep.ledger.fresh.is_empty()) {
             for task in sweep.ledger.again.iter().map(|index| plan.tasks.key(index)) {
-                let cut = sweep.ledger.was_cut(task);
-                *groups.entry((self.suited(sweep, task, open, now), cut)).or_default() += 1;
+                *groups.entry((self.suited(sweep, task, open, now), sweep.needs_new_job(task))).or_default() += 1;
             }
         }
         groups.remove(&(open.to_vec(), false));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::fleet::Crew;
-use super::{Facts, Fault, FaultKind, Scaling, SiteId, SweepName, Time};
+use super::{Facts, Fault, FaultKind, Scaling, Setup, SiteId, SweepName, Time};
 use crate::api::WorkerPolicy;
 use crate::model::{Learner, Line};
 
@@ -72,6 +72,7 @@ pub struct PoolParams {
     pub stance: PoolStance,
     /// A hash of the pool's spec.
     pub revision: u64,
+    pub setup: Setup,
     pub traits: Traits,
     pub explicit_only: bool,
     pub cpu: Option<u32>,
@@ -264,6 +265,16 @@ impl Pool {
     /// The wait that a stall still vouches for.
     pub fn stalled_for(&self, now: Time) -> Option<f64> {
         self.stall.filter(|stall| now < stall.since + 4.0 * stall.waited).map(|stall| stall.waited)
+    }
+
+    /// Nothing has lately gone wrong there, and its queue moves.
+    pub fn is_moving(&self, now: Time) -> bool {
+        self.trouble.is_none() && self.stalled_for(now).is_none()
+    }
+
+    /// Its sites are machines, and may be several.
+    pub fn has_separate_files(&self) -> bool {
+        !self.params.traits.scheduled && (self.params.machines > 1 || self.params.workers.is_some())
     }
 
     pub fn blame(&mut self, sweep: &SweepName, fault: Fault, now: Time) {

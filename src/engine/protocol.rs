@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Call, Feed, Handover, Intent, JobId, News, Outcome, PoolName, ShardName, SiteId, SweepName, Verdict};
+use super::{
+    ArchiveRef, Call, Feed, Handover, Intent, JobId, KeptBytes, News, Outcome, PoolName, ShardName, SiteId, SweepName,
+    Verdict,
+};
 use crate::model::{Learner, Transfer};
 use crate::space::Plan;
 use crate::wire::call::{Claim, Take};
@@ -178,13 +181,13 @@ pub enum Action {
     Open { site: SiteId, keep: Vec<ShardName>, sweeps: Vec<SweepName> },
     /// Go on for a while with staging the items that all of a plan's tasks need. `Supplied`.
     Supply { site: SiteId, sweep: SweepName, plan: Arc<Plan> },
-    /// Bring the outputs of these attempts into the store. With `keep`, the site holds on to them for a later step.
-    /// `Collected`.
-    Collect { intent: Arc<Intent>, outcomes: Vec<Outcome>, keep: bool },
+    /// Bring the artifacts of these attempts into the store, and remove those to `discard` from there and from the site.
+    /// With `keep`, the site holds on to the outputs for a later step. `Collected`.
+    Collect { intent: Arc<Intent>, outcomes: Vec<Outcome>, keep: bool, discard: Vec<(ArchiveRef, u64)> },
     /// Remove the checkpoints of these steps, and what they handed on. `Tidied`.
     Tidy { site: SiteId, sweeps: Vec<SweepName> },
-    /// Store the intent, then stage it with so many bytes more, and submit it. `Launched`.
-    Launch { intent: Arc<Intent>, plan: Arc<Plan>, inputs: Handover, ballast: u64 },
+    /// Store the intent, then stage it with so many bytes more, and submit it. `room` is for its extras. `Launched`.
+    Launch { intent: Arc<Intent>, plan: Arc<Plan>, inputs: Handover, room: KeptBytes, ballast: u64 },
     /// Store the feed. `Fed`.
     Feed { intent: Arc<Intent>, feed: Feed },
     /// `Posted`.

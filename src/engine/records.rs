@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{PoolName, ShardName, SiteId, SweepName, Time, WorkerName};
+use super::{Checkpoint, Extras, Outputs, PoolName, Setup, ShardName, SiteId, SweepName, Time, WorkerName};
 use crate::model::Sample;
 use crate::space::{Plan, Resources, TaskKey};
 use crate::wire::pack::PackedTask;
@@ -34,6 +34,9 @@ pub struct Attempt {
     /// The walltime that must be left for it to start, in seconds.
     #[serde(skip)]
     pub needs: f64,
+    /// A digest of the successes of earlier steps that it is given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<u64>,
 }
 
 impl Attempt {
@@ -49,6 +52,17 @@ impl Attempt {
     }
 }
 
+/// The version of an image that tasks run in.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Image {
+    /// As [`Setup::image_of`] gives it. All successes with the same one have the same digest.
+    pub of: u32,
+    /// Empty in an intent whose jobs take whatever the tag names.
+    pub digest: String,
+    /// A registry can be asked for it by its digest.
+    pub pullable: bool,
+}
+
 /// A submission, stored before anything of it happens at the site.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Intent {
@@ -59,6 +73,10 @@ pub struct Intent {
     pub edition: u32,
     /// Of the pool's spec.
     pub revision: u64,
+    /// `None` in format 1.
+    pub setup: Option<Setup>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<Image>,
     pub at: Time,
     /// When its jobs were first wanted. Many jobs go as several shards, one after another.
     pub asked: Time,
@@ -86,6 +104,11 @@ impl Intent {
     pub fn avoided(&self) -> Vec<&str> {
         let plain = |node: &&str| node.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
         self.avoid.iter().map(String::as_str).filter(plain).collect()
+    }
+
+    /// The digest by which its jobs ask for their image.
+    pub fn pinned(&self) -> Option<&str> {
+        self.image.as_ref().filter(|image| image.pullable).map(|image| &*image.digest)
     }
 
     /// What each job asks for.
@@ -125,14 +148,6 @@ pub enum Verdict {
 
 /// A task's own columns. Each value is kept as the JSON text that the task wrote, so no number is rounded.
 pub type Columns = IndexMap<String, Box<RawValue>>;
-
-/// The archive of an attempt's outputs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Outputs {
-    /// Of the attempt in its job.
-    pub place: u32,
-    pub bytes: u64,
-}
 
 /// What the report shows of a job, whose intent is gone by then.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -180,16 +195,47 @@ pub struct Outcome {
     pub stderr: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub node: String,
-    /// They are in the store before this outcome is.
+    /// These three are in the store before this outcome is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outputs: Option<Outputs>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extras: Option<Box<Extras>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<Box<Checkpoint>>,
+    /// What it ran with. A job of format 1 has none on record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup: Option<Setup>,
+    /// As its attempt had them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<Box<Image>>,
+    /// The number of the latest attempt whose success no longer counted when this one succeeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<u32>,
 }
 
 impl Outcome {
     /// About how many bytes of memory it takes.
     pub fn weight(&self) -> usize {
         let columns = self.result.iter().map(|(name, value)| 100 + name.len() + value.get().len());
-        size_of::<Self>() + self.message.len() + self.stderr.len() + columns.sum::<usize>()
+        size_of::<Self>()
+            + self.message.len()
+            + self.stderr.len()
+            + self.left_out().map_or(0, str::len)
+            + columns.sum::<usize>()
+    }
+
+    /// Of two successes that both count, a rerun beats the one that it replaced. Of two copies, the one that we learnt of
+    /// first stays the result.
+    pub fn beats(&self, other: &Self) -> bool {
+        (other.replaces, self.at, self.attempt) < (self.replaces, other.at, other.attempt)
+    }
+
+    /// Its job ended under it, and the next attempt goes on from further than this one did.
+    pub fn is_resumable(&self) -> bool {
+        let advanced = self.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.advanced);
+        advanced && matches!(self.verdict, Verdict::Lost | Verdict::OutOfTime)
     }
 
     /// Makes it a loss, which the task is not to blame for.

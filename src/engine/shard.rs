@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::job::Job;
-use super::{Fault, Intent, Outcome, Time};
+use super::{Fault, Intent, KeptBytes, Outcome, Time};
 use crate::wire::inbox::Letter;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,7 +32,8 @@ pub struct Shard {
     pub unstored: usize,
     /// Those of them whose outputs are still at the site, unless they are being fetched.
     pub uncollected: Vec<Outcome>,
-    pub collecting: bool,
+    /// Some are being fetched, with so many bytes of extras.
+    pub collecting: Option<KeptBytes>,
     /// Why the last try to look it up or remove it failed, and when to try again.
     pub stuck: Option<(Fault, Time)>,
     /// One of its jobs has ended without a word or a start.
@@ -57,7 +58,7 @@ impl Shard {
             submission: 0.0,
             unstored: 0,
             uncollected: Vec::new(),
-            collecting: false,
+            collecting: None,
             stuck: None,
             barren: false,
         }

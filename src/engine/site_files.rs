@@ -1,19 +1,14 @@
-//! A Sweep's files at a site: its items before any job goes there, its outputs as they come, its checkpoints at the end.
+//! A Sweep's files at a site: its items before any job goes there, and its checkpoints at the end.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::pool::Proof;
-use super::shard::Stage;
 use super::site::Link;
-use super::sweep::Sweep;
-use super::verdict::out_of_retries;
-use super::{Action, Engine, Fault, Intent, Outcome, SiteId, SweepName, Time, Verdict};
+use super::sweep::{Sweep, SweepStance};
+use super::{Action, Engine, Fault, SiteId, SweepName, Time};
 use crate::model::Transfer;
 use crate::space::Plan;
-
-/// So many outcomes wait for each other's outputs at most.
-const MOST_COLLECTED: usize = 1000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Supply {
@@ -73,46 +68,6 @@ impl Engine {
         }
     }
 
-    pub(super) fn collect_outputs(&mut self, now: Time) {
-        let mut due = Vec::new();
-        for sweep in self.sweeps.values_mut() {
-            for shard in sweep.shards.values_mut().filter(|shard| !shard.uncollected.is_empty() && !shard.collecting) {
-                let Some(site) = self.sites.get(&shard.intent.site) else { continue };
-                if site.abandoned {
-                    shard.uncollected.iter_mut().for_each(|outcome| outcome.lose("its outputs were abandoned".into()));
-                    sweep.unstored.append(&mut shard.uncollected);
-                } else if site.link == Link::Open && shard.stuck.as_ref().is_none_or(|(_, retry_at)| now >= *retry_at) {
-                    let outcomes = shard.uncollected.drain(..shard.uncollected.len().min(MOST_COLLECTED)).collect();
-                    shard.collecting = true;
-                    due.push((Arc::clone(&shard.intent), outcomes));
-                }
-            }
-        }
-        for (intent, outcomes) in due {
-            self.actions.push(Action::Collect { keep: self.is_taken_singly(&intent.sweep), intent, outcomes });
-        }
-    }
-
-    pub(super) fn collected(
-        &mut self,
-        intent: &Intent,
-        [outcomes, left]: [Vec<Outcome>; 2],
-        fault: Option<Fault>,
-        now: Time,
-    ) {
-        let Some(shard) = self.shard_mut(intent) else { return };
-        shard.uncollected.splice(..0, left);
-        (shard.collecting, shard.stuck) = (false, None);
-        let Some(sweep) = self.sweeps.get_mut(&intent.sweep) else { return };
-        for mut outcome in outcomes {
-            let earlier: Vec<_> = sweep.ledger.setbacks(outcome.task).collect();
-            outcome.gave_up |=
-                outcome.verdict == Verdict::Lost && out_of_retries(Verdict::Lost, &earlier, sweep.retries());
-            sweep.unstored.push(outcome);
-        }
-        fault.into_iter().for_each(|fault| self.stuck(intent, Stage::Watched, fault, now));
-    }
-
     /// The Sweeps whose checkpoints stay when a site is opened. Any of them may have some there.
     pub(super) fn visitors(&mut self, site: &SiteId) -> Vec<SweepName> {
         let over: Vec<_> = self.sweeps.keys().map(|name| self.is_over(&name.root())).collect();
@@ -147,9 +102,12 @@ impl Engine {
         result.err().filter(Fault::closes_site).into_iter().for_each(|fault| self.site_failed(site, fault, now));
     }
 
-    /// Whether its checkpoints, and what its steps handed on, are gone from every site that answers.
+    /// Whether its checkpoints, and what its steps handed on, are gone from every site that answers, unless they are to stay.
     pub fn is_tidy(&self, name: &SweepName) -> bool {
-        let tidy = |sweep: &Sweep| sweep.tidying.is_empty() && !sweep.visited.iter().any(|site| self.is_open(site));
+        let stay =
+            self.sweeps.get(name).is_some_and(|sweep| sweep.stance == SweepStance::Interrupt) && !self.is_over(name);
+        let tidy =
+            |sweep: &Sweep| sweep.tidying.is_empty() && (stay || !sweep.visited.iter().any(|site| self.is_open(site)));
         self.steps(name).all(|(_, step)| tidy(step))
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::causes::Inputs;
 use super::forecast::Forecast;
 use super::job::Job;
 use super::ledger::{Ledger, State};
@@ -12,8 +13,8 @@ use super::pool::Pool;
 use super::shard::{Shard, Stage};
 use super::site_files::Supply;
 use super::steps::Gate;
-use super::{Edition, Feed, Intent, Outcome, PoolName, ShardName, SiteId, SweepName, Time};
-use crate::space::{Plan, Policy};
+use super::{Edition, Feed, Image, Intent, KeptBytes, Lineage, Outcome, PoolName, ShardName, SiteId, SweepName, Time};
+use crate::space::{Plan, Policy, TaskKey};
 
 /// Of a scheduler's nodes.
 const MOST_SHUNNED: usize = 8;
@@ -27,6 +28,8 @@ pub enum SweepStance {
     /// Place nothing. What is in flight goes on.
     #[default]
     Hold,
+    /// Cancel its jobs. It may be run again, and so its checkpoints stay.
+    Interrupt,
     Cancel,
 }
 
@@ -42,6 +45,12 @@ pub struct Sweep {
     pub awaits_table: bool,
     /// Nothing until the earlier steps' outcomes have been read.
     pub gate: Option<Gate>,
+    /// The inputs of its tasks. Nothing until the earlier steps' outcomes have been read.
+    pub lineage: Option<Lineage>,
+    /// The version of each image that its successes ran in, which all later ones must run in too.
+    images: BTreeMap<u32, Image>,
+    /// The first job whose journal was damaged, and how many have been.
+    pub damaged_journals: Option<(String, u32)>,
     pub policy: Policy,
     pub edition: Edition,
     /// The ledger has every stored outcome. Until then we cannot judge a new one, and so do not poll.
@@ -50,7 +59,8 @@ pub struct Sweep {
     pub shards: BTreeMap<ShardName, Shard>,
     /// Outcomes that wait for the next write.
     pub unstored: Vec<Outcome>,
-    pub storing: bool,
+    /// A write is under way, of outcomes with so many bytes of extras.
+    pub storing: Option<KeptBytes>,
     pub stored_at: Time,
     /// Why failures have stopped it.
     pub stopped: Option<String>,
@@ -109,6 +119,10 @@ impl Sweep {
         if self.plan.is_some() { self.policy.retries } else { u32::MAX }
     }
 
+    pub fn resumes(&self) -> u32 {
+        if self.plan.is_some() { self.policy.max_resumes() } else { u32::MAX }
+    }
+
     pub fn selects(&self, name: &PoolName, pool: &Pool) -> bool {
         self.policy.selects(name, pool.params.explicit_only)
     }
@@ -140,19 +154,46 @@ impl Sweep {
         }
     }
 
-    /// Sends an outcome on to the store, after its outputs if it has any.
+    /// Sends an outcome on to the store, after its artifacts if it has any.
     pub fn pass_on(&mut self, outcome: Outcome) {
-        match self.shards.get_mut(&outcome.shard).filter(|_| outcome.outputs.is_some()) {
+        match self.shards.get_mut(&outcome.shard).filter(|_| outcome.needs_collecting()) {
             Some(shard) => shard.uncollected.push(outcome),
             None => self.unstored.push(outcome),
         }
     }
 
+    /// The successes of earlier steps that a task would be given now.
+    pub fn inputs(&self, task: TaskKey) -> Inputs {
+        let plan = self.plan.as_ref().filter(|plan| !plan.needs.is_empty());
+        let inputs = || Some(self.lineage.as_ref()?.of(plan?, plan?.tasks.index(task)?));
+        inputs().unwrap_or_default()
+    }
+
+    /// The version of an image that a new job is to run, as far as a success has settled that.
+    pub fn image(&self, of: u32) -> Image {
+        self.images.get(&of).cloned().unwrap_or(Image { of, digest: String::new(), pullable: false })
+    }
+
+    /// The first success in an image settles its version. Returns the one that is settled.
+    pub fn settle_image(&mut self, image: &Image) -> &Image {
+        self.images.entry(image.of).or_insert_with(|| image.clone())
+    }
+
+    /// Takes in an outcome that is in the store.
+    pub fn apply(&mut self, outcome: &Outcome) {
+        if let Some(image) = &outcome.image {
+            self.settle_image(image);
+        }
+        if let Some(plan) = &self.plan {
+            self.ledger.apply(plan, outcome, self.inputs(outcome.task));
+        }
+    }
+
     /// Only an outcome that is in the store frees its task, so the ledger never knows more than a restart would.
     pub fn stored(&mut self, outcomes: &[Outcome]) {
-        self.storing = false;
+        self.storing = None;
         for outcome in outcomes {
-            self.ledger.apply(outcome);
+            self.apply(outcome);
             self.ledger.release(outcome.task, true);
             self.shards.entry(outcome.shard.clone()).and_modify(|shard| shard.unstored -= 1);
         }

@@ -57,11 +57,11 @@ impl Engine {
         // A task that suits only this job would come straight back. One that merely prefers it leaves if it is stuck.
         let suits_another = |task| {
             let suited = self.suited(sweep, task, pools, outlook.now);
-            (suited.len() == pools.len() && !sweep.ledger.was_cut(task))
+            (suited.len() == pools.len() && !sweep.needs_new_job(task))
                 || (stuck && suited.iter().any(|pool| pool != outlook.name))
         };
         let can_leave = |task: &TaskKey| {
-            sweep.ledger.copies(*task) == 1 && (sweep.ledger.setbacks(*task).next().is_none() || suits_another(*task))
+            sweep.ledger.copies(*task) == 1 && (!sweep.ledger.is_troubled(*task) || suits_another(*task))
         };
         let last = job.waiting.iter().rev().map(|place| job.attempt(*place).task).take_while(can_leave).count() as u64;
         if job.is_queued() && last < held { 0 } else { last }

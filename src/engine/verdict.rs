@@ -33,6 +33,7 @@ pub fn judge(end: &End, cancelled: bool) -> (Verdict, Finding) {
         }
         Ending::DiskFull => (Verdict::Lost, None, format!("the disk or quota is full at {}", end.problem)),
         Ending::Walltime => (Verdict::OutOfTime, None, "its job's walltime ran out".into()),
+        Ending::InputChanged | Ending::InputMissing => (Verdict::Lost, None, end.problem.clone()),
         Ending::Interrupted if cancelled => (Verdict::Cancelled, None, "cancelled".into()),
         Ending::Interrupted if !end.problem.is_empty() => (Verdict::Lost, None, end.problem.clone()),
         Ending::Interrupted => (Verdict::Lost, None, "its job ended while it ran".into()),
@@ -42,19 +43,30 @@ pub fn judge(end: &End, cancelled: bool) -> (Verdict, Finding) {
 
 /// Whether the retries are used up, counting this verdict and the earlier setbacks.
 pub fn out_of_retries(verdict: Verdict, earlier: &[&Setback], retries: u32) -> bool {
-    let verdicts = || earlier.iter().map(|setback| setback.verdict).chain([verdict]);
+    let verdicts =
+        || earlier.iter().filter(|setback| !setback.resumable).map(|setback| setback.verdict).chain([verdict]);
     let failures = verdicts().filter(|verdict| *verdict == Verdict::Failed).count();
     let losses = verdicts().filter(|verdict| matches!(verdict, Verdict::Lost | Verdict::OutOfTime)).count();
     verdict != Verdict::Cancelled && failures + losses.saturating_sub(FREE_LOSSES) > retries as usize
 }
 
-/// Why a task is given up, if it has now twice had the longest walltime on offer. Once may be a slow node.
+/// Why a task is given up that has got further in its checkpoint, if it has gone on from there as often as it may.
+pub fn out_of_resumes(earlier: &[&Setback], most: u32) -> Option<String> {
+    (earlier.iter().filter(|setback| setback.resumable).count() >= most as usize).then(|| {
+        format!("has gone on from its checkpoint {most} times, and is not done; raise spec.task.maxResumes to go on")
+    })
+}
+
+/// Why a task is given up, if it has now twice had the longest walltime on offer since it last got further in its
+/// checkpoint. Once may be a slow node.
 pub fn too_long(outran: f64, earlier: &[&Setback], longest_on_offer: f64) -> Option<String> {
-    let twice = earlier.iter().any(|setback| setback.outran.is_some_and(|before| before >= outran));
+    let progress = earlier.iter().filter(|setback| setback.resumable).map(|setback| setback.attempt).max();
+    let mut since = earlier.iter().filter(|setback| Some(setback.attempt) > progress);
+    let twice = since.any(|setback| setback.outran.is_some_and(|before| before >= outran));
     (twice && outran >= longest_on_offer).then(|| {
         format!(
-            "needs more than a walltime of {}, the longest that its pools allow; raise limits.walltime or add a pool, \
-             then change spec.task.retries to run it again",
+            "needs more than a walltime of {}, the longest that its pools allow; raise limits.walltime, add a pool \
+             or save its progress in $SWEEP_CHECKPOINT_DIR, then change spec.task.retries to run it again",
             Duration::from_seconds(outran)
         )
     })

@@ -6,7 +6,7 @@ use super::ledger::State;
 use super::pool::Pool;
 use super::shard::{Shard, Stage};
 use super::sweep::{Sweep, SweepStance};
-use super::{Engine, Forecast, Outcome, PoolName, ShardName, SweepName, Time, forecast};
+use super::{Engine, FaultKind, Forecast, Outcome, PoolName, Reruns, ShardName, SweepName, Time, forecast};
 use crate::api::{Failure, JobCounts, PoolShare, ShardPhase, ShardSpec, ShardStatus, StepStatus, TaskCounts};
 use crate::space::{Plan, TaskKey};
 
@@ -48,6 +48,10 @@ pub struct SweepView {
     pub shards: Vec<(ShardName, ShardSpec, ShardStatus)>,
     /// What cannot be cleaned up now, and why.
     pub leftovers: Vec<String>,
+    /// The tasks that had a success which no longer counts, when the Sweep was last read from the store.
+    pub reruns: Reruns,
+    /// What was not kept, and what was damaged.
+    pub notes: Vec<String>,
 }
 
 /// At most so many characters of a text.
@@ -96,6 +100,22 @@ fn failure(plan: &Plan, index: u32, outcome: &Outcome) -> Failure {
         message: clip(&outcome.message, REASON_CHARS),
         stderr: outcome.stderr.replace(|c: char| c.is_control() && !c.is_whitespace(), "?"),
     }
+}
+
+fn notes(sweep: &Sweep) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let (count, Some((_, first))) = &sweep.ledger.left_out {
+        let first = clip(first, REASON_CHARS);
+        notes.push(format!(
+            "{count} task(s) had something left out, as the column sweep_left_out says; the first: {first}"
+        ));
+    }
+    if let Some((first, count)) = &sweep.damaged_journals {
+        notes.push(format!(
+            "{count} journal(s) were damaged, first that of {first}; the tasks whose ends were lost run again"
+        ));
+    }
+    notes
 }
 
 impl Engine {
@@ -180,10 +200,14 @@ impl Engine {
         Some(format!("shard {} on pool {} ({fault})", shard.intent.shard, shard.intent.pool))
     }
 
-    /// A job has failed on one node, which does not yet show that its pool is of no use.
-    fn tries_another_node(&self, name: &SweepName, sweep: &Sweep) -> bool {
-        let first_time = |pool: &Pool| pool.backoffs.get(name).is_some_and(|backoff| backoff.count == 0);
-        sweep.nodes.shuns_any() && self.selected(sweep).any(|(_, pool)| first_time(pool))
+    /// Something has failed once that does not yet show a pool to be of no use: a job on one node, or the staging of files
+    /// that may have been replaced just then.
+    fn tries_again(&self, name: &SweepName, sweep: &Sweep) -> bool {
+        let first_faults =
+            self.selected(sweep).filter_map(|(_, pool)| pool.backoffs.get(name).filter(|it| it.count == 0));
+        first_faults
+            .map(|backoff| backoff.fault.kind)
+            .any(|kind| sweep.nodes.shuns_any() || kind == FaultKind::FilesFailed)
     }
 
     /// Whether a Sweep with work to do is getting any done.
@@ -198,7 +222,7 @@ impl Engine {
             || self.open_pools(sweep).iter().any(|pool| wanted[pool].is_none())
         {
             Progress::Running
-        } else if obstacles.len() < wanted.len() || self.tries_another_node(name, sweep) {
+        } else if obstacles.len() < wanted.len() || self.tries_again(name, sweep) {
             Progress::Starting
         } else if wanted.is_empty() {
             Progress::Waiting(
@@ -257,6 +281,8 @@ impl Engine {
             failures: failures.collect(),
             shards: sweep.shards.values().map(shard_view).collect(),
             leftovers,
+            reruns: sweep.ledger.reruns.clone(),
+            notes: notes(sweep),
         })
     }
 

@@ -3,6 +3,7 @@
 mod credentials;
 mod diagnose;
 mod login_files;
+mod open_files;
 mod process;
 mod sequencer;
 mod ssh;
@@ -10,6 +11,7 @@ mod ssh;
 use std::time::Duration;
 
 pub use credentials::{Credentials, SecretData};
+pub use open_files::raise_open_file_limit;
 pub use process::Output;
 pub use sequencer::{Frontends, Pace, Sequencer};
 pub use ssh::Connection;
@@ -43,7 +45,7 @@ impl Shell {
         match self {
             Self::Here => {
                 let mut command = process::command("sh");
-                command.args(["-c", line]);
+                command.args(["-c", &open_files::with_own_limit(line)]);
                 process::run(command, stdin, CALL_TIMEOUT).await.map_err(|why| Fault::new(FaultKind::Unreachable, why))
             }
             Self::Ssh(connection) => connection.run(line, stdin).await,

@@ -9,7 +9,7 @@ use std::process::Stdio;
 use crate::files::{at, create, exists, optional, probe, read_part, remove, remove_tree};
 use crate::items::Items;
 use crate::wire::call::{self, Claim, Inspection, JOURNAL_BUDGET, Reply, Request, Take};
-use crate::wire::layout::{CHECKPOINTS, ITEMS, JobFile, handed_tag, tagged};
+use crate::wire::layout::{CHECKPOINTS, ITEMS, JobFile, handed_tag, sweep_of, tagged};
 use crate::{claim, machine, submit, sys};
 
 const FAULT_TAIL: u64 = 1000;
@@ -85,8 +85,8 @@ impl Agent<'_> {
                 read_part(&self.shard(&shard)?.join(plain(&file)?), offset, most).map(Reply::Bytes)
             }
             Request::Discard { shard, file } => done(remove(&self.shard(&shard)?.join(plain(&file)?))),
-            Request::Keep { shard, file, item, raw } => {
-                done(self.items().keep(plain(&item)?, &self.shard(&shard)?.join(plain(&file)?), raw))
+            Request::Keep { shard, file, item } => {
+                done(self.items().keep(plain(&item)?, &self.shard(&shard)?.join(plain(&file)?)))
             }
             Request::Remove { shard } => done(remove_tree(&self.shard(&shard)?)),
             Request::Strays { keep } => {
@@ -94,7 +94,8 @@ impl Agent<'_> {
             }
             Request::Tidy { sweeps, others } => {
                 self.items().remove_unused();
-                let listed = |name: &str| sweeps.iter().any(|sweep| sweep == name) != others;
+                // The steps of a Sweep may not all be known yet when a site is opened.
+                let listed = |step: &str| sweeps.iter().any(|sweep| sweep_of(sweep) == sweep_of(step)) != others;
                 let tags: Vec<_> = sweeps.iter().map(|sweep| handed_tag(sweep)).collect();
                 let handed = |item: &str| {
                     tagged(item).is_some_and(|rest| tags.iter().any(|tag| rest.starts_with(tag)) != others)
@@ -102,9 +103,12 @@ impl Agent<'_> {
                 Ok(Reply::Paths([self.paths(CHECKPOINTS, listed)?, self.paths(ITEMS, handed)?].concat()))
             }
             Request::Clear { paths } => done(paths.iter().map(|path| self.clear(path)).fold(Ok(()), Result::and)),
+            Request::DropCheckpoint { sweep, name } => {
+                done(remove(&self.site.join(CHECKPOINTS).join(plain(&sweep)?).join(plain(&name)?)))
+            }
             Request::Stock { item } => self.items().stock(plain(&item)?).map(Reply::Stock),
-            Request::Supply { item, offset, bytes, last, raw } => {
-                done(self.items().supply(plain(&item)?, offset, &bytes, last, raw))
+            Request::Supply { item, offset, bytes, last } => {
+                done(self.items().supply(plain(&item)?, offset, &bytes, last))
             }
         }
     }

@@ -34,7 +34,7 @@ impl Drop for Turn {
 }
 
 /// `write` opens and closes a file that a task may run. Any file counts, since a task can change its mode.
-pub fn writing(write: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+pub fn writing<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     let _turn = Turn::take(1);
     write()
 }

@@ -1,101 +1,281 @@
-//! Collects a task's output, keeping the head and the tail of each stream.
+//! Collects what a task prints. Both ends of each stream stay in memory, and a longer stream is written to a file.
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::PathBuf;
 use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 
+use crate::files::{create, remove};
+use crate::room::Room;
+use crate::secrets::Masker;
 use crate::sys;
+use crate::wire::layout::Artifact;
+use crate::workshop::Workshop;
 
-/// Kept of each stream's head, and again of its tail.
-const KEPT: usize = 32 * 1024;
+/// Of stdout and of stderr, both ends.
+pub type Printed = [Vec<u8>; 2];
+
+/// Held of each stream's head, and again of its tail.
+const END: usize = 32 * 1024;
+/// Of a stream that is longer than this, the start and the tail are kept.
+const MOST_KEPT: u64 = 256 << 20;
+/// Room is taken in such steps, since each asks the filesystem how much it has free.
+const ROOM_STEP: u64 = 256 << 10;
 /// Between two showings of a running task's output, each of which is a write to a file server. Quick tasks have none.
 const SHOW_EVERY: Duration = Duration::from_secs(2);
 const PIPE_CAPACITY: usize = 1 << 20;
 
-#[derive(Default)]
-pub struct Stream {
-    pipe: Option<File>,
-    head: Vec<u8>,
-    tail: VecDeque<u8>,
-    dropped: u64,
+fn gap(bytes: u64) -> String {
+    format!("\n[{bytes} bytes left out]\n")
 }
 
-impl Stream {
-    fn of(pipe: Option<impl Into<OwnedFd>>) -> Self {
-        Self { pipe: pipe.map(|pipe| File::from(pipe.into())), ..Self::default() }
+/// The file of a long stream.
+struct Spill<'a> {
+    path: PathBuf,
+    room: &'a Room,
+    file: Option<File>,
+    written: u64,
+    /// The room that it has taken.
+    taken: u64,
+    /// Why it has been given up.
+    trouble: Option<String>,
+}
+
+impl Spill<'_> {
+    fn try_write(&mut self, bytes: &[u8]) -> Result<(), String> {
+        while self.written + bytes.len() as u64 > self.taken {
+            self.room.take(ROOM_STEP)?;
+            self.taken += ROOM_STEP;
+        }
+        let file = match &mut self.file {
+            Some(file) => file,
+            None => self.file.insert(create(&self.path, 0o600).map_err(|error| error.to_string())?),
+        };
+        file.write_all(bytes).map_err(|error| error.to_string())?;
+        self.written += bytes.len() as u64;
+        Ok(())
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        if self.trouble.is_none()
+            && let Err(why) = self.try_write(bytes)
+        {
+            self.give_up(why);
+        }
+    }
+
+    /// What does not fit must not keep the disk full for the tasks.
+    fn give_up(&mut self, why: String) {
+        (self.file, self.written, self.trouble) = (None, 0, Some(why));
+        self.room.give_back(std::mem::take(&mut self.taken));
+        let _ = remove(&self.path);
+    }
+
+    fn close(&mut self) {
+        if let Some(Err(error)) = self.file.take().map(|file| file.sync_data()) {
+            self.give_up(error.to_string());
+        }
+        self.room.give_back(self.taken - self.written);
+    }
+}
+
+struct Stream<'a> {
+    name: &'static str,
+    pipe: Option<File>,
+    masker: Masker<'a>,
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    length: u64,
+    most_kept: u64,
+    spill: Spill<'a>,
+}
+
+impl<'a> Stream<'a> {
+    fn new(artifact: Artifact, path: PathBuf, masker: Masker<'a>, room: &'a Room) -> Self {
+        let spill = Spill { path, room, file: None, written: 0, taken: 0, trouble: None };
+        let (head, tail) = Default::default();
+        Self { name: artifact.name(), pipe: None, masker, head, tail, length: 0, most_kept: MOST_KEPT, spill }
     }
 
     fn read(&mut self) {
-        let mut buffer = [0; KEPT];
+        let mut buffer = [0; END];
         match self.pipe.as_mut().map(|pipe| pipe.read(&mut buffer)) {
+            Some(Ok(count @ 1..)) if self.masker.has_work() => {
+                let masked = self.masker.pass(&buffer[..count], false);
+                self.keep(&masked);
+            }
             Some(Ok(count @ 1..)) => self.keep(&buffer[..count]),
             Some(Err(error)) if error.kind() == io::ErrorKind::Interrupted => {}
             _ => self.pipe = None,
         }
     }
 
-    fn keep(&mut self, bytes: &[u8]) {
-        let (head, tail) = bytes.split_at(bytes.len().min(KEPT - self.head.len()));
-        self.head.extend(head);
-        self.tail.extend(tail);
-        let excess = self.tail.len().saturating_sub(KEPT);
-        self.tail.drain(..excess);
-        self.dropped += excess as u64;
+    fn is_long(&self) -> bool {
+        self.length > 2 * END as u64
     }
 
-    fn to_bytes(&self) -> Vec<u8> {
+    fn keep(&mut self, bytes: &[u8]) {
+        let (was_long, fits) = (self.is_long(), self.most_kept.saturating_sub(self.length).min(bytes.len() as u64));
+        self.length += bytes.len() as u64;
+        if self.is_long() {
+            if !was_long {
+                self.spill.write(&self.head);
+                self.spill.write(self.tail.make_contiguous());
+            }
+            self.spill.write(&bytes[..fits as usize]);
+        }
+        let (head, tail) = bytes.split_at(bytes.len().min(END - self.head.len()));
+        self.head.extend(head);
+        self.tail.extend(tail);
+        self.tail.drain(..self.tail.len().saturating_sub(END));
+    }
+
+    fn ends(&self) -> Vec<u8> {
         let mut bytes = self.head.clone();
-        if self.dropped > 0 {
-            bytes.extend(format!("\n[{} bytes left out]\n", self.dropped).bytes());
+        if self.is_long() {
+            bytes.extend(gap(self.length - 2 * END as u64).bytes());
         }
         bytes.extend(&self.tail);
         bytes
     }
+
+    /// Returns the size of its file, and adds a note if anything was left out.
+    fn close(&mut self, notes: &mut Vec<String>) -> u64 {
+        let rest = self.masker.pass(&[], true);
+        self.keep(&rest);
+        let past_the_limit = self.length.saturating_sub(self.most_kept);
+        let missing = past_the_limit.saturating_sub(END as u64);
+        if missing > 0 {
+            self.spill.write(gap(missing).as_bytes());
+        }
+        if past_the_limit > 0 {
+            self.spill.write(&self.tail.make_contiguous()[END - (past_the_limit - missing) as usize..]);
+        }
+        self.spill.close();
+        if let Some(why) = &self.spill.trouble {
+            notes.push(format!("the middle of {}, since {why}", self.name));
+        } else if missing > 0 {
+            notes.push(format!("{missing} bytes of {}, since it is over {} MiB", self.name, self.most_kept >> 20));
+        }
+        self.spill.written
+    }
 }
 
-/// Reads what is ready, and says whether anything was.
-fn read_ready(streams: &mut [Stream; 2], timeout: Duration) -> bool {
-    let ready = sys::readable(streams.each_ref().map(|stream| stream.pipe.as_ref().map(File::as_raw_fd)), timeout);
-    streams.iter_mut().zip(ready).filter(|(_, ready)| *ready).for_each(|(stream, _)| stream.read());
-    ready.contains(&true)
+pub struct Capture<'a> {
+    streams: [Stream<'a>; 2],
+    /// Gets both streams now and then, if they have grown.
+    show: &'a mut dyn FnMut(&Printed),
+    shown: Instant,
+    grown: bool,
 }
 
-/// Waits for the child, ends the rest of its process group, and returns its stdout and stderr.
-/// Meanwhile `show` gets them now and then, if they have grown.
-pub fn finish(mut child: Child, mut show: impl FnMut(&[Vec<u8>; 2])) -> io::Result<(ExitStatus, [Vec<u8>; 2])> {
-    let mut streams = [Stream::of(child.stdout.take()), Stream::of(child.stderr.take())];
-    let (mut shown, mut grown) = (Instant::now(), false);
-    let status = loop {
-        grown |= read_ready(&mut streams, Duration::from_millis(100));
-        if grown && shown.elapsed() >= SHOW_EVERY {
-            show(&streams.each_ref().map(Stream::to_bytes));
-            (shown, grown) = (Instant::now(), false);
+impl<'a> Capture<'a> {
+    pub fn new(shop: &'a Workshop<'a>, place: u32, child: &mut Child, show: &'a mut dyn FnMut(&Printed)) -> Self {
+        let stream = |artifact, pipe: Option<OwnedFd>| {
+            let (path, masker) = (shop.artifact(artifact, place), Masker::new(&shop.secrets));
+            Stream { pipe: pipe.map(File::from), ..Stream::new(artifact, path, masker, &shop.room_for_logs) }
+        };
+        let stdout = stream(Artifact::Stdout, child.stdout.take().map(OwnedFd::from));
+        let stderr = stream(Artifact::Stderr, child.stderr.take().map(OwnedFd::from));
+        Self { streams: [stdout, stderr], show, shown: Instant::now(), grown: false }
+    }
+
+    /// Some process can still print.
+    pub fn is_open(&self) -> bool {
+        self.streams.iter().any(|stream| stream.pipe.is_some())
+    }
+
+    /// Reads what is ready or comes within the timeout, and says whether anything did.
+    fn read(&mut self, timeout: Duration) -> bool {
+        let pipes = self.streams.each_ref().map(|stream| stream.pipe.as_ref().map(File::as_raw_fd));
+        let ready = sys::readable(pipes, timeout);
+        for (stream, _) in self.streams.iter_mut().zip(ready).filter(|(_, ready)| *ready) {
+            stream.read();
+            self.grown = true;
         }
-        if streams.iter().all(|stream| stream.pipe.is_none()) {
-            break child.wait();
+        if self.grown && self.shown.elapsed() >= SHOW_EVERY {
+            (self.show)(&self.streams.each_ref().map(Stream::ends));
+            (self.shown, self.grown) = (Instant::now(), false);
         }
-        // A process that the task left in the background may hold the pipes for ever.
-        if let Some(status) = child.try_wait().transpose() {
-            break status;
+        ready.contains(&true)
+    }
+
+    pub fn read_for(&mut self, time: Duration) {
+        let until = Instant::now() + time;
+        while let Some(left) = until.checked_duration_since(Instant::now()) {
+            self.read(left.max(Duration::from_millis(1)));
         }
-    };
-    sys::signal_group(child.id(), sys::SIGKILL);
-    let _ = (0..=PIPE_CAPACITY / KEPT).find(|_| !read_ready(&mut streams, Duration::ZERO));
-    Ok((status?, streams.each_ref().map(Stream::to_bytes)))
+    }
+
+    pub fn read_until_exit(&mut self, child: &mut Child) -> io::Result<ExitStatus> {
+        loop {
+            self.read(Duration::from_millis(100));
+            if !self.is_open() {
+                return child.wait();
+            }
+            // A process that the task left in the background may hold the pipes for ever.
+            if let Some(status) = child.try_wait()? {
+                self.drain();
+                return Ok(status);
+            }
+        }
+    }
+
+    /// Reads what the pipes hold now.
+    fn drain(&mut self) {
+        for _ in 0..=PIPE_CAPACITY / END {
+            if !self.is_open() || !self.read(Duration::ZERO) {
+                break;
+            }
+        }
+    }
+
+    /// Returns the ends of both streams, and the size of each one's file. Adds a note on what was left out.
+    pub fn close(mut self, notes: &mut Vec<String>) -> (Printed, [u64; 2]) {
+        self.drain();
+        let sizes = self.streams.each_mut().map(|stream| stream.close(notes));
+        (self.streams.each_ref().map(Stream::ends), sizes)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::secrets::Secrets;
+
+    /// The ends, the file and the notes of a stream that has `END` of each letter.
+    fn capture(letters: &str, most_kept: usize, room: u64) -> (String, Option<String>, Vec<String>) {
+        let (dir, secrets, mut notes) = (tempfile::tempdir().unwrap(), Secrets::default(), Vec::new());
+        let (path, room) = (dir.path().join("out"), Room::new(dir.path(), room));
+        let mut stream = Stream::new(Artifact::Stdout, path.clone(), Masker::new(&secrets), &room);
+        stream.most_kept = most_kept as u64;
+        letters.bytes().for_each(|letter| stream.keep(&[letter; END]));
+        let (size, file) = (stream.close(&mut notes), std::fs::read_to_string(path).ok());
+        assert_eq!(size as usize, file.as_ref().map_or(0, String::len));
+        (String::from_utf8(stream.ends()).unwrap(), file, notes)
+    }
+
+    fn spelt(letters: &str) -> String {
+        letters.chars().map(|letter| letter.to_string().repeat(END)).collect()
+    }
 
     #[test]
-    fn long_output_keeps_its_head_and_tail_and_says_what_is_missing() {
-        let mut stream = Stream::default();
-        [b'a', b'b', b'c', b'd'].iter().for_each(|&byte| stream.keep(&[byte; KEPT]));
-        let expected = format!("{}\n[65536 bytes left out]\n{}", "a".repeat(KEPT), "d".repeat(KEPT));
-        assert_eq!(stream.to_bytes(), expected.as_bytes());
+    fn a_short_stream_needs_no_file_and_a_long_one_is_whole_in_its_file() {
+        assert_eq!(capture("ab", 4 * END, 1 << 30), (spelt("ab"), None, vec![]));
+        let ends = spelt("a") + "\n[98304 bytes left out]\n" + &spelt("e");
+        assert_eq!(capture("abcde", 4 * END, 1 << 30), (ends, Some(spelt("abcde")), vec![]));
+    }
+
+    #[test]
+    fn past_the_limit_or_the_room_both_ends_are_kept_and_a_note_says_so() {
+        let (_, file, notes) = capture("abcdef", 3 * END, 1 << 30);
+        assert_eq!(file, Some(spelt("abc") + "\n[65536 bytes left out]\n" + &spelt("f")));
+        assert!(notes[0].starts_with("65536 bytes of stdout"), "{notes:?}");
+        let (ends, file, notes) = capture("abcdefghij", 100 * END, ROOM_STEP);
+        assert!(file.is_none() && ends.ends_with(&spelt("j")));
+        assert_eq!(notes, ["the middle of stdout, since the Sweep has reached spec.maxKept"]);
     }
 }

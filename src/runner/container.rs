@@ -13,6 +13,7 @@ use crate::command::Launch;
 use crate::files::{at, create, exists, read, remove};
 use crate::items::Items;
 use crate::wire::brief::Container;
+use crate::wire::layout::image_item;
 use crate::wire::line::{Fields, Line, Malformed, document, read_document};
 
 const KIND: &str = "sweepgrid-launch";
@@ -21,6 +22,8 @@ pub struct Apptainer {
     program: PathBuf,
     /// Up to and with the runner's path.
     args: Vec<OsString>,
+    /// Of the registry's image that it was built from, if Apptainer has recorded that.
+    pub digest: Option<String>,
 }
 
 fn must(what: &str, command: &mut Command) -> io::Result<()> {
@@ -48,6 +51,15 @@ fn build(program: &Path, source: &str, items: &Items, name: &str) -> io::Result<
     Ok(image)
 }
 
+/// From the labels that Apptainer 1.5 and later give an image which they build from a registry's. An earlier one passes
+/// on the labels that the image came with, and those describe some other image.
+fn recorded_digest(labels: &str, source: &str) -> Option<String> {
+    let label = |name: &str| labels.lines().find_map(|line| line.trim().strip_prefix(name)?.strip_prefix(": "));
+    let (name, source) = (label("org.opencontainers.image.base.name")?, source.strip_prefix("docker://")?);
+    let is_source = [source.into(), format!("{source}:latest")].iter().any(|source| name.ends_with(source));
+    label("org.opencontainers.image.base.digest").filter(|_| is_source).map(String::from)
+}
+
 impl Apptainer {
     /// Fetches the image and tries it, so that a bad one fails the job and none of its tasks.
     pub fn prepare(container: &Container, home: &Path, items: &Items, gpus: bool) -> io::Result<Self> {
@@ -60,6 +72,16 @@ impl Apptainer {
             Some(name) => build(&program, &container.image, items, name)?,
             None => container.image.clone().into(),
         };
+        let mut digest = None;
+        if container.image.starts_with("docker://") {
+            let labels = Command::new(&program).args(["inspect", "--labels"]).arg(&image).output()?.stdout;
+            digest = recorded_digest(&String::from_utf8_lossy(&labels), &container.image);
+        }
+        // Later jobs ask for the image by its digest, and need not build it again.
+        if let Some(item) = digest.as_deref().map(image_item) {
+            items.note_use(&item)?;
+            let _ = fs::hard_link(&image, items.path(&item));
+        }
         let runner = std::env::current_exe()?;
         let ours = [Some(home), Some(&*runner).filter(|runner| !runner.starts_with(home))];
         let binds = ours.into_iter().flatten().map(OsString::from).chain(container.binds.iter().map(OsString::from));
@@ -68,7 +90,7 @@ impl Apptainer {
         args.extend(binds.flat_map(|bind| ["--bind".into(), bind]));
         args.extend([image.into(), runner.into()]);
         must("Apptainer cannot run it", Command::new(&program).args(&args).arg("--version"))?;
-        Ok(Self { program, args })
+        Ok(Self { program, args, digest })
     }
 
     pub fn command(&self, launch: &Launch, file: &Path) -> io::Result<Command> {
@@ -103,4 +125,18 @@ pub fn enter(file: &Path) -> io::Result<()> {
     let (code, why) = launch.failure(&launch.command().exec());
     eprintln!("{why}");
     std::process::exit(code)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_digest_counts_only_if_it_is_that_of_the_image_that_was_asked_for() {
+        let labels = "org.opencontainers.image.base.digest: sha256:a8\n\
+                      org.opencontainers.image.base.name: docker.io/library/alpine:latest\n";
+        assert_eq!(recorded_digest(labels, "docker://alpine").as_deref(), Some("sha256:a8"));
+        assert_eq!(recorded_digest(labels, "docker://lab/solver:2"), None);
+        assert_eq!(recorded_digest("", "docker://alpine"), None);
+    }
 }

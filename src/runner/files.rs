@@ -23,6 +23,14 @@ pub fn exists(path: &Path) -> io::Result<bool> {
     at(path, path.try_exists())
 }
 
+pub fn is_empty(dir: &Path) -> bool {
+    fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_none())
+}
+
+pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    at(path, fs::set_permissions(path, Permissions::from_mode(mode)))
+}
+
 /// At most `most` bytes from `offset` on. A missing file is empty.
 pub fn read_part(path: &Path, offset: u64, most: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -49,7 +57,7 @@ pub fn remove_tree(dir: &Path) -> io::Result<()> {
 
 fn unlock(dir: &Path) {
     if dir.symlink_metadata().is_ok_and(|entry| entry.is_dir()) {
-        let _ = fs::set_permissions(dir, Permissions::from_mode(0o700));
+        let _ = set_mode(dir, 0o700);
         fs::read_dir(dir).into_iter().flatten().flatten().for_each(|entry| unlock(&entry.path()));
     }
 }

@@ -6,8 +6,6 @@ use std::path::PathBuf;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::{self, JoinHandle};
 
-use crate::files::remove_tree;
-
 /// Handed over at once, since waking a thread costs about as much as a removal.
 const BATCH: usize = 32;
 
@@ -25,11 +23,7 @@ impl Janitor {
         Self { empty: Vec::new(), batches: None }
     }
 
-    /// One that holds anything goes at once: the next task, or the journal, may need its room.
-    pub fn remove(&mut self, dir: PathBuf) {
-        if !fs::read_dir(&dir).is_ok_and(|mut entries| entries.next().is_none()) {
-            return drop(remove_tree(&dir));
-        }
+    pub fn remove_empty(&mut self, dir: PathBuf) {
         self.empty.push(dir);
         if self.empty.len() < BATCH {
             return;

@@ -3,19 +3,20 @@
 use std::fs;
 use std::io;
 use std::ops::Range;
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::Child;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::attempt::{Attempt, Printed, Ran};
+use crate::attempt::Attempt;
+use crate::capture::Printed;
+use crate::claim;
 use crate::files::{exists, read, read_part, replace};
 use crate::guard::Guard;
 use crate::janitor::Janitor;
 use crate::journal::Journal;
+use crate::process::Supervisor;
 use crate::slots::{GRACE, Slots};
 use crate::sys::{self, lock};
 use crate::wire::call::{Claim, Take};
@@ -25,7 +26,6 @@ use crate::wire::layout::{self, JobFile};
 use crate::wire::log;
 use crate::wire::pack::{self, PackedTask};
 use crate::workshop::Workshop;
-use crate::{capture, claim};
 
 const TICK: Duration = Duration::from_millis(50);
 /// Between looks at the inbox while no slot is free, and between flushes: each is a call to a file server.
@@ -86,6 +86,9 @@ pub fn run_claimed(shop: Workshop<'_>, deadline: Option<Deadline>, node: &str, l
     let slots = Mutex::new(Slots::new(read(&shop.shard.join(JobFile::Pack.of(shop.job)), pack::decode)?));
     let (journal, guard) = (Journal::open(&shop.shard, shop.job)?, Guard::start(&shop.work)?);
     journal.record(&Entry::Begin { at_ms: sys::now_ms(), node: node.into() })?;
+    if let Some(digest) = shop.apptainer.as_ref().and_then(|apptainer| apptainer.digest.clone()) {
+        journal.record(&Entry::Image { digest, pullable: true })?;
+    }
     Job { shop, deadline, journal, guard, slots, news: Condvar::new() }.run(loaded)
 }
 
@@ -107,7 +110,7 @@ impl Job<'_> {
                 let _alive: mpsc::Sender<()> = alive;
                 self.or_halt(self.fill_slot(number))
             };
-            let slots = (0..self.shop.brief.slots).map(|number| (number, alive.clone()));
+            let slots = (0..self.shop.slots).map(|number| (number, alive.clone()));
             let slots: Vec<_> = slots.map(|(number, alive)| scope.spawn(move || slot(number, alive))).collect();
             drop(alive);
             let supervised = self.supervise(&all_ended, read);
@@ -136,6 +139,7 @@ impl Job<'_> {
                 outcome = outcome.and(self.or_halt(self.journal.record(&Entry::Heartbeat)));
                 beat = Instant::now();
             }
+            self.shop.sharing.notice_writes();
             let mut slots = lock(&self.slots);
             self.check_halt(&mut slots);
             slots.enforce(self.shop.brief.recipe.timeout_ms.map(Duration::from_millis));
@@ -152,7 +156,7 @@ impl Job<'_> {
     /// A slot has just come free, with nothing for it.
     fn is_hungry(&self) -> bool {
         let slots = lock(&self.slots);
-        slots.busy < self.shop.brief.slots && !slots.backlog.is_spent() && slots.last_end.elapsed() < GRACE
+        slots.busy < self.shop.slots && !slots.backlog.is_spent() && slots.last_end.elapsed() < GRACE
     }
 
     fn check_halt(&self, slots: &mut Slots) {
@@ -194,7 +198,7 @@ impl Job<'_> {
     fn fits(&self, slots: &Slots, task: &PackedTask) -> bool {
         let needs = Duration::from_millis(task.needs_ms).max(slots.longest_run);
         let left = self.deadline.as_ref().map(|deadline| deadline.at.saturating_duration_since(Instant::now()));
-        slots.backlog.started < self.shop.brief.slots || left.is_none_or(|left| needs <= left)
+        slots.backlog.started < self.shop.slots || left.is_none_or(|left| needs <= left)
     }
 
     /// Waits for a task, until none can come.
@@ -217,15 +221,16 @@ impl Job<'_> {
         while let Some((place, task)) = self.take_next()? {
             let (live, mut shown) = (self.shop.shard.join(layout::live(self.shop.job, &task.key, task.attempt)), false);
             // Only shared files can be read from outside, and the task goes on whether or not this one is written.
-            let show = |printed: &Printed| {
+            let mut show = |printed: &Printed| {
                 if self.shop.brief.shared {
                     shown |= replace(&live, &log::encode(&task.key, task.attempt, printed)).is_ok();
                 }
             };
-            let (end, printed) =
-                Attempt::run(&self.shop, (slot, &mut janitor), (place, &task), |child| self.wait(child, place, show));
+            let supervisor = Supervisor { slots: &self.slots, guard: &self.guard };
+            let (end, printed) = Attempt::run(&self.shop, supervisor, (slot, &mut janitor), (place, &task), &mut show);
             // What kept this task from running would keep the next from it too.
-            if !end.problem.is_empty() && matches!(end.ending, Ending::Interrupted | Ending::DiskFull) {
+            let lasting = matches!(end.ending, Ending::Interrupted | Ending::DiskFull | Ending::InputMissing);
+            if lasting && !end.problem.is_empty() {
                 self.skip(&mut lock(&self.slots), EVERY_PLACE)?;
             }
             self.journal.record(&Entry::End(end))?;
@@ -238,35 +243,5 @@ impl Job<'_> {
             (slots.busy, slots.last_end) = (slots.busy - 1, Instant::now());
         }
         Ok(())
-    }
-
-    fn wait(&self, child: Child, place: u32, show: impl FnMut(&Printed)) -> io::Result<Ran> {
-        let (started, group) = (Instant::now(), child.id());
-        self.guard.add(group);
-        lock(&self.slots).started(group, place);
-        let finished = capture::finish(child, show);
-        let (ran, doom) = (started.elapsed(), lock(&self.slots).ended(group));
-        self.guard.remove(group);
-        let (status, printed) = finished?;
-        let own = status.code().map_or_else(|| Ending::Signal(status.signal().unwrap_or(0)), Ending::Exit);
-        Ok((doom.or_else(|| self.killed_with_job(own)).unwrap_or(own), sys::millis(ran), printed))
-    }
-
-    /// A scheduler ends a job by signalling each of its processes in turn, and a task may come before us.
-    /// So we wait a moment before we call its death its own failure. A shell reports the signal as 128 + n.
-    fn killed_with_job(&self, ending: Ending) -> Option<Ending> {
-        // Slurm wakes every process before it signals any, so that is a warning which no task can outrun.
-        while sys::woken_within(Duration::from_secs(5)) && !sys::signalled() {
-            thread::sleep(Duration::from_millis(20));
-        }
-        match ending {
-            // A task may answer the signal by saving its state, and exit with any status.
-            _ if sys::signalled() => return Some(Ending::Interrupted),
-            Ending::Signal(signal) if sys::ends_jobs(signal) => {}
-            Ending::Exit(code) if sys::ends_jobs(code - 128) => {}
-            _ => return None,
-        }
-        thread::sleep(Duration::from_secs(1));
-        lock(&self.slots).halted()
     }
 }

@@ -2,15 +2,19 @@
 //!
 //! It needs only `std` and `wire`, so that `build.rs` can link it statically with one call to rustc.
 
+#![allow(clippy::print_stdout, clippy::print_stderr, reason = "only the operator and files are at the other end")]
+
 mod agent;
 mod apart;
 mod attempt;
 mod capture;
+mod checkpoint;
 mod claim;
 mod command;
 mod container;
 mod detached;
 mod files;
+mod furnish;
 mod glob;
 mod gpus;
 mod guard;
@@ -19,13 +23,21 @@ mod items;
 mod janitor;
 mod job;
 mod journal;
+mod leftovers;
 mod machine;
+mod open_files;
 mod outputs;
+mod packing;
+mod process;
 mod relay;
+mod room;
+mod secrets;
+mod shared;
 mod slots;
 mod strays;
 mod submit;
 mod sys;
+mod unnamed;
 #[expect(dead_code, reason = "the other half of each format is the operator's")]
 #[path = "../wire/mod.rs"]
 mod wire;

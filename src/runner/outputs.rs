@@ -1,32 +1,23 @@
-//! Finds what an attempt has left in its directory, and puts it in an archive. Nothing outside can be reached.
+//! Finds the outputs that a task names in its directory. Nothing outside can be reached, and a folder is taken whole or
+//! is a problem.
 
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::files::{at, create};
+use crate::furnish::Furnishing;
 use crate::glob::{self, Mark};
-use crate::wire::archive::{self, Member};
-
-const MOST_FILES: usize = 100_000;
+use crate::packing::{MOST_FILES, Packer};
 
 pub struct Harvest<'a> {
-    /// With no link in it.
-    dir: PathBuf,
-    /// The links that we made ourselves, which a pattern passes over.
+    pub packer: Packer,
+    furnishing: &'a Furnishing,
+    /// Where the stored files and the inputs are.
     items: &'a [String],
-    /// By their paths below `dir`.
-    files: BTreeMap<PathBuf, Member>,
+    /// The pattern at hand names stored files or inputs outright. Otherwise those that are unchanged are passed over.
+    takes_given: bool,
     /// The first thing that is wrong. What else was found is kept all the same.
     pub problem: Option<String>,
-}
-
-fn names_in(dir: &Path) -> Vec<OsString> {
-    dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name()).collect()
 }
 
 fn text(marks: &[Mark]) -> Vec<u8> {
@@ -34,90 +25,119 @@ fn text(marks: &[Mark]) -> Vec<u8> {
 }
 
 impl<'a> Harvest<'a> {
-    /// `dir` must have been resolved before the task ran, since the task may put a link in its place.
-    pub fn new(dir: &Path, items: &'a [String]) -> Self {
-        Self { dir: dir.into(), items, files: BTreeMap::new(), problem: None }
+    pub fn new(dir: &Path, furnishing: &'a Furnishing, items: &'a [String]) -> Self {
+        Self { packer: Packer::new(dir), furnishing, items, takes_given: false, problem: None }
+    }
+
+    pub fn refuse(&mut self, problem: String) {
+        self.problem.get_or_insert(problem);
     }
 
     pub fn gather(&mut self, pattern: &[Mark]) {
         let shown = String::from_utf8_lossy(&text(pattern)).into_owned();
         let parts = pattern.split(|mark| mark.0 == b'/').filter(|part| !matches!(part, [] | [(b'.', _)]));
         let parts: Vec<_> = parts.collect();
+        let plain = parts.iter().take_while(|part| glob::is_plain(part));
+        let start: PathBuf = plain.map(|part| OsStr::from_bytes(&text(part)).to_owned()).collect();
+        let all_plain = !parts.is_empty() && start.iter().count() == parts.len();
+        self.takes_given = all_plain || self.items.iter().any(|item| start.starts_with(item));
         if shown.starts_with('/') || parts.iter().any(|part| text(part) == b"..") {
-            self.problem.get_or_insert(format!("the output {shown:?} is outside of the task's directory"));
+            self.refuse(format!("the output {shown:?} is outside of the task's directory"));
         } else if !self.descend(Path::new(""), &parts) {
-            self.problem.get_or_insert(format!("nothing in the task's directory matches the output {shown:?}"));
+            self.refuse(format!("nothing in the task's directory matches the output {shown:?}"));
         }
     }
 
     /// Where a path really is, unless that is nowhere or outside.
     fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
-        let real = self.dir.join(path).canonicalize().ok()?;
-        if !real.starts_with(&self.dir) && !self.items.iter().any(|item| path == item) {
-            self.problem.get_or_insert(format!("the output {path:?} leaves the task's directory by a link"));
+        let real = self.packer.dir.join(path).canonicalize().ok()?;
+        if !real.starts_with(&self.packer.dir) {
+            self.refuse(format!("the output {path:?} leaves the task's directory by a link"));
+            return None;
         }
-        real.starts_with(&self.dir).then_some(real)
+        Some(real)
+    }
+
+    fn names_in(&mut self, path: &Path, real: &Path) -> Vec<OsString> {
+        self.packer.names_in(real).unwrap_or_else(|error| {
+            self.refuse(format!("the folder {path:?} cannot be read: {error}"));
+            Vec::new()
+        })
     }
 
     /// Says whether anything matched.
     fn descend(&mut self, path: &Path, parts: &[&[Mark]]) -> bool {
-        let Some((part, rest)) = parts.split_first() else { return self.take(path) };
-        let is_real_dir = |path: &Path| path.symlink_metadata().is_ok_and(|entry| entry.is_dir());
-        let here = self.dir.join(path);
+        let Some((part, rest)) = parts.split_first() else { return self.take(path, false) };
+        if !self.packer.dir.join(path).is_dir() {
+            return false;
+        }
+        let Some(here) = self.resolve(path) else { return false };
+        self.packer.enter(&here);
+        let is_real_dir = |name: &OsString| here.join(name).symlink_metadata().is_ok_and(|entry| entry.is_dir());
         let next: Vec<(PathBuf, &[&[Mark]])> = match part {
-            _ if !here.is_dir() || self.resolve(path).is_none() => Vec::new(),
             [(b'*', true), (b'*', true)] => {
-                let below =
-                    names_in(&here).into_iter().filter(|name| !rest.is_empty() && is_real_dir(&here.join(name)));
+                let below = self.names_in(path, &here).into_iter().filter(|name| !rest.is_empty() && is_real_dir(name));
                 let below = below.filter(|name| !name.as_bytes().starts_with(b"."));
                 below.map(|name| (path.join(name), parts)).chain([(path.into(), rest)]).collect()
             }
             _ if glob::is_plain(part) => vec![(path.join(OsStr::from_bytes(&text(part))), rest)],
             _ => {
-                let names = names_in(&here).into_iter().filter(|name| glob::matches(part, name.as_bytes()));
+                let names = self.names_in(path, &here).into_iter().filter(|name| glob::matches(part, name.as_bytes()));
                 names.map(|name| (path.join(name), rest)).collect()
             }
         };
         next.into_iter().fold(false, |found, (path, parts)| self.descend(&path, parts) | found)
     }
 
-    /// Takes a file, or all that is in a directory.
-    fn take(&mut self, path: &Path) -> bool {
-        let Some((entry, real)) = self.resolve(path).and_then(|real| Some((real.metadata().ok()?, real))) else {
+    /// Takes a file, or a folder with all that is in it, and says whether it did. What is `in_folder` must be taken.
+    fn take(&mut self, path: &Path, in_folder: bool) -> bool {
+        let found = self.resolve(path).and_then(|real| Some((real.metadata().ok()?, real)));
+        let Some((entry, real)) = found.filter(|(entry, _)| entry.is_dir() || entry.is_file()) else {
+            if in_folder {
+                self.refuse(format!(
+                    "the output {path:?} is a broken link, a pipe or a socket; have the task remove it"
+                ));
+            }
             return false;
         };
+        let given = self.furnishing.is_unchanged(path, &entry) && !self.furnishing.is_inline(path);
+        let passed_over = given && !self.takes_given;
         if entry.is_dir() {
-            // A link to a directory above it would go round for ever.
-            let above = |above: &Path| self.dir.join(above).canonicalize().is_ok_and(|above| above == real);
-            if !path.ancestors().skip(1).any(above) {
-                names_in(&real).into_iter().for_each(|name| _ = self.take(&path.join(name)));
-            }
-        } else if self.files.len() >= MOST_FILES {
-            self.problem.get_or_insert(format!("it left over {MOST_FILES} output files; put them in an archive"));
-        } else if let Some(Err(error)) = entry.is_file().then(|| File::open(&real)) {
-            self.problem.get_or_insert(format!("the output {path:?} cannot be read: {error}"));
-        } else if entry.is_file() {
-            let (name, executable) = (path.as_os_str().as_bytes().into(), entry.permissions().mode() & 0o100 != 0);
-            self.files.insert(path.into(), Member { path: name, size: entry.len(), executable });
+            return self.take_folder(path, &real, passed_over);
+        } else if passed_over {
+            return false;
         }
-        entry.is_dir() || entry.is_file()
+        match self.packer.open(&real, &entry) {
+            Ok(_) => self.packer.add(path, &entry),
+            Err(error) => self.refuse(format!("the output {path:?} cannot be read: {error}")),
+        }
+        true
     }
 
-    /// Returns the archive's size. With no files there is none.
-    pub fn write(&self, to: &Path) -> io::Result<u64> {
-        if self.files.is_empty() {
-            return Ok(0);
+    fn take_folder(&mut self, path: &Path, real: &Path, passed_over: bool) -> bool {
+        let is_this = |above: &Path| self.packer.dir.join(above).canonicalize().is_ok_and(|above| above == real);
+        if path.ancestors().skip(1).any(is_this) {
+            self.refuse(format!("the output {path:?} is a link to a folder that holds it; have the task remove it"));
+            return true;
         }
-        let mut archive = create(to, 0o600)?;
-        at(to, archive.write_all(&archive::header(self.files.values())))?;
-        for (path, member) in &self.files {
-            let copied =
-                File::open(self.dir.join(path)).and_then(|file| io::copy(&mut file.take(member.size), &mut archive));
-            if at(path, copied)? < member.size {
-                return at(path, Err(io::Error::other("shrank after the task had ended")));
+        let mut taken = !passed_over;
+        for name in self.names_in(path, real) {
+            if self.packer.files() > MOST_FILES {
+                break;
             }
+            taken |= self.take(&path.join(name), true);
         }
-        at(to, archive.sync_data().and_then(|()| archive.metadata())).map(|archive| archive.len())
+        if let Some(entry) = real.metadata().ok().filter(|_| taken && !path.as_os_str().is_empty()) {
+            self.packer.add(path, &entry);
+        }
+        taken
+    }
+
+    /// After the last pattern.
+    pub fn count(&mut self) {
+        if self.packer.files() > MOST_FILES {
+            self.refuse(format!("it left over {MOST_FILES} output files; put them in an archive"));
+        }
     }
 }
 
@@ -126,34 +146,47 @@ mod tests {
     use std::os::unix::fs::symlink;
 
     use super::*;
+    use crate::files::create;
 
     fn harvest(pattern: &str) -> (String, Option<String>) {
         let outer = tempfile::tempdir().unwrap();
         let dir = outer.path().canonicalize().unwrap().join("task");
-        for file in ["../secret", "a.csv", ".b.csv", "deep/er/c.csv", "deep/d.txt"] {
+        for file in ["../secret", "a.csv", ".b.csv", "deep/er/c.csv", "deep/d.txt", "odd/e", "odder/f"] {
             create(&dir.join(file), 0o600).unwrap();
         }
-        for (link, target) in [("in", "a.csv"), ("out", "../secret"), ("up", ".."), ("deep/loop", "."), ("data", "/")] {
+        std::fs::create_dir(dir.join("deep/empty")).unwrap();
+        let links = [("in", "a.csv"), ("out", "../secret"), ("up", ".."), ("odd/loop", "."), ("odder/broken", "gone")];
+        for (link, target) in links {
             symlink(target, dir.join(link)).unwrap();
         }
-        let items = ["data".to_string()];
-        let mut harvest = Harvest::new(&dir, &items);
+        let (mut furnishing, items) = (Furnishing::new(&dir), ["data/given.csv".to_string()]);
+        furnishing.item(items[0].as_ref(), "f-1", &tempfile::tempfile().unwrap(), None).unwrap();
+        let mut harvest = Harvest::new(&dir, &furnishing, &items);
         harvest.gather(&pattern.bytes().map(|byte| (byte, true)).collect::<Vec<_>>());
-        (harvest.files.keys().map(|path| path.to_str().unwrap()).collect::<Vec<_>>().join(" "), harvest.problem)
+        (harvest.packer.paths().map(|path| path.to_str().unwrap()).collect::<Vec<_>>().join(" "), harvest.problem)
     }
 
     #[test]
-    fn patterns_find_files_and_whole_directories() {
+    fn patterns_find_files_and_whole_directories_and_given_files_only_by_name() {
+        let deep = "deep deep/d.txt deep/empty deep/er deep/er/c.csv";
         for (pattern, found) in [
             ("*.csv", "a.csv"),
             ("./in", "in"),
             ("**/*.csv", "a.csv deep/er/c.csv"),
-            ("deep/", "deep/d.txt deep/er/c.csv"),
-            ("deep/**", "deep/d.txt deep/er/c.csv"),
-            ("d*", "deep/d.txt deep/er/c.csv"),
+            ("deep/", deep),
+            ("deep/**", deep),
+            ("d*", deep),
+            ("deep/empty", "deep/empty"),
+            ("data", "data data/given.csv"),
         ] {
             assert_eq!(harvest(pattern), (found.into(), None), "{pattern}");
         }
+    }
+
+    #[test]
+    fn what_cannot_be_kept_of_a_folder_is_named() {
+        assert!(harvest("odd").1.unwrap().contains("\"odd/loop\" is a link to a folder that holds it"));
+        assert!(harvest("odder").1.unwrap().contains("\"odder/broken\" is a broken link"));
     }
 
     #[test]
@@ -165,7 +198,7 @@ mod tests {
             ("out", "by a link"),
             ("up/secret", "by a link"),
             ("up/*", "by a link"),
-            ("data/etc/passwd", "nothing in the task's directory matches"),
+            ("data/*.csv", "nothing in the task's directory matches"),
             ("missing", "nothing in the task's directory matches"),
         ] {
             let (found, said) = harvest(pattern);

@@ -166,11 +166,12 @@ impl Relay {
         Ok(())
     }
 
+    /// Stops short if the store no longer has the item.
     pub fn fetch(&self, items: &Items, item: &str) -> io::Result<()> {
         while let Some(offset) = items.stock(item)? {
             match self.insist(&Question::Fetch { item: item.into(), offset }, PATIENCE)? {
-                Answer::Piece { bytes, last } => items.supply(item, offset, &bytes, last, false)?,
-                _ => return Err(io::Error::other("the store no longer has a file that the task needs")),
+                Answer::Piece { bytes, last } => items.supply(item, offset, &bytes, last)?,
+                _ => break,
             }
         }
         Ok(())

@@ -7,21 +7,28 @@ use std::path::Path;
 
 use crate::sys;
 
+/// The processes of this machine.
+pub fn all() -> impl Iterator<Item = u32> {
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// Whether a process comes from the task with this directory, or from any task in it.
+pub fn is_of(pid: u32, dir: &Path) -> bool {
+    let names_it = |variable: &[u8]| {
+        let rest = variable.strip_prefix(b"SWEEP_DIR=").and_then(|path| path.strip_prefix(dir.as_os_str().as_bytes()));
+        rest.is_some_and(|rest| rest.is_empty() || rest[0] == b'/')
+    };
+    fs::read(format!("/proc/{pid}/environ")).unwrap_or_default().split(|byte| *byte == 0).any(names_it)
+}
+
 /// Those of the task with this directory, or of every task in it. It reads all of /proc, so it is not for every task.
 pub fn kill(dir: &Path) {
-    let mark = [b"SWEEP_DIR=", dir.as_os_str().as_bytes()].concat();
-    let marked =
-        |variable: &[u8]| variable.strip_prefix(&mark[..]).is_some_and(|rest| rest.is_empty() || rest[0] == b'/');
     // One may fork while we look.
     for _ in 0..100 {
         let mut found = false;
-        for process in fs::read_dir("/proc").into_iter().flatten().flatten() {
-            let pid = process.file_name().to_str().and_then(|name| name.parse().ok());
-            let environment = pid.and_then(|_| fs::read(process.path().join("environ")).ok()).unwrap_or_default();
-            if let Some(pid) = pid.filter(|_| environment.split(|byte| *byte == 0).any(marked)) {
-                sys::signal_process(pid, sys::SIGKILL);
-                found = true;
-            }
+        for pid in all().filter(|pid| is_of(*pid, dir)) {
+            sys::signal_process(pid, sys::SIGKILL);
+            found = true;
         }
         if !found {
             return;

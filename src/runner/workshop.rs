@@ -1,26 +1,40 @@
 //! What a job sets up once for all of its attempts.
 
-use std::fs;
-use std::io;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::container::Apptainer;
-use crate::files::{at, exists, read};
+use crate::files::{at, create, optional, read, remove};
+use crate::furnish::Furnishing;
 use crate::gpus::Gpus;
 use crate::items::Items;
 use crate::machine;
+use crate::open_files::OpenFiles;
 use crate::relay::Relay;
+use crate::room::Room;
+use crate::secrets::Secrets;
+use crate::shared::Sharing;
 use crate::sys::lock;
 use crate::wire::brief::Brief;
-use crate::wire::layout::{BRIEF, CHECKPOINTS, GPU_LOCKS, ITEMS, JobFile};
+use crate::wire::layout::{self, Artifact, BRIEF, CHECKPOINTS, GPU_LOCKS, ITEMS, JobFile};
 use crate::wire::recipe::Program;
+use crate::wire::relay::Kept;
 
 pub struct Workshop<'a> {
     pub brief: Brief,
     pub shard: PathBuf,
     pub job: u32,
+    /// How many tasks run at once: as many as the brief says, if the limit on open files allows that.
+    pub slots: u32,
+    pub open_files: OpenFiles,
+    pub secrets: Secrets,
+    pub sharing: Sharing,
+    /// For unnamed files, if they are kept.
+    pub room_for_files: Option<Room>,
+    pub room_for_logs: Room,
     /// It has the tasks' own directories.
     pub work: PathBuf,
     pub script: PathBuf,
@@ -41,25 +55,77 @@ impl<'a> Workshop<'a> {
         let (script, checkpoints) = (work.join("script"), home.join(CHECKPOINTS).join(&brief.sweep));
         at(&work, fs::create_dir(&work).or_else(|error| if work.is_dir() { Ok(()) } else { Err(error) }))?;
         if let Program::Script(text) = &brief.recipe.program {
-            at(&script, fs::write(&script, text))?;
+            // All tasks run this one file, so none may write it.
+            remove(&script)?;
+            at(&script, create(&script, 0o444)?.write_all(text.as_bytes()))?;
         }
         let (items, gpus) = (Items(home.join(ITEMS)), Gpus::of(&brief, &home.join(GPU_LOCKS))?);
         let prepare = |container| Apptainer::prepare(container, home, &items, gpus.is_some());
         let apptainer = brief.container.as_ref().map(prepare).transpose()?;
-        let (fetching, memory_kills) = (Mutex::default(), machine::memory_kills().into());
-        Ok(Self { brief, shard, job, work, script, checkpoints, gpus, apptainer, relay, items, fetching, memory_kills })
+        let (open_files, slots) = OpenFiles::provide_for(brief.slots);
+        Ok(Self {
+            slots,
+            open_files,
+            secrets: Secrets::of(&brief),
+            sharing: Sharing::new(Items(home.join(ITEMS))),
+            room_for_files: brief.keeping.files.map(|bytes| Room::new(&shard, bytes)),
+            room_for_logs: Room::new(&shard, brief.keeping.logs),
+            fetching: Mutex::default(),
+            memory_kills: machine::memory_kills().into(),
+            brief,
+            shard,
+            job,
+            work,
+            script,
+            checkpoints,
+            gpus,
+            apptainer,
+            relay,
+            items,
+        })
     }
 
-    /// The path of an item. One that is not staged here has come with the job, or is fetched now.
-    pub fn item(&self, name: &str) -> io::Result<PathBuf> {
-        let (_alone, path) = (lock(&self.fetching), self.items.path(name));
-        match self.relay {
-            _ if exists(&path)? => {}
-            Some(relay) => relay.fetch(&self.items, name)?,
-            None if self.brief.shared => return at(&path, Err(io::Error::other("a staged file has been removed"))),
-            None => self.items.adopt(name, &self.shard.join(name))?,
+    /// Opens an item's stream, which is staged at the site, has come with the job, or is fetched now.
+    fn stream(&self, name: &str) -> io::Result<Option<File>> {
+        let mut path = self.items.stream(name);
+        if let Some(relay) = self.relay {
+            let _alone = lock(&self.fetching);
+            relay.fetch(&self.items, name)?;
+        } else if !self.brief.shared {
+            path = self.shard.join(layout::stream(name));
         }
-        Ok(path)
+        optional(&path, File::open(&path))
+    }
+
+    /// An item that is missing or damaged gives the error `UnexpectedEof`, and is staged again for the next job.
+    pub fn place_item(
+        &self,
+        into: &mut Furnishing,
+        path: &Path,
+        item: &str,
+        sharing: Option<&Sharing>,
+    ) -> io::Result<()> {
+        let stream = self.stream(item)?.ok_or(ErrorKind::UnexpectedEof.into());
+        match stream.and_then(|stream| into.item(path, item, &stream, sharing)) {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                self.items.discard(item);
+                Err(io::Error::new(error.kind(), format!("the stored content of {path:?} was missing or damaged")))
+            }
+            placed => placed,
+        }
+    }
+
+    /// Where the task in a place leaves an artifact.
+    pub fn artifact(&self, artifact: Artifact, place: u32) -> PathBuf {
+        self.shard.join(artifact.of(self.job, place))
+    }
+
+    /// A pod sends an artifact to the store. Any other job leaves it to be fetched.
+    pub fn hand_in(&self, artifact: Artifact, place: u32) -> io::Result<()> {
+        let Some(relay) = self.relay else { return Ok(()) };
+        let path = self.artifact(artifact, place);
+        relay.keep(Kept::Artifact(artifact, place), &path, 0)?;
+        remove(&path)
     }
 
     /// Whether the kernel has killed a process for want of memory, other than those that were asked about before.

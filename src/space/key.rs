@@ -70,7 +70,8 @@ fn template(bytes: &mut Vec<u8>, template: &Template) {
 
 /// Makes the keys of one step.
 pub struct KeyMaker<'a> {
-    step: [u8; 32],
+    /// A hash of all that its tasks have in common.
+    pub step: [u8; 32],
     /// The parameters by name, each with its place in a point.
     sorted: Vec<(&'a str, usize)>,
     scratch: Vec<u8>,

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::key::KeyMaker;
 use super::{Inputs, Invalid, Item, Need, Resources, SecretUse, Space, Tasks, recipe, seconds, secret_uses};
-use crate::api::{Objective, Step, SweepSpec};
+use crate::api::{Objective, Quantity, Step, SweepSpec};
 use crate::wire::recipe::Recipe;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -42,6 +42,12 @@ pub struct Policy {
     /// It waits for the whole of each earlier step.
     pub barrier: bool,
     pub retries: u32,
+    /// As it is given.
+    pub max_resumes: Option<u32>,
+    /// It names no outputs, and so keeps the files that its tasks make or change.
+    pub keeps_files: bool,
+    /// In bytes, as it is given.
+    pub max_kept: Option<u64>,
     pub resources: Resources,
     pub image: Option<String>,
     /// In seconds.
@@ -55,7 +61,18 @@ pub struct Policy {
     pub duplicates: bool,
 }
 
+const DEFAULT_RESUMES: u32 = 100;
+const DEFAULT_KEPT: u64 = 20 << 30;
+
 impl Policy {
+    pub fn max_resumes(&self) -> u32 {
+        self.max_resumes.unwrap_or(DEFAULT_RESUMES)
+    }
+
+    pub fn max_kept(&self) -> u64 {
+        self.max_kept.unwrap_or(DEFAULT_KEPT)
+    }
+
     pub fn selects(&self, pool: &str, explicit_only: bool) -> bool {
         self.pools.as_ref().map_or(!explicit_only, |names| names.iter().any(|wanted| wanted == pool))
     }
@@ -68,6 +85,8 @@ pub struct Plan {
     pub needs: Vec<Need>,
     pub space: Space,
     pub recipe: Recipe,
+    /// The part that the keys of all its tasks have in common.
+    pub recipe_key: [u8; 32],
     pub tasks: Arc<Tasks>,
     pub policy: Policy,
     pub revision: String,
@@ -87,6 +106,16 @@ fn failure_limit(limit: Option<&IntOrString>) -> Result<FailureLimit, Invalid> {
         }
     };
     limit.ok_or_else(|| Invalid::new("spec.maxFailures", "give a count such as 10, or a percentage such as 5%"))
+}
+
+fn max_kept(given: Option<&Quantity>) -> Result<Option<u64>, Invalid> {
+    let refuse = |problem| Invalid::new("spec.maxKept", problem);
+    match given.map(Quantity::amount).transpose().map_err(refuse)? {
+        Some(bytes) if bytes != 0.0 && bytes < 1024.0 => {
+            Err(refuse(format!("is {bytes} bytes; give a size with its unit, such as 100Gi, or 0")))
+        }
+        bytes => Ok(bytes.map(|bytes| bytes as u64)),
+    }
 }
 
 fn items_of(items: &[Vec<Arc<Item>>], index: u32) -> impl Iterator<Item = &Arc<Item>> {
@@ -116,6 +145,9 @@ impl Plan {
             max_overall: spec.max_parallel.map(i32::unsigned_abs),
             failure_limit: failure_limit(spec.max_failures.as_ref())?,
             retries: task.retries.map_or(1, i32::unsigned_abs),
+            max_resumes: task.max_resumes.map(i32::unsigned_abs),
+            keeps_files: task.outputs.is_none(),
+            max_kept: max_kept(spec.max_kept.as_ref())?,
             expected: seconds("spec.task.expectedDuration", task.expected_duration.as_ref(), 0.001)?,
             timeout: timeout_ms.map(|ms| ms as f64 / 1000.0),
         })
@@ -134,6 +166,7 @@ impl Plan {
             (Self::policy(spec, step, recipe.timeout_ms)?, step.task.revision.clone().unwrap_or_default());
         let items = stored.iter().map(|stored| stored.items(&space, inputs)).collect::<Result<Vec<_>, _>>()?;
         let mut maker = KeyMaker::new(&step.name, &recipe, policy.image.as_deref(), &revision, &space.names);
+        let recipe_key = maker.step;
         let key = |index| {
             let items = items_of(&items, index).map(|item| &*item.name);
             maker.key(&space.point(index), items, needs.iter().map(|need| need.digest(index)))
@@ -142,7 +175,8 @@ impl Plan {
         let mut by_name: Vec<_> = (0..space.names.len()).collect();
         by_name.sort_unstable_by_key(|&place| &space.names[place]);
         let secrets = secret_uses(&step.task);
-        Ok(Self { step: step.name.clone(), needs, space, recipe, tasks, policy, revision, secrets, items, by_name })
+        let step = step.name.clone();
+        Ok(Self { step, needs, space, recipe, recipe_key, tasks, policy, revision, secrets, items, by_name })
     }
 
     /// In the order of the recipe's paths.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::closest;
 use crate::wire::archive::{self, CHUNK, Member};
-use crate::wire::layout::{EXECUTABLE_ITEM, FILE_ITEM, FOLDER_ITEM};
+use crate::wire::layout::{Artifact, EXECUTABLE_ITEM, FILE_ITEM, FOLDER_ITEM};
 
 /// The BLAKE3 hash of a chunk, in hex.
 pub type Digest = String;
@@ -50,6 +50,8 @@ pub struct Span {
     pub shard: String,
     pub job: u32,
     pub place: u32,
+    #[serde(default)]
+    pub artifact: Artifact,
     pub bytes: Range<u64>,
 }
 
@@ -120,8 +122,7 @@ impl Item {
     }
 
     fn header(&self) -> Vec<u8> {
-        let member =
-            |file: &StoredFile| Member { path: file.path.clone().into(), size: file.size, executable: file.executable };
+        let member = |file: &StoredFile| Member::file(&*file.path, file.size, file.executable);
         if self.name.starts_with(FOLDER_ITEM) {
             archive::header(&self.files.iter().map(member).collect::<Vec<_>>())
         } else {

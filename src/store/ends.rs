@@ -1,12 +1,12 @@
-//! Each task's success, or else its last attempt, by index. Memory does not grow with their number.
+//! Each task's success if it has one that counts, or else its last attempt, by index. Memory does not grow with their number.
 
 use std::sync::{Mutex, PoisonError};
 
 use roaring::RoaringBitmap;
 
 use super::{Error, Records, Spool};
-use crate::engine::{Edition, Outcome, SweepName, Verdict};
-use crate::space::Tasks;
+use crate::engine::{Basis, Edition, Lineage, Outcome, Reruns, SweepName, Verdict, Voided};
+use crate::space::Plan;
 
 /// Of an entry: where an outcome is, and its length.
 const ENTRY: u64 = 16;
@@ -25,30 +25,60 @@ pub struct Ends {
     pub failed: RoaringBitmap,
     /// Those that have any result column.
     pub with_results: RoaringBitmap,
+    /// Those of which something was not kept, and those with a known image.
+    pub with_left_out: RoaringBitmap,
+    pub with_image: RoaringBitmap,
+    voided: Voided,
 }
 
-impl Edition {
-    /// Of two copies that both succeeded, the one that we learnt of first stays the result.
-    fn rank(self, outcome: &Outcome) -> (bool, f64, f64) {
-        match outcome.verdict {
-            Verdict::Succeeded => (true, -outcome.at, -f64::from(outcome.attempt)),
-            _ => (false, f64::from(self.gives_up(outcome)), outcome.attempt.into()),
-        }
+fn is_better(edition: Edition, new: &Outcome, known: &Outcome) -> bool {
+    match (new.verdict, known.verdict) {
+        (Verdict::Succeeded, Verdict::Succeeded) => new.beats(known),
+        (Verdict::Succeeded, _) => true,
+        (_, Verdict::Succeeded) => false,
+        _ => (edition.gives_up(new), new.attempt) > (edition.gives_up(known), known.attempt),
     }
 }
 
 impl Ends {
-    pub async fn read(records: &dyn Records, step: &SweepName, tasks: &Tasks, edition: Edition) -> Result<Self, Error> {
-        let mut ends = Self::default();
-        let mut keep = |outcome: Outcome| {
-            tasks.index(outcome.task).map_or(Ok(()), |index| ends.consider(index, &outcome, edition))
+    /// `earlier` are the ends of the steps that the plan needs, in its order.
+    pub async fn read(
+        records: &dyn Records,
+        step: &SweepName,
+        plan: &Plan,
+        Basis { edition, causes }: &Basis,
+        earlier: &[&Self],
+    ) -> Result<Self, Error> {
+        let (mut ends, mut lineage) = (Self::default(), Lineage::new(plan));
+        for (place, earlier) in earlier.iter().enumerate() {
+            for success in earlier.of(&earlier.succeeded) {
+                let (index, success) = success?;
+                lineage.add(plan, place, index, &success);
+            }
+        }
+        let mut keep = |mut outcome: Outcome| {
+            let Some(index) = plan.tasks.index(outcome.task) else { return Ok(()) };
+            if outcome.verdict == Verdict::Succeeded
+                && let Some(why) = causes.judge(plan, &outcome, lineage.of(plan, index))
+            {
+                ends.voided.add(index, why);
+                // All that is left of it is that it was an attempt.
+                let Outcome { task, attempt, .. } = outcome;
+                outcome = Outcome { task, attempt, verdict: Verdict::Cancelled, ..Outcome::default() };
+            }
+            ends.consider(index, &outcome, *edition)
         };
         records.each_outcome(step, &mut keep).await?;
         Ok(ends)
     }
 
+    /// The tasks whose successes no longer count, and that have not ended since.
+    pub fn reruns(&self) -> Reruns {
+        self.voided.reruns(|index| !self.succeeded.contains(index) && !self.failed.contains(index))
+    }
+
     fn consider(&mut self, index: u32, outcome: &Outcome, edition: Edition) -> Result<(), Error> {
-        if self.get(index)?.is_some_and(|known| edition.rank(&known) >= edition.rank(outcome)) {
+        if self.get(index)?.is_some_and(|known| !is_better(edition, outcome, &known)) {
             return Ok(());
         }
         let (text, spools) =
@@ -56,10 +86,13 @@ impl Ends {
         let text = text.map_err(Error::temporary)?;
         let entry = [spools.outcomes.append(&text)?, text.len() as u64].map(u64::to_le_bytes);
         spools.entries.write(u64::from(index) * ENTRY, entry.as_flattened())?;
+        let is_final = outcome.verdict == Verdict::Succeeded || edition.gives_up(outcome);
         for (tasks, among) in [
             (&mut self.succeeded, outcome.verdict == Verdict::Succeeded),
             (&mut self.failed, edition.gives_up(outcome)),
             (&mut self.with_results, !outcome.result.is_empty()),
+            (&mut self.with_left_out, is_final && outcome.left_out().is_some()),
+            (&mut self.with_image, outcome.image.is_some()),
         ] {
             _ = if among { tasks.insert(index) } else { tasks.remove(index) };
         }

@@ -9,14 +9,19 @@ use super::columns::ResultColumns;
 use super::outputs::read_members;
 use super::{ArchiveRef, Cell, Error, Shelf};
 use crate::engine::{Handover, Outcome, SweepName};
-use crate::space::{Item, Need, Plan, Span};
+use crate::space::{Item, Need, Plan, Span, TaskKey};
 use crate::wire::archive::{self, CHUNK, Member};
-use crate::wire::layout::{FILE_ITEM, FOLDER_ITEM, handed_tag};
+use crate::wire::layout::{Artifact, FILE_ITEM, FOLDER_ITEM, handed_tag};
 
 const READS_AT_ONCE: usize = 16;
 
-/// For each earlier step, the folder and the table of each group.
-pub type Handed = Vec<BTreeMap<u32, [Arc<Item>; 2]>>;
+/// The items of a [`Handover`].
+#[derive(Default)]
+pub struct Handed {
+    /// For each earlier step, the folder and the table of each group.
+    pub inputs: Vec<BTreeMap<u32, [Arc<Item>; 2]>>,
+    pub checkpoints: BTreeMap<TaskKey, Arc<Item>>,
+}
 
 fn name(kind: &str, step: &str, content: &[u8]) -> String {
     format!("{kind}{}{:.32}", handed_tag(step), blake3::hash(content).to_hex().as_str())
@@ -25,11 +30,15 @@ fn name(kind: &str, step: &str, content: &[u8]) -> String {
 impl ArchiveRef {
     /// The name under which a site has it, whether it was made there or sent.
     pub fn item_name(&self, step: &SweepName) -> String {
-        name(FOLDER_ITEM, step, format!("{} {} {}", self.shard, self.job, self.place).as_bytes())
+        name(FOLDER_ITEM, step, format!("{} {}", self.shard, self.file()).as_bytes())
+    }
+
+    fn item(&self, step: &SweepName, size: u64) -> Item {
+        Item::handed(self.item_name(step), step, Vec::new(), vec![self.span(0..size)])
     }
 
     fn span(&self, bytes: std::ops::Range<u64>) -> Span {
-        Span { shard: self.shard.to_string(), job: self.job, place: self.place, bytes }
+        Span { shard: self.shard.to_string(), job: self.job, place: self.place, artifact: self.artifact, bytes }
     }
 }
 
@@ -69,8 +78,9 @@ impl Shelf {
             let within = |member: Member| Member { path: [task.as_bytes(), b"/", &member.path].concat(), ..member };
             Ok::<_, Error>((members.into_iter().map(within).collect::<Vec<_>>(), archive.span(start..size)))
         };
-        let archives =
-            inputs.iter().filter_map(|(_, outcome)| Some((outcome.task.to_string(), ArchiveRef::of(outcome)?)));
+        let archives = inputs
+            .iter()
+            .filter_map(|(_, outcome)| Some((outcome.task.to_string(), outcome.artifact(Artifact::Outputs)?)));
         let reads: Vec<_> = archives.map(&read).collect();
         let (members, spans): (Vec<_>, Vec<_>) = stream::iter(reads).buffered(READS_AT_ONCE).try_collect().await?;
         let head = archive::header(members.iter().flatten());
@@ -78,21 +88,23 @@ impl Shelf {
     }
 
     pub async fn hand_over(&self, later: &SweepName, plan: &Plan, handover: Handover) -> Result<Handed, Error> {
-        let mut handed = Handed::new();
-        for (need, groups) in plan.needs.iter().zip(handover) {
+        let checkpoints = handover.checkpoints.into_iter();
+        let checkpoints =
+            checkpoints.map(|(task, (archive, size))| (task, Arc::new(archive.item(later, size)))).collect();
+        let mut handed = Handed { inputs: Vec::new(), checkpoints };
+        for (need, groups) in plan.needs.iter().zip(handover.inputs) {
             let (step, mut items) = (later.root().step(&need.earlier.step), BTreeMap::new());
             for (group, inputs) in groups {
-                let folder = match inputs.first().filter(|_| !need.gathers).and_then(|(_, only)| ArchiveRef::of(only)) {
-                    Some((archive, size)) => {
-                        Item::handed(archive.item_name(&step), &step, Vec::new(), vec![archive.span(0..size)])
-                    }
+                let only = inputs.first().filter(|_| !need.gathers);
+                let folder = match only.and_then(|(_, only)| only.artifact(Artifact::Outputs)) {
+                    Some((archive, size)) => archive.item(&step, size),
                     None => self.gathered(&step, &inputs).await?,
                 };
                 let rows = rows(need, &inputs);
                 let table = Item::handed(name(FILE_ITEM, &step, &rows), &step, rows, Vec::new());
                 items.insert(group, [folder, table].map(Arc::new));
             }
-            handed.push(items);
+            handed.inputs.push(items);
         }
         Ok(handed)
     }
@@ -107,10 +119,10 @@ impl Shelf {
     ) -> Result<Vec<u8>, Error> {
         let start = &head[head.len().min(offset as usize)..head.len().min((offset + CHUNK) as usize)];
         let (mut wanted, mut at) = (Vec::new(), head.len() as u64);
-        for Span { shard, job, place, bytes } in spans {
+        for Span { shard, job, place, artifact, bytes } in spans {
             let (from, length) = (offset.saturating_sub(at), bytes.end - bytes.start);
             let to = length.min((offset + CHUNK).saturating_sub(at));
-            let archive = || ArchiveRef { shard: shard.into(), job: *job, place: *place };
+            let archive = || ArchiveRef { shard: shard.into(), job: *job, place: *place, artifact: *artifact };
             wanted.extend((from < to).then(|| (archive(), bytes.start + from..bytes.start + to)));
             at += length;
         }

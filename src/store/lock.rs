@@ -2,6 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
+use std::time::Duration;
 
 use futures::future::try_join_all;
 
@@ -50,6 +51,17 @@ impl Store {
         }
         try_join_all(rivals.iter().map(|dead| self.objects.delete(&dead.location))).await?;
         Ok(Lock { _files: Vec::new(), lease: Some(lease), what })
+    }
+
+    /// Waits for other processes that hold it, each for a moment. A bucket has no such lock.
+    pub(super) async fn lock_briefly(&self, name: &str) -> Result<Option<File>, Error> {
+        let Some(dir) = self.location.dir() else { return Ok(None) };
+        loop {
+            if let Some(file) = lock_file(dir, name, File::try_lock)? {
+                return Ok(Some(file));
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
     }
 
     /// For the operator.

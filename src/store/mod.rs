@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! store                                          the installation's id and its secret
+//! home                                           where `run` last found the store, which tells it from a copy
 //! locks/NAME                                     who is placing work from this store
 //! namespaces/NS/sites/SITE                       how to reach a site that holds something of ours
 //! namespaces/NS/models/POOL                      what was learnt of a pool
@@ -13,15 +14,20 @@
 //! namespaces/NS/uploads/NAME/manifest            the files of an upload
 //! namespaces/NS/uploads/NAME/chunks/DIGEST       their contents
 //! namespaces/NS/sweeps/SWEEP/definition          the last valid spec, with its inputs
+//! namespaces/NS/sweeps/SWEEP/setups              the setup of each pool, by which its successes are judged
 //! namespaces/NS/sweeps/SWEEP/progress            how a `run` is going
 //! namespaces/NS/sweeps/SWEEP/outcomes/SEGMENT    the ends of attempts
 //! namespaces/NS/sweeps/SWEEP/logs/SHARD/JOB-AT   a job's log from byte AT on
-//! namespaces/NS/sweeps/SWEEP/outputs/SHARD/...   the archive of each attempt, in chunks
+//! namespaces/NS/sweeps/SWEEP/outputs/SHARD/...   the artifacts of each attempt, in chunks
+//! namespaces/NS/sweeps/SWEEP/damaged/LIST        artifacts that have been found missing or damaged
 //! ```
 //!
-//! Each step of a workflow but `main` stands in these as a Sweep named SWEEP_STEP, with no definition of its own.
+//! Each step of a workflow but `main` stands in these as a Sweep named SWEEP_STEP, with no definition or setups of
+//! its own.
 
+mod audit;
 mod bulletins;
+mod causes;
 mod clouds;
 mod columns;
 mod definition;
@@ -30,6 +36,7 @@ mod envelope;
 #[cfg(test)]
 mod formats;
 mod gather;
+mod home;
 mod in_flight;
 mod lease;
 mod location;
@@ -45,6 +52,7 @@ mod table;
 mod unfold;
 mod uploads;
 
+use std::io::ErrorKind;
 use std::path::{Path as FilePath, PathBuf};
 use std::sync::Arc;
 
@@ -57,14 +65,15 @@ pub use location::{Location, has_aws_credentials};
 pub use lock::Lock;
 use object_store::path::Path;
 use objects::Objects;
-pub use outputs::{ArchiveRef, Download};
+pub use outputs::Download;
 pub use relays::{Holder, Relayed};
 use serde::{Deserialize, Serialize};
 pub use spool::Spool;
-pub use table::{Cell, Live, Table};
+pub use table::{Cell, Given, Live, Table};
 use tokio::runtime::{Handle, RuntimeFlavor};
 pub use unfold::{EachOutcome, Records, Unfold, Unfolded};
 
+pub use crate::engine::ArchiveRef;
 use crate::engine::SweepName;
 
 #[derive(Debug, thiserror::Error)]
@@ -92,10 +101,25 @@ pub enum Error {
     Elsewhere(String),
     #[error("the store's {0} is missing")]
     Missing(Path),
+    #[error(
+        "the store's {0} is missing or damaged. If its task succeeded, that is run again: by the operator at once, or by the next `sweepgrid run`"
+    )]
+    Artifact(Path),
+    #[error("the store {0} was removed or replaced while this ran; run it again to start anew")]
+    Removed(Location),
     #[error("{0} is in use by another sweepgrid; end that one, or give another --store")]
     InUse(String),
     #[error("the files give no points")]
     Given(#[source] crate::space::Invalid),
+}
+
+impl Error {
+    /// Whether a disk or a quota is full.
+    pub fn is_full(&self) -> bool {
+        let causes = std::iter::successors(Some(self as &dyn std::error::Error), |error| error.source());
+        let mut kinds = causes.filter_map(|cause| cause.downcast_ref::<std::io::Error>()).map(std::io::Error::kind);
+        kinds.any(|kind| matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -175,6 +199,15 @@ fn remove_empty(dir: &FilePath) {
 impl Shelf {
     fn path(&self, parts: &[&str]) -> Path {
         ["namespaces", &self.namespace].iter().chain(parts).copied().collect()
+    }
+
+    /// How many more bytes may go to what nobody asked to keep. A bucket tells no limit.
+    pub fn can_spare(&self) -> u64 {
+        let Some(disk) = self.dir.as_deref().and_then(|dir| rustix::fs::statvfs(dir).ok()) else { return u64::MAX };
+        crate::wire::room::can_spare(
+            disk.f_blocks.saturating_mul(disk.f_frsize),
+            disk.f_bavail.saturating_mul(disk.f_frsize),
+        )
     }
 
     /// Removes a Sweep's outcomes and logs, and last its definition, without which they would be misread.

@@ -1,4 +1,4 @@
-//! The archives of outputs, one for each attempt that left any, in chunks.
+//! The artifacts of attempts, in chunks.
 
 use bytes::Bytes;
 use indexmap::IndexMap;
@@ -7,34 +7,35 @@ use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Records, Shelf};
-use crate::engine::{Outcome, ShardName, SweepName};
+use crate::engine::{ArchiveRef, Outcome, SweepName};
 use crate::wire::archive::{CHUNK, Member, read_header};
+use crate::wire::layout::Artifact;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ArchiveRef {
-    pub shard: ShardName,
-    pub job: u32,
-    pub place: u32,
-}
-
-/// The outputs of one task.
+/// The files of one task that has ended.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Download {
     /// In a workflow.
     pub step: Option<String>,
     pub point: IndexMap<String, String>,
     pub succeeded: bool,
-    pub archive: ArchiveRef,
-    pub bytes: u64,
+    /// Its outputs, or else the files that it made, with the archive's size.
+    pub archive: Option<(ArchiveRef, u64)>,
+    /// What was not kept, and why.
+    pub left_out: Option<String>,
 }
 
-impl ArchiveRef {
-    /// With its size.
-    pub fn of(outcome: &Outcome) -> Option<(Self, u64)> {
-        outcome
-            .outputs
-            .map(|left| (Self { shard: outcome.shard.clone(), job: outcome.job, place: left.place }, left.bytes))
-    }
+/// The artifact that a chunk is of.
+pub(super) fn archive_at(chunk: &Path) -> Option<ArchiveRef> {
+    let mut parts = chunk.as_ref().rsplit('/');
+    let (name, shard) = (parts.next()?, parts.next()?);
+    let (numbers, artifact) = name.split_once('.').unwrap_or((name, Artifact::Outputs.name()));
+    let mut numbers = numbers.split('-').map(|number| number.parse().ok());
+    Some(ArchiveRef {
+        shard: shard.into(),
+        job: numbers.next()??,
+        place: numbers.next()??,
+        artifact: Artifact::named(artifact)?,
+    })
 }
 
 /// The files of an archive, and where their contents start.
@@ -62,9 +63,10 @@ pub(super) async fn read_member(
     allow: impl FnOnce(u64) -> Result<(), String>,
 ) -> Result<Result<Vec<u8>, String>, Error> {
     let absent = || Ok(Err("is no file among its outputs".into()));
-    let Some((archive, _)) = ArchiveRef::of(outcome) else { return absent() };
+    let Some((archive, _)) = outcome.artifact(Artifact::Outputs) else { return absent() };
     let (members, start) = read_members(records, step, &archive).await?;
-    let Some(place) = members.iter().position(|member| member.path == path.as_bytes()) else { return absent() };
+    let is_it = |member: &Member| member.path == path.as_bytes() && !member.is_folder;
+    let Some(place) = members.iter().position(is_it) else { return absent() };
     let (start, size) = (start + members[..place].iter().map(|member| member.size).sum::<u64>(), members[place].size);
     if let Err(why) = allow(size) {
         return Ok(Err(why));
@@ -79,8 +81,13 @@ pub(super) async fn read_member(
 
 impl Shelf {
     /// Of the chunk that holds the byte at `offset`.
-    fn output_path(&self, sweep: &SweepName, ArchiveRef { shard, job, place }: &ArchiveRef, offset: u64) -> Path {
-        self.path(&["sweeps", sweep, "outputs", shard, &format!("{job}-{place}-{:06}", offset / CHUNK)])
+    fn output_path(&self, sweep: &SweepName, archive: &ArchiveRef, offset: u64) -> Path {
+        let ArchiveRef { shard, job, place, artifact } = archive;
+        let mut name = format!("{job}-{place}-{:06}", offset / CHUNK);
+        if *artifact != Artifact::Outputs {
+            name = format!("{name}.{}", artifact.name());
+        }
+        self.path(&["sweeps", sweep, "outputs", shard, &name])
     }
 
     pub async fn put_outputs(
@@ -97,10 +104,30 @@ impl Shelf {
         self.objects.has(&self.output_path(sweep, archive, offset)).await
     }
 
+    pub async fn delete_outputs(&self, sweep: &SweepName, archive: &ArchiveRef, size: u64) -> Result<(), Error> {
+        for offset in (0..size).step_by(CHUNK as usize) {
+            self.objects.delete(&self.output_path(sweep, archive, offset)).await?;
+        }
+        Ok(())
+    }
+
     /// From `offset` to the end of its chunk.
-    pub async fn outputs(&self, sweep: &SweepName, archive: &ArchiveRef, offset: u64) -> Result<Bytes, Error> {
+    pub(super) async fn chunk(&self, sweep: &SweepName, archive: &ArchiveRef, offset: u64) -> Result<Bytes, Error> {
         let (path, within) = (self.output_path(sweep, archive, offset), (offset % CHUNK) as usize);
         let chunk = self.objects.get_bytes(&path).await?.filter(|chunk| chunk.len() > within);
         chunk.map(|chunk| chunk.slice(within..)).ok_or(Error::Missing(path))
+    }
+
+    /// The same, and damage is reported, so that the task runs again. A log is not worth that.
+    pub async fn outputs(&self, sweep: &SweepName, archive: &ArchiveRef, offset: u64) -> Result<Bytes, Error> {
+        let is_log = matches!(archive.artifact, Artifact::Stdout | Artifact::Stderr);
+        match self.chunk(sweep, archive, offset).await {
+            Err(Error::Missing(path) | Error::Damaged { path, .. }) if !is_log => {
+                // A reader that may not write still gets the cause.
+                let _ = self.report_damage(sweep, &[archive.clone()].into()).await;
+                Err(Error::Artifact(path))
+            }
+            read => read,
+        }
     }
 }

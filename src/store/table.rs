@@ -9,10 +9,11 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::columns::ResultColumns;
-use super::{ArchiveRef, Definition, Download, Ends, Error, Shelf, Unfold, Unfolded, laborious};
+use super::{Definition, Download, Ends, Error, Shelf, Unfold, Unfolded, laborious};
 use crate::api::SweepSpec;
-use crate::engine::{Edition, Outcome, PoolName, SweepName, Verdict};
+use crate::engine::{Basis, Edition, Outcome, PoolName, PoolSetups, Reruns, SweepName, Verdict};
 use crate::space::{ConfigMaps, Flow, Invalid, Plan, Step, TaskKey, Tasks};
+use crate::wire::layout::Artifact;
 
 const STEP_COLUMN: &str = "sweep_step";
 const OUR_COLUMNS: [&str; 7] = [
@@ -25,6 +26,17 @@ const OUR_COLUMNS: [&str; 7] = [
     "sweep_task",
 ];
 
+/// These follow the others, each only if some row has something in it.
+const IMAGE_COLUMN: &str = "sweep_image";
+const LEFT_OUT_COLUMN: &str = "sweep_left_out";
+
+/// What a user's files say of a Sweep, in the place of what the store does.
+pub struct Given {
+    pub spec: SweepSpec,
+    pub config_maps: ConfigMaps,
+    pub pools: PoolSetups,
+}
+
 /// JSON text, or nothing.
 pub type Cell = Option<Box<RawValue>>;
 
@@ -36,7 +48,7 @@ pub struct Live {
     /// Failures have stopped the Sweep.
     pub stopped: bool,
     /// Of a Sweep that has no steps, and so needs no second copy of its keys.
-    pub flow: Option<(Flow, Edition)>,
+    pub flow: Option<(Flow, Basis)>,
 }
 
 /// The rows of one step.
@@ -54,6 +66,8 @@ pub struct Table {
     is_workflow: bool,
     /// It has the column that tells the steps apart.
     mixed: bool,
+    has_images: bool,
+    has_left_out: bool,
     live: Live,
 }
 
@@ -63,53 +77,72 @@ fn cell(value: impl Serialize) -> Cell {
 
 impl Shelf {
     /// `None` if the store has never had a valid Sweep of this name.
-    /// The points are those of `given`, a spec with its ConfigMaps, and otherwise the stored Sweep's.
+    /// The points are those of `given`, and otherwise the stored Sweep's.
     pub async fn table(
         &self,
         sweep: &SweepName,
-        given: Option<(SweepSpec, ConfigMaps)>,
+        given: Option<Given>,
         step: Option<&str>,
         mut live: Live,
     ) -> Result<Option<Table>, Error> {
-        if let Some((flow, edition)) = live.flow.take() {
-            let tasks = flow.plans().next().map(|plan| Arc::clone(&plan.tasks)).unwrap_or_default();
-            let ends = Ends::read(self, sweep, &tasks, edition).await?;
-            return laborious(|| Table::new(flow, vec![edition], vec![ends], step, live).map(Some));
+        if let Some((flow, basis)) = live.flow.take() {
+            let mut ends = Vec::new();
+            for plan in flow.plans() {
+                ends.push(Ends::read(self, sweep, plan, &basis, &[]).await?);
+            }
+            return laborious(|| Table::new(flow, vec![basis], ends, step, live).map(Some));
         }
         let Some(stored) = self.definition(sweep).await? else { return Ok(None) };
         let damaged = |why: String| Error::Damaged { path: self.path(&["sweeps", sweep, "definition"]), why };
         let (is_given, mut inputs) = (given.is_some(), stored.inputs.clone());
-        let (spec, config_maps) = given.unwrap_or_else(|| (stored.spec.clone(), ConfigMaps::new()));
+        let as_stored =
+            || Given { spec: stored.spec.clone(), config_maps: ConfigMaps::new(), pools: PoolSetups::new() };
+        let Given { spec, config_maps, pools } = given.unwrap_or_else(as_stored);
         inputs.config_maps.extend(config_maps);
         inputs.lenient = true;
         let unfold =
             Unfold { records: self, sweep, earlier: Some(&stored), read_all: true, uploads: &mut BTreeSet::new() };
-        let unfolded = unfold.run(Definition::new(stored.uid.clone(), spec, inputs, None)).await?;
-        let Unfolded { flow, editions, ends, .. } =
+        let unfolded = unfold.run_on(Definition::new(stored.uid.clone(), spec, inputs, None), &pools).await?;
+        let Unfolded { flow, bases, ends, .. } =
             unfolded.map_err(|invalid| if is_given { Error::Given(invalid) } else { damaged(invalid.to_string()) })?;
-        laborious(|| Table::new(flow, editions, ends, step, live).map(Some))
+        laborious(|| Table::new(flow, bases, ends, step, live).map(Some))
     }
 }
 
 impl Table {
-    fn new(flow: Flow, editions: Vec<Edition>, ends: Vec<Ends>, only: Option<&str>, live: Live) -> Result<Self, Error> {
+    fn new(flow: Flow, bases: Vec<Basis>, ends: Vec<Ends>, only: Option<&str>, live: Live) -> Result<Self, Error> {
         let names: Vec<_> = flow.steps.iter().map(|step| &*step.name).collect();
         if let Some(unknown) = only.filter(|only| !names.contains(only)) {
             let problem = format!("no step {unknown:?}; there are: {}", names.join(", "));
             return Err(Error::Given(Invalid::new("--step", problem)));
         }
-        let part = |((step, edition), ends): ((Step, Edition), Ends)| {
+        let part = |((step, Basis { edition, .. }), ends): ((Step, Basis), Ends)| {
             let plan = step.plan.ok().filter(|_| only.is_none_or(|only| only == step.name))?;
             Some(Part { plan, edition, ends, skipped: step.skipped })
         };
-        let parts: Vec<_> = flow.steps.into_iter().zip(editions).zip(ends).filter_map(part).collect();
+        let parts: Vec<_> = flow.steps.into_iter().zip(bases).zip(ends).filter_map(part).collect();
         let parameters: IndexSet<_> = parts.iter().flat_map(|part| &part.plan.space.names).cloned().collect();
         let mut results = ResultColumns::default();
         for end in parts.iter().flat_map(|part| part.ends.of(&part.ends.with_results)) {
             results.add(&end?.1.result);
         }
         let (is_workflow, parameters) = (flow.is_workflow, parameters.into_iter().collect());
-        Ok(Self { parts, parameters, results, is_workflow, mixed: is_workflow && only.is_none(), live })
+        let has_images = parts.iter().any(|part| !part.ends.with_image.is_empty());
+        let has_left_out = parts.iter().any(|part| !part.ends.with_left_out.is_empty());
+        let mixed = is_workflow && only.is_none();
+        Ok(Self { parts, parameters, results, is_workflow, mixed, has_images, has_left_out, live })
+    }
+
+    /// How many rows say Succeeded.
+    pub fn successes(&self) -> u64 {
+        self.parts.iter().map(|part| part.ends.succeeded.len()).sum()
+    }
+
+    /// The rows that have had a success which no longer counts.
+    pub fn reruns(&self) -> Reruns {
+        let mut all = Reruns::default();
+        self.parts.iter().for_each(|part| all.include(&part.ends.reruns()));
+        all
     }
 
     /// The names of the first columns.
@@ -118,7 +151,9 @@ impl Table {
     }
 
     pub fn columns(&self) -> Vec<String> {
-        let ours: Vec<_> = self.mixed.then_some(STEP_COLUMN).into_iter().chain(OUR_COLUMNS).collect();
+        let mut ours: Vec<_> = self.mixed.then_some(STEP_COLUMN).into_iter().chain(OUR_COLUMNS).collect();
+        ours.extend(self.has_images.then_some(IMAGE_COLUMN));
+        ours.extend(self.has_left_out.then_some(LEFT_OUT_COLUMN));
         let results = self.results.header(&self.parameters, &ours);
         self.parameters.iter().cloned().chain(results).chain(ours.into_iter().map(String::from)).collect()
     }
@@ -146,17 +181,21 @@ impl Table {
         })
     }
 
-    /// The outputs of each task's success, or else of its last attempt if that failed.
+    /// The files of each task's success, or else of its last attempt, if it has had one.
     pub fn into_downloads(self) -> impl Iterator<Item = Result<Download, Error>> {
         self.tasks().filter_map(move |(part, index)| {
             let Part { plan, ends, .. } = &self.parts[part];
             let download = |outcome: Outcome| {
-                let ((archive, bytes), space) = (ArchiveRef::of(&outcome)?, &plan.space);
-                let point = space.names.iter().cloned().zip(space.point(index).into_iter().map(String::from)).collect();
-                let step = self.is_workflow.then(|| plan.step.clone());
-                Some(Download { step, point, succeeded: outcome.verdict == Verdict::Succeeded, archive, bytes })
+                let (space, step) = (&plan.space, self.is_workflow.then(|| plan.step.clone()));
+                Download {
+                    step,
+                    point: space.names.iter().cloned().zip(space.point(index).into_iter().map(String::from)).collect(),
+                    succeeded: outcome.verdict == Verdict::Succeeded,
+                    archive: outcome.artifact(Artifact::Outputs).or_else(|| outcome.artifact(Artifact::Files)),
+                    left_out: outcome.left_out().map(String::from),
+                }
             };
-            ends.get(index).map(|end| download(end?)).transpose()
+            ends.get(index).map(|end| end.map(download)).transpose()
         })
     }
 
@@ -182,6 +221,8 @@ impl Table {
             done.and_then(|done| cell(done.ran)),
             cell(key),
         ]);
+        row.extend(self.has_images.then(|| cell(&done?.image.as_ref()?.digest)));
+        row.extend(self.has_left_out.then(|| cell(done?.left_out()?)));
         row
     }
 }

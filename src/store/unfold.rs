@@ -1,14 +1,15 @@
 //! Makes a Sweep's flow from its spec and from what its steps have done so far.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::outputs::read_member;
 use super::{ArchiveRef, Definition, Ends, Error, Shelf, laborious};
-use crate::api::SweepSpec;
-use crate::engine::{Edition, Outcome, SweepName};
+use crate::api::{Reuse, SweepSpec};
+use crate::engine::{Basis, Causes, Outcome, PoolSetups, Reruns, Setups, SweepName};
 use crate::space::{Flow, Inputs, Invalid, Unfolding, sheet, table_uploads};
 
 /// A file's name has at most 255 bytes, and a step's is added to its Sweep's.
@@ -22,6 +23,10 @@ pub type EachOutcome<'a> = dyn FnMut(Outcome) -> Result<(), Error> + Send + 'a;
 pub trait Records: Sync {
     /// Adds the stored tables of a spec, and these uploads, as far as they exist.
     async fn complete(&self, spec: &SweepSpec, uploads: BTreeSet<String>, inputs: &mut Inputs) -> Result<(), Error>;
+    /// The setups that a Sweep has taken from its pools.
+    async fn setups(&self, sweep: &SweepName) -> Result<Setups, Error>;
+    /// The artifacts of a step that are known to be missing or damaged.
+    async fn damaged(&self, step: &SweepName) -> Result<BTreeSet<ArchiveRef>, Error>;
     /// An outcome may come twice.
     async fn each_outcome(&self, step: &SweepName, each: &mut EachOutcome<'_>) -> Result<(), Error>;
     /// Some bytes from `offset` on.
@@ -33,6 +38,14 @@ impl Records for Shelf {
     async fn complete(&self, spec: &SweepSpec, uploads: BTreeSet<String>, inputs: &mut Inputs) -> Result<(), Error> {
         self.add_tables(spec, inputs).await?;
         self.add_uploads(uploads, inputs).await
+    }
+
+    async fn setups(&self, sweep: &SweepName) -> Result<Setups, Error> {
+        Self::setups(self, sweep).await
+    }
+
+    async fn damaged(&self, step: &SweepName) -> Result<BTreeSet<ArchiveRef>, Error> {
+        Ok(self.damage(step).await?.artifacts)
     }
 
     async fn each_outcome(&self, step: &SweepName, each: &mut EachOutcome<'_>) -> Result<(), Error> {
@@ -52,9 +65,18 @@ pub struct Unfolded {
     pub flow: Flow,
     pub definition: Definition,
     /// One for each step.
-    pub editions: Vec<Edition>,
+    pub bases: Vec<Basis>,
     /// The same. They are empty unless all were asked for.
     pub ends: Vec<Ends>,
+}
+
+impl Unfolded {
+    /// As far as the outcomes were read.
+    pub fn reruns(&self) -> Reruns {
+        let mut all = Reruns::default();
+        self.ends.iter().for_each(|ends| all.include(&ends.reruns()));
+        all
+    }
 }
 
 pub struct Unfold<'a> {
@@ -86,16 +108,43 @@ async fn read_tables(
 
 impl Unfold<'_> {
     /// The definition needs only its ConfigMaps among its inputs. The inner error is the spec's own.
-    pub async fn run(self, mut definition: Definition) -> Result<Result<Unfolded, Invalid>, Error> {
-        match self.steps(&mut definition).await {
-            Ok((flow, editions, ends)) => Ok(Ok(Unfolded { flow, definition, editions, ends })),
-            Err(Error::Given(invalid)) => Ok(Err(invalid)),
-            Err(error) => Err(error),
+    pub async fn run(self, definition: Definition) -> Result<Result<Unfolded, Invalid>, Error> {
+        self.run_on(definition, &PoolSetups::new()).await
+    }
+
+    /// As it would be if the Sweep took the setups of these pools.
+    pub async fn run_on(self, definition: Definition, pools: &PoolSetups) -> Result<Result<Unfolded, Invalid>, Error> {
+        let mut setups = self.records.setups(self.sweep).await?;
+        setups.follow(pools);
+        self.run_with(definition, &setups).await
+    }
+
+    /// With these setups in the place of the stored ones.
+    pub async fn run_with(
+        mut self,
+        mut definition: Definition,
+        setups: &Setups,
+    ) -> Result<Result<Unfolded, Invalid>, Error> {
+        let mut reported = BTreeSet::new();
+        loop {
+            match self.steps(&mut definition, setups).await {
+                Ok((flow, bases, ends)) => return Ok(Ok(Unfolded { flow, definition, bases, ends })),
+                Err(Error::Given(invalid)) => return Ok(Err(invalid)),
+                // A table that a step wrote is damaged. Now that it is reported, its task counts as not done.
+                Err(Error::Artifact(path)) if reported.insert(path.clone()) => {}
+                Err(error) => return Err(error),
+            }
         }
     }
 
-    async fn steps(self, definition: &mut Definition) -> Result<(Flow, Vec<Edition>, Vec<Ends>), Error> {
-        let (Self { records, sweep, earlier, read_all, uploads }, spec) = (self, definition.spec.clone());
+    async fn steps(
+        &mut self,
+        definition: &mut Definition,
+        setups: &Setups,
+    ) -> Result<(Flow, Vec<Basis>, Vec<Ends>), Error> {
+        let Self { records, sweep, earlier, read_all, .. } = *self;
+        let (uploads, spec) = (&mut *self.uploads, definition.spec.clone());
+        let setups = if spec.reuse == Some(Reuse::AnySetup) { &Setups::default() } else { setups };
         if spec.steps.is_some() && sweep.len() > LONGEST_WORKFLOW_NAME {
             let problem = format!("a Sweep with steps may have {LONGEST_WORKFLOW_NAME} characters; shorten it");
             return Err(Error::Given(Invalid::new("metadata.name", problem)));
@@ -103,7 +152,7 @@ impl Unfold<'_> {
         *uploads = table_uploads(&spec);
         records.complete(&spec, BTreeSet::new(), &mut definition.inputs).await?;
         let mut unfolding = laborious(|| Unfolding::new(&spec, &definition.inputs)).map_err(Error::Given)?;
-        let (mut editions, mut all_ends, mut spent) = (Vec::new(), Vec::new(), 0);
+        let (mut bases, mut all_ends, mut spent) = (Vec::new(), Vec::<Ends>::new(), 0);
         while let Some(named) = laborious(|| unfolding.next_points()).map_err(Error::Given)? {
             uploads.extend(named.iter().cloned());
             records.complete(&spec, named, &mut definition.inputs).await?;
@@ -113,17 +162,26 @@ impl Unfold<'_> {
             })?;
             let digest = laborious(|| plan.as_ref().map(|plan| plan.tasks.digest()));
             let (edition, mut ends) = (definition.mark(earlier, name.step_name(), &task, digest), Ends::default());
+            let causes = Causes { setups: setups.clone(), damaged: records.damaged(&name).await? };
+            let basis = Basis { edition, causes: Arc::new(causes) };
+            // A step that is watched comes only after others that are.
             if let Some(plan) = plan.filter(|_| read_all || unfolding.is_watched()) {
-                ends = Ends::read(records, &name, &plan.tasks, edition).await?;
+                let place = |step: &str| unfolding.flow.steps.iter().position(|known| known.name == step);
+                let needed: Vec<_> =
+                    plan.needs.iter().filter_map(|need| all_ends.get(place(&need.earlier.step)?)).collect();
+                ends = Ends::read(records, &name, &plan, &basis, &needed).await?;
                 for (table, path) in unfolding.settle(&ends.succeeded, ends.failed.clone()) {
                     let files = read_tables(records, &name, &ends, (&path, &mut spent)).await?;
                     laborious(|| unfolding.read(table, files));
                 }
             }
-            editions.push(edition);
-            all_ends.push(if read_all { ends } else { Ends::default() });
+            bases.push(basis);
+            all_ends.push(ends);
+        }
+        if !read_all {
+            all_ends.fill_with(Ends::default);
         }
         earlier.into_iter().for_each(|earlier| definition.inherit(earlier));
-        Ok((unfolding.flow, editions, all_ends))
+        Ok((unfolding.flow, bases, all_ends))
     }
 }

@@ -6,12 +6,49 @@ const KIND: &str = "sweepgrid-archive";
 /// The pieces in which large things are moved and stored. Digests depend on it, so it can never change.
 pub const CHUNK: u64 = 4 << 20;
 
+/// The modes of files whose permissions were not recorded. The reader's umask narrows them.
+const PLAIN: u32 = 0o666;
+const EXECUTABLE: u32 = 0o777;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Member {
     /// Its parts are joined by `/`.
     pub path: Vec<u8>,
+    /// 0 for a folder. The folders above a file need no member of their own.
     pub size: u64,
-    pub executable: bool,
+    pub is_folder: bool,
+    /// The nine permission bits.
+    pub mode: u32,
+}
+
+impl Member {
+    /// A file of which only the executable bit is known.
+    pub fn file(path: impl Into<Vec<u8>>, size: u64, executable: bool) -> Self {
+        Self { path: path.into(), size, is_folder: false, mode: if executable { EXECUTABLE } else { PLAIN } }
+    }
+
+    fn line(&self) -> Line {
+        if self.is_folder {
+            return Line::new("folder").bytes(&self.path).show(self.mode);
+        }
+        let line = Line::new("file").bytes(&self.path).show(self.size).show(self.mode & 0o100 != 0);
+        if matches!(self.mode, PLAIN | EXECUTABLE) { line } else { line.show(self.mode) }
+    }
+
+    fn read(line: &mut Fields<'_>) -> Result<Self, Malformed> {
+        let path = line.bytes()?;
+        if !stays_inside(&path) {
+            return Err(Malformed(format!("the path {:?} leaves its folder", String::from_utf8_lossy(&path))));
+        }
+        let mut member = match line.kind {
+            "folder" => Self { path, size: 0, is_folder: true, mode: EXECUTABLE },
+            _ => Self::file(path, line.value()?, line.value()?),
+        };
+        if line.has_more() {
+            member.mode = line.value::<u32>()? & 0o777;
+        }
+        Ok(member)
+    }
 }
 
 /// Whether a path names something below the directory that it is joined to, by its text alone.
@@ -20,8 +57,7 @@ pub fn stays_inside(path: &[u8]) -> bool {
 }
 
 pub fn header<'a>(members: impl IntoIterator<Item = &'a Member>) -> Vec<u8> {
-    let line = |member: &Member| Line::new("file").bytes(&member.path).show(member.size).show(member.executable);
-    document(KIND, members.into_iter().map(line))
+    document(KIND, members.into_iter().map(Member::line))
 }
 
 /// Whether this line is the header's last.
@@ -33,12 +69,8 @@ pub fn ends_header(line: &[u8]) -> bool {
 pub fn read_header(bytes: &[u8]) -> Result<Option<(Vec<Member>, usize)>, Malformed> {
     let Some(last) = lines(bytes).position(ends_header) else { return Ok(None) };
     let length = lines(bytes).take(last + 1).map(<[u8]>::len).sum();
-    let member = |line: &mut Fields<'_>| {
-        let member = Member { path: line.bytes()?, size: line.value()?, executable: line.value()? };
-        let outside = Malformed(format!("the path {:?} leaves its folder", String::from_utf8_lossy(&member.path)));
-        if stays_inside(&member.path) { Ok(member) } else { Err(outside) }
-    };
-    Ok(Some((read_document(KIND, &bytes[..length])?.iter_mut().map(member).collect::<Result<_, _>>()?, length)))
+    let members = read_document(KIND, &bytes[..length])?.iter_mut().map(Member::read).collect::<Result<_, _>>()?;
+    Ok(Some((members, length)))
 }
 
 #[cfg(test)]
@@ -46,12 +78,13 @@ mod tests {
     use super::*;
 
     fn member(path: &str) -> Member {
-        Member { path: path.into(), size: 3, executable: true }
+        Member::file(path, 3, true)
     }
 
     #[test]
     fn a_header_is_read_only_when_it_is_whole() {
-        let members = [member("a/b\n.txt"), member("eof")];
+        let folder = Member { path: "empty".into(), size: 0, is_folder: true, mode: 0o750 };
+        let members = [member("a/b\n.txt"), member("eof"), Member { mode: 0o400, ..member("key") }, folder];
         let header = header(&members);
         assert_eq!(read_header(&header[..header.len() - 1]), Ok(None));
         assert_eq!(read_header(&[&header[..], b"one\ntwo"].concat()), Ok(Some((members.to_vec(), header.len()))));

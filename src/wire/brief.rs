@@ -15,6 +15,17 @@ pub struct Container {
     pub binds: Vec<String>,
 }
 
+/// What a job keeps of its attempts without being asked.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Keeping {
+    /// How many more bytes of unnamed files the Sweep may keep. `None` if its `outputs` say what is kept.
+    pub files: Option<u64>,
+    /// How many more bytes of long logs the Sweep may keep.
+    pub logs: u64,
+    /// Checkpoints go to the store, since the job's own files will not last.
+    pub checkpoints: bool,
+}
+
 /// It has no `Debug`, so that no log can show its secrets.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Brief {
@@ -33,7 +44,12 @@ pub struct Brief {
     pub parameters: Vec<String>,
     pub recipe: Recipe,
     pub secrets: Vec<(String, Vec<u8>)>,
+    /// Each variable that comes from a Secret, with that Secret's name. A pod has the values in its environment.
+    pub secret_names: Vec<(String, String)>,
     pub container: Option<Container>,
+    pub keeping: Keeping,
+    /// Stands for the pool's setup. A checkpoint is offered only under the one that it was made with.
+    pub setup: String,
 }
 
 impl Brief {
@@ -45,6 +61,10 @@ impl Brief {
         lines.extend(self.container.iter().map(|Container { image, built_as, binds }| {
             Line::new("container").bytes(image).maybe(built_as.as_ref()).each(binds)
         }));
+        lines.extend(self.secret_names.iter().map(|(variable, name)| Line::new("masked").bytes(variable).bytes(name)));
+        let Keeping { files, logs, checkpoints } = self.keeping;
+        lines.push(Line::new("keeping").maybe(files).show(logs).show(checkpoints));
+        lines.push(Line::new("setup").bytes(&self.setup));
         document(KIND, lines)
     }
 
@@ -65,6 +85,11 @@ impl Brief {
         for mut line in lines {
             match line.kind {
                 "secret" => brief.secrets.push((line.text()?, line.bytes()?)),
+                "masked" => brief.secret_names.push((line.text()?, line.text()?)),
+                "keeping" => {
+                    brief.keeping = Keeping { files: line.maybe()?, logs: line.value()?, checkpoints: line.value()? };
+                }
+                "setup" => brief.setup = line.text()?,
                 "container" => {
                     let (image, built_as) = (line.text()?, line.maybe()?);
                     brief.container = Some(Container { image, built_as, binds: line.rest(Fields::text)? });
@@ -104,6 +129,9 @@ mod tests {
                     working_dir: Some(template.clone()),
                 },
                 secrets: vec![("S".into(), vec![200])],
+                secret_names: vec![("S".into(), "tokens".into())],
+                keeping: Keeping { files: Some(6), logs: 7, checkpoints: true },
+                setup: "8".into(),
                 container: Some(Container { image: "i".into(), built_as: Some("b".into()), binds: vec!["/x".into()] }),
             };
             assert!(Brief::decode(&brief.encode()).unwrap() == brief);

@@ -64,12 +64,11 @@ pub enum Request {
         shard: String,
         file: String,
     },
-    /// Turn a shard's archive of outputs into an item, which with `raw` stays a stream.
+    /// Turn a shard's archive of outputs into an item.
     Keep {
         shard: String,
         file: String,
         item: String,
-        raw: bool,
     },
     Remove {
         shard: String,
@@ -88,17 +87,21 @@ pub enum Request {
     Clear {
         paths: Vec<String>,
     },
+    /// Remove the checkpoint of a task that has succeeded.
+    DropCheckpoint {
+        sweep: String,
+        name: String,
+    },
     /// Say how much of an item is here, and note that it is in use. Answered by [`Reply::Stock`].
     Stock {
         item: String,
     },
-    /// Write a piece of an item. With `last`, make it ready for tasks, or with `raw` too, for being sent on.
+    /// Write a piece of an item. With `last`, it is whole.
     Supply {
         item: String,
         offset: u64,
         bytes: Vec<u8>,
         last: bool,
-        raw: bool,
     },
 }
 
@@ -177,11 +180,12 @@ impl Request {
                 Line::new("read").bytes(shard).bytes(file).show(offset).show(most)
             }
             Self::Discard { shard, file } => Line::new("discard").bytes(shard).bytes(file),
-            Self::Keep { shard, file, item, raw } => Line::new("keep").bytes(shard).bytes(file).bytes(item).show(raw),
+            Self::Keep { shard, file, item } => Line::new("keep").bytes(shard).bytes(file).bytes(item),
             Self::Tidy { sweeps, others } => Line::new("tidy").show(others).each(sweeps),
+            Self::DropCheckpoint { sweep, name } => Line::new("drop-checkpoint").bytes(sweep).bytes(name),
             Self::Stock { item } => Line::new("stock").bytes(item),
-            Self::Supply { item, offset, bytes, last, raw } => {
-                Line::new("supply").bytes(item).show(offset).bytes(bytes).show(last).show(raw)
+            Self::Supply { item, offset, bytes, last } => {
+                Line::new("supply").bytes(item).show(offset).bytes(bytes).show(last)
             }
             Self::Remove { shard } => Line::new("remove").bytes(shard),
             Self::Strays { keep } => Line::new("strays").each(keep),
@@ -207,16 +211,13 @@ impl Request {
                 Self::Read { shard: line.text()?, file: line.text()?, offset: line.value()?, most: line.value()? }
             }
             "discard" => Self::Discard { shard: line.text()?, file: line.text()? },
-            "keep" => Self::Keep { shard: line.text()?, file: line.text()?, item: line.text()?, raw: line.value()? },
+            "keep" => Self::Keep { shard: line.text()?, file: line.text()?, item: line.text()? },
             "tidy" => Self::Tidy { others: line.value()?, sweeps: line.rest(Fields::text)? },
+            "drop-checkpoint" => Self::DropCheckpoint { sweep: line.text()?, name: line.text()? },
             "stock" => Self::Stock { item: line.text()? },
-            "supply" => Self::Supply {
-                item: line.text()?,
-                offset: line.value()?,
-                bytes: line.bytes()?,
-                last: line.value()?,
-                raw: line.value()?,
-            },
+            "supply" => {
+                Self::Supply { item: line.text()?, offset: line.value()?, bytes: line.bytes()?, last: line.value()? }
+            }
             "remove" => Self::Remove { shard: line.text()? },
             "strays" => Self::Strays { keep: line.rest(Fields::text)? },
             "clear" => Self::Clear { paths: line.rest(Fields::text)? },
@@ -323,10 +324,11 @@ mod tests {
             Request::Inspect { shard: shard(), job: 1, offset: 2 },
             Request::Read { shard: shard(), file: "f".into(), offset: 2, most: 3 },
             Request::Discard { shard: shard(), file: "f".into() },
-            Request::Keep { shard: shard(), file: "f".into(), item: "i".into(), raw: true },
+            Request::Keep { shard: shard(), file: "f".into(), item: "i".into() },
             Request::Tidy { sweeps: vec!["s".into()], others: true },
+            Request::DropCheckpoint { sweep: "s".into(), name: "k".into() },
             Request::Stock { item: "i".into() },
-            Request::Supply { item: "i".into(), offset: 1, bytes: vec![0], last: true, raw: false },
+            Request::Supply { item: "i".into(), offset: 1, bytes: vec![0], last: true },
             Request::Remove { shard: shard() },
             Request::Strays { keep: vec![] },
             Request::Clear { paths: vec!["a/b".into()] },

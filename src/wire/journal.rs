@@ -25,6 +25,31 @@ pub enum Ending {
     Walltime,
     /// The job was told to end, or could not go on.
     Interrupted,
+    /// A large file that it shared with other tasks was changed while it ran.
+    InputChanged,
+    /// A file that it needs is not at the site, or not in the store.
+    InputMissing,
+}
+
+/// What is kept of an attempt without being asked for. Each size is that of an artifact, or 0 if there is none.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Extras {
+    pub files: u64,
+    /// Stdout and stderr.
+    pub streams: [u64; 2],
+    /// What was not kept, and why.
+    pub left_out: String,
+}
+
+/// A checkpoint directory that was not empty when its attempt ended.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Checkpoint {
+    /// Of the directory, if it stays at the site. Empty if it goes with its job.
+    pub name: String,
+    /// The attempt changed it.
+    pub advanced: bool,
+    /// The size of its archive, or 0 if it has none.
+    pub bytes: u64,
 }
 
 /// The end of an attempt. `task` is its place in the job.
@@ -41,12 +66,71 @@ pub struct End {
     pub outputs: u64,
     /// What the runner found wrong, such as an output that is missing.
     pub problem: String,
+    pub extras: Option<Box<Extras>>,
+    pub checkpoint: Option<Box<Checkpoint>>,
 }
 
 impl End {
     /// With nothing written or left.
     pub fn bare(task: u32, ending: Ending, run_ms: u64) -> Self {
-        Self { task, ending, run_ms, result: Vec::new(), stderr: Vec::new(), outputs: 0, problem: String::new() }
+        let (result, stderr, problem) = Default::default();
+        Self { task, ending, run_ms, result, stderr, outputs: 0, problem, extras: None, checkpoint: None }
+    }
+
+    fn line(&self) -> Line {
+        let (how, number) = match self.ending {
+            Ending::Exit(code) => ("exit", code),
+            Ending::Signal(signal) => ("signal", signal),
+            Ending::Timeout => ("timeout", 0),
+            Ending::OutOfMemory => ("memory", 0),
+            Ending::DiskFull => ("disk", 0),
+            Ending::Walltime => ("walltime", 0),
+            Ending::Interrupted => ("interrupted", 0),
+            Ending::InputChanged => ("input-changed", 0),
+            Ending::InputMissing => ("input-missing", 0),
+        };
+        let mut line = Line::new("end").show(self.task).bytes(how).show(number).show(self.run_ms);
+        line = line.bytes(&self.result).bytes(&self.stderr).show(self.outputs).bytes(&self.problem);
+        if let Some(Extras { files, streams: [stdout, stderr], left_out }) = self.extras.as_deref() {
+            line = line.bytes("extras").show(files).show(stdout).show(stderr).bytes(left_out);
+        }
+        if let Some(Checkpoint { name, advanced, bytes }) = self.checkpoint.as_deref() {
+            line = line.bytes("checkpoint").bytes(name).show(advanced).show(bytes);
+        }
+        line
+    }
+
+    fn read(line: &mut Fields<'_>) -> Result<Self, Malformed> {
+        let task = line.value()?;
+        let ending = match (line.text()?.as_str(), line.value()?) {
+            ("exit", code) => Ending::Exit(code),
+            ("signal", signal) => Ending::Signal(signal),
+            ("timeout", _) => Ending::Timeout,
+            ("memory", _) => Ending::OutOfMemory,
+            ("disk", _) => Ending::DiskFull,
+            ("walltime", _) => Ending::Walltime,
+            ("interrupted", _) => Ending::Interrupted,
+            ("input-changed", _) => Ending::InputChanged,
+            ("input-missing", _) => Ending::InputMissing,
+            _ => return Err(line.unknown()),
+        };
+        let mut end = Self::bare(task, ending, line.value()?);
+        (end.result, end.stderr, end.outputs, end.problem) =
+            (line.bytes()?, line.bytes()?, line.value()?, line.text()?);
+        while line.has_more() {
+            match line.text()?.as_str() {
+                "extras" => {
+                    let (files, streams) = (line.value()?, [line.value()?, line.value()?]);
+                    end.extras = Some(Box::new(Extras { files, streams, left_out: line.text()? }));
+                }
+                "checkpoint" => {
+                    let (name, advanced) = (line.text()?, line.value()?);
+                    end.checkpoint = Some(Box::new(Checkpoint { name, advanced, bytes: line.value()? }));
+                }
+                _ => return Err(line.unknown()),
+            }
+        }
+        Ok(end)
     }
 }
 
@@ -56,6 +140,12 @@ pub enum Entry {
         at_ms: u64,
         /// As the scheduler names it.
         node: String,
+    },
+    /// The digest of the image that the job's tasks run in. It comes before their ends.
+    Image {
+        digest: String,
+        /// The registry can be asked for the image by it.
+        pullable: bool,
     },
     Start {
         task: u32,
@@ -67,6 +157,8 @@ pub enum Entry {
     Heartbeat,
     /// The marker: nothing of this job runs any more, and nothing follows.
     Finish,
+    /// Never written. It stands for a line that cannot be read, in a journal that will not change any more.
+    Damaged,
 }
 
 impl Entry {
@@ -74,22 +166,12 @@ impl Entry {
         match self {
             Self::Begin { at_ms, node } => Line::new("begin").show(VERSION).show(at_ms).bytes(node),
             Self::Start { task, at_ms } => Line::new("start").show(task).show(at_ms),
-            Self::End(End { task, ending, run_ms, result, stderr, outputs, problem }) => {
-                let (how, number) = match *ending {
-                    Ending::Exit(code) => ("exit", code),
-                    Ending::Signal(signal) => ("signal", signal),
-                    Ending::Timeout => ("timeout", 0),
-                    Ending::OutOfMemory => ("memory", 0),
-                    Ending::DiskFull => ("disk", 0),
-                    Ending::Walltime => ("walltime", 0),
-                    Ending::Interrupted => ("interrupted", 0),
-                };
-                let line = Line::new("end").show(task).bytes(how).show(number).show(run_ms);
-                line.bytes(result).bytes(stderr).show(outputs).bytes(problem)
-            }
+            Self::Image { digest, pullable } => Line::new("image").bytes(digest).show(pullable),
+            Self::End(end) => end.line(),
             Self::Close(places) => Line::new("close").show(places.start).show(places.end),
             Self::Heartbeat => Line::new("heartbeat"),
             Self::Finish => Line::new("finish"),
+            Self::Damaged => Line::new("damaged"),
         }
         .end()
     }
@@ -100,24 +182,8 @@ impl Entry {
         Ok(match kind {
             "begin" if line.value::<u32>()? == VERSION => Self::Begin { at_ms: line.value()?, node: line.text()? },
             "start" => Self::Start { task: line.value()?, at_ms: line.value()? },
-            "end" => Self::End(End {
-                task: line.value()?,
-                ending: match (line.text()?.as_str(), line.value()?) {
-                    ("exit", code) => Ending::Exit(code),
-                    ("signal", signal) => Ending::Signal(signal),
-                    ("timeout", _) => Ending::Timeout,
-                    ("memory", _) => Ending::OutOfMemory,
-                    ("disk", _) => Ending::DiskFull,
-                    ("walltime", _) => Ending::Walltime,
-                    ("interrupted", _) => Ending::Interrupted,
-                    _ => return Err(line.unknown()),
-                },
-                run_ms: line.value()?,
-                result: line.bytes()?,
-                stderr: line.bytes()?,
-                outputs: line.value()?,
-                problem: line.text()?,
-            }),
+            "image" => Self::Image { digest: line.text()?, pullable: line.value()? },
+            "end" => Self::End(End::read(&mut line)?),
             "close" => Self::Close(line.value()?..line.value()?),
             "heartbeat" => Self::Heartbeat,
             "finish" => Self::Finish,
@@ -129,13 +195,18 @@ impl Entry {
 /// The entries at the head of `bytes`, and how many bytes they took.
 ///
 /// A bad line may only be unfinished, so reading stops there. Once the journal is known to be `settled`,
-/// a bad line will never heal and is passed over.
+/// a bad line will never heal and reads as [`Entry::Damaged`]. A last line that is only cut short is that of a runner
+/// that was killed.
 pub fn read(bytes: &[u8], settled: bool) -> (Vec<Entry>, usize) {
     let (mut entries, mut taken) = (Vec::new(), 0);
     for line in lines(bytes) {
         match Entry::decode(line) {
             Ok(entry) => entries.push(entry),
-            Err(_) if settled && line.ends_with(b"\n") => {}
+            Err(_) if settled && line.ends_with(b"\n") => entries.push(Entry::Damaged),
+            Err(_) if settled && line.contains(&0) => {
+                entries.push(Entry::Damaged);
+                break;
+            }
             Err(_) => break,
         }
         taken += line.len();
@@ -157,6 +228,8 @@ mod tests {
                 stderr: vec![0, 255],
                 outputs: 8,
                 problem: "p".into(),
+                extras: Some(Box::new(Extras { files: 1, streams: [2, 3], left_out: "l".into() })),
+                checkpoint: Some(Box::new(Checkpoint { name: "c".into(), advanced: true, bytes: 4 })),
             })
         };
         let mut all = vec![Entry::Begin { at_ms: 5, node: "n".into() }, Entry::Start { task: 1, at_ms: 6 }];
@@ -166,6 +239,10 @@ mod tests {
         all.extend([
             end(Ending::OutOfMemory),
             end(Ending::DiskFull),
+            end(Ending::InputChanged),
+            end(Ending::InputMissing),
+            Entry::End(End::bare(2, Ending::Exit(0), 1)),
+            Entry::Image { digest: "sha256:0".into(), pullable: true },
             Entry::Close(2..9),
             Entry::Heartbeat,
             Entry::Finish,
@@ -187,6 +264,7 @@ mod tests {
     fn a_hole_is_waited_for_until_the_journal_has_settled() {
         let bytes = [Entry::Heartbeat.encode(), b"\0\0\0\n".to_vec(), Entry::Finish.encode()].concat();
         assert_eq!(read(&bytes, false).0, [Entry::Heartbeat]);
-        assert_eq!(read(&bytes, true), (vec![Entry::Heartbeat, Entry::Finish], bytes.len()));
+        assert_eq!(read(&bytes, true), (vec![Entry::Heartbeat, Entry::Damaged, Entry::Finish], bytes.len()));
+        assert_eq!([read(b"sta\0\0", true).0, read(b"sta", true).0], [vec![Entry::Damaged], vec![]]);
     }
 }

@@ -62,9 +62,47 @@ impl JobFile {
     }
 }
 
-/// The archive of what the task in a place of a job has left.
-pub fn outputs(job: u32, place: u32) -> String {
-    format!("{job}.{place}.outputs")
+/// A file that an attempt leaves beside its journal, for the store.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Artifact {
+    /// An archive of what `outputs` names.
+    #[default]
+    Outputs,
+    /// With `outputs` unset, an archive of the files that the task made or changed.
+    Files,
+    /// A whole stream, if it is too long for the job's log.
+    Stdout,
+    Stderr,
+    /// An archive of a checkpoint that would otherwise go with its job or its VM.
+    Checkpoint,
+}
+
+impl Artifact {
+    pub const ALL: [Self; 5] = [Self::Outputs, Self::Files, Self::Stdout, Self::Stderr, Self::Checkpoint];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Outputs => "outputs",
+            Self::Files => "files",
+            Self::Stdout => "stdout",
+            Self::Stderr => "stderr",
+            Self::Checkpoint => "checkpoint",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|artifact| artifact.name() == name)
+    }
+
+    /// The file of the task in a place of a job.
+    pub fn of(self, job: u32, place: u32) -> String {
+        format!("{job}.{place}.{}", self.name())
+    }
+}
+
+/// The file that holds an item at a site: its content, or for a folder an archive. No task can reach it.
+pub fn stream(item: &str) -> String {
+    format!("{item}.stream")
 }
 
 /// What an attempt in a job has printed so far. It is removed when the job's log has all of it.
@@ -76,9 +114,19 @@ pub fn live(job: u32, task: &str, attempt: u32) -> String {
 pub const STEP_MARK: char = '_';
 const HANDED: &str = "in-";
 
+/// The Sweep that a step is of.
+pub fn sweep_of(step: &str) -> &str {
+    step.split(STEP_MARK).next().unwrap_or_default()
+}
+
+/// The item that an image with this digest is built as.
+pub fn image_item(digest: &str) -> String {
+    format!("image-{}", digest.replace(|c: char| !c.is_ascii_alphanumeric(), "-"))
+}
+
 /// What follows the kind in the name of each item that one step of a Sweep hands to another, and that goes with it.
 pub fn handed_tag(step: &str) -> String {
-    format!("{HANDED}{}-", super::line::checksum(step.split(STEP_MARK).next().unwrap_or_default().as_bytes()))
+    format!("{HANDED}{}-", super::line::checksum(sweep_of(step).as_bytes()))
 }
 
 /// The start of that tag on, if the item has one.

@@ -16,7 +16,7 @@ impl Display for Malformed {
 impl std::error::Error for Malformed {}
 
 /// FNV-1a. It only has to notice torn writes and the holes that NFS shows in a growing file.
-pub(super) fn checksum(bytes: &[u8]) -> String {
+pub fn checksum(bytes: &[u8]) -> String {
     let hash = bytes.iter().fold(0x811c_9dc5_u32, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
     format!("{hash:08x}")
 }
@@ -114,10 +114,14 @@ impl<'a> Fields<'a> {
         self.maybe()?.ok_or_else(|| Malformed(format!("a {} line has an empty field", self.kind)))
     }
 
+    pub fn has_more(&self) -> bool {
+        self.rest.len() > 0
+    }
+
     /// Reads every field that is left with `read`.
     pub fn rest<T>(&mut self, read: impl Fn(&mut Self) -> Result<T, Malformed>) -> Result<Vec<T>, Malformed> {
         let mut all = Vec::new();
-        while self.rest.len() > 0 {
+        while self.has_more() {
             all.push(read(self)?);
         }
         Ok(all)

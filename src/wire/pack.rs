@@ -10,7 +10,8 @@ pub struct PackedTask {
     pub attempt: u32,
     /// The task is not started with less walltime left than this.
     pub needs_ms: u64,
-    /// The names of its stored files and folders, in the order of the recipe's paths.
+    /// The names of its stored files and folders, in the order of the recipe's paths. One more is the checkpoint
+    /// that an earlier attempt left in the store.
     pub items: Vec<String>,
     /// In the order of the brief's parameters.
     pub values: Vec<String>,

@@ -2,6 +2,7 @@
 //!
 //! Any question may be asked twice. The runner keeps its whole journal, so the operator need hold it only in memory.
 
+use super::layout::Artifact;
 use super::line::{Fields, Line, Malformed, document, read_document};
 
 const QUESTION: &str = "sweepgrid-question";
@@ -20,7 +21,7 @@ pub enum Kept {
     /// Sent whole when the job ends, for an operator that starts later.
     Journal,
     /// Of the task in this place.
-    Outputs(u32),
+    Artifact(Artifact, u32),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -77,7 +78,7 @@ impl Question {
             Self::Keep { what, offset, bytes } => match what {
                 Kept::Log => line("log"),
                 Kept::Journal => line("journal"),
-                Kept::Outputs(place) => line("outputs").show(place),
+                Kept::Artifact(artifact, place) => line(artifact.name()).show(place),
             }
             .show(offset)
             .bytes(bytes),
@@ -99,9 +100,8 @@ impl Question {
             "fetch" => Self::Fetch { item: line.text()?, offset: line.value()? },
             "log" => keep(Kept::Log, line)?,
             "journal" => keep(Kept::Journal, line)?,
-            "outputs" => keep(Kept::Outputs(line.value()?), line)?,
             "fail" => Self::Fail { words: line.text()? },
-            _ => return Err(line.unknown()),
+            kind => keep(Kept::Artifact(Artifact::named(kind).ok_or_else(|| line.unknown())?, line.value()?), line)?,
         };
         Ok((job, question))
     }
@@ -153,7 +153,8 @@ mod tests {
             Question::Fetch { item: "f-1".into(), offset: 5 },
             keep(Kept::Log),
             keep(Kept::Journal),
-            keep(Kept::Outputs(6)),
+            keep(Kept::Artifact(Artifact::Outputs, 6)),
+            keep(Kept::Artifact(Artifact::Stderr, 6)),
             Question::Fail { words: "no".into() },
         ] {
             assert_eq!(Question::decode(&question.encode(7)).unwrap(), (7, question));

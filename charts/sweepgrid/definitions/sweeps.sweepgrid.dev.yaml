@@ -55,6 +55,15 @@ spec:
                 nullable: true
                 pattern: ^(100|[0-9]{1,2}(\.[0-9]+)?)%$
                 x-kubernetes-int-or-string: true
+              maxKept:
+                description: |-
+                  The most that the Sweep keeps of the files that no `outputs` names, such as `100Gi`, and again of long logs. Past
+                  it, the column `sweep_left_out` says what is missing. Default 20Gi.
+                maximum: 2147483647.0
+                minimum: 0.0
+                nullable: true
+                pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?$
+                x-kubernetes-int-or-string: true
               maxParallel:
                 description: The most tasks that run at once, over all pools and steps.
                 format: int32
@@ -1633,6 +1642,15 @@ spec:
                 nullable: true
                 type: array
                 x-kubernetes-list-type: set
+              reuse:
+                description: |-
+                  Which stored successes count. `SameSetup` (default): only those that ran with the `setup`, `env` and default image
+                  that their pool has now; the others run again. `AnySetup`: all of them.
+                enum:
+                - SameSetup
+                - AnySetup
+                nullable: true
+                type: string
               stepDefaults:
                 description: >-
                   What all steps have unless they say otherwise. `env` and `files` are merged by
@@ -1815,10 +1833,20 @@ spec:
                     nullable: true
                     pattern: ^[A-Za-z0-9/][A-Za-z0-9_./:@+=-]*$
                     type: string
+                  maxResumes:
+                    description: |-
+                      How often a task may go on after its job has ended under it, as at a walltime, if it has got further in
+                      `$SWEEP_CHECKPOINT_DIR` each time. These attempts use no retry. Default 100.
+                    format: int32
+                    maximum: 10000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   outputs:
                     description: |-
                       Globs of the files to keep, below the task's directory: `*`, `?`, `[a-z]` and `**`. A directory is kept whole.
-                      Each must match something, or the attempt fails. `sweepgrid download` fetches them.
+                      Each must match something, or the attempt fails. `sweepgrid download` fetches them, and later steps take them as
+                      inputs. Unset, the files that the task made or changed are kept for `download` alone. `[]` keeps none.
                     items:
                       maxLength: 1024
                       minLength: 1
@@ -2093,6 +2121,15 @@ spec:
                       minimum: 1.0
                       nullable: true
                       type: integer
+                    maxResumes:
+                      description: |-
+                        How often a task may go on after its job has ended under it, as at a walltime, if it has got further in
+                        `$SWEEP_CHECKPOINT_DIR` each time. These attempts use no retry. Default 100.
+                      format: int32
+                      maximum: 10000.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
                     name:
                       description: Lower-case letters, digits and dashes.
                       maxLength: 40
@@ -2101,7 +2138,8 @@ spec:
                     outputs:
                       description: |-
                         Globs of the files to keep, below the task's directory: `*`, `?`, `[a-z]` and `**`. A directory is kept whole.
-                        Each must match something, or the attempt fails. `sweepgrid download` fetches them.
+                        Each must match something, or the attempt fails. `sweepgrid download` fetches them, and later steps take them as
+                        inputs. Unset, the files that the task made or changed are kept for `download` alone. `[]` keeps none.
                       items:
                         maxLength: 1024
                         minLength: 1
@@ -2398,10 +2436,20 @@ spec:
                     nullable: true
                     pattern: ^[A-Za-z0-9/][A-Za-z0-9_./:@+=-]*$
                     type: string
+                  maxResumes:
+                    description: |-
+                      How often a task may go on after its job has ended under it, as at a walltime, if it has got further in
+                      `$SWEEP_CHECKPOINT_DIR` each time. These attempts use no retry. Default 100.
+                    format: int32
+                    maximum: 10000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   outputs:
                     description: |-
                       Globs of the files to keep, below the task's directory: `*`, `?`, `[a-z]` and `**`. A directory is kept whole.
-                      Each must match something, or the attempt fails. `sweepgrid download` fetches them.
+                      Each must match something, or the attempt fails. `sweepgrid download` fetches them, and later steps take them as
+                      inputs. Unset, the files that the task made or changed are kept for `download` alone. `[]` keeps none.
                     items:
                       maxLength: 1024
                       minLength: 1
@@ -2606,6 +2654,12 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              notes:
+                description: "What else is worth knowing: which tasks are stale or run again and why, what was not kept, and what was damaged."
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: >-
                   The generation of the spec that this status describes; -1 until the operator
@@ -2675,6 +2729,13 @@ spec:
                 description: Succeeded tasks out of all, such as 212/300.
                 nullable: true
                 type: string
+              stale:
+                description: |-
+                  Of a Sweep that has ended, the successes that an edit of a pool has since made stale. They run again when the
+                  Sweep is next edited or retried.
+                format: int64
+                nullable: true
+                type: integer
               startTime:
                 description: When the Sweep first ran.
                 format: date-time

@@ -17,7 +17,7 @@ use crate::engine::{Fault, FaultKind, Intent, JobId, PoolParams, Standing, Trait
 use crate::model::Line;
 use crate::space::Invalid;
 use crate::wire::call::{Ran, Reply};
-use crate::wire::layout::{BRIEF, ITEMS, JOB_SCRIPT, JobFile};
+use crate::wire::layout::{BRIEF, ITEMS, JOB_SCRIPT, JobFile, stream};
 
 pub struct HtCondor;
 
@@ -199,7 +199,7 @@ impl Scheduler for HtCondor {
             bundle
                 .items(pack)
                 .iter()
-                .fold(JobFile::Pack.of(job), |list, item| format!("{list},../{ITEMS}/{}", item.name))
+                .fold(JobFile::Pack.of(job), |list, item| format!("{list},../{ITEMS}/{}", stream(&item.name)))
         };
         lines.extend(
             ["queue own from (".into()].into_iter().chain((0..).zip(&intent.packs).map(own)).chain([")\n".into()]),

@@ -131,8 +131,8 @@ impl JobManager for Broker {
         read(&argv, self.0.ask(&argv).await?, census::read)
     }
 
-    async fn leave(&self) -> Result<(), Fault> {
-        self.0.leave().await
+    async fn leave(&self, keep_checkpoints: bool) -> Result<(), Fault> {
+        self.0.leave(keep_checkpoints).await
     }
 
     fn depot(&self) -> Option<&Depot> {

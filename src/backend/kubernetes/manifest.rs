@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{RUNNER_PATH, Relay, shard_path};
 use crate::backend::Bundle;
+use crate::backend::bundle::at_digest;
 use crate::backend::job_script::SETUP_STEP;
 use crate::engine::Intent;
 use crate::wire::relay::{NODE_VARIABLE, POD_VARIABLE, TOKEN_VARIABLE, URL_VARIABLE};
@@ -91,7 +92,9 @@ pub fn job(relay: &Relay, namespace: &str, bundle: &Bundle<'_>) -> Value {
     if request.gpu > 0 {
         resources[GPU] = request.gpu.to_string().into();
     }
-    let mut tasks = container("tasks", plan.policy.image.as_ref().or(spec.image.as_ref()), command(bundle), &resources);
+    let image = plan.policy.image.as_ref().or(spec.image.as_ref());
+    let pinned = image.zip(intent.pinned()).map(|(image, digest)| at_digest(image, digest));
+    let mut tasks = container("tasks", pinned.as_ref().or(image), command(bundle), &resources);
     let (mut volumes, mut mounts) =
         (vec![json!({"name": "work", "emptyDir": {}})], vec![tasks["volumeMounts"][0].take()]);
     for (number, claim) in spec.claims.iter().flatten().enumerate() {

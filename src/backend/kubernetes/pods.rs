@@ -7,11 +7,13 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
+use crate::backend::bundle::at_digest;
 use crate::backend::faults::last_words;
 use crate::backend::job_script::job_fault;
 use crate::backend::scheduler::{State, indexes};
 use crate::engine::{Cause, Fault, FaultKind, Standing};
 use crate::store::Holder;
+use crate::wire::journal::Entry;
 
 pub const INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
 const IMAGE_ERRORS: [&str; 6] = [
@@ -62,6 +64,18 @@ pub fn eviction(pod: &Pod) -> Option<String> {
         .map(|condition| said(&condition.reason, &condition.message))
         .or(by_kubelet)
         .map(|why| format!("its pod was evicted ({why})"))
+}
+
+/// The image that a pod's tasks run in, once its kubelet has said. One that was loaded onto the node, and not pulled,
+/// has a bare digest or that of some other name.
+pub fn image(pod: &Pod) -> Option<Entry> {
+    let tasks = pod.status.as_ref()?.container_statuses.as_ref()?.first().filter(|it| !it.image_id.is_empty())?;
+    let id = tasks.image_id.rsplit("://").next()?;
+    let digest = id.rsplit('@').next()?;
+    Some(Entry::Image {
+        digest: digest.into(),
+        pullable: id.contains('@') && id.ends_with(&at_digest(&tasks.image, digest)),
+    })
 }
 
 fn ended(cause: Option<Cause>) -> State {

@@ -11,6 +11,7 @@ use crate::engine::{Mail, ShardName};
 use crate::store::{ArchiveRef, Error, Holder, Relayed, Shelf};
 use crate::wire::call::{Claim, Take};
 use crate::wire::inbox::Letter;
+use crate::wire::journal::Entry;
 use crate::wire::relay::{Answer, Kept, Question};
 
 /// Bytes that are only appended to, of which those that have been read can be dropped.
@@ -47,6 +48,8 @@ pub struct Job {
     pub failure: Option<String>,
     /// Why its pod was being ended when the runner said its last.
     pub eviction: Option<String>,
+    /// What its pod has said of the image that it runs.
+    pub image: Option<Entry>,
     heard: Instant,
 }
 
@@ -90,7 +93,8 @@ impl Shard {
             let holder = holders.remove(&number).unwrap_or_default();
             let bytes = if let Holder::Pod { .. } = holder { shelf.journal(name, number).await? } else { Vec::new() };
             let (inbox, journal) = (Tape::default(), Tape { dropped: 0, bytes });
-            jobs.push(Mutex::new(Job { holder, inbox, journal, failure: None, eviction: None, heard: Instant::now() }));
+            let (failure, eviction, image) = (None, None, None);
+            jobs.push(Mutex::new(Job { holder, inbox, journal, failure, eviction, image, heard: Instant::now() }));
         }
         Ok(Some(Self { name: name.clone(), shelf, staged, epoch: fastrand::u64(1..), jobs }))
     }
@@ -131,7 +135,7 @@ impl Shard {
         };
         match self.shelf.piece(item, offset).await {
             Ok(bytes) => Ok(Answer::Piece { last: offset + bytes.len() as u64 >= item.size, bytes }),
-            Err(Error::Missing(_) | Error::Damaged { .. }) => Ok(Answer::Gone),
+            Err(Error::Missing(_) | Error::Damaged { .. } | Error::Artifact(_)) => Ok(Answer::Gone),
             Err(error) => Err(error),
         }
     }
@@ -157,10 +161,15 @@ impl Shard {
             Question::Keep { what: Kept::Log, offset, bytes } => {
                 shelf.put_log(sweep, name, number, offset, &bytes).await?
             }
-            Question::Keep { what: Kept::Outputs(place), offset, bytes } => {
-                shelf
-                    .put_outputs(sweep, &ArchiveRef { shard: name.clone(), job: number, place }, offset, &bytes)
-                    .await?;
+            Question::Keep { what: Kept::Artifact(artifact, place), offset, bytes } => {
+                // An extra that the store has no room for is found missing when its outcome is collected, and left out.
+                let archive = ArchiveRef { shard: name.clone(), job: number, place, artifact };
+                if !artifact.is_extra() || shelf.can_spare() >= bytes.len() as u64 {
+                    match shelf.put_outputs(sweep, &archive, offset, &bytes).await {
+                        Err(error) if artifact.is_extra() && error.is_full() => {}
+                        written => written?,
+                    }
+                }
             }
             Question::Keep { what: Kept::Journal, offset, bytes } => {
                 shelf.put_journal(name, number, offset, &bytes).await?;

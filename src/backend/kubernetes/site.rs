@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::Relay;
 use super::manifest::{self, SHARD_LABEL, SITE_LABEL, TOKEN_KEY};
-use super::pods::{Evidence, INDEX_LABEL};
+use super::pods::{Evidence, INDEX_LABEL, image};
 use crate::backend::job_script::job_fault;
 use crate::backend::{Bundle, Depot, JobManager, Way};
 use crate::engine::{
@@ -28,7 +28,7 @@ use crate::remote::Sequencer;
 use crate::store::{self, Holder, Relayed, Shelf};
 use crate::wire::brief::Brief;
 use crate::wire::call::{Claim, JOURNAL_BUDGET};
-use crate::wire::journal;
+use crate::wire::journal::{self, Entry};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -227,8 +227,17 @@ impl JobManager for Site {
             (seen.fault, seen.cause) = (state.fault.filter(|_| *holder != Holder::Revoked), state.cause);
             if let Some(shard) = shard {
                 let mut job = shard.jobs[watch.job as usize].lock().await;
-                let unread = job.journal.from(watch.offset);
-                let (entries, taken) = journal::read(&unread[..unread.len().min(budget)], false);
+                if let Holder::Pod { name, .. } = &job.holder {
+                    let told = pods.iter().find(|pod| pod.name_any() == *name).and_then(|pod| image(pod));
+                    job.image = job.image.take().or(told);
+                }
+                // A success must be known to be in the right image, and a runner can be quicker than its kubelet.
+                let (image, ended) = (job.image.clone(), seen.standing == Standing::Ended);
+                let unread = if image.is_some() || ended { job.journal.from(watch.offset) } else { &[] };
+                let (mut entries, taken) = journal::read(&unread[..unread.len().min(budget)], false);
+                if let Some(image) = image.filter(|_| entries.iter().any(|entry| matches!(entry, Entry::End(_)))) {
+                    entries.insert(0, image);
+                }
                 (seen.more, budget) = (unread.len() > budget, budget - taken);
                 (seen.claim, seen.entries, seen.offset) = (job.claim(), entries, watch.offset + taken as u64);
                 if seen.standing == Standing::Ended {
@@ -264,7 +273,7 @@ impl JobManager for Site {
         self.relay.forget(&self.shelf.namespace, shard).await.map_err(unstored)
     }
 
-    async fn leave(&self) -> Result<(), Fault> {
+    async fn leave(&self, _: bool) -> Result<(), Fault> {
         self.delete("").await
     }
 

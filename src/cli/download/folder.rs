@@ -1,21 +1,19 @@
 //! Unpacks one task's archive into its folder, and takes up where an earlier download stopped.
 
-use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::collections::HashSet;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 
+use super::record::{Record, hash};
 use crate::cli::meter::Meter;
-use crate::store::Download;
-use crate::wire::archive::{self, Member};
+use crate::store::{ArchiveRef, Download};
+use crate::wire::archive;
 
-/// For each folder, which archive it holds and that archive's header, and the file that is being fetched.
-const STATE: &str = ".sweepgrid-download";
 const MOST_NAME_BYTES: usize = 200;
 
 /// `name=value`, with what cannot be in a file's name written as in a URL.
@@ -31,82 +29,105 @@ fn level(name: &str, value: &str) -> String {
     }
 }
 
+/// A task's folder, below the download's.
+pub fn folder_of(download: &Download) -> PathBuf {
+    let levels = download.point.iter().map(|(name, value)| level(name, value));
+    download.step.iter().cloned().chain(levels).collect()
+}
+
+/// What the download of one folder or of many came to.
+#[derive(Default)]
+pub struct Tally {
+    /// Bytes of the archives.
+    pub fetched: u64,
+    /// The new names of the user's files that were in the way.
+    pub moved_aside: Vec<PathBuf>,
+}
+
 pub struct Folder<'a, F> {
-    download: &'a Download,
-    dir: PathBuf,
-    state: PathBuf,
+    root: &'a Path,
+    below: PathBuf,
+    archive: &'a (ArchiveRef, u64),
     fetch: F,
     /// What was last fetched, and from where.
     chunk: (u64, Bytes),
-    /// Of the archive, in this download.
-    pub fetched: u64,
+    /// Those of its folders that are known to be there.
+    made: HashSet<PathBuf>,
+    tally: Tally,
 }
 
 impl<'a, F: AsyncFn(u64) -> anyhow::Result<Bytes>> Folder<'a, F> {
-    pub fn new(root: &Path, download: &'a Download, fetch: F) -> Self {
-        let levels = download.point.iter().map(|(name, value)| level(name, value));
-        let below: PathBuf = download.step.iter().cloned().chain(levels).collect();
-        let state = root.join(STATE).join(&blake3::hash(below.as_os_str().as_bytes()).to_hex()[..32]);
-        Self { download, dir: root.join(below), state, fetch, chunk: (0, Bytes::new()), fetched: 0 }
-    }
-
-    fn path(&self, member: &Member) -> PathBuf {
-        self.dir.join(OsStr::from_bytes(&member.path))
-    }
-
-    /// Of the member that starts there.
-    fn part(&self, start: u64) -> PathBuf {
-        self.state.with_extension(format!("{start}.part"))
+    /// `fetch` gives some bytes of the archive from an offset on.
+    pub fn new(root: &'a Path, below: PathBuf, archive: &'a (ArchiveRef, u64), fetch: F) -> Self {
+        Self { root, below, archive, fetch, chunk: (0, Bytes::new()), made: HashSet::new(), tally: Tally::default() }
     }
 
     /// Some bytes from `offset` on.
     async fn read(&mut self, offset: u64) -> anyhow::Result<Bytes> {
         if !(self.chunk.0..self.chunk.0 + self.chunk.1.len() as u64).contains(&offset) {
-            ensure!(offset < self.download.bytes, "the archive is cut short");
+            ensure!(offset < self.archive.1, "the archive is cut short");
             self.chunk = (offset, (self.fetch)(offset).await?);
-            self.fetched += self.chunk.1.len() as u64;
+            self.tally.fetched += self.chunk.1.len() as u64;
         }
         Ok(self.chunk.1.slice((offset - self.chunk.0) as usize..))
     }
 
-    /// The members and where they start. The files of any other archive that the folder held are removed.
-    async fn header(&mut self) -> anyhow::Result<(Vec<Member>, usize)> {
-        let (label, state) =
-            (serde_json::to_string(&self.download.archive)? + "\n", fs::read(&self.state).unwrap_or_default());
-        if let Some(Ok(Some(known))) = state.strip_prefix(label.as_bytes()).map(archive::read_header) {
-            return Ok(known);
-        }
+    /// The files of any other archive that the folder held are removed, once this one is known to be readable.
+    async fn record(&mut self) -> anyhow::Result<Record> {
+        let earlier = match Record::read(self.root, &self.below) {
+            Some(known) if *known.archive() == self.archive.0 => return Ok(known),
+            other => other,
+        };
         let mut header = Vec::new();
-        let (members, start) = loop {
+        let length = loop {
             header.extend(self.read(header.len() as u64).await?);
-            if let Some(read) = archive::read_header(&header)? {
-                break read;
+            if let Some((_, length)) = archive::read_header(&header)? {
+                break length;
             }
         };
-        let (earlier, earlier_start) =
-            archive::read_header(state.splitn(2, |byte| *byte == b'\n').last().unwrap_or_default())
-                .ok()
-                .flatten()
-                .unwrap_or_default();
-        let starts = earlier
-            .iter()
-            .scan(earlier_start as u64, |next, member| Some(std::mem::replace(next, *next + member.size)));
-        let paths = earlier.iter().chain(&members).map(|member| self.path(member));
-        paths.chain(starts.map(|start| self.part(start))).for_each(|path| _ = fs::remove_file(path));
-        self.state.parent().map_or(Ok(()), fs::create_dir_all)?;
-        fs::write(&self.state, [label.as_bytes(), &header[..start]].concat())?;
-        Ok((members, start))
+        earlier.map_or(Ok(()), Record::clear)?;
+        Ok(Record::create(self.root, &self.below, &self.archive.0, &header[..length])?)
+    }
+
+    /// Gives whatever is at a path another name, as `cp --backup=numbered` would.
+    fn move_aside(&mut self, path: &Path) -> io::Result<()> {
+        let mut names = (1_u32..).map(|number| path.with_added_extension(format!("~{number}~")));
+        if path.symlink_metadata().is_ok()
+            && let Some(free) = names.find(|name| name.symlink_metadata().is_err())
+        {
+            fs::rename(path, &free)?;
+            self.tally.moved_aside.push(free);
+        }
+        Ok(())
+    }
+
+    /// Makes a folder within the task's, and those above it. A link that is in the way is not followed.
+    fn make_folder(&mut self, path: &Path, mode: u32) -> io::Result<()> {
+        if self.made.contains(path) {
+            return Ok(());
+        } else if path == self.root.join(&self.below) {
+            fs::create_dir_all(path)?;
+        } else {
+            path.parent().map_or(Ok(()), |parent| self.make_folder(parent, 0o777))?;
+            if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+                self.move_aside(path)?;
+                DirBuilder::new().mode(mode | 0o700).create(path)?;
+            }
+        }
+        self.made.insert(path.into());
+        Ok(())
     }
 
     /// A file appears under its name only when it is whole.
-    async fn unpack(&mut self, member: &Member, start: u64, meter: &Meter) -> anyhow::Result<()> {
-        let (path, part) = (self.path(member), self.part(start));
-        if path.metadata().is_ok_and(|file| file.len() == member.size) {
+    async fn unpack(&mut self, record: &Record, place: usize, start: u64, meter: &Meter) -> anyhow::Result<()> {
+        let (member, path, part) = (&record.members[place], record.path(place), record.part(start));
+        if member.is_folder {
+            return Ok(self.make_folder(&path, member.mode)?);
+        } else if record.is_intact(place) {
             meter.add(member.size);
             return Ok(());
         }
-        let mode = if member.executable { 0o777 } else { 0o666 };
-        let mut file = File::options().append(true).create(true).mode(mode).open(&part)?;
+        let mut file = File::options().append(true).create(true).mode(member.mode | 0o600).open(&part)?;
         let mut length = file.metadata()?.len();
         meter.add(length);
         while length < member.size {
@@ -116,19 +137,31 @@ impl<'a, F: AsyncFn(u64) -> anyhow::Result<Bytes>> Folder<'a, F> {
             length += bytes.len() as u64;
             meter.add(bytes.len() as u64);
         }
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        Ok(fs::rename(part, path)?)
-    }
-
-    pub async fn fill(&mut self, meter: &Meter) -> anyhow::Result<()> {
-        let (members, start) = self.header().await.with_context(|| self.dir.display().to_string())?;
-        let mut start = start as u64;
-        meter.add(start);
-        for member in members {
-            self.unpack(&member, start, meter).await.with_context(|| self.path(&member).display().to_string())?;
-            start += member.size;
+        let content = hash(&part)?;
+        path.parent().map_or(Ok(()), |parent| self.make_folder(parent, 0o777))?;
+        let same_size = path.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() == member.size);
+        if !(same_size && hash(&path).is_ok_and(|found| found == content)) {
+            self.move_aside(&path)?;
+        }
+        record.note(place, &part, content)?;
+        fs::rename(part, path)?;
+        if member.mode & 0o200 == 0 {
+            file.set_permissions(Permissions::from_mode(file.metadata()?.mode() & !0o222))?;
         }
         Ok(())
+    }
+
+    pub async fn fill(mut self, meter: &Meter) -> anyhow::Result<Tally> {
+        let record = self.record().await.with_context(|| self.root.join(&self.below).display().to_string())?;
+        let mut start = record.start;
+        meter.add(start);
+        for (place, member) in record.members.iter().enumerate() {
+            self.unpack(&record, place, start, meter)
+                .await
+                .with_context(|| record.path(place).display().to_string())?;
+            start += member.size;
+        }
+        Ok(self.tally)
     }
 }
 
@@ -137,7 +170,7 @@ mod tests {
     use std::cell::Cell;
 
     use super::*;
-    use crate::store::ArchiveRef;
+    use crate::wire::archive::Member;
 
     #[test]
     fn any_value_makes_one_name_of_its_own() {
@@ -146,33 +179,56 @@ mod tests {
         assert!(first != second && first.len() < 255);
     }
 
+    /// Fetches the archive of an attempt a byte at a time, until it has taken so many bytes of the files' contents.
+    async fn get(root: &Path, place: u32, files: &[(&str, &str)], budget: u64) -> Option<Tally> {
+        let members: Vec<_> = files.iter().map(|(name, text)| Member::file(*name, text.len() as u64, false)).collect();
+        let header = archive::header(&members);
+        let stream: Vec<_> = header.iter().copied().chain(files.iter().flat_map(|(_, text)| text.bytes())).collect();
+        let archive =
+            (ArchiveRef { shard: "s".into(), job: 0, place, artifact: Default::default() }, stream.len() as u64);
+        let content_bytes = Cell::new(0);
+        let fetch = async |offset: u64| {
+            content_bytes.set(content_bytes.get() + u64::from(offset >= header.len() as u64));
+            ensure!(content_bytes.get() <= budget, "cut");
+            Ok(Bytes::copy_from_slice(&stream[offset as usize..][..1]))
+        };
+        Folder::new(root, "p=1".into(), &archive, fetch).fill(&Meter::new(0)).await.ok()
+    }
+
+    fn listing(root: &Path) -> String {
+        let all = walkdir::WalkDir::new(root.join("p=1")).min_depth(1).sort_by_file_name().into_iter().flatten();
+        let show = |path: &Path| {
+            let name = path.strip_prefix(root.join("p=1")).unwrap().display();
+            fs::read_to_string(path).map_or(format!("{name}/"), |text| format!("{name}:{text}"))
+        };
+        all.map(|entry| show(entry.path())).collect::<Vec<_>>().join(" ")
+    }
+
     #[tokio::test]
     async fn a_download_resumes_within_a_file_and_a_new_result_replaces_the_old() {
         let root = tempfile::tempdir().unwrap();
-        let get = async |place, name: &str, content: &str, budget: u64| {
-            let member = Member { path: name.into(), size: content.len() as u64, executable: false };
-            let stream = [archive::header([&member]), content.into()].concat();
-            let archive = ArchiveRef { shard: "s".into(), job: 0, place };
-            let download = Download {
-                step: None,
-                point: [("p".into(), "1".into())].into(),
-                succeeded: true,
-                archive,
-                bytes: stream.len() as u64,
-            };
-            let content_bytes = Cell::new(0);
-            let fetch = async |offset: u64| {
-                content_bytes.set(content_bytes.get() + u64::from(offset >= download.bytes - member.size));
-                ensure!(content_bytes.get() <= budget, "cut");
-                Ok(Bytes::copy_from_slice(&stream[offset as usize..][..1]))
-            };
-            Folder::new(root.path(), &download, fetch).fill(&Meter::new(0)).await.is_ok()
-        };
-        let read = |name: &str| fs::read_to_string(root.path().join("p=1").join(name)).ok();
-        assert!(!get(0, "a", "older", 3).await && read("a").is_none());
-        assert!(!get(1, "a", "first", 3).await && get(1, "a", "first", 2).await && get(1, "a", "first", 0).await);
-        assert_eq!(read("a").unwrap(), "first");
-        assert!(get(2, "b", "again", 5).await);
-        assert_eq!((read("a"), read("b")), (None, Some("again".into())));
+        let root = root.path();
+        assert!(get(root, 0, &[("a", "older")], 3).await.is_none() && listing(root).is_empty());
+        for (budget, finishes) in [(3, false), (2, true), (0, true)] {
+            assert_eq!(get(root, 1, &[("a", "first")], budget).await.is_some(), finishes);
+        }
+        assert_eq!(listing(root), "a:first");
+        for (place, name, left) in [(2, "a", "a:again"), (3, "a/b/c", "a/ a/b/ a/b/c:again"), (4, "a", "a:again")] {
+            assert!(get(root, place, &[(name, "again")], 5).await.unwrap().moved_aside.is_empty());
+            assert_eq!(listing(root), left);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_file_that_the_user_made_or_edited_is_never_removed() {
+        let root = tempfile::tempdir().unwrap();
+        let (root, dir) = (root.path(), root.path().join("p=1"));
+        get(root, 0, &[("d/old", "1"), ("edited", "1"), ("touched", "1")], 9).await.unwrap();
+        for (name, text) in [("d/notes", "n"), ("edited", "2"), ("new", "u"), ("touched", "1")] {
+            fs::write(dir.join(name), text).unwrap();
+            File::open(dir.join(name)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        }
+        assert_eq!(get(root, 1, &[("new", "3")], 9).await.unwrap().moved_aside, [dir.join("new.~1~")]);
+        assert_eq!(listing(root), "d/ d/notes:n edited:2 new:3 new.~1~:u");
     }
 }

@@ -1,23 +1,31 @@
 //! `sweepgrid download`.
 
 mod folder;
+mod record;
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use folder::Folder;
-use futures::{StreamExt, TryStreamExt, stream};
+use folder::{Folder, Tally, folder_of};
+use futures::{StreamExt, stream};
 use indicatif::HumanBytes;
+use record::{RECORDS, Record};
 
 use super::BadInput;
 use super::meter::Meter;
+use super::output::harmless;
 use super::place::{self, Source};
 use super::port::step_query;
 use super::results::{Choice, Condition};
+use crate::engine::SweepName;
 use crate::space::MAIN;
-use crate::store::{Download, Records};
+use crate::store::{Download, Error, Records};
 
 const TASKS_AT_ONCE: usize = 8;
+/// So many lines of one kind are shown.
+const MOST_WARNINGS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,56 +68,122 @@ impl Args {
     }
 }
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (mut downloads, mut others) = (Vec::new(), 0);
-    let mut consider = |download| {
-        if args.wants(&download)? {
-            downloads.push(download)
-        } else {
-            others += 1
+/// The tasks that the flags choose, as far as they have files, or their folders have had some.
+struct Chosen {
+    name: SweepName,
+    root: PathBuf,
+    records: Box<dyn Records>,
+    downloads: Vec<Download>,
+    /// The tasks with files that were not chosen.
+    others: u64,
+}
+
+async fn choose(args: &Args) -> anyhow::Result<Chosen> {
+    let source = args.place.sweep(args.name.clone(), args.step.as_deref()).await?;
+    let name = match &source {
+        Source::Store(_, name, _) => name.clone(),
+        Source::Operator(_) => args.name.as_deref().unwrap_or_default().into(),
+    };
+    let (root, mut downloads, mut others) =
+        (args.dir.clone().unwrap_or_else(|| name.to_string().into()), Vec::new(), 0);
+    let mut consider = |download: Download| {
+        let has_files = download.archive.is_some() || download.left_out.is_some();
+        if !args.wants(&download)? {
+            others += u64::from(has_files);
+        } else if has_files || Record::path_of(&root, &folder_of(&download)).exists() {
+            downloads.push(download);
         }
         anyhow::Ok(())
     };
-    let (records, name): (Box<dyn Records>, _) = match args.place.sweep(args.name.clone(), args.step.as_deref()).await?
-    {
-        Source::Store(shelf, name, table) => {
+    let records: Box<dyn Records> = match source {
+        Source::Store(shelf, _, table) => {
             table.into_downloads().try_for_each(|download| consider(download?))?;
-            (Box::new(shelf), name)
+            Box::new(shelf)
         }
         Source::Operator(port) => {
-            port.lines(&format!("/outputs{}", step_query(args.step.as_deref())), |line| {
-                consider(serde_json::from_slice(line)?)
-            })
-            .await?;
-            (port, args.name.as_deref().unwrap_or_default().into())
+            let path = format!("/outputs{}", step_query(args.step.as_deref()));
+            port.lines(&path, |line| consider(serde_json::from_slice(line)?)).await?;
+            port
         }
     };
+    Ok(Chosen { name, root, records, downloads, others })
+}
+
+/// Clears what an earlier download put above or within these folders, when the Sweep had other parameters.
+fn clear_overlapping(root: &Path, folders: &BTreeSet<PathBuf>) -> anyhow::Result<()> {
+    for record in fs::read_dir(root.join(RECORDS)).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        let is_record = record.extension().is_none();
+        let Some(other) = is_record.then(|| Record::folder_at(&record)).flatten() else { continue };
+        let within = other.ancestors().any(|above| folders.contains(above));
+        let above = folders.range(other.clone()..).next().is_some_and(|folder| folder.starts_with(&other));
+        if (within || above) && !folders.contains(&other) {
+            Record::read(root, &other).map_or(Ok(()), Record::clear)?;
+            let _ = root.join(&other).ancestors().take_while(|folder| *folder != root).try_for_each(fs::remove_dir);
+        }
+    }
+    Ok(())
+}
+
+fn warn(lines: &[String]) {
+    for line in lines.iter().take(MOST_WARNINGS) {
+        eprintln!("warning: {}", harmless(line));
+    }
+    if lines.len() > MOST_WARNINGS {
+        eprintln!("warning: and {} more of the kind", lines.len() - MOST_WARNINGS);
+    }
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let Chosen { name, root, records, downloads, others } = choose(&args).await?;
     match (downloads.len(), others) {
-        (0, 0) => bail!("no task of Sweep {name} has left outputs yet; a task's outputs name the files to keep"),
+        (0, 0) => bail!("no task of Sweep {name} has left any file yet"),
         (0, _) => bail!("{others} tasks have outputs, and none of them fits --where and --failed as they are given"),
         _ => {}
     }
-    let (root, size) =
-        (args.dir.unwrap_or_else(|| name.to_string().into()), downloads.iter().map(|download| download.bytes).sum());
+    clear_overlapping(&root, &downloads.iter().map(folder_of).collect()).with_context(|| root.display().to_string())?;
+    let size = downloads.iter().filter_map(|download| download.archive.as_ref()).map(|(_, size)| size).sum();
     let meter = Meter::new(size);
     let fill = async |download: &Download| {
-        let step = name.step(download.step.as_deref().unwrap_or(MAIN));
-        let mut folder =
-            Folder::new(&root, download, async |offset| Ok(records.archive(&step, &download.archive, offset).await?));
-        folder.fill(&meter).await.map(|()| folder.fetched)
+        let (step, below) = (name.step(download.step.as_deref().unwrap_or(MAIN)), folder_of(download));
+        let Some(archive) = &download.archive else {
+            Record::read(&root, &below).map_or(Ok(()), Record::clear)?;
+            return Ok(Tally::default());
+        };
+        let fetch = async |offset| Ok(records.archive(&step, &archive.0, offset).await?);
+        Folder::new(&root, below, archive, fetch).fill(&meter).await
     };
-    let fetched = stream::iter(&downloads).map(fill).buffer_unordered(TASKS_AT_ONCE);
-    let fetched = fetched
-        .try_fold(0, async |all, more| Ok(all + more))
-        .await
-        .context("the download stopped; run it again to resume")?;
+    let (mut filled, mut all) = (stream::iter(&downloads).map(fill).buffer_unordered(TASKS_AT_ONCE), Tally::default());
+    let mut damaged = Vec::new();
+    while let Some(tally) = filled.next().await {
+        match tally {
+            Ok(tally) => {
+                all.fetched += tally.fetched;
+                all.moved_aside.extend(tally.moved_aside);
+            }
+            // Each damaged output must be read to be reported, so that one more run repairs them all.
+            Err(error) if matches!(error.downcast_ref(), Some(Error::Artifact(_))) => damaged.push(error),
+            Err(error) => return Err(error.context("the download stopped; run it again to resume")),
+        }
+    }
+    drop(filled);
     drop(meter);
+    let left_out = |download: &Download| {
+        Some(format!("{}: left out: {}", root.join(folder_of(download)).display(), download.left_out.as_ref()?))
+    };
+    let left_out: Vec<_> = downloads.iter().filter_map(left_out).collect();
+    warn(&left_out);
+    let moved = |path: &PathBuf| format!("a file of yours was in the way of an output, and is now {}", path.display());
+    warn(&all.moved_aside.iter().map(moved).collect::<Vec<_>>());
+    let count = damaged.len();
+    if let Some(first) = damaged.into_iter().next() {
+        return Err(first.context(format!("the outputs of {count} task(s) cannot be had, and all others were fetched")));
+    }
     eprintln!(
         "{}: {} task(s), {}; {} had to be fetched",
         root.display(),
         downloads.len(),
         HumanBytes(size),
-        HumanBytes(fetched)
+        HumanBytes(all.fetched)
     );
     Ok(())
 }

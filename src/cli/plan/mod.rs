@@ -14,7 +14,7 @@ use super::output::{Style, aligned, report, time};
 use super::{BadInput, cluster};
 use crate::api::Objective;
 use crate::model::Phases;
-use crate::store::Location;
+use crate::store::{Location, Unfolded};
 
 #[derive(clap::Args)]
 #[command(mut_group("cluster", |group| group.requires("live")))]
@@ -113,15 +113,20 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         let [n0, half] = [phases.n0, phases.n_half].map(|jobs| jobs.map(|jobs| jobs.round() as u64));
         json!({"larger": larger.name, "smaller": smaller.name, "n0": n0, "nHalf": half, "deltaInfinity": phases.delta_infinity})
     };
+    let reruns = sources.sweep.as_ref().filter(|_| args.tasks.is_none()).map(Unfolded::reruns).unwrap_or_default();
+    let why = reruns.describe("would run again");
     let json = json!({
         "objective": objective,
         "pools": sources.pools.iter().zip(&split.shares).map(pool).collect::<Vec<_>>(),
         "pairs": pairs(&sources.pools).into_iter().map(pair).collect::<Vec<_>>(),
         "steps": steps,
         "reused": split.reused,
+        "runAgain": reruns.total(),
+        "runAgainReason": why,
         "finishSeconds": split.finish,
         "meanOverheadSeconds": split.mean_overhead,
     });
-    let steps = if steps.is_empty() { String::new() } else { work::text(&steps) };
+    let mut steps = if steps.is_empty() { String::new() } else { work::text(&steps) };
+    steps.extend(why.map(|why| format!("{why}.\n\n")));
     Ok(report(args.output, &json, &(steps + &text(&sources.pools, &split)))?)
 }

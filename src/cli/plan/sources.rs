@@ -15,7 +15,7 @@ use crate::cli::manifest::{self, Manifests, SweepFile};
 use crate::cli::port::SweepPort;
 use crate::cli::{BadInput, place};
 use crate::cloud::Allowed;
-use crate::engine::{PoolName, PoolParams, SweepName};
+use crate::engine::{PoolName, PoolParams, Setups, SweepName};
 use crate::model::{Learner, Line};
 use crate::space::{Inputs, Policy, config_data, config_map_refs};
 use crate::store::{ArchiveRef, Definition, EachOutcome, Error, Records, Unfold, Unfolded};
@@ -54,6 +54,14 @@ struct NoRecords;
 impl Records for NoRecords {
     async fn complete(&self, _: &SweepSpec, _: BTreeSet<String>, _: &mut Inputs) -> Result<(), Error> {
         Ok(())
+    }
+
+    async fn setups(&self, _: &SweepName) -> Result<Setups, Error> {
+        Ok(Setups::default())
+    }
+
+    async fn damaged(&self, _: &SweepName) -> Result<BTreeSet<ArchiveRef>, Error> {
+        Ok(BTreeSet::new())
     }
 
     async fn each_outcome(&self, _: &SweepName, _: &mut EachOutcome<'_>) -> Result<(), Error> {
@@ -130,7 +138,7 @@ pub async fn gather(args: &Args) -> anyhow::Result<Sources> {
         let uid = earlier.as_ref().filter(|_| args.live).map(|earlier| earlier.uid.clone()).unwrap_or_default();
         let (records, earlier, uploads) = (&*records, earlier.as_ref(), &mut BTreeSet::new());
         let unfold = Unfold { records, sweep: &name, earlier, read_all: true, uploads };
-        unfolded = Some(unfold.run(Definition::new(uid, spec, inputs, None)).await??);
+        unfolded = Some(unfold.run_on(Definition::new(uid, spec, inputs, None), &place::setups(&pools)).await??);
     }
     let mut policies: Vec<_> = unfolded.iter().flat_map(|it| it.flow.plans()).map(|plan| plan.policy.clone()).collect();
     policies.extend(policies.is_empty().then(Policy::default));

@@ -84,7 +84,7 @@ pub fn of_sweep(sources: &Sources, sweep: &Unfolded) -> anyhow::Result<Split> {
         }
     }
     engine.set_stance(&name, SweepStance::Run);
-    engine.set_flow(&name, Some(sweep.flow.clone()), &sweep.editions);
+    engine.set_flow(&name, Some(sweep.flow.clone()), &sweep.bases);
     for end in sweep.ends.iter().flat_map(|ends| ends.of(0..plan.tasks.count())) {
         engine.recall(&name, &[end?.1]);
     }

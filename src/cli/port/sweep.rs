@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 use super::route::{Route, accepted};
 use crate::api::{KEY_ANNOTATION, Sweep, SweepSpec};
 use crate::controller::{TICKET_HEADER, UID_HEADER, sweep_path};
-use crate::engine::SweepName;
+use crate::engine::{Setups, SweepName};
 use crate::space::Inputs;
 use crate::store::{self, ArchiveRef, Records};
 
@@ -69,13 +69,18 @@ impl SweepPort {
     }
 
     async fn open(&self, method: Method, rest: &str, body: Bytes) -> anyhow::Result<Response> {
+        accepted(self.answer(method, rest, body).await?).await
+    }
+
+    /// With a new key, if the operator refuses the one that we have.
+    async fn answer(&self, method: Method, rest: &str, body: Bytes) -> anyhow::Result<Response> {
         let mut left = KEYS_PER_CALL;
         loop {
             let key = self.key.lock().await.clone();
             let response = self.send(method.clone(), rest, &key, body.clone()).await?;
             left -= 1;
             if response.status() != StatusCode::FORBIDDEN || left == 0 {
-                return accepted(response).await;
+                return Ok(response);
             }
             self.replace_key(&key).await?;
         }
@@ -86,31 +91,49 @@ impl SweepPort {
     }
 
     /// Hands over each line as it comes.
-    pub async fn lines(&self, rest: &str, each: impl FnMut(&[u8]) -> anyhow::Result<()>) -> anyhow::Result<()> {
-        Self::each_line(self.open(Method::GET, rest, Bytes::new()).await?, each).await
-    }
-
-    /// The same, for a question that is too long for a path.
-    pub async fn ask(
-        &self,
-        rest: &str,
-        body: Bytes,
-        each: impl FnMut(&[u8]) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
-        Self::each_line(self.open(Method::POST, rest, body).await?, each).await
-    }
-
-    async fn each_line(
-        mut response: Response,
-        mut each: impl FnMut(&[u8]) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
-        let mut unread = Vec::new();
-        while let Some(bytes) = response.chunk().await.context("the answer was cut short")? {
-            unread.extend(bytes);
-            let whole = unread.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
-            unread.drain(..whole).as_slice().split_inclusive(|byte| *byte == b'\n').try_for_each(&mut each)?;
+    pub async fn lines(&self, rest: &str, mut each: impl FnMut(&[u8]) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        let mut lines = Lines::of(self.open(Method::GET, rest, Bytes::new()).await?);
+        while let Some(line) = lines.next().await? {
+            each(line)?;
         }
         Ok(())
+    }
+
+    /// For a question that is too long for a path.
+    pub async fn ask(&self, rest: &str, body: Bytes) -> anyhow::Result<Lines> {
+        Ok(Lines::of(self.open(Method::POST, rest, body).await?))
+    }
+
+    async fn causes(&self, step: &SweepName) -> Result<(Setups, BTreeSet<ArchiveRef>), store::Error> {
+        let path = format!("/causes{}", step_query(Some(step.step_name())));
+        async { Ok(serde_json::from_slice(&self.get(&path).await?)?) }.await.map_err(elsewhere)
+    }
+}
+
+/// The lines of an answer, as they come.
+pub struct Lines {
+    response: Response,
+    bytes: Vec<u8>,
+    /// So many of them have been handed over.
+    taken: usize,
+}
+
+impl Lines {
+    fn of(response: Response) -> Self {
+        Self { response, bytes: Vec::new(), taken: 0 }
+    }
+
+    pub async fn next(&mut self) -> anyhow::Result<Option<&[u8]>> {
+        loop {
+            if let Some(length) = self.bytes[self.taken..].iter().position(|byte| *byte == b'\n') {
+                let start = self.taken;
+                self.taken += length + 1;
+                return Ok(Some(&self.bytes[start..self.taken]));
+            }
+            let Some(more) = self.response.chunk().await.context("the answer was cut short")? else { return Ok(None) };
+            self.bytes.drain(..std::mem::take(&mut self.taken));
+            self.bytes.extend(more);
+        }
     }
 }
 
@@ -130,13 +153,26 @@ impl Records for SweepPort {
         Ok(())
     }
 
+    async fn setups(&self, sweep: &SweepName) -> Result<Setups, store::Error> {
+        Ok(self.causes(sweep).await?.0)
+    }
+
+    async fn damaged(&self, step: &SweepName) -> Result<BTreeSet<ArchiveRef>, store::Error> {
+        Ok(self.causes(step).await?.1)
+    }
+
     async fn each_outcome(&self, step: &SweepName, each: &mut store::EachOutcome<'_>) -> Result<(), store::Error> {
         let path = format!("/outcomes{}", step_query(Some(step.step_name())));
         self.lines(&path, |line| Ok(each(serde_json::from_slice(line)?)?)).await.map_err(elsewhere)
     }
 
     async fn archive(&self, step: &SweepName, archive: &ArchiveRef, offset: u64) -> Result<Bytes, store::Error> {
-        let (ArchiveRef { shard, job, place }, query) = (archive, step_query(Some(step.step_name())));
-        self.get(&format!("/outputs/{shard}/{job}/{place}/{offset}{query}")).await.map_err(elsewhere)
+        let (ArchiveRef { shard, job, place, artifact }, query) = (archive, step_query(Some(step.step_name())));
+        let path = format!("/outputs/{shard}/{job}/{place}/{}/{offset}{query}", artifact.name());
+        let response = self.answer(Method::GET, &path, Bytes::new()).await.map_err(elsewhere)?;
+        if response.status() == StatusCode::GONE {
+            return Err(store::Error::Artifact(response.text().await.unwrap_or_default().into()));
+        }
+        async { Ok(accepted(response).await?.bytes().await?) }.await.map_err(elsewhere)
     }
 }

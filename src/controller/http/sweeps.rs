@@ -14,6 +14,7 @@ use super::{Refusal, Server, bad, failed, keys};
 use crate::engine::{Columns, Outcome, SweepName, Verdict};
 use crate::space::MAIN;
 use crate::store::{ArchiveRef, Error, Live, Records, Shelf, Spool, Table};
+use crate::wire::layout::Artifact;
 
 /// A chunk is sent when it has so many bytes.
 const CHUNK_BYTES: usize = 64 << 10;
@@ -29,9 +30,10 @@ pub fn routes() -> Router<Arc<Server>> {
     Router::new()
         .route(&below("/results"), get(results))
         .route(&below("/definition"), get(definition))
+        .route(&below("/causes"), get(causes))
         .route(&below("/outcomes"), get(outcomes))
         .route(&below("/outputs"), get(downloads))
-        .route(&below("/outputs/{shard}/{job}/{place}/{offset}"), get(outputs))
+        .route(&below("/outputs/{shard}/{job}/{place}/{artifact}/{offset}"), get(outputs))
 }
 
 pub(super) fn unknown() -> Refusal {
@@ -111,7 +113,7 @@ async fn results(
     Ok(streamed([columns].into_iter().chain(table.into_rows().map(line))))
 }
 
-/// A line of JSON for each task that has outputs.
+/// A line of JSON for each task that has had an attempt.
 async fn downloads(
     State(server): State<Arc<Server>>,
     named: Named,
@@ -131,6 +133,19 @@ async fn definition(
     let mut definition = shelf.definition(&sweep.into()).await.map_err(failed)?.ok_or_else(unknown)?;
     definition.inputs.config_maps.clear();
     serde_json::to_string(&definition).map_err(bad)
+}
+
+/// The Sweep's setups, and the artifacts of a step that are known to be damaged.
+async fn causes(
+    State(server): State<Arc<Server>>,
+    Path((namespace, sweep)): Named,
+    query: RawQuery,
+    headers: HeaderMap,
+) -> Result<String, Refusal> {
+    let sweep = SweepName::from(sweep);
+    let (shelf, _) = admit(&server, &namespace, &sweep, &headers).await?;
+    let damaged = shelf.damaged(&sweep.step(step(&query)?.unwrap_or(MAIN))).await.map_err(failed)?;
+    serde_json::to_string(&(shelf.setups(&sweep).await.map_err(failed)?, damaged)).map_err(bad)
 }
 
 /// A line of JSON for each success and each last failure of a step, also of the tasks that it no longer has.
@@ -157,11 +172,25 @@ async fn outcomes(
 
 async fn outputs(
     State(server): State<Arc<Server>>,
-    Path((namespace, sweep, shard, job, place, offset)): Path<(String, String, String, u32, u32, u64)>,
+    Path((namespace, sweep, shard, job, place, artifact, offset)): Path<(
+        String,
+        String,
+        String,
+        u32,
+        u32,
+        Artifact,
+        u64,
+    )>,
     query: RawQuery,
     headers: HeaderMap,
 ) -> Result<Bytes, Refusal> {
-    let (sweep, archive) = (SweepName::from(sweep), ArchiveRef { shard: shard.into(), job, place });
+    let (sweep, archive) = (SweepName::from(sweep), ArchiveRef { shard: shard.into(), job, place, artifact });
     let (shelf, _) = admit(&server, &namespace, &sweep, &headers).await?;
-    shelf.outputs(&sweep.step(step(&query)?.unwrap_or(MAIN)), &archive, offset).await.map_err(failed)
+    match shelf.outputs(&sweep.step(step(&query)?.unwrap_or(MAIN)), &archive, offset).await {
+        Err(Error::Artifact(path)) => {
+            server.inquiries(&namespace).await.ok_or_else(unknown)?.damaged(sweep).await;
+            Err((StatusCode::GONE, path.to_string()))
+        }
+        read => read.map_err(failed),
+    }
 }

@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 
 use super::calls::Manager;
 use crate::backend::{self, Way};
-use crate::engine::{Outcome, PoolName, ShardName, SiteId, SweepName, Verdict};
+use crate::engine::{ArchiveRef, Outcome, PoolName, ShardName, SiteId, SweepName, Verdict};
 use crate::remote::{Frontends, SecretData};
 use crate::space::TaskKey;
 use crate::store::{Error, Records, Restored, Shelf};
+use crate::wire::layout::Artifact;
 
 /// Bounds the memory, at 128 KiB each.
 const TASKS_AT_ONCE: usize = 256;
@@ -23,7 +24,7 @@ pub type Sites = BTreeMap<SiteId, Manager>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Attempts {
-    /// The one that succeeded, or else the latest.
+    /// The one whose success counts, or else the latest.
     Last,
     Number(u32),
     All,
@@ -31,9 +32,16 @@ pub enum Attempts {
 
 #[derive(Serialize, Deserialize)]
 pub struct Query {
-    /// Each with its step.
-    pub tasks: Vec<(String, TaskKey)>,
+    pub tasks: Vec<Asked>,
     pub attempts: Attempts,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Asked {
+    pub step: String,
+    pub task: TaskKey,
+    /// The attempt whose success is its row.
+    pub success: Option<u32>,
 }
 
 /// One attempt's output.
@@ -46,8 +54,11 @@ pub struct Printed {
     /// `None` while it runs.
     pub verdict: Option<Verdict>,
     pub message: String,
+    /// Of a long stream, only both ends.
     pub stdout: ByteString,
     pub stderr: ByteString,
+    /// For each of the two that is long, where the store has it, and its size.
+    pub whole: [Option<(ArchiveRef, u64)>; 2],
     /// Why there may be more than this.
     pub gap: Option<String>,
 }
@@ -63,10 +74,11 @@ struct Trace {
 
 impl Trace {
     fn new(place: usize, step: &SweepName, outcome: Outcome, ended: bool) -> Self {
+        let whole = [Artifact::Stdout, Artifact::Stderr].map(|stream| outcome.artifact(stream));
         let Outcome { task, attempt, pool, shard, job, verdict, message, stderr, .. } = outcome;
         // An outcome has the end of stderr, which stands in if the log is not at hand.
         let (verdict, stdout, stderr) = (ended.then_some(verdict), ByteString::default(), ByteString(stderr.into()));
-        let printed = Printed { place, attempt, pool, verdict, message, stdout, stderr, gap: None };
+        let printed = Printed { place, attempt, pool, verdict, message, stdout, stderr, whole, gap: None };
         Self { task, step: step.clone(), shard, job, printed }
     }
 }
@@ -97,7 +109,7 @@ async fn traces(
     flying: &[Restored],
 ) -> Result<Vec<Vec<Trace>>, Error> {
     let mut steps = HashMap::<_, HashMap<_, _>>::new();
-    for (place, (step, task)) in query.tasks.iter().enumerate() {
+    for (place, Asked { step, task, .. }) in query.tasks.iter().enumerate() {
         steps.entry(step).or_default().insert(*task, place);
     }
     let mut all: Vec<Vec<Trace>> = query.tasks.iter().map(|_| Vec::new()).collect();
@@ -125,8 +137,13 @@ async fn traces(
             }
         }
     }
-    for traces in &mut all {
-        traces.retain(|trace| !matches!(query.attempts, Attempts::Number(number) if number != trace.printed.attempt));
+    for (traces, asked) in all.iter_mut().zip(&query.tasks) {
+        let only = match query.attempts {
+            Attempts::Number(number) => Some(number),
+            Attempts::Last => asked.success,
+            Attempts::All => None,
+        };
+        traces.retain(|trace| only.is_none_or(|only| only == trace.printed.attempt));
         traces.sort_by_key(|trace| trace.printed.attempt);
     }
     Ok(all)
@@ -140,7 +157,7 @@ fn choose(traces: Vec<Trace>, attempts: Attempts) -> Vec<Printed> {
         one.verdict.is_some() || !one.stdout.0.is_empty() || !one.stderr.0.is_empty() || one.gap.is_some()
     });
     all.dedup_by_key(|one| one.attempt);
-    let rank = |one: &Printed| (one.verdict == Some(Verdict::Succeeded), one.verdict.is_some() || one.gap.is_none());
+    let rank = |one: &Printed| one.verdict.is_some() || one.gap.is_none();
     if attempts == Attempts::Last { all.into_iter().max_by_key(rank).into_iter().collect() } else { all }
 }
 

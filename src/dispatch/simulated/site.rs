@@ -365,7 +365,7 @@ impl JobManager for Manager {
         .await
     }
 
-    async fn leave(&self) -> Result<(), Fault> {
+    async fn leave(&self, _: bool) -> Result<(), Fault> {
         self.ask((Call::Sweeping, "leave"), |state, _, site| {
             let _ = state.remove(site, |_| true);
             state.sites.places.remove(site);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use roaring::RoaringBitmap;
 
 use crate::engine::ledger::{Ledger, State};
-use crate::engine::{Engine, PoolName, SweepName};
+use crate::engine::{Engine, Lineage, PoolName, SweepName};
 use crate::space::{Need, Plan};
 
 /// How far the inputs from one earlier step have got.
@@ -83,11 +83,17 @@ impl Engine {
             let Some(step) = self.sweeps.get_mut(&name) else { continue };
             let Some(plan) = step.plan.as_ref().map(Arc::clone) else { continue };
             let mut gate = step.gate.take().filter(|_| !anew).unwrap_or_else(|| Gate::new(&plan));
+            let mut lineage = step.lineage.take().filter(|_| !anew).unwrap_or_else(|| Lineage::new(&plan));
             let mut touched = RoaringBitmap::new();
-            for (need, arrivals) in plan.needs.iter().zip(&mut gate.needs) {
+            for (place, (need, arrivals)) in plan.needs.iter().zip(&mut gate.needs).enumerate() {
                 let earlier = root.step(&need.earlier.step);
                 let ledger = &self.sweeps[&earlier].ledger;
                 arrivals.take_in(need, ledger, &news[&earlier], &mut touched);
+                for (index, success) in
+                    news[&earlier].iter().filter_map(|index| Some((index, ledger.yields.get(&index)?)))
+                {
+                    lineage.add(&plan, place, index, success);
+                }
                 if !arrivals.open && ledger.has_ended() {
                     arrivals.open = true;
                     touched.insert_range(0..plan.tasks.count());
@@ -105,7 +111,7 @@ impl Engine {
             let Some(step) = self.sweeps.get_mut(&name) else { continue };
             self.placed.take_if(|_| !verdicts.is_empty());
             verdicts.into_iter().for_each(|(index, verdict)| step.ledger.admit(index, verdict));
-            step.gate = Some(gate);
+            (step.gate, step.lineage) = (Some(gate), Some(lineage));
             news.insert(name, step.ledger.take_news(anew));
         }
     }

@@ -5,16 +5,22 @@ use std::sync::Arc;
 
 use crate::engine::ledger::State;
 use crate::engine::sweep::Sweep;
-use crate::engine::{Attempt, Engine, Outcome, PoolName, SweepName};
-use crate::space::Plan;
+use crate::engine::{ArchiveRef, Engine, Intent, Outcome, PoolName, SweepName};
+use crate::space::{Plan, TaskKey};
 
 /// Of the tasks that have not started, so many stand for all.
 const SAMPLE: usize = 64;
 /// A larger group is judged by its first inputs.
 const INPUTS_SEEN: usize = 64;
 
-/// For each earlier step, the successes in each group that is needed, with their indexes.
-pub type Handover = Vec<BTreeMap<u32, Vec<(u32, Arc<Outcome>)>>>;
+/// What the tasks of a submission take from the store, apart from uploads.
+#[derive(Debug, Default)]
+pub struct Handover {
+    /// For each earlier step, the successes in each group that is needed, with their indexes.
+    pub inputs: Vec<BTreeMap<u32, Vec<(u32, Arc<Outcome>)>>>,
+    /// Each with its size.
+    pub checkpoints: BTreeMap<TaskKey, (ArchiveRef, u64)>,
+}
 
 impl Engine {
     /// The bytes of a task's inputs from each earlier step: its place and the group, and the pool that has kept them.
@@ -52,8 +58,13 @@ impl Engine {
         pools.iter().map(|pool| lacks(pool).sum::<u64>() / tasks.len().max(1) as u64).collect()
     }
 
-    pub(in crate::engine) fn handover(&self, step: &SweepName, plan: &Plan, packs: &[Vec<Attempt>]) -> Handover {
-        let indexes = || packs.iter().flatten().filter_map(|attempt| plan.tasks.index(attempt.task));
+    pub(in crate::engine) fn handover(
+        &self,
+        plan: &Plan,
+        Intent { sweep: step, pool, packs, .. }: &Intent,
+    ) -> Handover {
+        let tasks = || packs.iter().flatten().map(|attempt| attempt.task);
+        let indexes = || tasks().filter_map(|task| plan.tasks.index(task));
         let of_need = |need: &crate::space::Need| {
             let yields = &self.sweeps[&step.root().step(&need.earlier.step)].ledger.yields;
             let inputs =
@@ -61,7 +72,9 @@ impl Engine {
             let groups: BTreeSet<_> = indexes().map(|index| need.group(index)).collect();
             groups.into_iter().map(|group| (group, inputs(group).collect())).collect()
         };
-        plan.needs.iter().map(of_need).collect()
+        let (own, pool) = (&self.sweeps[step], &self.pools[pool]);
+        let checkpoints = tasks().filter_map(|task| Some((task, own.stored_checkpoint(task, pool)?))).collect();
+        Handover { inputs: plan.needs.iter().map(of_need).collect(), checkpoints }
     }
 
     /// Whether a later step takes the outputs of this one singly, so that a site should keep what it has made.

@@ -51,13 +51,17 @@ impl Engine {
         self.each_step(root, |step| step.stopped.clone_from(&stopped));
     }
 
-    /// No task of it will run again, unless it is edited. A failed one may, and then wants its checkpoint.
-    pub(in crate::engine) fn is_over(&self, root: &SweepName) -> bool {
-        let succeeded = self.steps(root).all(|(_, step)| {
+    pub fn has_succeeded(&self, root: &SweepName) -> bool {
+        let all_tasks = self.steps(root).all(|(_, step)| {
             let count = step.ledger.count(State::Succeeded) + step.ledger.count(State::Reused);
             step.loaded && (step.dropped || (step.plan.is_some() && count == step.ledger.total()))
         });
+        all_tasks && !self.is_unfolding(root)
+    }
+
+    /// No task of it will run again, unless it is edited. A failed one may, and then wants its checkpoint.
+    pub(in crate::engine) fn is_over(&self, root: &SweepName) -> bool {
         let cancelled = self.sweeps.get(root).is_some_and(|sweep| sweep.stance == SweepStance::Cancel);
-        self.is_idle(root) && (cancelled || (succeeded && !self.is_unfolding(root)))
+        self.is_idle(root) && (cancelled || self.has_succeeded(root))
     }
 }

@@ -12,7 +12,7 @@ pub use handover::Handover;
 
 use super::site_files::Supply;
 use super::sweep::{Sweep, SweepStance};
-use super::{Edition, Engine, Outcome, SweepName, Time};
+use super::{Causes, Edition, Engine, FaultKind, Lineage, Outcome, SweepName, Time};
 use crate::space::{Flow, Plan};
 
 /// What the engine keeps of a Sweep's flow.
@@ -23,18 +23,38 @@ pub struct Workflow {
     order: Vec<SweepName>,
     /// The gates follow from ledgers that have since been read anew.
     stale: bool,
+    /// Outcomes that were stored meanwhile, of steps with inputs. They can be judged when the earlier steps have been read.
+    unjudged: Vec<(SweepName, Vec<Outcome>)>,
+}
+
+/// What decides the meaning of a step's stored outcomes.
+#[derive(Debug, Clone, Default)]
+pub struct Basis {
+    pub edition: Edition,
+    pub causes: Arc<Causes>,
 }
 
 impl Sweep {
-    fn set_plan(&mut self, plan: Option<Arc<Plan>>, edition: Edition, needed: bool) {
+    /// `inputs_change` says that an earlier step's successes may no longer be those that the ledger has judged by.
+    fn set_plan(
+        &mut self,
+        plan: Option<Arc<Plan>>,
+        Basis { edition, causes }: Basis,
+        needed: bool,
+        inputs_change: bool,
+    ) {
         let tasks = |plan: &Option<Arc<Plan>>| plan.as_ref().map(|plan| Arc::clone(&plan.tasks)).unwrap_or_default();
-        if edition != self.edition || tasks(&plan) != tasks(&self.plan) || needed != self.ledger.is_needed() {
+        let same_tasks =
+            edition == self.edition && tasks(&plan) == tasks(&self.plan) && needed == self.ledger.is_needed();
+        let same_causes = plan.as_ref().is_none_or(|plan| self.ledger.stands_under(plan, &causes)) && !inputs_change;
+        if !same_tasks || !same_causes {
             self.ledger.reset(tasks(&plan), edition, needed);
             (self.loaded, self.first_launch, self.forecast) = Default::default();
             self.supplies.retain(|_, supply| *supply == Supply::Underway);
             self.nodes.start_over();
         }
-        (self.plan, self.edition, self.gate) = (plan, edition, None);
+        self.ledger.set_causes(causes);
+        (self.plan, self.edition, self.gate, self.lineage) = (plan, edition, None, None);
     }
 }
 
@@ -66,48 +86,105 @@ impl Engine {
         self.placed = None;
     }
 
-    /// Returns the steps that now wait for their stored outcomes: [`Self::recall`] for each, then [`Self::recalled`].
-    pub fn set_flow(&mut self, name: &SweepName, flow: Option<Flow>, editions: &[Edition]) -> Vec<SweepName> {
-        let stance = self.sweeps.entry(name.clone()).or_default().stance;
+    /// Returns the steps that now wait for their stored outcomes: [`Self::recall`] for each in that order, and then
+    /// [`Self::recalled`].
+    pub fn set_flow(&mut self, root: &SweepName, flow: Option<Flow>, bases: &[Basis]) -> Vec<SweepName> {
+        let stance = self.sweeps.entry(root.clone()).or_default().stance;
         let (sound, flow) = (flow.as_ref().is_some_and(|flow| flow.flaw.is_none()), flow.unwrap_or_default());
-        let order: Vec<_> = flow.steps.iter().map(|step| name.step(&step.name)).collect();
+        let order: Vec<_> = flow.steps.iter().map(|step| root.step(&step.name)).collect();
         order.iter().for_each(|step| self.sweeps.entry(step.clone()).or_default().stance = stance);
-        let mut unread = Vec::new();
-        for name in self.steps(name).map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-            let place = order.iter().position(|known| *known == name);
+        let dropped: Vec<_> =
+            self.steps(root).map(|(name, _)| name.clone()).filter(|name| !order.contains(name)).collect();
+        let (mut unread, mut changing) = (Vec::new(), Vec::new());
+        for name in order.iter().chain(&dropped) {
+            let place = order.iter().position(|known| known == name);
             let plan = place.and_then(|place| flow.steps[place].plan.clone().ok());
             let needed = flow.plans().flat_map(|later| &later.needs).any(|need| need.earlier.step == name.step_name());
-            let Some(step) = self.sweeps.get_mut(&name) else { continue };
+            let inputs_change =
+                plan.iter().flat_map(|plan| &plan.needs).any(|need| changing.contains(&&*need.earlier.step));
+            let Some(step) = self.sweeps.get_mut(name) else { continue };
             // The tasks that it had may be among those that it gets when its table has been written again.
             step.awaits_table = plan.is_none() && place.is_some() && flow.steps.iter().any(|step| step.unread);
-            (step.root, step.dropped) = (Some(name.root()), sound && plan.is_none() && !step.awaits_table);
+            (step.root, step.dropped) = (Some(root.clone()), sound && plan.is_none() && !step.awaits_table);
             step.policy = place.map(|place| flow.steps[place].policy.clone()).unwrap_or_default();
-            step.set_plan(plan, place.and_then(|place| editions.get(place).copied()).unwrap_or_default(), needed);
+            let basis = place.and_then(|place| bases.get(place).cloned()).unwrap_or_default();
+            step.set_plan(plan, basis, needed, inputs_change);
             step.loaded |= step.plan.is_none();
-            unread.extend((!step.loaded).then_some(name));
+            if std::mem::take(&mut step.ledger.replaced) || !step.loaded {
+                changing.push(name.step_name());
+            }
+            if !step.loaded {
+                unread.push(name.clone());
+                self.forget_failed_files(name);
+            }
         }
-        self.workflows.insert(name.clone(), Workflow { flow, order, stale: true });
+        let unjudged = self.workflows.remove(root).map(|old| old.unjudged).unwrap_or_default();
+        self.workflows.insert(root.clone(), Workflow { flow, order, stale: true, unjudged });
         if unread.is_empty() {
-            self.recalled(name);
+            self.recalled(root);
         }
         self.placed = None;
         unread
     }
 
-    pub fn recall(&mut self, step: &SweepName, outcomes: &[Outcome]) {
-        if let Some(step) = self.sweeps.get_mut(step) {
-            outcomes.iter().for_each(|outcome| step.ledger.apply(outcome));
+    /// What could not be staged for a step may be an upload that has been replaced, or an output that is made again.
+    fn forget_failed_files(&mut self, step: &SweepName) {
+        for pool in self.pools.values_mut() {
+            if pool.backoffs.get(step).is_some_and(|backoff| backoff.fault.kind == FaultKind::FilesFailed) {
+                pool.backoffs.remove(step);
+                pool.trouble.take_if(|fault| fault.kind == FaultKind::FilesFailed);
+            }
+        }
+    }
+
+    /// The inputs that a step's tasks would be given, as far as the ledgers of the earlier steps have them.
+    fn lineage(&self, step: &SweepName) -> Option<Lineage> {
+        let plan = self.sweeps.get(step)?.plan.as_ref()?;
+        let mut lineage = Lineage::new(plan);
+        for (place, need) in plan.needs.iter().enumerate() {
+            for (index, success) in &self.sweeps[&step.root().step(&need.earlier.step)].ledger.yields {
+                lineage.add(plan, place, *index, success);
+            }
+        }
+        Some(lineage)
+    }
+
+    pub fn recall(&mut self, name: &SweepName, outcomes: &[Outcome]) {
+        let lineage = self.sweeps.get(name).filter(|step| step.lineage.is_none()).and_then(|_| self.lineage(name));
+        if let Some(step) = self.sweeps.get_mut(name) {
+            step.lineage = step.lineage.take().or(lineage);
+            outcomes.iter().for_each(|outcome| step.apply(outcome));
         }
     }
 
     pub fn recalled(&mut self, name: &SweepName) {
         self.each_step(name, |step| {
+            // Later steps were read after one that was read anew, and so have met only its final successes.
+            step.ledger.replaced &= step.loaded;
             step.loaded = true;
             step.find_outdated();
         });
         self.placed = None;
         self.open_gates(name, true);
+        let unjudged = self.workflows.get_mut(name).map(|workflow| std::mem::take(&mut workflow.unjudged));
+        for (step, outcomes) in unjudged.into_iter().flatten() {
+            self.stored(&step, outcomes);
+        }
+        self.each_step(name, |step| step.ledger.count_reruns());
         self.judge_failures(name);
+    }
+
+    pub(super) fn stored(&mut self, name: &SweepName, outcomes: Vec<Outcome>) {
+        let (root, Some(step)) = (name.root(), self.sweeps.get_mut(name)) else { return };
+        let has_inputs = step.plan.as_ref().is_some_and(|plan| !plan.needs.is_empty());
+        if let Some(workflow) = self.workflows.get_mut(&root).filter(|workflow| workflow.stale && has_inputs) {
+            return workflow.unjudged.push((name.clone(), outcomes));
+        }
+        step.stored(&outcomes);
+        self.open_gates(&root, false);
+        if outcomes.iter().any(|outcome| outcome.gave_up) {
+            self.judge_failures(&root);
+        }
     }
 
     /// Whether all of the Sweep's jobs are being polled.
@@ -115,14 +192,15 @@ impl Engine {
         self.steps(name).all(|(_, step)| step.loaded || step.shards.is_empty())
     }
 
-    /// The flow of a Sweep that is no workflow, and its edition.
-    pub fn lone_step(&self, name: &SweepName) -> Option<(Flow, Edition)> {
+    /// The flow of a Sweep that is no workflow, and its basis.
+    pub fn lone_step(&self, name: &SweepName) -> Option<(Flow, Basis)> {
         let flow = self
             .workflows
             .get(name)
             .map(|workflow| &workflow.flow)
             .filter(|flow| !flow.is_workflow && flow.plans().next().is_some())?;
-        Some((flow.clone(), self.sweeps.get(name)?.edition))
+        let step = self.sweeps.get(name)?;
+        Some((flow.clone(), Basis { edition: step.edition, causes: Arc::clone(step.ledger.causes()) }))
     }
 
     /// Whether nothing of the Sweep is in flight, at a site or to the store.
@@ -144,13 +222,15 @@ impl Engine {
         self.workflows.get(name).is_some_and(|workflow| workflow.flow.steps.iter().any(|step| step.unread))
     }
 
-    /// Whether its flow should be made again: a table has been written, or a task waits only for inputs that it tolerates
-    /// the failure of.
+    /// Whether its flow should be made again: a table has been written, a task waits only for inputs that it tolerates
+    /// the failure of, or a success that later tasks may have taken has given way to another.
     pub fn can_unfold(&self, name: &SweepName) -> bool {
         let Some(workflow) = self.workflows.get(name).filter(|workflow| !workflow.stale) else { return false };
         let mut steps = workflow.flow.steps.iter().zip(&workflow.order).map(|(step, name)| (step, &self.sweeps[name]));
         steps.any(|(step, sweep)| {
-            (step.unread && sweep.ledger.has_ended()) || sweep.gate.as_ref().is_some_and(|gate| gate.outdated)
+            (step.unread && sweep.ledger.has_ended())
+                || sweep.ledger.replaced
+                || sweep.gate.as_ref().is_some_and(|gate| gate.outdated)
         })
     }
 }

@@ -65,6 +65,8 @@ impl SweepView {
         }
         self.shards.extend(more.shards);
         self.leftovers.extend(more.leftovers);
+        self.reruns.include(&more.reruns);
+        self.notes.extend(more.notes.iter().map(|note| of_step(step, note)));
         if more.progress.weight() > self.progress.weight() {
             self.progress = match more.progress {
                 Progress::Waiting(why) => Progress::Waiting(of_step(step, &why)),
@@ -104,7 +106,7 @@ impl Engine {
             }
             view.include(step.step_name(), own);
         }
-        let unfolding = self.is_unfolding(name);
+        let unfolding = self.is_unfolding(name) || self.steps(name).any(|(_, step)| step.ledger.replaced);
         view.progress = match view.progress {
             _ if self.steps(name).any(|(_, step)| !step.loaded) => Progress::Starting,
             Progress::Ended if unfolding => Progress::Running,
@@ -115,6 +117,7 @@ impl Engine {
         view.pools.sort_by(|a, b| a.name.cmp(&b.name));
         view.pools.truncate(MOST_POOLS_SHOWN);
         view.failures.truncate(FAILURES_SHOWN);
+        view.notes.truncate(FAILURES_SHOWN);
         Some(view)
     }
 }

@@ -16,8 +16,8 @@ use super::truth::Truth;
 use super::world::World;
 use crate::api::PoolShare;
 use crate::engine::{
-    Action, Edition, Engine, Event, FaultKind, Feed, Intent, Outcome, PoolName, PoolParams, PoolStance, Progress,
-    Roster, ShardName, SiteId, SweepName, SweepStance, SweepView, Time, Traits,
+    Action, Basis, Edition, Engine, Event, FaultKind, Feed, Intent, Outcome, PoolName, PoolParams, PoolStance,
+    Progress, Roster, ShardName, SiteId, SweepName, SweepStance, SweepView, Time, Traits,
 };
 use crate::model::Learner;
 use crate::space::Flow;
@@ -284,8 +284,14 @@ impl Simulation {
         let Applied { name, flow, at, outcomes, .. } = &self.sweeps[sweep];
         let Some(engine) = self.engine.as_mut().filter(|_| *at <= self.now) else { return };
         engine.set_stance(name, SweepStance::Run);
-        engine.set_flow(name, Some(Flow::clone(flow)), &vec![EDITION; flow.steps.len()]);
-        outcomes.iter().for_each(|(step, outcomes)| engine.recall(step, outcomes));
+        engine.set_flow(
+            name,
+            Some(Flow::clone(flow)),
+            &vec![Basis { edition: EDITION, ..Basis::default() }; flow.steps.len()],
+        );
+        for step in flow.plans().map(|plan| name.step(&plan.step)) {
+            engine.recall(&step, outcomes.get(&step).map_or(&[], Vec::as_slice));
+        }
         engine.recalled(name);
     }
 }

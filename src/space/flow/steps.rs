@@ -37,6 +37,7 @@ fn with_defaults(own: &Task, defaults: &Task) -> Task {
         expected_duration: own.expected_duration.or(usual.expected_duration),
         run_timeout: own.run_timeout.or(usual.run_timeout),
         retries: own.retries.or(usual.retries),
+        max_resumes: own.max_resumes.or(usual.max_resumes),
         revision: own.revision.or(usual.revision),
     }
 }

@@ -1,12 +1,11 @@
 //! Takes in what a poll saw of one job.
 
+mod ending;
+
 use super::job::Job;
 use super::pool::{Pool, Proof};
 use super::sweep::Sweep;
-use super::{
-    Cause, Engine, Fault, FaultKind, Intent, JobStart, Outcome, Outputs, ShardName, Sighting, Standing, Time, Traits,
-    Verdict, verdict,
-};
+use super::{Cause, Engine, Fault, FaultKind, Intent, ShardName, Sighting, Standing, Time, Traits};
 use crate::model::Sample;
 use crate::wire::call::Claim;
 use crate::wire::journal::{End, Ending, Entry, HEARTBEAT_SECONDS};
@@ -180,8 +179,17 @@ impl Observer<'_> {
                 self.end(&end);
             }
             Entry::Close(places) => self.sweep.close(&self.intent.shard, self.job, places),
+            Entry::Image { digest, pullable } => self.job().image = Some((digest, pullable)),
+            Entry::Damaged => self.note_damage(),
             Entry::Heartbeat => {}
             Entry::Finish => self.settle(),
+        }
+    }
+
+    fn note_damage(&mut self) {
+        if !std::mem::replace(&mut self.job().damaged, true) {
+            let name = format!("job {} on pool {}", self.job().id.clone().unwrap_or_default(), self.intent.pool);
+            self.sweep.damaged_journals.get_or_insert((name, 0)).1 += 1;
         }
     }
 
@@ -229,58 +237,6 @@ impl Observer<'_> {
         }
     }
 
-    fn end(&mut self, end: &End) {
-        let (intent, now, job) = (self.intent, self.now, self.job());
-        let Some(started) = job.running.remove(&end.task) else { return };
-        let ((attempt, given), had_all) = (job.tasks[end.task as usize], job.first_round.contains(&end.task));
-        let delay = job.delay.filter(|_| job.first_round.first() == Some(&end.task));
-        job.active = now;
-        let (verdict, mut finding) = verdict::judge(end, job.cancelled || job.killed.contains(&end.task));
-        let (succeeded, node) = (verdict == Verdict::Succeeded, (intent.site.clone(), job.node.clone()));
-        job.lost |= verdict == Verdict::Lost;
-        if end.ending == Ending::DiskFull {
-            let message = format!("{}; free some space, or change spec.workDir", finding.message);
-            let own_disk = !self.traits().scheduled || self.traits().blind;
-            self.blame(Fault::new(FaultKind::DiskFull, message), if own_disk { &node.1 } else { "" });
-        } else if succeeded && !self.job().blamed {
-            self.absolve(Proof::TaskSucceeded);
-        }
-        if self.sweep.ledger.knows(attempt.task, attempt.number, succeeded) {
-            return self.sweep.ledger.release(attempt.task, true);
-        }
-        let earlier: Vec<_> = self.sweep.ledger.setbacks(attempt.task).collect();
-        let outran = intent.walltime.filter(|_| verdict == Verdict::OutOfTime && had_all);
-        let mut gave_up = !succeeded && verdict::out_of_retries(verdict, &earlier, self.sweep.retries());
-        if let Some(why) = outran.and_then(|outran| verdict::too_long(outran, &earlier, self.longest_walltime)) {
-            (gave_up, finding.message) = (true, why);
-        }
-        let outcome = Outcome {
-            task: attempt.task,
-            attempt: attempt.number,
-            // A failure belongs to the settings that it ran under. A success is new whenever it was submitted.
-            edition: if succeeded { self.sweep.edition.number.max(intent.edition) } else { intent.edition },
-            verdict,
-            gave_up,
-            pool: intent.pool.clone(),
-            shard: intent.shard.clone(),
-            job: self.job as u32,
-            at: self.now,
-            started: Some((started * 1000.0).round() / 1000.0),
-            job_start: delay.map(|delay| Box::new(JobStart { delay, slots: intent.slots })),
-            waited: ((started - given).max(0.0) * 1000.0).round() / 1000.0,
-            ran: end.run_ms as f64 / 1000.0,
-            exit_code: finding.exit_code,
-            outran,
-            result: finding.result,
-            message: finding.message,
-            stderr: String::from_utf8_lossy(&end.stderr).into_owned(),
-            node: node.1.clone(),
-            outputs: (end.outputs > 0).then_some(Outputs { place: end.task, bytes: end.outputs }),
-        };
-        self.sweep.nodes.hear(&node, started, outcome, self.elsewhere && !node.1.is_empty());
-        self.sweep.shards.entry(intent.shard.clone()).and_modify(|shard| shard.unstored += 1);
-    }
-
     /// The job runs nothing and never will: what it was running is lost, and what it had not started is free.
     pub fn settle(&mut self) {
         let (now, walltime, blind) = (self.now, self.intent.walltime, self.traits().blind);
@@ -300,8 +256,11 @@ impl Observer<'_> {
             _ if timed_out => Ending::Walltime,
             _ => Ending::Interrupted,
         };
-        let problem =
-            job.cause.as_ref().map(|cause| format!("its job ended while it ran: {}", cause.words)).unwrap_or_default();
+        let problem = match &job.cause {
+            _ if job.damaged => "its end is in a part of its job's journal that is damaged".into(),
+            Some(cause) => format!("its job ended while it ran: {}", cause.words),
+            None => String::new(),
+        };
         for (task, started) in job.running.clone() {
             self.end(&End { problem: problem.clone(), ..End::bare(task, ending, ((over - started) * 1000.0) as u64) });
         }

@@ -1,0 +1,131 @@
+//! What a download has put in one task's folder, so that the next can tell that from the user's own files.
+//!
+//! The record is a line that names the archive, the archive's header, and then a line for each file as it is written.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::store::ArchiveRef;
+use crate::wire::archive::{self, Member};
+
+/// Below the download's own folder: the records, and the files that are being fetched.
+pub const RECORDS: &str = ".sweepgrid-download";
+
+#[derive(Serialize, Deserialize)]
+struct Label {
+    #[serde(flatten)]
+    archive: ArchiveRef,
+    /// The task's folder, below the download's. A record that has none has no lines for its files either.
+    folder: Option<PathBuf>,
+}
+
+/// A file as it was written. Its time spares reading it, and its hash tells it when the folder has been copied.
+#[derive(Serialize, Deserialize)]
+struct Written {
+    /// Its place among the archive's members.
+    member: usize,
+    modified: (i64, i64),
+    hash: String,
+}
+
+pub fn hash(path: &Path) -> io::Result<String> {
+    Ok(blake3::Hasher::new().update_reader(File::open(path)?)?.finalize().to_string())
+}
+
+pub struct Record {
+    path: PathBuf,
+    dir: PathBuf,
+    label: Label,
+    pub members: Vec<Member>,
+    /// Where in the archive their contents start.
+    pub start: u64,
+    written: HashMap<usize, Written>,
+}
+
+impl Record {
+    pub fn path_of(root: &Path, folder: &Path) -> PathBuf {
+        root.join(RECORDS).join(&blake3::hash(folder.as_os_str().as_bytes()).to_hex()[..32])
+    }
+
+    /// The folder that the record at a path is of.
+    pub fn folder_at(path: &Path) -> Option<PathBuf> {
+        serde_json::from_str::<Label>(&BufReader::new(File::open(path).ok()?).lines().next()?.ok()?).ok()?.folder
+    }
+
+    pub fn read(root: &Path, folder: &Path) -> Option<Self> {
+        let path = Self::path_of(root, folder);
+        let bytes = fs::read(&path).ok()?;
+        let (label, rest) = bytes.split_at(bytes.iter().position(|byte| *byte == b'\n')? + 1);
+        let (members, start) = archive::read_header(rest).ok()??;
+        let lines = rest[start..].split(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<Written>);
+        let (label, written) = (serde_json::from_slice(label).ok()?, lines.map(|file| (file.member, file)).collect());
+        Some(Self { path, dir: root.join(folder), label, members, start: start as u64, written })
+    }
+
+    /// For an archive of which nothing has been written yet.
+    pub fn create(root: &Path, folder: &Path, archive: &ArchiveRef, header: &[u8]) -> io::Result<Self> {
+        let label = serde_json::to_vec(&Label { archive: archive.clone(), folder: Some(folder.into()) })?;
+        fs::create_dir_all(root.join(RECORDS))?;
+        fs::write(Self::path_of(root, folder), [&label, &b"\n"[..], header].concat())?;
+        Self::read(root, folder).ok_or_else(|| io::Error::other("its record cannot be read back"))
+    }
+
+    pub fn archive(&self) -> &ArchiveRef {
+        &self.label.archive
+    }
+
+    pub fn path(&self, member: usize) -> PathBuf {
+        self.dir.join(OsStr::from_bytes(&self.members[member].path))
+    }
+
+    /// Where the member that starts at an offset of the archive is until it is whole.
+    pub fn part(&self, offset: u64) -> PathBuf {
+        self.path.with_extension(format!("{offset}.part"))
+    }
+
+    /// Whether a member's file is in the folder as it was written. One that the user has edited is theirs.
+    pub fn is_intact(&self, member: usize) -> bool {
+        let path = self.path(member);
+        let Ok(file) = path.symlink_metadata() else { return false };
+        let same = |written: &Written| {
+            written.modified == (file.mtime(), file.mtime_nsec()) || hash(&path).is_ok_and(|now| now == written.hash)
+        };
+        file.is_file()
+            && file.len() == self.members[member].size
+            && self.written.get(&member).map_or(self.label.folder.is_none(), same)
+    }
+
+    /// It is noted before the file gets its name, so that no file of ours is ever taken for the user's.
+    pub fn note(&self, member: usize, part: &Path, hash: String) -> io::Result<()> {
+        let file = part.metadata()?;
+        let line = serde_json::to_string(&Written { member, modified: (file.mtime(), file.mtime_nsec()), hash })?;
+        // The first newline ends whatever an earlier write left torn.
+        File::options().append(true).open(&self.path)?.write_all(format!("\n{line}").as_bytes())
+    }
+
+    /// Removes the files that are still ours, the folders that this leaves empty, and then the record.
+    pub fn clear(self) -> io::Result<()> {
+        let mut offset = self.start;
+        for (place, member) in self.members.iter().enumerate() {
+            if self.is_intact(place) {
+                fs::remove_file(self.path(place))?;
+            }
+            let _ = fs::remove_file(self.part(offset));
+            offset += member.size;
+        }
+        for place in (0..self.members.len()).rev() {
+            let path = self.path(place);
+            let folders = path.ancestors().skip(usize::from(!self.members[place].is_folder));
+            // Only an empty folder can be removed in this way.
+            let _ = folders.take_while(|folder| *folder != self.dir).try_for_each(fs::remove_dir);
+        }
+        fs::remove_file(self.path)
+    }
+}

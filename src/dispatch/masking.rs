@@ -1,0 +1,24 @@
+//! Masks Secrets in what a site says of a job. A pod has its tasks' Secrets in its environment from the start, so a pool's
+//! `setup` can print them before the runner is there to mask them.
+
+use super::Dispatch;
+use crate::engine::Event;
+use crate::wire::mask::{MASK, SHORTEST_MASKED};
+
+impl Dispatch {
+    pub(super) fn mask_secrets(&self, event: &mut Event) {
+        let Event::Polled { report: Ok(report), .. } = event else { return };
+        for seen in &mut report.sightings {
+            let Some(fault) = &mut seen.fault else { continue };
+            let wish = self.desired.sweeps.get(&seen.watch.sweep.root());
+            let variables =
+                wish.iter().flat_map(|wish| &wish.referenced.secrets).flat_map(|steps| steps.values()).flatten();
+            for (_, value) in variables {
+                let value = String::from_utf8_lossy(value);
+                for line in value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_MASKED) {
+                    fault.message = fault.message.replace(line, MASK);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,295 @@
+//! Puts a task's files and inputs in its directory as ordinary files and folders, and remembers how it left them.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, File, Metadata};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use crate::files::{at, remove};
+use crate::shared::{SharedFile, Sharing};
+use crate::wire::archive::{self, Member};
+use crate::wire::layout::{EXECUTABLE_ITEM, FOLDER_ITEM};
+use crate::wire::recipe::InlineFile;
+use crate::{apart, sys};
+
+/// A file of this size is shared, and not copied for each task.
+const SHARED_FROM: u64 = 32 << 20;
+/// If the smaller files of a folder add up to more than this, they are shared from the next size on.
+const MOST_COPIED: u64 = 256 << 20;
+const SHARED_FROM_IN_LARGE_FOLDER: u64 = 64 << 10;
+/// No process starts while a file is open for writing, so a large one is written in pieces.
+const PIECE: u64 = 8 << 20;
+/// Files are dated so far back that a write gives them another time, even on a filesystem that keeps whole seconds.
+pub const BACKDATED: Duration = Duration::from_secs(2);
+
+/// The content of one file, within an item's stream.
+pub struct Source<'a> {
+    pub stream: &'a File,
+    pub offset: u64,
+    pub size: u64,
+}
+
+fn open_to_write(path: &Path, mode: u32) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(false).mode(mode).open(path)
+}
+
+fn date(file: &File, modified: SystemTime) -> io::Result<Metadata> {
+    file.set_modified(modified)?;
+    file.metadata()
+}
+
+impl Source<'_> {
+    pub fn copy_to(&self, path: &Path, mode: u32, modified: SystemTime) -> io::Result<Metadata> {
+        let (mut stream, mut done) = (self.stream, 0);
+        at(path, stream.seek(SeekFrom::Start(self.offset)))?;
+        loop {
+            let piece = PIECE.min(self.size - done);
+            let finished = apart::writing(|| {
+                let mut file = open_to_write(path, mode)?;
+                file.seek(SeekFrom::Start(done))?;
+                if io::copy(&mut stream.take(piece), &mut file)? < piece {
+                    return Err(ErrorKind::UnexpectedEof.into());
+                }
+                (done + piece == self.size).then(|| date(&file, modified)).transpose()
+            });
+            match at(path, finished)? {
+                Some(made) => return Ok(made),
+                None => done += piece,
+            }
+        }
+    }
+}
+
+/// The members of a folder's stream, and where their contents start.
+fn read_members(stream: &File) -> io::Result<(Vec<Member>, u64)> {
+    let (mut stream, mut header, mut line) = (BufReader::new(stream), Vec::new(), 0);
+    while !archive::ends_header(&header[line..]) {
+        line = header.len();
+        if stream.read_until(b'\n', &mut header)? == 0 {
+            break;
+        }
+    }
+    let read = archive::read_header(&header).ok().flatten();
+    read.map(|(members, start)| (members, start as u64)).ok_or(ErrorKind::UnexpectedEof.into())
+}
+
+/// Enough of a file to tell that it has been written or replaced.
+#[derive(PartialEq, Eq)]
+struct Stamp {
+    inode: u64,
+    size: u64,
+    modified: (i64, i64),
+}
+
+impl From<&Metadata> for Stamp {
+    fn from(file: &Metadata) -> Self {
+        Self { inode: file.ino(), size: file.len(), modified: (file.mtime(), file.mtime_nsec()) }
+    }
+}
+
+enum Given {
+    Folder,
+    /// From the spec or a ConfigMap.
+    Inline(Stamp),
+    /// From an upload or an earlier step.
+    Stored(Stamp),
+}
+
+/// What has been put in a directory. Paths are below it.
+pub struct Furnishing {
+    dir: PathBuf,
+    modified: SystemTime,
+    given: HashMap<PathBuf, Given>,
+    shared: Vec<(PathBuf, SharedFile)>,
+}
+
+impl Furnishing {
+    pub fn new(dir: &Path) -> Self {
+        Self { dir: dir.into(), modified: SystemTime::now() - BACKDATED, given: HashMap::new(), shared: Vec::new() }
+    }
+
+    /// Makes a folder and those above it, each with one call.
+    pub fn folder(&mut self, path: &Path, mode: u32) -> io::Result<()> {
+        if path.as_os_str().is_empty() || self.given.contains_key(path) {
+            return Ok(());
+        }
+        self.folder_for(path)?;
+        let whole = self.dir.join(path);
+        at(&whole, DirBuilder::new().mode(mode | 0o700).create(&whole))?;
+        self.given.insert(path.into(), Given::Folder);
+        Ok(())
+    }
+
+    fn folder_for(&mut self, path: &Path) -> io::Result<()> {
+        path.parent().map_or(Ok(()), |parent| self.folder(parent, 0o777))
+    }
+
+    pub fn inline(&mut self, InlineFile { path, executable, content }: &InlineFile) -> io::Result<()> {
+        self.folder_for(path.as_ref())?;
+        let whole = self.dir.join(path);
+        let made = apart::writing(|| {
+            let mut file = open_to_write(&whole, if *executable { 0o777 } else { 0o666 })?;
+            file.write_all(content)?;
+            date(&file, self.modified)
+        });
+        self.given.insert(path.into(), Given::Inline(Stamp::from(&at(&whole, made)?)));
+        Ok(())
+    }
+
+    /// Puts an item at a path. Without `sharing` even its large files are copied. A stream that is damaged gives the
+    /// error `UnexpectedEof`.
+    pub fn item(&mut self, path: &Path, item: &str, stream: &File, sharing: Option<&Sharing>) -> io::Result<()> {
+        let (members, mut offset) = if item.starts_with(FOLDER_ITEM) {
+            self.folder(path, 0o777)?;
+            read_members(stream)?
+        } else {
+            (vec![Member::file("", stream.metadata()?.len(), item.starts_with(EXECUTABLE_ITEM))], 0)
+        };
+        let small: u64 = members.iter().map(|member| member.size).filter(|size| *size < SHARED_FROM).sum();
+        let shared_from = if small > MOST_COPIED { SHARED_FROM_IN_LARGE_FOLDER } else { SHARED_FROM };
+        for Member { path: within, size, is_folder, mode } in members {
+            let path = if within.is_empty() { path.into() } else { path.join(OsStr::from_bytes(&within)) };
+            if is_folder {
+                self.folder(&path, mode)?;
+                continue;
+            }
+            self.folder_for(&path)?;
+            let (source, mode) = (Source { stream, offset, size }, mode | 0o600);
+            let made = match sharing.filter(|_| size >= shared_from) {
+                Some(sharing) => self.large_file(&path, (item, &source), mode, sharing)?,
+                None => source.copy_to(&self.dir.join(&path), mode, self.modified)?,
+            };
+            self.given.insert(path, Given::Stored(Stamp::from(&made)));
+            offset += size;
+        }
+        Ok(())
+    }
+
+    /// A reflink if the filesystem can, else a hard link to the shared copy, else a copy.
+    fn large_file(
+        &mut self,
+        path: &Path,
+        (item, source): (&str, &Source<'_>),
+        mode: u32,
+        sharing: &Sharing,
+    ) -> io::Result<Metadata> {
+        let (whole, modified) = (self.dir.join(path), self.modified);
+        let reflink = |from: &File| {
+            let cloned = apart::writing(|| {
+                let file = open_to_write(&whole, mode)?;
+                if sys::reflink(from, &file) { date(&file, modified) } else { Err(ErrorKind::Unsupported.into()) }
+            });
+            cloned.inspect_err(|_| _ = remove(&whole)).ok()
+        };
+        // Only a file that is a whole stream can be cloned straight from it.
+        let alone = !item.starts_with(FOLDER_ITEM);
+        if alone && let Some(made) = reflink(source.stream) {
+            return Ok(made);
+        }
+        if let Some(shared) = sharing.copy_of(item, source, mode)? {
+            if !alone && let Some(made) = shared.open().ok().and_then(|copy| reflink(&copy)) {
+                return Ok(made);
+            }
+            if sharing.link(&shared, &whole) {
+                self.shared.push((path.into(), shared));
+                return at(&whole, fs::metadata(&whole));
+            }
+        }
+        source.copy_to(&whole, mode, modified)
+    }
+
+    /// Whether what is at a path now is what was put there.
+    pub fn is_unchanged(&self, path: &Path, now: &Metadata) -> bool {
+        match self.given.get(path) {
+            Some(Given::Folder) => now.is_dir(),
+            Some(Given::Inline(stamp) | Given::Stored(stamp)) => *stamp == Stamp::from(now),
+            None => false,
+        }
+    }
+
+    pub fn is_inline(&self, path: &Path) -> bool {
+        matches!(self.given.get(path), Some(Given::Inline(_)))
+    }
+
+    /// A shared file that this task or another has changed. All are looked at, so that each such copy is retired.
+    pub fn changed_shared_file(&self, sharing: &Sharing) -> Option<&Path> {
+        let changed: Vec<_> = self.shared.iter().filter(|(_, file)| sharing.was_changed(file)).collect();
+        changed.first().map(|(path, _)| path.as_path())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::FileExt;
+
+    use super::*;
+    use crate::files::set_mode;
+    use crate::items::Items;
+
+    struct Site {
+        dir: tempfile::TempDir,
+        sharing: Sharing,
+    }
+
+    impl Site {
+        fn with(item: &str, stream: &[u8]) -> Self {
+            let dir = tempfile::tempdir().unwrap();
+            let items = Items(dir.path().join("items"));
+            items.supply(item, 0, stream, true).unwrap();
+            Self { dir, sharing: Sharing::new(items) }
+        }
+
+        fn furnish(&self, task: &str, item: &str) -> io::Result<(Furnishing, PathBuf)> {
+            let (dir, stream) = (self.dir.path().join(task), Items(self.dir.path().join("items")).stream(item));
+            fs::create_dir(&dir)?;
+            let mut furnishing = Furnishing::new(&dir);
+            furnishing.item("in/it".as_ref(), item, &File::open(stream)?, Some(&self.sharing))?;
+            Ok((furnishing, dir.join("in/it")))
+        }
+    }
+
+    #[test]
+    fn a_write_to_a_large_file_reaches_no_other_task_unnoticed_even_if_its_time_is_set_back() {
+        let member = Member::file("deep/big", SHARED_FROM, false);
+        let site = Site::with("d-1", &[archive::header([&member]), vec![7; SHARED_FROM as usize]].concat());
+        let [(reader, read), (_, written)] = ["reader", "writer"].map(|task| site.furnish(task, "d-1").unwrap());
+        assert_eq!(reader.changed_shared_file(&site.sharing), None);
+
+        let written = written.join("deep/big");
+        set_mode(&written, 0o644).unwrap();
+        let file = File::options().write(true).open(&written).unwrap();
+        let modified = file.metadata().unwrap().modified().unwrap();
+        file.write_all_at(&[9], 0).and_then(|()| file.set_modified(modified)).unwrap();
+        // With reflinks the reader's file is its own.
+        let reached = fs::read(read.join("deep/big")).unwrap()[0] == 9;
+        assert_eq!(reader.changed_shared_file(&site.sharing), reached.then_some("in/it/deep/big".as_ref()));
+
+        let later = site.furnish("later", "d-1").unwrap().1.join("deep/big");
+        assert_eq!((fs::read(&later).unwrap()[0], later.metadata().unwrap().nlink()), (7, 1));
+    }
+
+    #[test]
+    fn a_stream_that_is_cut_short_is_known_for_damaged() {
+        let stream = [archive::header([&Member::file("a", 9, false)]), b"short".to_vec()].concat();
+        for length in [10, stream.len()] {
+            let failed = Site::with("d-1", &stream[..length]).furnish("task", "d-1").err();
+            assert_eq!(failed.map(|error| error.kind()), Some(ErrorKind::UnexpectedEof));
+        }
+    }
+
+    #[test]
+    fn a_file_can_be_run_at_once_while_other_slots_start_processes() {
+        let site = &Site::with("x-1", b"#!/bin/sh\n");
+        let fill_slot = |slot| {
+            for task in 0..100 {
+                let (_, program) = site.furnish(&format!("{slot}-{task}"), "x-1").unwrap();
+                assert!(apart::spawn(&mut std::process::Command::new(program)).unwrap().wait().unwrap().success());
+            }
+        };
+        std::thread::scope(|scope| (0..16).for_each(|slot| _ = scope.spawn(move || fill_slot(slot))));
+    }
+}

@@ -1,0 +1,141 @@
+//! Waits for the processes that a task's script has left behind, as `> >(gzip >out.gz)` leaves one that is still
+//! writing. A daemon would never end, so how long each is waited for depends on what it is doing.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use crate::capture::Capture;
+use crate::{strays, sys};
+
+/// For a process that has an output open, or that is at work on another file of the task.
+pub const WRITER_PATIENCE: Duration = Duration::from_secs(30);
+/// For one that is at work or is a part of the script, and has no such file open yet.
+const WORKER_PATIENCE: Duration = Duration::from_secs(5);
+/// One that has used no CPU for so long is taken for a daemon.
+const IDLE: Duration = Duration::from_millis(500);
+/// The same for one that has a file of the task open, such as its own log.
+const IDLE_WITH_FILE: Duration = Duration::from_secs(3);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// Process numbers cannot have gone all the way round within this time.
+const RECENT: Duration = Duration::from_millis(500);
+const MOST_RECENT_PROCESSES: u32 = 200;
+
+#[derive(PartialEq, Eq)]
+struct Process {
+    pid: u32,
+    cpu_ticks: u64,
+    /// It is running, or waiting for a disk.
+    busy: bool,
+}
+
+/// What the wait came to.
+#[derive(Default)]
+pub struct Left {
+    /// The task had left some process behind.
+    pub found: bool,
+    /// Not all of them ended by themselves.
+    pub killed: bool,
+    /// The files of the task that those had open for writing.
+    pub unfinished: BTreeSet<PathBuf>,
+}
+
+pub struct Leftovers<'a> {
+    /// The task's first process, which has ended.
+    pub group: u32,
+    pub started: Instant,
+    pub argv: &'a [OsString],
+    pub dir: &'a Path,
+    pub result: &'a Path,
+}
+
+impl Leftovers<'_> {
+    fn process(&self, pid: u32) -> Option<Process> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        // The program's name comes before these fields, and may hold anything.
+        let after_name = &stat[stat.iter().rposition(|byte| *byte == b')')? + 1..];
+        let fields: Vec<_> = str::from_utf8(after_name).ok()?.split_whitespace().collect();
+        let number = |place: usize| fields.get(place)?.parse::<u64>().ok();
+        let (state, group, cpu_ticks) = (*fields.first()?, number(2)?, number(11)? + number(12)?);
+        let ours = !matches!(state, "Z" | "X") && (group == u64::from(self.group) || strays::is_of(pid, self.dir));
+        ours.then_some(Process { pid, cpu_ticks, busy: matches!(state, "R" | "D") })
+    }
+
+    /// Reading all of /proc would cost a quick task more than its own work, so only the newest numbers are tried for it.
+    fn find(&self) -> Vec<Process> {
+        let newest = || fs::read_to_string("/proc/sys/kernel/ns_last_pid").ok()?.trim().parse::<u32>().ok();
+        let near = |newest: &u32| (self.group..self.group + MOST_RECENT_PROCESSES).contains(newest);
+        match (self.started.elapsed() < RECENT).then(newest).flatten().filter(near) {
+            Some(newest) => (self.group + 1..=newest).filter_map(|pid| self.process(pid)).collect(),
+            None => strays::all().filter_map(|pid| self.process(pid)).collect(),
+        }
+    }
+
+    /// The files of the task that these processes have open for writing.
+    fn written_by(&self, processes: &[Process]) -> BTreeSet<PathBuf> {
+        let descriptors =
+            processes.iter().flat_map(|process| fs::read_dir(format!("/proc/{}/fd", process.pid))).flatten().flatten();
+        // The permissions of such a link are those with which the file was opened.
+        let writing =
+            descriptors.filter(|link| link.metadata().is_ok_and(|link| link.permissions().mode() & 0o200 != 0));
+        let files = writing.filter_map(|link| link.path().read_link().ok());
+        files.filter(|file| (file.starts_with(self.dir) || file == self.result) && file.exists()).collect()
+    }
+
+    /// A subshell has the command line of the script that it is a part of.
+    fn is_subshell(&self, process: &Process) -> bool {
+        let own = self.argv.iter().skip(1).flat_map(|arg| arg.as_bytes().iter().chain(&[0]));
+        let own: Vec<u8> = own.copied().collect();
+        !own.is_empty() && fs::read(format!("/proc/{}/cmdline", process.pid)).is_ok_and(|line| line.ends_with(&own))
+    }
+
+    /// Kills whatever is left when the wait is over.
+    /// `has_output` says whether any of some files is an output or the result, and `hurry` ends the wait.
+    pub fn wait(
+        &self,
+        capture: &mut Capture<'_>,
+        has_output: impl Fn(&BTreeSet<PathBuf>) -> bool,
+        hurry: impl Fn(Duration) -> bool,
+    ) -> Left {
+        let (began, mut active) = (Instant::now(), Instant::now());
+        let (mut before, mut open, mut writes_output) = (Vec::new(), BTreeSet::new(), false);
+        loop {
+            let mut processes = self.find();
+            // One may have forked and ended while we looked.
+            if processes.is_empty() && (!before.is_empty() || sys::group_exists(self.group)) {
+                processes = self.find();
+            }
+            if processes.is_empty() {
+                sys::signal_group(self.group, sys::SIGKILL);
+                return Left { found: !before.is_empty(), ..Left::default() };
+            }
+            let now_open = self.written_by(&processes);
+            if now_open != open {
+                writes_output = has_output(&now_open);
+                open = now_open;
+            }
+            if processes != before || processes.iter().any(|process| process.busy) {
+                active = Instant::now();
+            }
+            let in_script = processes.iter().any(|process| self.is_subshell(process));
+            let patience = if writes_output || (!open.is_empty() && active.elapsed() < IDLE_WITH_FILE) {
+                WRITER_PATIENCE
+            } else if in_script || active.elapsed() < IDLE {
+                WORKER_PATIENCE
+            } else {
+                Duration::ZERO
+            };
+            if began.elapsed() >= patience || hurry(began.elapsed()) {
+                sys::signal_group(self.group, sys::SIGKILL);
+                strays::kill(self.dir);
+                return Left { found: true, killed: true, unfinished: open };
+            }
+            before = processes;
+            capture.read_for((began.elapsed() / 2).clamp(Duration::from_millis(2), LONGEST_PAUSE));
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Sees a task's processes to their end, and says how it ended.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Child;
+use std::sync::Mutex;
+use std::thread;
+use std::time::Duration;
+
+use crate::capture::Capture;
+use crate::guard::Guard;
+use crate::slots::Slots;
+use crate::sys::{self, lock};
+use crate::wire::journal::Ending;
+
+#[derive(Clone, Copy)]
+pub struct Supervisor<'a> {
+    pub slots: &'a Mutex<Slots>,
+    pub guard: &'a Guard,
+}
+
+impl Supervisor<'_> {
+    /// Waits for the task's first process. If we have signalled it, its own status says nothing.
+    pub fn wait(self, child: &mut Child, place: u32, capture: &mut Capture<'_>) -> io::Result<Ending> {
+        let group = child.id();
+        self.guard.add(group);
+        lock(self.slots).started(group, place);
+        let status = capture.read_until_exit(child);
+        let doom = lock(self.slots).ended(group);
+        let status = status?;
+        Ok(doom.unwrap_or(status.code().map_or_else(|| Ending::Signal(status.signal().unwrap_or(0)), Ending::Exit)))
+    }
+
+    /// Why the whole job is ending, if it is.
+    pub fn halted(self) -> Option<Ending> {
+        lock(self.slots).halted()
+    }
+
+    /// Nothing is left of a task's process group.
+    pub fn forget(self, group: u32) {
+        self.guard.remove(group);
+    }
+
+    /// A scheduler ends a job by signalling each of its processes in turn, and a task may come before us.
+    /// So we wait a moment before we call its death its own failure. A shell reports the signal as 128 + n.
+    pub fn killed_with_job(self, ending: Ending) -> Option<Ending> {
+        if !matches!(ending, Ending::Exit(_) | Ending::Signal(_)) {
+            return None;
+        }
+        // Slurm wakes every process before it signals any, so that is a warning which no task can outrun.
+        while sys::woken_within(Duration::from_secs(5)) && !sys::signalled() {
+            thread::sleep(Duration::from_millis(20));
+        }
+        match ending {
+            // A task may answer the signal by saving its state, and exit with any status.
+            _ if sys::signalled() => return Some(Ending::Interrupted),
+            Ending::Signal(signal) if sys::ends_jobs(signal) => {}
+            Ending::Exit(code) if sys::ends_jobs(code - 128) => {}
+            _ => return None,
+        }
+        thread::sleep(Duration::from_secs(1));
+        self.halted()
+    }
+}

@@ -1,0 +1,143 @@
+//! The large files that tasks share: one read-only copy at the site, to which each task's directory has a hard link.
+//!
+//! No mode stops root, or an owner who changes the mode. A copy that has been written is retired: every attempt that had
+//! it is void, and from then on each task gets a copy of its own from the item's stream, which no task can reach.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use crate::files::{at, create, exists, optional, remove, set_mode};
+use crate::furnish::{BACKDATED, Source};
+use crate::items::Items;
+use crate::sys::{self, lock};
+use crate::wire::layout::tagged;
+
+/// Marks beside a copy: a task has written it, and one task has had the file.
+const WRITTEN: &str = "written";
+const WANTED: &str = "wanted";
+/// The size of an event of inotify that names no file.
+const EVENT_BYTES: usize = 16;
+
+/// A shared copy as it was when a task was given it.
+pub struct SharedFile {
+    copy: PathBuf,
+    size: u64,
+    /// Whole seconds, and in the past, so that any write changes it on any filesystem.
+    modified: SystemTime,
+    mode: u32,
+    inode: Option<u64>,
+}
+
+impl SharedFile {
+    pub fn open(&self) -> io::Result<File> {
+        File::open(&self.copy)
+    }
+
+    /// Its inode, if it is as it was made. Only opening a file makes a network filesystem ask its server.
+    fn sound_inode(&self) -> Option<u64> {
+        let now = File::open(&self.copy).and_then(|file| file.metadata()).ok()?;
+        let same = now.len() == self.size && now.modified().ok()? == self.modified;
+        let usable = now.mode() & self.mode & 0o700 == self.mode & 0o700;
+        Some(now.ino()).filter(|inode| same && usable && self.inode.is_none_or(|known| known == *inode))
+    }
+
+    fn make(&self, source: &Source<'_>) -> io::Result<()> {
+        let draft = self.copy.with_extension(format!("{}-{:?}", std::process::id(), std::thread::current().id()));
+        let made = source.copy_to(&draft, 0o600, self.modified).and_then(|_| {
+            at(&draft, File::open(&draft).and_then(|file| file.sync_all()))?;
+            set_mode(&draft, self.mode)?;
+            at(&draft, fs::rename(&draft, &self.copy))
+        });
+        made.inspect_err(|_| _ = remove(&draft))
+    }
+}
+
+/// The mark comes first, so that nobody makes the copy again.
+fn retire(copy: &Path) {
+    let _ = create(&copy.with_extension(WRITTEN), 0o600);
+    let _ = remove(copy);
+}
+
+/// Sees the writes that are made on this machine, also those whose maker then sets the file's time back.
+struct Watcher {
+    events: File,
+    copies: HashMap<i32, PathBuf>,
+}
+
+pub struct Sharing {
+    items: Items,
+    watcher: OnceLock<Option<Mutex<Watcher>>>,
+}
+
+impl Sharing {
+    pub fn new(items: Items) -> Self {
+        Self { items, watcher: OnceLock::new() }
+    }
+
+    /// The site's copy of one large file of an item, which is made if there is none. `None` if it is not to be shared.
+    pub fn copy_of(&self, item: &str, source: &Source<'_>, mode: u32) -> io::Result<Option<SharedFile>> {
+        let copy = self.items.shared(item).join(source.offset.to_string());
+        let turn = create(&copy.with_extension("lock"), 0o600)?;
+        let _ = turn.lock();
+        // What one step hands to the next often has a single taker, and a copy for sharing would outlast it.
+        let first_taker = tagged(item).is_some() && File::create_new(copy.with_extension(WANTED)).is_ok();
+        if first_taker || exists(&copy.with_extension(WRITTEN))? {
+            return Ok(None);
+        }
+        let staged = source.stream.metadata()?.mtime().unsigned_abs();
+        let modified = SystemTime::UNIX_EPOCH + Duration::from_secs(staged).saturating_sub(BACKDATED);
+        let mut file = SharedFile { copy, size: source.size, modified, mode: mode & 0o555 | 0o400, inode: None };
+        if optional(&file.copy, file.copy.symlink_metadata())?.is_none() {
+            file.make(source)?;
+        }
+        file.inode = file.sound_inode();
+        if file.inode.is_none() {
+            retire(&file.copy);
+        }
+        Ok(file.inode.map(|_| file))
+    }
+
+    /// Says whether a task now has the copy at this path. Not every filesystem has hard links.
+    pub fn link(&self, file: &SharedFile, path: &Path) -> bool {
+        let start = || sys::inotify().map(|events| Mutex::new(Watcher { events, copies: HashMap::new() }));
+        if let Some(watcher) = self.watcher.get_or_init(start) {
+            let mut watcher = lock(watcher);
+            if let Some(watch) = sys::watch_writes(&watcher.events, &file.copy) {
+                watcher.copies.insert(watch, file.copy.clone());
+            }
+        }
+        fs::hard_link(&file.copy, path).is_ok()
+    }
+
+    /// Retires the copies that have been written on this machine, so that jobs on other machines know of it too.
+    pub fn notice_writes(&self) {
+        let Some(Some(watcher)) = self.watcher.get() else { return };
+        let (mut watcher, mut events) = (lock(watcher), [0; 64 * EVENT_BYTES]);
+        // A task that goes on writing goes on making events, so the queue is not read for ever.
+        for _ in 0..1000 {
+            let Ok(length @ 1..) = (&watcher.events).read(&mut events) else { return };
+            for event in events[..length].chunks_exact(EVENT_BYTES) {
+                let word = |at: usize| [event[at], event[at + 1], event[at + 2], event[at + 3]];
+                let copy = watcher.copies.remove(&i32::from_ne_bytes(word(0)));
+                if let Some(copy) = copy.filter(|_| u32::from_ne_bytes(word(4)) & sys::IN_MODIFY != 0) {
+                    retire(&copy);
+                }
+            }
+        }
+    }
+
+    /// Whether a copy has been changed since a task was given it.
+    pub fn was_changed(&self, file: &SharedFile) -> bool {
+        self.notice_writes();
+        let changed = file.sound_inode().is_none();
+        if changed {
+            retire(&file.copy);
+        }
+        changed
+    }
+}
