@@ -2,6 +2,9 @@
 //!
 //! The library's interface is [`api`], the custom resources. All else is internal to the `sweepgrid` command.
 
+// Those macros panic when nobody reads the stream any more.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 pub mod api;
 #[doc(hidden)]
 pub mod cli;

@@ -20,7 +20,7 @@ pub struct Parameter {
     #[schemars(length(min = 1, max = 63), pattern(r"^[A-Za-z_][A-Za-z0-9_]*$"))]
     pub name: Option<String>,
     /// Strings, numbers or booleans. A string reaches the task byte for byte; a number is written in plain decimal.
-    /// Quote anything whose spelling matters, such as "010", "1.10" or "no".
+    /// Quote anything whose spelling matters, such as "010", "1.10" or "no". A list may not mix booleans and text.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 100_000), extend("x-kubernetes-list-type" = "atomic"))]
     pub values: Option<Vec<Scalar>>,
@@ -44,6 +44,10 @@ pub struct Parameter {
     /// Points that are spread over several ranges at once. They are the same on every machine and in every release.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sample: Option<Sample>,
+    /// Allow names that a shell sets itself, such as `RANDOM` or `SECONDS`, in this entry. Such a value reaches the task
+    /// as `$(name)` in `command`, and does not reach a shell script as a variable. Default false.
+    #[serde(rename = "allowShellNames", skip_serializing_if = "Option::is_none")]
+    pub allow_shell_names: Option<bool>,
 }
 
 impl Parameter {
@@ -125,6 +129,15 @@ pub struct Table {
     #[schemars(length(min = 1, max = 1000), extend("x-kubernetes-list-type" = "atomic"))]
     #[schemars(inner(length(min = 1, max = 63), pattern(r"^[A-Za-z_][A-Za-z0-9_]*$")))]
     pub columns: Option<Vec<String>>,
+    /// The name of an encoding, such as `windows-1252` or `shift_jis`, for a file that is neither UTF-8 nor marked by a
+    /// BOM.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 40))]
+    pub encoding: Option<String>,
+    /// Every row is meant as a point, even one that looks like a row of totals or of units. Default false: a table with
+    /// such a row is refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub all_rows: Option<bool>,
 }
 
 /// `count` points, each with a value from every range.

@@ -6,14 +6,29 @@ use std::path::PathBuf;
 use anyhow::Context;
 use kube::ResourceExt;
 
+use super::output::print_json;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// A document for each.
+    Yaml,
+    /// One List.
+    Json,
+}
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Write a file for each into this directory, and print nothing.
     #[arg(long, value_name = "DIR")]
     output_dir: Option<PathBuf>,
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml", conflicts_with = "output_dir")]
+    output: Format,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
+    if args.output == Format::Json {
+        return Ok(print_json(&serde_json::json!({"apiVersion": "v1", "kind": "List", "items": crate::api::crds()}))?);
+    }
     for crd in crate::api::crds() {
         let yaml = format!("---\n{}", serde_saphyr::to_string(&crd)?);
         match &args.output_dir {

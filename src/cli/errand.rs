@@ -99,7 +99,7 @@ impl Errand {
                     .await
             }
             Err(kube::Error::Api(status)) if status.is_not_found() => {}
-            Err(_) => eprintln!("warning: cannot delete the Sweep {name}; delete it with kubectl"),
+            Err(_) => stderr_line!("warning: cannot delete the Sweep {name}; delete it with kubectl"),
         }
         outcome
     }

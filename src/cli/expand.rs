@@ -38,9 +38,9 @@ pub async fn run(args: &Args) -> anyhow::Result<()> {
         Some(space) => space,
         None => with_store(args, &manifests).await.with_context(|| format!("Sweep {}", manifests.sweep.name))?,
     };
-    space.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    space.warnings.iter().for_each(|warning| stderr_line!("warning: {warning}"));
     for step in manifests.sweep.spec.parameters.iter().filter_map(|entry| entry.table.as_ref()?.step.as_ref()) {
-        eprintln!("warning: the table that step {step} writes is left out; `sweepgrid results` has its rows");
+        stderr_line!("warning: the table that step {step} writes is left out; `sweepgrid results` has its rows");
     }
     if space.names.is_empty() {
         return Ok(());

@@ -2,14 +2,17 @@
 
 use std::path::PathBuf;
 
+use encoding_rs::Encoding;
+
 use super::output::{Style, report, time};
 use super::{BadInput, job_log};
 use crate::model::{Fitted, fit_log};
+use crate::space::sheet::encoding_named;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A CSV with the columns submit, start and end, or a log in the Standard Workload Format. It may be gzipped,
-    /// or - for stdin.
+    /// A CSV or sacct's output with the columns submit, start and end, or a log in the Standard Workload Format. It may
+    /// be gzipped, or - for stdin.
     file: PathBuf,
     /// Only this user's jobs. Either way, n counts a user's own jobs.
     #[arg(long)]
@@ -17,13 +20,16 @@ pub struct Args {
     /// Only the jobs of this partition.
     #[arg(long)]
     partition: Option<String>,
+    /// The encoding of a file that is neither UTF-8 nor marked by a BOM, such as windows-1252.
+    #[arg(long, value_name = "NAME", value_parser = encoding_named)]
+    encoding: Option<&'static Encoding>,
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let bad = |problem| BadInput(format!("{}: {problem}", args.file.display()));
-    let mut jobs = job_log::read(&args.file)?;
+    let mut jobs = job_log::read(&args.file, args.encoding)?;
     if let Some(user) = &args.user {
         jobs.retain(|job| job.user == job_log::id(user));
     }

@@ -1,4 +1,4 @@
-//! Reads a user's file, however it was saved.
+//! Reads the bytes of a user's file.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -18,21 +18,5 @@ pub fn read(path: &Path, most: u64) -> io::Result<Vec<u8>> {
         capped(flate2::read::MultiGzDecoder::new(&bytes[..]), most)
     } else {
         Ok(bytes)
-    }
-}
-
-/// UTF-8, or UTF-16 with its mark.
-pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-            .map_err(|_| "is not valid UTF-16".into())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => std::str::from_utf8(rest).map(String::from).map_err(|error| {
-            let line = rest[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
-            format!("line {line} is not UTF-8; save the file as UTF-8")
-        }),
     }
 }

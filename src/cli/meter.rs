@@ -27,7 +27,7 @@ impl Meter {
             && self.bar.is_hidden()
             && told.elapsed() >= LINE_GAP
         {
-            eprintln!("{} of {}", HumanBytes(self.bar.position()), HumanBytes(self.bar.length().unwrap_or(0)));
+            stderr_line!("{} of {}", HumanBytes(self.bar.position()), HumanBytes(self.bar.length().unwrap_or(0)));
             *told = Instant::now();
         }
     }

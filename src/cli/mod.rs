@@ -1,5 +1,9 @@
 //! The command line. Internal: only `main` calls it.
 
+// First, so that all the others have its macro.
+#[macro_use]
+mod stderr;
+
 mod bench;
 mod calibrate;
 mod check;
@@ -135,7 +139,8 @@ fn start_logging(command: &Command) -> LogFormat {
     };
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| default.into());
     let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
+    // It would report a failed write with `eprintln!`, which panics on the same closed stderr.
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).log_internal_errors(false);
     match format {
         LogFormat::Text => log.with_ansi(colour).with_target(false).init(),
         LogFormat::Json => log.json().flatten_event(true).init(),
@@ -143,10 +148,10 @@ fn start_logging(command: &Command) -> LogFormat {
     format
 }
 
-fn parse() -> Command {
+fn parse() -> Result<Command, clap::Error> {
     let plugin = std::env::args_os().next().is_some_and(|program| Path::new(&program).ends_with("kubectl-sweep"));
     let cli = if plugin { Cli::command().bin_name("kubectl sweep") } else { Cli::command() };
-    Cli::from_arg_matches(&cli.get_matches()).unwrap_or_else(|error| error.exit()).command
+    Ok(Cli::from_arg_matches(&cli.try_get_matches()?)?.command)
 }
 
 async fn execute(command: Command) -> anyhow::Result<()> {
@@ -175,7 +180,14 @@ async fn execute(command: Command) -> anyhow::Result<()> {
 }
 
 pub fn main() -> ExitCode {
-    let command = parse();
+    let wants_json = output::json::is_asked_for(&std::env::args_os().collect::<Vec<_>>());
+    let command = parse().unwrap_or_else(|error| {
+        // The text of `--help` comes as an error too, and goes to stdout.
+        if wants_json && error.use_stderr() {
+            output::json::conclude(Some(error.to_string().trim_start_matches("error: ").trim_end()));
+        }
+        error.exit()
+    });
     let log_format = start_logging(&command);
     #[expect(deprecated, reason = "kube brings this provider, and a second would make every TLS client panic")]
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -183,7 +195,12 @@ pub fn main() -> ExitCode {
         .map_err(anyhow::Error::from)
         .and_then(|runtime| runtime.block_on(execute(command)));
     match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => {
+            if wants_json {
+                output::json::conclude(None);
+            }
+            ExitCode::SUCCESS
+        }
         // Whoever reads our output, such as `head`, has had enough.
         Err(error)
             if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
@@ -197,7 +214,10 @@ pub fn main() -> ExitCode {
             let words = error.chain().map(ToString::to_string).fold("error".into(), tell);
             match log_format {
                 LogFormat::Json if tracing::enabled!(tracing::Level::ERROR) => tracing::error!("{words}"),
-                _ => eprintln!("{words}"),
+                _ => stderr_line!("{words}"),
+            }
+            if wants_json {
+                output::json::conclude(Some(words.trim_start_matches("error: ")));
             }
             let invalid = error.chain().any(|cause| cause.is::<crate::space::Invalid>());
             ExitCode::from(if invalid || error.is::<BadInput>() { 2 } else { 1 })

@@ -29,7 +29,7 @@ impl Display {
     /// Prints a line, unless it has been printed before.
     pub fn tell(&mut self, line: String) {
         if !self.told.contains(&line) {
-            self.bar.suspend(|| eprintln!("{line}"));
+            self.bar.suspend(|| stderr_line!("{line}"));
             self.told.insert(line);
         }
     }
@@ -48,7 +48,7 @@ impl Display {
                 .map(|finish| format!(", about {} left", crate::api::Duration::from_seconds((finish - now).round()))),
         );
         if self.bar.is_hidden() && line != self.last_line.0 && self.last_line.1.elapsed() >= LINE_GAP {
-            eprintln!("{line}");
+            stderr_line!("{line}");
             self.last_line = (line.clone(), Instant::now());
         }
         self.bar.set_length(tasks.total.unsigned_abs());
@@ -59,7 +59,7 @@ impl Display {
     /// Replaces the bar with its last words, and the first failures.
     pub fn finish(self, failures: &[Failure]) {
         self.bar.finish_and_clear();
-        failures.iter().flat_map(words::failure).for_each(|line| eprintln!("{line}"));
-        eprintln!("{} in {:.1?}", self.bar.message(), self.bar.elapsed());
+        failures.iter().flat_map(words::failure).for_each(|line| stderr_line!("{line}"));
+        stderr_line!("{} in {:.1?}", self.bar.message(), self.bar.elapsed());
     }
 }

@@ -10,6 +10,7 @@ use kube::api::{Patch, PatchParams};
 use kube::runtime::wait::await_condition;
 use serde_json::json;
 
+use super::output::{Style, report_outcome};
 use super::place;
 use crate::api::{RETRY_ANNOTATION, Sweep};
 use crate::store::{Definition, Unfold};
@@ -22,11 +23,13 @@ pub struct Args {
     /// The Sweep.
     #[arg(required_unless_present = "filenames")]
     name: Option<String>,
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Style,
     #[command(flatten)]
     place: place::Args,
 }
 
-async fn in_cluster(Args { name, place }: Args, token: String) -> anyhow::Result<u64> {
+async fn in_cluster(Args { name, place, .. }: Args, token: String) -> anyhow::Result<u64> {
     let (api, sweep) = place.in_cluster(name).await?;
     let (name, patch) = (sweep.name_any(), json!({"metadata": {"annotations": {RETRY_ANNOTATION: token}}}));
     api.patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await.context("cannot annotate the Sweep")?;
@@ -45,7 +48,7 @@ async fn in_cluster(Args { name, place }: Args, token: String) -> anyhow::Result
     Ok(sweep.status.and_then(|status| status.tasks).map_or(0, |tasks| tasks.failed as u64))
 }
 
-async fn in_store(Args { name, place }: Args, token: String) -> anyhow::Result<u64> {
+async fn in_store(Args { name, place, .. }: Args, token: String) -> anyhow::Result<u64> {
     let stored = place.in_store(name).await?;
     let (shelf, sweep) = (stored.store.shelf(&stored.namespace), &stored.name);
     let earlier = shelf.definition(sweep).await?.ok_or_else(|| stored.missing())?;
@@ -63,9 +66,8 @@ async fn in_store(Args { name, place }: Args, token: String) -> anyhow::Result<u
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (token, offline) = (Timestamp::now().to_string(), args.place.is_offline());
+    let (token, offline, output) = (Timestamp::now().to_string(), args.place.is_offline(), args.output);
     let failed = if offline { in_store(args, token).await } else { in_cluster(args, token).await }?;
     let then = if offline && failed > 0 { "; `sweepgrid run` runs them" } else { "" };
-    eprintln!("{failed} failed task(s) reopened{then}");
-    Ok(())
+    Ok(report_outcome(output, &json!({"reopened": failed}), &format!("{failed} failed task(s) reopened{then}"))?)
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::bail;
+use encoding_rs::Encoding;
 use serde_json::json;
 
 use super::manifest::{self, Manifests};
@@ -13,6 +14,7 @@ use crate::cloud::Allowed;
 use crate::engine::{PoolName, Progress};
 use crate::model::LoggedJob;
 use crate::sim::{Bill, Contest, Given, RIVALS, RunTime, Scenario, Seconds, Work};
+use crate::space::sheet::encoding_named;
 use crate::space::{Flow, Plan};
 
 #[derive(clap::Args)]
@@ -23,6 +25,9 @@ pub struct Args {
     /// The SWF log from which a World's pools replay other users' jobs.
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
+    /// The encoding of a log that is neither UTF-8 nor marked by a BOM, such as windows-1252.
+    #[arg(long, value_name = "NAME", value_parser = encoding_named, requires = "log")]
+    encoding: Option<&'static Encoding>,
     /// Decides all that is left to chance.
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -75,7 +80,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     {
         bail!(BadInput("--log: no pool replays it; add `replay` to a pool of the World".into()));
     }
-    let log = args.log.as_deref().map(job_log::read).transpose()?.unwrap_or_default();
+    let log = args.log.as_deref().map(|log| job_log::read(log, args.encoding)).transpose()?.unwrap_or_default();
     let mut scenario = scenario(&manifests, work, &log)?;
     scenario.pools.retain(|pool| {
         plan.plans().any(|plan| plan.policy.selects(&pool.name, pool.params.explicit_only)) && !pool.suspended

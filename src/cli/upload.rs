@@ -12,8 +12,10 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use indicatif::HumanBytes;
 use reqwest::Method;
+use serde_json::json;
 
 use super::meter::Meter;
+use super::output::{Style, report_outcome};
 use super::port::UploadPort;
 use super::{BadInput, place};
 use crate::space::{Digest, StoredFile, Upload, check_upload_name};
@@ -33,6 +35,8 @@ pub struct Args {
     /// Remove the upload from the store.
     #[arg(long, conflicts_with = "path")]
     delete: bool,
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Style,
     #[command(flatten)]
     place: place::Args,
 }
@@ -134,7 +138,7 @@ async fn send(target: &Target<'_>, files: &mut [(StoredFile, PathBuf)]) -> anyho
     Ok(sent)
 }
 
-pub async fn run(Args { name, path, place, .. }: Args) -> anyhow::Result<()> {
+pub async fn run(Args { name, path, output, place, .. }: Args) -> anyhow::Result<()> {
     check_upload_name(&name).map_err(BadInput)?;
     let files = path.map(|path| files(&path)).transpose().map_err(BadInput)?;
     let target = if place.is_offline() {
@@ -145,12 +149,15 @@ pub async fn run(Args { name, path, place, .. }: Args) -> anyhow::Result<()> {
         Target::Operator(UploadPort::new(client, &namespace, &name).await?.into())
     };
     let Some(mut files) = files else {
-        return if target.delete().await? { Ok(()) } else { bail!(BadInput(format!("there is no upload {name}"))) };
+        if !target.delete().await? {
+            bail!(BadInput(format!("there is no upload {name}")));
+        }
+        return Ok(report_outcome(output, &json!({"name": name, "deleted": true}), &format!("{name}: deleted"))?);
     };
     let sent = send(&target, &mut files).await.context("the upload stopped; run it again to resume")?;
     let upload = Upload { files: files.into_iter().map(|(file, _)| file).collect() };
     target.commit(&upload).await?;
     let (count, size) = (upload.files.len(), upload.files.iter().map(|file| file.size).sum());
-    eprintln!("{name}: {count} file(s), {}; {} had to be sent", HumanBytes(size), HumanBytes(sent));
-    Ok(())
+    let line = format!("{name}: {count} file(s), {}; {} had to be sent", HumanBytes(size), HumanBytes(sent));
+    Ok(report_outcome(output, &json!({"name": name, "files": count, "bytes": size, "sentBytes": sent}), &line)?)
 }

@@ -40,6 +40,8 @@ pub struct Filter {
     steps: u64,
     /// What the patterns add for each byte of a point.
     steps_per_byte: u64,
+    /// For each `<`, `<=`, `>` and `>=` that orders text though nothing says so, a parameter in it.
+    text_comparisons: Vec<String>,
 }
 
 /// On a stack of its own, where a panic is only an error.
@@ -63,6 +65,20 @@ fn is_not_text(expr: &Expr) -> bool {
     }
 }
 
+/// The names in an operand that may well be taken for a number, and is text: a name, a quoted number, or a sum or a
+/// choice of such. `None` for any other operand.
+fn names_in_bare_text(expr: &Expr) -> Option<Vec<&String>> {
+    let operands = match expr {
+        Expr::Ident(name) => return Some(vec![name]),
+        Expr::Literal(LiteralValue::String(text)) => return text.inner().parse::<f64>().is_ok().then(Vec::new),
+        Expr::Call(call) if call.func_name == operators::ADD => &call.args[..],
+        Expr::Call(call) if call.func_name == operators::CONDITIONAL => call.args.get(1..)?,
+        _ => return None,
+    };
+    let names: Option<Vec<_>> = operands.iter().map(|operand| names_in_bare_text(&operand.expr)).collect();
+    Some(names?.concat())
+}
+
 impl Filter {
     pub fn new(text: &str) -> Result<Self, Invalid> {
         let length = text.chars().count();
@@ -74,6 +90,37 @@ impl Filter {
                 format!("has {length} characters, and the limit is {LONGEST}; use a table"),
             ));
         }
+        let filter = Self::parse(text)?;
+        if let Some(name) = filter.text_comparisons.first() {
+            let problem = format!(
+                "orders {name} as text, by which 9 is not below 10; for numbers write int(NAME) or double(NAME) on each \
+                 side, and for text write string({name})"
+            );
+            return Err(Invalid::new(FIELD, problem));
+        }
+        Ok(filter)
+    }
+
+    /// The same expression, with `string()` around a parameter in each comparison that would be refused without it.
+    pub fn with_text_comparisons_marked(text: &str) -> String {
+        let (mut text, Ok(mut filter)) = (text.to_string(), Self::parse(text)) else { return text.into() };
+        // The parser tells no positions. So each place that spells the name is tried, and one that helps is kept.
+        while let Some(name) = filter.text_comparisons.first() {
+            let better = text.match_indices(name).find_map(|(at, _)| {
+                let marked = format!("{}string({name}){}", &text[..at], &text[at + name.len()..]);
+                let parsed = Self::parse(&marked).ok()?;
+                let helps = parsed.text_comparisons.len() < filter.text_comparisons.len();
+                let is_whole_name = !text[..at].ends_with(|c: char| c.is_ascii_alphanumeric() || "_.'\"".contains(c));
+                (helps && is_whole_name).then_some((marked, parsed))
+            });
+            let Some(better) = better else { break };
+            (text, filter) = better;
+        }
+        text
+    }
+
+    fn parse(text: &str) -> Result<Self, Invalid> {
+        let length = text.chars().count();
         guarded(length, || {
             let expression = ENV.parser().parse(text).map_err(|errors| match errors.errors.first() {
                 Some(first) => {
@@ -155,6 +202,13 @@ impl Filter {
                     ));
                 }
             }
+        }
+        if let ([one, other], operators::LESS | operators::LESS_EQUALS | operators::GREATER | operators::GREATER_EQUALS) =
+            (&call.args[..], &*call.func_name)
+            && let Some((left, right)) = names_in_bare_text(&one.expr).zip(names_in_bare_text(&other.expr))
+            && let Some(name) = left.into_iter().chain(right).find(|name| !bound.contains(&name.as_str()))
+        {
+            self.text_comparisons.push(name.clone());
         }
         if call.func_name == "matches" {
             let Some(Expr::Literal(LiteralValue::String(pattern))) = call.args.last().map(|last| &last.expr) else {

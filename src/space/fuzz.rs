@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Inputs, Sheet, Space, template};
+use crate::api::Table;
 use crate::fuzz;
 use crate::wire::recipe::Piece;
 
@@ -20,7 +21,12 @@ fn a_table_that_is_read_has_a_cell_for_each_name_in_each_row() {
     let named = ["x".to_string(), "y".to_string()];
     fuzz::each(&samples, 2, |bytes, _| {
         for (delimiter, columns) in [(None, None), (Some(" "), None), (None, Some(&named[..]))] {
-            let Ok(sheet) = Sheet::read(bytes, delimiter, columns) else { continue };
+            let table = Table {
+                delimiter: delimiter.map(String::from),
+                columns: columns.map(<[_]>::to_vec),
+                ..Table::default()
+            };
+            let Ok(sheet) = Sheet::read(bytes, &table) else { continue };
             assert!((0..sheet.count()).all(|row| sheet.row(row).count() == sheet.names.len()));
             assert!((0..sheet.count()).map(|row| sheet.line(row)).is_sorted());
         }

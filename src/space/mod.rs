@@ -19,6 +19,7 @@ mod resources;
 mod sample;
 mod shape;
 pub mod sheet;
+mod shell_names;
 mod spaced;
 mod tables;
 mod tasks;
@@ -30,7 +31,7 @@ mod value;
 
 use entry::Entry;
 pub use env::{SecretUse, check_env, secret_uses};
-use filter::Filter;
+pub use filter::Filter;
 pub use flow::{Flow, MAIN, Need, Step, Unfolding, locate, steps};
 pub use inputs::{ConfigMaps, Inputs, config_data, config_map_refs};
 pub use key::TaskKey;
@@ -38,9 +39,11 @@ pub use plan::{FailureLimit, Plan, Policy};
 pub use points::Space;
 pub use resources::{Resources, bytes};
 pub use sheet::Sheet;
+pub use shell_names::{is_shell_name, reads_underscore};
 pub use tables::table_uploads;
 pub use tasks::Tasks;
 pub use upload::{Digest, Item, Part, Span, StoredFile, Upload, check_upload_name};
+pub use value::mixes_booleans_and_text;
 
 use crate::api;
 

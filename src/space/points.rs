@@ -52,8 +52,12 @@ impl Outline {
         let filter = spec.filter.as_deref().map(Filter::new).transpose()?;
         let mut reader = Reader::new(inputs);
         let given = spec.parameters.iter().enumerate().filter(|(_, entry)| !is_generated(entry));
-        let shapes = given.map(|(place, entry)| reader.shape(format!("{FIELD}[{place}]"), entry, 0));
-        let shapes = shapes.collect::<Result<Vec<_>, _>>()?;
+        let mut shapes = Vec::new();
+        for (place, entry) in given {
+            let shape = reader.shape(format!("{FIELD}[{place}]"), entry, 0)?;
+            shape.check_shell_names(entry)?;
+            shapes.push(shape);
+        }
         let names = all_names(&shapes)?;
         check_count(shapes.iter().map(|shape| shape.count))?;
         // One that names other parameters may mean the columns of a table that a step will write.
@@ -147,7 +151,8 @@ mod tests {
     #[test]
     fn entries_are_crossed_and_the_last_varies_fastest() {
         let space =
-            space(json!([{"name": "a", "values": ["x", true]}, {"name": "b", "range": {"from": 1, "to": 3}}])).unwrap();
+            space(json!([{"name": "a", "values": ["x", "true"]}, {"name": "b", "range": {"from": 1, "to": 3}}]))
+                .unwrap();
         let points: Vec<_> = (0..space.count()).map(|index| space.point(index).join("")).collect();
         assert_eq!(points, ["x1", "x2", "x3", "true1", "true2", "true3"]);
     }

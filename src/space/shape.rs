@@ -6,7 +6,7 @@ use super::range::Steps;
 use super::sample::Sampler;
 use super::sheet::Sheet;
 use super::spaced::Spacing;
-use super::{Inputs, Invalid, value};
+use super::{Inputs, Invalid, shell_names, value};
 use crate::api::Parameter;
 
 const MOST_NAMES: usize = 1000;
@@ -94,7 +94,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn shape(&mut self, field: String, entry: &Parameter, depth: usize) -> Result<Shape, Invalid> {
-        let Parameter { name, values, range, spaced, zip, concat, table, sample } = entry;
+        let Parameter { name, values, range, spaced, zip, concat, table, sample, allow_shell_names: _ } = entry;
         let (named, nameless) = (
             [values.is_some(), range.is_some(), spaced.is_some()],
             [zip.is_some(), concat.is_some(), table.is_some(), sample.is_some()],
@@ -165,6 +165,30 @@ impl Shape {
             parts.push(Part { shape, start, places });
         }
         Ok(Self { field, names, count, kind: Kind::Concat(parts) })
+    }
+
+    /// `entry` is what the shape was made from.
+    pub fn check_shell_names(&self, entry: &Parameter) -> Result<(), Invalid> {
+        if entry.allow_shell_names == Some(true) {
+            return Ok(());
+        }
+        let inner = entry.zip.iter().chain(&entry.concat).flatten();
+        match &self.kind {
+            Kind::Zip(shapes) => shapes.iter().zip(inner).try_for_each(|(shape, entry)| shape.check_shell_names(entry)),
+            Kind::Concat(parts) => {
+                parts.iter().zip(inner).try_for_each(|(part, entry)| part.shape.check_shell_names(entry))
+            }
+            kind => {
+                // A column may get the name `_` unasked. That is refused only where a script reads it.
+                let is_refused = |name: &String| {
+                    shell_names::is_shell_name(name) && !(name == "_" && matches!(kind, Kind::Table(_)))
+                };
+                match self.names.iter().position(is_refused) {
+                    Some(place) => Err(shell_names::refusal(&self.field_of_name(place), &self.names[place])),
+                    None => Ok(()),
+                }
+            }
+        }
     }
 
     fn field_of_name(&self, place: usize) -> String {

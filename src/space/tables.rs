@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::inputs::look_up;
-use super::sheet::{MOST_BYTES, Sheet, check_size};
+use super::sheet::{MOST_BYTES, Sheet, check_size, encoding_named};
 use super::{Inputs, Invalid, Item, check_upload_name};
 use crate::api::{KeyRef, Parameter, SweepSpec, Table};
 use crate::wire::layout::FOLDER_ITEM;
@@ -18,6 +18,16 @@ pub(super) fn tables(parameters: &[Parameter]) -> Vec<&Table> {
 
 fn nested(field: &str) -> Invalid {
     Invalid::new(field, "a table that a step writes cannot be in zip or concat; make it an entry of its own")
+}
+
+/// Refuses an `encoding` that is unknown, or that would garble a text which is decoded already.
+pub(super) fn check_encoding(field: &str, table: &Table) -> Result<(), Invalid> {
+    let (field, Some(name)) = (format!("{field}.encoding"), &table.encoding) else { return Ok(()) };
+    let encoding = encoding_named(name).map_err(|problem| Invalid::new(&field, problem))?;
+    if encoding != encoding_rs::UTF_8 && table.csv.as_ref().is_some_and(|text| !text.is_ascii()) {
+        return Err(Invalid::new(field, "is for a file, and csv is text already; remove it"));
+    }
+    Ok(())
 }
 
 fn split(stored: &str) -> (&str, &str) {
@@ -73,8 +83,18 @@ impl Inputs {
         Ok(look_up(field, "ConfigMap", wanted, map)?.map_or(&[], |value| &value.0))
     }
 
+    /// The content of a table, if it is at hand.
+    pub fn table_bytes<'a>(&'a self, table: &'a Table) -> Option<&'a [u8]> {
+        match (&table.csv, &table.config_map_key_ref, &table.stored) {
+            (Some(text), ..) => Some(text.as_bytes()),
+            (_, Some(wanted), _) => self.config_table("", wanted).ok(),
+            (.., stored) => Some(&self.tables.get(stored.as_ref()?)?.0),
+        }
+    }
+
     /// `spent` counts the bytes of all the tables so far.
     pub(super) fn sheet(&self, field: &str, table: &Table, spent: &mut u64) -> Result<Sheet, Invalid> {
+        check_encoding(field, table)?;
         let (field, source, bytes) = match (&table.csv, &table.config_map_key_ref, &table.stored) {
             _ if table.step.is_some() || table.output.is_some() => return Err(nested(field)),
             (Some(text), None, None) => (format!("{field}.csv"), String::new(), text.as_bytes()),
@@ -98,8 +118,7 @@ impl Inputs {
             _ => return Err(Invalid::new(field, "give exactly one of csv, configMapKeyRef, stored and step")),
         };
         *spent += bytes.len() as u64;
-        let sheet =
-            check_size(*spent).and_then(|()| Sheet::read(bytes, table.delimiter.as_deref(), table.columns.as_deref()));
+        let sheet = check_size(*spent).and_then(|()| Sheet::read(bytes, table));
         sheet.map_err(|problem| Invalid::new(field, source + &problem))
     }
 }

@@ -82,7 +82,7 @@ fn sobol_is_the_published_sequence() {
 fn samples_are_the_same_in_every_release() {
     let ranges = json!([
         {"name": "x", "from": -1, "to": 1}, {"name": "rate", "from": 1e-5, "to": 0.1, "scale": "Log"},
-        {"name": "k", "from": 1, "to": 6, "integer": true}, {"name": "act", "values": ["relu", "tanh", true]},
+        {"name": "k", "from": 1, "to": 6, "integer": true}, {"name": "act", "values": ["relu", "tanh", "true"]},
         {"name": "width", "from": 8, "to": 1024, "integer": true, "scale": "Log"},
     ]);
     let found = ["Sobol", "LatinHypercube", "Random"].map(|method| {
@@ -134,6 +134,14 @@ fn a_bad_entry_is_refused_by_field_and_cause() {
         (one(json!({"name": "a", "from": 2, "to": 1})), "swap them"),
         (one(json!({"name": "a", "from": "inf", "to": 1})), "ranges[0].from: \"inf\" is not a number"),
         (one(json!({"name": "a", "from": 0.5, "to": 2, "integer": true})), "whole numbers"),
+        (json!({"name": "a", "values": ["se", false]}), "[0].values[1]: is the boolean false in a list with text"),
+        (one(json!({"name": "a", "values": [true, "x"]})), "ranges[0].values[0]: is the boolean true"),
+        (range("RANDOM", 1, 2), "[0].name: \"RANDOM\" is a variable that a shell sets"),
+        (json!({"zip": [range("a", 1, 2), range("_", 1, 2)]}), "[0].zip[1].name: \"_\" is a variable"),
+        (json!({"concat": [{"table": {"csv": "a,PWD\n1,x"}}]}), "[0].concat[0].table: \"PWD\" is a variable"),
+        (sample("Sobol", 2, 0, unit(&["a", "IFS"])), "ranges[1].name: \"IFS\" is a variable"),
+        (json!({"table": {"csv": "a\nx", "encoding": "ansi"}}), "[0].table.encoding: \"ansi\" is not a known"),
+        (json!({"table": {"csv": "a\né", "encoding": "latin1"}}), "[0].table.encoding: is for a file"),
         (json!({"table": {}}), "[0].table: give exactly one of csv"),
         (json!({"table": {"csv": "PATH\nx"}}), "[0].table: \"PATH\" would shadow"),
         (json!({"table": {"csv": "a,b\n1"}}), "[0].table.csv: line 2: has 1 cell"),
@@ -157,11 +165,13 @@ fn where_keeps_the_points_for_which_it_is_true() {
         ("kind.matches('^a.$') && seed in ['9', '11']", "ab,9 ab,11"),
         ("matches(kind, 'c') && math.abs(int(seed) - 10) == 1", "c,9 c,11"),
         ("[2, 3].all(d, int(seed) % d != 0) && size(kind) == 1", "c,11"),
+        ("string(seed) < '11' && kind >= 'b'", "c,10"),
+        ("string(kind) > seed && [10].all(most, int(seed) > most)", "ab,11 c,11"),
         ("true", "ab,9 ab,10 ab,11 c,9 c,10 c,11"),
     ] {
         assert_eq!(kept(filter).as_deref(), Ok(expected));
     }
-    let names = Filter::new("[lo].exists(x, x < hi) && math.abs(int(n)) > 1").unwrap().names().clone();
+    let names = Filter::new("[lo].exists(x, x != hi) && math.abs(int(n)) > 1").unwrap().names().clone();
     assert_eq!(names, ["hi", "lo", "n"].map(String::from).into());
 }
 
@@ -175,6 +185,11 @@ fn a_bad_or_boundless_where_is_refused_with_the_cause() {
         ("int(sead) < 3", "no parameter \"sead\"; did you mean \"seed\"?"),
         ("int(kind) < 3", "fails at kind=\"ab\""),
         ("seed < 10", "write int(NAME)"),
+        ("seed < kind", "for text write string(seed)"),
+        ("true || !(kind >= seed)", "for text write string(kind)"),
+        ("'10' > seed", "9 is not below 10"),
+        ("seed + seed <= kind", "9 is not below 10"),
+        ("['9', '10'].exists(x, x < seed)", "9 is not below 10"),
         ("seed != 10", "write int(seed)"),
         ("seed in [9, 10]", "write int(seed)"),
         ("1 / (int(seed) - 10) > 0", "fails at seed=\"10\": Division by zero"),
@@ -193,6 +208,18 @@ fn a_bad_or_boundless_where_is_refused_with_the_cause() {
     let costly = format!("[{}].all(x, int(a) > x)", ["0"; 500].join(","));
     let problem = space(json!([range("a", 1, 10_000_000)]), Some(&costly)).unwrap_err();
     assert!(problem.contains("over 10000000 points, and the limit is 500000000"), "{problem}");
+}
+
+#[test]
+fn marking_comparisons_of_text_changes_nothing_else() {
+    for (written, marked) in [
+        ("a < b", "string(a) < b"),
+        ("ba != 'a < b' && ab>a || '9' >= a", "ba != 'a < b' && string(ab)>a || '9' >= string(a)"),
+        ("[1].all(a, a > 0) && a <= b", "[1].all(a, a > 0) && string(a) <= b"),
+        ("int(a) < int(b)", "int(a) < int(b)"),
+    ] {
+        assert_eq!(Filter::with_text_comparisons_marked(written), marked);
+    }
 }
 
 #[test]

@@ -33,7 +33,22 @@ pub fn text(field: &str, value: &Scalar) -> Result<String, Invalid> {
     }
 }
 
+/// kubectl turns an unquoted `no` or `on` into a boolean, and this is the only trace that it leaves.
+pub fn mixes_booleans_and_text(values: &[Scalar]) -> bool {
+    values.iter().any(|value| value.0.is_boolean()) && values.iter().any(|value| value.0.is_string())
+}
+
 pub fn texts(field: &str, values: &[Scalar]) -> Result<Vec<String>, Invalid> {
+    if mixes_booleans_and_text(values)
+        && let Some((place, Scalar(flag))) = values.iter().enumerate().find(|(_, value)| value.0.is_boolean())
+    {
+        let words = if *flag == true { "y, yes or on" } else { "n, no or off" };
+        let problem = format!(
+            "is the boolean {flag} in a list with text, which is what kubectl makes of an unquoted {words}; quote the \
+             word that you mean, such as \"{flag}\""
+        );
+        return Err(Invalid::new(format!("{field}[{place}]"), problem));
+    }
     values.iter().enumerate().map(|(place, value)| text(&format!("{field}[{place}]"), value)).collect()
 }
 

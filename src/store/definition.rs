@@ -29,12 +29,28 @@ pub struct Definition {
     pub retry: Option<String>,
     /// Also those that it once had, so that their editions never go back.
     steps: BTreeMap<String, Mark>,
+    /// The spec as its author wrote it, if a migration has changed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) migrated_from: Option<SweepSpec>,
 }
 
 impl Definition {
     /// With no steps yet.
     pub fn new(uid: String, spec: SweepSpec, inputs: Inputs, retry: Option<String>) -> Self {
-        Self { uid, spec, inputs, retry, steps: BTreeMap::new() }
+        Self { uid, spec, inputs, retry, steps: BTreeMap::new(), migrated_from: None }
+    }
+
+    /// Whether this is the spec that was stored, before any migration or after it.
+    pub fn was_written_as(&self, spec: &SweepSpec) -> bool {
+        self.spec == *spec || self.migrated_from.as_ref() == Some(spec)
+    }
+
+    /// How many steps have tasks, and the same tasks in both.
+    pub(super) fn steps_alike(&self, other: &Self) -> usize {
+        let is_alike = |(step, mark): &(&String, &Mark)| {
+            mark.digest.is_some() && other.steps.get(*step).is_some_and(|theirs| theirs.digest == mark.digest)
+        };
+        self.steps.iter().filter(is_alike).count()
     }
 
     /// A flow that has only unfolded further has other tasks and more inputs, and has not been edited.
@@ -70,12 +86,18 @@ impl Definition {
             self.steps.entry(step.clone()).or_insert_with(|| Mark { digest: None, ..mark.clone() });
         }
         self.retry = self.retry.take().or_else(|| earlier.retry.clone());
+        if self.spec == earlier.spec {
+            self.migrated_from.clone_from(&earlier.migrated_from);
+        }
     }
 }
 
 impl Shelf {
     pub async fn definition(&self, sweep: &SweepName) -> Result<Option<Definition>, Error> {
-        self.objects.get(&self.path(&["sweeps", sweep, "definition"])).await
+        match self.objects.get_with_version(&self.path(&["sweeps", sweep, "definition"])).await? {
+            Some((1, definition)) => self.migrate(sweep, definition).await.map(Some),
+            found => Ok(found.map(|(_, definition)| definition)),
+        }
     }
 
     pub async fn define(&self, sweep: &SweepName, definition: &Definition) -> Result<(), Error> {

@@ -5,20 +5,27 @@ use object_store::path::Path;
 use super::Error;
 
 const MAGIC: &str = "sweepgrid";
-const VERSION: u32 = 1;
+/// What is written. Every earlier format is read too.
+const VERSION: u32 = 2;
 
 pub fn seal(body: &[u8]) -> Vec<u8> {
     [format!("{MAGIC} {VERSION} {}\n", blake3::hash(body)).as_bytes(), body].concat()
 }
 
 pub fn open<'a>(path: &Path, bytes: &'a [u8]) -> Result<&'a [u8], Error> {
+    open_with_version(path, bytes).map(|(_, body)| body)
+}
+
+pub fn open_with_version<'a>(path: &Path, bytes: &'a [u8]) -> Result<(u32, &'a [u8]), Error> {
     let damaged = |why: &str| Error::Damaged { path: path.clone(), why: why.into() };
     let end = bytes.iter().position(|&byte| byte == b'\n').ok_or_else(|| damaged("it has no header"))?;
     let (header, body) = (String::from_utf8_lossy(&bytes[..end]), &bytes[end + 1..]);
     let mut words = header.split(' ');
     match (words.next(), words.next().and_then(|version| version.parse().ok()), words.next()) {
         (Some(MAGIC), Some(version), _) if version > VERSION => Err(Error::Newer { path: path.clone(), version }),
-        (Some(MAGIC), Some(VERSION), Some(sum)) if blake3::hash(body).to_hex().as_str() == sum => Ok(body),
+        (Some(MAGIC), Some(version @ 1..), Some(sum)) if blake3::hash(body).to_hex().as_str() == sum => {
+            Ok((version, body))
+        }
         _ => Err(damaged("its checksum is wrong")),
     }
 }
@@ -40,6 +47,6 @@ mod tests {
 
     #[test]
     fn a_later_format_is_not_called_damaged() {
-        assert!(matches!(open(&"x".into(), b"sweepgrid 2 whatever\n"), Err(Error::Newer { version: 2, .. })));
+        assert!(matches!(open(&"x".into(), b"sweepgrid 3 whatever\n"), Err(Error::Newer { version: 3, .. })));
     }
 }

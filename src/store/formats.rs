@@ -1,10 +1,12 @@
 //! The store that the first release left: every object opens, and no mutation of one makes a reader panic.
 
+use std::collections::BTreeSet;
+
 use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
 
-use super::{Error, Holder, Live, Shelf, Store, envelope};
-use crate::engine::Engine;
+use super::{Error, Holder, Live, Shelf, Store, Unfold, envelope};
+use crate::engine::{Engine, SweepName};
 use crate::fuzz;
 
 async fn store(objects: impl IntoIterator<Item = (String, Vec<u8>)>) -> Store {
@@ -71,4 +73,27 @@ fn a_fuzzed_object_with_a_right_checksum_is_read_or_called_damaged() {
             assert!(matches!(read, Ok(_) | Err(Error::Damaged { .. })), "{read:?}");
         });
     });
+}
+
+/// With no valid spec, an operator follows the jobs in flight by the stored definition, and judges their outcomes by
+/// its tasks and editions.
+#[tokio::test]
+async fn a_migrated_definition_unfolds_to_the_very_tasks_and_editions_that_were_stored() {
+    let shelf = store(fuzz::fixture("../1-refused/store")).await.shelf("default");
+    for sweep in ["spec", "tables", "written"].map(SweepName::from) {
+        let stored = shelf.definition(&sweep).await.unwrap().unwrap();
+        let uploads = &mut BTreeSet::new();
+        let unfold = Unfold { records: &shelf, sweep: &sweep, earlier: Some(&stored), read_all: false, uploads };
+        let unfolded = unfold.run(stored.clone()).await.unwrap().unwrap();
+        assert!(stored.migrated_from.is_some());
+        assert_eq!((unfolded.flow.flaw, unfolded.definition), (None, stored));
+    }
+}
+
+#[tokio::test]
+async fn a_spec_that_needs_no_migration_stays_as_it_was_written() {
+    let shelf = store(fuzz::fixture("store")).await.shelf("formats");
+    for sweep in ["plain", "flow"].map(SweepName::from) {
+        assert_eq!(shelf.definition(&sweep).await.unwrap().unwrap().migrated_from, None);
+    }
 }

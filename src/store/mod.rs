@@ -35,6 +35,7 @@ mod lease;
 mod location;
 mod lock;
 mod logs;
+mod migration;
 mod objects;
 mod outcomes;
 mod outputs;

@@ -23,17 +23,27 @@ pub fn encode(path: &Path, value: &(impl Serialize + ?Sized)) -> Result<Vec<u8>,
 }
 
 impl Objects {
+    async fn get_sealed(&self, path: &Path) -> Result<Option<Bytes>, Error> {
+        match self.0.get(path).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => Ok(Some(found?.bytes().await?)),
+        }
+    }
+
     pub async fn get_bytes(&self, path: &Path) -> Result<Option<Bytes>, Error> {
-        let bytes = match self.0.get(path).await {
-            Err(object_store::Error::NotFound { .. }) => return Ok(None),
-            found => found?.bytes().await?,
-        };
+        let Some(bytes) = self.get_sealed(path).await? else { return Ok(None) };
         Ok(Some(bytes.slice_ref(envelope::open(path, &bytes)?)))
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>, Error> {
-        let read = |bytes: Bytes| serde_json::from_slice(&bytes).map_err(|error| damaged(path, &error));
-        self.get_bytes(path).await?.map(read).transpose()
+        Ok(self.get_with_version(path).await?.map(|(_, value)| value))
+    }
+
+    /// With the format in which it was written.
+    pub async fn get_with_version<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<(u32, T)>, Error> {
+        let Some(bytes) = self.get_sealed(path).await? else { return Ok(None) };
+        let (version, body) = envelope::open_with_version(path, &bytes)?;
+        Ok(Some((version, serde_json::from_slice(body).map_err(|error| damaged(path, &error))?)))
     }
 
     pub async fn has(&self, path: &Path) -> Result<bool, Error> {

@@ -50,7 +50,11 @@ pub fn config_map() -> Value {
 pub fn spaces() -> Vec<(&'static str, Value, String)> {
     let (mut tables, mut rows) = (Vec::new(), String::from("way,id,site,note\n"));
     for (way, bytes) in savings() {
-        let mut sources = vec![(way.to_string(), json!({"configMapKeyRef": {"name": "sheets", "key": way}}))];
+        let mut table = json!({"configMapKeyRef": {"name": "sheets", "key": way}});
+        if let Some(encoding) = way.strip_suffix("-unmarked").or((way == "windows-1252").then_some(way)) {
+            table["encoding"] = encoding.into();
+        }
+        let mut sources = vec![(way.to_string(), table)];
         let inline = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
         sources.extend(inline.map(|text| (format!("inline-{way}"), json!({"csv": text}))));
         for (way, table) in sources {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::api::WorkerPolicy::{QueuePerWorker, SharedQueue, WorkerPerJob};
-use crate::cli::output::{aligned, time};
+use crate::cli::output::{aligned, print_text, time};
 use crate::cli::{manifest, simulate};
 use crate::sim::{Contest, RunTime, Seconds, Work, geometric_mean};
 use crate::space::{Flow, Inputs};
@@ -68,6 +68,5 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             ]);
         }
     }
-    print!("{}", aligned(["LOAD", "POLICY", "TIME", "VM-HOURS", "LAUNCHES"], rows.into_iter()));
-    Ok(())
+    Ok(print_text(&aligned(["LOAD", "POLICY", "TIME", "VM-HOURS", "LAUNCHES"], rows.into_iter()))?)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::cli::manifest::{self, Manifests};
-use crate::cli::output::{aligned, time};
+use crate::cli::output::{aligned, print_text, time};
 use crate::cli::simulate;
 use crate::sim::{Contest, RunTime, Work, geometric_mean};
 use crate::space::{Flow, Inputs};
@@ -70,6 +70,5 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         rows.push([pool.into(), pairs.to_string(), service, data, both, of_data, of_service]);
     }
     let header = ["POOL", "PAIRS", "SERVICE", "DATA", "BOTH", "SPEED-UP BY DATA", "BY SERVICE"];
-    print!("{}", aligned(header, rows.into_iter()));
-    Ok(())
+    Ok(print_text(&aligned(header, rows.into_iter()))?)
 }

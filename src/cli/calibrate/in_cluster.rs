@@ -10,7 +10,7 @@ use crate::cli::errand::Errand;
 
 async fn take_steps(errand: &Errand, steps: Vec<Step>) -> anyhow::Result<()> {
     for Step { title, spec, ballast } in steps {
-        eprintln!("{title}");
+        stderr_line!("{title}");
         let patch = json!({"metadata": {"annotations": {CALIBRATION_ANNOTATION: ballast.to_string()}}, "spec": spec});
         let edited = errand.sweeps.patch(&errand.name, &PatchParams::default(), &Patch::Merge(patch)).await?;
         errand.outcome(edited.metadata.generation).await??;

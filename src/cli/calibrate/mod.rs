@@ -100,13 +100,13 @@ fn steps(args: &Args, pool: &BackendPoolSpec) -> anyhow::Result<Vec<Step>> {
         steps.push(Step { title, spec: serde_json::from_value(spec)?, ballast });
     }
     let levels = levels.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
-    eprintln!(
+    stderr_line!(
         "This submits {jobs} jobs of one CPU to pool {}, holding {levels} in flight. Each sleeps for {}: {} of CPU time in all.",
         args.pool,
         time(args.sleep),
         time(args.sleep * f64::from(jobs))
     );
-    args.size.inspect(|bytes| eprintln!("It also stages {} bytes, and removes them.", bytes * u64::from(TRANSFERS)));
+    args.size.inspect(|bytes| stderr_line!("It also stages {} bytes, and removes them.", bytes * u64::from(TRANSFERS)));
     Ok(if args.dry_run { Vec::new() } else { steps })
 }
 

@@ -139,7 +139,7 @@ async fn in_cluster(args: &Args) -> anyhow::Result<(BackendPoolSpec, Option<Find
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    eprintln!("This submits one short job to pool {}, and removes it.", args.pool);
+    stderr_line!("This submits one short job to pool {}, and removes it.", args.pool);
     let (pool, finding) = if args.place.is_offline() { offline(&args).await } else { in_cluster(&args).await }?;
     let steps = steps(&pool, finding.as_ref());
     let table = aligned(["STEP", "RESULT"], steps.iter().map(|step| [step.step.into(), step.result.into()]));

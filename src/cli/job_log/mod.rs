@@ -1,14 +1,18 @@
 //! Reads a scheduler's log of jobs.
 
 mod moment;
+mod ruled;
 mod sheet;
+mod steps;
 mod swf;
 
 use std::path::Path;
 
+use encoding_rs::Encoding;
+
 use super::{BadInput, input};
 use crate::model::LoggedJob;
-use crate::space::sheet::decode;
+use crate::space::sheet::decode_table;
 
 const MOST_BYTES: u64 = 512 << 20;
 
@@ -20,12 +24,7 @@ pub fn id(text: &str) -> i64 {
     })
 }
 
-fn parse(bytes: &[u8]) -> Result<Vec<LoggedJob>, String> {
-    if bytes.starts_with(b"PK\x03\x04") {
-        return Err("is a workbook or a zip archive; save it as CSV".into());
-    }
-    // Only numbers and a few headers matter, so text in a mix of encodings does no harm.
-    let text = decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned());
+fn parse(text: String) -> Result<Vec<LoggedJob>, String> {
     let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text };
     let mut jobs = if swf::is_swf(&text) { swf::jobs(&text) } else { sheet::jobs(&text) }?;
     jobs.sort_by(|a, b| a.submit.total_cmp(&b.submit));
@@ -33,14 +32,19 @@ fn parse(bytes: &[u8]) -> Result<Vec<LoggedJob>, String> {
 }
 
 /// In the order of submission.
-pub(super) fn read(path: &Path) -> Result<Vec<LoggedJob>, BadInput> {
+pub(super) fn read(path: &Path, encoding: Option<&'static Encoding>) -> Result<Vec<LoggedJob>, BadInput> {
     let bytes = input::read(path, MOST_BYTES).map_err(|error| error.to_string());
-    bytes.and_then(|bytes| parse(&bytes)).map_err(|problem| BadInput(format!("{}: {problem}", path.display())))
+    let text = bytes.and_then(|bytes| decode_table(&bytes, encoding, "--encoding"));
+    text.and_then(parse).map_err(|problem| BadInput(format!("{}: {problem}", path.display())))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn parse(bytes: &[u8]) -> Result<Vec<LoggedJob>, String> {
+        super::parse(decode_table(bytes, None, "--encoding")?)
+    }
 
     fn times(bytes: &[u8]) -> Vec<[f64; 3]> {
         let jobs = parse(bytes).unwrap();
@@ -56,7 +60,7 @@ mod tests {
         for bytes in [
             &b"submit,start,end\n0,1.5,9\n2,4,1200"[..],
             b"\xef\xbb\xbf\"Submit\", \"Start\" , END \r\n\r\n 0, 1.5, 9\r\n,,\r\n2,4,\"1,200\"\r\n",
-            b"sep=;\nFile d'attente \xe9t\xe9;;\nend;job;start;submit;\n9;\"a;\nb\";1,5;0;\n1 200;c;4;2;\n",
+            b"sep=;\nFile d'attente \xc3\xa9t\xc3\xa9;;\nend;job;start;submit;\n9;\"a;\nb\";1,5;0;\n1 200;c;4;2;\n",
             b"# no header\r0,1.5,9\r2,4,1.2e3\r",
             b"submit (s)   start (s)   end (s)\n----------   ---------   -------\n   0   1.5   9\n   2   4   1200\n",
             b"JobID|Submit|Start|End\n7|2026-01-31T23:59:59|2026-02-01T00:00:00.5|2026-02-01 00:00:08\n\
@@ -68,6 +72,28 @@ mod tests {
  &utf16,
         ] {
             assert_eq!(times(bytes), [[0.0, 1.5, 9.0], [2.0, 4.0, 1200.0]], "{}", String::from_utf8_lossy(bytes));
+        }
+    }
+
+    #[test]
+    fn the_steps_that_sacct_lists_are_no_jobs() {
+        for log in [
+            "JobID|Submit|Start|End\n7|0|1|9\n7.batch|1|1|9\n7.extern|1|1|9\n7.0|3|3|8\n8|2|4|20\n8.0|4|4|20",
+            "JobID|Submit|Start|End|\n7_1|0|1|9|\n7_1.0|1|1|9|\n7_2|2|4|20|\n7_2.0|5|5|20|",
+            "JobID|Submit|Start|End\n7+0|0|1|9\n7+0.batch|1|1|9\n7+1|2|4|20\n7+1.0|5|5|20\n7.1+1|6|6|20",
+            "Submit,Start,End,JobIDRaw\n1,1,9,7.0\n0,1,9,7\n2,4,20,8\n4,4,20,8.interactive",
+            "User|Submit|Start|End\nada|0|1|9\n|1|1|9\n|3|3|8\nada|2|4|20\n|4|4|20",
+            "JobID        User Submit Start End State\n\
+             --------- ------- ------ ----- --- --------------\n\
+             1234567       ada      0     1   9 COMPLETED\n\
+             1234567.+              1     1   9 COMPLETED\n\
+             12345678+     ada      2     4  20 CANCELLED by 7\n\
+             12345678+              4     4  20\n",
+            // These have no steps: the ids are HTCondor's and PBS's.
+            "JobId,Submit,Start,End\n7.0,0,1,9\n7.1,2,4,20",
+            "Job ID,Submit,Start,End\n7.head,0,1,9\n8.head,2,4,20",
+        ] {
+            assert_eq!(times(log.as_bytes()), [[0.0, 1.0, 9.0], [2.0, 4.0, 20.0]], "{log}");
         }
     }
 
@@ -91,6 +117,8 @@ mod tests {
     fn a_bad_log_is_refused_with_its_line_and_cause() {
         for (bytes, cause) in [
             (&b""[..], "is empty"),
+            (b"submit,start,end,user\n1,2,3,Ren\xe9", "line 2: is not UTF-8; save the file as UTF-8, or name its"),
+            (b"submit|start|end\n1|2|9\n2|2|9\n1|3|9\n3|3|9\n1|4|9\n4|4|9", "sacct -X"),
             (b"submit,begin_ms,end\n1,2,3", "submit, start and end"),
             (b"submit,start,end\n1,2,3\n4,soon,6", "line 3: start is \"soon\""),
             (b"submit,start,end\n1,2,3\n4,5", "line 3: has 2 cells"),

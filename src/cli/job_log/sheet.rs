@@ -1,17 +1,20 @@
 //! A table with the columns submit, start and end, as a spreadsheet, a script or `sacct` saves it.
 
-use super::id;
 use super::moment::{Habits, moment};
+use super::{id, ruled, steps};
 use crate::model::LoggedJob;
 use crate::space::sheet::{Delimiter, Flaw, MOST_ROWS_ABOVE, Row, Rows};
 
-const NAMES: [&[&str]; 5] = [
+const NAMES: [&[&str]; 6] = [
     &["submit", "submitted", "submission"],
     &["start", "started", "starting", "begin"],
     &["end", "ended", "stop", "finish", "finished", "completion"],
     &["user", "owner"],
     &["partition"],
+    &["jobid", "jobidraw"],
 ];
+/// Its place in [`NAMES`].
+const JOB_ID: usize = 5;
 const ENDINGS: [&str; 7] = ["", "time", "at", "date", "s", "times", "seconds"];
 const ABSENT: [&str; 9] = ["", "-", "-1", "na", "n/a", "nan", "none", "null", "unknown"];
 /// The years 2000 to 2100, as a spreadsheet counts days.
@@ -23,15 +26,15 @@ struct Layout {
     skip: usize,
     width: usize,
     /// For each of [`NAMES`].
-    columns: [Option<usize>; 5],
+    columns: [Option<usize>; 6],
 }
 
 /// Without the rule under a header.
-fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row<'_>> {
+fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
     Rows::new(text, Delimiter::of(delimiter)).filter(|row| !row.is_rule())
 }
 
-fn cells<'a>(row: &'a Row<'_>, delimiter: u8) -> Vec<&'a str> {
+fn cells(row: &Row, delimiter: u8) -> Vec<&str> {
     let cells = row.cells.iter().map(|cell| cell.text.trim().trim_matches('"').trim());
     cells.filter(|cell| delimiter != b' ' || *cell != "(s)").collect()
 }
@@ -65,11 +68,11 @@ fn headless(text: &str, delimiter: u8) -> Option<Layout> {
         delimiter,
         skip: 0,
         width: 3,
-        columns: [Some(0), Some(1), Some(2), None, None],
+        columns: [Some(0), Some(1), Some(2), None, None, None],
     })
 }
 
-fn job(layout: &Layout, day_first: bool, row: &Row<'_>) -> Result<LoggedJob, String> {
+fn job(layout: &Layout, day_first: bool, row: &Row) -> Result<LoggedJob, String> {
     // A stray quote in a job's name does no harm, unless it swallows the rows below.
     if let Some(flaw) = row.flaw.filter(|flaw| *flaw != Flaw::AfterQuote) {
         return Err(flaw.to_string());
@@ -100,18 +103,40 @@ fn job(layout: &Layout, day_first: bool, row: &Row<'_>) -> Result<LoggedJob, Str
     }
 }
 
+/// Without steps. An error has its line.
+fn read_rows(text: &str, layout: &Layout, day_first: bool) -> Result<Vec<LoggedJob>, (usize, String)> {
+    let body = || rows(text, layout.delimiter).skip(layout.skip).filter(|row| !row.is_comment());
+    let id_of = |row: &Row| Some(cells(row, layout.delimiter).get(layout.columns[JOB_ID]?)?.to_string());
+    let mut ids = steps::Ids::default();
+    if layout.columns[JOB_ID].is_some() {
+        body().filter_map(|row| id_of(&row)).for_each(|id| ids.add(&id));
+    }
+    let mut jobs = Vec::new();
+    for row in body() {
+        let id = id_of(&row);
+        if row.flaw != Some(Flaw::Unclosed) && id.as_ref().is_some_and(|id| ids.is_step(id)) {
+            continue;
+        }
+        let found = job(layout, day_first, &row).map_err(|problem| (row.line, problem))?;
+        let has_whole_id = id.is_some_and(|id| !id.ends_with('+'));
+        if has_whole_id || !jobs.last().is_some_and(|last| steps::is_step_of(&found, last)) {
+            jobs.push(found);
+        }
+    }
+    Ok(jobs)
+}
+
 pub fn jobs(text: &str) -> Result<Vec<LoggedJob>, String> {
     if text.trim().is_empty() {
         return Err("is empty".into());
     }
+    let tabbed = ruled::with_tabs(text).filter(|tabbed| header(tabbed, b'\t').is_some());
+    let text = tabbed.as_deref().unwrap_or(text);
     let layout = [header, headless]
         .into_iter()
         .find_map(|find| Delimiter::USUAL.into_iter().chain([b' ']).find_map(|delimiter| find(text, delimiter)));
     let layout = layout.ok_or("has no header that names the columns submit, start and end, and is no SWF log")?;
-    let read = |day_first| -> Result<Vec<_>, _> {
-        let rows = rows(text, layout.delimiter).skip(layout.skip).filter(|row| !row.is_comment());
-        rows.map(|row| job(&layout, day_first, &row).map_err(|problem| (row.line, problem))).collect()
-    };
+    let read = |day_first| read_rows(text, &layout, day_first);
     let jobs = match (read(true), text.contains('/').then(|| read(false))) {
         (Ok(one), Some(Ok(other))) if !same_but_shifted(&one, &other) => {
             return Err("has dates that may give the day or the month first; write them like 2026-01-31".into());
@@ -122,6 +147,13 @@ pub fn jobs(text: &str) -> Result<Vec<LoggedJob>, String> {
             return Err(format!("line {line}: {problem}"));
         }
     };
+    if layout.columns[JOB_ID].is_none() && steps::seem_to_be_among(&jobs) {
+        return Err(
+            "seems to list each job's steps, and has no column that tells them from jobs; use sacct -X, or add \
+                    JobID to its --format"
+                .into(),
+        );
+    }
     let in_days =
         |job: &LoggedJob| DAY_NUMBERS.contains(&job.submit) && (job.end - job.submit < 1.0 || job.end.is_infinite());
     if !jobs.is_empty() && jobs.iter().all(in_days) {

@@ -3,6 +3,7 @@
 mod objects;
 mod schema;
 mod sweep_file;
+mod versions;
 mod yaml;
 
 use std::collections::BTreeMap;
@@ -21,6 +22,7 @@ use crate::engine::PoolName;
 use crate::remote::SecretData;
 use crate::sim::World;
 use crate::space::{ConfigMaps, Inputs, config_data};
+use crate::store::{Location, Store};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -54,15 +56,36 @@ fn secret_data(secret: Secret) -> SecretData {
 
 impl Args {
     pub(in crate::cli) fn read(&self) -> Result<Manifests, BadInput> {
-        let Manifests { sweep, namespace, pools, secrets, task_secrets, config_maps, world } =
-            self.read_any("default")?;
-        let sweep = sweep.ok_or_else(|| BadInput("the files hold no Sweep".into()))?;
-        Ok(Manifests { sweep, namespace, pools, secrets, task_secrets, config_maps, world })
+        self.read_any("default")?.with_sweep()
+    }
+
+    /// For a command that only looks at what a Sweep has left in a store. The very spec that was stored is not checked
+    /// again, since an earlier release may have run what is refused today. Its stored form takes its place.
+    #[expect(dead_code, reason = "place::Args::in_store is its one caller")]
+    pub(in crate::cli) async fn read_beside(&self, store: &Location) -> Result<Manifests, BadInput> {
+        let mut objects = Objects::read_with_refusals(&self.filenames)?;
+        let (sweeps, mut refusals) = (std::mem::take(&mut objects.sweeps), std::mem::take(&mut objects.refusals));
+        let mut manifests = objects.around(self.choose(sweeps)?, self.namespace.clone(), "default").with_sweep()?;
+        // A store that cannot be read is reported by the command, which goes on to read it.
+        let stored = match Store::open(store).await {
+            Ok(store) => store.shelf(&manifests.namespace).definition(&manifests.sweep.name).await.ok().flatten(),
+            Err(_) => None,
+        };
+        if let Some(stored) = stored.filter(|stored| stored.was_written_as(&manifests.sweep.spec)) {
+            manifests.sweep.spec = stored.spec;
+            return Ok(manifests);
+        }
+        refusals.retain(|(name, _)| **name == *manifests.sweep.name);
+        if let Some((_, refusal)) = refusals.pop() {
+            return Err(BadInput(refusal));
+        }
+        let inputs = manifests.inputs();
+        manifests.sweep.expand(&inputs).map(|()| manifests)
     }
 
     /// The one that `run` would use.
     pub(in crate::cli) fn read_namespace(&self) -> Result<String, BadInput> {
-        let mut objects = Objects::read(&self.filenames)?;
+        let mut objects = Objects::read_with_refusals(&self.filenames)?;
         let sweep = objects.sweeps.pop().filter(|_| self.namespace.is_none());
         Ok(objects.around(sweep, self.namespace.clone(), "default").namespace)
     }
@@ -104,6 +127,14 @@ impl Args {
             }
             (only, _) => Ok(only),
         }
+    }
+}
+
+impl Manifests<Option<SweepFile>> {
+    fn with_sweep(self) -> Result<Manifests, BadInput> {
+        let Manifests { sweep, namespace, pools, secrets, task_secrets, config_maps, world } = self;
+        let sweep = sweep.ok_or_else(|| BadInput("the files hold no Sweep".into()))?;
+        Ok(Manifests { sweep, namespace, pools, secrets, task_secrets, config_maps, world })
     }
 }
 

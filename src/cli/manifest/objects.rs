@@ -7,7 +7,8 @@ use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{schema, yaml};
+use super::schema;
+use super::yaml::{self, Document};
 use crate::api::{BackendPool, Sweep};
 use crate::cli::{BadInput, input};
 use crate::sim::{WORLD_VERSION, World};
@@ -23,6 +24,8 @@ pub struct Objects {
     pub secrets: Vec<Secret>,
     pub config_maps: Vec<ConfigMap>,
     pub world: Option<World>,
+    /// Why some of the Sweeps cannot be run, each by its name.
+    pub refusals: Vec<(String, String)>,
 }
 
 fn files_in(path: &Path) -> std::io::Result<Vec<PathBuf>> {
@@ -64,6 +67,15 @@ fn unique<'a, K: Resource + 'a>(known: impl IntoIterator<Item = &'a K>, new: &K)
 
 impl Objects {
     pub fn read(paths: &[PathBuf]) -> Result<Self, BadInput> {
+        let objects = Self::read_with_refusals(paths)?;
+        match objects.refusals.first() {
+            Some((_, refusal)) => Err(BadInput(refusal.clone())),
+            None => Ok(objects),
+        }
+    }
+
+    /// A Sweep that fits its schema is kept even if it cannot be run.
+    pub fn read_with_refusals(paths: &[PathBuf]) -> Result<Self, BadInput> {
         let mut objects = Self::default();
         for given in paths {
             for path in files_in(given).map_err(|error| BadInput(format!("{}: {error}", given.display())))? {
@@ -74,7 +86,8 @@ impl Objects {
     }
 
     /// Kinds that are not ours are passed over, so that a whole folder of manifests can be given.
-    fn add(&mut self, mut object: Value, doubt: Option<&Invalid>) -> Result<(), String> {
+    fn add(&mut self, mut object: Value, file: &Path, document: &Document) -> Result<(), String> {
+        let doubt = document.doubt.as_ref();
         let text = |value: &Value| value.as_str().map(String::from);
         let (Some(kind), Some(version)) = (text(&object["kind"]), text(&object["apiVersion"])) else {
             return Err("a document has no apiVersion or no kind; a Sweep starts with `apiVersion: sweepgrid.dev/v1alpha1` and `kind: Sweep`".into());
@@ -83,11 +96,15 @@ impl Objects {
         let added = match kind.as_str() {
             "List" => {
                 let items = object["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
-                return items.into_iter().try_for_each(|item| self.add(item, doubt));
+                return items.into_iter().try_for_each(|item| self.add(item, file, document));
             }
             "Sweep" => typed(object, doubt).and_then(|sweep: Sweep| {
                 unique(&self.sweeps, &sweep)?;
-                Flow::check(&sweep.spec).map(|()| self.sweeps.push(sweep))
+                if let Some(invalid) = document.misread_version.clone().or_else(|| Flow::check(&sweep.spec).err()) {
+                    self.refusals.push((sweep.name_any(), format!("{}: {label}: {invalid}", file.display())));
+                }
+                self.sweeps.push(sweep);
+                Ok(())
             }),
             "BackendPool" => typed(object, doubt).and_then(|pool: BackendPool| {
                 unique(&self.pools, &pool)?;
@@ -121,6 +138,6 @@ impl Objects {
 
     fn add_file(&mut self, path: &Path) -> Result<(), String> {
         let documents = yaml::documents(&input::read(path, MOST_BYTES).map_err(|error| error.to_string())?)?;
-        documents.into_iter().try_for_each(|document| self.add(document.value, document.doubt.as_ref()))
+        documents.into_iter().try_for_each(|mut document| self.add(document.value.take(), path, &document))
     }
 }

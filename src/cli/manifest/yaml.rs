@@ -1,14 +1,16 @@
 //! YAML to JSON, with kubectl's reading of unquoted words. Where tools disagree on a word, it is refused.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::LazyLock;
 
 use granit_parser::{Event, Parser, ScalarStyle, Span};
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use crate::cli::input::decode;
+use super::versions::{self, Spelling};
 use crate::space::Invalid;
+use crate::space::sheet::decode;
 
 const MOST_DEPTH: usize = 64;
 /// With aliases expanded, and each byte of text counted as one.
@@ -21,6 +23,8 @@ pub struct Document {
     pub value: Value,
     /// Its first word that must be quoted. It matters only if the document is one of ours.
     pub doubt: Option<Invalid>,
+    /// Its first version, such as 3.10, that is read as another. It matters only in a Sweep.
+    pub misread_version: Option<Invalid>,
 }
 
 /// The digits that a number's value rests on.
@@ -80,6 +84,11 @@ struct Reader<I> {
     anchors: HashMap<usize, (Value, usize)>,
     size: usize,
     doubt: Option<Invalid>,
+    misread_version: Option<Invalid>,
+    /// The scalars of the list that was read last, or that an alias has just named.
+    last_list: Rc<[Spelling]>,
+    /// The same for each list that has an anchor.
+    anchored_lists: HashMap<usize, Rc<[Spelling]>>,
 }
 
 impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), granit_parser::ScanError>>> Reader<I> {
@@ -110,6 +119,7 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), granit_parser::ScanError>>
                     .get(&anchor)
                     .ok_or_else(|| format!("line {line}: an alias is used inside its own anchor"))?;
                 self.size += size;
+                self.last_list = self.anchored_lists.get(&anchor).cloned().unwrap_or_default();
                 (value.clone(), 0)
             }
             Event::Scalar(text, style, anchor, tag) => {
@@ -125,7 +135,13 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), granit_parser::ScanError>>
                 }
                 (value.unwrap_or_else(|_| text.as_ref().into()), anchor)
             }
-            Event::SequenceStart(_, anchor, _) => (self.sequence(path, depth)?, anchor),
+            Event::SequenceStart(_, anchor, _) => {
+                let list = self.sequence(path, depth)?;
+                if anchor != 0 {
+                    self.anchored_lists.insert(anchor, Rc::clone(&self.last_list));
+                }
+                (list, anchor)
+            }
             Event::MappingStart(_, anchor, _) => (self.mapping(path, depth)?, anchor),
             _ => return Err(format!("line {line}: a value is missing")),
         };
@@ -136,20 +152,44 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), granit_parser::ScanError>>
     }
 
     fn sequence(&mut self, path: &str, depth: usize) -> Result<Value, String> {
-        let mut items = Vec::new();
+        let (mut items, mut spellings) = (Vec::new(), Vec::new());
         loop {
-            match self.next()? {
-                (Event::SequenceEnd, _) => return Ok(items.into()),
-                event => items.push(self.node(event, &format!("{path}[{}]", items.len()), depth + 1)?),
-            }
+            let (event, line) = self.next()?;
+            let (text, is_bare) = match &event {
+                Event::SequenceEnd => break,
+                Event::Scalar(text, style, _, tag) => (text.to_string(), *style == ScalarStyle::Plain && tag.is_none()),
+                _ => (String::new(), false),
+            };
+            let item = self.node((event, line), &format!("{path}[{}]", items.len()), depth + 1)?;
+            // A tag such as `!!float` says that a number is meant, and so its spelling tells nothing.
+            let text = if item.is_number() && !is_bare { String::new() } else { text };
+            spellings.push(Spelling { text, is_bare_number: item.is_number(), line });
+            items.push(item);
         }
+        self.last_list = spellings.into();
+        Ok(items.into())
+    }
+
+    fn check_versions(&mut self, path: &str, mapping: &Value, values: &[Spelling]) {
+        let Some(place) = versions::find(mapping["name"].as_str().unwrap_or_default(), values) else { return };
+        let (Spelling { text, line, .. }, number) = (&values[place], &mapping["values"][place]);
+        let problem = format!(
+            "{text} on line {line} looks like a version, and as a number becomes {number}; quote it: \"{text}\", or write \
+             {number} if you mean that"
+        );
+        self.misread_version
+            .get_or_insert(Invalid::new(format!("{path}.values[{place}]").trim_start_matches('.'), problem));
     }
 
     fn mapping(&mut self, path: &str, depth: usize) -> Result<Value, String> {
-        let (mut own, mut merged) = (Map::new(), Map::new());
+        let (mut own, mut merged, mut values) = (Map::new(), Map::new(), Rc::default());
         loop {
             let (key, line) = match self.next()? {
-                (Event::MappingEnd, _) => return Ok(merged.into_iter().chain(own).collect()),
+                (Event::MappingEnd, _) => {
+                    let mapping = merged.into_iter().chain(own).collect();
+                    self.check_versions(path, &mapping, &values);
+                    return Ok(mapping);
+                }
                 (Event::Scalar(key, ..), line) => (key.into_owned(), line),
                 (_, line) => {
                     return Err(format!(
@@ -168,6 +208,10 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), granit_parser::ScanError>>
                         "{field}: is given again on line {line}; remove one, or put --- between two objects"
                     ));
                 }
+                ("values", list @ Value::Array(_)) => {
+                    values = Rc::clone(&self.last_list);
+                    own.insert(key, list);
+                }
                 (_, value) => _ = own.insert(key, value),
             }
         }
@@ -176,8 +220,16 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), granit_parser::ScanError>>
 
 /// The documents of a file that are not empty.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Document>, String> {
-    let text = decode(bytes)?;
-    let mut reader = Reader { events: Parser::new_from_str(&text), anchors: HashMap::new(), size: 0, doubt: None };
+    let text = decode(bytes, None, None)?;
+    let mut reader = Reader {
+        events: Parser::new_from_str(&text),
+        anchors: HashMap::new(),
+        size: 0,
+        doubt: None,
+        misread_version: None,
+        last_list: Rc::default(),
+        anchored_lists: HashMap::new(),
+    };
     let mut documents = Vec::new();
     loop {
         match reader.next()? {
@@ -185,7 +237,8 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Document>, String> {
             (Event::StreamStart | Event::DocumentStart(..) | Event::DocumentEnd, _) => {}
             event => {
                 let (value, doubt) = (reader.node(event, "", 0)?, reader.doubt.take());
-                documents.extend((!value.is_null()).then_some(Document { value, doubt }));
+                let misread_version = reader.misread_version.take();
+                documents.extend((!value.is_null()).then_some(Document { value, doubt, misread_version }));
             }
         }
     }
@@ -276,7 +329,7 @@ mod tests {
         let (bomb, deep) = (format!("a0: &a0 x\n{bomb}"), format!("{}{}", "[".repeat(99), "]".repeat(99)));
         let cases = [
             (&b"a: 1\na: 2"[..], "given again on line 2"),
-            (b"a\n\xe9", "line 2 is not UTF-8"),
+            (b"a\n\xe9", "line 2: is not UTF-8"),
             (b"a: [", "not valid YAML"),
         ];
         for (bytes, cause) in cases.into_iter().chain([(bomb.as_bytes(), "over 32 MiB"), (deep.as_bytes(), "nested")]) {

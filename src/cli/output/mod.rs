@@ -1,12 +1,14 @@
 //! Writes to stdout: a table, a row at a time, or a short report.
 
 mod columns;
+pub mod json;
 pub mod words;
 
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
 use columns::Columns;
 pub use columns::harmless;
+use json::Written;
 use serde_json::value::RawValue;
 
 use crate::store::{Cell, Table};
@@ -71,7 +73,10 @@ impl Printer {
         match format {
             Format::Table => printer.aligned.row(&mut printer.out, columns.into_iter())?,
             Format::Csv => printer.csv(columns)?,
-            Format::Json => printer.out.write_all(b"[")?,
+            Format::Json => {
+                json::note(Written::ArrayStart);
+                printer.out.write_all(b"[")?;
+            }
             Format::Jsonl => {}
         }
         Ok(printer)
@@ -90,19 +95,24 @@ impl Printer {
         match self.format {
             Format::Table => self.aligned.row(&mut self.out, cells.iter().map(plain)),
             Format::Csv => self.csv(cells.iter().map(plain)),
-            Format::Json => write!(self.out, "{}\n  {}", if self.rows > 1 { "," } else { "" }, object()?),
+            Format::Json => {
+                let object = object()?;
+                json::note(Written::SomeRows);
+                write!(self.out, "{}\n  {object}", if self.rows > 1 { "," } else { "" })
+            }
             Format::Jsonl => writeln!(self.out, "{}", object()?),
         }
     }
 
     pub fn finish(mut self) -> io::Result<()> {
         if self.format == Format::Json {
+            json::note(Written::All);
             self.out.write_all(b"\n]\n")?;
         }
         self.aligned.flush(&mut self.out)?;
         self.out.flush()?;
         if !self.aligned.hidden.is_empty() {
-            eprintln!("no room for {}; -o csv has them", self.aligned.hidden.join(", "));
+            stderr_line!("no room for {}; -o csv has them", self.aligned.hidden.join(", "));
         }
         Ok(())
     }
@@ -124,11 +134,31 @@ pub enum Style {
     Json,
 }
 
+/// A reader that has had enough is no error, which would hide how the command itself ends.
+pub fn print_text(text: &str) -> io::Result<()> {
+    match writeln!(io::stdout(), "{}", text.trim_end()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
+    let text = serde_json::to_string_pretty(value)?;
+    json::note(Written::All);
+    print_text(&text)
+}
+
 pub fn report(style: Style, json: &impl serde::Serialize, text: &str) -> io::Result<()> {
     match style {
-        Style::Text => writeln!(io::stdout(), "{}", text.trim_end()),
-        Style::Json => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(json)?),
+        Style::Text => print_text(text),
+        Style::Json => print_json(json),
     }
+}
+
+/// As `report`, for a command whose work is not its output. Its line for people goes to stderr.
+pub fn report_outcome(style: Style, json: &impl serde::Serialize, line: &str) -> io::Result<()> {
+    stderr_line!("{line}");
+    if style == Style::Json { print_json(json) } else { Ok(()) }
 }
 
 /// Lines of aligned columns, as kubectl prints them.

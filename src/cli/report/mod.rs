@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
+use super::output::print_json;
 use super::place::{self, Source};
 
 const PAGE: &str = include_str!("page.html");
@@ -28,7 +30,7 @@ pub struct Args {
     /// The Sweep.
     #[arg(required_unless_present = "filenames")]
     name: Option<String>,
-    /// The file to write, or - for stdout. Default: NAME.html, or stdout if that is no terminal.
+    /// The file to write, - for stdout, or json for the page's data on stdout. Default: NAME.html, or stdout if that is no terminal.
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -53,12 +55,15 @@ pub async fn run(Args { name, output, place }: Args) -> anyhow::Result<()> {
         Source::Store(shelf, sweep, table) => String::from_utf8(shelf.report(&sweep, *table).await?.into_bytes()?)?,
         Source::Operator(port) => String::from_utf8(port.get("/report").await?.into())?,
     };
+    if output.as_ref().is_some_and(|output| output.as_os_str() == "json") {
+        return Ok(print_json(&RawValue::from_string(data)?)?);
+    }
     let path = match output {
         None if io::stdout().is_terminal() => Some((serde_json::from_str::<Named>(&data)?.name + ".html").into()),
         output => output.filter(|path| path != Path::new("-")),
     };
     let Some(path) = path else { return Ok(io::stdout().write_all(page(&data).as_bytes())?) };
     std::fs::write(&path, page(&data)).with_context(|| format!("cannot write {}", path.display()))?;
-    eprintln!("wrote {}", path.display());
+    stderr_line!("wrote {}", path.display());
     Ok(())
 }

@@ -10,7 +10,9 @@ use anyhow::{Context, bail};
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use screen::Screen;
+use serde_json::json;
 
+use super::output::{Style, print_json};
 use super::place;
 use crate::api::{BackendPool, Phase, Sweep, WorkerCounts};
 use crate::dispatch::{Bulletin, retry_wish};
@@ -28,6 +30,9 @@ pub struct Args {
     /// The Sweep.
     #[arg(required_unless_present = "filenames")]
     name: Option<String>,
+    /// With json, progress goes to stderr, and stdout gets how the Sweep ended.
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Style,
     #[command(flatten)]
     place: place::Args,
 }
@@ -69,11 +74,11 @@ async fn workers(pools: &Api<BackendPool>) -> BTreeMap<String, WorkerCounts> {
 }
 
 /// It asks again and again, since an open watch would outlast the right to read the Sweep.
-async fn in_cluster(Args { name, place }: Args) -> anyhow::Result<Bulletin> {
+async fn in_cluster(Args { name, output, place }: Args) -> anyhow::Result<Bulletin> {
     let (sweeps, mut sweep) = place.in_cluster(name).await?;
     let pools = Api::namespaced(Client::from(sweeps.clone()), &sweep.namespace().unwrap_or_default());
     let (name, mut heard) = (sweep.name_any(), Instant::now());
-    let mut screen = Screen::new(&name);
+    let mut screen = Screen::new(&name, output);
     loop {
         let bulletin = bulletin(&sweep, workers(&pools).await);
         screen.show(&bulletin);
@@ -91,10 +96,10 @@ async fn in_cluster(Args { name, place }: Args) -> anyhow::Result<Bulletin> {
     }
 }
 
-async fn in_store(Args { name, place }: Args) -> anyhow::Result<Bulletin> {
+async fn in_store(Args { name, output, place }: Args) -> anyhow::Result<Bulletin> {
     let stored = place.in_store(name).await?;
     let (shelf, sweep) = (stored.store.shelf(&stored.namespace), &stored.name);
-    let (mut screen, mut beat, mut heard) = (Screen::new(sweep), None, Instant::now());
+    let (mut screen, mut beat, mut heard) = (Screen::new(sweep, output), None, Instant::now());
     // A `run` that was started together with us has yet to remove the last one's.
     if shelf.bulletin::<Bulletin>(sweep).await?.is_some_and(|bulletin| bulletin.over) {
         tokio::time::sleep(2 * LOOK_EVERY).await;
@@ -120,8 +125,14 @@ async fn in_store(Args { name, place }: Args) -> anyhow::Result<Bulletin> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let Bulletin { phase, message, .. } =
+    let output = args.output;
+    let Bulletin { phase, message, tasks, steps, pools, failures, .. } =
         if args.place.is_offline() { in_store(args).await } else { in_cluster(args).await }?;
+    if output == Style::Json {
+        print_json(&json!({
+            "phase": phase, "message": message, "tasks": tasks, "steps": steps, "pools": pools, "failures": failures,
+        }))?;
+    }
     match phase {
         Phase::Succeeded => Ok(()),
         _ if has_ended(phase) || !message.is_empty() => bail!(message),

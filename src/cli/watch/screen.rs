@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use console::{Term, truncate_str};
 
 use super::frame;
-use crate::cli::output::words;
+use crate::cli::output::{Style, words};
 use crate::dispatch::Bulletin;
 
 /// A write that fails is passed over: the exit status is of use to a caller that reads nothing.
@@ -21,9 +21,9 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn new(name: &str) -> Self {
+    pub fn new(name: &str, style: Style) -> Self {
         Self {
-            term: Term::buffered_stdout(),
+            term: if style == Style::Json { Term::buffered_stderr() } else { Term::buffered_stdout() },
             name: name.into(),
             drawn: 0,
             printed: HashMap::new(),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::steps;
 use crate::api::{Parameter, Step, SweepSpec, Table};
+use crate::space::tables::check_encoding;
 use crate::space::{Invalid, closest};
 use crate::wire::archive::stays_inside;
 
@@ -11,6 +12,7 @@ use crate::wire::archive::stays_inside;
 #[derive(Debug, Clone)]
 pub struct Generated {
     pub field: String,
+    pub entry: Parameter,
     pub table: Table,
     pub step: usize,
     pub output: String,
@@ -61,7 +63,13 @@ fn generated(spec: &SweepSpec, steps: &[Step]) -> Result<Vec<Generated>, Invalid
                 "give step and output together, and none of csv, configMapKeyRef and stored",
             ));
         };
-        if *entry != (Parameter { table: entry.table.clone(), ..Parameter::default() }) {
+        if *entry
+            != (Parameter {
+                table: entry.table.clone(),
+                allow_shell_names: entry.allow_shell_names,
+                ..Parameter::default()
+            })
+        {
             return Err(Invalid::new(format!("spec.parameters[{place}]"), "has a table; remove its other fields"));
         } else if !stays_inside(output.as_bytes()) || output.contains(['*', '?', '[', '$']) {
             return Err(Invalid::new(
@@ -69,7 +77,8 @@ fn generated(spec: &SweepSpec, steps: &[Step]) -> Result<Vec<Generated>, Invalid
                 "must be one plain path below the task's directory, like rows.csv",
             ));
         }
-        Ok(Generated { step: find(steps, format!("{field}.step"), &step)?, field, table, output })
+        check_encoding(&field, &table)?;
+        Ok(Generated { entry: entry.clone(), step: find(steps, format!("{field}.step"), &step)?, field, table, output })
     };
     entries.map(read).collect()
 }

@@ -9,7 +9,7 @@ use roaring::RoaringBitmap;
 use super::graph::{Generated, Graph, Node, unknown};
 use super::{Flow, Need, Step, locate};
 use crate::api::{self, SweepSpec};
-use crate::space::{Entry, Filter, Inputs, Invalid, Plan, Sheet, Space};
+use crate::space::{Entry, Filter, Inputs, Invalid, Plan, Sheet, Space, reads_underscore};
 
 /// What a step has written: a table at each of its points that succeeded.
 struct Written {
@@ -156,7 +156,20 @@ impl<'a> Unfolding<'a> {
         let earlier =
             node.after.iter().flat_map(|earlier| &self.made(*earlier).plan).filter(|_| !self.written.is_empty());
         let space = over.map(|over| space.project(&over)).unwrap_or(space);
+        self.check_underscore(&node.step, &space)?;
         Ok(earlier.fold(space, |space, earlier| space.agreeing(&earlier.space)))
+    }
+
+    /// A column headed `#`, or in another alphabet, is named `_`, which bash sets after each command.
+    fn check_underscore(&self, step: &api::Step, space: &Space) -> Result<(), Invalid> {
+        let is_read =
+            space.names.iter().any(|name| name == "_") && step.task.script.as_deref().is_some_and(reads_underscore);
+        if is_read && !self.spec.parameters.iter().any(|entry| entry.allow_shell_names == Some(true)) {
+            let problem = "reads $_, which a shell sets itself, so it would not get the column named \"_\"; head that \
+                           column with Latin letters, or set allowShellNames: true on its entry";
+            return Err(Invalid::new("spec.task.script", problem));
+        }
+        Ok(())
     }
 
     /// Why `where` has served no step, though all have their tasks.
@@ -238,7 +251,8 @@ impl<'a> Unfolding<'a> {
 
     /// Takes in a table: the file that each task of the last step has left, or why it cannot be read.
     pub fn read(&mut self, number: usize, files: Vec<(u32, Result<Vec<u8>, String>)>) {
-        let (Generated { field, table, output, .. }, step) = (&self.graph.tables[number], self.made(self.last()));
+        let (Generated { field, entry: given, table, output, .. }, step) =
+            (&self.graph.tables[number], self.made(self.last()));
         let (mut tables, partial) = (Vec::<(u32, Entry)>::new(), !(step.failed.is_empty() && step.skipped.is_empty()));
         let Ok(plan) = &step.plan else { return };
         let read = files.into_iter().try_for_each(|(index, bytes)| {
@@ -250,9 +264,9 @@ impl<'a> Unfolding<'a> {
                 .map(|(name, value)| format!(" {name}={value:.40}"));
             let source = format!("{output} of step {}{:.200}", step.name, point.collect::<String>());
             let refuse = |problem| Invalid::new(field, format!("{source}: {problem}"));
-            let sheet =
-                bytes.and_then(|bytes| Sheet::read_any(&bytes, table.delimiter.as_deref(), table.columns.as_deref()));
+            let sheet = bytes.and_then(|bytes| Sheet::read_any(&bytes, table));
             let entry = Entry::of_sheet(field.trim_end_matches(".table"), sheet.map_err(refuse)?.0)?;
+            entry.shape.check_shell_names(given).map_err(|invalid| refuse(invalid.problem))?;
             let set = |entry: &Entry| entry.names().iter().cloned().collect::<BTreeSet<_>>();
             if let Some((_, first)) = tables.first().filter(|(_, first)| set(first) != set(&entry)) {
                 return Err(refuse(format!(

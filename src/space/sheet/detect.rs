@@ -4,19 +4,19 @@ use super::Trouble;
 use super::layout::{Layout, first_rows};
 use super::rows::{Cell, Delimiter, Row};
 
-struct Trial<'a> {
-    rows: Vec<Row<'a>>,
+struct Trial {
+    rows: Vec<Row>,
     /// Of the header, if one was found.
     line: Option<usize>,
-    outcome: Result<Layout<'a>, Trouble>,
+    outcome: Result<Layout, Trouble>,
 }
 
 /// Whether the header and every row have a space at each delimiter, which is then no part of a cell.
-fn is_padded(rows: &[Row<'_>]) -> bool {
-    let spaced = |pair: &[Cell<'_>]| {
+fn is_padded(rows: &[Row]) -> bool {
+    let spaced = |pair: &[Cell]| {
         pair[0].text.ends_with(' ') || pair[1].text.starts_with(' ') || pair.iter().any(|cell| cell.text.is_empty())
     };
-    let has_space = |row: &Row<'_>| row.cells.iter().any(|cell| !cell.quoted && cell.text.trim() != cell.text);
+    let has_space = |row: &Row| row.cells.iter().any(|cell| !cell.quoted && cell.text.trim() != cell.text);
     if rows.first().is_none_or(|header| header.cells.len() < 2) {
         return false;
     }
@@ -24,8 +24,8 @@ fn is_padded(rows: &[Row<'_>]) -> bool {
     rows.clone().filter(|row| has_space(row)).count() > 1 && rows.clone().all(|row| row.cells.windows(2).all(spaced))
 }
 
-impl<'a> Trial<'a> {
-    fn new(text: &'a str, delimiter: Delimiter, columns: Option<&[String]>, told: bool) -> Self {
+impl Trial {
+    fn new(text: &str, delimiter: Delimiter, columns: Option<&[String]>, told: bool) -> Self {
         let rows = first_rows(text, delimiter);
         let layout = match rows.is_empty() {
             true => Err(Trouble::new(1, "is empty; give a header and at least one row")),
@@ -47,18 +47,18 @@ impl<'a> Trial<'a> {
 
     /// Whether the delimiter is more than a character of a few cells.
     fn applies(&self) -> bool {
-        let cut = |row: &Row<'_>| row.cells.len() > 1;
+        let cut = |row: &Row| row.cells.len() > 1;
         let first = self.rows.iter().find(|row| !row.is_comment());
         first.is_some_and(|row| row.filled() > 1)
             || self.rows.iter().filter(|row| cut(row)).count() * 2 > self.rows.len()
             || self.outcome.as_ref().is_ok_and(|layout| layout.names.len() > 1)
     }
 
-    fn header(&self) -> Option<&Row<'a>> {
+    fn header(&self) -> Option<&Row> {
         self.rows.iter().find(|row| Some(row.line) == self.line)
     }
 
-    fn body(&self) -> &[Row<'a>] {
+    fn body(&self) -> &[Row] {
         self.outcome.as_ref().map_or(&[], |layout| &self.rows[layout.skip..])
     }
 
@@ -67,26 +67,26 @@ impl<'a> Trial<'a> {
     }
 
     fn is_full(&self) -> bool {
-        let full = |layout: &Layout<'_>| self.body().iter().all(|row| row.cells.len() == layout.names.len());
+        let full = |layout: &Layout| self.body().iter().all(|row| row.cells.len() == layout.names.len());
         self.has_columns() && self.outcome.as_ref().is_ok_and(full)
     }
 }
 
 /// Wide gaps part the cells if they can, so that a cell may hold single spaces.
-fn aligned<'a>(text: &'a str, columns: Option<&[String]>, told: bool) -> Trial<'a> {
+fn aligned(text: &str, columns: Option<&[String]>, told: bool) -> Trial {
     let [gaps, spaces] = [Delimiter::Gap, Delimiter::Space].map(|delimiter| Trial::new(text, delimiter, columns, told));
     let spaces_fit = spaces.is_full() && (!gaps.is_full() || spaces.line < gaps.line && !gaps.applies());
     if spaces_fit || !gaps.applies() { spaces } else { gaps }
 }
 
 /// For a delimiter that the user or the file gives.
-pub fn given<'a>(text: &'a str, byte: u8, columns: Option<&[String]>) -> Result<Layout<'a>, Trouble> {
+pub fn given(text: &str, byte: u8, columns: Option<&[String]>) -> Result<Layout, Trouble> {
     if byte == b' ' { aligned(text, columns, true) } else { Trial::new(text, Delimiter::Char(byte), columns, true) }
         .outcome
 }
 
 /// The reading whose header comes first, unless two have it on one line.
-fn best(mut trials: Vec<Trial<'_>>) -> Option<Result<Layout<'_>, Trouble>> {
+fn best(mut trials: Vec<Trial>) -> Option<Result<Layout, Trouble>> {
     trials.sort_by_key(|trial| trial.line);
     let mut sound = trials.iter().enumerate().filter_map(|(place, trial)| Some((place, trial.outcome.as_ref().ok()?)));
     let place = match (sound.next(), sound.next()) {
@@ -96,7 +96,7 @@ fn best(mut trials: Vec<Trial<'_>>) -> Option<Result<Layout<'_>, Trouble>> {
         }
         // What it takes for a title is a header, if the rows below fit that for a while.
         (Some((place, layout)), _) => {
-            let outlasts = |trial: &Trial<'_>| {
+            let outlasts = |trial: &Trial| {
                 trial.header().is_some_and(|header| header.line < layout.line && header.filled() > 1)
                     && trial.outcome.as_ref().is_err_and(|trouble| trouble.line > layout.line)
             };
@@ -110,15 +110,15 @@ fn best(mut trials: Vec<Trial<'_>>) -> Option<Result<Layout<'_>, Trouble>> {
     Some(trials.swap_remove(place).outcome)
 }
 
-pub fn detect<'a>(text: &'a str, columns: Option<&[String]>) -> Result<Layout<'a>, Trouble> {
+pub fn detect(text: &str, columns: Option<&[String]>) -> Result<Layout, Trouble> {
     let trial = |byte| Trial::new(text, Delimiter::Char(byte), columns, false);
     let mut trials: Vec<_> = Delimiter::USUAL.into_iter().map(trial).filter(Trial::applies).collect();
     let spaced = aligned(text, columns, false);
     let has_gaps = first_rows(text, Delimiter::Gap).iter().any(|row| row.cells.len() > 1 && !row.is_comment());
-    let every = |test: fn(&Cell<'_>) -> bool, rows: &[Row<'_>]| rows.iter().all(|row| row.cells.iter().all(test));
+    let every = |test: fn(&Cell) -> bool, rows: &[Row]| rows.iter().all(|row| row.cells.iter().all(test));
     let plain = has_gaps || columns.is_some() || every(|cell| cell.is_number(), spaced.body());
     let plain = plain || every(|cell| cell.quoted || cell.is_number(), &spaced.rows);
-    let delimited = |cell: &Cell<'_>| cell.text.ends_with(Delimiter::USUAL.map(char::from));
+    let delimited = |cell: &Cell| cell.text.ends_with(Delimiter::USUAL.map(char::from));
     // With tabs, or with spaces after commas, a ragged row must not pass for an aligned one.
     let rival = text.contains('\t') || spaced.header().is_some_and(|row| row.cells.iter().any(delimited));
     if spaced.has_columns() && !plain && trials.is_empty() && spaced.line == spaced.rows.first().map(|row| row.line) {

@@ -1,43 +1,59 @@
-//! From a sheet's bytes to its text.
+//! From a file's bytes to its text, for tables, manifests and logs alike. Nothing is guessed.
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use std::borrow::Cow;
 
-/// Delimiters and line ends are ASCII, so in UTF-16 one half of many pairs is zero.
-fn unmarked_utf16(bytes: &[u8]) -> Option<&'static Encoding> {
-    let zeros = |half: usize| bytes.iter().skip(half).step_by(2).filter(|byte| **byte == 0).count();
-    let (first, second) = (zeros(0), zeros(1));
-    (first.max(second) * 16 > bytes.len()).then_some(if first > second { UTF_16BE } else { UTF_16LE })
+use encoding_rs::{Encoding, UTF_8};
+
+pub fn encoding_named(name: &str) -> Result<&'static Encoding, String> {
+    Encoding::for_label_no_replacement(name.as_bytes()).ok_or_else(|| {
+        format!(
+            "{name:.40?} is not a known encoding; give one such as windows-1252, windows-1251, shift_jis or utf-16le"
+        )
+    })
 }
 
-fn line_after(before: &[u8]) -> usize {
-    before.split(|byte| *byte == b'\n').count()
+/// With LF, CRLF or CR.
+pub(super) fn count_line_ends(text: &str) -> usize {
+    text.matches(['\r', '\n']).count() - text.matches("\r\n").count()
 }
 
-/// UTF-8, UTF-16 with or without its mark, or else Windows-1252.
-pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    match bytes {
-        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => Err("is a workbook or a zip archive; save it as CSV"),
-        [0x1f, 0x8b, ..] => Err("is compressed with gzip; unpack it"),
-        _ => Ok(()),
-    }?;
-    let known = Encoding::for_bom(bytes).or_else(|| Some((unmarked_utf16(bytes)?, 0)));
-    let (encoding, mark) = known.unwrap_or((UTF_8, 0));
-    let bytes = &bytes[mark..];
-    let text = match encoding.decode_without_bom_handling_and_without_replacement(bytes) {
-        Some(text) => text,
-        None if encoding != UTF_8 => return Err("is not valid UTF-16; save it as CSV in UTF-8".into()),
-        None if mark == 0 && bytes.utf8_chunks().all(|chunk| chunk.valid().is_ascii()) => {
-            WINDOWS_1252.decode_without_bom_handling(bytes).0
-        }
-        None => {
-            let line = line_after(&bytes[..Encoding::utf8_valid_up_to(bytes)]);
-            return Err(format!("line {line}: is not UTF-8, though other parts are; save the whole file as UTF-8"));
-        }
+/// Reads the encoding that a BOM says, or else `encoding`, or else UTF-8. `option` is the field or flag with which the
+/// user can name an encoding, if there is one.
+pub fn decode<'a>(
+    bytes: &'a [u8],
+    encoding: Option<&'static Encoding>,
+    option: Option<&str>,
+) -> Result<Cow<'a, str>, String> {
+    let (text, used, malformed) = encoding.unwrap_or(UTF_8).decode(bytes);
+    let Some(at) = text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) else {
+        return Ok(text);
     };
-    if let Some(at) = text.find('\0') {
-        let line = line_after(text[..at].as_bytes());
-        return Err(format!("line {line}: holds a NUL character, which no text does; save it as CSV in UTF-8"));
+    let line = 1 + count_line_ends(&text[..at]);
+    let (problem, likely) = if text[at..].starts_with('\0') {
+        ("holds a NUL character, which no text does".into(), "utf-16le")
+    } else {
+        (format!("is not {}", used.name()), "windows-1252 or windows-1251")
+    };
+    let other_way = match option {
+        Some(option) if Encoding::for_bom(bytes).is_none() => {
+            format!(", or name its encoding with {option}, such as {likely}")
+        }
+        _ => String::new(),
+    };
+    Err(format!("line {line}: {problem}; save the file as UTF-8{other_way}"))
+}
+
+/// As `decode`, for a file that should hold rows.
+pub fn decode_table(bytes: &[u8], encoding: Option<&'static Encoding>, option: &str) -> Result<String, String> {
+    match bytes {
+        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+            Err("is a workbook or a zip archive; save it as CSV".into())
+        }
+        [0x1f, 0x8b, ..] => Err("is compressed with gzip; unpack it".into()),
+        _ => {
+            // A file that was saved twice may have two BOMs, and DOS programs end a file with Ctrl-Z.
+            let text = decode(bytes, encoding, Some(option))?;
+            Ok(text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').into())
+        }
     }
-    // DOS programs end a file with Ctrl-Z.
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').into())
 }

@@ -7,7 +7,7 @@ use super::rows::{Cell, Delimiter, Row};
 pub const MOST_ROWS_ABOVE: usize = 30;
 
 /// Whether a row is words alone, and one of them stands over a column of numbers.
-fn heads_numbers(rows: &[Row<'_>], at: usize) -> bool {
+fn heads_numbers(rows: &[Row], at: usize) -> bool {
     let Some((row, below)) = rows.get(at..).and_then(<[_]>::split_first) else { return false };
     let numeric = |column: usize| {
         let cells = below.iter().filter(|row| !row.is_rule()).filter_map(|row| row.cells.get(column));
@@ -17,26 +17,26 @@ fn heads_numbers(rows: &[Row<'_>], at: usize) -> bool {
     !row.has_number() && row.cells.iter().enumerate().any(|(column, cell)| cell.is_filled() && numeric(column))
 }
 
-fn words(row: &Row<'_>) -> usize {
+fn words(row: &Row) -> usize {
     row.cells.iter().map(|cell| cell.text.split_whitespace().count()).sum()
 }
 
 /// Its delimiters are followed by spaces, as a sentence's commas are.
-fn is_spaced(row: &Row<'_>) -> bool {
+fn is_spaced(row: &Row) -> bool {
     row.filled() > 1 && row.cells[1..row.width()].iter().all(|cell| cell.text.starts_with(' '))
 }
 
-fn is_prose(row: &Row<'_>) -> bool {
+fn is_prose(row: &Row) -> bool {
     is_spaced(row) && words(row) > row.filled()
 }
 
-fn doubt(row: &Row<'_>, next: &Row<'_>) -> Trouble {
+fn doubt(row: &Row, next: &Row) -> Trouble {
     let remedy = "remove a title, or set delimiter to say that this line is the header";
     Trouble::new(row.line, format!("may be the header, or a title above the header on line {}; {remedy}", next.line))
 }
 
 /// The first row that is no comment. Some programs write the header itself as one.
-fn past_comments(rows: &[Row<'_>], delimiter: Delimiter, told: bool) -> Result<usize, Trouble> {
+fn past_comments(rows: &[Row], delimiter: Delimiter, told: bool) -> Result<usize, Trouble> {
     let first = rows.iter().take_while(|row| row.is_comment()).count();
     let (Some(last), Some(next)) = (first.checked_sub(1).map(|last| &rows[last]), rows.get(first)) else {
         return Ok(if first == rows.len() { 0 } else { first });
@@ -57,16 +57,16 @@ fn past_comments(rows: &[Row<'_>], delimiter: Delimiter, told: bool) -> Result<u
 }
 
 /// The first row that is as wide as the table, if those above it can only be notes.
-fn past_notes(rows: &[Row<'_>], delimiter: Delimiter) -> Option<usize> {
+fn past_notes(rows: &[Row], delimiter: Delimiter) -> Option<usize> {
     let body = &rows[rows.len() / 2..];
     let (least, most) = (body.iter().map(Row::width).max()?, body.iter().map(|row| row.cells.len()).max()?);
-    let fits = |row: &Row<'_>| row.filled() > 1 && (least..=most).contains(&row.width()) && !row.is_comment();
+    let fits = |row: &Row| row.filled() > 1 && (least..=most).contains(&row.width()) && !row.is_comment();
     let at = rows[..rows.len() - 1].iter().take(MOST_ROWS_ABOVE).position(fits)?;
     let (notes, header) = (&rows[..at], &rows[at]);
     let (apart, heads) = (header.after_blank, heads_numbers(rows, at));
-    let padded = |note: &Row<'_>| note.cells.len() == header.cells.len();
-    let start = |row: &Row<'_>| row.cells.iter().position(Cell::is_filled);
-    let is_note = |note: &Row<'_>| match note.filled() {
+    let padded = |note: &Row| note.cells.len() == header.cells.len();
+    let start = |row: &Row| row.cells.iter().position(Cell::is_filled);
+    let is_note = |note: &Row| match note.filled() {
         _ if note.is_comment() => true,
         1 => start(note) <= start(header),
         _ if note.cells[0].is_number() => false,
@@ -80,7 +80,7 @@ fn past_notes(rows: &[Row<'_>], delimiter: Delimiter) -> Option<usize> {
 }
 
 /// The place of the header among the first rows of a file. `told` settles a doubt in favour of the earlier row.
-pub fn find(rows: &[Row<'_>], delimiter: Delimiter, told: bool) -> Result<usize, Trouble> {
+pub fn find(rows: &[Row], delimiter: Delimiter, told: bool) -> Result<usize, Trouble> {
     let first = past_comments(rows, delimiter, told)?;
     let rows = &rows[first..];
     let [row, next, _, ..] = rows else { return Ok(first) };

@@ -10,7 +10,7 @@ use crate::space::value::LONGEST;
 const ROWS_LOOKED_AT: usize = 500;
 const LONGEST_NAME: usize = 63;
 
-pub struct Layout<'a> {
+pub struct Layout {
     pub delimiter: Delimiter,
     /// The header's line, or that of the first row if there is none.
     pub line: usize,
@@ -18,10 +18,10 @@ pub struct Layout<'a> {
     pub skip: usize,
     /// For each column. One with no name must be empty.
     pub names: Vec<Option<String>>,
-    header: Vec<Cell<'a>>,
+    header: Vec<Cell>,
 }
 
-pub fn first_rows(text: &str, delimiter: Delimiter) -> Vec<Row<'_>> {
+pub fn first_rows(text: &str, delimiter: Delimiter) -> Vec<Row> {
     // Excel's hint is no row.
     Rows::new(text, delimiter).skip(usize::from(hint(text).is_some())).take(ROWS_LOOKED_AT).collect()
 }
@@ -47,7 +47,7 @@ fn identifier(header: &str) -> String {
     name
 }
 
-fn names(header: &[Cell<'_>]) -> Result<Vec<Option<String>>, String> {
+fn names(header: &[Cell]) -> Result<Vec<Option<String>>, String> {
     let mut names = Vec::new();
     for (cell, column) in header.iter().zip(1..) {
         // A space before a quote keeps it from opening the cell.
@@ -71,16 +71,11 @@ fn names(header: &[Cell<'_>]) -> Result<Vec<Option<String>>, String> {
     if names.is_empty() { Err("names no column; write a header".into()) } else { Ok(names) }
 }
 
-impl<'a> Layout<'a> {
+impl Layout {
     /// `rows` are the first rows, of which there is at least one. `told` is whether the user gave the delimiter.
-    pub fn new(
-        rows: &[Row<'a>],
-        delimiter: Delimiter,
-        columns: Option<&[String]>,
-        told: bool,
-    ) -> Result<Self, Trouble> {
+    pub fn new(rows: &[Row], delimiter: Delimiter, columns: Option<&[String]>, told: bool) -> Result<Self, Trouble> {
         if let Some(columns) = columns {
-            let is_note = |row: &&Row<'_>| {
+            let is_note = |row: &&Row| {
                 let mark = row.cells[0].text.trim();
                 row.is_comment() && (mark == "#" || mark.starts_with("# ") || row.cells.len() < columns.len())
             };
@@ -98,16 +93,16 @@ impl<'a> Layout<'a> {
         if lone && delimiter.is_blank() && rows.get(at + 1).is_some_and(|next| next.cells.len() < header.len()) {
             header.remove(0);
         } else if row.is_comment() && !lone {
-            header[0].text = header[0].text.trim().trim_start_matches('#').to_string().into();
+            header[0].text = header[0].text.trim().trim_start_matches('#').to_string();
         }
-        let drawn = |row: &Row<'_>| row.is_rule() && row.cells.iter().any(|cell| cell.text.trim().len() > 2);
+        let drawn = |row: &Row| row.is_rule() && row.cells.iter().any(|cell| cell.text.trim().len() > 2);
         let skip = at + 1 + usize::from(rows.get(at + 1).is_some_and(drawn));
         let names = names(&header).map_err(|problem| Trouble::new(row.line, problem))?;
         Ok(Self { delimiter, line: row.line, skip, names, header })
     }
 
     /// In aligned columns an empty cell is only a gap, so each of the others must stand clearly under one name.
-    fn by_position<'r>(&self, row: &'r Row<'_>) -> Option<Vec<&'r str>> {
+    fn by_position<'r>(&self, row: &'r Row) -> Option<Vec<&'r str>> {
         let mut cells = vec![""; self.header.len()];
         for Cell { text, span, .. } in &row.cells {
             let near = |head: &Range<usize>| span.start < head.end + 2 && head.start < span.end + 2;
@@ -120,7 +115,7 @@ impl<'a> Layout<'a> {
     }
 
     /// The cells of a row that have names.
-    pub fn cells<'r>(&self, row: &'r Row<'_>) -> Result<Vec<&'r str>, Trouble> {
+    pub fn cells<'r>(&self, row: &'r Row) -> Result<Vec<&'r str>, Trouble> {
         let (width, refuse) = (self.names.len(), |problem: String| Trouble::new(row.line, problem));
         row.flaw.map_or(Ok(()), |flaw| Err(Trouble::new(row.line, flaw)))?;
         let ragged = |count: usize, remedy: &str| {

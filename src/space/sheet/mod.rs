@@ -1,5 +1,7 @@
 //! Reads a table, however a person or a program saved it. What is ambiguous or ragged is refused, with its line.
 
+mod aligned;
+mod delimited;
 mod detect;
 mod encoding;
 mod header;
@@ -7,10 +9,14 @@ mod layout;
 mod rows;
 #[cfg(test)]
 mod tests;
+mod totals;
+mod units;
 
-pub use encoding::decode;
+pub use encoding::{decode, decode_table, encoding_named};
 pub use header::MOST_ROWS_ABOVE;
 pub use rows::{Delimiter, Flaw, Row, Rows};
+
+use crate::api::Table;
 
 /// Of all the tables of a spec together, and again of all that its steps write. They are held in memory, and stored with each definition.
 pub const MOST_BYTES: u64 = 32 << 20;
@@ -49,21 +55,19 @@ pub fn check_size(bytes: u64) -> Result<(), String> {
 }
 
 impl Sheet {
-    /// `delimiter` and `columns` are those of the API's table.
-    pub fn read(bytes: &[u8], delimiter: Option<&str>, columns: Option<&[String]>) -> Result<Self, String> {
-        let (sheet, line) = Self::read_any(bytes, delimiter, columns)?;
+    /// `table` says how to read the bytes, wherever they came from.
+    pub fn read(bytes: &[u8], table: &Table) -> Result<Self, String> {
+        let (sheet, line) = Self::read_any(bytes, table)?;
         let bare = || format!("line {line}: no row follows it; add one, or give columns if it is no header");
         (sheet.count() > 0).then_some(sheet).ok_or_else(bare)
     }
 
     /// It may have no rows. Also returns the header's line.
-    pub fn read_any(
-        bytes: &[u8],
-        delimiter: Option<&str>,
-        columns: Option<&[String]>,
-    ) -> Result<(Self, usize), String> {
+    pub fn read_any(bytes: &[u8], table: &Table) -> Result<(Self, usize), String> {
         check_size(bytes.len() as u64)?;
-        let text = decode(bytes)?;
+        let (delimiter, columns) = (table.delimiter.as_deref(), table.columns.as_deref());
+        let encoding = table.encoding.as_deref().map(encoding_named).transpose()?;
+        let text = decode_table(bytes, encoding, "table.encoding")?;
         let hint = layout::hint(&text);
         let layout = match delimiter.map(str::as_bytes).or(hint.as_ref().map(std::slice::from_ref)) {
             None => detect::detect(&text, columns),
@@ -80,7 +84,26 @@ impl Sheet {
             }
             sheet.lines.push(row.line as u32);
         }
+        if table.all_rows != Some(true) {
+            sheet.check_rows_are_points()?;
+        }
         Ok((sheet, layout.line))
+    }
+
+    fn check_rows_are_points(&self) -> Result<(), String> {
+        let found =
+            if units::first_row_has_units(self) { Some((0, "units")) } else { totals::find(self).zip(Some("totals")) };
+        let Some((index, kind)) = found else { return Ok(()) };
+        let (line, cells) = (self.line(index), self.row(index).collect::<Vec<_>>().join(", "));
+        let cells: String = cells.chars().take(80).collect();
+        Err(format!(
+            "line {line}: {cells:?} looks like a row of {kind}; remove it, or set allRows: true on the table if it is a point"
+        ))
+    }
+
+    fn cell(&self, index: u32, column: usize) -> &str {
+        let place = index as usize * self.names.len() + column;
+        &self.text[self.bounds[place] as usize..self.bounds[place + 1] as usize]
     }
 
     pub fn count(&self) -> u32 {

@@ -1,8 +1,11 @@
-//! Cuts a text into rows and cells. The csv crate would read a broken quote in silence, and knows no aligned columns.
+//! The rows and cells of a text, whatever parts them.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
+
+use super::aligned::Aligned;
+use super::delimited::Delimited;
+use super::encoding::count_line_ends;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Delimiter {
@@ -27,15 +30,6 @@ impl Delimiter {
     pub fn is_blank(self) -> bool {
         matches!(self, Self::Space | Self::Gap)
     }
-
-    fn starts(self, rest: &[u8]) -> bool {
-        match (self, rest) {
-            (Self::Char(byte) | Self::Padded(byte), _) => rest.first() == Some(&byte),
-            (Self::Space, [b' ' | b'\t', ..]) => true,
-            (Self::Gap, [b'\t', ..] | [b' '] | [b' ', b' ' | b'\t' | b'\r' | b'\n', ..]) => true,
-            _ => false,
-        }
-    }
 }
 
 impl fmt::Display for Delimiter {
@@ -48,10 +42,10 @@ impl fmt::Display for Delimiter {
 }
 
 #[derive(Debug, Clone)]
-pub struct Cell<'a> {
-    pub text: Cow<'a, str>,
+pub struct Cell {
+    pub text: String,
     pub quoted: bool,
-    /// Where it stands in its row, in characters.
+    /// Where it stands in its row, in characters. Only aligned columns have it.
     pub span: Range<usize>,
 }
 
@@ -69,133 +63,99 @@ pub enum Flaw {
 const MOST_CELLS: usize = 1024;
 
 #[derive(Debug, Clone)]
-pub struct Row<'a> {
+pub struct Row {
     /// On which it starts, from 1.
     pub line: usize,
-    pub cells: Vec<Cell<'a>>,
+    pub cells: Vec<Cell>,
     pub after_blank: bool,
     pub flaw: Option<Flaw>,
 }
 
+/// What stands between the quote that starts a text and the quote that closes it, as it is written.
+pub(super) fn quoted_part(text: &str) -> Option<&str> {
+    let (inner, mut from) = (text.strip_prefix('"')?, 0);
+    loop {
+        let quote = from + inner[from..].find('"')?;
+        if !inner[quote + 1..].starts_with('"') {
+            return Some(&inner[..quote]);
+        }
+        from = quote + 2;
+    }
+}
+
+enum Reader<'a> {
+    Delimited(Box<Delimited<'a>>),
+    Aligned(Aligned<'a>),
+}
+
 /// The rows that are not blank.
 pub struct Rows<'a> {
-    rest: &'a str,
-    delimiter: Delimiter,
+    reader: Reader<'a>,
     line: usize,
-    column: usize,
 }
 
 impl<'a> Rows<'a> {
     pub fn new(text: &'a str, delimiter: Delimiter) -> Self {
-        Self { rest: text, delimiter, line: 1, column: 0 }
-    }
-
-    fn take_bytes(&mut self, length: usize) -> &'a str {
-        let taken;
-        (taken, self.rest) = self.rest.split_at(length);
-        self.column += taken.chars().count();
-        taken
-    }
-
-    fn skip_padding(&mut self) {
-        let padding = |c: char| match self.delimiter {
-            Delimiter::Char(_) => false,
-            Delimiter::Padded(_) => c == ' ',
-            Delimiter::Space | Delimiter::Gap => c == ' ' || c == '\t',
+        let reader = match delimiter {
+            Delimiter::Char(byte) => Reader::Delimited(Delimited::new(text, byte, false).into()),
+            Delimiter::Padded(byte) => Reader::Delimited(Delimited::new(text, byte, true).into()),
+            Delimiter::Space => Reader::Aligned(Aligned::new(text, false)),
+            Delimiter::Gap => Reader::Aligned(Aligned::new(text, true)),
         };
-        self.take_bytes(self.rest.len() - self.rest.trim_start_matches(padding).len());
-    }
-
-    fn bare(&mut self) -> &'a str {
-        let bytes = self.rest.as_bytes();
-        let end =
-            (0..bytes.len()).find(|&at| matches!(bytes[at], b'\r' | b'\n') || self.delimiter.starts(&bytes[at..]));
-        let text = self.take_bytes(end.unwrap_or(bytes.len()));
-        if matches!(self.delimiter, Delimiter::Padded(_)) { text.trim_end_matches(' ') } else { text }
-    }
-
-    fn quoted(&mut self, flaw: &mut Option<Flaw>) -> Cow<'a, str> {
-        let mut from = 1;
-        let close = loop {
-            match self.rest[from..].find('"').map(|at| from + at) {
-                Some(at) if self.rest[at + 1..].starts_with('"') => from = at + 2,
-                close => break close,
-            }
-        };
-        let inner = &self.take_bytes(close.unwrap_or(self.rest.len()))[1..];
-        self.line += inner.matches(['\r', '\n']).count() - inner.matches("\r\n").count();
-        self.take_bytes(usize::from(close.is_some()));
-        let after = self.bare();
-        if close.is_none() {
-            *flaw = Some(Flaw::Unclosed);
-        } else if !after.trim_matches(' ').is_empty() {
-            flaw.get_or_insert(Flaw::AfterQuote);
-            return format!("{inner}{after}").into();
-        }
-        if inner.contains('"') { inner.replace("\"\"", "\"").into() } else { inner.into() }
-    }
-
-    fn row(&mut self) -> Row<'a> {
-        let mut row = Row { line: self.line, cells: Vec::new(), after_blank: false, flaw: None };
-        let at_end = |rest: &str| rest.is_empty() || rest.starts_with(['\r', '\n']);
-        self.column = 0;
-        loop {
-            self.skip_padding();
-            if self.delimiter.is_blank() && at_end(self.rest) {
-                break;
-            }
-            let (start, quoted) = (self.column, self.rest.starts_with('"'));
-            let text = if quoted { self.quoted(&mut row.flaw) } else { self.bare().into() };
-            if row.cells.len() < MOST_CELLS {
-                row.cells.push(Cell { text, quoted, span: start..self.column });
-            } else if !text.is_empty() {
-                row.flaw = Some(Flaw::TooWide);
-            }
-            if at_end(self.rest) {
-                break;
-            }
-            self.take_bytes(1);
-        }
-        let ending = self.take_bytes(if self.rest.starts_with("\r\n") { 2 } else { self.rest.len().min(1) });
-        self.line += 1;
-        // What changed the ends of the rows changed those inside the cells too.
-        if ending.starts_with('\r') {
-            for cell in row.cells.iter_mut().filter(|cell| cell.text.contains(ending)) {
-                cell.text = cell.text.replace(ending, "\n").into();
-            }
-        }
-        row
+        Self { reader, line: 1 }
     }
 }
 
-impl<'a> Iterator for Rows<'a> {
-    type Item = Row<'a>;
+impl Iterator for Rows<'_> {
+    type Item = Row;
 
-    fn next(&mut self) -> Option<Row<'a>> {
+    fn next(&mut self) -> Option<Row> {
         let mut after_blank = false;
-        while !self.rest.is_empty() {
-            let row = self.row();
+        loop {
+            let mut row = Row { line: self.line, cells: Vec::new(), after_blank, flaw: None };
+            let written = match &mut self.reader {
+                Reader::Delimited(reader) => reader.read(&mut row)?,
+                Reader::Aligned(reader) => reader.read(&mut row)?,
+            };
+            self.line += count_line_ends(written);
+            // What changed the ends of the rows changed those inside the cells too.
+            if let Some(ending) = ["\r\n", "\r"].into_iter().find(|ending| written.ends_with(ending)) {
+                for cell in row.cells.iter_mut().filter(|cell| cell.text.contains(ending)) {
+                    cell.text = cell.text.replace(ending, "\n");
+                }
+            }
             if row.flaw.is_some() || row.cells.iter().any(Cell::is_filled) {
-                return Some(Row { after_blank, ..row });
+                return Some(row);
             }
             after_blank = true;
         }
-        None
     }
 }
 
-impl Cell<'_> {
+/// With a decimal point or comma.
+pub(super) fn is_number(text: &str) -> bool {
+    text.contains(|c: char| c.is_ascii_digit()) && text.trim().replace(',', ".").parse::<f64>().is_ok()
+}
+
+impl Cell {
     pub fn is_filled(&self) -> bool {
         !self.text.trim().is_empty()
     }
 
-    /// With a decimal point or comma.
     pub fn is_number(&self) -> bool {
-        self.text.contains(|c: char| c.is_ascii_digit()) && self.text.trim().replace(',', ".").parse::<f64>().is_ok()
+        is_number(&self.text)
     }
 }
 
-impl Row<'_> {
+impl Row {
+    pub(super) fn add(&mut self, cell: Cell) {
+        if self.cells.len() < MOST_CELLS {
+            self.cells.push(cell);
+        } else if !cell.text.is_empty() {
+            self.flaw = Some(Flaw::TooWide);
+        }
+    }
+
     pub fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| cell.is_filled()).count()
     }

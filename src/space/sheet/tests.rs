@@ -7,7 +7,13 @@ use crate::space::tests::seeded;
 
 /// Cells are parted by /, and rows by a space and //.
 fn shown(text: &[u8], delimiter: Option<&str>, columns: Option<&[String]>) -> Result<String, String> {
-    let sheet = Sheet::read(text, delimiter, columns)?;
+    let table =
+        Table { delimiter: delimiter.map(String::from), columns: columns.map(<[_]>::to_vec), ..Table::default() };
+    shown_as(text, &table)
+}
+
+fn shown_as(text: &[u8], table: &Table) -> Result<String, String> {
+    let sheet = Sheet::read(text, table)?;
     let rows = (0..sheet.count()).map(|index| sheet.row(index).collect::<Vec<_>>().join("/"));
     Ok([sheet.names.join("/")].into_iter().chain(rows).collect::<Vec<_>>().join(" // "))
 }
@@ -33,7 +39,7 @@ fn cells_stay_text_and_headers_become_identifiers() {
         ("a,b\n\"x\r\ny\",1\n", "a/b // x\r\ny/1"),
         ("a,b\r\n\"x\r\n\r\ny\",1\r\n", "a/b // x\n\ny/1"),
         ("a,b\n#1,-\n-,-", "a/b // #1/- // -/-"),
-        ("a,b\nmg,s\n1,2", "a/b // mg/s // 1/2"),
+        ("a,b\n\"x\" ,\"y \"", "a/b // x/y "),
         ("a,,b,\n1,,,\n,,2,", "a/b // 1/ // /2"),
         ("a,b\n1,2,,\n3,4", "a/b // 1/2 // 3/4"),
     ]);
@@ -141,6 +147,11 @@ fn what_is_ragged_or_ambiguous_is_refused_with_its_line() {
     assert!(shown(b"a\n\xc3\xa9\n\xe9", None, None).unwrap_err().starts_with("line 3: is not UTF-8"));
     let late = format!("a,b\n{}1,{}", "1,2\n".repeat(999), "x".repeat(70_000));
     assert!(shown(late.as_bytes(), None, None).unwrap_err().starts_with("line 1001: b is 70000 bytes"));
+    assert!(
+        shown(format!("a,b\n1,2{}x", ",".repeat(2 << 20)).as_bytes(), Some(","), None)
+            .unwrap_err()
+            .contains("1024 cells")
+    );
     assert!(shown(&vec![b'a'; (32 << 20) + 1], None, None).unwrap_err().contains("33554433 bytes, and the limit is"));
 }
 
@@ -165,6 +176,81 @@ fn delimiter_and_columns_settle_a_doubt() {
     assert!(shown(b"1,2,3", None, Some(&names)).unwrap_err().contains("has 3 cells, and columns names 2"));
 }
 
+#[test]
+fn a_row_of_totals_or_units_is_refused_unless_all_rows_are_meant() {
+    for (text, line, kind) in [
+        ("sample,dose\ns1,1\ns2,4\nTotal,5", 4, "totals"),
+        ("sample,dose\ns1,1\ns2,4\nSUM,5", 4, "totals"),
+        ("sample,dose\ns1,1\ns2,4\nAverage,2.5", 4, "totals"),
+        ("sample,dose\ns1,1\ns2,4\n,5", 4, "totals"),
+        ("sample,dose\nTotal,5\ns1,1\ns2,4", 2, "totals"),
+        ("sample,dose\ns1,1\ns2,4\nSubtotal,5\ns3,2", 4, "totals"),
+        ("sample,dose\ns1,1\ns2,4\nTotal (n=2),5", 4, "totals"),
+        ("sample,dose\ns1,1\nGrand Total,9", 3, "totals"),
+        ("probe;dosis\na;1.000,25\nb;0,33\nSumme;1.000,6", 4, "totals"),
+        ("sample,cost\na,\"$1,200\"\nb,$300\nTotal,\"$1,500\"", 4, "totals"),
+        ("sample,site,dose\ns1,gut,1\ns2,skin,4\nTotal,,7", 4, "totals"),
+        ("id,dose\n1,1\n2,4\nTotal,7", 4, "totals"),
+        ("sample,dose\n,mg\ns1,1\ns2,4", 2, "units"),
+        ("a,b\nmg,s\n1,2", 2, "units"),
+        ("sample,dose,heat\nunits,µg/mL,°C\ns1,1,NA\ns2,4,37", 2, "units"),
+        ("sample,dose\nname,mg/kg\ns1,1", 2, "units"),
+        ("sample,length\n-,[furlongs]\ns1,1", 2, "units"),
+        ("speed\nm/s^2\n1\n2", 2, "units"),
+    ] {
+        let problem = shown(text.as_bytes(), None, None).expect_err(text);
+        assert!(
+            problem.starts_with(&format!("line {line}: ")) && problem.contains(&format!("row of {kind}")),
+            "{problem}"
+        );
+        let meant = Sheet::read(text.as_bytes(), &Table { all_rows: Some(true), ..Table::default() }).unwrap();
+        assert_eq!(meant.count() as usize, text.lines().count() - 1);
+    }
+}
+
+#[test]
+fn a_row_that_only_resembles_totals_or_units_is_a_point() {
+    for text in [
+        "name,n\na,1\nb,2\nc,3",
+        "company,price\nShell,30\nBP,5\nTotal,60",
+        "kind,n\npartial,1\ntotal,1",
+        "pooling,k\nmax,1\nmean,2\nsum,3",
+        "level,k\nlow,1\nhigh,3\naverage,2",
+        "assay,well\nmRNA,1\nmiRNA,2\nTotal RNA,3",
+        "kind,seed\na,0\nb,0\ntotal,0",
+        "kind\npartial\nnone\ntotal",
+        "name,n\na,1\nb,2\n,7",
+        "name,depth\nbase,auto\nx,1\ny,2",
+        "name,depth\n,NA\nx,1\ny,2",
+        "name,size\nsmall,S\nx,1",
+        "unit,dose\nmg,1\ng,2",
+        "name,unit\n,mg\nx,g",
+        "name,layers\n,[64]\nx,3",
+    ] {
+        assert_eq!(shown(text.as_bytes(), None, None), Ok(text.replace(',', "/").replace('\n', " // ")));
+    }
+}
+
+#[test]
+fn the_encoding_is_that_of_the_bom_or_the_one_named_or_utf_8() {
+    let read = |bytes: &[u8], name: &str| shown_as(bytes, &Table { encoding: Some(name.into()), ..Table::default() });
+    let moscow = b"city\r\xcc\xee\xf1\xea\xe2\xe0\r";
+    assert_eq!(read(moscow, "windows-1251").unwrap(), "city // Москва");
+    assert_eq!(read(b"a\nZ\xfcrich \x80", "Windows-1252").unwrap(), "a // Zürich €");
+    assert_eq!(read("\u{feff}a\né".as_bytes(), "windows-1252").unwrap(), "a // é");
+    assert_eq!(read(b"a\0\n\0x\0", "utf-16le").unwrap(), "a // x");
+    for (refused, start) in [
+        (
+            shown(moscow, None, None),
+            "line 2: is not UTF-8; save the file as UTF-8, or name its encoding with table.encoding",
+        ),
+        (shown(b"a\0\n\0x\0", None, None), "line 1: holds a NUL"),
+        (read(b"a\nx\n\x81", "shift_jis"), "line 3: is not Shift_JIS"),
+    ] {
+        assert!(refused.as_ref().is_err_and(|problem| problem.starts_with(start)), "{refused:?}");
+    }
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
@@ -182,9 +268,9 @@ proptest! {
         writer.write_record(["id", "text", "last"]).unwrap();
         rows.iter().for_each(|(id, text, last)| writer.write_record([id, text, last]).unwrap());
         let text = String::from_utf8(writer.into_inner().unwrap()).unwrap();
-        let bytes = if utf16 { text.encode_utf16().flat_map(u16::to_le_bytes).collect() } else { text.into_bytes() };
+        let bytes = if utf16 { format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect() } else { text.into_bytes() };
         let expected: String = rows.iter().map(|(id, text, last)| format!(" // {id}/{text}/{last}")).collect();
-        prop_assert_eq!(shown(&bytes, None, None), Ok(format!("id/text/last{expected}")));
+        prop_assert_eq!(shown_as(&bytes, &Table { all_rows: Some(true), ..Table::default() }), Ok(format!("id/text/last{expected}")));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod plot;
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -81,7 +82,8 @@ fn works(args: &Args) -> anyhow::Result<Vec<(String, Work)>> {
 }
 
 fn scenarios(args: &Args) -> anyhow::Result<Vec<(String, String, Scenario)>> {
-    let (works, log) = (works(args)?, args.log.as_deref().map(job_log::read).transpose()?.unwrap_or_default());
+    let (works, log) =
+        (works(args)?, args.log.as_deref().map(|log| job_log::read(log, None)).transpose()?.unwrap_or_default());
     let mut files =
         args.dir.join("worlds").read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     files.sort();
@@ -92,7 +94,7 @@ fn scenarios(args: &Args) -> anyhow::Result<Vec<(String, String, Scenario)>> {
         if log.is_empty()
             && manifests.world.iter().flat_map(|world| world.pools.values()).any(|site| site.replay.is_some())
         {
-            eprintln!("left out, for want of --log: the world {world}");
+            stderr_line!("left out, for want of --log: the world {world}");
             continue;
         }
         for (name, work) in works.iter().filter(|(name, _)| format!("{world}/{name}").contains(&args.only)) {
@@ -136,9 +138,9 @@ fn error<'a>(errors: impl IntoIterator<Item = &'a f64>) -> String {
         .map_or("none".into(), |error| format!("{:.0}%", 100.0 * error))
 }
 
-fn print_cases(cases: &[Case]) {
-    println!("| World | Work | Lower bound | {} | Warm | Cold | Copying | Forecast |", RIVALS.join(" | "));
-    println!("|{}", "---|".repeat(7 + RIVALS.len()));
+fn print_cases(out: &mut impl Write, cases: &[Case]) -> io::Result<()> {
+    writeln!(out, "| World | Work | Lower bound | {} | Warm | Cold | Copying | Forecast |", RIVALS.join(" | "))?;
+    writeln!(out, "|{}", "---|".repeat(7 + RIVALS.len()))?;
     for case in cases {
         let rivals = case
             .rivals
@@ -148,37 +150,42 @@ fn print_cases(cases: &[Case]) {
             .map(|ours| format!("{} ({:.2})", time(ours), ours / case.best()))
             .join(" | ");
         let errors = case.forecast_errors.each_ref().map(error).join(", ");
-        println!("| {} | {} | {} | {rivals} | {ours} | {errors} |", case.world, case.work, time(case.bound));
+        writeln!(out, "| {} | {} | {} | {rivals} | {ours} | {errors} |", case.world, case.work, time(case.bound))?;
     }
+    Ok(())
 }
 
-fn print_means(cases: &[Case]) {
-    println!("\n| Over {} cases | Warm | Cold | Copying | Lower bound |\n|---|---|---|---|---|", cases.len());
+fn print_means(out: &mut impl Write, cases: &[Case]) -> io::Result<()> {
+    writeln!(out, "\n| Over {} cases | Warm | Cold | Copying | Lower bound |\n|---|---|---|---|---|", cases.len())?;
     let ours: [fn(&Case) -> f64; 4] = [|case| case.warm, |case| case.cold, |case| case.copying, |case| case.bound];
-    let row = |title: &str, other: &dyn Fn(&Case) -> f64| {
+    let mut row = |title: &str, other: &dyn Fn(&Case) -> f64| {
         let means =
             ours.map(|ours| format!("{:.2}", geometric_mean(cases.iter().map(|case| ours(case) / other(case)))));
-        println!("| {title} | {} |", means.join(" | "));
+        writeln!(out, "| {title} | {} |", means.join(" | "))
     };
-    row("to the best rival of each case", &Case::best);
-    (0..).zip(RIVALS).for_each(|(place, name)| row(&format!("to {name}"), &|case| case.rivals[place].time));
-    row("to the lower bound", &|case| case.bound);
+    row("to the best rival of each case", &Case::best)?;
+    for (place, name) in RIVALS.iter().enumerate() {
+        row(&format!("to {name}"), &|case| case.rivals[place].time)?;
+    }
+    row("to the lower bound", &|case| case.bound)?;
     let worst = ours.map(|ours| {
         let ratios = cases.iter().map(|case| (ours(case) / case.best(), case));
         ratios
             .max_by(|a, b| a.0.total_cmp(&b.0))
             .map_or(String::new(), |(ratio, case)| format!("{ratio:.2} ({}, {})", case.world, case.work))
     });
-    println!("| worst case, to its best rival | {} |", worst.join(" | "));
+    writeln!(out, "| worst case, to its best rival | {} |", worst.join(" | "))?;
 
-    println!(
+    writeln!(
+        out,
         "\n| World | Warm / best rival | Cold / best rival | Forecast, warm | Forecast, cold |\n|---|---|---|---|---|"
-    );
+    )?;
     for world in cases.chunk_by(|a, b| a.world == b.world) {
         let [warm, cold, ..] = ours.map(|ours| geometric_mean(world.iter().map(|case| ours(case) / case.best())));
         let errors = [0, 1].map(|start| error(world.iter().flat_map(|case| &case.forecast_errors[start]))).join(" | ");
-        println!("| {} | {warm:.2} | {cold:.2} | {errors} |", world[0].world);
+        writeln!(out, "| {} | {warm:.2} | {cold:.2} | {errors} |", world[0].world)?;
     }
+    Ok(())
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
@@ -188,7 +195,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         while let Some((place, scenario)) = next() {
             let (name, started) = (format!("{}/{}", scenario.0, scenario.1), std::time::Instant::now());
             let case = measure(args, scenario);
-            eprintln!("{name} took {:.1?}", started.elapsed());
+            stderr_line!("{name} took {:.1?}", started.elapsed());
             if let Ok(mut done) = done.lock() {
                 done.push((place, case));
             }
@@ -200,8 +207,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let mut done = done.into_inner()?;
     done.sort_by_key(|(place, _)| *place);
     let cases = done.into_iter().map(|(_, case)| case).collect::<anyhow::Result<Vec<_>>>()?;
-    print_cases(&cases);
-    print_means(&cases);
+    print_cases(&mut io::stdout(), &cases)?;
+    print_means(&mut io::stdout(), &cases)?;
     args.plot
         .iter()
         .try_for_each(|file| std::fs::write(file, plot::svg(&cases)).with_context(|| file.display().to_string()))

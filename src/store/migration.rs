@@ -1,0 +1,140 @@
+//! Rewrites a definition of format 1 so that it gives the same tasks, with the same keys, under today's rules.
+//!
+//! Format 1 took some input that is now refused unless the spec says that it is meant. So the spec is made to say that,
+//! just as its author could. A spec that needs none of this stays as it is, and so does not count as edited.
+
+use std::collections::BTreeSet;
+
+use super::{Definition, Error, Shelf, Unfold};
+use crate::api::{Parameter, Scalar, SweepSpec, Table};
+use crate::engine::SweepName;
+use crate::space::{Filter, Inputs, Sheet, is_shell_name, mixes_booleans_and_text, reads_underscore, steps};
+
+/// All that format 1 read with no BOM, beside UTF-8.
+const WINDOWS_1252: &str = "windows-1252";
+const UTF_16LE: &str = "utf-16le";
+const UTF_16BE: &str = "utf-16be";
+
+/// The encoding that format 1 took these bytes to have, if it must now be named.
+fn assumed_encoding(bytes: &[u8]) -> Option<&'static str> {
+    let zeros = |half: usize| bytes.iter().skip(half).step_by(2).filter(|byte| **byte == 0).count();
+    let (even, odd) = (zeros(0), zeros(1));
+    if encoding_rs::Encoding::for_bom(bytes).is_some() {
+        None
+    } else if even.max(odd) * 16 > bytes.len() {
+        Some(if even > odd { UTF_16BE } else { UTF_16LE })
+    } else {
+        str::from_utf8(bytes).is_err().then_some(WINDOWS_1252)
+    }
+}
+
+/// Returns the names of its columns. A table that a step writes is not among the inputs, and is left alone.
+fn migrate_table(table: &mut Table, inputs: &Inputs) -> Vec<String> {
+    let Some(bytes) = inputs.table_bytes(table).map(<[u8]>::to_vec) else { return Vec::new() };
+    table.encoding = assumed_encoding(&bytes).map(String::from);
+    let sheet = Sheet::read(&bytes, table).or_else(|_| {
+        table.all_rows = Some(true);
+        Sheet::read(&bytes, table)
+    });
+    sheet.map(|sheet| sheet.names).unwrap_or_default()
+}
+
+fn quote_booleans(values: &mut [Scalar]) {
+    if mixes_booleans_and_text(values) {
+        for value in values.iter_mut().filter(|value| value.0.is_boolean()) {
+            value.0 = value.0.to_string().into();
+        }
+    }
+}
+
+/// Returns the names that it gives.
+fn migrate_entry(entry: &mut Parameter, inputs: &Inputs) -> Vec<String> {
+    let mut names = Vec::from_iter(entry.name.clone());
+    if let Some(values) = &mut entry.values {
+        quote_booleans(values);
+    }
+    for range in entry.sample.iter_mut().flat_map(|sample| &mut sample.ranges) {
+        names.push(range.name.clone());
+        quote_booleans(range.values.as_deref_mut().unwrap_or_default());
+    }
+    if let Some(table) = &mut entry.table {
+        names.extend(migrate_table(table, inputs));
+    }
+    for inner in entry.zip.iter_mut().chain(&mut entry.concat).flatten() {
+        names.extend(migrate_entry(inner, inputs));
+    }
+    names
+}
+
+/// All that needs no look at what steps have written.
+fn migrate_spec(spec: &mut SweepSpec, inputs: &Inputs) {
+    let underscore_is_read = steps(spec).iter().filter_map(|step| step.task.script.as_deref()).any(reads_underscore);
+    for entry in &mut spec.parameters {
+        let names = migrate_entry(entry, inputs);
+        let underscore_is_refused = underscore_is_read || entry.table.is_none();
+        if names.iter().any(|name| is_shell_name(name) && (name != "_" || underscore_is_refused)) {
+            entry.allow_shell_names = Some(true);
+        }
+    }
+    spec.filter = spec.filter.as_deref().map(Filter::with_text_comparisons_marked);
+}
+
+impl Shelf {
+    /// How many steps of a definition have the very tasks that were stored for them, and whether it has a flaw.
+    async fn try_out(&self, sweep: &SweepName, definition: &Definition) -> Result<(usize, bool), Error> {
+        let unfold =
+            Unfold { records: self, sweep, earlier: Some(definition), read_all: false, uploads: &mut BTreeSet::new() };
+        match unfold.run(definition.clone()).await {
+            Ok(Ok(unfolded)) => Ok((unfolded.definition.steps_alike(definition), unfolded.flow.flaw.is_some())),
+            // Whoever goes on to use the definition meets these too, and knows what to do about them.
+            Ok(Err(_)) | Err(Error::Damaged { .. } | Error::Missing(_)) => Ok((0, false)),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The definition does not hold the tables that steps wrote, but it has a digest of each step's tasks. So a table is
+    /// given the settings with which more of those digests come out as they were stored.
+    async fn migrate_written_tables(&self, sweep: &SweepName, definition: &mut Definition) -> Result<(), Error> {
+        let is_written = |entry: &Parameter| entry.table.as_ref().is_some_and(|table| table.step.is_some());
+        let places = definition.spec.parameters.iter().enumerate().filter(|(_, entry)| is_written(entry));
+        let places: Vec<_> = places.map(|(place, _)| place).collect();
+        if places.is_empty() {
+            return Ok(());
+        }
+        let (_, flawed) = self.try_out(sweep, definition).await?;
+        if !flawed {
+            return Ok(());
+        }
+        for &place in &places {
+            let entry = &mut definition.spec.parameters[place];
+            entry.allow_shell_names = Some(true);
+            entry.table.get_or_insert_default().all_rows = Some(true);
+        }
+        let (mut alike, mut flawed) = self.try_out(sweep, definition).await?;
+        // One table may be written by a step that runs over another, and so be readable only in a later round.
+        for &place in places.iter().cycle().take(places.len() * places.len()) {
+            for encoding in [WINDOWS_1252, UTF_16LE, UTF_16BE] {
+                if !flawed {
+                    return Ok(());
+                }
+                let mut trial = definition.clone();
+                trial.spec.parameters[place].table.get_or_insert_default().encoding = Some(encoding.into());
+                let (trial_alike, trial_flawed) = self.try_out(sweep, &trial).await?;
+                if trial_alike > alike {
+                    (*definition, alike, flawed) = (trial, trial_alike, trial_flawed);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn migrate(&self, sweep: &SweepName, mut definition: Definition) -> Result<Definition, Error> {
+        let written = definition.spec.clone();
+        super::laborious(|| migrate_spec(&mut definition.spec, &definition.inputs));
+        self.migrate_written_tables(sweep, &mut definition).await?;
+        if definition.spec != written {
+            definition.migrated_from = Some(written);
+        }
+        Ok(definition)
+    }
+}
