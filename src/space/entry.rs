@@ -15,8 +15,8 @@ pub struct Entry {
     pub(super) shape: Arc<Shape>,
     /// Only if some points repeat.
     kept: Option<Arc<Kept>>,
-    /// About those.
-    pub warning: Option<String>,
+    /// About points that repeat, and cells that may not be as they were meant.
+    pub warnings: Vec<String>,
 }
 
 /// Whether each point is the first of its kind. Points are sorted by a hash, so that their text is never all held.
@@ -52,17 +52,18 @@ impl Entry {
         all_names([&shape])?;
         // That also lets an index fit in 24 bits.
         let count = check_count([shape.count])?;
+        let mut warnings = shape.warnings();
         let firsts = if shape.is_distinct() { Vec::new() } else { firsts(&shape) };
         let Some(repeat) = firsts.iter().position(|first| !first) else {
-            return Ok(Self { shape: Arc::new(shape), kept: None, warning: None });
+            return Ok(Self { shape: Arc::new(shape), kept: None, warnings });
         };
         let (kept, mut point) = (firsts.into_iter().collect::<Kept>(), Vec::new());
         shape.push(repeat as u32, &mut point);
         let (source, text, more) = (shape.source(repeat as u32), point.join(", "), count - kept.count() - 1);
         let others = if more > 0 { format!(", as do {more} more") } else { String::new() };
         let what = if point.len() == 1 { "value" } else { "point" };
-        let warning = format!("{source}: {text:.80?} repeats an earlier {what}{others}; each point is run once");
-        Ok(Self { shape: Arc::new(shape), kept: Some(Arc::new(kept)), warning: Some(warning) })
+        warnings.push(format!("{source}: {text:.80?} repeats an earlier {what}{others}; each point is run once"));
+        Ok(Self { shape: Arc::new(shape), kept: Some(Arc::new(kept)), warnings })
     }
 
     pub fn names(&self) -> &[String] {

@@ -16,7 +16,7 @@ const MOST_POINTS: u128 = 10_000_000;
 #[derive(Debug, Clone, Default)]
 pub struct Space {
     pub names: Vec<String>,
-    /// About points that were given twice, and are run once.
+    /// Those of its entries.
     pub warnings: Vec<String>,
     entries: Vec<Entry>,
     /// Of all combinations.
@@ -88,7 +88,7 @@ impl Space {
     fn cross(entries: Vec<Entry>, filter: Option<&Filter>) -> Result<Self, Invalid> {
         let mut space = Self {
             names: all_names(entries.iter().map(|entry| &*entry.shape))?,
-            warnings: entries.iter().filter_map(|entry| entry.warning.clone()).collect(),
+            warnings: entries.iter().flat_map(|entry| entry.warnings.clone()).collect(),
             crossed: check_count(entries.iter().map(|entry| entry.count().into()))?,
             entries,
             kept: None,

@@ -167,6 +167,18 @@ impl Shape {
         Ok(Self { field, names, count, kind: Kind::Concat(parts) })
     }
 
+    /// Those of the tables in it.
+    pub fn warnings(&self) -> Vec<String> {
+        match &self.kind {
+            Kind::Table(sheet) => {
+                sheet.warning.iter().map(|warning| format!("{}.table: {warning}", self.field)).collect()
+            }
+            Kind::Zip(shapes) => shapes.iter().flat_map(Self::warnings).collect(),
+            Kind::Concat(parts) => parts.iter().flat_map(|part| part.shape.warnings()).collect(),
+            Kind::Values(_) | Kind::Range(_) | Kind::Spaced(_) | Kind::Sample(_) => Vec::new(),
+        }
+    }
+
     /// `entry` is what the shape was made from.
     pub fn check_shell_names(&self, entry: &Parameter) -> Result<(), Invalid> {
         if entry.allow_shell_names == Some(true) {

@@ -112,6 +112,15 @@ fn a_repeated_point_is_listed_once_and_the_warning_says_where() {
 }
 
 #[test]
+fn a_space_at_the_end_of_a_cell_is_kept_with_a_warning_unless_it_is_quoted() {
+    let read = |csv: &str| space(json!([{"zip": [{"table": {"csv": csv}}]}]), None).unwrap();
+    let (bare, quoted) = (read("a,b\n1,x\n2, y"), read("a,b\n1,x\n2,\" y\""));
+    assert_eq!([listed(&bare), listed(&quoted)], [["1,x", "2, y"]; 2]);
+    assert!(bare.warnings[0].starts_with("spec.parameters[0].zip[0].table: line 3: the cell \" y\" keeps"));
+    assert!(quoted.warnings.is_empty());
+}
+
+#[test]
 fn a_bad_entry_is_refused_by_field_and_cause() {
     let one = |range: Value| sample("Random", 2, 0, json!([range]));
     for (entry, words) in [

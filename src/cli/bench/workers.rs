@@ -68,5 +68,5 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             ]);
         }
     }
-    Ok(print_text(&aligned(["LOAD", "POLICY", "TIME", "VM-HOURS", "LAUNCHES"], rows.into_iter()))?)
+    Ok(print_text(&aligned(["LOAD", "POLICY", "TIME", "VM-HOURS", "LAUNCHES"], rows))?)
 }

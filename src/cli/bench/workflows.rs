@@ -70,5 +70,5 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         rows.push([pool.into(), pairs.to_string(), service, data, both, of_data, of_service]);
     }
     let header = ["POOL", "PAIRS", "SERVICE", "DATA", "BOTH", "SPEED-UP BY DATA", "BY SERVICE"];
-    Ok(print_text(&aligned(header, rows.into_iter()))?)
+    Ok(print_text(&aligned(header, rows))?)
 }

@@ -279,7 +279,9 @@ impl<'a> Unfolding<'a> {
         });
         match read {
             Ok(()) => {
-                self.flow.warnings.extend(tables.iter().find_map(|(_, entry)| entry.warning.clone()));
+                if let Some((_, entry)) = tables.iter().find(|(_, entry)| !entry.warnings.is_empty()) {
+                    self.flow.warnings.extend(entry.warnings.clone());
+                }
                 self.written.insert(number, Written { tables, partial });
             }
             Err(invalid) => _ = self.flow.flaw.get_or_insert(invalid),

@@ -44,6 +44,8 @@ pub struct Sheet {
     bounds: Vec<u32>,
     /// On which each row starts.
     lines: Vec<u32>,
+    /// About the first cell that has a space at an end, and no quotes to show that it is meant.
+    pub warning: Option<String>,
 }
 
 pub fn check_size(bytes: u64) -> Result<(), String> {
@@ -76,11 +78,20 @@ impl Sheet {
         };
         let layout = layout.map_err(|trouble| trouble.to_string())?;
         let names = layout.names.iter().flatten().cloned().collect();
-        let mut sheet = Self { names, text: String::new(), bounds: vec![0], lines: Vec::new() };
+        let mut sheet = Self { names, text: String::new(), bounds: vec![0], lines: Vec::new(), warning: None };
         for row in Rows::new(&text, layout.delimiter).skip(usize::from(hint.is_some()) + layout.skip) {
             for cell in layout.cells(&row).map_err(|trouble| trouble.to_string())? {
                 sheet.text.push_str(cell);
                 sheet.bounds.push(sheet.text.len() as u32);
+            }
+            let is_spaced = |cell: &&rows::Cell| !cell.quoted && cell.is_filled() && cell.text.trim() != cell.text;
+            if sheet.warning.is_none()
+                && let Some(cell) = row.cells.iter().find(is_spaced)
+            {
+                let (line, start) = (row.line, cell.text.chars().take(40).collect::<String>());
+                sheet.warning = Some(format!(
+                    "line {line}: the cell {start:?} keeps the space at its start or end; remove that, or quote the cell"
+                ));
             }
             sheet.lines.push(row.line as u32);
         }

@@ -192,6 +192,7 @@ fn a_row_of_totals_or_units_is_refused_unless_all_rows_are_meant() {
         ("sample,site,dose\ns1,gut,1\ns2,skin,4\nTotal,,7", 4, "totals"),
         ("id,dose\n1,1\n2,4\nTotal,7", 4, "totals"),
         ("sample,dose\n,mg\ns1,1\ns2,4", 2, "units"),
+        ("sample,dose\n,-\ns1,1", 2, "units"),
         ("a,b\nmg,s\n1,2", 2, "units"),
         ("sample,dose,heat\nunits,µg/mL,°C\ns1,1,NA\ns2,4,37", 2, "units"),
         ("sample,dose\nname,mg/kg\ns1,1", 2, "units"),

@@ -38,6 +38,11 @@ pub fn first_row_has_units(sheet: &Sheet) -> bool {
     if sheet.count() < 2 {
         return false;
     }
+    // No column has a unit, and a dash says so.
+    let has_only_dashes = sheet.row(0).all(|cell| ["", "-", "–", "—"].contains(&cell.trim()));
+    if has_only_dashes && sheet.names.len() > 1 && sheet.row(1).any(is_number) {
+        return true;
+    }
     let (mut has_unit, mut has_clear_unit, mut has_other_text) = (false, false, false);
     for (column, cell) in sheet.row(0).map(str::trim).enumerate() {
         if is_nothing(cell) || ROW_LABELS.contains(&&*cell.trim_matches(['#', ':', ' ']).to_lowercase()) {
