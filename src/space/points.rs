@@ -16,7 +16,7 @@ const MOST_POINTS: u128 = 10_000_000;
 #[derive(Debug, Clone, Default)]
 pub struct Space {
     pub names: Vec<String>,
-    /// About points that were given twice, and are run once.
+    /// Those of its entries.
     pub warnings: Vec<String>,
     entries: Vec<Entry>,
     /// Of all combinations.
@@ -52,8 +52,12 @@ impl Outline {
         let filter = spec.filter.as_deref().map(Filter::new).transpose()?;
         let mut reader = Reader::new(inputs);
         let given = spec.parameters.iter().enumerate().filter(|(_, entry)| !is_generated(entry));
-        let shapes = given.map(|(place, entry)| reader.shape(format!("{FIELD}[{place}]"), entry, 0));
-        let shapes = shapes.collect::<Result<Vec<_>, _>>()?;
+        let mut shapes = Vec::new();
+        for (place, entry) in given {
+            let shape = reader.shape(format!("{FIELD}[{place}]"), entry, 0)?;
+            shape.check_shell_names(entry)?;
+            shapes.push(shape);
+        }
         let names = all_names(&shapes)?;
         check_count(shapes.iter().map(|shape| shape.count))?;
         // One that names other parameters may mean the columns of a table that a step will write.
@@ -84,7 +88,7 @@ impl Space {
     fn cross(entries: Vec<Entry>, filter: Option<&Filter>) -> Result<Self, Invalid> {
         let mut space = Self {
             names: all_names(entries.iter().map(|entry| &*entry.shape))?,
-            warnings: entries.iter().filter_map(|entry| entry.warning.clone()).collect(),
+            warnings: entries.iter().flat_map(|entry| entry.warnings.clone()).collect(),
             crossed: check_count(entries.iter().map(|entry| entry.count().into()))?,
             entries,
             kept: None,
@@ -147,7 +151,8 @@ mod tests {
     #[test]
     fn entries_are_crossed_and_the_last_varies_fastest() {
         let space =
-            space(json!([{"name": "a", "values": ["x", true]}, {"name": "b", "range": {"from": 1, "to": 3}}])).unwrap();
+            space(json!([{"name": "a", "values": ["x", "true"]}, {"name": "b", "range": {"from": 1, "to": 3}}]))
+                .unwrap();
         let points: Vec<_> = (0..space.count()).map(|index| space.point(index).join("")).collect();
         assert_eq!(points, ["x1", "x2", "x3", "true1", "true2", "true3"]);
     }

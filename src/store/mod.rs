@@ -42,6 +42,7 @@ mod lease;
 mod location;
 mod lock;
 mod logs;
+mod migration;
 mod objects;
 mod outcomes;
 mod outputs;
