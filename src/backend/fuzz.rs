@@ -75,6 +75,7 @@ fn what_is_read_of_a_journal_a_pack_or_a_call_is_the_same_when_written_again() {
         for bytes in [bytes, &sealed(bytes)] {
             let ((entries, taken), (letters, _)) = (journal::read(bytes, true), inbox::read(bytes));
             assert!(taken <= bytes.len() && entries.starts_with(&journal::read(bytes, false).0));
+            let entries: Vec<_> = entries.into_iter().filter(|entry| *entry != Entry::Damaged).collect();
             assert_eq!(journal::read(&entries.iter().flat_map(Entry::encode).collect::<Vec<_>>(), false).0, entries);
             assert_eq!(inbox::read(&letters.iter().flat_map(Letter::encode).collect::<Vec<_>>()).0, letters);
             pack::decode(bytes)

@@ -138,12 +138,12 @@ impl LogPrinter<'_> {
         let (asked, title) = tasks.get(printed.place).context("no such task was asked for")?;
         self.shown += 1;
         if self.single {
-            eprintln!("{}", heading(title, &printed));
+            stderr_line!("{}", heading(title, &printed));
         } else {
             writeln!(io::stdout(), "{}", heading(title, &printed))?;
         }
         if let Some(gap) = &printed.gap {
-            eprintln!("warning: output may be missing, since {}", harmless(gap));
+            stderr_line!("warning: output may be missing, since {}", harmless(gap));
         }
         let streams = [(Stream::Stdout, &printed.stdout.0), (Stream::Stderr, &printed.stderr.0)];
         for ((stream, ends), whole) in streams.into_iter().zip(&printed.whole) {
@@ -205,10 +205,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         }
     }
     match (tasks.len(), printer.shown, args.attempt) {
-        (0, ..) if args.failed && args.conditions.is_empty() => eprintln!("no task has failed"),
+        (0, ..) if args.failed && args.conditions.is_empty() => stderr_line!("no task has failed"),
         (0, ..) => bail!("no task fits --where, --failed and --step as they are given"),
         (count, 0, Attempts::Number(number)) => bail!("none of {count} task(s) has output of an attempt {number}"),
-        (count, 0, _) => eprintln!("none of {count} task(s) has ended, or has output to show yet"),
+        (count, 0, _) => stderr_line!("none of {count} task(s) has ended, or has output to show yet"),
         _ => {}
     }
     Ok(())

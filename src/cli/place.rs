@@ -96,7 +96,7 @@ impl Args {
         let (name, namespace, given) = if self.filenames.is_empty() {
             (name.unwrap_or_default().into(), self.namespace.clone().unwrap_or("default".into()), None)
         } else {
-            let manifests = self.files(name).read()?;
+            let manifests = self.files(name).read_beside(&self.store.clone().unwrap_or_default()).await?;
             self.secrets.get_or_init(|| manifests.secrets);
             let (spec, config_maps, pools) = (manifests.sweep.spec, manifests.config_maps, setups(&manifests.pools));
             (manifests.sweep.name, manifests.namespace, Some(Given { spec, config_maps, pools }))
@@ -108,7 +108,7 @@ impl Args {
         if !self.is_offline() {
             let (sweeps, sweep) = self.in_cluster(name).await?;
             if let Some(note) = sweep.status.as_ref().and_then(|status| status.stale.and(status.notes.first())) {
-                eprintln!("warning: {note}");
+                stderr_line!("warning: {note}");
             }
             return SweepPort::new(sweeps, &sweep).await.map(|port| Source::Operator(port.into()));
         }
@@ -116,7 +116,7 @@ impl Args {
         let (shelf, given) = (stored.store.shelf(&stored.namespace), stored.given.take());
         let table = shelf.table(&stored.name, given, step, Live::default()).await?.ok_or_else(|| stored.missing())?;
         if let Some(note) = table.reruns().describe("have yet to run again") {
-            eprintln!("warning: {note}");
+            stderr_line!("warning: {note}");
         }
         Ok(Source::Store(shelf, stored.name, table.into()))
     }

@@ -35,7 +35,7 @@ pub fn settle_pools(manifests: &mut Manifests, work_dir: String) -> Result<(), B
     } else if pools.is_empty() {
         let of_steps = spec.steps.iter_mut().flatten().filter_map(|step| step.pools.take()).count();
         if spec.pools.take().is_some() || of_steps > 0 {
-            eprintln!("no BackendPool was given, so this machine stands in for spec.pools");
+            stderr_line!("no BackendPool was given, so this machine stands in for spec.pools");
         }
         let spec = BackendPoolSpec { local: Some(Local {}), work_dir: Some(work_dir), ..BackendPoolSpec::default() };
         pools.insert("local".into(), BackendPool::new("local", spec));
@@ -87,6 +87,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let mut session = Session::start(&store, name.clone(), &manifests).await?;
     session.apply(manifests.sweep.spec, Purpose::Run);
     let ended = session.work().await;
+    let invalid = session.is_invalid();
     session.end(ended.is_none()).await?.finish(ended.as_ref().map_or(&[], |(view, _)| &view.failures));
     let (view, failure) = ended.context("interrupted; run it again to resume")?;
     let live = Live { stopped: matches!(view.progress, Progress::Stopped(_)), ..Live::default() };
@@ -104,5 +105,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         print_table(args.output.unwrap_or_else(Format::for_stdout), table)
             .or_else(|error| if failure.is_some() { Ok(()) } else { Err(error) })?;
     }
-    failure.map_or(Ok(()), |why| bail!(why))
+    match failure {
+        None => Ok(()),
+        Some(why) if invalid => bail!(BadInput(why)),
+        Some(why) => bail!(why),
+    }
 }

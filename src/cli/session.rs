@@ -128,6 +128,11 @@ impl Session {
         Arc::clone(&self.dispatch.snapshots.borrow())
     }
 
+    /// Whether the Sweep is refused, as it may be for a table that one of its steps has written.
+    pub fn is_invalid(&self) -> bool {
+        self.snapshot().sweeps.get(&self.name).is_some_and(|report| report.invalid.is_some())
+    }
+
     /// `interrupted` gives running tasks a moment first.
     pub async fn end(mut self, interrupted: bool) -> anyhow::Result<Display> {
         if interrupted && self.store_gone.is_none() {

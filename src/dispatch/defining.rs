@@ -46,7 +46,7 @@ pub struct Pools {
 /// Whether the user has asked for anything since the stored definition: an edit, a retry, or a new `run`.
 fn is_asked_anew(stored: &Definition, wanted: &Definition) -> bool {
     stored.uid != wanted.uid
-        || stored.spec != wanted.spec
+        || !stored.was_written_as(&wanted.spec)
         || stored.inputs.config_maps != wanted.inputs.config_maps
         || (wanted.retry.is_some() && wanted.retry != stored.retry)
 }

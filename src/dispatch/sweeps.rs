@@ -133,10 +133,10 @@ impl Dispatch {
         let Some(sweep) = self.sweeps.get_mut(name) else { return };
         let leaving = wish.is_none_or(|wish| wish.deleting);
         sweep.unfolds = !leaving && sweep.flaw.is_none() && sweep.damage.is_none() && self.engine.can_unfold(name);
-        // Only a Sweep that has not ended takes a new setup unasked, since running one that has would spend money.
+        // A Sweep that has ended takes a new setup unasked only if that runs nothing, since running spends money.
         let sound = !leaving && !sweep.busy && sweep.flaw.is_none() && sweep.damage.is_none();
-        let follows =
-            sound && sweep.stale.is_some() && self.engine.sweep_view(name).is_some_and(|view| !is_finished(&view));
+        let unfinished = || self.engine.sweep_view(name).is_some_and(|view| !is_finished(&view));
+        let follows = sound && sweep.stale.as_ref().is_some_and(|stale| stale.total() == 0 || unfinished());
         let stale = follows || sweep.version != Some(version(wish)) || (sweep.unfolds && now >= sweep.rested);
         let resumable = self.context.only.is_some() && wish.is_some_and(|wish| !wish.purge);
         if resumable && !sweep.released {
@@ -248,9 +248,9 @@ impl Dispatch {
                 sweep.look_at =
                     (matches!(flaw, Some(Flaw::Awaited(_) | Flaw::Gone(_))) && !uploads.is_empty()).then_some(retry_at);
                 (sweep.flaw, sweep.uploads, sweep.stale) = (flaw, uploads, stale);
-                let mut steps = self.engine.set_flow(name, flow.clone(), &bases);
+                let mut steps = self.engine.set_flow(name, flow, &bases);
                 if sweep.damage.is_some() {
-                    steps = flow.iter().flat_map(|flow| flow.plans()).map(|plan| name.step(&plan.step)).collect();
+                    steps = self.engine.read_again(name);
                 }
                 sweep.busy = !steps.is_empty() || sweep.damage.is_some() || damage.is_some() || !unreadable.is_empty();
                 if sweep.busy {

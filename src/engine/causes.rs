@@ -258,7 +258,7 @@ mod tests {
     fn a_setup_is_made_of_the_script_the_variables_and_the_default_image_and_never_changes() {
         let (a, b) = (json!({"name": "A", "value": "1"}), json!({"name": "B"}));
         let full = setup(json!({"setup": "module load x\n", "env": [a, b], "kubernetes": {"image": "i"}}));
-        assert_eq!(full.to_string(), "SETUPHASH");
+        assert_eq!(full.to_string(), "a5a6ce9113a2c9a008bac0e9");
         assert_eq!(full, setup(json!({"setup": "module load x", "env": [b, a], "kubernetes": {"image": "i"}})));
         assert_eq!(setup(json!({"slurm": {}, "limits": {"cpu": 4}, "setup": "", "env": []})), Setup::default());
     }

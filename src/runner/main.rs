@@ -2,8 +2,6 @@
 //!
 //! It needs only `std` and `wire`, so that `build.rs` can link it statically with one call to rustc.
 
-#![allow(clippy::print_stdout, clippy::print_stderr, reason = "only the operator and files are at the other end")]
-
 mod agent;
 mod apart;
 mod attempt;

@@ -16,6 +16,9 @@ struct Mark {
     digest: Option<String>,
     /// Its retries, timeout and resources.
     chances: (i32, Option<Duration>, Option<Resources>),
+    /// As much a part of its chances.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    max_resumes: Option<i32>,
     edition: Edition,
 }
 
@@ -68,7 +71,9 @@ impl Definition {
         let same_tasks =
             same.is_some_and(|(earlier, old)| (digest.is_some() && old.digest == digest) || !self.is_edit_of(earlier));
         let retried = |earlier: &Self| self.retry.is_some() && self.retry != earlier.retry;
-        let same_chances = same.is_some_and(|(earlier, old)| old.chances == chances && !retried(earlier));
+        let same_chances = same.is_some_and(|(earlier, old)| {
+            old.chances == chances && old.max_resumes == task.max_resumes && !retried(earlier)
+        });
         let before = old.map(|old| old.edition).unwrap_or_default();
         let number = before.number + u32::from(!same_tasks || !same_chances);
         let edition = Edition {
@@ -76,7 +81,7 @@ impl Definition {
             tasks_since: if same_tasks { before.tasks_since } else { number },
             failures_since: if same_chances { before.failures_since } else { number },
         };
-        self.steps.insert(step.into(), Mark { digest, chances, edition });
+        self.steps.insert(step.into(), Mark { digest, chances, max_resumes: task.max_resumes, edition });
         edition
     }
 

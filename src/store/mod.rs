@@ -60,6 +60,8 @@ use std::sync::Arc;
 pub use clouds::Account;
 pub use definition::Definition;
 pub use ends::Ends;
+#[cfg(test)]
+pub use envelope::seal as sealed;
 pub use gather::Handed;
 pub use in_flight::{Endpoint, InFlight, Restored};
 pub use location::{Location, has_aws_credentials};

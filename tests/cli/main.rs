@@ -2,8 +2,10 @@
 
 #![expect(clippy::unwrap_used, reason = "a helper of tests fails as a test does")]
 
+mod believable;
 #[path = "../common/mod.rs"]
 mod common;
+mod directory;
 mod edits;
 mod fields;
 mod files;
@@ -12,6 +14,7 @@ mod flows;
 mod formats;
 mod generators;
 mod install;
+mod keeping;
 mod limits;
 mod manual;
 mod migration;

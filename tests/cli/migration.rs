@@ -53,6 +53,17 @@ fn every_command_opens_a_stored_sweep_with_the_same_rows_and_keys() {
 }
 
 #[test]
+fn the_manifest_that_was_run_still_opens_its_results() {
+    let scratch = with_old_store();
+    for name in ["spec", "tables", "written"] {
+        assert_table_as_it_was(&scratch, name, &prints(&scratch, &format!("results {name} -f sweeps.yaml")));
+        for verb in ["retry", "logs", "download", "report"] {
+            prints(&scratch, &format!("{verb} {name} -f sweeps.yaml"));
+        }
+    }
+}
+
+#[test]
 fn a_manifest_that_is_mended_as_its_refusals_say_reuses_every_success() {
     let scratch = with_old_store();
     let refused =

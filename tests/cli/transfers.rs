@@ -93,13 +93,13 @@ fn an_output_that_is_missing_or_outside_fails_the_task_and_the_others_are_kept()
 }
 
 #[test]
-fn a_task_that_changes_a_stored_file_fails_and_the_next_gets_it_whole() {
+fn a_task_may_write_a_stored_file_and_the_next_gets_it_whole() {
     let scratch = Scratch::new();
     fs::write(scratch.path("data"), "whole").unwrap();
     says(&scratch, &["upload", "data", "data", "--store", ".sweepgrid/store"], 0, "");
-    let script = r#"echo "seen=$(cat in)" >"$SWEEP_RESULT"; if [ "$SWEEP_ATTEMPT" = 1 ]; then sleep 0.1; chmod u+w in; echo torn >in; fi"#;
-    let (_, rows) = run(&scratch, 1, script, json!({"task": {"files": [{"path": "in", "stored": "data"}]}}));
-    assert!(rows[0]["seen"] == "whole" && rows[0]["sweep_attempts"].as_u64() >= Some(2), "{rows:?}");
+    let script = r#"echo "seen=$(cat in)" >"$SWEEP_RESULT"; echo torn >in"#;
+    let (_, rows) = run(&scratch, 8, script, json!({"task": {"files": [{"path": "in", "stored": "data"}]}}));
+    assert!(rows.len() == 8 && rows.iter().all(|row| row["seen"] == "whole" && row["sweep_attempts"] == 1), "{rows:?}");
 }
 
 #[test]

@@ -47,10 +47,12 @@ fn each_unruly_task_answers_only_for_itself() {
         json!(["16", "mine", "Failed"])
     );
     assert_eq!(scratch.living_tasks(), 0);
-    assert!(
-        stdout(capped(&scratch, &["logs", "test", "-f", "sweep.yaml", "--where", "i=2"]).output().unwrap()).len()
-            < 140_000
-    );
+    // The start of each stream and its end, with a line between that says what is missing.
+    assert_says(&rows[1]["sweep_left_out"], "1879015424 bytes of stdout, since it is over 256 MiB");
+    let log = std::fs::File::create(scratch.path("log")).unwrap();
+    stdout(capped(&scratch, &["logs", "test", "-f", "sweep.yaml", "--where", "i=2"]).stdout(log).output().unwrap());
+    let kept = 2 * ((256 << 20) + (32 << 10));
+    assert!((kept..kept + 100).contains(&scratch.path("log").metadata().unwrap().len()));
 }
 
 #[test]

@@ -97,14 +97,14 @@ fn over_decides_which_inputs_a_task_gets_and_where() {
 }
 
 #[test]
-fn a_task_that_changes_its_input_fails_and_spoils_it_for_no_other() {
+fn a_task_that_changes_its_input_spoils_it_for_no_other() {
     let steps = [
         step("a", &[], "echo whole >out", json!({"outputs": ["out"]})),
-        plain("b", &["a"], "sleep 0.1; chmod u+w inputs/a/out; echo torn >inputs/a/out"),
+        plain("b", &["a"], "cp -r inputs/a mine; sed -i s/whole/torn/ mine/out; echo torn >inputs/a/out"),
         step("c", &["a", "b"], "say $(cat inputs/a/out)", json!({"tolerateFailures": true})),
     ];
-    let rows = run(&Scratch::new(), 1, &steps, json!({}), 1);
-    assert_eq!([cells(&rows, "b", "sweep_state"), cells(&rows, "c", "said")], ["Failed", "whole"]);
+    let rows = run(&Scratch::new(), 1, &steps, json!({}), 0);
+    assert_eq!([cells(&rows, "b", "sweep_attempts"), cells(&rows, "c", "said")], ["1", "whole"]);
 }
 
 #[test]

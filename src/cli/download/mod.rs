@@ -12,10 +12,11 @@ use folder::{Folder, Tally, folder_of};
 use futures::{StreamExt, stream};
 use indicatif::HumanBytes;
 use record::{RECORDS, Record};
+use serde_json::json;
 
 use super::BadInput;
 use super::meter::Meter;
-use super::output::harmless;
+use super::output::{Style, harmless, report_outcome};
 use super::place::{self, Source};
 use super::port::step_query;
 use super::results::{Choice, Condition};
@@ -45,6 +46,8 @@ pub struct Args {
     /// Fetch what failed tasks left, instead of the outputs of those that succeeded.
     #[arg(long)]
     failed: bool,
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Style,
     #[command(flatten)]
     place: place::Args,
 }
@@ -126,10 +129,10 @@ fn clear_overlapping(root: &Path, folders: &BTreeSet<PathBuf>) -> anyhow::Result
 
 fn warn(lines: &[String]) {
     for line in lines.iter().take(MOST_WARNINGS) {
-        eprintln!("warning: {}", harmless(line));
+        stderr_line!("warning: {}", harmless(line));
     }
     if lines.len() > MOST_WARNINGS {
-        eprintln!("warning: and {} more of the kind", lines.len() - MOST_WARNINGS);
+        stderr_line!("warning: and {} more of the kind", lines.len() - MOST_WARNINGS);
     }
 }
 
@@ -178,12 +181,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     if let Some(first) = damaged.into_iter().next() {
         return Err(first.context(format!("the outputs of {count} task(s) cannot be had, and all others were fetched")));
     }
-    eprintln!(
-        "{}: {} task(s), {}; {} had to be fetched",
-        root.display(),
-        downloads.len(),
-        HumanBytes(size),
-        HumanBytes(all.fetched)
-    );
-    Ok(())
+    let (dir, tasks) = (root.display().to_string(), downloads.len());
+    let line = format!("{dir}: {tasks} task(s), {}; {} had to be fetched", HumanBytes(size), HumanBytes(all.fetched));
+    let moved_aside: Vec<_> = all.moved_aside.iter().map(|path| path.to_string_lossy()).collect();
+    let json = json!({
+        "dir": dir, "tasks": tasks, "bytes": size, "fetchedBytes": all.fetched, "leftOut": left_out, "movedAside": moved_aside,
+    });
+    Ok(report_outcome(args.output, &json, &line)?)
 }

@@ -61,7 +61,6 @@ impl Args {
 
     /// For a command that only looks at what a Sweep has left in a store. The very spec that was stored is not checked
     /// again, since an earlier release may have run what is refused today. Its stored form takes its place.
-    #[expect(dead_code, reason = "place::Args::in_store is its one caller")]
     pub(in crate::cli) async fn read_beside(&self, store: &Location) -> Result<Manifests, BadInput> {
         let mut objects = Objects::read_with_refusals(&self.filenames)?;
         let (sweeps, mut refusals) = (std::mem::take(&mut objects.sweeps), std::mem::take(&mut objects.refusals));

@@ -161,13 +161,13 @@ pub async fn gather(args: &Args) -> anyhow::Result<Sources> {
             (_, Some(condition)) => Err(condition.message.clone()),
             (settings, None) => settings.map(|settings| settings.params).map_err(|invalid| invalid.to_string()),
         };
-        let Ok(params) = params.inspect_err(|why: &String| eprintln!("pool {name} is left out: {why}")) else {
+        let Ok(params) = params.inspect_err(|why: &String| stderr_line!("pool {name} is left out: {why}")) else {
             continue;
         };
         let learner = stored.remove(&name).filter(|learner: &Learner| learner.prior == params.prior);
         let learner = learner.or_else(|| measured(status.model.as_ref()?, params.prior));
         if learner.is_none() && pool.spec.model.is_none() && params.traits.scheduled {
-            eprintln!(
+            stderr_line!(
                 "warning: the delay of pool {name} is a guess; give its spec.model, or measure it with `sweepgrid calibrate`"
             );
         }

@@ -112,7 +112,7 @@ pub fn of_sweep(sources: &Sources, sweep: &Unfolded) -> anyhow::Result<Split> {
         (view.tasks.succeeded as u64, (view.tasks.total - view.tasks.succeeded - view.tasks.failed) as u64);
     if objective == Objective::MeanOverhead || forecast.finish.is_none() {
         if objective == Objective::FinishSoonest && left > 0 {
-            eprintln!("warning: no run time is known, so there is no forecast; set spec.task.expectedDuration");
+            stderr_line!("warning: no run time is known, so there is no forecast; set spec.task.expectedDuration");
         }
         return Ok(Split {
             reused,

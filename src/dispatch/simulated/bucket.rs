@@ -30,6 +30,8 @@ pub struct Bucket {
 /// The kind of an object that belongs to a Sweep, and that Sweep.
 fn owner(path: &Path) -> Option<(&str, SweepName)> {
     match path.as_ref().split('/').skip(2).collect::<Vec<_>>()[..] {
+        // Damage to these holds up nothing, and is not mended from a backup.
+        ["sweeps", _, "outputs" | "damaged", ..] => None,
         ["sweeps", sweep, kind, ..] | [kind @ ("intents" | "feeds"), sweep, ..] => {
             Some((kind, SweepName::from(sweep).root()))
         }

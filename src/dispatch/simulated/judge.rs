@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
 
-use crate::engine::{Outcome, SweepName, Time, Verdict};
+use crate::engine::{Outcome, ShardName, SweepName, Time, Verdict};
 use crate::sim::truth::Witness;
 use crate::space::TaskKey;
 use crate::wire::journal::Ending;
 
 /// A submission takes effect at most so long after its intent was written.
 const LATEST_SUBMISSION: f64 = 170.0;
+
+/// An attempt: its job, and its place there.
+pub type Token = (usize, u32);
 
 #[derive(Default)]
 pub struct Task {
@@ -20,14 +23,28 @@ pub struct Task {
     pub stored: bool,
     /// These outlast a purge.
     pub has_succeeded: bool,
+    /// Those since the last purge.
+    successes: Vec<Token>,
     pub failures: u32,
     pub losses: u32,
 }
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Job {
     pub sweep: SweepName,
+    pub step: SweepName,
+    pub shard: ShardName,
+    /// In its shard.
+    pub number: u32,
     pub pool: usize,
+    pub setup: u8,
+    /// Its pool has had another setup since its own.
+    pub outdated: bool,
+    /// The attempt whose output each of its tasks was given.
+    pub inputs: HashMap<TaskKey, Token>,
+    /// The places of the attempts under which a shared file was changed.
+    pub spoiled: BTreeSet<u32>,
+    pub ended: BTreeSet<u32>,
     /// Its journal is lost if it is killed.
     pub blind: bool,
     pub submitted: Time,
@@ -70,6 +87,12 @@ pub struct Judge {
     /// Those that have not been whole since.
     unseen: BTreeSet<SweepName>,
     pub starts: u64,
+    /// The setup that each pool was last given.
+    pub setups: BTreeMap<usize, u8>,
+    /// The attempts whose outputs have been written, whose successes have been stored, and whose outputs were then lost.
+    pub written: BTreeSet<Token>,
+    pub stored_tokens: BTreeSet<Token>,
+    pub lost: BTreeSet<Token>,
 }
 
 impl Judge {
@@ -106,9 +129,44 @@ impl Judge {
         self.pools.values_mut().chain(self.sweeps.values_mut()).for_each(|limit| limit.most = limit.latest);
     }
 
+    pub fn set_setup(&mut self, pool: usize, setup: u8) {
+        self.setups.insert(pool, setup);
+        self.jobs.iter_mut().filter(|job| job.pool == pool).for_each(|job| job.outdated |= job.setup != setup);
+    }
+
+    pub fn spoil_shared_file(&mut self, pool: usize) {
+        for job in self.jobs.iter_mut().filter(|job| job.pool == pool) {
+            job.spoiled.extend(job.keys.keys().filter(|place| !job.ended.contains(place)));
+        }
+    }
+
+    pub fn input_of(&self, (job, place): Token) -> Option<Token> {
+        self.jobs[job].inputs.get(&self.jobs[job].keys[&place]).copied()
+    }
+
+    /// Whether one of the causes of a success has ever changed.
+    fn may_be_void(&self, success: Token) -> bool {
+        self.jobs[success.0].outdated
+            || self.lost.contains(&success)
+            || self.input_of(success).is_some_and(|input| self.may_be_void(input))
+    }
+
+    /// Whether a task has a success that we know, or can know, and that nothing speaks against.
+    pub fn has_result(&self, key: TaskKey) -> bool {
+        let Some(task) = self.tasks.get(&key) else { return false };
+        // A blind job that is killed takes its successes with it, so the known one may be any of the others.
+        (task.journaled || task.stored) && !task.successes.iter().any(|success| self.may_be_void(*success))
+    }
+
     pub fn stored(&mut self, outcome: &Outcome) {
         if outcome.verdict != Verdict::Succeeded {
             return;
+        }
+        let number = |name| outcome.result.get(name).and_then(|number| number.get().parse::<u32>().ok()).unwrap_or(0);
+        let (job, place) = (number("job") as usize, number("place"));
+        self.stored_tokens.insert((job, place));
+        if self.jobs[job].spoiled.contains(&place) {
+            self.broken(10, format_args!("task {} is stored as a success on a file that was changed", outcome.task));
         }
         let (key, task) = (outcome.task, self.tasks.entry(outcome.task).or_default());
         task.stored = true;
@@ -130,6 +188,7 @@ impl Judge {
         let lost = |(key, task): (&TaskKey, &mut Task)| {
             let lost = std::mem::take(&mut task.journaled) && !task.stored;
             task.stored &= !purged;
+            task.successes.retain(|_| !purged);
             lost.then_some(*key)
         };
         match own.filter_map(lost).min() {
@@ -160,9 +219,9 @@ impl Witness for Judge {
     fn started(&mut self, job: usize, place: u32, key: TaskKey) {
         self.say(format_args!("job {job} starts {key} in place {place}"));
         self.jobs[job].keys.insert(place, key);
+        let has_result = self.has_result(key);
         let (sweep, task) = (self.jobs[job].sweep.clone(), self.tasks.entry(key).or_default());
-        let earlier =
-            if task.running > 0 { Some("runs") } else { (task.journaled || task.stored).then_some("has succeeded") };
+        let earlier = if task.running > 0 { Some("runs") } else { has_result.then_some("has succeeded") };
         (task.sweep, task.running) = (sweep.clone(), task.running + 1);
         if let Some(earlier) = earlier.filter(|_| !self.may_repeat.contains(&sweep)) {
             self.broken(2, format_args!("job {job} starts task {key} of {sweep}, which {earlier}"));
@@ -182,12 +241,19 @@ impl Witness for Judge {
         }
     }
 
-    fn stopped(&mut self, job: usize, key: TaskKey, ending: Option<Ending>) {
+    fn stopped(&mut self, job: usize, key: TaskKey, mut ending: Option<Ending>) {
+        let own = &mut self.jobs[job];
+        let place = *own.keys.iter().find(|(place, known)| **known == key && !own.ended.contains(place)).unwrap().0;
+        own.ended.insert(place);
+        if own.spoiled.contains(&place) && matches!(ending, Some(Ending::Exit(_))) {
+            ending = Some(Ending::InputChanged);
+        }
         self.say(format_args!("job {job} ends {key} with {ending:?}"));
         self.jobs[job].running -= 1;
         let (task, succeeded) = (self.tasks.entry(key).or_default(), ending == Some(Ending::Exit(0)));
         task.running -= 1;
         task.has_succeeded |= succeeded;
+        task.successes.extend(succeeded.then_some((job, place)));
         task.journaled |= succeeded && !self.jobs[job].blind;
         task.failures += u32::from(ending == Some(Ending::Exit(1)));
         task.losses += u32::from(!matches!(ending, Some(Ending::Exit(_))));

@@ -1,9 +1,11 @@
 //! The real loop, engine and store in a world of virtual time that a seed decides, with every fault that we know of.
 //!
-//! Only what is behind `JobManager`, `Provider` and `ObjectStore` is imitated, so files are not staged or collected.
+//! Only what is behind `JobManager`, `Provider` and `ObjectStore` is imitated. Outputs reach the store as those of
+//! pods do, so nothing is staged at a site or fetched from one.
 
 mod bucket;
 mod cloud;
+mod files;
 mod found;
 mod judge;
 mod objects;
@@ -52,7 +54,7 @@ fn assert_all_hold(numbers: std::ops::Range<u64>, what: &str, story: impl Fn(u64
 #[test]
 fn every_promise_holds_whatever_the_seed() {
     let aloud = seeds().count() == 1;
-    assert_all_hold(seeds(), "hack/faults", |seed| Story { aloud, ..Story::new(seed) });
+    assert_all_hold(seeds(), "hack/faults", |seed| Story { aloud, ..Story::new(seed).with_changing_causes() });
 }
 
 #[test]
@@ -69,7 +71,8 @@ fn every_promise_holds_with_a_crash_at_each_step_in_turn() {
 #[test]
 fn a_seed_always_takes_the_same_steps() {
     for seed in 0..12 {
-        assert_eq!(trial::run(Story::new(seed)), trial::run(Story::new(seed)), "{seed}");
+        let run = || trial::run(Story::new(seed).with_changing_causes());
+        assert_eq!(run(), run(), "{seed}");
     }
 }
 

@@ -1,6 +1,6 @@
 //! The Sweeps and pools that a user has applied, as the API server would keep them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -95,7 +95,7 @@ fn sweep_spec(name: &str, edit: &SweepEdit) -> Value {
     let parameters = json!([{"name": "i", "range": {"from": edit.points.0, "to": edit.points.1}}]);
     let mut spec = json!({"parameters": parameters, "placement": placement, "maxParallel": edit.max_parallel, "maxFailures": "100%"});
     if edit.steps {
-        let step = |step: &str, after: &[&str]| json!({"name": step, "script": task["script"], "retries": edit.retries, "after": after});
+        let step = |step: &str, after: &[&str]| json!({"name": step, "script": task["script"], "retries": edit.retries, "after": after, "outputs": ["out"]});
         spec["steps"] = json!([step("a", &[]), step("b", &["a"])]);
     } else {
         spec["task"] = task;
@@ -110,6 +110,10 @@ pub struct Objects {
     pub sweeps: BTreeMap<usize, SweepEdit>,
     pub pools: BTreeMap<usize, PoolEdit>,
     pub fewest_retries: BTreeMap<SweepName, u32>,
+    /// The number of each pool's `setup`, if it is not 0.
+    pub setups: BTreeMap<usize, u8>,
+    /// The Sweeps that reuse a success whatever its setup was.
+    pub any_setup: BTreeSet<SweepName>,
     made: u32,
 }
 
@@ -123,7 +127,9 @@ impl Objects {
         }
         self.made += 1;
         let (uid, generation) = old.map_or((self.made.to_string(), 1), |old| (old.uid.clone(), old.generation + 1));
-        let spec = serde_json::from_value(sweep_spec(&name, &edit)).unwrap();
+        let mut spec = sweep_spec(&name, &edit);
+        spec["reuse"] = json!(self.any_setup.contains(&name).then_some("AnySetup"));
+        let spec = serde_json::from_value(spec).unwrap();
         let wish = SweepWish {
             uid,
             generation,
@@ -150,7 +156,9 @@ impl Objects {
             let data = [("user-data".into(), template.into()), ("ssh-privatekey".into(), "key".into())];
             self.desired.secrets.insert(name.into(), SecretWish { data: Arc::new(data.into()), deleting: false });
         }
-        let spec = Ok(Arc::new(serde_json::from_value(pool_spec(kind, edit)).unwrap()));
+        let mut spec = pool_spec(kind, edit);
+        spec["setup"] = self.setups.get(&pool).copied().unwrap_or(0).to_string().into();
+        let spec = Ok(Arc::new(serde_json::from_value(spec).unwrap()));
         self.desired.pools.insert(pool_name(pool), PoolWish { spec, deleting: false, abandon: false });
         self.pools.insert(pool, edit);
     }

@@ -33,7 +33,8 @@ fn pool(name: &str) -> usize {
 
 impl Outside for Surroundings {
     fn manager(&self, way: Way<'_>) -> Result<Arc<dyn JobManager>, Fault> {
-        Ok(Arc::new(Manager { caller: self.caller.clone(), site: way.site.clone(), pool: pool(&way.endpoint.pool) }))
+        let (caller, site, shelf) = (self.caller.clone(), way.site.clone(), way.shelf.clone());
+        Ok(Arc::new(Manager { caller, site, pool: pool(&way.endpoint.pool), shelf }))
     }
 
     fn provider(&self, _: &Workers, owner: Owner, _: Option<&SecretData>) -> Result<Arc<dyn Provider>, Fault> {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::judge;
 use super::objects::{Kind, Pool};
 use super::world::{Call, Caller, Cut, Miss, State};
+use super::{files, judge};
 use crate::backend::{Bundle, Depot, JobManager};
 use crate::engine::{
     Facts, Fault, FaultKind, Intent, JobId, Mail, Report, ShardName, Sighting, SiteId, Standing, Submission, SweepName,
@@ -17,6 +17,7 @@ use crate::model::Transfer;
 use crate::sim::cluster::Status;
 use crate::sim::runner::millis;
 use crate::space::Plan;
+use crate::store::Shelf;
 use crate::wire::call::{Claim, Take};
 use crate::wire::inbox::Letter;
 use crate::wire::journal::{End, Ending, Entry};
@@ -110,7 +111,10 @@ impl State {
         Ok(())
     }
 
-    fn submit(&mut self, pool: usize, intent: &Intent, plan: &Plan) -> Result<Option<Vec<usize>>, Fault> {
+    /// `alike` has what all of the jobs have in common.
+    fn submit(&mut self, intent: &Intent, plan: &Plan, mut alike: judge::Job) -> Result<Option<Vec<usize>>, Fault> {
+        let pool = alike.pool;
+        alike.outdated = self.judge().setups.get(&pool).is_some_and(|setup| *setup != alike.setup);
         let Some(Dir { marker: None, revoked, .. }) = self.dirs(&intent.site)?.get(&intent.shard) else {
             return Ok(None);
         };
@@ -121,7 +125,7 @@ impl State {
         }
         for (number, pack) in (0..).zip(&intent.packs) {
             let (sweep, blind, submitted) = (intent.sweep.root(), kind.is_blind(), self.now);
-            self.judge().jobs.push(judge::Job { sweep, pool, blind, submitted, ..judge::Job::default() });
+            self.judge().jobs.push(judge::Job { sweep, number, blind, submitted, ..alike.clone() });
             self.sites.seen.push(Seen::default());
             let job = self.nodes.submit(pool, intent, pack, plan, self.now);
             self.judge().say(format_args!("job {job} is of {}, with {} tasks", intent.shard, pack.len()));
@@ -183,10 +187,8 @@ impl State {
         let node = self.clouds.home(job).map_or(String::new(), ToString::to_string);
         let mut sighting = self.nodes.inspect(job, &node, watch.clone(), now);
         for entry in &mut sighting.entries {
-            if let Entry::End(end) = entry
-                && end.ending == Ending::Exit(0)
-            {
-                end.result = format!("key=k{}", self.nodes.truth.jobs[job].keys[&end.task]).into();
+            if let Entry::End(end) = entry {
+                self.finish_attempt(job, end);
             }
         }
         let silent = kind.is_scheduled() && self.sites.silent_until.get(&pool).is_some_and(|until| now < *until);
@@ -234,6 +236,7 @@ pub struct Manager {
     pub caller: Caller,
     pub site: SiteId,
     pub pool: usize,
+    pub shelf: Shelf,
 }
 
 impl Manager {
@@ -271,6 +274,19 @@ impl JobManager for Manager {
     async fn submit(&self, bundle: Bundle<'_>) -> (Submission, Transfer) {
         let (intent, plan) = (Arc::new(bundle.intent.clone()), Arc::clone(bundle.plan));
         let (shard, sweep, cut) = (intent.shard.clone(), intent.sweep.clone(), self.caller.world.state().cut);
+        let inputs = match files::stage_inputs(&self.shelf, &bundle).await {
+            Ok(inputs) => inputs,
+            Err(fault) => return (Submission::NotSent(fault), Transfer::default()),
+        };
+        let setup = bundle.pool.setup.as_ref().unwrap().parse().unwrap();
+        let alike = judge::Job {
+            step: sweep.clone(),
+            shard: shard.clone(),
+            pool: self.pool,
+            setup,
+            inputs,
+            ..judge::Job::default()
+        };
         let what = format!("stage {shard}");
         let staged = self.ask((Call::Far, &what), move |state, _, site| {
             if !state.sites.submitted.insert(shard.clone()) {
@@ -284,7 +300,7 @@ impl JobManager for Manager {
         }
         let what = format!("submit {}", intent.shard);
         let submission =
-            match self.ask((Call::Far, &what), move |state, pool, _| state.submit(pool, &intent, &plan)).await {
+            match self.ask((Call::Far, &what), move |state, _, _| state.submit(&intent, &plan, alike)).await {
                 Ok(Some(jobs)) => Submission::Accepted(ids(&jobs).collect()),
                 Err(fault) if fault.kind == FaultKind::SubmissionRefused => Submission::Refused(fault),
                 Err(fault) if cut == Some(Cut::LookUp) => Submission::NotSent(fault),

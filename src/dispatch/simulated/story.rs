@@ -41,6 +41,14 @@ pub enum Turn {
     StoreFull(f64),
     /// A write of the last intent, which was long on its way, lands once more.
     LateIntent,
+    /// The pool's `setup` becomes the one with this number.
+    EditSetup(usize, u8),
+    /// Whether the Sweep has `reuse: AnySetup`.
+    EditReuse(usize, bool),
+    /// The output of a stored success is removed for good, or if not, has a byte changed.
+    LoseOutput(bool),
+    /// A task changes a large file that all tasks which now run on the pool share.
+    SpoilSharedFile(usize),
     Rot,
     Mend,
     Fall,
@@ -125,6 +133,33 @@ impl Story {
             cut: None,
             aloud: false,
         }
+    }
+
+    /// Adds, to most stories, turns that can void a success. Half of those have steps throughout.
+    pub fn with_changing_causes(mut self) -> Self {
+        let random = &mut Rng::with_seed(self.seed ^ 0xCA05E5);
+        if random.u8(..4) == 0 {
+            return self;
+        }
+        let (always_steps, mut sweeps) = (random.bool(), 1);
+        for (_, turn) in &mut self.turns {
+            if let Turn::ApplySweep(sweep, edit) = turn {
+                edit.steps |= always_steps;
+                sweeps = sweeps.max(*sweep + 1);
+            }
+        }
+        for _ in 0..random.u8(1..8) {
+            let pool = random.usize(..self.pools.len());
+            let turn = match random.u8(..8) {
+                0..3 => Turn::EditSetup(pool, random.u8(..3)),
+                3 => Turn::EditReuse(random.usize(..sweeps), random.bool()),
+                4..7 => Turn::LoseOutput(random.bool()),
+                _ => Turn::SpoilSharedFile(pool),
+            };
+            self.turns.push((STORM * random.f64(), turn));
+        }
+        self.turns.sort_by(|(one, _), (other, _)| one.total_cmp(other));
+        self
     }
 
     /// Each kind of fault is in only some stories, so that the others have room to do their harm.

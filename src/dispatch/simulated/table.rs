@@ -2,11 +2,32 @@
 
 use std::collections::HashMap;
 
+use super::judge::Token;
 use super::objects::Objects;
 use super::operator::{NAMESPACE, Process};
-use super::world::World;
+use super::world::{State, World};
 use crate::dispatch::SweepReport;
 use crate::engine::SweepName;
+
+/// `input` is the success that the table shows for the same point in the step before.
+fn check_causes(
+    state: &State,
+    success: Token,
+    input: Option<Token>,
+    keeps_old_setups: bool,
+) -> Result<(), &'static str> {
+    let judge = &state.nodes.truth;
+    let job = &judge.jobs[success.0];
+    if job.setup != judge.setups[&job.pool] && !keeps_old_setups {
+        Err("which ran with another setup than its pool has")
+    } else if judge.input_of(success) != input {
+        Err("which was made from another result than the table has")
+    } else if judge.written.contains(&success) && !state.has_output(success) {
+        Err("whose output is not in the store")
+    } else {
+        Ok(())
+    }
+}
 
 pub async fn check(
     world: &World,
@@ -19,20 +40,26 @@ pub async fn check(
     let live = handle.inquiries.live(name, &objects.desired.sweeps[name].uid).await.unwrap();
     let table = store.shelf(NAMESPACE).table(name, None, None, live).await.map_err(|error| error.to_string())?;
     let (table, mut counts) = (table.ok_or("promise 1: there is no table")?, HashMap::<String, i64>::new());
-    let columns = table.columns();
+    // By point, of the step before.
+    let (columns, mut successes) = (table.columns(), HashMap::new());
     for row in table.into_rows() {
         let cells = row.unwrap().into_iter().map(|cell| cell.map_or(String::new(), |cell| cell.get().replace('"', "")));
         let row: HashMap<_, _> = columns.iter().map(String::as_str).zip(cells).collect();
         let mut state = world.state();
-        let task = state.judge().tasks.entry(row["sweep_task"].parse().unwrap()).or_default();
+        if row["sweep_state"] == "Succeeded" {
+            let success = (row["job"].parse().unwrap(), row["place"].parse().unwrap());
+            let input = successes.insert(row["i"].clone(), success);
+            let keeps_old_setups = objects.any_setup.contains(name) || report.stale.total() > 0;
+            check_causes(&state, success, input, keeps_old_setups)
+                .map_err(|why| format!("promise 11: {name} ends with the row {row:?}, {why}"))?;
+        }
+        let key = row["sweep_task"].parse().unwrap();
+        let has_result = state.judge().has_result(key);
+        let task = state.judge().tasks.entry(key).or_default();
         let right = match &*row["sweep_state"] {
             "Succeeded" => row["key"] == format!("k{}", row["sweep_task"]),
             // Only after ten losses does one use a retry.
-            "Failed" => {
-                !task.stored
-                    && !task.journaled
-                    && task.failures + task.losses.saturating_sub(10) > objects.fewest_retries[name]
-            }
+            "Failed" => !has_result && task.failures + task.losses.saturating_sub(10) > objects.fewest_retries[name],
             state => state == "Skipped" && report.view.tasks.failed > 0,
         };
         right.then_some(()).ok_or_else(|| format!("promise 1 or 4: {name} ends with the row {row:?}"))?;

@@ -51,7 +51,7 @@ fn has_no_vms(state: &State) -> bool {
 impl Trial {
     fn take(&mut self, turn: Turn) {
         let (mut state, objects) = (self.world.state(), &mut self.objects);
-        let now = state.now;
+        let (now, mut then) = (state.now, None);
         state.judge().say(format_args!("{turn:?}"));
         match turn {
             Turn::ApplySweep(sweep, edit) => {
@@ -62,7 +62,19 @@ impl Trial {
             Turn::ApplyPool(pool, edit) => {
                 objects.apply_pool(pool, state.sites.pools[pool].kind, edit);
                 state.judge().pools.entry(pool).or_default().set(edit.cpu);
+                state.judge().set_setup(pool, objects.setups.get(&pool).copied().unwrap_or(0));
             }
+            Turn::EditSetup(pool, setup) => {
+                objects.setups.insert(pool, setup);
+                then = objects.desired.pools.get(&pool_name(pool)).map(|_| Turn::ApplyPool(pool, objects.pools[&pool]));
+            }
+            Turn::EditReuse(sweep, any) => {
+                let name = sweep_name(sweep);
+                then = objects.desired.sweeps.get(&name).map(|_| Turn::ApplySweep(sweep, objects.sweeps[&sweep]));
+                _ = if any { objects.any_setup.insert(name) } else { objects.any_setup.remove(&name) };
+            }
+            Turn::LoseOutput(remove) => state.lose_output(remove),
+            Turn::SpoilSharedFile(pool) => state.judge().spoil_shared_file(pool),
             Turn::DeleteSweep(sweep) => {
                 _ = objects.desired.sweeps.entry(sweep_name(sweep)).and_modify(|wish| wish.deleting = true)
             }
@@ -106,6 +118,9 @@ impl Trial {
         }
         drop(state);
         self.untold = true;
+        if let Some(turn) = then {
+            self.take(turn);
+        }
     }
 
     /// As the controller takes off finalizers. Then nothing of the object may be left.
@@ -246,6 +261,22 @@ impl Trial {
         Ok(())
     }
 
+    /// A Sweep that had ended when its pool was edited has only said so. A retry runs the difference.
+    async fn retry_what_is_stale(&mut self, snapshot: &Snapshot) -> Verdict {
+        for (sweep, edit) in self.objects.sweeps.clone() {
+            let name = sweep_name(sweep);
+            if snapshot.sweeps[&name].stale.total() > 0 {
+                let retry = Some(edit.retry.map_or(0, |retry| retry.wrapping_add(1)));
+                self.take(Turn::ApplySweep(sweep, SweepEdit { retry, ..edit }));
+                let fresh = |report: &SweepReport| has_ended(report) && report.stale.total() == 0;
+                let after = self.see("a retry leaves nothing stale", |_, now| fresh(&now.sweeps[&name])).await?;
+                table::check(&self.world, self.leader.as_ref().unwrap(), &self.objects, &name, &after.sweeps[&name])
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn live(&mut self, turns: Vec<(Time, Turn)>, calm_at: Time) -> Verdict<Record> {
         for (at, turn) in turns {
             self.pass(at, |_, _| false).await?;
@@ -255,6 +286,11 @@ impl Trial {
         self.calm_down().await?;
         let all_ended = |_: &Self, snapshot: &Snapshot| snapshot.sweeps.values().all(has_ended);
         self.see("all Sweeps end", all_ended).await?;
+        // An output that nobody has read is found missing when its Sweep is next loaded.
+        if !self.world.state().judge().lost.is_empty() {
+            self.take(Turn::Fall);
+            self.see("what was lost is made again", all_ended).await?;
+        }
         let steps_of_work = self.world.state().steps;
         self.see("all VMs go", |trial, _| has_no_vms(&trial.world.state())).await?;
         self.wait(700.0).await?;
@@ -273,6 +309,7 @@ impl Trial {
                 .ok_or_else(|| format!("promise 1: {name} had {old:?}, and after a restart runs or has {new:?}"))?;
             table::check(&self.world, self.leader.as_ref().unwrap(), &self.objects, name, report).await?;
         }
+        self.retry_what_is_stale(&before).await?;
         let digest = blake3::hash(format!("{:?}", self.world.state().bucket.objects.keys()).as_bytes());
 
         self.objects.sweeps.clone().into_keys().for_each(|sweep| self.take(Turn::DeleteSweep(sweep)));

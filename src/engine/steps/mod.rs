@@ -127,6 +127,14 @@ impl Engine {
         unread
     }
 
+    /// As [`Self::set_flow`] returns them, all steps with tasks. Their ledgers stay, and take in what could not be read.
+    pub fn read_again(&mut self, root: &SweepName) -> Vec<SweepName> {
+        self.each_step(root, |step| step.lineage = None);
+        let Some(workflow) = self.workflows.get_mut(root) else { return Vec::new() };
+        workflow.stale = true;
+        workflow.flow.plans().map(|plan| root.step(&plan.step)).collect()
+    }
+
     /// What could not be staged for a step may be an upload that has been replaced, or an output that is made again.
     fn forget_failed_files(&mut self, step: &SweepName) {
         for pool in self.pools.values_mut() {
