@@ -5,17 +5,20 @@ use std::pin::pin;
 
 use anyhow::{Context, anyhow, bail};
 use futures::TryStreamExt;
+use serde_json::json;
+use serde_json::value::to_raw_value;
 
-use super::output::{harmless, plain};
+use super::output::{Format, Printer, Style, harmless, plain};
 use super::place::{self, Keeper};
 use super::results::{Choice, Condition};
 use crate::dispatch::logs::{self, Asked, Attempts, Printed, Query};
 use crate::engine::{SweepName, Verdict, clip};
 use crate::space::MAIN;
-use crate::store::{ArchiveRef, Cell, Records};
+use crate::store::{Cell, Records};
 
 const TASKS_PER_QUERY: usize = 50_000;
 const VALUE_CHARS: usize = 60;
+const JSON_FIELDS: [&str; 8] = ["step", "task", "attempt", "pool", "outcome", "message", "stdout", "stderr"];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Stream {
@@ -44,6 +47,9 @@ pub struct Args {
     /// Only this stream. Default: an attempt's stdout, and then its stderr.
     #[arg(long, value_name = "STREAM")]
     stream: Option<Stream>,
+    /// As JSON, an array with an object for each attempt. Bytes that are not UTF-8 are then replaced.
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Style,
     #[command(flatten)]
     place: place::Args,
 }
@@ -119,39 +125,65 @@ struct LogPrinter<'a> {
     /// The output of a single attempt has stdout to itself.
     single: bool,
     shown: u64,
+    json: Option<Printer>,
 }
 
 impl LogPrinter<'_> {
-    /// A long stream, a few megabytes at a time. Returns its last byte.
-    async fn write_whole(&self, step: &str, (archive, size): &(ArchiveRef, u64)) -> anyhow::Result<Option<u8>> {
+    /// Passes on a stream, a few megabytes at a time. Returns its last byte.
+    async fn read(
+        &self,
+        step: &str,
+        printed: &Printed,
+        stream: Stream,
+        mut take: impl FnMut(&[u8]) -> io::Result<()>,
+    ) -> anyhow::Result<Option<u8>> {
+        if self.only.is_some_and(|only| only != stream) {
+            return Ok(None);
+        }
+        let Some((archive, size)) = &printed.whole[stream as usize] else {
+            let ends = &[&printed.stdout, &printed.stderr][stream as usize].0;
+            return Ok(take(ends).map(|()| ends.last().copied())?);
+        };
         let (step, mut offset, mut last) = (self.sweep.step(step), 0, None);
         while offset < *size {
             let bytes = self.records.archive(&step, archive, offset).await;
             let bytes = bytes.with_context(|| format!("the log cannot be read past its first {offset} bytes"))?;
-            write(&bytes)?;
+            take(&bytes)?;
             (offset, last) = (offset + bytes.len() as u64, bytes.last().copied());
         }
         Ok(last)
     }
 
+    async fn json_row(&self, asked: &Asked, printed: &Printed) -> anyhow::Result<Vec<Cell>> {
+        let Printed { attempt, pool, verdict, message, .. } = printed;
+        let head = [json!(asked.step), json!(asked.task), json!(attempt), json!(pool), json!(verdict), json!(message)];
+        let mut row = head.iter().map(|value| to_raw_value(value).map(Some)).collect::<Result<Vec<_>, _>>()?;
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            let mut bytes = Vec::new();
+            self.read(&asked.step, printed, stream, |more| bytes.write_all(more)).await?;
+            row.push(Some(to_raw_value(&String::from_utf8_lossy(&bytes))?));
+        }
+        Ok(row)
+    }
+
     async fn show(&mut self, tasks: &[(Asked, String)], printed: Printed) -> anyhow::Result<()> {
         let (asked, title) = tasks.get(printed.place).context("no such task was asked for")?;
         self.shown += 1;
+        if let Some(gap) = &printed.gap {
+            stderr_line!("warning: output may be missing, since {}", harmless(gap));
+        }
+        if let Some(mut json) = self.json.take() {
+            json.row(&self.json_row(asked, &printed).await?)?;
+            self.json = Some(json);
+            return Ok(());
+        }
         if self.single {
             stderr_line!("{}", heading(title, &printed));
         } else {
             writeln!(io::stdout(), "{}", heading(title, &printed))?;
         }
-        if let Some(gap) = &printed.gap {
-            stderr_line!("warning: output may be missing, since {}", harmless(gap));
-        }
-        let streams = [(Stream::Stdout, &printed.stdout.0), (Stream::Stderr, &printed.stderr.0)];
-        for ((stream, ends), whole) in streams.into_iter().zip(&printed.whole) {
-            let last = match whole {
-                _ if self.only.is_some_and(|only| only != stream) => None,
-                Some(whole) => self.write_whole(&asked.step, whole).await?,
-                None => write(ends).map(|()| ends.last().copied())?,
-            };
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            let last = self.read(&asked.step, &printed, stream, write).await?;
             if !self.single && last.is_some_and(|last| last != b'\n') {
                 write(b"\n")?;
             }
@@ -182,7 +214,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         Keeper::Operator(port) => (&**port, args.name.as_deref().unwrap_or_default().into()),
     };
     let single = tasks.len() == 1 && args.attempt != Attempts::All;
-    let mut printer = LogPrinter { records, sweep, only: args.stream, single, shown: 0 };
+    let json = (args.output == Style::Json).then(|| Printer::new(Format::Json, JSON_FIELDS.map(String::from).into()));
+    let mut printer = LogPrinter { records, sweep, only: args.stream, single, shown: 0, json: json.transpose()? };
     for tasks in tasks.chunks(TASKS_PER_QUERY) {
         let query = Query { tasks: tasks.iter().map(|(task, _)| task.clone()).collect(), attempts: args.attempt };
         match &keeper {
@@ -211,5 +244,5 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         (count, 0, _) => stderr_line!("none of {count} task(s) has ended, or has output to show yet"),
         _ => {}
     }
-    Ok(())
+    Ok(printer.json.map_or(Ok(()), Printer::finish)?)
 }

@@ -116,10 +116,10 @@ impl Engine {
             open.iter().filter(|name| !any_longer || longer(&self.pools[*name])).cloned().collect();
 
         let last = sweep.ledger.setbacks(task).max_by_key(|setback| setback.attempt);
-        if let Some(failed_on) = last.filter(|last| last.verdict == Verdict::Failed).map(|last| &last.pool) {
-            if suited.iter().any(|name| name != failed_on && self.pools[name].is_moving(now)) {
-                suited.retain(|name| name != failed_on);
-            }
+        if let Some(failed_on) = last.filter(|last| last.verdict == Verdict::Failed).map(|last| &last.pool)
+            && suited.iter().any(|name| name != failed_on && self.pools[name].is_moving(now))
+        {
+            suited.retain(|name| name != failed_on);
         }
         suited
     }

@@ -13,7 +13,7 @@ use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
 
 use super::Error;
-use super::objects::Objects;
+use super::objects::{Creating, Objects};
 
 /// Unless one of these sets is whole, the client would ask a metadata address, which is seldom what was meant.
 const CREDENTIALS: [&[Key]; 5] = [
@@ -82,7 +82,8 @@ impl Location {
     pub(super) fn objects(&self) -> Result<Objects, Error> {
         let (name, prefix) = match self.resolved()? {
             Self::Directory(dir) => {
-                return Ok(Objects(Arc::new(LocalFileSystem::new_with_prefix(dir)?.with_fsync(true))));
+                let creating = if dir.to_str().is_some() { Creating::Tries } else { Creating::LooksFirst };
+                return Ok(Objects(Arc::new(LocalFileSystem::new_with_prefix(dir)?.with_fsync(true)), creating));
             }
             Self::Bucket { name, prefix } => (name, prefix),
         };
@@ -92,6 +93,6 @@ impl Location {
         if !has_aws_credentials(&builder) {
             return Err(Error::NoCredentials(self.clone()));
         }
-        Ok(Objects(Arc::new(PrefixStore::new(builder.build()?, prefix))))
+        Ok(Objects(Arc::new(PrefixStore::new(builder.build()?, prefix)), Creating::Tries))
     }
 }

@@ -171,8 +171,10 @@ impl Store {
     /// On objects that are neither in a directory nor in a bucket.
     #[cfg(test)]
     pub fn on(objects: impl object_store::ObjectStore) -> Self {
-        let (objects, location) =
-            (Objects(Arc::new(objects)), Location::Bucket { name: "test".into(), prefix: String::new() });
+        let (objects, location) = (
+            Objects(Arc::new(objects), objects::Creating::Tries),
+            Location::Bucket { name: "test".into(), prefix: String::new() },
+        );
         Self { objects, location, installation: "test".into(), secret: "test".into() }
     }
 

@@ -12,7 +12,16 @@ use serde::de::DeserializeOwned;
 use super::{Error, envelope};
 
 #[derive(Clone)]
-pub struct Objects(pub Arc<dyn ObjectStore>);
+pub struct Objects(pub Arc<dyn ObjectStore>, pub Creating);
+
+/// How a write finds out that an object is there already.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Creating {
+    /// From the error of the write.
+    Tries,
+    /// `LocalFileSystem` panics in making that error, if the name of its directory is not UTF-8.
+    LooksFirst,
+}
 
 fn damaged(path: &Path, error: &serde_json::Error) -> Error {
     Error::Damaged { path: path.clone(), why: error.to_string() }
@@ -53,11 +62,19 @@ impl Objects {
         }
     }
 
-    pub async fn put_bytes(&self, path: &Path, body: &[u8], mode: PutMode) -> Result<(), Error> {
-        match self.0.put_opts(path, envelope::seal(body).into(), mode.into()).await {
-            Ok(_) | Err(object_store::Error::AlreadyExists { .. }) => Ok(()),
-            Err(error) => Err(error.into()),
+    /// Returns false if the mode is `Create`, and an object is there.
+    async fn write(&self, path: &Path, body: &[u8], mode: PutMode) -> Result<bool, Error> {
+        if mode == PutMode::Create && self.1 == Creating::LooksFirst && self.has(path).await? {
+            return Ok(false);
         }
+        match self.0.put_opts(path, envelope::seal(body).into(), mode.into()).await {
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            written => Ok(written.map(|_| true)?),
+        }
+    }
+
+    pub async fn put_bytes(&self, path: &Path, body: &[u8], mode: PutMode) -> Result<(), Error> {
+        self.write(path, body, mode).await.map(drop)
     }
 
     /// Leaves an object that is there already as it is, so a write whose answer was lost can be repeated.
@@ -68,13 +85,13 @@ impl Objects {
     /// As `create`, for an object that only its writer can have made. What is there instead was torn, or is a late write
     /// of a process that died before it could act on it, and so is replaced.
     pub async fn settle(&self, path: &Path, body: &[u8]) -> Result<(), Error> {
-        match self.0.put_opts(path, envelope::seal(body).into(), PutMode::Create.into()).await {
-            Err(object_store::Error::AlreadyExists { .. }) => match self.get_bytes(path).await {
-                Ok(Some(found)) if found == body => Ok(()),
-                Ok(_) | Err(Error::Damaged { .. }) => self.put_bytes(path, body, PutMode::Overwrite).await,
-                Err(error) => Err(error),
-            },
-            written => Ok(written.map(drop)?),
+        if self.write(path, body, PutMode::Create).await? {
+            return Ok(());
+        }
+        match self.get_bytes(path).await {
+            Ok(Some(found)) if found == body => Ok(()),
+            Ok(_) | Err(Error::Damaged { .. }) => self.put_bytes(path, body, PutMode::Overwrite).await,
+            Err(error) => Err(error),
         }
     }
 

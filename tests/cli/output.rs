@@ -74,11 +74,14 @@ fn an_error_before_any_output_is_one_json_object() {
 fn each_command_tells_its_outcome_in_json() {
     let scratch = Scratch::new();
     std::fs::write(scratch.path("four"), "1234").unwrap();
-    crate::run(&scratch, 2, "test $i = 1", json!({"task": {"retries": 0}}));
+    crate::run(&scratch, 2, "seq 20000; touch made; test $i = 1", json!({"task": {"retries": 0}}));
     for (line, status, pointer, expected) in [
         ("watch -f sweep.yaml", 1, "/tasks/failed", json!(1)),
         ("report -f sweep.yaml", 0, "/name", json!("test")),
         ("results -f sweep.yaml --where i=7", 0, "", json!([])),
+        ("logs -f sweep.yaml", 0, "/1/stdout", json!((1..=20_000).map(|n| format!("{n}\n")).collect::<String>())),
+        ("logs -f sweep.yaml --failed", 0, "/0/message", json!("exited with 1")),
+        ("download -f sweep.yaml", 0, "/tasks", json!(1)),
         ("retry -f sweep.yaml", 0, "/reopened", json!(1)),
         ("upload up four -f sweep.yaml", 0, "", json!({"name": "up", "files": 1, "bytes": 4, "sentBytes": 4})),
         ("upload up --delete -f sweep.yaml", 0, "/deleted", json!(true)),

@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::common::{NOTE, SWEEPGRID, assert_says, feed, object, text};
 use crate::lab::{Lab, column, condition, state};
 use crate::oar;
+use crate::system::System::Oar;
 
 #[test]
 fn the_api_server_and_the_commands_refuse_what_a_schema_can_catch() {
@@ -66,7 +67,7 @@ fn an_invalid_sweep_says_what_the_commands_say_and_stalls_no_other() {
 
 #[test]
 fn a_wrong_key_host_key_queue_or_setup_shows_on_the_pool_and_fails_no_task() {
-    let lab = Lab::new("wrong");
+    let lab = Lab::on("wrong", &[Oar]);
     let file = |name| fs::read_to_string(state().join("oar/ssh").join(name)).unwrap();
     let other_host_key = format!("[127.0.0.1]:2222 {}", file("client_key.pub").lines().next().unwrap());
     lab.secret("key", json!({"ssh-privatekey": file("host_key")}));

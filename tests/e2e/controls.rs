@@ -5,10 +5,11 @@ use serde_json::json;
 use crate::common::{GATE, NOTE, until};
 use crate::lab::{Lab, column};
 use crate::oar;
+use crate::system::System::Oar;
 
 #[test]
 fn suspending_lets_running_tasks_finish_and_starts_no_more() {
-    let lab = Lab::new("suspended");
+    let lab = Lab::on("suspended", &[Oar]);
     lab.oar_pool("oar", json!({"limits": {"cpu": 4}}));
     let sweep = lab.sweep(20, &format!("{NOTE} {GATE}"), json!({"task": {"expectedDuration": "1s"}}));
     lab.status_when(&sweep, "is running", |status| status["tasks"]["running"] == 4);
@@ -28,7 +29,7 @@ fn suspending_lets_running_tasks_finish_and_starts_no_more() {
 #[test]
 fn max_parallel_holds_over_all_pools() {
     let lab = Lab::new("parallel");
-    lab.oar_pool("oar", json!({}));
+    lab.local_pool("other", json!({"limits": {"cpu": 8, "cpuPerJob": 4}}));
     lab.local_pool("local", json!({"limits": {"cpu": 2}}));
     let script = r#"touch "$SCRATCH/in-$i"; sleep 0.5; echo "beside=$(ls "$SCRATCH" | grep -c ^in-)" >"$SWEEP_RESULT"
         rm "$SCRATCH/in-$i""#;

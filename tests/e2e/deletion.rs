@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::common::{GATE, NOTE, assert_says, entries, until};
 use crate::lab::Lab;
 use crate::oar;
+use crate::system::System::Oar;
 
 /// A Sweep with one job running on OAR and another queued behind it, since both need the same node.
 fn running(lab: &Lab, node: &str) -> String {
@@ -26,7 +27,7 @@ fn assert_nothing_is_left(lab: &Lab) {
 
 #[test]
 fn deleting_a_running_sweep_leaves_no_job_shard_or_file() {
-    let lab = Lab::new("deleted");
+    let lab = Lab::on("deleted", &[Oar]);
     lab.kubectl(&["delete", &running(&lab, "node1"), "--timeout=4m"]);
     assert_nothing_is_left(&lab);
     lab.kubectl(&["delete", "backendpool/oar", "secret/ssh", "--timeout=4m"]);
@@ -35,7 +36,7 @@ fn deleting_a_running_sweep_leaves_no_job_shard_or_file() {
 
 #[test]
 fn nothing_is_left_when_the_secret_and_the_pool_go_first() {
-    let mut lab = Lab::new("pruned");
+    let mut lab = Lab::on("pruned", &[Oar]);
     let sweep = running(&lab, "node2");
     lab.kill_operator();
     lab.kubectl(&["delete", "secret/ssh", "backendpool/oar", &sweep, "--wait=false"]);
@@ -47,7 +48,7 @@ fn nothing_is_left_when_the_secret_and_the_pool_go_first() {
 
 #[test]
 fn the_tasks_of_a_deleted_pool_run_on_the_next() {
-    let lab = Lab::new("poolless");
+    let lab = Lab::on("poolless", &[Oar]);
     let sweep = running(&lab, "node3");
     lab.kubectl(&["delete", "secret/ssh", "backendpool/oar", "--timeout=4m"]);
     lab.message_when(&sweep, "WaitingForPool");
@@ -59,7 +60,7 @@ fn the_tasks_of_a_deleted_pool_run_on_the_next() {
 
 #[test]
 fn an_edit_of_the_address_leaves_nothing_at_the_old_one() {
-    let lab = Lab::new("moved");
+    let lab = Lab::on("moved", &[Oar]);
     lab.oar_pool("oar", json!({}));
     let sweep = lab.sweep(4, &format!("{NOTE} {GATE}"), json!({}));
     until("a task runs", || !lab.scratch.runs().is_empty());
@@ -73,7 +74,7 @@ fn an_edit_of_the_address_leaves_nothing_at_the_old_one() {
 
 #[test]
 fn a_site_that_stays_unreachable_is_named_and_can_be_abandoned() {
-    let lab = Lab::new("abandoned");
+    let lab = Lab::on("abandoned", &[Oar]);
     lab.oar_pool("oar", json!({}));
     let sweep = lab.sweep(4, &format!("{NOTE} {GATE}"), json!({}));
     lab.status_when(&sweep, "is running", |status| status["tasks"]["running"] == 4);

@@ -5,11 +5,12 @@ use serde_json::json;
 use crate::common::{GATE, NOTE, assert_says, until};
 use crate::lab::{Lab, column, condition};
 use crate::oar;
+use crate::system::System::Oar;
 
 #[test]
 fn a_failure_is_retried_and_one_that_stays_is_shown() {
     let lab = Lab::new("fails");
-    lab.oar_pool("oar", json!({}));
+    lab.local_pool("local", json!({}));
     let script = format!(
         r#"{NOTE} case $i-$SWEEP_ATTEMPT in 2-1) exit 1 ;; 3-*) echo "diverged at step 9" >&2; exit 7 ;; esac"#
     );
@@ -21,7 +22,7 @@ fn a_failure_is_retried_and_one_that_stays_is_shown() {
     assert_eq!(column(&rows, "sweep_state"), ["Succeeded", "Succeeded", "Failed", "Succeeded"]);
     assert_eq!(column(&rows, "sweep_attempts"), [1, 2, 3, 1]);
     let failure = json!({
-        "task": rows[2]["sweep_task"], "parameters": {"i": "3"}, "pool": "oar", "attempts": 3, "exitCode": 7,
+        "task": rows[2]["sweep_task"], "parameters": {"i": "3"}, "pool": "local", "attempts": 3, "exitCode": 7,
         "message": "exited with 7", "stderr": "diverged at step 9\n",
     });
     assert_eq!(status["failures"], json!([failure]));
@@ -31,17 +32,17 @@ fn a_failure_is_retried_and_one_that_stays_is_shown() {
 #[test]
 fn a_retry_goes_to_another_pool() {
     let lab = Lab::new("elsewhere");
-    lab.oar_pool("oar", json!({}));
+    lab.local_pool("far", json!({"model": {"mode": "Fixed", "perJob": "0.5s", "base": "20s"}}));
     lab.local_pool("local", json!({}));
-    lab.message_when("backendpool/oar", "Ready");
-    let sweep = lab.sweep(3, r#"[ "$SWEEP_POOL" = oar ]"#, json!({}));
+    lab.message_when("backendpool/far", "Ready");
+    let sweep = lab.sweep(3, r#"[ "$SWEEP_POOL" = far ]"#, json!({}));
     lab.succeeded(&sweep);
-    assert_eq!(column(&lab.results(&sweep), "sweep_pool"), ["oar"; 3]);
+    assert_eq!(column(&lab.results(&sweep), "sweep_pool"), ["far"; 3]);
 }
 
 #[test]
 fn a_job_removed_with_oardel_loses_no_task() {
-    let lab = Lab::new("oardel");
+    let lab = Lab::on("oardel", &[Oar]);
     lab.oar_pool("oar", json!({"limits": {"cpu": 4}}));
     let script = format!(r#"{NOTE} [ "$SWEEP_ATTEMPT" -gt 1 ] || [ $i -gt 4 ] || {{ {GATE} }}"#);
     let sweep = lab.sweep(12, &script, json!({"task": {"retries": 0, "expectedDuration": "1s"}}));
@@ -55,7 +56,7 @@ fn a_job_removed_with_oardel_loses_no_task() {
 
 #[test]
 fn a_job_that_oar_ends_at_its_walltime_loses_no_task() {
-    let lab = Lab::new("walltime");
+    let lab = Lab::on("walltime", &[Oar]);
     lab.oar_pool("oar", json!({"limits": {"cpu": 1, "walltime": "10s"}}));
     // The first attempt freezes the runner, which would otherwise end the job before OAR has to.
     let script = format!(r#"{NOTE} [ $i-$SWEEP_ATTEMPT != 2-1 ] || {{ kill -STOP $PPID; {GATE} }}"#);
@@ -67,7 +68,7 @@ fn a_job_that_oar_ends_at_its_walltime_loses_no_task() {
 
 #[test]
 fn a_task_too_long_for_a_pool_goes_elsewhere_or_says_why_it_cannot_run() {
-    let lab = Lab::new("long");
+    let lab = Lab::on("long", &[Oar]);
     lab.oar_pool("oar", json!({"limits": {"walltime": "6s"}}));
     let known = lab.named_sweep("known", 1, "true", json!({"task": {"expectedDuration": "1m"}}));
     lab.until_says(&known, "WaitingForPool", "limits.walltime is 6s");

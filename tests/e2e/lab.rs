@@ -40,12 +40,9 @@ pub struct Lab {
 }
 
 impl Lab {
+    /// For a test that is not about a job manager.
     pub fn new(name: &str) -> Self {
-        Self::on(name, &[System::Oar])
-    }
-
-    pub fn alone(name: &str) -> Self {
-        Self::alone_on(name, &[System::Oar])
+        Self::on(name, &[System::Local])
     }
 
     pub fn on(name: &str, systems: &[System]) -> Self {
@@ -156,6 +153,7 @@ impl Lab {
 
     /// Also makes the Secret `ssh`, if there is none.
     pub fn oar_pool(&self, name: &str, patch: Value) {
+        assert!(self.turn.includes(System::Oar), "make this Lab with Lab::on(name, &[Oar])");
         if self.get("secret/ssh").is_null() {
             self.secret("ssh", json!({}));
         }

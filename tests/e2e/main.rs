@@ -5,6 +5,7 @@
 mod access;
 mod api;
 mod bad_input;
+mod believable;
 mod chaos;
 mod check;
 mod cloud;
@@ -33,6 +34,7 @@ mod metrics;
 mod nodes;
 mod oar;
 mod parameters;
+mod parts;
 mod placement;
 mod pools;
 mod report;

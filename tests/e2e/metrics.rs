@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::cloud::Cloud;
 use crate::common::{GATE, assert_says, feed, stdout, text, until};
 use crate::lab::Lab;
+use crate::parts::{also_need, need};
 use crate::system::System::{Ec2, Local, Oar};
 use crate::system::command;
 
@@ -79,6 +80,7 @@ fn assert_all_queries_are_served(prometheus: &Prometheus) {
 
 #[test]
 fn prometheus_sees_what_the_statuses_say_and_no_series_outlives_its_object() {
+    also_need(&["monitoring"]);
     let lab = Lab::on("metrics", &[Oar, Ec2]);
     let prometheus = Prometheus::scraping(&lab);
     let model = json!({"perJob": "0.74s", "base": "1m30s", "mode": "Fixed"});
@@ -154,6 +156,7 @@ fn a_write_that_the_api_server_refuses_is_counted() {
 
 #[test]
 fn every_alert_fires_when_it_should() {
+    need(&["monitoring"]);
     let (alerts, cases) = ("monitoring/alerts.yaml", "tests/e2e/metrics/alerts.yaml");
     command("promtool", &["check", "rules", "--lint-fatal", &format!("{ROOT}/{alerts}")]);
     command("promtool", &["test", "rules", &format!("{ROOT}/{cases}")]);

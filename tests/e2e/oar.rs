@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::common::{GATE, NOTE, assert_says, until};
 use crate::lab::Lab;
-use crate::system::System;
+use crate::system::System::{self, Oar};
 pub use crate::system::command;
 
 fn jobs_where(condition: &str) -> BTreeMap<String, Value> {
@@ -49,8 +49,8 @@ impl Drop for Crowd {
 
 #[test]
 fn a_best_effort_job_that_is_preempted_says_so_and_costs_no_retry() {
-    let lab = Lab::alone("preempted");
-    System::Oar.add_pool(&lab, json!({"oar": {"types": ["besteffort"], "properties": "network_address='node2'"}}));
+    let lab = Lab::alone_on("preempted", &[Oar]);
+    Oar.add_pool(&lab, json!({"oar": {"types": ["besteffort"], "properties": "network_address='node2'"}}));
     let sweep = lab.sweep(2, &format!("{NOTE} {GATE}"), json!({"task": {"retries": 0}}));
     until("both run", || lab.scratch.runs().len() == 2);
     command(
@@ -93,7 +93,7 @@ fn a_copy_that_oar_makes_of_a_job_is_followed(system: System) {
 
 #[test]
 fn a_copy_is_followed_on_oar() {
-    a_copy_that_oar_makes_of_a_job_is_followed(System::Oar);
+    a_copy_that_oar_makes_of_a_job_is_followed(Oar);
 }
 
 #[test]
@@ -104,9 +104,9 @@ fn a_copy_is_followed_on_the_next_oar() {
 
 #[test]
 fn a_queued_copy_is_removed_with_its_sweep() {
-    let lab = Lab::alone("copy-queued");
-    System::Oar.add_pool(&lab, json!({}));
-    spoil_the_next_launch(System::Oar, &lab);
+    let lab = Lab::alone_on("copy-queued", &[Oar]);
+    Oar.add_pool(&lab, json!({}));
+    spoil_the_next_launch(Oar, &lab);
     let sweep = lab.sweep(1, NOTE, json!({}));
     until("its job is being launched", || !lab.scratch.path("spoil").exists());
     let _crowd = Crowd::new();
@@ -115,6 +115,6 @@ fn a_queued_copy_is_removed_with_its_sweep() {
         jobs(&lab).values().any(|job| job["resubmit_job_id"].to_string().trim_matches('"') != "0")
     });
     lab.kubectl(&["delete", &sweep, "--timeout=5m"]);
-    System::Oar.assert_nothing_is_left(&lab);
+    Oar.assert_nothing_is_left(&lab);
     assert_eq!(lab.scratch.runs(), [].into());
 }

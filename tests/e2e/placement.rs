@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 use crate::common::{GATE, NOTE, SWEEPGRID, assert_says, feed, object, stdout, text, until};
 use crate::lab::{Lab, column};
 use crate::oar::{self, Crowd};
+use crate::system::System::Oar;
 
 #[test]
 fn when_other_jobs_fill_oar_in_mid_run_the_work_moves_and_no_task_runs_twice() {
-    let lab = Lab::alone("crowded");
+    let lab = Lab::alone_on("crowded", &[Oar]);
     // With fixed packs our jobs must come back to the queue, and then find the crowd ahead of them.
     lab.oar_pool("oar", json!({"limits": {"cpu": 16, "cpuPerJob": 8}}));
     lab.local_pool("local", json!({"limits": {"cpu": 8}}));
@@ -30,7 +31,7 @@ fn when_other_jobs_fill_oar_in_mid_run_the_work_moves_and_no_task_runs_twice() {
 
 #[test]
 fn a_queued_job_gives_up_its_tasks_and_one_that_starts_late_is_fed() {
-    let lab = Lab::alone("emptied");
+    let lab = Lab::alone_on("emptied", &[Oar]);
     let crowd = Crowd::new();
     lab.oar_pool("oar", json!({"limits": {"cpu": 4}}));
     let script = format!(r#"{NOTE} [ $i -le 4 ] || [ "$SWEEP_POOL" = oar ] || {{ {GATE} }}"#);
@@ -52,7 +53,7 @@ fn a_queued_job_gives_up_its_tasks_and_one_that_starts_late_is_fed() {
 
 #[test]
 fn a_wait_timeout_removes_a_job_and_places_its_work_again() {
-    let lab = Lab::alone("impatient");
+    let lab = Lab::alone_on("impatient", &[Oar]);
     let crowd = Crowd::new();
     lab.oar_pool("oar", json!({}));
     let sweep = lab.sweep(1, NOTE, json!({"placement": {"waitTimeout": "8s"}}));
@@ -65,7 +66,7 @@ fn a_wait_timeout_removes_a_job_and_places_its_work_again() {
 #[test]
 fn a_small_sweep_passes_a_huge_one_which_shows_its_forecast_and_reasons() {
     let lab = Lab::new("fair");
-    lab.oar_pool("oar", json!({}));
+    lab.local_pool("local", json!({"limits": {"cpu": 8, "cpuPerJob": 4}}));
     let huge = lab.sweep(100_000, "sleep 1", json!({}));
     let status = lab.status_when(&huge, "has a forecast", |status| status["estimatedCompletionTime"].is_string());
     assert!(status["estimatedCompletionTime"].as_str() > status["startTime"].as_str(), "{status}");
@@ -79,7 +80,7 @@ fn a_small_sweep_passes_a_huge_one_which_shows_its_forecast_and_reasons() {
 
 #[test]
 fn calibrate_fits_real_oar_within_its_limits_and_plan_uses_what_the_pool_kept() {
-    let lab = Lab::alone("calibrated");
+    let lab = Lab::alone_on("calibrated", &[Oar]);
     lab.oar_pool("oar", json!({"limits": {"cpu": 6}}));
     let sweepgrid = |args: &[&str], stdin: &str| {
         feed(Command::new(SWEEPGRID).args(args).args(["-n", &lab.name, "-o", "json"]), stdin)

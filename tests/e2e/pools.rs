@@ -7,10 +7,11 @@ use serde_json::json;
 use crate::common::{GATE, NOTE, assert_says, until};
 use crate::lab::{Lab, column, state};
 use crate::oar;
+use crate::system::System::Oar;
 
 #[test]
 fn oar_options_setup_and_env_reach_the_job() {
-    let lab = Lab::new("options");
+    let lab = Lab::on("options", &[Oar]);
     let options = json!({
         "queue": "besteffort", "types": ["besteffort"], "project": "waves", "properties": "network_address != 'node1'",
         "extraArgs": ["--signal", "10"],
@@ -37,7 +38,7 @@ fn oar_options_setup_and_env_reach_the_job() {
 
 #[test]
 fn a_site_is_reached_through_a_jump_host_whose_key_is_checked_too() {
-    let lab = Lab::new("jump");
+    let lab = Lab::on("jump", &[Oar]);
     // The one sshd stands for both, under two names.
     lab.oar_pool("oar", json!({"ssh": {"jumpHosts": ["localhost:2222"]}}));
     lab.until_says("backendpool/oar", "HostKeyRejected", "[localhost]:2222");
@@ -48,7 +49,7 @@ fn a_site_is_reached_through_a_jump_host_whose_key_is_checked_too() {
 
 #[test]
 fn all_calls_to_a_site_share_one_connection() {
-    let lab = Lab::alone("multiplexed");
+    let lab = Lab::alone_on("multiplexed", &[Oar]);
     let logins = || fs::read_to_string(state().join("log/oar-sshd.log")).unwrap().matches("Accepted publickey").count();
     let before = logins();
     lab.oar_pool("oar", json!({}));
@@ -58,7 +59,7 @@ fn all_calls_to_a_site_share_one_connection() {
 
 #[test]
 fn a_key_is_accepted_by_its_certificate() {
-    let lab = Lab::alone("certified");
+    let lab = Lab::alone_on("certified", &[Oar]);
     let (key, authority) = (lab.scratch.path("key"), lab.scratch.path("authority"));
     let keygen = |args: &[&str]| oar::command("ssh-keygen", &[&["-q"], args].concat());
     let [key, authority] = [&key, &authority].map(|path| path.to_str().unwrap());
@@ -76,7 +77,7 @@ fn a_key_is_accepted_by_its_certificate() {
 
 #[test]
 fn limits_hold_across_sweeps() {
-    let lab = Lab::new("limited");
+    let lab = Lab::on("limited", &[Oar]);
     lab.oar_pool("oar", json!({"limits": {"cpu": 8, "cpuPerJob": 1, "jobs": 2}}));
     let patch = json!({"task": {"expectedDuration": "1m"}});
     let sweeps = ["a", "b", "c"].map(|name| lab.named_sweep(&format!("{}-{name}", lab.name), 2, GATE, patch.clone()));

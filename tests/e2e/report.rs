@@ -10,6 +10,7 @@ use crate::cloud::Cloud;
 use crate::common::{GATE, SWEEPGRID, Scratch, assert_says, feed, object, stdout, text, until};
 use crate::flows::EXAMPLES;
 use crate::lab::Lab;
+use crate::parts::{also_need, need};
 use crate::system::System::Ec2;
 
 /// As the page paints them.
@@ -119,6 +120,7 @@ fn middle(pixels: &[(f64, f64)]) -> (f64, f64) {
 
 #[test]
 fn the_report_of_a_run_plots_sorts_filters_and_groups_its_failures() {
+    need(&["browser"]);
     let script = r#"sleep 0.05
         case $gain-$x in 1-7 | 1-11) echo "diverged at t=$x.5" >&2; exit 3 ;; 2-30) [ "$SWEEP_ATTEMPT" = 2 ] || exit 4 ;; esac
         printf 'height=%s\nid=90071992547409%s\n' $((gain * (x - 10) * (x - 10) - 50)) $((99 - x)) >"$SWEEP_RESULT""#;
@@ -184,6 +186,7 @@ fn the_report_of_a_run_plots_sorts_filters_and_groups_its_failures() {
 
 #[test]
 fn whatever_a_task_is_given_or_writes_is_shown_as_text() {
+    need(&["browser"]);
     let odd = r#"</script><!--<script><img src="http://127.0.0.1:9/" onerror="alert(1)">&amp; /*DATA*/ NONCE é"#;
     let script = r#"[ "$ends" = well ] || { printf '%s\n' "$text" >&2; exit 1; }
         printf '<b>name</b>=%s\n__proto__=1e999\n' "$text" >"$SWEEP_RESULT""#;
@@ -203,6 +206,7 @@ fn whatever_a_task_is_given_or_writes_is_shown_as_text() {
 
 #[test]
 fn the_report_of_a_workflow_tells_its_steps_apart() {
+    need(&["browser"]);
     let scratch = Scratch::new();
     let mut page = Browser::after_run(&scratch, &fs::read_to_string(format!("{EXAMPLES}/oscillator.yaml")).unwrap());
     assert_says(page.text("#summary td"), "simulate|60|plot|1");
@@ -217,6 +221,7 @@ fn the_report_of_a_workflow_tells_its_steps_apart() {
 
 #[test]
 fn the_report_comes_through_the_operator_while_a_sweep_runs_and_later_shows_its_workers() {
+    also_need(&["browser"]);
     let mut lab = Lab::on("report", &[Ec2]);
     let cloud = Cloud::new(&lab, "ec2-hosts", json!({"max": 2, "idleTimeout": "5s"}));
     let sweep = lab.sweep(8, GATE, json!({"task": {"expectedDuration": "1h"}, "placement": {"tasksPerJob": 4}}));
@@ -248,6 +253,7 @@ fn the_report_comes_through_the_operator_while_a_sweep_runs_and_later_shows_its_
 
 #[test]
 fn the_browser_complains_of_an_error_and_of_a_request() {
+    need(&["browser"]);
     let scratch = Scratch::new();
     for (page, complaint) in [("<script>nothing()</script>", "exceptionThrown"), ("<img src=beside.png>", "beside.png")]
     {

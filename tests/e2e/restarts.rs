@@ -5,13 +5,13 @@ use serde_json::json;
 use crate::common::{GATE, NOTE, assert_says, entries, until};
 use crate::lab::{Lab, column, condition, testbed};
 use crate::oar;
-use crate::system::System;
+use crate::system::System::Oar;
 
 #[test]
 fn every_task_runs_once_wherever_the_operator_is_killed() {
-    let mut lab = Lab::new("killed");
+    let mut lab = Lab::on("killed", &[Oar]);
     lab.oar_pool("oar", json!({}));
-    System::Oar.after_next_submission(&lab, GATE);
+    Oar.after_next_submission(&lab, GATE);
     let sweep = lab.sweep(300, &format!("{NOTE} sleep 0.5"), json!({}));
 
     until("oarsub has made its job, and has not answered", || lab.scratch.path("taken").exists());
@@ -41,10 +41,10 @@ fn every_task_runs_once_wherever_the_operator_is_killed() {
 
 #[test]
 fn a_job_whose_answer_is_lost_at_the_site_is_found_by_name() {
-    let lab = Lab::new("unanswered");
+    let lab = Lab::on("unanswered", &[Oar]);
     lab.oar_pool("oar", json!({}));
     // The parent of oarsub is our runner, which then keeps no record of the answer.
-    System::Oar.after_next_submission(&lab, "kill -KILL $PPID");
+    Oar.after_next_submission(&lab, "kill -KILL $PPID");
     let sweep = lab.sweep(4, NOTE, json!({}));
     lab.succeeded(&sweep);
     assert!(lab.scratch.path("taken").exists());
@@ -54,7 +54,7 @@ fn a_job_whose_answer_is_lost_at_the_site_is_found_by_name() {
 
 #[test]
 fn an_outage_of_sshd_pauses_the_pool_and_fails_no_task() {
-    let lab = Lab::alone("outage");
+    let lab = Lab::alone_on("outage", &[Oar]);
     lab.oar_pool("oar", json!({}));
     let script = format!(r#"{NOTE} {GATE} touch "$SCRATCH/done-$i""#);
     // A job that can be fed would wait a minute and a half for more.
@@ -80,7 +80,7 @@ fn an_outage_of_sshd_pauses_the_pool_and_fails_no_task() {
 
 #[test]
 fn a_job_submitted_while_the_oar_server_is_down_runs_once() {
-    let lab = Lab::alone("serverless");
+    let lab = Lab::alone_on("serverless", &[Oar]);
     lab.oar_pool("oar", json!({}));
     oar::wait_until_idle();
     testbed(&["kill", "oar-server"]);

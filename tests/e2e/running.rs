@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 use crate::common::{GATE, NOTE, SWEEPGRID, assert_says, feed, stdout, until};
 use crate::lab::{Lab, column, condition, testbed};
 use crate::oar;
+use crate::system::System::Oar;
 
 #[test]
 fn two_thousand_tasks_run_on_oar_and_local_together_in_few_jobs() {
-    let lab = Lab::alone("many");
+    let lab = Lab::alone_on("many", &[Oar]);
     for pool in ["oar", "local"] {
         stdout(lab.try_kubectl(&["apply", "-f", "-"], &testbed(&["pool", pool])));
     }
@@ -87,16 +88,16 @@ fn a_running_sweep_shows_its_tasks_shards_and_rows() {
 #[test]
 fn a_finished_sweep_causes_no_more_writes() {
     let lab = Lab::new("quiet");
-    lab.oar_pool("oar", json!({}));
+    lab.local_pool("local", json!({}));
     let sweep = lab.sweep(8, "true", json!({}));
     lab.succeeded(&sweep);
     let writes = lab.writes();
     assert!(writes.last().unwrap().0.contains(&format!("/sweeps/{}/status", lab.name)), "{writes:?}");
 
-    // A pass is forced, and then time passes, as measured by a whole Sweep on OAR in another namespace.
+    // A pass is forced, and then time passes, as measured by a whole Sweep in another namespace.
     lab.kubectl(&["label", &sweep, "poked=true"]);
     let clock = Lab::on("quiet-clock", &[]);
-    clock.oar_pool("oar", json!({}));
+    clock.local_pool("local", json!({}));
     clock.succeeded(&clock.sweep(1, "sleep 5", json!({})));
     assert_eq!(lab.writes(), writes);
 }

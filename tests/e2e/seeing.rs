@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::common::{GATE, NOTE, assert_says, feed, object, stdout, text, until};
 use crate::lab::Lab;
+use crate::parts::also_need;
 use crate::system::System;
 
 #[track_caller]
@@ -104,6 +105,7 @@ fn beside_run_a_site_is_read_with_the_secret_of_the_manifests() {
 
 #[test]
 fn pandas_loads_the_csv_with_numbers_as_numbers() {
+    also_need(&["readers"]);
     let lab = System::Local.lab("pandas");
     System::Local.add_pool(&lab, json!({}));
     let notes = ["=1+1", "a,\"b\"\r\nc", "é\rx"];

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::common::{GATE, NOTE, assert_says, until};
+use crate::common::{GATE, NOTE, until};
 use crate::lab::{Lab, column, testbed};
 use crate::system::System::Slurm;
 use crate::system::command;

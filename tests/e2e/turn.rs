@@ -2,6 +2,7 @@
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
+use crate::parts::need;
 use crate::system::System;
 
 /// Most tests share a system, on a quarter of its cores each. One that needs it all, or breaks it, has it alone.
@@ -27,6 +28,7 @@ pub struct Turn {
 impl Turn {
     /// With no systems, it is part of a test that has its turn already.
     pub fn take(systems: &[System], alone: bool) -> Self {
+        need(&systems.iter().map(|system| system.name()).chain(["kube"]).collect::<Vec<_>>());
         let turn = Self { systems: systems.into(), quarters: if alone { QUARTERS } else { 1 } };
         let mut used = USE.lock().unwrap_or_else(PoisonError::into_inner);
         turn.places().for_each(|system| used.waiting[system] += u32::from(alone));

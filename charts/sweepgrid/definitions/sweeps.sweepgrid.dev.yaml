@@ -107,6 +107,12 @@ spec:
                   - required:
                     - sample
                   properties:
+                    allowShellNames:
+                      description: |-
+                        Allow names that a shell sets itself, such as `RANDOM` or `SECONDS`, in this entry. Such a value reaches the task
+                        as `$(name)` in `command`, and does not reach a shell script as a variable. Default false.
+                      nullable: true
+                      type: boolean
                     concat:
                       description: >-
                         Entries that give the same names, one after another. `zip` and `concat` nest
@@ -131,6 +137,9 @@ spec:
                         - required:
                           - sample
                         properties:
+                          allowShellNames:
+                            nullable: true
+                            type: boolean
                           concat:
                             items:
                               oneOf:
@@ -152,6 +161,9 @@ spec:
                               - required:
                                 - sample
                               properties:
+                                allowShellNames:
+                                  nullable: true
+                                  type: boolean
                                 concat:
                                   items:
                                     type: object
@@ -272,6 +284,9 @@ spec:
                                 table:
                                   nullable: true
                                   properties:
+                                    allRows:
+                                      nullable: true
+                                      type: boolean
                                     columns:
                                       items:
                                         maxLength: 63
@@ -307,6 +322,11 @@ spec:
                                     delimiter:
                                       nullable: true
                                       pattern: ^[\t !#-/:-@\[-`{-~]$
+                                      type: string
+                                    encoding:
+                                      maxLength: 40
+                                      minLength: 1
+                                      nullable: true
                                       type: string
                                     output:
                                       maxLength: 1024
@@ -457,6 +477,9 @@ spec:
                           table:
                             nullable: true
                             properties:
+                              allRows:
+                                nullable: true
+                                type: boolean
                               columns:
                                 items:
                                   maxLength: 63
@@ -492,6 +515,11 @@ spec:
                               delimiter:
                                 nullable: true
                                 pattern: ^[\t !#-/:-@\[-`{-~]$
+                                type: string
+                              encoding:
+                                maxLength: 40
+                                minLength: 1
+                                nullable: true
                                 type: string
                               output:
                                 maxLength: 1024
@@ -538,6 +566,9 @@ spec:
                               - required:
                                 - sample
                               properties:
+                                allowShellNames:
+                                  nullable: true
+                                  type: boolean
                                 concat:
                                   items:
                                     type: object
@@ -658,6 +689,9 @@ spec:
                                 table:
                                   nullable: true
                                   properties:
+                                    allRows:
+                                      nullable: true
+                                      type: boolean
                                     columns:
                                       items:
                                         maxLength: 63
@@ -693,6 +727,11 @@ spec:
                                     delimiter:
                                       nullable: true
                                       pattern: ^[\t !#-/:-@\[-`{-~]$
+                                      type: string
+                                    encoding:
+                                      maxLength: 40
+                                      minLength: 1
+                                      nullable: true
                                       type: string
                                     output:
                                       maxLength: 1024
@@ -880,6 +919,12 @@ spec:
                       description: A point for each row of a table, whose header names the parameters.
                       nullable: true
                       properties:
+                        allRows:
+                          description: |-
+                            Every row is meant as a point, even one that looks like a row of totals or of units. Default false: a table with
+                            such a row is refused.
+                          nullable: true
+                          type: boolean
                         columns:
                           description: The names of the columns, for a file with no header.
                           items:
@@ -923,6 +968,14 @@ spec:
                           nullable: true
                           pattern: ^[\t !#-/:-@\[-`{-~]$
                           type: string
+                        encoding:
+                          description: |-
+                            The name of an encoding, such as `windows-1252` or `shift_jis`, for a file that is neither UTF-8 nor marked by a
+                            BOM.
+                          maxLength: 40
+                          minLength: 1
+                          nullable: true
+                          type: string
                         output:
                           description: With `step`, the file's path below that step's directory.
                           maxLength: 1024
@@ -947,7 +1000,7 @@ spec:
                     values:
                       description: |-
                         Strings, numbers or booleans. A string reaches the task byte for byte; a number is written in plain decimal.
-                        Quote anything whose spelling matters, such as "010", "1.10" or "no".
+                        Quote anything whose spelling matters, such as "010", "1.10" or "no". A list may not mix booleans and text.
                       items:
                         x-kubernetes-preserve-unknown-fields: true
                       maxItems: 100000
@@ -977,6 +1030,9 @@ spec:
                         - required:
                           - sample
                         properties:
+                          allowShellNames:
+                            nullable: true
+                            type: boolean
                           concat:
                             items:
                               oneOf:
@@ -998,6 +1054,9 @@ spec:
                               - required:
                                 - sample
                               properties:
+                                allowShellNames:
+                                  nullable: true
+                                  type: boolean
                                 concat:
                                   items:
                                     type: object
@@ -1118,6 +1177,9 @@ spec:
                                 table:
                                   nullable: true
                                   properties:
+                                    allRows:
+                                      nullable: true
+                                      type: boolean
                                     columns:
                                       items:
                                         maxLength: 63
@@ -1153,6 +1215,11 @@ spec:
                                     delimiter:
                                       nullable: true
                                       pattern: ^[\t !#-/:-@\[-`{-~]$
+                                      type: string
+                                    encoding:
+                                      maxLength: 40
+                                      minLength: 1
+                                      nullable: true
                                       type: string
                                     output:
                                       maxLength: 1024
@@ -1303,6 +1370,9 @@ spec:
                           table:
                             nullable: true
                             properties:
+                              allRows:
+                                nullable: true
+                                type: boolean
                               columns:
                                 items:
                                   maxLength: 63
@@ -1338,6 +1408,11 @@ spec:
                               delimiter:
                                 nullable: true
                                 pattern: ^[\t !#-/:-@\[-`{-~]$
+                                type: string
+                              encoding:
+                                maxLength: 40
+                                minLength: 1
+                                nullable: true
                                 type: string
                               output:
                                 maxLength: 1024
@@ -1384,6 +1459,9 @@ spec:
                               - required:
                                 - sample
                               properties:
+                                allowShellNames:
+                                  nullable: true
+                                  type: boolean
                                 concat:
                                   items:
                                     type: object
@@ -1504,6 +1582,9 @@ spec:
                                 table:
                                   nullable: true
                                   properties:
+                                    allRows:
+                                      nullable: true
+                                      type: boolean
                                     columns:
                                       items:
                                         maxLength: 63
@@ -1539,6 +1620,11 @@ spec:
                                     delimiter:
                                       nullable: true
                                       pattern: ^[\t !#-/:-@\[-`{-~]$
+                                      type: string
+                                    encoding:
+                                      maxLength: 40
+                                      minLength: 1
+                                      nullable: true
                                       type: string
                                     output:
                                       maxLength: 1024

@@ -17,6 +17,9 @@ mod lab;
 mod link;
 mod measure;
 mod million;
+#[expect(dead_code, reason = "the tests use the rest")]
+#[path = "../../../tests/e2e/parts.rs"]
+mod parts;
 mod reach;
 mod speed;
 #[expect(dead_code, reason = "the tests use the rest")]

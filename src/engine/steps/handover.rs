@@ -8,6 +8,9 @@ use crate::engine::sweep::Sweep;
 use crate::engine::{ArchiveRef, Engine, Intent, Outcome, PoolName, SweepName};
 use crate::space::{Plan, TaskKey};
 
+/// Each with the index of its task.
+type Successes = Vec<(u32, Arc<Outcome>)>;
+
 /// Of the tasks that have not started, so many stand for all.
 const SAMPLE: usize = 64;
 /// A larger group is judged by its first inputs.
@@ -17,7 +20,7 @@ const INPUTS_SEEN: usize = 64;
 #[derive(Debug, Default)]
 pub struct Handover {
     /// For each earlier step, the successes in each group that is needed, with their indexes.
-    pub inputs: Vec<BTreeMap<u32, Vec<(u32, Arc<Outcome>)>>>,
+    pub inputs: Vec<BTreeMap<u32, Successes>>,
     /// Each with its size.
     pub checkpoints: BTreeMap<TaskKey, (ArchiveRef, u64)>,
 }

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use super::users::Campus;
 use crate::common::{GATE, NOTE, assert_says, entries, object, text, until};
 use crate::lab::{Lab, state};
-use crate::system::System;
+use crate::parts::also_need;
+use crate::system::System::Oar;
 
 fn secret(name: &str, labels: Value, value: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "labels": labels}, "stringData": {"key": value}})
@@ -24,6 +25,7 @@ fn variable(kind: &str, name: &str) -> Value {
 
 #[test]
 fn nothing_that_a_sweep_or_a_pool_names_is_found_in_another_namespace() {
+    also_need(&["oar"]);
     let campus = Campus::new("apart");
     let Campus { first, second, .. } = &campus;
     first.local_pool("theirs", json!({}));
@@ -61,7 +63,7 @@ fn nothing_that_a_sweep_or_a_pool_names_is_found_in_another_namespace() {
 
 #[test]
 fn a_pool_gets_neither_the_operators_account_nor_its_keys_nor_an_unchecked_host() {
-    let mut lab = System::Local.lab("modest");
+    let mut lab = Oar.lab("modest");
     lab.kill_operator();
     lab.flags.clear();
     lab.start_operator();
@@ -91,7 +93,7 @@ fn files_with(dir: &Path, words: &str) -> Vec<PathBuf> {
 
 #[test]
 fn a_secret_shows_nowhere_and_rests_in_files_that_only_their_owner_can_read() {
-    let lab = Lab::new("discreet");
+    let lab = Lab::on("discreet", &[Oar]);
     let key = fs::read_to_string(state().join("oar/ssh/client_key")).unwrap();
     let secrets = [format!("password-of-{}", lab.name), key.lines().nth(2).unwrap().into()];
     lab.apply(&secret("token", json!({"sweepgrid.dev/task-env": "true"}), &secrets[0]));

@@ -8,6 +8,7 @@ use super::apply_all;
 use super::judges::{Argo, helm, kstatus};
 use crate::common::{GATE, NOTE, assert_says, object, stdout, text, until};
 use crate::lab::condition;
+use crate::parts::also_need;
 use crate::system::System::Local;
 
 const WAITS: &str = "Ready=False Reconciling=True Succeeded=Unknown";
@@ -23,6 +24,7 @@ fn conditions(object: &Value) -> String {
 
 #[test]
 fn kstatus_and_argo_cd_judge_every_state_as_the_table_says() {
+    also_need(&["gitops"]);
     let (mut lab, argo) = (Local.lab("verdicts"), Argo::new());
     let sweep = |name, script, patch| object("Sweep", name, lab.scratch.spec(2, script, patch));
     let absent = json!({"files": [{"path": "a", "configMapKeyRef": {"name": "absent", "key": "a"}}]});
@@ -81,6 +83,7 @@ fn kstatus_and_argo_cd_judge_every_state_as_the_table_says() {
 
 #[test]
 fn a_release_waits_for_its_pool_and_a_bad_upgrade_rolls_back_with_nothing_run_twice() {
+    also_need(&["gitops"]);
     let lab = Local.lab("release");
     let script = format!("{NOTE} [ $i = 1 ] || {{ {GATE} }}");
     let release = |patch| helm(&lab, "study", &[object("Sweep", "study", lab.scratch.spec(3, &script, patch))]);

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{apply_all, items};
 use crate::common::{GATE, NOTE, entries, merged, object, until};
 use crate::lab::{Lab, condition, state};
+use crate::system::System::Oar;
 use crate::system::{HOSTS, System};
 
 const KINDS: [&str; 4] = ["Secret", "ConfigMap", "BackendPool", "Sweep"];
@@ -87,7 +88,7 @@ fn a_secret_a_table_a_pool_and_a_sweep_come_and_go_in_all_24_orders() {
 /// Argo CD deletes in the foreground, and Flux prunes a namespace along with what is in it.
 #[test]
 fn pruning_in_the_foreground_or_with_the_namespace_leaves_nothing() {
-    let lab = Lab::new("cascade");
+    let lab = Lab::on("cascade", &[Oar]);
     lab.oar_pool("oar", json!({}));
     let sweeps = ["first", "second"].map(|name| lab.named_sweep(&format!("{}-{name}", lab.name), 1, GATE, json!({})));
     sweeps.iter().for_each(|sweep| _ = lab.status_when(sweep, "runs", |status| status["tasks"]["running"] == 1));

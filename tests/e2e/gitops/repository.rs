@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::{EXAMPLE, items, kustomize, write};
 use crate::common::{GATE, NOTE, Scratch, assert_says, feed, object, stdout, text, until};
 use crate::lab::{Lab, column, state};
-use crate::system::System::Local;
+use crate::parts::{also_need, need};
+use crate::system::System::{Local, Oar};
 use crate::system::command;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -86,7 +87,8 @@ fn append(lab: &Lab, file: &str, line: &str) {
 
 #[test]
 fn the_example_runs_from_git_with_no_drift_and_a_commit_runs_only_the_difference() {
-    let lab = Lab::new("flux");
+    also_need(&["gitops", "node"]);
+    let lab = Oar.lab("flux");
     let running = format!("sweep/{}", lab.name);
     install_flux_crds(&lab);
     // The API server checks them, and `flux diff` wants its Kustomization to exist.
@@ -164,6 +166,7 @@ fn references(schema: &Value, field: &str) -> Option<Value> {
 
 #[test]
 fn kustomize_follows_every_name_that_the_crds_have() {
+    need(&["gitops"]);
     let scratch = Scratch::new();
     std::os::unix::fs::symlink(EXAMPLE, scratch.path("example")).unwrap();
     let naming = [("Sweep", "sweeps"), ("BackendPool", "backendpools")].map(|(kind, plural)| {
@@ -185,6 +188,7 @@ fn kustomize_follows_every_name_that_the_crds_have() {
 
 #[test]
 fn flux_and_argo_cd_are_given_folders_that_build_and_values_that_the_chart_takes() {
+    need(&["gitops"]);
     let renders = |chart: &Value, values: &Value| {
         let chart = format!("{ROOT}/{}", chart.as_str().unwrap());
         let rendered = stdout(feed(Command::new("helm").args(["template", &chart, "--values=-"]), &values.to_string()));

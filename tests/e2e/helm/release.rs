@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::common::{feed, merged, object, stdout, text, until};
 use crate::lab::{Lab, state};
+use crate::parts::also_need;
 use crate::system::System;
 
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/sweepgrid");
@@ -32,6 +33,7 @@ pub struct Release {
 
 impl Release {
     pub fn new(test: &str, systems: &[System]) -> Self {
+        also_need(&["helm"]);
         let mut lab = Lab::on(test, systems);
         lab.kill_operator();
         let name = format!("sweepgrid-{}", lab.name);

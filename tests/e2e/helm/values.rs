@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::release::{CHART, Release, helm, render};
 use crate::common::{assert_says, feed, stdout, text, until};
+use crate::parts::need;
 use crate::system::System::Local;
 
 fn of_kind<'a>(objects: &'a [Value], kind: &str) -> Vec<&'a Value> {
@@ -48,6 +49,7 @@ fn by_default_the_operator_has_everywhere_the_rights_that_it_has_in_a_listed_nam
 
 #[test]
 fn each_value_reaches_its_place() {
+    need(&["helm"]);
     stdout(helm(&["lint", "--strict", CHART], &json!({})));
     let plain = render("sweepgrid", &json!({}));
     assert_eq!([of_kind(&plain, "CustomResourceDefinition").len(), of_kind(&plain, "ServiceMonitor").len()], [4, 0]);
@@ -106,6 +108,7 @@ fn each_value_reaches_its_place() {
 
 #[test]
 fn values_that_make_no_sense_are_refused() {
+    need(&["helm"]);
     for (values, words) in [
         (json!({"replica": 2}), "replica"),
         (json!({"namespaces": ["Physics"]}), "namespaces"),
