@@ -78,7 +78,12 @@ pub fn each_text(samples: &[&str], weight: u64, mut attempt: impl FnMut(&str)) {
 
 /// The files of the first release's fixture below a folder, each with its path from there.
 pub fn fixture(folder: &str) -> Vec<(String, Vec<u8>)> {
-    let root = format!("{}/tests/formats/1/{folder}/", env!("CARGO_MANIFEST_DIR"));
+    fixture_of(1, folder)
+}
+
+/// The same for the fixture of any format.
+pub fn fixture_of(format: u32, folder: &str) -> Vec<(String, Vec<u8>)> {
+    let root = format!("{}/tests/formats/{format}/{folder}/", env!("CARGO_MANIFEST_DIR"));
     let files = walkdir::WalkDir::new(&root).sort_by_file_name().into_iter().map(Result::unwrap);
     let read = |file: walkdir::DirEntry| {
         (file.path().to_str().unwrap()[root.len()..].into(), std::fs::read(file.path()).unwrap())

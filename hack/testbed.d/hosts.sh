@@ -34,12 +34,10 @@ make_host() {
   add_sweeper "$dir" -m
   add_awkward_users "$dir"
   in_tree "$dir" mkdir /small
-  sandboxed mount -t tmpfs -o size=4m,mode=1777 tmpfs "$dir/root/small"
+  sandboxed mount -t tmpfs -o size=8m,mode=1777 tmpfs "$dir/root/small"
   add_apptainer "$dir"
   sshd_config hosts "$(host_address "$name"):2225" sweeper cshuser chatty | put "$dir" /etc/ssh/sshd_config
-  # The first process is looked up at each call, since it changes with each boot.
-  script "at-$name" "nsenter --target \"\$(pgrep -P \"\$(cut -d' ' -f1 $STATE/pid/$name)\")\" \
---net --mount --uts --ipc --pid -- env -i PATH=$SYSTEM_PATH"
+  add_at_command "$name"
 }
 
 make_hosts() {

@@ -46,3 +46,10 @@ booted() { [ "$(boot_id_of "$1")" = "$2" ]; }
 daemon_on() {
   running "$2" || detach "$2" nsenter --target "$(init_of "$1")" --net --mount --uts --ipc --pid -- "${@:3}"
 }
+
+# add_at_command NAME: at-NAME runs a command on the machine as root.
+# Its first process is looked up at each call, since that changes with each boot.
+add_at_command() {
+  script "at-$1" "nsenter --target \"\$(pgrep -P \"\$(cut -d' ' -f1 $STATE/pid/$1)\")\" \
+--net --mount --uts --ipc --pid -- env -i PATH=$SYSTEM_PATH"
+}

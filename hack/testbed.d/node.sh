@@ -58,6 +58,7 @@ make_node() {
   for dir in /var/lib/containerd /var/lib/kubelet /var/log; do bind_into "$NODE" "$NODE$dir" "$dir"; done
   configure_node
   make_node_images
+  add_at_command node
 }
 
 # A subshell, since a process that has joined the node's cgroups keeps them from being removed.

@@ -12,7 +12,7 @@ use crate::api::{BackendPool, BackendPoolSpec, Local};
 use crate::dispatch::Referenced;
 use crate::engine::Progress;
 use crate::space::{Inputs, Invalid, config_map_refs, steps};
-use crate::store::{Definition, Live, Location, Store, Table, Unfold};
+use crate::store::{Definition, Live, Location, Store, Unfold};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -91,11 +91,15 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     session.end(ended.is_none()).await?.finish(ended.as_ref().map_or(&[], |(view, _)| &view.failures));
     let (view, failure) = ended.context("interrupted; run it again to resume")?;
     let live = Live { stopped: matches!(view.progress, Progress::Stopped(_)), ..Live::default() };
-    let table = store.shelf(&manifests.namespace).table(&name, None, None, live).await?;
-    let stored = table.as_ref().map_or(0, Table::successes);
+    let shelf = store.shelf(&manifests.namespace);
+    let table = shelf.table(&name, None, None, live).await?;
+    let stored = match &table {
+        Some(table) => table.whole_successes(&shelf, &name).await?,
+        None => 0,
+    };
     if stored < view.tasks.succeeded.unsigned_abs() && failure.is_none() {
         bail!(
-            "{} tasks succeeded, and the store {} has only {stored} of them; a part of it was removed while this ran, so run it again",
+            "{} tasks succeeded, and the store {} has only {stored} of them whole; a part of it was removed while this ran, so run it again",
             view.tasks.succeeded,
             store.location
         );

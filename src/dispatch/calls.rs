@@ -6,15 +6,20 @@ use super::storing::Storing;
 use super::{Abandoned, Dispatch, Message, outputs};
 use crate::backend::{Bundle, JobManager};
 use crate::engine::{
-    Action, Event, Fault, FaultKind, Handover, Intent, JobId, KeptBytes, Outcome, ShardName, SiteId, Submission,
-    SweepName,
+    Action, Attempt, Event, Fault, FaultKind, Handover, Intent, JobId, KeptBytes, Outcome, ShardName, SiteId,
+    Submission, SweepName,
 };
 use crate::model::Transfer;
 use crate::space::Plan;
 
 pub type Manager = Result<Arc<dyn JobManager>, Fault>;
 
-async fn keep_logs_and_remove(manager: Manager, store: &Storing, intent: &Intent, jobs: Vec<u32>) -> Result<(), Fault> {
+async fn keep_logs_and_remove(
+    manager: Manager,
+    store: &Storing,
+    intent: &Intent,
+    jobs: Vec<(u32, Vec<Attempt>)>,
+) -> Result<(), Fault> {
     let manager = manager?;
     if let Some(depot) = manager.depot() {
         outputs::keep_logs(depot, store, intent, jobs).await?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::SweepWish;
-use crate::api::SweepSpec;
+use crate::api::{Reuse, SweepSpec};
 use crate::engine::{Basis, Edition, PoolSetups, Reruns, Setups, SweepName};
 use crate::space::{Flow, Inputs, Invalid};
 use crate::store::{Definition, Error, Shelf, Unfold, Unfolded};
@@ -59,7 +59,7 @@ async fn stale(
     taken: &Setups,
     pools: &PoolSetups,
 ) -> Result<Option<Reruns>, Error> {
-    if !taken.is_behind(pools) {
+    if !taken.is_behind(pools) || definition.spec.reuse == Some(Reuse::AnySetup) {
         return Ok(None);
     }
     let unfold =
@@ -110,7 +110,9 @@ pub async fn define(
                 stored.as_ref().is_some_and(|stored| stored.uid == wanted.uid && stored.spec == wanted.spec);
             let taken = shelf.setups(sweep).await?;
             let mut setups = taken.clone();
-            if pools.follow || stored.as_ref().is_none_or(|stored| is_asked_anew(stored, &wanted)) {
+            let due = pools.follow || stored.as_ref().is_none_or(|stored| is_asked_anew(stored, &wanted));
+            // With AnySetup the setups choose among a task's successes, and an edit of a pool is to change no row.
+            if due && wanted.spec.reuse != Some(Reuse::AnySetup) {
                 setups.follow(&pools.setups);
             } else {
                 setups.meet(&pools.setups);

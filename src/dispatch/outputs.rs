@@ -4,10 +4,10 @@ use futures::{StreamExt, stream};
 
 use super::storing::Storing;
 use crate::backend::Depot;
-use crate::engine::{ArchiveRef, Fault, FaultKind, Intent, Outcome, Time, Verdict};
+use crate::engine::{ArchiveRef, Attempt, Fault, FaultKind, Intent, Outcome, Time, Verdict};
 use crate::store::Error;
 use crate::wire::archive::CHUNK;
-use crate::wire::layout::{Artifact, JobFile};
+use crate::wire::layout::{self, Artifact, JobFile};
 
 /// The most log that one call carries, and the most jobs that it is of.
 const LOG_BYTES: u64 = 8 << 20;
@@ -18,17 +18,38 @@ const WRITES_AT_ONCE: usize = 16;
 const LAG: f64 = 60.0;
 const STORE_SHORT: &str = "the store's disk is nearly full";
 
-pub async fn keep_logs(depot: &Depot, store: &Storing, intent: &Intent, jobs: Vec<u32>) -> Result<(), Fault> {
-    let mut unread: Vec<_> = jobs.into_iter().map(|job| (job, 0)).collect();
+/// Each job comes with the attempts that were cut off in it. What they had last shown is added to its log.
+pub async fn keep_logs(
+    depot: &Depot,
+    store: &Storing,
+    intent: &Intent,
+    jobs: Vec<(u32, Vec<Attempt>)>,
+) -> Result<(), Fault> {
+    let put = async |job: u32, offset: u64, bytes: &[u8]| {
+        if !bytes.is_empty() {
+            store.insist(|| store.shelf.put_log(&intent.sweep, &intent.shard, job, offset, bytes)).await;
+        }
+        offset + bytes.len() as u64
+    };
+    let mut unread: Vec<_> = jobs.into_iter().map(|(job, cut_off)| (job, 0, cut_off)).collect();
     while !unread.is_empty() {
         let batch = unread.split_off(unread.len().saturating_sub(LOG_JOBS));
         let most = LOG_BYTES / batch.len() as u64;
-        let parts = batch.iter().map(|(job, offset)| (JobFile::Log.of(*job), *offset, most)).collect();
-        for (bytes, (job, offset)) in depot.read(&intent.shard, parts).await?.iter().zip(batch) {
-            if !bytes.is_empty() {
-                store.insist(|| store.shelf.put_log(&intent.sweep, &intent.shard, job, offset, bytes)).await;
+        let parts = batch.iter().map(|(job, offset, _)| (JobFile::Log.of(*job), *offset, most)).collect();
+        for (bytes, (job, offset, cut_off)) in depot.read(&intent.shard, parts).await?.iter().zip(batch) {
+            let mut end = put(job, offset, bytes).await;
+            if bytes.len() as u64 == most {
+                unread.push((job, end, cut_off));
+                continue;
             }
-            unread.extend((bytes.len() as u64 == most).then_some((job, offset + most)));
+            for attempts in cut_off.chunks(LOG_JOBS) {
+                let part = |cut: &Attempt| (layout::live(job, &cut.task.to_string(), cut.number), 0, CHUNK);
+                let lines = depot.read(&intent.shard, attempts.iter().map(part).collect()).await?.concat();
+                if !lines.is_empty() {
+                    // The log's last line may be torn.
+                    end = put(job, end, &[b"\n", &lines[..]].concat()).await;
+                }
+            }
         }
     }
     Ok(())

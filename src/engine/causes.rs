@@ -100,18 +100,30 @@ pub enum Void {
 /// What the store says of the causes of one step's successes, apart from the outcomes of earlier steps.
 #[derive(Debug, Default)]
 pub struct Causes {
-    /// Empty if any setup will do.
     pub setups: Setups,
+    /// A success counts whatever its setup. The setups then only choose among several of one task.
+    pub any_setup: bool,
     /// The artifacts that have been found missing or damaged.
     pub damaged: BTreeSet<ArchiveRef>,
 }
 
 impl Causes {
     /// What has changed since a task of the step ran on a pool with this setup.
-    pub fn changed_setup(&self, plan: &Plan, pool: &PoolName, setup: Option<Setup>) -> Option<&'static str> {
+    pub fn difference(&self, plan: &Plan, pool: &PoolName, setup: Option<Setup>) -> Option<&'static str> {
         let known = self.setups.0.get(pool)?;
         let (then, now) = (setup.unwrap_or(known.first).for_step(plan), known.current.for_step(plan));
         (0..SETUP_PARTS.len()).find(|part| then.0[*part] != now.0[*part]).map(|part| SETUP_PARTS[part])
+    }
+
+    /// The same, if that keeps a success from counting.
+    pub fn changed_setup(&self, plan: &Plan, pool: &PoolName, setup: Option<Setup>) -> Option<&'static str> {
+        self.difference(plan, pool, setup).filter(|_| !self.any_setup)
+    }
+
+    /// Of two successes of a task that both count. The one from a setup that was reverted must not come back.
+    pub fn prefers(&self, plan: &Plan, new: &Outcome, known: &Outcome) -> bool {
+        let [is_current, was_current] = [new, known].map(|it| self.difference(plan, &it.pool, it.setup).is_none());
+        if is_current == was_current { new.beats(known) } else { is_current }
     }
 
     /// `inputs` are those that the task would be given now.

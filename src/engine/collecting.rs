@@ -32,11 +32,13 @@ impl Sweep {
 }
 
 /// Gives up the extras of an outcome that there is no room for, and returns them.
-fn trim(outcome: &mut Outcome, room: &mut KeptBytes) -> Vec<(ArchiveRef, u64)> {
+/// Half of the Sweep's total is for successes alone, so that failed attempts cannot push out their files.
+fn trim(outcome: &mut Outcome, room: &mut KeptBytes, total: u64) -> Vec<(ArchiveRef, u64)> {
+    let reserved = if outcome.verdict == Verdict::Succeeded { 0 } else { total / 2 };
     let mut excess = Vec::new();
     for (archive, bytes) in outcome.artifacts().filter(|(archive, _)| archive.artifact.is_extra()) {
         let left = if archive.artifact == Artifact::Files { &mut room.files } else { &mut room.logs };
-        match left.checked_sub(bytes) {
+        match left.checked_sub(bytes).filter(|rest| *rest >= reserved) {
             Some(rest) => *left = rest,
             None => excess.push((archive, bytes)),
         }
@@ -81,8 +83,9 @@ impl Engine {
 
     fn collect(&mut self, intent: Arc<Intent>, mut outcomes: Vec<Outcome>) {
         let (mut room, mut discard) = (self.room_to_keep(&intent.sweep), Vec::new());
+        let total = self.sweeps[&intent.sweep].policy.max_kept();
         for outcome in &mut outcomes {
-            discard.extend(trim(outcome, &mut room));
+            discard.extend(trim(outcome, &mut room, total));
             discard.extend(self.sweeps[&intent.sweep].spent_checkpoints(outcome));
         }
         if let Some(shard) = self.shard_mut(&intent) {

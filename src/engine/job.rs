@@ -47,6 +47,8 @@ pub struct Job {
     pub damaged: bool,
     /// What the scheduler says of its end.
     pub cause: Option<Cause>,
+    /// The attempts that were running when it ended without a word.
+    pub cut_off: Vec<Attempt>,
     /// It has lost an attempt, and the pool has not been told why.
     pub lost: bool,
     /// When it last began, ended a task or was given one.

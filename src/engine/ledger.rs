@@ -94,7 +94,7 @@ pub struct Ledger {
     voided: Voided,
     /// The tasks that had to run again when the outcomes had been read.
     pub reruns: Reruns,
-    /// The extras of the attempts that count.
+    /// The extras of its tasks' attempts, less those of the successes that no longer count.
     pub kept: KeptBytes,
     /// How many successes have had something left out, and the first of them by index with its words.
     pub left_out: (u64, Option<(u32, String)>),
@@ -141,8 +141,8 @@ impl Ledger {
 
     /// Whether other causes would judge every success that it has met in the same way.
     pub fn stands_under(&self, plan: &Plan, causes: &Causes) -> bool {
-        let same =
-            |pool, setup| self.causes.changed_setup(plan, pool, setup) == causes.changed_setup(plan, pool, setup);
+        let view = |it: &Causes, pool, setup| (it.changed_setup(plan, pool, setup), it.difference(plan, pool, setup));
+        let same = |pool, setup| view(&self.causes, pool, setup) == view(causes, pool, setup);
         self.causes.damaged == causes.damaged
             && self.setups_met.iter().all(|(pool, setups)| setups.iter().all(|setup| same(pool, *setup)))
     }
@@ -312,7 +312,7 @@ impl Ledger {
             self.setups_met.entry(outcome.pool.clone()).or_default().push(outcome.setup);
         }
         match self.causes.judge(plan, outcome, inputs) {
-            None => self.apply_success(index, outcome),
+            None => self.apply_success(plan, index, outcome),
             Some(why) => {
                 self.voided.add(index, why);
                 self.apply_setback(index, outcome);
@@ -320,8 +320,8 @@ impl Ledger {
         }
     }
 
-    fn apply_success(&mut self, index: u32, outcome: &Outcome) {
-        if self.is_needed() && self.yields.get(&index).is_none_or(|known| outcome.beats(known)) {
+    fn apply_success(&mut self, plan: &Plan, index: u32, outcome: &Outcome) {
+        if self.is_needed() && self.yields.get(&index).is_none_or(|known| self.causes.prefers(plan, outcome, known)) {
             let known = self.yields.insert(index, Arc::new(Outcome { stderr: String::new(), ..outcome.clone() }));
             self.replaced |=
                 known.is_some_and(|known| known.attempt != outcome.attempt || known.shard != outcome.shard);
@@ -358,7 +358,7 @@ impl Ledger {
         let forgiven =
             outcome.edition < self.edition.failures_since || matches!(verdict, Verdict::Cancelled | Verdict::Succeeded);
         let gave_up = self.edition.gives_up(outcome).then_some(at);
-        if !forgiven {
+        if verdict != Verdict::Succeeded {
             self.kept = self.kept + KeptBytes::of([outcome]);
         }
         if !forgiven && verdict != Verdict::Lost {

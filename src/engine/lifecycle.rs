@@ -127,7 +127,7 @@ impl Engine {
                         let logs = (0..)
                             .zip(&shard.jobs)
                             .filter(|(_, job)| job.began.is_some())
-                            .map(|(number, _)| number)
+                            .map(|(number, job)| (number, job.cut_off.clone()))
                             .collect();
                         self.actions.push(Action::Retire { intent, logs, abandoned: site.abandoned });
                     }

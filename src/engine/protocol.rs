@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    ArchiveRef, Call, Feed, Handover, Intent, JobId, KeptBytes, News, Outcome, PoolName, ShardName, SiteId, SweepName,
-    Verdict,
+    ArchiveRef, Attempt, Call, Feed, Handover, Intent, JobId, KeptBytes, News, Outcome, PoolName, ShardName, SiteId,
+    SweepName, Verdict,
 };
 use crate::model::{Learner, Transfer};
 use crate::space::Plan;
@@ -203,7 +203,8 @@ pub enum Action {
     /// `ModelSaved`.
     SaveModel { pool: PoolName, learner: Learner },
     /// Keep the logs of these jobs and remove the shard's files, unless it is abandoned; then its intent. `Retired`.
-    Retire { intent: Arc<Intent>, logs: Vec<u32>, abandoned: bool },
+    /// Each job comes with the attempts that were cut off in it, whose output is not in its log.
+    Retire { intent: Arc<Intent>, logs: Vec<(u32, Vec<Attempt>)>, abandoned: bool },
     /// Remove what the pool has at a site. `Left`.
     Leave(SiteId),
     /// Forget a site, and tell the user which shards and jobs stay there. `Left`.

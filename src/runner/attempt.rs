@@ -29,6 +29,8 @@ use crate::{apart, sys};
 const STDERR_TAIL: usize = 1000;
 /// After a failure, a `tee` in the background gets so long to pass on the last words.
 const LAST_WORDS: Duration = Duration::from_millis(300);
+const CUT_SHORT: &str =
+    "whatever a process would still have written, since the script left it at work, and it was killed";
 
 pub struct Attempt<'a> {
     shop: &'a Workshop<'a>,
@@ -159,7 +161,7 @@ impl<'a> Attempt<'a> {
         let _ = remove(&self.result);
         match read {
             Err(error) => self.refuse(format!("SWEEP_RESULT cannot be read: {error}")),
-            Ok(result) => match self.shop.secrets.held_by(&result) {
+            Ok(result) => match self.shop.secrets.held_by_result(&result) {
                 Some(name) => self.refuse(format!(
                     "SWEEP_RESULT holds a value of the Secret {name:?}, which is never stored; leave it out"
                 )),
@@ -177,6 +179,9 @@ impl<'a> Attempt<'a> {
         }
         // A site remembers which files get written. A job with files of its own cannot know why an earlier attempt ended.
         let sharing = (brief.shared || self.task.attempt == 1).then_some(sharing);
+        if self.task.attempt > 1 {
+            self.furnishing.prefer_copies();
+        }
         for (path, item) in brief.recipe.item_paths.iter().zip(&self.task.items) {
             self.shop.place_item(&mut self.furnishing, path.as_ref(), item, sharing)?;
         }
@@ -237,6 +242,9 @@ impl<'a> Attempt<'a> {
             }
             self.left_nothing &= !left.found;
             self.unfinished = left.unfinished;
+            if succeeded && left.cut_short {
+                self.notes.push(CUT_SHORT.into());
+            }
         }
         supervisor.forget(group);
         (self.printed, self.extras.streams) = capture.close(&mut self.notes);
@@ -244,7 +252,7 @@ impl<'a> Attempt<'a> {
         self.end.ending = supervisor.killed_with_job(ending).unwrap_or(ending);
         if let Some(cut) = self.first_output(launch, &self.unfinished) {
             self.refuse(format!(
-                "a process that it left behind still had {cut} open after {} s, and was killed; have the script wait for it",
+                "a process that it left behind was still writing {cut} after {} s, and was killed; have the script wait for it",
                 WRITER_PATIENCE.as_secs()
             ));
         }

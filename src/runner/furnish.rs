@@ -21,6 +21,10 @@ const SHARED_FROM: u64 = 32 << 20;
 /// If the smaller files of a folder add up to more than this, they are shared from the next size on.
 const MOST_COPIED: u64 = 256 << 20;
 const SHARED_FROM_IN_LARGE_FOLDER: u64 = 64 << 10;
+/// gzip, bzip2 and xz refuse to unpack a file that has other links.
+const PACKED: [&str; 6] = ["gz", "tgz", "bz2", "tbz2", "xz", "txz"];
+/// The most that a task gets in copies of large files, where a link is known or likely to be in its way.
+const MOST_COPIED_LARGE: u64 = 1 << 30;
 /// No process starts while a file is open for writing, so a large one is written in pieces.
 const PIECE: u64 = 8 << 20;
 /// Files are dated so far back that a write gives them another time, even on a filesystem that keeps whole seconds.
@@ -105,11 +109,26 @@ pub struct Furnishing {
     modified: SystemTime,
     given: HashMap<PathBuf, Given>,
     shared: Vec<(PathBuf, SharedFile)>,
+    prefers_copies: bool,
+    copied_large: u64,
 }
 
 impl Furnishing {
     pub fn new(dir: &Path) -> Self {
-        Self { dir: dir.into(), modified: SystemTime::now() - BACKDATED, given: HashMap::new(), shared: Vec::new() }
+        let (modified, given, shared) = (SystemTime::now() - BACKDATED, HashMap::new(), Vec::new());
+        Self { dir: dir.into(), modified, given, shared, prefers_copies: false, copied_large: 0 }
+    }
+
+    /// For an attempt after one that may have failed because a file was read-only, or had other links.
+    pub fn prefer_copies(&mut self) {
+        self.prefers_copies = true;
+    }
+
+    fn takes_copy(&mut self, path: &Path, size: u64) -> bool {
+        let is_packed = path.extension().is_some_and(|found| PACKED.iter().any(|packed| found == *packed));
+        let takes = (is_packed || self.prefers_copies) && self.copied_large + size <= MOST_COPIED_LARGE;
+        self.copied_large += if takes { size } else { 0 };
+        takes
     }
 
     /// Makes a folder and those above it, each with one call.
@@ -190,7 +209,9 @@ impl Furnishing {
         if alone && let Some(made) = reflink(source.stream) {
             return Ok(made);
         }
-        if let Some(shared) = sharing.copy_of(item, source, mode)? {
+        if !self.takes_copy(path, source.size)
+            && let Some(shared) = sharing.copy_of(item, source, mode)?
+        {
             if !alone && let Some(made) = shared.open().ok().and_then(|copy| reflink(&copy)) {
                 return Ok(made);
             }

@@ -1,15 +1,16 @@
 //! Waits for the processes that a task's script has left behind, as `> >(gzip >out.gz)` leaves one that is still
 //! writing. A daemon would never end, so how long each is waited for depends on what it is doing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use crate::capture::Capture;
+use crate::packing::MOST_FILES;
 use crate::{strays, sys};
 
 /// For a process that has an output open, or that is at work on another file of the task.
@@ -24,10 +25,14 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// Process numbers cannot have gone all the way round within this time.
 const RECENT: Duration = Duration::from_millis(500);
 const MOST_RECENT_PROCESSES: u32 = 200;
+/// Between two looks at the task's files.
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+const SHELLS: [&[u8]; 6] = [b"sh", b"bash", b"dash", b"ash", b"ksh", b"zsh"];
 
 #[derive(PartialEq, Eq)]
 struct Process {
     pid: u32,
+    is_shell: bool,
     cpu_ticks: u64,
     /// It is running, or waiting for a disk.
     busy: bool,
@@ -40,8 +45,51 @@ pub struct Left {
     pub found: bool,
     /// Not all of them ended by themselves.
     pub killed: bool,
-    /// The files of the task that those had open for writing.
+    /// Some of those were at work, and so no daemons.
+    pub cut_short: bool,
+    /// The files of the task that those had open for writing, or had just changed.
     pub unfinished: BTreeSet<PathBuf>,
+}
+
+/// Finds the files that are being written by a process which does not keep them open, as with `echo >>file` in a loop.
+struct Changes {
+    next_look: Instant,
+    seen: Option<HashMap<PathBuf, (u64, SystemTime)>>,
+    /// Each with when it was last seen to change.
+    changed: HashMap<PathBuf, Instant>,
+}
+
+impl Changes {
+    fn new() -> Self {
+        Self { next_look: Instant::now() + LOOK_EVERY, seen: None, changed: HashMap::new() }
+    }
+
+    fn look(&mut self, dir: &Path, result: &Path) {
+        let (began, mut files, mut unread) = (Instant::now(), HashMap::new(), vec![dir.into(), result.into()]);
+        while let Some::<PathBuf>(path) = unread.pop().filter(|_| files.len() < MOST_FILES) {
+            match path.symlink_metadata() {
+                Ok(entry) if entry.is_dir() => {
+                    unread.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+                }
+                Ok(entry) => files.extend(entry.modified().ok().map(|time| (path, (entry.len(), time)))),
+                Err(_) => {}
+            }
+        }
+        if let Some(seen) = &self.seen {
+            let changed = files.iter().filter(|(path, now)| seen.get(*path) != Some(now));
+            self.changed.extend(changed.map(|(path, _)| (path.clone(), began)));
+        }
+        // A large folder is looked at seldom.
+        (self.seen, self.next_look) = (Some(files), Instant::now() + LOOK_EVERY.max(began.elapsed() * 10));
+    }
+
+    fn recent(&mut self, dir: &Path, result: &Path) -> impl Iterator<Item = PathBuf> {
+        if Instant::now() >= self.next_look {
+            self.look(dir, result);
+        }
+        self.changed.retain(|_, at| at.elapsed() < WORKER_PATIENCE);
+        self.changed.keys().cloned()
+    }
 }
 
 pub struct Leftovers<'a> {
@@ -57,12 +105,13 @@ impl Leftovers<'_> {
     fn process(&self, pid: u32) -> Option<Process> {
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
         // The program's name comes before these fields, and may hold anything.
-        let after_name = &stat[stat.iter().rposition(|byte| *byte == b')')? + 1..];
+        let (before, after_name) = stat.split_at(stat.iter().rposition(|byte| *byte == b')')? + 1);
+        let name = before.get(before.iter().position(|byte| *byte == b'(')? + 1..before.len() - 1)?;
         let fields: Vec<_> = str::from_utf8(after_name).ok()?.split_whitespace().collect();
         let number = |place: usize| fields.get(place)?.parse::<u64>().ok();
         let (state, group, cpu_ticks) = (*fields.first()?, number(2)?, number(11)? + number(12)?);
         let ours = !matches!(state, "Z" | "X") && (group == u64::from(self.group) || strays::is_of(pid, self.dir));
-        ours.then_some(Process { pid, cpu_ticks, busy: matches!(state, "R" | "D") })
+        ours.then_some(Process { pid, is_shell: SHELLS.contains(&name), cpu_ticks, busy: matches!(state, "R" | "D") })
     }
 
     /// Reading all of /proc would cost a quick task more than its own work, so only the newest numbers are tried for it.
@@ -103,6 +152,7 @@ impl Leftovers<'_> {
     ) -> Left {
         let (began, mut active) = (Instant::now(), Instant::now());
         let (mut before, mut open, mut writes_output) = (Vec::new(), BTreeSet::new(), false);
+        let mut changes = Changes::new();
         loop {
             let mut processes = self.find();
             // One may have forked and ended while we looked.
@@ -113,7 +163,8 @@ impl Leftovers<'_> {
                 sys::signal_group(self.group, sys::SIGKILL);
                 return Left { found: !before.is_empty(), ..Left::default() };
             }
-            let now_open = self.written_by(&processes);
+            let mut now_open = self.written_by(&processes);
+            now_open.extend(changes.recent(self.dir, self.result));
             if now_open != open {
                 writes_output = has_output(&now_open);
                 open = now_open;
@@ -121,7 +172,7 @@ impl Leftovers<'_> {
             if processes != before || processes.iter().any(|process| process.busy) {
                 active = Instant::now();
             }
-            let in_script = processes.iter().any(|process| self.is_subshell(process));
+            let in_script = processes.iter().any(|process| process.is_shell || self.is_subshell(process));
             let patience = if writes_output || (!open.is_empty() && active.elapsed() < IDLE_WITH_FILE) {
                 WRITER_PATIENCE
             } else if in_script || active.elapsed() < IDLE {
@@ -132,7 +183,7 @@ impl Leftovers<'_> {
             if began.elapsed() >= patience || hurry(began.elapsed()) {
                 sys::signal_group(self.group, sys::SIGKILL);
                 strays::kill(self.dir);
-                return Left { found: true, killed: true, unfinished: open };
+                return Left { found: true, killed: true, cut_short: !patience.is_zero(), unfinished: open };
             }
             before = processes;
             capture.read_for((began.elapsed() / 2).clamp(Duration::from_millis(2), LONGEST_PAUSE));

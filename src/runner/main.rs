@@ -32,6 +32,7 @@ mod room;
 mod secrets;
 mod shared;
 mod slots;
+mod spellings;
 mod strays;
 mod submit;
 mod sys;

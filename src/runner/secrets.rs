@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
+use crate::spellings::{json_unescaped, spellings};
 use crate::sys;
 use crate::wire::brief::Brief;
 use crate::wire::mask::{MASK, SHORTEST_MASKED};
@@ -18,31 +19,6 @@ pub struct Secrets {
     spellings: BTreeMap<Vec<u8>, String>,
     /// The same, and each line of a value that has several. A line alone is masked, and fails nothing.
     masked: Vec<Vec<u8>>,
-}
-
-fn in_json(text: &str, ascii_only: bool) -> String {
-    let escape = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        '\n' => "\\n".into(),
-        '\r' => "\\r".into(),
-        '\t' => "\\t".into(),
-        _ if c < ' ' || (ascii_only && !c.is_ascii()) => {
-            c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
-        }
-        _ => c.into(),
-    };
-    text.chars().map(escape).collect()
-}
-
-/// A value as it is, without the newline that a file gave it, as `set -x` quotes it, and in a JSON string.
-fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
-    let mut all = vec![value.to_vec(), value.trim_ascii().to_vec()];
-    if let Ok(text) = str::from_utf8(value.trim_ascii()) {
-        let quoted = [text.replace('\'', r"'\''"), text.replace('\'', r#"'"'"'"#)];
-        all.extend(quoted.into_iter().chain([in_json(text, false), in_json(text, true)]).map(String::into_bytes));
-    }
-    all.retain(|spelling| value.len().min(spelling.len()) >= SHORTEST_MASKED);
-    all
 }
 
 impl Secrets {
@@ -70,6 +46,12 @@ impl Secrets {
     /// The name of a Secret whose value is among these bytes.
     pub fn held_by(&self, bytes: &[u8]) -> Option<&str> {
         self.spellings.iter().find(|(spelling, _)| sys::find(bytes, spelling).is_some()).map(|(_, name)| &**name)
+    }
+
+    /// The same for a result, whose JSON may spell any character as an escape.
+    pub fn held_by_result(&self, result: &[u8]) -> Option<&str> {
+        let decoded = || (!self.spellings.is_empty()).then(|| json_unescaped(&String::from_utf8_lossy(result)));
+        self.held_by(result).or_else(|| self.held_by(decoded()?.as_bytes()))
     }
 
     pub fn are_in_file(&self, path: &Path) -> io::Result<bool> {
@@ -172,6 +154,17 @@ mod tests {
             assert_eq!((secrets.mask(text), secrets.held_by(text.as_bytes())), ("***".into(), Some("keys")));
         }
         assert_eq!((secrets.mask("a second line"), secrets.held_by(b"a second line")), ("a ***".into(), None));
+    }
+
+    #[test]
+    fn a_value_is_known_as_php_go_and_bash_with_no_locale_spell_it() {
+        let secrets = secrets(&["made/up&pä$word'"]);
+        let json = [r"made\/up&p\u00e4$word'", r"made/up\u0026pä$word'"];
+        for text in json.into_iter().chain([r"made/up&p\303\244$word\'", r"made/up&pä\$word'"]) {
+            assert_eq!(secrets.mask(text), "***", "{text}");
+        }
+        assert_eq!(secrets.held_by_result(br#"{"a": "\u006Dade\/up\u0026p\u00E4$word\u0027"}"#), Some("keys"));
+        assert_eq!(secrets.held_by_result(br#"{"a": "\u006 \ud83d \"#), None);
     }
 
     #[test]

@@ -63,8 +63,11 @@ impl<'a> Unnamed<'a> {
                 self.leave_out(path, "a link that leads outside, or nowhere, is not followed");
                 return None;
             };
-            // A folder is kept under its own name.
-            (real, entry) = (target, whole.metadata().ok().filter(Metadata::is_file)?);
+            (real, entry) = (target, whole.metadata().ok()?);
+            if entry.is_dir() {
+                self.leave_out(path, "a folder is kept under its own name, and a link to it is not");
+                return None;
+            }
         }
         let is_new = !self.furnishing.is_unchanged(&real, &entry);
         if self.secrets.held_by(path.as_os_str().as_bytes()).is_some() {

@@ -28,6 +28,10 @@ pub struct Audit<'a> {
     may_read: (u32, u64),
 }
 
+fn holds_files(archive: &ArchiveRef) -> bool {
+    matches!(archive.artifact, Artifact::Outputs | Artifact::Files)
+}
+
 impl Shelf {
     pub async fn audit<'a>(&'a self, step: &'a SweepName, thorough: bool) -> Result<Audit<'a>, Error> {
         let (reported, may_read) = (self.damage(step).await?, if thorough { THOROUGH } else { (0, 0) });
@@ -80,8 +84,7 @@ impl Audit<'_> {
 
     pub async fn check(&mut self, outcome: &Outcome) -> Result<(), Error> {
         for (archive, size) in outcome.artifacts() {
-            let is_result = outcome.verdict == Verdict::Succeeded
-                && matches!(archive.artifact, Artifact::Outputs | Artifact::Files);
+            let is_result = outcome.verdict == Verdict::Succeeded && holds_files(&archive);
             // One that the listing lacks may also have been written since.
             let doubtful = self.reported.artifacts.contains(&archive)
                 || (is_result && (self.listed_size(&archive).await? != size || self.affords(size)));
@@ -90,6 +93,11 @@ impl Audit<'_> {
             }
         }
         Ok(())
+    }
+
+    /// How many of the successes that were checked have files that are missing or damaged.
+    pub fn faults(&self) -> u64 {
+        self.found.iter().filter(|archive| holds_files(archive)).count() as u64
     }
 
     /// After every outcome. Says whether other artifacts are damaged than was known, and has then stored which.

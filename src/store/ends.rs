@@ -25,15 +25,17 @@ pub struct Ends {
     pub failed: RoaringBitmap,
     /// Those that have any result column.
     pub with_results: RoaringBitmap,
+    /// The successes that have files or long logs.
+    pub with_artifacts: RoaringBitmap,
     /// Those of which something was not kept, and those with a known image.
     pub with_left_out: RoaringBitmap,
     pub with_image: RoaringBitmap,
     voided: Voided,
 }
 
-fn is_better(edition: Edition, new: &Outcome, known: &Outcome) -> bool {
+fn is_better(plan: &Plan, Basis { edition, causes }: &Basis, new: &Outcome, known: &Outcome) -> bool {
     match (new.verdict, known.verdict) {
-        (Verdict::Succeeded, Verdict::Succeeded) => new.beats(known),
+        (Verdict::Succeeded, Verdict::Succeeded) => causes.prefers(plan, new, known),
         (Verdict::Succeeded, _) => true,
         (_, Verdict::Succeeded) => false,
         _ => (edition.gives_up(new), new.attempt) > (edition.gives_up(known), known.attempt),
@@ -46,7 +48,7 @@ impl Ends {
         records: &dyn Records,
         step: &SweepName,
         plan: &Plan,
-        Basis { edition, causes }: &Basis,
+        basis: &Basis,
         earlier: &[&Self],
     ) -> Result<Self, Error> {
         let (mut ends, mut lineage) = (Self::default(), Lineage::new(plan));
@@ -59,14 +61,17 @@ impl Ends {
         let mut keep = |mut outcome: Outcome| {
             let Some(index) = plan.tasks.index(outcome.task) else { return Ok(()) };
             if outcome.verdict == Verdict::Succeeded
-                && let Some(why) = causes.judge(plan, &outcome, lineage.of(plan, index))
+                && let Some(why) = basis.causes.judge(plan, &outcome, lineage.of(plan, index))
             {
                 ends.voided.add(index, why);
                 // All that is left of it is that it was an attempt.
                 let Outcome { task, attempt, .. } = outcome;
                 outcome = Outcome { task, attempt, verdict: Verdict::Cancelled, ..Outcome::default() };
             }
-            ends.consider(index, &outcome, *edition)
+            if ends.get(index)?.is_none_or(|known| is_better(plan, basis, &outcome, &known)) {
+                ends.put(index, &outcome, basis.edition)?;
+            }
+            Ok(())
         };
         records.each_outcome(step, &mut keep).await?;
         Ok(ends)
@@ -77,10 +82,7 @@ impl Ends {
         self.voided.reruns(|index| !self.succeeded.contains(index) && !self.failed.contains(index))
     }
 
-    fn consider(&mut self, index: u32, outcome: &Outcome, edition: Edition) -> Result<(), Error> {
-        if self.get(index)?.is_some_and(|known| !is_better(edition, outcome, &known)) {
-            return Ok(());
-        }
+    fn put(&mut self, index: u32, outcome: &Outcome, edition: Edition) -> Result<(), Error> {
         let (text, spools) =
             (serde_json::to_vec(outcome), self.spools.get_mut().unwrap_or_else(PoisonError::into_inner));
         let text = text.map_err(Error::temporary)?;
@@ -91,6 +93,7 @@ impl Ends {
             (&mut self.succeeded, outcome.verdict == Verdict::Succeeded),
             (&mut self.failed, edition.gives_up(outcome)),
             (&mut self.with_results, !outcome.result.is_empty()),
+            (&mut self.with_artifacts, outcome.verdict == Verdict::Succeeded && outcome.artifacts().next().is_some()),
             (&mut self.with_left_out, is_final && outcome.left_out().is_some()),
             (&mut self.with_image, outcome.image.is_some()),
         ] {

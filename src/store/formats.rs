@@ -1,4 +1,4 @@
-//! The store that the first release left: every object opens, and no mutation of one makes a reader panic.
+//! The stores that releases have left: every object opens, and no mutation of one makes a reader panic.
 
 use std::collections::BTreeSet;
 
@@ -34,8 +34,14 @@ async fn read_all(shelf: &Shelf) -> Result<usize, Error> {
 }
 
 #[tokio::test]
-async fn what_the_first_release_stored_of_workers_and_pods_opens_whole() {
-    let shelf = store(fuzz::fixture("store")).await.shelf("others");
+async fn what_each_format_stored_of_workers_and_pods_opens_whole() {
+    for format in [1, 2] {
+        assert_workers_and_pods_open(format).await;
+    }
+}
+
+async fn assert_workers_and_pods_open(format: u32) {
+    let shelf = store(fuzz::fixture_of(format, "store")).await.shelf("others");
     let found = shelf.in_flight().await.unwrap();
     assert_eq!(
         [found.sites.len(), found.intents.len(), found.clouds.len(), found.rosters.len(), found.models.len()],

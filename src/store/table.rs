@@ -133,9 +133,18 @@ impl Table {
         Ok(Self { parts, parameters, results, is_workflow, mixed, has_images, has_left_out, live })
     }
 
-    /// How many rows say Succeeded.
-    pub fn successes(&self) -> u64 {
-        self.parts.iter().map(|part| part.ends.succeeded.len()).sum()
+    /// How many rows say Succeeded, and have their files in the store.
+    pub async fn whole_successes(&self, shelf: &Shelf, sweep: &SweepName) -> Result<u64, Error> {
+        let mut whole = 0;
+        for Part { plan, ends, .. } in &self.parts {
+            let step = sweep.step(&plan.step);
+            let mut audit = shelf.audit(&step, false).await?;
+            for success in ends.of(&ends.with_artifacts) {
+                audit.check(&success?.1).await?;
+            }
+            whole += ends.succeeded.len().saturating_sub(audit.faults());
+        }
+        Ok(whole)
     }
 
     /// The rows that have had a success which no longer counts.

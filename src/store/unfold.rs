@@ -115,7 +115,9 @@ impl Unfold<'_> {
     /// As it would be if the Sweep took the setups of these pools.
     pub async fn run_on(self, definition: Definition, pools: &PoolSetups) -> Result<Result<Unfolded, Invalid>, Error> {
         let mut setups = self.records.setups(self.sweep).await?;
-        setups.follow(pools);
+        if definition.spec.reuse != Some(Reuse::AnySetup) {
+            setups.follow(pools);
+        }
         self.run_with(definition, &setups).await
     }
 
@@ -144,7 +146,7 @@ impl Unfold<'_> {
     ) -> Result<(Flow, Vec<Basis>, Vec<Ends>), Error> {
         let Self { records, sweep, earlier, read_all, .. } = *self;
         let (uploads, spec) = (&mut *self.uploads, definition.spec.clone());
-        let setups = if spec.reuse == Some(Reuse::AnySetup) { &Setups::default() } else { setups };
+        let any_setup = spec.reuse == Some(Reuse::AnySetup);
         if spec.steps.is_some() && sweep.len() > LONGEST_WORKFLOW_NAME {
             let problem = format!("a Sweep with steps may have {LONGEST_WORKFLOW_NAME} characters; shorten it");
             return Err(Error::Given(Invalid::new("metadata.name", problem)));
@@ -162,7 +164,7 @@ impl Unfold<'_> {
             })?;
             let digest = laborious(|| plan.as_ref().map(|plan| plan.tasks.digest()));
             let (edition, mut ends) = (definition.mark(earlier, name.step_name(), &task, digest), Ends::default());
-            let causes = Causes { setups: setups.clone(), damaged: records.damaged(&name).await? };
+            let causes = Causes { setups: setups.clone(), any_setup, damaged: records.damaged(&name).await? };
             let basis = Basis { edition, causes: Arc::new(causes) };
             // A step that is watched comes only after others that are.
             if let Some(plan) = plan.filter(|_| read_all || unfolding.is_watched()) {

@@ -94,6 +94,9 @@ fn a_variable_voids_a_success_and_limits_a_deleted_pool_and_any_setup_void_none(
         (json!({}), ("there", env("v3")), "v2,v2", ""),
         (json!({"reuse": "AnySetup"}), ("here", env("v4")), "v2,v2", ""),
         (json!({"reuse": "SameSetup"}), ("here", env("v4")), "v4,v4", "a1 a2"),
+        (json!({}), ("here", env("v1")), "v1,v1", ""),
+        (json!({"reuse": "AnySetup"}), ("here", env("v1")), "v1,v1", ""),
+        (json!({"reuse": "AnySetup"}), ("here", env("v2")), "v1,v1", ""),
     ] {
         write(&scratch, &spec(patch), &[pool]);
         assert_eq!((&*cells(&exits(&scratch, 0).0, "a", "said"), &*newly_begun(&scratch)), (shown, begun));
@@ -211,11 +214,13 @@ fn a_damaged_journal_is_named_and_loses_no_task() {
 
 #[test]
 fn a_store_that_is_removed_under_a_run_in_whole_or_in_part_ends_it_with_an_error() {
-    for (part, words) in
-        [("", "was removed or replaced"), ("namespaces/default/sweeps/test/outcomes", "a part of it was removed")]
-    {
+    for (part, words) in [
+        ("", "was removed or replaced"),
+        ("namespaces/default/sweeps/test/outcomes", "a part of it was removed"),
+        ("namespaces/default/sweeps/test/outputs", "a part of it was removed"),
+    ] {
         let scratch = Scratch::new();
-        write_sweep(&scratch, 4, &format!("{NOTE} [ $i = 1 ] || {{ {GATE} }}"), json!({}));
+        write_sweep(&scratch, 4, &format!("{NOTE} echo >made; [ $i = 1 ] || {{ {GATE} }}"), json!({}));
         let run = run_command(&scratch).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         until("a result is stored", || {
             let results = sweepgrid(&scratch, &["results", "-f", "sweep.yaml"]).output().unwrap();

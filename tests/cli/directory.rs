@@ -97,3 +97,19 @@ fn every_command_works_in_a_folder_of_any_name() {
         assert_eq!([command("logs"), fs::read_to_string(dir.join("test/i=1/out")).unwrap()], ["given"; 2], "{name:?}");
     }
 }
+
+#[test]
+fn every_task_can_unpack_a_large_file_in_place_and_a_retry_can_pack_one() {
+    let scratch = Scratch::new();
+    fs::create_dir(scratch.path("in")).unwrap();
+    fs::write(scratch.path("in/plain"), crate::common::noise(33 << 20)).unwrap();
+    stdout(
+        Command::new("sh").args(["-c", "gzip -1 <plain >packed.gz"]).current_dir(scratch.path("in")).output().unwrap(),
+    );
+    let task = json!({"files": [{"path": "in", "stored": "in"}], "outputs": []});
+    let script = "gunzip in/packed.gz; cmp in/packed in/plain; [ $i != 3 ] || gzip -1 in/plain";
+    crate::write_sweep(&scratch, 3, script, json!({"task": task}));
+    prints(&scratch, "upload in in -f sweep.yaml");
+    let rows = exits(&scratch, 0).0;
+    assert_eq!([&rows[0]["sweep_attempts"], &rows[1]["sweep_attempts"]], [1, 1]);
+}

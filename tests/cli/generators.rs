@@ -75,7 +75,7 @@ fn a_bad_table_is_named_by_step_file_and_row() {
         let scratch = Scratch::new();
         let steps = [plain("list", &[], script), step("use", &["list"], "", json!({"over": over}))];
         write(&scratch, &flow(&scratch, 1, &steps, json!({"parameters": per_point()})), &[]);
-        let (_, said) = exits(&scratch, 1);
+        let (_, said) = exits(&scratch, 2);
         words.iter().for_each(|words| assert_says(&said, words));
         assert_eq!(begun(&scratch), "list1 list2");
     }
@@ -116,7 +116,7 @@ fn a_where_that_serves_no_step_is_invalid() {
     for (filter, words) in [("typo != 'y'", "typo"), ("j != k", "no step runs over all of its names")] {
         let (scratch, patch) = (Scratch::new(), json!({"parameters": [table("one"), table("two")], "where": filter}));
         write(&scratch, &flow(&scratch, 1, &steps, patch), &[]);
-        assert_says(exits(&scratch, 1).1, words);
+        assert_says(exits(&scratch, 2).1, words);
     }
 }
 
@@ -134,7 +134,7 @@ fn a_slip_in_a_step_over_a_table_hides_no_result() {
     let list = plain("list", &[], r"printf 'j\nx\n' >rows.csv");
     let using = |word| step("use", &["list"], "", json!({"script": null, "command": ["echo", word]}));
     let rows = run(&scratch, 1, &[list.clone(), using("$(j)")], patch.clone(), 0);
-    run(&scratch, 1, &[list, using("$(k)")], patch, 1);
+    run(&scratch, 1, &[list, using("$(k)")], patch, 2);
     let stored = prints(&scratch, "results test --store .sweepgrid/store -o json");
     assert_eq!(serde_json::from_str::<Vec<Value>>(&stored).unwrap(), rows);
 }

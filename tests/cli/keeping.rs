@@ -131,12 +131,17 @@ fn outputs_are_read_when_their_writers_have_ended() {
           5) seq 1000 >out; sleep 600 >daemon.log & ;;
           6) seq 1000 >out; (sleep 2; echo late=1) >"$SWEEP_RESULT" & ;;
           7) sleep 600 >out & ;;
+          8) : >out; sh -c 'for n in 1 2 3 4; do sleep 2; seq 250 >>out; done' & ;;
+          9) while :; do echo >>out; sleep 1; done & ;;
+          10) seq 1000 >out; (sleep 600; echo >>out) & ;;
         esac"#;
-    let (output, rows) = run(&scratch, 7, script, json!({"task": {"outputs": ["out"], "retries": 0}}));
-    assert_says(text(&output.stderr), r#"still had the output "out" open after 30 s, and was killed"#);
+    let (output, rows) = run(&scratch, 10, script, json!({"task": {"outputs": ["out"], "retries": 0}}));
+    assert_says(text(&output.stderr), r#"was still writing the output "out" after 30 s, and was killed"#);
     assert_eq!((&rows[5]["late"], &rows[6]["sweep_state"], scratch.living_tasks()), (&json!(1), &json!("Failed"), 0));
     download(&scratch);
-    for i in 1..=6 {
+    assert_eq!((&rows[8]["sweep_state"], &rows[3]["sweep_left_out"]), (&json!("Failed"), &Value::Null));
+    assert_says(&rows[9]["sweep_left_out"], "the script left it at work");
+    for i in (1..=6).chain([8]) {
         assert_eq!(fs::read_to_string(scratch.path(&format!("test/i={i}/out"))).unwrap().lines().count(), 1000, "{i}");
     }
 }
@@ -258,4 +263,40 @@ fn a_secret_is_masked_in_logs_and_messages_fails_a_result_and_is_left_in_a_named
     stdout(run_command(&scratch).output().unwrap());
     download(&scratch);
     assert_eq!(fs::read_to_string(scratch.path("test/i=1/out")).unwrap(), format!("{VALUE}\n"));
+}
+
+#[test]
+fn what_an_attempt_has_printed_outlasts_a_job_that_is_killed_without_warning() {
+    let scratch = Scratch::new();
+    let script = r#"[ $SWEEP_ATTEMPT = 1 ] || exit 0; echo last words
+        until [ -n "$(find "$HOME" -name '*.live')" ]; do sleep 0.2; done; kill -KILL $PPID; sleep 600"#;
+    run(&scratch, 1, script, json!({}));
+    assert_eq!(prints(&scratch, "logs -f sweep.yaml --attempt 1"), "last words\n");
+}
+
+#[test]
+fn failed_attempts_of_all_runs_take_half_of_the_total_at_most_and_leave_room_for_the_success() {
+    let scratch = Scratch::new();
+    let script = r#"head -c 1000000 /dev/zero >made; [ "$SWEEP_ATTEMPT" = 5 ]"#;
+    write(&scratch, &scratch.spec(1, script, json!({"maxKept": "3Mi"})), &[]);
+    for code in [1, 1, 0] {
+        exits(&scratch, code);
+    }
+    download(&scratch);
+    assert_eq!(scratch.path("test/i=1/made").metadata().unwrap().len(), 1_000_000);
+    let outputs = scratch.path(".sweepgrid/store/namespaces/default/sweeps/test/outputs");
+    assert_eq!(entries(&outputs).iter().flat_map(|shard| entries(shard)).count(), 2);
+}
+
+#[test]
+fn a_download_removes_the_files_of_a_success_that_no_longer_counts() {
+    let scratch = Scratch::new();
+    let spec = scratch.spec(2, "echo $V >out; [ $i$V != 22 ]", json!({}));
+    for (version, code) in [(1, 0), (2, 1)] {
+        write_with_pool(&scratch, spec.clone(), json!({"setup": format!("export V={version}")}));
+        exits(&scratch, code);
+        download(&scratch);
+    }
+    let read = |task| fs::read_to_string(scratch.path(&format!("test/i={task}/out"))).ok();
+    assert_eq!([1, 2].map(read), [Some("2\n".into()), None]);
 }

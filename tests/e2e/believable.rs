@@ -34,13 +34,14 @@ fn files_are_a_tasks_own_and_all_that_it_made_comes_back(system: System) {
         echo "seen=$(tr -d '\n' <"$SWEEP_CHECKPOINT_DIR/seen")" >"$SWEEP_RESULT""#;
     let env = json!([{"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "k"}}}]);
     let task = json!({"files": [{"path": "project", "stored": "project"}], "env": env});
-    let sweep = lab.sweep(3, script, json!({"task": task}));
+    // A third quick failure would make their node count as broken.
+    let sweep = lab.sweep(2, script, json!({"task": task}));
     lab.succeeded(&sweep);
 
-    assert_eq!(column(&lab.results(&sweep), "seen"), [12; 3], "the second attempt has the first one's checkpoint");
+    assert_eq!(column(&lab.results(&sweep), "seen"), [12; 2], "the second attempt has the first one's checkpoint");
     lab.sweepgrid(&["download", &lab.name, "--dir", "got"]);
     let lines = (1..=100_000).fold(String::new(), |mut lines, line| (_ = writeln!(lines, "{line}"), lines).1);
-    for task in 1..=3 {
+    for task in 1..=2 {
         let read = |path: &str| fs::read_to_string(lab.scratch.path(&format!("got/i={task}/{path}"))).ok();
         assert_eq!(
             ["project/edited", "deep/file", "project/untouched", "leak"].map(read),

@@ -34,10 +34,16 @@ fn begun() -> Vec<String> {
     fs::read_to_string(home("formats.runs")).unwrap_or_default().lines().map(String::from).collect()
 }
 
+/// They all have one namespace, and so take turns.
 #[test]
-fn what_the_first_release_left_half_done_is_finished_and_nothing_runs_again() {
-    let (mut lab, fixture) =
-        (Lab::named(NAME, &[Hosts]), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/1"));
+fn what_each_format_left_half_done_is_finished_and_nothing_runs_again() {
+    for format in ["1", "2"] {
+        finish(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats").join(format));
+    }
+}
+
+fn finish(fixture: &Path) {
+    let mut lab = Lab::named(NAME, &[Hosts]);
     lab.kill_operator();
     lab.store += "-restored";
     copy(&fixture.join("store"), Path::new(&lab.store));

@@ -54,12 +54,12 @@ fn a_full_disk_is_the_pools_fault_wherever_it_strikes() {
     let filler =
         |size: &str| command("at-host2", &["sh", "-c", &format!("head -c {size} /dev/zero >/small/filler || :")]);
     let says_full = |reason| lab.until_says(POOL, reason, "No space left on device");
-    filler("5M");
+    filler("9M");
     Hosts.add_pool(&lab, json!({"hosts": {"names": [HOSTS[1]]}, "workDir": format!("/small/{}", lab.name)}));
     says_full("WorkDirFailed");
-    filler("1800K");
+    filler("5000K");
 
-    fs::write(lab.scratch.path("data"), noise(1 << 20)).unwrap();
+    fs::write(lab.scratch.path("data"), noise(2 << 20)).unwrap();
     lab.sweepgrid(&["upload", "data", "data"]);
     let task = json!({"retries": 0, "files": [{"path": "data", "stored": "data"}], "outputs": ["out"]});
     let sweep = lab.sweep(1, &format!("{NOTE} {GATE} head -c 300000 data >out"), json!({"task": task}));
@@ -67,7 +67,7 @@ fn a_full_disk_is_the_pools_fault_wherever_it_strikes() {
     filler("0");
 
     until("it runs", || !lab.scratch.runs().is_empty());
-    filler("5M");
+    filler("9M");
     lab.scratch.touch("gate");
     lab.until_says(POOL, "DiskFull", "free some space");
     filler("0");

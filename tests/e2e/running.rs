@@ -50,15 +50,20 @@ metadata: {name: points}
 spec:
   parameters:
     - name: a
-      values: [1e-4, 1.0, 20200219, 9007199254740993, 1e21, -.5, 0x1F, 1_000, 2.50, True, "010", 1:30, 2020-01-01, 1]
+      values: [1e-4, 1.0, 20200219, 9007199254740993, 1e21, -.5, 0x1F, 1_000, 2.50, "010", 1:30, 2020-01-01, 1]
+    - {name: on_or_off, values: [True]}
     - {name: b, range: {from: 0.3, to: 0.1, step: -0.1, width: 2}}
   task: {command: ["true", 7]}
 "#;
     stdout(lab.try_kubectl(&["apply", "-f", "-"], manifest));
     lab.succeeded("sweep/points");
-    let online: Vec<_> = lab.results("points").iter().map(|row| json!({"a": row["a"], "b": row["b"]})).collect();
+    let online: Vec<_> = lab
+        .results("points")
+        .iter()
+        .map(|row| json!({"a": row["a"], "on_or_off": row["on_or_off"], "b": row["b"]}))
+        .collect();
     let offline = stdout(feed(Command::new(SWEEPGRID).args(["expand", "-f", "-", "-o", "json"]), manifest));
-    assert_eq!((online.len(), online), (39, serde_json::from_str::<Vec<Value>>(&offline).unwrap()));
+    assert_eq!((online.len(), online), (36, serde_json::from_str::<Vec<Value>>(&offline).unwrap()));
     assert_says(lab.events(), "RepeatedValue");
 }
 

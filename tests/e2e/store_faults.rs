@@ -96,10 +96,10 @@ fn an_intent_of_a_later_release_stops_its_namespace_and_is_left_untouched() {
     lab.kill_operator();
     let intent = newest(&lab, "intents/*");
     let backup = fs::read_to_string(&intent).unwrap();
-    let later = backup.replacen("sweepgrid 1", "sweepgrid 2", 1);
+    let later = backup.replacen("sweepgrid 2", "sweepgrid 3", 1);
     fs::write(&intent, &later).unwrap();
     lab.start_operator();
-    lab.until_says(&sweep, "StoreFailed", "has format 2, from a later release");
+    lab.until_says(&sweep, "StoreFailed", "has format 3, from a later release");
     assert_eq!((&lab.get(&sweep)["status"]["progress"], fs::read_to_string(&intent).unwrap()), (&json!("2/8"), later));
     lab.scratch.touch("gate");
     until("its jobs have gone on", || lab.scratch.living_tasks() == 0);

@@ -1,8 +1,10 @@
 //! Unpacks one task's archive into its folder, and takes up where an earlier download stopped.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -91,7 +93,9 @@ impl<'a, F: AsyncFn(u64) -> anyhow::Result<Bytes>> Folder<'a, F> {
 
     /// Gives whatever is at a path another name, as `cp --backup=numbered` would.
     fn move_aside(&mut self, path: &Path) -> io::Result<()> {
-        let mut names = (1_u32..).map(|number| path.with_added_extension(format!("~{number}~")));
+        let name = path.file_name().unwrap_or_default().as_bytes();
+        let short = path.with_file_name(OsStr::from_bytes(&name[..name.len().min(MOST_NAME_BYTES)]));
+        let mut names = (1_u32..).map(|number| short.with_added_extension(format!("~{number}~")));
         if path.symlink_metadata().is_ok()
             && let Some(free) = names.find(|name| name.symlink_metadata().is_err())
         {

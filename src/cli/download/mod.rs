@@ -53,7 +53,8 @@ pub struct Args {
 }
 
 impl Args {
-    fn wants(&self, download: &Download) -> Result<bool, BadInput> {
+    /// Whether its point is among those that were asked for.
+    fn covers(&self, download: &Download) -> Result<bool, BadInput> {
         let (names, values): (Vec<_>, Vec<_>) =
             download.point.iter().map(|(name, value)| (name.clone(), value)).unzip();
         match self.conditions.iter().map(|condition| &condition.column).find(|name| !names.contains(name)) {
@@ -63,10 +64,7 @@ impl Args {
                 "--where: there is no parameter {name:?}; the parameters are {}",
                 names.join(", ")
             ))),
-            None => {
-                Ok(download.succeeded != self.failed
-                    && Choice::new(self.conditions.clone(), &names)?.wants_point(&values))
-            }
+            None => Ok(Choice::new(self.conditions.clone(), &names)?.wants_point(&values)),
         }
     }
 }
@@ -79,6 +77,8 @@ struct Chosen {
     downloads: Vec<Download>,
     /// The tasks with files that were not chosen.
     others: u64,
+    /// What an earlier download fetched of tasks that have no success now.
+    outdated: Vec<Record>,
 }
 
 async fn choose(args: &Args) -> anyhow::Result<Chosen> {
@@ -89,12 +89,18 @@ async fn choose(args: &Args) -> anyhow::Result<Chosen> {
     };
     let (root, mut downloads, mut others) =
         (args.dir.clone().unwrap_or_else(|| name.to_string().into()), Vec::new(), 0);
+    let mut outdated = Vec::new();
     let mut consider = |download: Download| {
         let has_files = download.archive.is_some() || download.left_out.is_some();
-        if !args.wants(&download)? {
-            others += u64::from(has_files);
-        } else if has_files || Record::path_of(&root, &folder_of(&download)).exists() {
-            downloads.push(download);
+        let (covered, folder) = (args.covers(&download)?, folder_of(&download));
+        if covered && download.succeeded != args.failed {
+            downloads.extend((has_files || Record::path_of(&root, &folder).exists()).then_some(download));
+            return Ok(());
+        }
+        others += u64::from(has_files);
+        if covered && !download.succeeded {
+            let current = download.archive.as_ref().map(|(archive, _)| archive);
+            outdated.extend(Record::read(&root, &folder).filter(|record| Some(record.archive()) != current));
         }
         anyhow::Ok(())
     };
@@ -109,7 +115,7 @@ async fn choose(args: &Args) -> anyhow::Result<Chosen> {
             port
         }
     };
-    Ok(Chosen { name, root, records, downloads, others })
+    Ok(Chosen { name, root, records, downloads, others, outdated })
 }
 
 /// Clears what an earlier download put above or within these folders, when the Sweep had other parameters.
@@ -137,11 +143,18 @@ fn warn(lines: &[String]) {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let Chosen { name, root, records, downloads, others } = choose(&args).await?;
+    let Chosen { name, root, records, downloads, others, outdated } = choose(&args).await?;
     match (downloads.len(), others) {
         (0, 0) => bail!("no task of Sweep {name} has left any file yet"),
         (0, _) => bail!("{others} tasks have outputs, and none of them fits --where and --failed as they are given"),
         _ => {}
+    }
+    if !outdated.is_empty() {
+        stderr_line!(
+            "{} task(s) have no success now, so the files of their earlier results are removed",
+            outdated.len()
+        );
+        outdated.into_iter().try_for_each(Record::clear).with_context(|| root.display().to_string())?;
     }
     clear_overlapping(&root, &downloads.iter().map(folder_of).collect()).with_context(|| root.display().to_string())?;
     let size = downloads.iter().filter_map(|download| download.archive.as_ref()).map(|(_, size)| size).sum();

@@ -261,6 +261,7 @@ impl Observer<'_> {
             Some(cause) => format!("its job ended while it ran: {}", cause.words),
             None => String::new(),
         };
+        job.cut_off.extend(job.running.keys().map(|place| job.tasks[*place as usize].0));
         for (task, started) in job.running.clone() {
             self.end(&End { problem: problem.clone(), ..End::bare(task, ending, ((over - started) * 1000.0) as u64) });
         }

@@ -137,7 +137,7 @@ fn the_port_gives_an_unchecked_caller_nothing_and_takes_nothing() {
     let ([own_uid, own_key], [uid, _]) = (uid_and_key(first), uid_and_key(second));
     let ticket = call(&campus, "POST", second, "uploads/a/ticket", ["", ""]).1;
     let proofs = [["", ""], [&uid, ""], [&uid, &uid], [&uid, &own_key], [&own_uid, &own_key], [&uid, &ticket]];
-    let reads = ["results", "definition", "outcomes", "outputs", "outputs/shard/0/0/0"];
+    let reads = ["results", "definition", "causes", "outcomes", "outputs", "outputs/shard/0/0/stdout/0"];
     let reads = reads.map(|rest| ("GET", format!("sweeps/study/{rest}")));
     let writes = ["chunks", "commit", "delete", "ticket/sweeps/study", "ticket/backendpools/local"];
     let writes = writes.map(|rest| ("POST", format!("uploads/a/{rest}")));
