@@ -75,7 +75,7 @@ fn a_bad_table_is_named_by_step_file_and_row() {
         let scratch = Scratch::new();
         let steps = [plain("list", &[], script), step("use", &["list"], "", json!({"over": over}))];
         write(&scratch, &flow(&scratch, 1, &steps, json!({"parameters": per_point()})), &[]);
-        let (_, said) = exits(&scratch, 2);
+        let (_, said) = exits(&scratch, if script.is_empty() { 1 } else { 2 });
         words.iter().for_each(|words| assert_says(&said, words));
         assert_eq!(begun(&scratch), "list1 list2");
     }

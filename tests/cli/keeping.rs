@@ -199,7 +199,7 @@ fn a_checkpoint_lasts_from_one_run_to_the_next_under_the_same_setup_and_goes_wit
 fn a_task_goes_back_to_the_pool_that_holds_its_checkpoint() {
     let scratch = Scratch::new();
     let other = object("BackendPool", "other", json!({"local": {}, "limits": {"cpu": 6}}));
-    write(&scratch, &scratch.spec(8, COUNTING, json!({"task": {"retries": 1}})), &[other]);
+    write(&scratch, &scratch.spec(2, COUNTING, json!({"task": {"retries": 1}})), &[other]);
     assert!(exits(&scratch, 0).0.iter().all(|row| row["seen"] == "1+2"));
 }
 

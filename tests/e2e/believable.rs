@@ -163,9 +163,13 @@ fn a_tag_that_moves_under_a_sweep_does_not_mix_two_images_in_its_table() {
     point_at("localhost/pause:1");
     lab.scratch.touch("gate");
 
+    // With no registry to ask for the first image by its digest, the rest cannot run in it.
+    assert_says(&lab.ended(&sweep)["failures"][0]["message"], "to run all in the new one, change spec.task.revision");
+    assert_eq!(column(&lab.results(&sweep), "sweep_image"), [first.clone(), first.clone(), Value::Null, Value::Null]);
+    lab.patch(&sweep, json!({"task": {"revision": "2"}}));
     lab.succeeded(&sweep);
     let images = column(&lab.results(&sweep), "sweep_image");
-    assert!(images.iter().all(|image| image.is_string() && *image == images[0]), "{first} became {images:?}");
+    assert!(images.iter().all(|image| image.is_string() && *image == images[0] && *image != first), "{images:?}");
 }
 
 #[test]
