@@ -8,12 +8,13 @@ use super::outlook::Outlook;
 use super::pool::Pool;
 use super::queues::{Usages, slots_held};
 use super::shape::Shape;
+use super::site_files::Supply;
 use super::sweep::Sweep;
-use super::{Engine, PoolName, SweepName, Time};
+use super::{Engine, PoolName, SiteId, SweepName, Time};
 
 /// While no run time is known, schedulers wait so long for a machine that starts at once to show one.
 const HEAD_START: f64 = 1.0;
-/// A pool that has just been applied gets so long to answer before slower ones take its work.
+/// A pool gets so long to answer for the first time, and to take a Sweep's files, before slower ones take its work.
 const FIRST_CONTACT: f64 = 3.0;
 /// When the CPUs do not divide evenly between the Sweeps, a job is left alone for so long.
 const TURN: f64 = 60.0;
@@ -93,10 +94,13 @@ impl Sharing {
 }
 
 impl Engine {
-    /// The least delay of a Sweep's pools that are being reached for the first time. Slower ones wait for those.
+    /// The least delay of a Sweep's pools that are being reached for the first time, or sent its files before it has
+    /// any job. Slower ones wait for those.
     pub(super) fn awaited_delay(&self, sweep: &Sweep, now: Time) -> f64 {
-        let awaited =
-            self.selected(sweep).filter(|(_, pool)| now - pool.changed < FIRST_CONTACT && self.is_connecting(pool));
+        let reaching = |pool: &Pool| now - pool.changed < FIRST_CONTACT && self.is_connecting(pool);
+        let staging = |site: &SiteId| matches!(sweep.supplies.get(site), Some(Supply::Underway(since)) if now - since < FIRST_CONTACT);
+        let supplying = |pool: &Pool| sweep.shards.is_empty() && pool.sites().iter().any(&staging);
+        let awaited = self.selected(sweep).filter(|(_, pool)| reaching(pool) || supplying(pool));
         awaited.map(|(_, pool)| pool.line().at(1)).fold(f64::INFINITY, f64::min)
     }
 

@@ -10,9 +10,10 @@ use super::{Action, Engine, Fault, SiteId, SweepName, Time};
 use crate::model::Transfer;
 use crate::space::Plan;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Supply {
-    Underway,
+    /// Since then.
+    Underway(Time),
     Done,
 }
 
@@ -40,7 +41,7 @@ impl Engine {
         for (site, sweep, plan) in due {
             self.sweeps
                 .entry(sweep.clone())
-                .and_modify(|sweep| _ = sweep.supplies.insert(site.clone(), Supply::Underway));
+                .and_modify(|sweep| _ = sweep.supplies.insert(site.clone(), Supply::Underway(now)));
             self.actions.push(Action::Supply { site, sweep, plan });
         }
     }
@@ -72,7 +73,7 @@ impl Engine {
     pub(super) fn visitors(&mut self, site: &SiteId) -> Vec<SweepName> {
         let over: Vec<_> = self.sweeps.keys().map(|name| self.is_over(&name.root())).collect();
         let visit = |((name, sweep), over): ((&SweepName, &mut Sweep), bool)| {
-            sweep.supplies.retain(|known, supply| known != site || *supply == Supply::Underway);
+            sweep.supplies.retain(|known, supply| known != site || *supply != Supply::Done);
             (!over).then(|| sweep.visited.insert(site.clone())).map(|_| name.clone())
         };
         self.sweeps.iter_mut().zip(over).filter_map(visit).collect()

@@ -50,7 +50,7 @@ impl Sweep {
         if !same_tasks || !same_causes {
             self.ledger.reset(tasks(&plan), edition, needed);
             (self.loaded, self.first_launch, self.forecast) = Default::default();
-            self.supplies.retain(|_, supply| *supply == Supply::Underway);
+            self.supplies.retain(|_, supply| *supply != Supply::Done);
             self.nodes.start_over();
         }
         self.ledger.set_causes(causes);
