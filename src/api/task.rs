@@ -163,7 +163,7 @@ pub struct File {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_map_key_ref: Option<KeyRef>,
     /// The name of an upload, or a path within one that is a folder, such as `reads/$(sample).fastq`.
-    /// Tasks share it, so it is read-only. Uploading it anew edits the Sweep.
+    /// A task may change what it gets, though a large file can be read-only. Uploading it anew edits the Sweep.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024))]
     pub stored: Option<String>,

@@ -1894,7 +1894,7 @@ spec:
                         stored:
                           description: |-
                             The name of an upload, or a path within one that is a folder, such as `reads/$(sample).fastq`.
-                            Tasks share it, so it is read-only. Uploading it anew edits the Sweep.
+                            A task may change what it gets, though a large file can be read-only. Uploading it anew edits the Sweep.
                           maxLength: 1024
                           minLength: 1
                           nullable: true
@@ -2175,7 +2175,7 @@ spec:
                           stored:
                             description: |-
                               The name of an upload, or a path within one that is a folder, such as `reads/$(sample).fastq`.
-                              Tasks share it, so it is read-only. Uploading it anew edits the Sweep.
+                              A task may change what it gets, though a large file can be read-only. Uploading it anew edits the Sweep.
                             maxLength: 1024
                             minLength: 1
                             nullable: true
@@ -2497,7 +2497,7 @@ spec:
                         stored:
                           description: |-
                             The name of an upload, or a path within one that is a folder, such as `reads/$(sample).fastq`.
-                            Tasks share it, so it is read-only. Uploading it anew edits the Sweep.
+                            A task may change what it gets, though a large file can be read-only. Uploading it anew edits the Sweep.
                           maxLength: 1024
                           minLength: 1
                           nullable: true
