@@ -156,9 +156,13 @@ impl Inputs {
         (self.digest != 0).then_some(self.digest)
     }
 
+    pub fn are_all_there(self) -> bool {
+        self.missing == 0
+    }
+
     /// A success with no record of its inputs stands for as long as none of them has been made again.
     fn are_those_of(self, success: &Outcome) -> bool {
-        self.missing == 0 && success.inputs.map_or(!self.recent, |digest| digest == self.digest)
+        self.are_all_there() && success.inputs.map_or(!self.recent, |digest| digest == self.digest)
     }
 }
 

@@ -41,8 +41,10 @@ impl Engine {
                 (Some(pool), Some(started)) if now - started > LATE * usual => Some(board.left(pool, job, *started)),
                 _ => None,
             };
+            // An input that was there for the first copy may since have to be made again.
             let single = |task| {
                 sweep.ledger.copies(task) == 1
+                    && sweep.inputs(task).are_all_there()
                     && matches!(sweep.ledger.state(task), Some(State::Running | State::Queued))
             };
             let held = job.held().filter_map(|place| Some((job.attempt(place).task, left(place)?)));

@@ -58,6 +58,13 @@ fn every_promise_holds_whatever_the_seed() {
 }
 
 #[test]
+fn a_straggler_gets_no_copy_while_its_input_is_made_again() {
+    for seed in [2509, 3009] {
+        trial::run(Story::new(seed).with_changing_causes()).unwrap();
+    }
+}
+
+#[test]
 fn every_promise_holds_with_a_crash_at_each_step_in_turn() {
     for pool in objects::KINDS {
         let steps = trial::run(Story::quiet(pool)).unwrap().steps_of_work;
