@@ -80,27 +80,12 @@ impl Fetch {
         (self.size - self.offset).min(CHUNK)
     }
 
-    /// Says whether the store had room. An extra is never waited for, since that would hold up its outcome.
-    async fn write(&self, bytes: &[u8], store: &Storing, intent: &Intent) -> bool {
-        let put = || store.shelf.put_outputs(&intent.sweep, &self.archive, self.offset, bytes);
-        if self.archive.artifact.is_extra() {
-            if store.shelf.can_spare() < self.size - self.offset {
-                return false;
-            }
-            match put().await {
-                Ok(()) => return true,
-                Err(error) if error.is_full() => return false,
-                Err(_) => {}
-            }
-        }
-        store.insist(put).await;
-        true
-    }
-
     /// An artifact that the site lacks may have been fetched before a restart, or sent by its pod.
     async fn take(&mut self, bytes: Vec<u8>, store: &Storing, intent: &Intent) -> Result<(), Error> {
         let arrived = bytes.len() as u64 == self.wanted();
-        if arrived && !self.write(&bytes, store, intent).await {
+        let remaining = self.size - self.offset;
+        let put = || store.shelf.put_outputs(&intent.sweep, &self.archive, self.offset, &bytes, remaining);
+        if arrived && !store.insist(put).await {
             self.progress = Progress::GivenUp(STORE_SHORT);
             return Ok(());
         } else if arrived {

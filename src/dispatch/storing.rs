@@ -24,16 +24,21 @@ impl Storing {
     }
 
     /// Tries a write until it succeeds. Meanwhile the Sweeps say what is wrong.
-    pub async fn insist<F: Future<Output = Result<(), Error>>>(&self, write: impl Fn() -> F) {
+    pub async fn insist<T, F: Future<Output = Result<T, Error>>>(&self, write: impl Fn() -> F) -> T {
         let (number, mut failures) = (fastrand::u64(..), 0);
-        while let Err(error) = write().await {
+        let written = loop {
+            let error = match write().await {
+                Ok(written) => break written,
+                Err(error) => error,
+            };
             tracing::error!(namespace = %self.shelf.namespace, "{error}");
             self.tell(Message::StoreTrouble(number, Some(error.to_string()))).await;
             failures += 1;
             tokio::time::sleep(Duration::from_secs(failures.min(15))).await;
-        }
+        };
         if failures > 0 {
             self.tell(Message::StoreTrouble(number, None)).await;
         }
+        written
     }
 }

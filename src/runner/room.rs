@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::sys;
-use crate::wire::room::{TOTAL_REACHED, can_spare};
+use crate::wire::room::{Reservation, Reservations, TOTAL_REACHED, can_spare};
 
 pub const DISK_SHORT: &str = "the site's disk is nearly full";
 
@@ -13,28 +13,30 @@ pub struct Room {
     dir: PathBuf,
     /// What was left of the Sweep's total when the job was made, less what the job has taken.
     left: AtomicU64,
+    writing: Reservations,
 }
 
 impl Room {
     pub fn new(dir: &Path, bytes: u64) -> Self {
-        Self { dir: dir.into(), left: bytes.into() }
+        Self { dir: dir.into(), left: bytes.into(), writing: Reservations::default() }
+    }
+
+    fn disk_can_spare(&self) -> u64 {
+        sys::disk_space(&self.dir).map_or(u64::MAX, |(size, free)| can_spare(size, free))
     }
 
     /// The most that could be taken now, and why no more.
     pub fn most(&self) -> (u64, &'static str) {
-        let total = (self.left.load(Ordering::Relaxed), TOTAL_REACHED);
-        let disk = sys::disk_space(&self.dir).map(|(size, free)| (can_spare(size, free), DISK_SHORT));
-        disk.filter(|disk| disk.0 < total.0).unwrap_or(total)
+        let total = self.left.load(Ordering::Relaxed);
+        let disk = self.disk_can_spare().saturating_sub(self.writing.reserved());
+        if disk < total { (disk, DISK_SHORT) } else { (total, TOTAL_REACHED) }
     }
 
-    /// Says why not, if it cannot.
-    pub fn take(&self, bytes: u64) -> Result<(), &'static str> {
-        let (most, why) = self.most();
-        if bytes > most {
-            return Err(why);
-        }
+    /// Takes `bytes`, or says why it cannot. Hold the reservation until they are written.
+    pub fn take(&self, bytes: u64) -> Result<Reservation<'_>, &'static str> {
         let taken = self.left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(bytes));
-        taken.map(drop).map_err(|_| TOTAL_REACHED)
+        taken.map_err(|_| TOTAL_REACHED)?;
+        self.writing.reserve(bytes, || self.disk_can_spare()).ok_or(DISK_SHORT).inspect_err(|_| self.give_back(bytes))
     }
 
     pub fn give_back(&self, bytes: u64) {

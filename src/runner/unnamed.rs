@@ -127,7 +127,7 @@ impl<'a> Unnamed<'a> {
             return (0, self.notes());
         }
         let bytes = self.choose(room.most(), unfinished);
-        let written = room.take(bytes).map_err(String::from).and_then(|()| {
+        let written = room.take(bytes).map_err(String::from).and_then(|_reservation| {
             self.packer.write(to).map_err(|error| error.to_string()).inspect_err(|_| room.give_back(bytes))
         });
         match written {

@@ -78,6 +78,7 @@ pub use unfold::{EachOutcome, Records, Unfold, Unfolded};
 
 pub use crate::engine::ArchiveRef;
 use crate::engine::SweepName;
+use crate::wire::room::Reservations;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -118,7 +119,7 @@ pub enum Error {
 
 impl Error {
     /// Whether a disk or a quota is full.
-    pub fn is_full(&self) -> bool {
+    fn is_full(&self) -> bool {
         let causes = std::iter::successors(Some(self as &dyn std::error::Error), |error| error.source());
         let mut kinds = causes.filter_map(|cause| cause.downcast_ref::<std::io::Error>()).map(std::io::Error::kind);
         kinds.any(|kind| matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
@@ -134,6 +135,7 @@ struct Identity {
 #[derive(Clone)]
 pub struct Store {
     objects: Objects,
+    extras_under_way: Arc<Reservations>,
     pub location: Location,
     /// Random, so that two stores never share a directory at a site.
     pub installation: Arc<str>,
@@ -146,6 +148,8 @@ pub struct Store {
 pub struct Shelf {
     objects: Objects,
     dir: Option<Arc<FilePath>>,
+    /// Shared by all namespaces, as the disk is.
+    extras_under_way: Arc<Reservations>,
     pub namespace: Arc<str>,
 }
 
@@ -165,7 +169,13 @@ impl Store {
         let (objects, location) = (location.objects()?, location.resolved()?);
         let identity: Identity =
             objects.get(&IDENTITY.into()).await?.ok_or_else(|| Error::NoStore(location.clone()))?;
-        Ok(Self { objects, location, installation: identity.installation.into(), secret: identity.secret.into() })
+        Ok(Self {
+            objects,
+            extras_under_way: Arc::default(),
+            location,
+            installation: identity.installation.into(),
+            secret: identity.secret.into(),
+        })
     }
 
     /// On objects that are neither in a directory nor in a bucket.
@@ -175,11 +185,16 @@ impl Store {
             Objects(Arc::new(objects), objects::Creating::Tries),
             Location::Bucket { name: "test".into(), prefix: String::new() },
         );
-        Self { objects, location, installation: "test".into(), secret: "test".into() }
+        Self { objects, extras_under_way: Arc::default(), location, installation: "test".into(), secret: "test".into() }
     }
 
     pub fn shelf(&self, namespace: &str) -> Shelf {
-        Shelf { objects: self.objects.clone(), dir: self.location.dir().map(Arc::from), namespace: namespace.into() }
+        Shelf {
+            objects: self.objects.clone(),
+            dir: self.location.dir().map(Arc::from),
+            extras_under_way: Arc::clone(&self.extras_under_way),
+            namespace: namespace.into(),
+        }
     }
 
     pub async fn namespaces(&self) -> Result<Vec<String>, Error> {
@@ -204,15 +219,6 @@ fn remove_empty(dir: &FilePath) {
 impl Shelf {
     fn path(&self, parts: &[&str]) -> Path {
         ["namespaces", &self.namespace].iter().chain(parts).copied().collect()
-    }
-
-    /// How many more bytes may go to what nobody asked to keep. A bucket tells no limit.
-    pub fn can_spare(&self) -> u64 {
-        let Some(disk) = self.dir.as_deref().and_then(|dir| rustix::fs::statvfs(dir).ok()) else { return u64::MAX };
-        crate::wire::room::can_spare(
-            disk.f_blocks.saturating_mul(disk.f_frsize),
-            disk.f_bavail.saturating_mul(disk.f_frsize),
-        )
     }
 
     /// Removes a Sweep's outcomes and logs, and last its definition, without which they would be misread.

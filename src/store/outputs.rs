@@ -10,6 +10,7 @@ use super::{Error, Records, Shelf};
 use crate::engine::{ArchiveRef, Outcome, SweepName};
 use crate::wire::archive::{CHUNK, Member, read_header};
 use crate::wire::layout::Artifact;
+use crate::wire::room;
 
 /// The files of one task that has ended.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,14 +91,34 @@ impl Shelf {
         self.path(&["sweeps", sweep, "outputs", shard, &name])
     }
 
+    /// Writes one chunk of an artifact, of which `remaining` bytes, with these, are still to be written. Returns false
+    /// if the artifact is an extra and the disk cannot spare so many: waiting for room would hold up its outcome.
     pub async fn put_outputs(
         &self,
         sweep: &SweepName,
         archive: &ArchiveRef,
         offset: u64,
         bytes: &[u8],
-    ) -> Result<(), Error> {
-        self.objects.put_bytes(&self.output_path(sweep, archive, offset), bytes, PutMode::Overwrite).await
+        remaining: u64,
+    ) -> Result<bool, Error> {
+        let path = self.output_path(sweep, archive, offset);
+        let put = self.objects.put_bytes(&path, bytes, PutMode::Overwrite);
+        if !archive.artifact.is_extra() {
+            return put.await.map(|()| true);
+        }
+        let Some(_reservation) = self.extras_under_way.reserve(remaining, || self.can_spare()) else {
+            return Ok(false);
+        };
+        match put.await {
+            Err(error) if error.is_full() => Ok(false),
+            written => written.map(|()| true),
+        }
+    }
+
+    /// How many more bytes may go to extras. A bucket tells no limit.
+    fn can_spare(&self) -> u64 {
+        let Some(disk) = self.dir.as_deref().and_then(|dir| rustix::fs::statvfs(dir).ok()) else { return u64::MAX };
+        room::can_spare(disk.f_blocks.saturating_mul(disk.f_frsize), disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
     pub async fn has_outputs(&self, sweep: &SweepName, archive: &ArchiveRef, offset: u64) -> Result<bool, Error> {

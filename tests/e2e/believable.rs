@@ -179,10 +179,16 @@ fn unnamed_files_and_long_logs_stop_being_kept_before_the_store_is_full() {
     lab.kill_operator();
     lab.prelude = Some(format!("mkdir -p {0}; mount -t tmpfs -o size=24m tmpfs {0}", lab.store));
     lab.start_operator();
-    lab.local_pool("local", json!({}));
-    let script = r#"head -c 2000000 /dev/urandom | tee made; echo "square=$((i * i))" >"$SWEEP_RESULT""#;
-    let sweep = lab.sweep(30, script, json!({}));
+    lab.local_pool("local", json!({"limits": {"cpu": 30}}));
+    // The tasks end together, so that their files are written to the store at the same time.
+    let work = r#"head -c 1000000 /dev/urandom | tee made; echo "square=$((i * i))" >"$SWEEP_RESULT""#;
+    let sweep = lab.sweep(30, &format!("{NOTE} {GATE} {work}"), json!({}));
+    until("all tasks run", || lab.scratch.runs().len() == 30);
+    lab.scratch.touch("gate");
     lab.succeeded(&sweep);
+    // Of the 6 MiB that extras leave free, the ends of the logs and the outcomes take a little over 2.
+    let disk = rustix::fs::statvfs(format!("{}/root{}", lab.operator_process().display(), lab.store)).unwrap();
+    assert!(disk.f_bavail * disk.f_frsize > 3 << 20, "only {} blocks are free", disk.f_bavail);
     let rows = lab.results(&sweep);
     assert_eq!(column(&rows, "square"), (1..=30).map(|i| i * i).collect::<Vec<_>>());
     assert_says(json!(column(&rows, "sweep_left_out")), "the store");

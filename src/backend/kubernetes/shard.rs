@@ -164,12 +164,7 @@ impl Shard {
             Question::Keep { what: Kept::Artifact(artifact, place), offset, bytes } => {
                 // An extra that the store has no room for is found missing when its outcome is collected, and left out.
                 let archive = ArchiveRef { shard: name.clone(), job: number, place, artifact };
-                if !artifact.is_extra() || shelf.can_spare() >= bytes.len() as u64 {
-                    match shelf.put_outputs(sweep, &archive, offset, &bytes).await {
-                        Err(error) if artifact.is_extra() && error.is_full() => {}
-                        written => written?,
-                    }
-                }
+                shelf.put_outputs(sweep, &archive, offset, &bytes, bytes.len() as u64).await?;
             }
             Question::Keep { what: Kept::Journal, offset, bytes } => {
                 shelf.put_journal(name, number, offset, &bytes).await?;
