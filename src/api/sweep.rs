@@ -116,6 +116,13 @@ pub enum Objective {
     MeanOverhead,
 }
 
+impl SweepSpec {
+    /// Whether a stored success counts whatever setup it ran with.
+    pub(crate) fn reuses_any_setup(&self) -> bool {
+        self.reuse == Some(Reuse::AnySetup)
+    }
+}
+
 /// Which stored successes count. `SameSetup` (default): only those that ran with the `setup`, `env` and default image
 /// that their pool has now; the others run again. `AnySetup`: all of them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

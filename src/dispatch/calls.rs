@@ -6,7 +6,7 @@ use super::storing::Storing;
 use super::{Abandoned, Dispatch, Message, outputs};
 use crate::backend::{Bundle, JobManager};
 use crate::engine::{
-    Action, Attempt, Event, Fault, FaultKind, Handover, Intent, JobId, KeptBytes, Outcome, ShardName, SiteId,
+    Action, Event, Fault, FaultKind, Handover, Intent, JobId, JobLog, KeptBytes, Outcome, ShardName, SiteId,
     Submission, SweepName,
 };
 use crate::model::Transfer;
@@ -18,7 +18,7 @@ async fn keep_logs_and_remove(
     manager: Manager,
     store: &Storing,
     intent: &Intent,
-    jobs: Vec<(u32, Vec<Attempt>)>,
+    jobs: Vec<JobLog>,
 ) -> Result<(), Fault> {
     let manager = manager?;
     if let Some(depot) = manager.depot() {

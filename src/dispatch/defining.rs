@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::SweepWish;
-use crate::api::{Reuse, SweepSpec};
+use crate::api::SweepSpec;
 use crate::engine::{Basis, Edition, PoolSetups, Reruns, Setups, SweepName};
 use crate::space::{Flow, Inputs, Invalid};
 use crate::store::{Definition, Error, Shelf, Unfold, Unfolded};
@@ -59,7 +59,7 @@ async fn stale(
     taken: &Setups,
     pools: &PoolSetups,
 ) -> Result<Option<Reruns>, Error> {
-    if !taken.is_behind(pools) || definition.spec.reuse == Some(Reuse::AnySetup) {
+    if !taken.is_behind(pools) || definition.spec.reuses_any_setup() {
         return Ok(None);
     }
     let unfold =
@@ -112,7 +112,7 @@ pub async fn define(
             let mut setups = taken.clone();
             let due = pools.follow || stored.as_ref().is_none_or(|stored| is_asked_anew(stored, &wanted));
             // With AnySetup the setups choose among a task's successes, and an edit of a pool is to change no row.
-            if due && wanted.spec.reuse != Some(Reuse::AnySetup) {
+            if due && !wanted.spec.reuses_any_setup() {
                 setups.follow(&pools.setups);
             } else {
                 setups.meet(&pools.setups);

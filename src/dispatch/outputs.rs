@@ -4,7 +4,7 @@ use futures::{StreamExt, stream};
 
 use super::storing::Storing;
 use crate::backend::Depot;
-use crate::engine::{ArchiveRef, Attempt, Fault, FaultKind, Intent, Outcome, Time, Verdict};
+use crate::engine::{ArchiveRef, Attempt, Fault, FaultKind, Intent, JobLog, Outcome, Time, Verdict};
 use crate::store::Error;
 use crate::wire::archive::CHUNK;
 use crate::wire::layout::{self, Artifact, JobFile};
@@ -18,20 +18,15 @@ const WRITES_AT_ONCE: usize = 16;
 const LAG: f64 = 60.0;
 const STORE_SHORT: &str = "the store's disk is nearly full";
 
-/// Each job comes with the attempts that were cut off in it. What they had last shown is added to its log.
-pub async fn keep_logs(
-    depot: &Depot,
-    store: &Storing,
-    intent: &Intent,
-    jobs: Vec<(u32, Vec<Attempt>)>,
-) -> Result<(), Fault> {
+/// What the attempts that were cut off in a job had last shown is added to its log.
+pub async fn keep_logs(depot: &Depot, store: &Storing, intent: &Intent, jobs: Vec<JobLog>) -> Result<(), Fault> {
     let put = async |job: u32, offset: u64, bytes: &[u8]| {
         if !bytes.is_empty() {
             store.insist(|| store.shelf.put_log(&intent.sweep, &intent.shard, job, offset, bytes)).await;
         }
         offset + bytes.len() as u64
     };
-    let mut unread: Vec<_> = jobs.into_iter().map(|(job, cut_off)| (job, 0, cut_off)).collect();
+    let mut unread: Vec<_> = jobs.into_iter().map(|JobLog { job, cut_off }| (job, 0, cut_off)).collect();
     while !unread.is_empty() {
         let batch = unread.split_off(unread.len().saturating_sub(LOG_JOBS));
         let most = LOG_BYTES / batch.len() as u64;

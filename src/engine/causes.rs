@@ -230,6 +230,16 @@ impl Voided {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Reruns(BTreeMap<Void, u64>);
 
+impl std::iter::Sum for Reruns {
+    fn sum<I: Iterator<Item = Self>>(steps: I) -> Self {
+        let mut all = Self::default();
+        for step in steps {
+            all.include(&step);
+        }
+        all
+    }
+}
+
 impl Reruns {
     pub fn total(&self) -> u64 {
         self.0.values().sum()

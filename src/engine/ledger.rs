@@ -237,7 +237,8 @@ impl Ledger {
     /// The attempts that got further in a task's checkpoint, in their order. A success has removed those before it.
     pub fn checkpoints(&self, task: TaskKey) -> Vec<&Arc<Outcome>> {
         let made = self.all_setbacks(task).iter().filter_map(|setback| setback.checkpoint.as_ref());
-        let mut made: Vec<_> = made.filter(|made| Some(made.attempt) > self.last_void(task)).collect();
+        let since = self.last_void(task);
+        let mut made: Vec<_> = made.filter(|made| Some(made.attempt) > since).collect();
         made.sort_by_key(|made| made.attempt);
         made
     }

@@ -6,7 +6,7 @@ use super::ledger::State;
 use super::pool::Proof;
 use super::shard::{Shard, Stage};
 use super::site::Link;
-use super::{Action, Engine, Fault, FaultKind, Intent, JobId, KeptBytes, SiteId, Submission, Time};
+use super::{Action, Engine, Fault, FaultKind, Intent, JobId, JobLog, KeptBytes, SiteId, Submission, Time};
 use crate::model::Transfer;
 
 /// Outcomes are gathered for so long before a write, unless a job has ended.
@@ -127,7 +127,7 @@ impl Engine {
                         let logs = (0..)
                             .zip(&shard.jobs)
                             .filter(|(_, job)| job.began.is_some())
-                            .map(|(number, job)| (number, job.cut_off.clone()))
+                            .map(|(number, job)| JobLog { job: number, cut_off: job.cut_off.clone() })
                             .collect();
                         self.actions.push(Action::Retire { intent, logs, abandoned: site.abandoned });
                     }

@@ -55,7 +55,7 @@ use pool::Pool;
 pub use pool::{Images, Memory, PoolParams, PoolStance, Traits, Width};
 pub use pool_view::PoolView;
 pub use protocol::{
-    Action, Cause, Event, Facts, Fault, FaultKind, Mail, Report, Sighting, Standing, Submission, Watch,
+    Action, Cause, Event, Facts, Fault, FaultKind, JobLog, Mail, Report, Sighting, Standing, Submission, Watch,
 };
 pub use records::{Attempt, Columns, Edition, Feed, Image, Intent, JobStart, Outcome, Verdict};
 use shard::Stage;

@@ -174,6 +174,15 @@ pub struct Report {
     pub sightings: Vec<Sighting>,
 }
 
+/// A job whose log is to be kept.
+#[derive(Debug)]
+pub struct JobLog {
+    /// Its number in its shard.
+    pub job: u32,
+    /// The attempts that were running when it ended. Their output is not in its log.
+    pub cut_off: Vec<Attempt>,
+}
+
 /// Each action is answered by the event that is named with it.
 #[derive(Debug)]
 pub enum Action {
@@ -203,8 +212,7 @@ pub enum Action {
     /// `ModelSaved`.
     SaveModel { pool: PoolName, learner: Learner },
     /// Keep the logs of these jobs and remove the shard's files, unless it is abandoned; then its intent. `Retired`.
-    /// Each job comes with the attempts that were cut off in it, whose output is not in its log.
-    Retire { intent: Arc<Intent>, logs: Vec<(u32, Vec<Attempt>)>, abandoned: bool },
+    Retire { intent: Arc<Intent>, logs: Vec<JobLog>, abandoned: bool },
     /// Remove what the pool has at a site. `Left`.
     Leave(SiteId),
     /// Forget a site, and tell the user which shards and jobs stay there. `Left`.

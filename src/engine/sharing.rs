@@ -98,7 +98,10 @@ impl Engine {
     /// any job. Slower ones wait for those.
     pub(super) fn awaited_delay(&self, sweep: &Sweep, now: Time) -> f64 {
         let reaching = |pool: &Pool| now - pool.changed < FIRST_CONTACT && self.is_connecting(pool);
-        let staging = |site: &SiteId| matches!(sweep.supplies.get(site), Some(Supply::Underway(since)) if now - since < FIRST_CONTACT);
+        let staging = |site: &SiteId| match sweep.supplies.get(site) {
+            Some(Supply::Underway(since)) => now - since < FIRST_CONTACT,
+            Some(Supply::Done) | None => false,
+        };
         let supplying = |pool: &Pool| sweep.shards.is_empty() && pool.sites().iter().any(&staging);
         let awaited = self.selected(sweep).filter(|(_, pool)| reaching(pool) || supplying(pool));
         awaited.map(|(_, pool)| pool.line().at(1)).fold(f64::INFINITY, f64::min)

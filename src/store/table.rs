@@ -149,9 +149,7 @@ impl Table {
 
     /// The rows that have had a success which no longer counts.
     pub fn reruns(&self) -> Reruns {
-        let mut all = Reruns::default();
-        self.parts.iter().for_each(|part| all.include(&part.ends.reruns()));
-        all
+        self.parts.iter().map(|part| part.ends.reruns()).sum()
     }
 
     /// The names of the first columns.

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::outputs::read_member;
 use super::{ArchiveRef, Definition, Ends, Error, Shelf, laborious};
-use crate::api::{Reuse, SweepSpec};
+use crate::api::SweepSpec;
 use crate::engine::{Basis, Causes, Outcome, PoolSetups, Reruns, Setups, SweepName};
 use crate::space::{Flow, Inputs, Invalid, Unfolding, sheet, table_uploads};
 
@@ -73,9 +73,7 @@ pub struct Unfolded {
 impl Unfolded {
     /// As far as the outcomes were read.
     pub fn reruns(&self) -> Reruns {
-        let mut all = Reruns::default();
-        self.ends.iter().for_each(|ends| all.include(&ends.reruns()));
-        all
+        self.ends.iter().map(Ends::reruns).sum()
     }
 }
 
@@ -115,7 +113,7 @@ impl Unfold<'_> {
     /// As it would be if the Sweep took the setups of these pools.
     pub async fn run_on(self, definition: Definition, pools: &PoolSetups) -> Result<Result<Unfolded, Invalid>, Error> {
         let mut setups = self.records.setups(self.sweep).await?;
-        if definition.spec.reuse != Some(Reuse::AnySetup) {
+        if !definition.spec.reuses_any_setup() {
             setups.follow(pools);
         }
         self.run_with(definition, &setups).await
@@ -146,7 +144,7 @@ impl Unfold<'_> {
     ) -> Result<(Flow, Vec<Basis>, Vec<Ends>), Error> {
         let Self { records, sweep, earlier, read_all, .. } = *self;
         let (uploads, spec) = (&mut *self.uploads, definition.spec.clone());
-        let any_setup = spec.reuse == Some(Reuse::AnySetup);
+        let any_setup = spec.reuses_any_setup();
         if spec.steps.is_some() && sweep.len() > LONGEST_WORKFLOW_NAME {
             let problem = format!("a Sweep with steps may have {LONGEST_WORKFLOW_NAME} characters; shorten it");
             return Err(Error::Given(Invalid::new("metadata.name", problem)));

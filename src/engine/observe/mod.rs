@@ -261,7 +261,8 @@ impl Observer<'_> {
             Some(cause) => format!("its job ended while it ran: {}", cause.words),
             None => String::new(),
         };
-        job.cut_off.extend(job.running.keys().map(|place| job.tasks[*place as usize].0));
+        let cut_off: Vec<_> = job.running.keys().map(|place| job.attempt(*place)).collect();
+        job.cut_off.extend(cut_off);
         for (task, started) in job.running.clone() {
             self.end(&End { problem: problem.clone(), ..End::bare(task, ending, ((over - started) * 1000.0) as u64) });
         }

@@ -1,6 +1,6 @@
 //! Reads rows whose cells runs of spaces part. That is no CSV: a cell is known by its position, and so has a span.
 
-use super::rows::{Cell, Flaw, Row, quoted_part};
+use super::rows::{Cell, Flaw, Row, line_end_length, quoted_part};
 
 pub struct Aligned<'a> {
     rest: &'a str,
@@ -54,7 +54,7 @@ impl<'a> Aligned<'a> {
             (column, self.rest) = (span.end, &next[length..]);
             row.add(Cell { text, quoted: next.starts_with('"'), span });
         }
-        self.rest = &self.rest[if self.rest.starts_with("\r\n") { 2 } else { self.rest.len().min(1) }..];
+        self.rest = &self.rest[line_end_length(self.rest)..];
         Some(&start[..start.len() - self.rest.len()])
     }
 }

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::io::{self, Read};
 
-use super::rows::{Cell, Flaw, Row, quoted_part};
+use super::rows::{Cell, Flaw, Row, line_end_length, quoted_part};
 
 /// The csv crate holds 8 bytes for each cell of a record, so a record of nothing but delimiters must be cut short.
 const MOST_DELIMITERS_IN_ROW: usize = 1 << 20;
@@ -79,8 +79,7 @@ impl<'a> Delimited<'a> {
             Ok(false) => {}
             Err(_) => (row.flaw, self.offset) = (Some(Flaw::TooWide), text.len()),
         }
-        let rest = &text[self.offset..];
-        self.offset += if rest.starts_with("\r\n") { 2 } else { rest.len().min(1) };
+        self.offset += line_end_length(&text[self.offset..]);
         Some(&text[start..self.offset])
     }
 }

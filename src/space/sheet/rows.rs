@@ -83,6 +83,11 @@ pub(super) fn quoted_part(text: &str) -> Option<&str> {
     }
 }
 
+/// The length of the line end that starts a text, or 0 if the text is empty.
+pub(super) fn line_end_length(text: &str) -> usize {
+    if text.starts_with("\r\n") { 2 } else { text.len().min(1) }
+}
+
 enum Reader<'a> {
     Delimited(Box<Delimited<'a>>),
     Aligned(Aligned<'a>),
