@@ -13,7 +13,7 @@ use crate::{run_command, sweepgrid, write_sweep};
 
 const STORE: &str = ".sweepgrid/store";
 
-fn write(scratch: &Scratch, spec: &Value, pools: &[(&str, Value)]) {
+pub fn write(scratch: &Scratch, spec: &Value, pools: &[(&str, Value)]) {
     let pool = |(name, patch): &(&str, Value)| {
         object("BackendPool", name, merged(json!({"local": {}, "limits": {"cpu": 2}}), patch.clone()))
     };

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::common::{Scratch, assert_says, entries, merged, object, stdout, text};
+use crate::common::{Scratch, assert_says, entries, object, stdout, text};
 use crate::flows::{cells, flow, step};
 use crate::workflows::{exits, plain, prints, write};
 use crate::{run, run_command, sweepgrid};
@@ -38,8 +38,7 @@ fn download(scratch: &Scratch) -> String {
 }
 
 fn write_with_pool(scratch: &Scratch, spec: Value, pool: Value) {
-    let pool = object("BackendPool", "here", merged(json!({"local": {}, "limits": {"cpu": 2}}), pool));
-    fs::write(scratch.path("sweep.yaml"), format!("{}\n---\n{pool}", object("Sweep", "test", spec))).unwrap();
+    crate::believable::write(scratch, &spec, &[("here", pool)]);
 }
 
 #[test]

@@ -159,6 +159,7 @@ fn a_tag_that_moves_under_a_sweep_does_not_mix_two_images_in_its_table() {
     let script = format!("{NOTE} [ $i = 1 ] || {{ {GATE} }}");
     let sweep = lab.sweep(4, &script, json!({"task": {"image": tag}, "placement": {"tasksPerJob": 1}}));
     until("the second task runs", || lab.scratch.runs().len() == 2);
+    until("the first is stored", || lab.results(&sweep)[0]["sweep_state"] == "Succeeded");
     let first = lab.results(&sweep)[0]["sweep_image"].clone();
     assert_says(&first, "sha256:");
     point_at("localhost/pause:1");
