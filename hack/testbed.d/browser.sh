@@ -18,7 +18,7 @@ up_browser() {
   put "$BROWSER" /usr/local/bin/browser 755 <"$CHECKOUT/hack/testbed.d/browser.py"
   install /dev/stdin "$STATE/bin/browser" <<END
 #!/bin/sh
-exec nsenter --target $(sandbox_pid) --net --mount --pid -- \\
+exec nsenter --target $(sandbox_pid) --net --mount --ipc --pid -- \\
   env -i PATH=$SYSTEM_PATH LANG=C.UTF-8 chroot $BROWSER/root browser "\$@"
 END
 }

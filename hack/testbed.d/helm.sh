@@ -53,7 +53,7 @@ start_services() {
   [ -d "$HELM/root" ] || { mount_tree "$HELM" base && share "$HELM" "$KUBE" "$CACHE/kube"; }
   # This setting belongs to the sandbox's own network.
   sandboxed sh -c 'echo 1 >/proc/sys/net/ipv4/ip_forward'
-  daemon kube-proxy unshare --mount sh -ec "mount --rbind -o ro /proc/sys '$HELM/root/proc/sys'; exec chroot \"\$@\"" proxy \
+  daemon kube-proxy unshare --mount sh -ec "mount --bind -o ro /proc/sys '$HELM/root/proc/sys'; exec chroot \"\$@\"" proxy \
     "$HELM/root" "$CACHE/kube/bin/kube-proxy" --kubeconfig "$KUBE/admin.kubeconfig" --hostname-override node1 \
     --proxy-mode nftables --masquerade-all --oom-score-adj 0 --healthz-bind-address 127.0.0.1:10256 \
     --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0
@@ -93,6 +93,8 @@ table ip testbed {
 }
 END
 }
+
+obstacle_helm() { obstacle_node; }
 
 up_helm() {
   running node || up_node

@@ -17,7 +17,8 @@ This needs root, to make a network namespace with no route out, and installs:
     for parts helm and gitops, buildah, Helm, Flux, kustomize, Lua, kube-proxy and CoreDNS
     for part peers, GNU parallel
     for parts browser, monitoring and readers, Chromium, Prometheus and pandas
-Part node needs cgroup v1. It makes cgroups below the caller's own, which down removes.
+It runs in cgroups of its own, with at most three quarters of the memory, which down removes. Under cgroup v2 it enables
+the controllers ${V2_CONTROLLERS[*]} at the top of the hierarchy if they are not yet, and leaves them so.
 END
 }
 

@@ -31,9 +31,11 @@ contexts: [{name: testbed, context: {cluster: testbed, user: admin}}]
 END
 }
 
+install_kube() { cached kube conda_packages kubernetes-server=1.34 kubernetes-client=1.34 etcd; }
+
 up_kube() {
   local bin=$CACHE/kube/bin
-  cached kube conda_packages kubernetes-server=1.34 kubernetes-client=1.34 etcd
+  install_kube
   say "starting Kubernetes"
   [ -f "$KUBE/admin.kubeconfig" ] || make_kube_credentials
   # Without the progress interval, this etcd ends a watch that names no version with a 504.

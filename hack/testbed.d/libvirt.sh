@@ -22,9 +22,7 @@ make_hypervisor() {
   bind_into "$dir" "$dir/images" "$images"
   touch "$dir/images/base.qcow2"
   sandboxed mount --bind -o ro "$CACHE/libvirt-image/base.qcow2" "$dir/root$images/base.qcow2"
-  # If libvirt finds KVM and QEMU's user cannot open it, QEMU is probed anew many times at each launch.
-  install -m 0 /dev/null "$dir/no-kvm"
-  [ ! -e /dev/kvm ] || sandboxed mount --bind "$dir/no-kvm" "$dir/root/dev/kvm"
+  add_device "$dir" /dev/net/tun
   in_tree "$dir" rm /usr/bin/qemu-system-i386
   put "$dir" /etc/libvirt/libvirtd.conf <<END
 unix_sock_group = "libvirt"
@@ -101,6 +99,14 @@ END
   openssl rand -hex 32 | put "$dir" /etc/condor/passwords.d/POOL 600
   in_tree "$dir" condor_token_create -identity worker@pool -authz ADVERTISE_STARTD -authz ADVERTISE_MASTER -authz READ \
     >"$dir/token"
+}
+
+obstacle_libvirt() {
+  if [ "$(uname -m)" != x86_64 ]; then
+    echo "its guests' image can be built only on x86_64"
+  elif [ ! -c /dev/net/tun ]; then
+    echo "its guests' network needs /dev/net/tun"
+  fi
 }
 
 up_libvirt() {

@@ -12,9 +12,10 @@ be_machine() {
   cd /
   umount --lazy /proc 2>/dev/null || true
   mount -t proc proc /proc
+  protect_sysctls
   mount -t sysfs -o ro sysfs /sys
   mkdir -p /run/boot
-  mount -t tmpfs tmpfs /run/boot
+  mount -t tmpfs -o size=1m tmpfs /run/boot
   # A container may mount /proc only while one copy has nothing mounted over it.
   mkdir /run/boot/proc
   mount -t proc proc /run/boot/proc
@@ -30,8 +31,8 @@ boot() {
   local name=$1 id
   ! running "$name" || return 0
   id=$(cat /proc/sys/kernel/random/uuid)
-  daemon "$name" unshare --mount --uts --ipc --pid --fork \
-    bash -ec "$(declare -f be_machine); be_machine \"\$@\"" init "$2" "$3" "$id" "${@:4}"
+  daemon "$name" unshare --mount --uts --ipc --cgroup --pid --fork \
+    bash -ec "$(declare -f protect_sysctls be_machine); be_machine \"\$@\"" init "$2" "$3" "$id" "${@:4}"
   await 30 booted "$name" "$id"
 }
 

@@ -4,8 +4,6 @@
 # The kubelet wants these values, and would set them for the whole host. It is shown files that hold them already.
 pretend_sysctls() {
   local setting file
-  mount --bind -o ro /proc/sys/vm /proc/sys/vm
-  mount --rbind -o ro /proc/sys/kernel /proc/sys/kernel
   for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
     kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
     file=$(mktemp -p /run)
@@ -28,16 +26,22 @@ pretend_cpus() {
   echo "0-$(($1 - 1))" >"$system/cpu/online"
 }
 
-# In a cgroup namespace, the root of each mount is the node's own cgroup.
+# mount_cgroups v1|v2: in a cgroup namespace, the root of each mount is the node's own cgroup.
 mount_cgroups() {
   local controllers
+  if [ "$1" = v2 ]; then
+    mount -t cgroup2 cgroup2 /sys/fs/cgroup
+    # divide_node_cgroup does this from outside.
+    until grep -q memory /sys/fs/cgroup/cgroup.subtree_control; do sleep 0.2; done
+    return
+  fi
   mount -t tmpfs tmpfs /sys/fs/cgroup
   awk -F: '$2 != "" { print $2 }' /proc/self/cgroup | while read -r controllers; do
     mount --mkdir -t cgroup -o "${controllers/#name=/none,name=}" cgroup "/sys/fs/cgroup/${controllers#name=}"
   done
 }
 
-# run_node CPUS KUBELET...: returns when either daemon ends.
+# run_node CPUS CGROUP_VERSION KUBELET...: returns when either daemon ends.
 run_node() {
   local image
   mount --mkdir -t tmpfs tmpfs /run/containerd
@@ -45,12 +49,12 @@ run_node() {
   mount --mkdir -t tmpfs tmpfs /run/cni
   pretend_sysctls
   pretend_cpus "$1"
-  mount_cgroups
+  mount_cgroups "$2"
   # The machine's mounts were made private first, so nothing spreads beyond it.
   mount --make-rshared /
   containerd &
   # ctr waits for the socket.
   for image in /srv/images/*.tar; do ctr --connect-timeout 60s -n k8s.io images import "$image"; done
-  "${@:2}" &
+  "${@:3}" &
   wait -n
 }

@@ -53,6 +53,8 @@ make_node() {
   local dir
   mount_tree "$NODE" trixie
   add_host_names "$NODE" node1
+  # The kubelet reads of OOM kills there.
+  add_device "$NODE" /dev/kmsg
   share "$NODE" "$KUBE" "$CACHE/kube"
   # An overlay cannot hold the layers of another, and logs are better on disk than in memory.
   for dir in /var/lib/containerd /var/lib/kubelet /var/log; do bind_into "$NODE" "$NODE$dir" "$dir"; done
@@ -61,14 +63,15 @@ make_node() {
   add_at_command node
 }
 
-# A subshell, since a process that has joined the node's cgroups keeps them from being removed.
-boot_node() (
-  local functions
+boot_node() {
+  local functions version=v1
+  if has_cgroup_v2; then version=v2; fi
   functions=$(declare -f pretend_sysctls pretend_cpus mount_cgroups run_node)
-  enter_new_cgroups
-  boot node "$NODE" node1 unshare --cgroup bash -ec "$functions; run_node \"\$@\"" node 16 \
+  renew_node_cgroups
+  CGROUP=node boot node "$NODE" node1 bash -ec "$functions; run_node \"\$@\"" node 16 "$version" \
     "$CACHE/kube/bin/kubelet" --config /etc/kubelet.yaml --kubeconfig "$KUBE/admin.kubeconfig" --node-ip "$SANDBOX_ADDRESS"
-)
+  if has_cgroup_v2; then await 30 divide_node_cgroup; fi
+}
 
 # The boot id shows that the status is not left from before a kill.
 node_ready() {
@@ -76,8 +79,15 @@ node_ready() {
   [ "$(admin get node node1 -o jsonpath="$fields")" = "$(boot_id_of node) True " ]
 }
 
+obstacle_node() {
+  if ! has_cgroups; then
+    echo "the kubelet needs cgroups with the controllers ${V2_CONTROLLERS[*]}, and none can be made in /sys/fs/cgroup"
+  elif [ ! -c /dev/kmsg ]; then
+    echo "the kubelet needs /dev/kmsg"
+  fi
+}
+
 up_node() {
-  [ -n "$(own_cgroups)" ] || die "part node needs cgroup v1, and this host has only v2"
   running kube-controller-manager || up_kube
   install_trixie
   say "starting the node"

@@ -37,7 +37,7 @@ up_s3() {
   say "starting S3"
   [ -f "$S3/env" ] || make_s3_credentials
   # It puts sockets in /tmp, where those of two instances would collide. The cache may lie there too, hence the cd.
-  daemon s3 env -C "$CACHE/s3/bin" unshare --mount sh -ec 'mount -t tmpfs tmpfs /tmp; exec ./weed "$@"' s3 \
+  daemon s3 env -C "$CACHE/s3/bin" unshare --mount sh -ec 'mount -t tmpfs -o size=64m tmpfs /tmp; exec ./weed "$@"' s3 \
     server -dir "$S3/data" -ip 127.0.0.1 -master.telemetry=false \
     -master.volumeSizeLimitMB 1024 -volume.max 32 -volume.minFreeSpace 100MiB -volume.port 8334 \
     -s3 -s3.config "$S3/identities.json" -s3.port.iceberg 0

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The network, mount and process namespaces that hold every daemon. When their first process
+# The network, mount, IPC and process namespaces that hold every daemon. When their first process
 # ends, the kernel ends the rest, so even a job that detached itself cannot outlive `down`.
 
 INSTANCE=${SWEEPGRID_TESTBED:-default}
@@ -8,6 +8,8 @@ STATE=/var/lib/sweepgrid-testbed/$INSTANCE
 SYSTEM_PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 # Where pods, which have a loopback of their own, reach the sandbox. Slurm also needs an address besides 127.0.0.1.
 SANDBOX_ADDRESS=10.200.0.1
+# Many daemons run as root, and no namespace confines what these capabilities allow.
+HOST_CAPABILITIES=-sys_boot,-sys_module,-sys_rawio,-sys_time
 PATH=$PATH:$SYSTEM_PATH
 umask 022
 
@@ -43,12 +45,15 @@ sandbox_pid() { pid_of sandbox; }
 need_sandbox() { running sandbox || die "not up; run: hack/testbed up PART..."; }
 
 # detach NAME CMD...: CMD forks once to enter a process namespace, and its child is the daemon.
+# It runs in the cgroup $CGROUP, or else in "main".
 detach() {
   local name=$1 parent child
   shift
   (
     for fd in /proc/self/fd/*; do ((${fd##*/} <= 2)) || eval "exec ${fd##*/}>&-"; done
-    cd / && exec setsid env -i PATH="$SYSTEM_PATH" HOME="$STATE/home" LANG=C.UTF-8 "$@"
+    join_cgroups "${CGROUP:-main}"
+    cd / && exec setsid setpriv --bounding-set "$HOST_CAPABILITIES" \
+      env -i PATH="$SYSTEM_PATH" HOME="$STATE/home" LANG=C.UTF-8 "$@"
   ) </dev/null >>"$STATE/log/$name.log" 2>&1 &
   parent=$!
   disown
@@ -61,25 +66,34 @@ detach() {
 daemon() {
   local name=$1
   shift
-  running "$name" || detach "$name" nsenter --target "$(sandbox_pid)" --net --mount --pid -- "$@"
+  running "$name" || detach "$name" nsenter --target "$(sandbox_pid)" --net --mount --ipc --pid -- "$@"
 }
 
 sandboxed() {
-  nsenter --target "$(sandbox_pid)" --net --mount --pid -- env -i PATH="$SYSTEM_PATH" LANG=C.UTF-8 "$@"
+  nsenter --target "$(sandbox_pid)" --net --mount --ipc --pid -- env -i PATH="$SYSTEM_PATH" LANG=C.UTF-8 "$@"
 }
 
 # listening [ADDRESS:]PORT
 listening() { [ -n "$(sandboxed ss -Hltn src "$([[ $1 == *:* ]] || echo :)$1")" ]; }
+
+# Makes the kernel's settings read-only in this mount namespace, except for those that belong to the sandbox's network.
+protect_sysctls() {
+  mount --bind /proc/sys /proc/sys
+  mount --bind /proc/sys/net /proc/sys/net
+  mount -o remount,bind,ro /proc/sys
+  [ ! -e /proc/sysrq-trigger ] || mount --bind -o ro /proc/sysrq-trigger /proc/sysrq-trigger
+}
 
 start_sandbox() {
   ! running sandbox || return 0
   remove_cgroups
   rm -rf --one-file-system "$STATE"
   mkdir -p "$STATE"/{bin,home,log,pid}
+  make_cgroups
   # The first process must reap orphans, which bash does while it waits.
   detach sandbox unshare --net --mount --propagation slave --pid --ipc --fork --mount-proc \
-    bash -c "ip link set lo up && ip address add $SANDBOX_ADDRESS/32 dev lo &&
-      touch '$STATE/ready' && while :; do sleep infinity & wait; done"
+    bash -ec "$(declare -f protect_sysctls); protect_sysctls; ip link set lo up; ip address add $SANDBOX_ADDRESS/32 dev lo
+      touch '$STATE/ready'; while :; do sleep infinity & wait; done"
   await 10 test -e "$STATE/ready"
 }
 
@@ -101,6 +115,8 @@ kill_daemon() {
 stop_sandbox() {
   [ -d "$STATE" ] || return 0
   ((EUID == 0)) || die "needs root"
+  ! is_in_our_cgroups || die "down ends all that runs in the testbed, so it cannot be run through exec"
+  say_peaks
   if running sandbox; then
     kill -KILL "$(sandbox_pid)"
     await 60 ended sandbox

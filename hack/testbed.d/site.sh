@@ -29,7 +29,7 @@ make_frontend() {
   add_sweeper "$dir" -m -d "$dir/home/sweeper"
   make_ssh_keys "$site" "$3" 127.0.0.1
   sshd_config "$site" "127.0.0.1:$3" sweeper >"$dir/ssh/sshd_config"
-  script "at-$site" "nsenter --target $(sandbox_pid) --net --mount --pid -- env -i PATH=$SYSTEM_PATH chroot $dir/root"
+  script "at-$site" "nsenter --target $(sandbox_pid) --net --mount --ipc --pid -- env -i PATH=$SYSTEM_PATH chroot $dir/root"
 }
 
 # wrap_commands SITE COMMAND...: each runs on the frontend as its user.

@@ -7,16 +7,28 @@ install_trixie() {
     tcsh busybox-static containerd runc containernetworking-plugins iproute2
 }
 
+# make_dev DIR: the harmless devices, and so none of the host's disks, consoles, watchdogs or KVM.
+make_dev() {
+  mount -t tmpfs -o size=1m,mode=755 tmpfs "$1"
+  cp -a /dev/{null,zero,full,random,urandom,tty,fd,stdin,stdout,stderr} "$1"
+  mkdir "$1"/{pts,shm}
+  mount -t devpts -o newinstance,ptmxmode=666 devpts "$1/pts"
+  ln -s pts/ptmx "$1/ptmx"
+  mount -t tmpfs -o size=512m tmpfs "$1/shm"
+}
+
+# add_device DIR DEVICE: the tree gets one more of the host's devices.
+add_device() { sandboxed cp -a --parents "$2" "$1/root"; }
+
 # mount_tree DIR CACHED: changes go to a layer in memory, so the cached tree serves any number of instances.
 mount_tree() {
   local dir=$1
   mkdir -p "$dir"/{root,layer}
-  sandboxed mount -t tmpfs tmpfs "$dir/layer"
+  sandboxed mount -t tmpfs -o size=2g tmpfs "$dir/layer"
   sandboxed mkdir "$dir"/layer/{upper,work}
   sandboxed mount -t overlay overlay -o "lowerdir=$CACHE/$2,upperdir=$dir/layer/upper,workdir=$dir/layer/work" "$dir/root"
-  share "$dir" /dev /proc /tmp /var/tmp
-  # A daemon that is killed would leave its shared memory on the host.
-  sandboxed mount -t tmpfs tmpfs "$dir/root/dev/shm"
+  share "$dir" /proc /tmp /var/tmp
+  sandboxed bash -ec "$(declare -f make_dev); make_dev '$dir/root/dev'"
   in_tree "$dir" mkdir -p /run/sshd
   in_tree "$dir" sed -i 's/^hosts:.*/hosts: files/' /etc/nsswitch.conf
   put "$dir" /etc/resolv.conf </dev/null

@@ -4,13 +4,12 @@ use serde_json::json;
 
 use crate::common::{GATE, NOTE, until};
 use crate::lab::{Lab, column};
-use crate::oar;
-use crate::system::System::Oar;
+use crate::system::System::Local;
 
 #[test]
 fn suspending_lets_running_tasks_finish_and_starts_no_more() {
-    let lab = Lab::on("suspended", &[Oar]);
-    lab.oar_pool("oar", json!({"limits": {"cpu": 4}}));
+    let lab = Local.lab("suspended");
+    Local.add_pool(&lab, json!({"limits": {"cpuPerJob": 4}}));
     let sweep = lab.sweep(20, &format!("{NOTE} {GATE}"), json!({"task": {"expectedDuration": "1s"}}));
     lab.status_when(&sweep, "is running", |status| status["tasks"]["running"] == 4);
     lab.patch(&sweep, json!({"suspend": true}));
@@ -18,7 +17,7 @@ fn suspending_lets_running_tasks_finish_and_starts_no_more() {
 
     lab.scratch.touch("gate");
     let status = lab.status_when(&sweep, "is still", |status| status["tasks"]["succeeded"] == 4);
-    until("its job has ended", || oar::live_jobs(&lab).is_empty());
+    until("its job has ended", || Local.live_jobs(&lab).is_empty());
     assert_eq!(status["phase"], "Suspended");
     lab.scratch.assert_each_ran_once(4);
     lab.patch(&sweep, json!({"suspend": false}));

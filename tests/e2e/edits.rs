@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::common::{GATE, SWEEPGRID, Scratch, feed, object, stdout, until};
 use crate::flows::{begun, cells, flow, newly_begun, step};
-use crate::lab::{Lab, TESTBED};
+use crate::lab::{Lab, TESTBED, state};
 use crate::system::System::Local;
 use crate::workflows::apply;
 
@@ -160,7 +160,7 @@ fn a_new_cluster_over_the_same_store_runs_nothing_again() {
         kubectl create -f all.json >&2; kubectl wait --for=condition=Succeeded --timeout=4m sweep/test >&2
         kubectl get sweep/test -o 'jsonpath={.status.tasks.reused} reused: '; "$0" results test --step sum | tail -1 | cut -d, -f1"#;
     for (ran, printed) in [("list sum use1 use2", "0 reused: 1 2\n"), ("", "4 reused: 1 2\n")] {
-        let cluster = Cluster(format!("rebuilt-{}", std::process::id()));
+        let cluster = Cluster(format!("{}-rebuilt", state().file_name().unwrap().display()));
         stdout(cluster.testbed(&["up", "kube"]).output().unwrap());
         let mut inside = cluster.testbed(&["exec", "--", "sh", "-ec", script, SWEEPGRID]);
         let said = stdout(inside.current_dir(scratch.path("")).output().unwrap());

@@ -35,6 +35,7 @@ fn a_job_gets_the_operators_address_and_helper_image_and_every_field_of_its_clai
 }
 
 #[test]
+#[ignore = "needs the part libvirt, which hack/test --all starts"]
 fn the_hypervisor_is_asked_for_the_storage_pool_disk_network_and_uri_that_a_pool_names() {
     let lab = Lab::on("virsh", &[Libvirt]);
     let cloud = Cloud::new(&lab, "libvirt-hosts", json!({"libvirt": {"storagePool": "absent"}}));

@@ -38,7 +38,9 @@ fn running_out_of_memory_is_the_tasks_failure_and_an_eviction_is_not() {
     let lab = Kubernetes.lab("evicted");
     // An evicted pod is gone before the next poll.
     Kubernetes.add_pool(&lab, json!({"limits": {"cpuPerJob": 1}, "pollInterval": "10s"}));
-    let script = format!(r#"{NOTE} if [ "$i" = 1 ]; then exec tail /dev/zero; fi; {GATE}"#);
+    // It takes a bounded amount, so that the host is safe even if the pod has no limit.
+    let script =
+        format!(r#"{NOTE} if [ "$i" = 1 ]; then exec dd if=/dev/zero of=/dev/null bs=512M count=1; fi; {GATE}"#);
     let sweep = lab.sweep(
         2,
         &script,

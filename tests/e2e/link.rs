@@ -78,6 +78,11 @@ impl Link {
         self.open.lock().unwrap().get_or_insert_default();
     }
 
+    /// How many connections it has carried since it was last cut.
+    pub fn connections(&self) -> usize {
+        self.open.lock().unwrap().as_ref().map_or(0, Vec::len)
+    }
+
     /// Towards the daemon.
     pub fn sent(&self) -> u64 {
         self.sent.load(Ordering::Relaxed)

@@ -1,13 +1,14 @@
 //! The fields of a pool.
 
 use std::fs;
+use std::io::Write;
 
 use serde_json::json;
 
 use crate::common::{GATE, NOTE, assert_says, until};
 use crate::lab::{Lab, column, state};
 use crate::oar;
-use crate::system::System::Oar;
+use crate::system::System::{Oar, Slurm};
 
 #[test]
 fn oar_options_setup_and_env_reach_the_job() {
@@ -49,17 +50,15 @@ fn a_site_is_reached_through_a_jump_host_whose_key_is_checked_too() {
 
 #[test]
 fn all_calls_to_a_site_share_one_connection() {
-    let lab = Lab::alone_on("multiplexed", &[Oar]);
-    let logins = || fs::read_to_string(state().join("log/oar-sshd.log")).unwrap().matches("Accepted publickey").count();
-    let before = logins();
-    lab.oar_pool("oar", json!({}));
+    let lab = Slurm.lab("multiplexed");
+    let link = Slurm.add_pool(&lab, json!({}));
     lab.succeeded(&lab.sweep(2, "true", json!({})));
-    assert_eq!(logins() - before, 1);
+    assert_eq!(link.connections(), 1);
 }
 
 #[test]
 fn a_key_is_accepted_by_its_certificate() {
-    let lab = Lab::alone_on("certified", &[Oar]);
+    let lab = Lab::on("certified", &[Oar]);
     let (key, authority) = (lab.scratch.path("key"), lab.scratch.path("authority"));
     let keygen = |args: &[&str]| oar::command("ssh-keygen", &[&["-q"], args].concat());
     let [key, authority] = [&key, &authority].map(|path| path.to_str().unwrap());
@@ -68,7 +67,8 @@ fn a_key_is_accepted_by_its_certificate() {
     let read = |path: &str| fs::read_to_string(path).unwrap();
     let authorized = state().join("oar/ssh/client_key.pub");
     let trusted = format!("cert-authority {}", read(&format!("{authority}.pub")));
-    fs::write(&authorized, fs::read_to_string(&authorized).unwrap() + &trusted).unwrap();
+    // Other tests log in meanwhile, so the file must never be empty.
+    fs::File::options().append(true).open(authorized).unwrap().write_all(trusted.as_bytes()).unwrap();
 
     lab.secret("ssh", json!({"ssh-privatekey": read(key), "ssh-certificate": read(&format!("{key}-cert.pub"))}));
     lab.oar_pool("oar", json!({}));

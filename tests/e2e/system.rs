@@ -44,8 +44,6 @@ fn lines(text: &str) -> Vec<String> {
 }
 
 impl System {
-    pub const COUNT: usize = Self::S3 as usize + 1;
-
     /// Its part of the testbed, and the name of its pool.
     pub fn name(self) -> &'static str {
         ["oar", "oar-next", "slurm", "htcondor", "node", "hosts", "local", "ec2", "libvirt", "s3"][self as usize]

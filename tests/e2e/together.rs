@@ -50,8 +50,11 @@ fn shares_gpus(system: System) {
         Oar => r#"$(wc -l <"$OAR_NODEFILE")"#,
         Slurm => "$SLURM_CPUS_PER_TASK $SLURM_MEM_PER_NODE",
         HtCondor => r#"$(sed -n 's/^Request\(Cpus\|Memory\) = //p' "$_CONDOR_JOB_AD" | sort -n | xargs)"#,
+        // Of each pair of files, cgroup v2 has the first and v1 the second.
         Kubernetes => {
-            "$(($(cat /sys/fs/cgroup/cpu/cpu.cfs_quota_us) / 100000)) $(($(cat /sys/fs/cgroup/memory/memory.limit_in_bytes) >> 20))"
+            r#"$(cd /sys/fs/cgroup
+            cat cpu.max cpu/cpu.cfs_quota_us memory.max memory/memory.limit_in_bytes 2>/dev/null |
+              { read -r quota _; read -r bytes; echo $((quota / 100000)) $((bytes >> 20)); })"#
         }
         _ => "",
     };

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::cloud::{Cloud, apply_printed};
 use crate::common::{GATE, NOTE, assert_says, stdout, until, until_within};
 use crate::lab::{Lab, column};
+use crate::parts::also_need;
 use crate::system::System::{Ec2, HtCondor, Libvirt, Oar};
 use crate::system::command;
 
@@ -90,7 +91,9 @@ macro_rules! policies {
 policies!(shared_queue: "SharedQueue", queue_per_worker: "QueuePerWorker", worker_per_job: "WorkerPerJob");
 
 #[test]
+#[ignore = "boots two VMs under emulation; hack/test --all runs it"]
 fn real_vms_join_the_broker_and_are_dialled_as_hosts_in_one_sweep_with_another_cloud() {
+    also_need(&["ec2"]);
     let lab = Lab::alone_on("clouds", &[Libvirt]);
     let clouds = ["libvirt", "libvirt-hosts", "ec2"]
         .map(|pool| Cloud::new(&lab, pool, json!({"max": 1, "idleTimeout": "20m", "bootTimeout": "20m"})));
