@@ -73,12 +73,12 @@ set_limit() {
 our_cgroups() { cat "$STATE/cgroups" 2>/dev/null || true; }
 has_cgroups() { [ -s "$STATE/cgroups" ]; }
 
-# join_cgroups main|node: moves this shell.
+# join_cgroups main|node: moves this shell. It starts no process, which `detach` would take for the daemon.
 join_cgroups() {
   local dir
-  for dir in $(our_cgroups); do
+  while read -r dir; do
     [ ! -d "$dir/$1" ] || echo "$BASHPID" >"$dir/$1/cgroup.procs"
-  done
+  done <"$STATE/cgroups"
 }
 
 # A kubelet that was killed leaves the cgroups of its pods behind.

@@ -57,8 +57,9 @@ up_kube() {
   # The garbage collector learns of a new kind only every 30 s, so the CRDs come before it.
   admin apply --server-side --force-conflicts -f "$CHECKOUT/crds" >/dev/null
   await 60 admin wait --for=condition=Established crd --all
+  # A claim on a volume that was made for it is bound only at the binder's next round, by default within 15 s.
   daemon kube-controller-manager "$bin/kube-controller-manager" --kubeconfig "$KUBE/admin.kubeconfig" \
     --secure-port 0 --leader-elect=false --service-account-private-key-file "$KUBE/accounts.key" \
-    --root-ca-file "$KUBE/ca.crt" --flex-volume-plugin-dir "$KUBE/flex"
+    --root-ca-file "$KUBE/ca.crt" --flex-volume-plugin-dir "$KUBE/flex" --pvclaimbinder-sync-period 1s
   await 120 admin get serviceaccount default
 }

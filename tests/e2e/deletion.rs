@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::common::{GATE, NOTE, assert_says, entries, until};
 use crate::lab::Lab;
 use crate::oar;
-use crate::system::System::Oar;
+use crate::system::System::{Oar, Slurm};
 
 /// A Sweep with one job running on OAR and another queued behind it, since both need the same node.
 fn running(lab: &Lab, node: &str) -> String {
@@ -60,11 +60,11 @@ fn the_tasks_of_a_deleted_pool_run_on_the_next() {
 
 #[test]
 fn an_edit_of_the_address_leaves_nothing_at_the_old_one() {
-    let lab = Lab::on("moved", &[Oar]);
-    lab.oar_pool("oar", json!({}));
+    let lab = Lab::new("moved");
+    lab.local_pool("local", json!({"workDir": lab.scratch.path("site")}));
     let sweep = lab.sweep(4, &format!("{NOTE} {GATE}"), json!({}));
     until("a task runs", || !lab.scratch.runs().is_empty());
-    lab.patch("backendpool/oar", json!({"workDir": lab.scratch.path("new-site")}));
+    lab.patch("backendpool/local", json!({"workDir": lab.scratch.path("new-site")}));
     until("the new site is open", || !entries(&lab.scratch.path("new-site")).is_empty());
     lab.scratch.touch("gate");
     lab.succeeded(&sweep);
@@ -74,20 +74,20 @@ fn an_edit_of_the_address_leaves_nothing_at_the_old_one() {
 
 #[test]
 fn a_site_that_stays_unreachable_is_named_and_can_be_abandoned() {
-    let lab = Lab::on("abandoned", &[Oar]);
-    lab.oar_pool("oar", json!({}));
+    let lab = Slurm.lab("abandoned");
+    Slurm.add_pool(&lab, json!({"limits": {"cpuPerJob": 4}}));
     let sweep = lab.sweep(4, &format!("{NOTE} {GATE}"), json!({}));
     lab.status_when(&sweep, "is running", |status| status["tasks"]["running"] == 4);
-    lab.secret("ssh", json!({"ssh-privatekey": "revoked"}));
-    lab.message_when("backendpool/oar", "LoginRefused");
+    lab.kubectl(&["patch", "secret/slurm-ssh", "-p", r#"{"stringData": {"ssh-privatekey": "revoked"}}"#]);
+    lab.message_when("backendpool/slurm", "LoginRefused");
 
     lab.kubectl(&["delete", &sweep, "--wait=false"]);
     let blocked = lab.message_when(&sweep, "CleanupBlocked");
     assert_says(&blocked, "sweepgrid.dev/abandon=true");
     assert_says(&blocked, &format!("shard {}-", lab.name));
-    lab.kubectl(&["annotate", "backendpool/oar", "sweepgrid.dev/abandon=true"]);
+    lab.kubectl(&["annotate", "backendpool/slurm", "sweepgrid.dev/abandon=true"]);
     until("the Sweep is gone", || lab.get(&sweep).is_null());
-    let left = format!("jobs {}, named", oar::live_jobs(&lab).join(" "));
+    let left = format!("jobs {}, named", Slurm.live_jobs(&lab).join(" "));
     until("an event lists the job", || lab.events().contains(&left));
     lab.scratch.touch("gate");
 }

@@ -39,13 +39,17 @@ fn running_out_of_memory_is_the_tasks_failure_and_an_eviction_is_not() {
     // An evicted pod is gone before the next poll.
     Kubernetes.add_pool(&lab, json!({"limits": {"cpuPerJob": 1}, "pollInterval": "10s"}));
     // It takes a bounded amount, so that the host is safe even if the pod has no limit.
-    let script =
-        format!(r#"{NOTE} if [ "$i" = 1 ]; then exec dd if=/dev/zero of=/dev/null bs=512M count=1; fi; {GATE}"#);
+    let grow = r#"until [ -e "$SCRATCH/grow" ]; do sleep 0.2; done; exec dd if=/dev/zero of=/dev/null bs=512M count=1"#;
+    let script = format!(r#"{NOTE} if [ "$i" = 1 ]; then {grow}; fi; {GATE}"#);
     let sweep = lab.sweep(
         2,
         &script,
         json!({"task": {"retries": 0, "expectedDuration": "1m", "resources": {"memory": "16Mi"}}}),
     );
+    // Under cgroup v2 the runner is killed with its task, so the operator must already know which task that is.
+    until("the first task runs", || lab.scratch.runs().contains_key(&1));
+    until("it is seen to run", || lab.results(&sweep)[0]["sweep_state"] == "Running");
+    lab.scratch.touch("grow");
     let status = lab.status_when(&sweep, "has a failure", |status| {
         status["tasks"]["failed"] == 1 && status["tasks"]["running"] == 1
     });
@@ -57,7 +61,7 @@ fn running_out_of_memory_is_the_tasks_failure_and_an_eviction_is_not() {
         let path = format!("/api/v1/namespaces/{}/pods/{name}/eviction", lab.name);
         lab.try_kubectl(&["create", "--raw", &path, "-f", "-"], &eviction.to_string());
     }
-    let pool = lab.status_when(POOL, "has lost a job", |status| status["lastLoss"].to_string().contains("evicted"));
+    let pool = lab.status_when(POOL, "has lost a job", |status| status["lastLoss"].to_string().contains("was evicted"));
     assert_says(&pool["lastLoss"], "EvictionByEvictionAPI");
     lab.scratch.touch("gate");
     lab.ended(&sweep);
@@ -109,6 +113,8 @@ fn a_dead_node_holds_no_task_for_ever() {
     Kubernetes.add_pool(&lab, json!({}));
     let sweep = lab.sweep(2, &format!("{NOTE} {GATE}"), json!({"task": {"retries": 0}}));
     until("both run", || lab.scratch.runs().len() == 2);
+    // Of a job that it still takes for queued, the operator keeps no cause of loss.
+    lab.status_when(&sweep, "is seen to run", |status| status["tasks"]["running"] == 2);
     testbed(&["kill", "node"]);
     // The node controller does the same by itself after five minutes, unless every node is down as here.
     lab.kubectl(&["taint", "node", "node1", "dead:NoExecute"]);

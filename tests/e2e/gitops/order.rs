@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{apply_all, items};
 use crate::common::{GATE, NOTE, entries, merged, object, until};
 use crate::lab::{Lab, condition, state};
-use crate::system::System::Oar;
+use crate::system::System::Slurm;
 use crate::system::{HOSTS, System};
 
 const KINDS: [&str; 4] = ["Secret", "ConfigMap", "BackendPool", "Sweep"];
@@ -88,15 +88,15 @@ fn a_secret_a_table_a_pool_and_a_sweep_come_and_go_in_all_24_orders() {
 /// Argo CD deletes in the foreground, and Flux prunes a namespace along with what is in it.
 #[test]
 fn pruning_in_the_foreground_or_with_the_namespace_leaves_nothing() {
-    let lab = Lab::on("cascade", &[Oar]);
-    lab.oar_pool("oar", json!({}));
+    let lab = Slurm.lab("cascade");
+    Slurm.add_pool(&lab, json!({"workDir": lab.scratch.path("site")}));
     let sweeps = ["first", "second"].map(|name| lab.named_sweep(&format!("{}-{name}", lab.name), 1, GATE, json!({})));
     sweeps.iter().for_each(|sweep| _ = lab.status_when(sweep, "runs", |status| status["tasks"]["running"] == 1));
     lab.kubectl(&["delete", &sweeps[0], "--cascade=foreground", "--timeout=4m"]);
-    assert_eq!((System::Oar.live_jobs(&lab).len(), items(&lab, "shards").len()), (1, 1));
+    assert_eq!((Slurm.live_jobs(&lab).len(), items(&lab, "shards").len()), (1, 1));
 
     lab.kubectl(&["delete", "namespace", &lab.name, "--wait=false"]);
     until("the namespace is empty", || lab.kubectl(&["get", "secrets,sweepgrid"]).is_empty());
-    System::Oar.assert_nothing_is_left(&lab);
+    Slurm.assert_nothing_is_left(&lab);
     assert!(entries(&lab.scratch.path("site")).is_empty());
 }
