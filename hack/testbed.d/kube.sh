@@ -44,7 +44,8 @@ up_kube() {
     --experimental-watch-progress-notify-interval 1s
   await 60 sandboxed "$bin/etcdctl" --endpoints http://127.0.0.1:2379 endpoint health
   # Pods reach it at the sandbox's address, as the Service 10.96.0.1.
-  daemon kube-apiserver "$bin/kube-apiserver" --etcd-servers http://127.0.0.1:2379 \
+  # Collecting its garbage less often costs memory, and saves processor time, of which the tests have less.
+  daemon kube-apiserver env GOGC=300 "$bin/kube-apiserver" --etcd-servers http://127.0.0.1:2379 \
     --bind-address 0.0.0.0 --advertise-address 127.0.0.1 --endpoint-reconciler-type none \
     --tls-cert-file "$KUBE/api.crt" --tls-private-key-file "$KUBE/api.key" \
     --kubelet-client-certificate "$KUBE/api.crt" --kubelet-client-key "$KUBE/api.key" \

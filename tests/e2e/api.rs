@@ -12,14 +12,29 @@ static API: LazyLock<(Runtime, Client)> = LazyLock::new(|| {
     (runtime, client)
 });
 
-/// As kubectl shows it, or null if there is no such object.
-pub fn get(namespace: &str, kind: &str, name: &str) -> Value {
+/// Null if there is nothing at that path.
+fn read(namespace: &str, path: &str) -> Value {
     let (runtime, client) = &*API;
-    let request = http::Request::get(format!("/apis/sweepgrid.dev/v1alpha1/namespaces/{namespace}/{kind}s/{name}"));
-    let mut object: Value = match runtime.block_on(client.request(request.body(vec![]).unwrap())) {
-        Err(kube::Error::Api(status)) if status.code == 404 => return Value::Null,
+    let request = http::Request::get(format!("/apis/sweepgrid.dev/v1alpha1/namespaces/{namespace}/{path}"));
+    match runtime.block_on(client.request(request.body(vec![]).unwrap())) {
+        Err(kube::Error::Api(status)) if status.code == 404 => Value::Null,
         answer => answer.unwrap(),
-    };
-    object["metadata"].as_object_mut().unwrap().remove("managedFields");
+    }
+}
+
+fn as_kubectl_shows(mut object: Value) -> Value {
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.remove("managedFields");
+    }
     object
+}
+
+/// Null if there is no such object.
+pub fn get(namespace: &str, kind: &str, name: &str) -> Value {
+    as_kubectl_shows(read(namespace, &format!("{kind}s/{name}")))
+}
+
+/// `resource` is a plural, such as `sweeps`, and may have a query.
+pub fn list(namespace: &str, resource: &str) -> Vec<Value> {
+    read(namespace, resource)["items"].as_array().unwrap().iter().cloned().map(as_kubectl_shows).collect()
 }

@@ -101,9 +101,7 @@ impl Cloud {
     }
 
     pub fn workers(&self, lab: &Lab) -> Vec<Value> {
-        let listed =
-            lab.kubectl(&["get", "workers", "--field-selector", &format!("spec.pool={}", self.name), "-o", "json"]);
-        serde_json::from_str::<Value>(&listed).unwrap()["items"].as_array().unwrap().clone()
+        crate::api::list(&lab.name, &format!("workers?fieldSelector=spec.pool%3D{}", self.name))
     }
 
     /// Waits for a Sweep, and meanwhile counts the VMs.

@@ -23,7 +23,11 @@ fn apply_all(lab: &Lab, objects: &[Value]) {
 }
 
 fn items(lab: &Lab, kinds: &str) -> Vec<Value> {
-    lab.get(kinds)["items"].as_array().cloned().unwrap_or_default()
+    let list = |kind| match kind {
+        "secrets" => lab.get(kind)["items"].as_array().cloned().unwrap_or_default(),
+        ours => crate::api::list(&lab.name, ours),
+    };
+    kinds.split(',').flat_map(list).collect()
 }
 
 #[track_caller]

@@ -120,7 +120,10 @@ impl Lab {
 
     pub fn try_kubectl(&self, args: &[&str], stdin: &str) -> Output {
         let cache = state().join("home/kubectl");
-        feed(Command::new("kubectl").args(["-n", &self.name, "--cache-dir"]).arg(cache).args(args), stdin)
+        let mut kubectl = Command::new("kubectl");
+        // It ends too soon to need its garbage collected, which takes a sixth of its time.
+        kubectl.env("GOGC", "off").env("GOMEMLIMIT", "256MiB");
+        feed(kubectl.args(["-n", &self.name, "--cache-dir"]).arg(cache).args(args), stdin)
     }
 
     #[track_caller]
