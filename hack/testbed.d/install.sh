@@ -63,7 +63,8 @@ cached() {
 conda_packages() {
   local dir=$1
   shift
-  quietly "installing $* from conda-forge" \
+  # All environments share one cache of packages.
+  quietly "installing $* from conda-forge" flock "$CACHE/conda.lock" \
     micromamba create -y --root-prefix "$CACHE/conda" -p "$dir" --override-channels -c conda-forge "$@"
 }
 
