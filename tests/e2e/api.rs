@@ -35,6 +35,7 @@ pub fn get(namespace: &str, kind: &str, name: &str) -> Value {
 }
 
 /// `resource` is a plural, such as `sweeps`, and may have a query.
+#[allow(dead_code, reason = "the benchmarks share this file, and list nothing")]
 pub fn list(namespace: &str, resource: &str) -> Vec<Value> {
     read(namespace, resource)["items"].as_array().unwrap().iter().cloned().map(as_kubectl_shows).collect()
 }
