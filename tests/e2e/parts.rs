@@ -12,7 +12,7 @@ fn test_name() -> String {
 
 /// Prints a word and the test's name at once. The harness holds back only what the printing macros write.
 pub fn announce(word: &str) {
-    let _ = std::io::stdout().write_all(format!("{word} {}\n", test_name()).as_bytes());
+    let _ = std::io::stderr().write_all(format!("{word} {}\n", test_name()).as_bytes());
 }
 
 /// Returns whether the parts are being asked for.
