@@ -22,5 +22,7 @@ mod remote;
 mod sim;
 mod space;
 mod store;
+#[cfg(test)]
+mod trace;
 #[expect(dead_code, reason = "the other half of each format is the runner's")]
 mod wire;

@@ -4,7 +4,7 @@
 #[macro_use]
 mod stderr;
 
-mod bench;
+pub(crate) mod bench;
 mod calibrate;
 mod check;
 mod cluster;

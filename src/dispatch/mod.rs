@@ -14,7 +14,7 @@ mod recalling;
 mod referenced;
 mod restoring;
 #[cfg(test)]
-mod simulated;
+pub mod simulated;
 mod standing;
 mod storing;
 mod sweeps;
@@ -173,12 +173,19 @@ impl Dispatch {
             }
             let retry = self.steer_sweeps();
             let (actions, next) = self.engine.advance(self.clock.now());
+            #[cfg(test)]
+            crate::trace::cycle(self.clock.now(), &actions, next);
             actions.into_iter().for_each(|action| self.carry_out(action));
             wake = next.into_iter().chain(retry).map(|time| self.clock.instant(time)).min();
             let began = Instant::now();
             if began >= publish_at {
                 let snapshot = self.snapshot();
                 if **publish.borrow() != snapshot {
+                    #[cfg(test)]
+                    {
+                        snapshot.sweeps.values().for_each(|report| crate::trace::sweep(&report.view));
+                        snapshot.pools.values().for_each(|report| crate::trace::pool(&report.view));
+                    }
                     let only = self.context.only.as_ref();
                     if let Some(bulletin) = only.and_then(|sweep| Bulletin::of(sweep, &self.desired, &snapshot)) {
                         bulletins.send_replace(Some(bulletin));

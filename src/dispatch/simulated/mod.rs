@@ -91,3 +91,7 @@ fn without_the_intent_the_claim_or_the_look_up_a_task_is_seen_to_run_twice() {
         println!("with no {cut:?}, seed {} fails", (0..2000).find(|seed| twice(*seed)).unwrap());
     }
 }
+
+pub fn run_seed(seed: u64) -> String {
+    format!("{:?}", trial::run(Story::new(seed).with_changing_causes()))
+}

@@ -155,6 +155,8 @@ impl Simulation {
             };
             let actions;
             (actions, wake) = engine.advance(next);
+            #[cfg(test)]
+            crate::trace::cycle(next, &actions, wake);
             actions.into_iter().for_each(|action| self.schedule(action));
             if wake.is_none() || next - looked > next / 100.0 {
                 looked = next;
@@ -189,6 +191,8 @@ impl Simulation {
             else {
                 return false;
             };
+            #[cfg(test)]
+            crate::trace::sweep(&view);
             sweep.forecasts.extend(view.finish.map(|finish| (self.now - sweep.at, finish - sweep.at)));
             let stuck =
                 matches!(view.progress, Progress::Waiting(_)) && !view.pools.iter().any(|pool| is_paused(engine, pool));
