@@ -10,18 +10,27 @@ pub mod api;
 pub mod cli;
 
 mod backend;
+mod backoff;
 mod cloud;
 mod controller;
 mod dispatch;
 mod engine;
+mod fault;
 #[cfg(test)]
 mod fuzz;
 mod metrics;
 mod model;
+mod names;
+mod reason;
+mod record;
 mod remote;
+mod reuse;
 mod sim;
 mod space;
+mod status;
 mod store;
+mod text;
+mod time;
 #[cfg(test)]
 mod trace;
 #[expect(dead_code, reason = "the other half of each format is the runner's")]

@@ -5,7 +5,8 @@ use std::fmt::Write as _;
 
 use serde_json::json;
 
-use crate::engine::{Action, Call, PoolView, Progress, SweepView};
+use crate::engine::{Action, FleetCall, PoolView};
+use crate::status::{Progress, SweepSummary};
 
 thread_local! {
     static TRACE: RefCell<(blake3::Hasher, String)> = RefCell::default();
@@ -32,33 +33,33 @@ pub fn cycle(now: f64, actions: &[Action], wake: Option<f64>) {
     line(format!("{now} wake {wake:?}"));
     for action in actions {
         let value = match action {
-            Action::Open { site, keep, sweeps } => json!(["open", site, keep, sweeps]),
-            Action::Supply { site, sweep, .. } => json!(["stage", site, sweep]),
+            Action::Open { site, keep, steps } => json!(["open", site, keep, steps]),
+            Action::Stage { site, step, .. } => json!(["stage", site, step]),
             Action::Collect { intent, outcomes, keep, discard } => {
                 json!(["collect", intent.shard, outcomes, keep, discard])
             }
-            Action::Tidy { site, sweeps } => json!(["tidy", site, sweeps]),
-            Action::Launch { intent, inputs, room, ballast, .. } => {
+            Action::Tidy { site, steps } => json!(["tidy", site, steps]),
+            Action::Submit(crate::engine::SubmitRequest { intent, inputs, room, padding_bytes, .. }) => {
                 let needs: Vec<_> = intent.packs.iter().flatten().map(|attempt| attempt.needs).collect();
                 let checkpoints: Vec<_> = inputs.checkpoints.iter().collect();
-                json!(["submit", intent, needs, inputs.inputs, checkpoints, room.files, room.logs, ballast])
+                json!(["submit", intent, needs, inputs.successes, checkpoints, room.files, room.logs, padding_bytes])
             }
-            Action::Feed { intent, feed } => json!(["feed", intent.shard, feed]),
-            Action::Post { site, mail } => {
+            Action::StoreFeed { intent, feed } => json!(["feed", intent.shard, feed]),
+            Action::Send { site, messages: mail } => {
                 let mail: Vec<_> = mail
                     .iter()
-                    .map(|it| json!([it.sweep, it.shard, it.job, it.id, format!("{:?} {:?}", it.take, it.letters)]))
+                    .map(|it| json!([it.step, it.shard, it.job, it.id, format!("{:?} {:?}", it.take, it.messages)]))
                     .collect();
                 json!(["send", site, mail])
             }
             Action::LookUp(intent) => json!(["look up", intent.shard]),
-            Action::Poll { site, watches } => {
+            Action::Poll { site, cursors } => {
                 let jobs: Vec<_> =
-                    watches.iter().map(|it| json!([it.sweep, it.shard, it.job, it.id, it.offset, it.ended])).collect();
+                    cursors.iter().map(|it| json!([it.step, it.shard, it.job, it.id, it.offset, it.ended])).collect();
                 json!(["poll", site, jobs])
             }
             Action::Cancel { site, ids } => json!(["cancel", site, ids]),
-            Action::Store { sweep, outcomes } => json!(["store", sweep, outcomes]),
+            Action::StoreOutcomes { step, outcomes } => json!(["store", step, outcomes]),
             Action::SaveModel { pool, learner } => json!([
                 "model",
                 pool,
@@ -75,26 +76,26 @@ pub fn cycle(now: f64, actions: &[Action], wake: Option<f64>) {
             Action::Leave(site) => json!(["leave", site]),
             Action::Abandon { site, shards } => json!(["abandon", site, shards]),
             Action::Fleet { pool, call } => match call {
-                Call::Save(roster) => json!(["fleet", pool, roster]),
-                Call::Launch { cloud, worker } => json!(["vm", pool, cloud, worker]),
-                Call::List { cloud, asked } => json!(["list", pool, cloud, asked]),
-                Call::Terminate { cloud, ids } => json!(["terminate", pool, cloud, ids]),
-                Call::Attach { worker, address } => json!(["attach", pool, worker, address]),
-                Call::Count { site, workers } => json!(["count", pool, site, workers]),
-                Call::Leave { cloud, abandoned } => json!(["leave cloud", pool, cloud, abandoned]),
+                FleetCall::Save(roster) => json!(["fleet", pool, roster]),
+                FleetCall::Launch { cloud, worker } => json!(["vm", pool, cloud, worker]),
+                FleetCall::List { cloud, asked } => json!(["list", pool, cloud, asked]),
+                FleetCall::Terminate { cloud, ids } => json!(["terminate", pool, cloud, ids]),
+                FleetCall::Attach { worker, address } => json!(["attach", pool, worker, address]),
+                FleetCall::Count { site, workers } => json!(["count", pool, site, workers]),
+                FleetCall::Leave { cloud, abandoned } => json!(["leave cloud", pool, cloud, abandoned]),
             },
         };
         line(value.to_string());
     }
 }
 
-pub fn sweep(view: &SweepView) {
+pub fn sweep(view: &SweepSummary) {
     let progress = match &view.progress {
         Progress::Waiting(why) | Progress::Stopped(why) => why.clone(),
         other => format!("{other:?}"),
     };
-    let SweepView { tasks, finish, pools, steps, obstacles, failures, shards, leftovers, notes, .. } = view;
-    let reruns = view.reruns.describe("run again");
+    let SweepSummary { tasks, finish, pools, steps, obstacles, failures, shards, leftovers, notes, .. } = view;
+    let reruns = crate::reason::describe_reruns(&view.reruns, "run again");
     line(
         json!([progress, tasks, finish, pools, steps, obstacles, failures, shards, leftovers, notes, reruns])
             .to_string(),
@@ -105,7 +106,7 @@ pub fn pool(view: &PoolView) {
     let PoolView { connected, connecting, fault, wait_reason, last_loss, jobs, model, fleet, sites } = view;
     let fleet = fleet
         .as_ref()
-        .map(|it| json!([it.counts, it.workers, it.connected, format!("{:?} {:?}", it.outage, it.trouble)]));
+        .map(|it| json!([it.counts, it.workers, it.connected, format!("{:?} {:?}", it.outage, it.start_fault)]));
     line(
         json!([connected, connecting, format!("{fault:?} {sites:?}"), wait_reason, last_loss, jobs, model, fleet])
             .to_string(),

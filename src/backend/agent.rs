@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use tokio::sync::{RwLock, Semaphore};
 
 use super::faults::{last_words, unexpected};
-use crate::engine::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind};
 use crate::remote::{Output, Shell, quote};
 use crate::wire::banner;
 use crate::wire::call::{Reply, Request, decode_replies, encode_requests};

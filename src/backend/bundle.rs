@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::api::BackendPoolSpec;
-use crate::engine::{Attempt, Intent, KeptBytes};
+use crate::record::{Attempt, Intent, KeptBytes};
 use crate::space::{Item, Plan};
 use crate::store::Handed;
 use crate::wire::brief::{Brief, Container, Keeping};
@@ -25,7 +25,7 @@ pub struct Bundle<'a> {
     /// How many more bytes of extras its Sweep may keep.
     pub room: KeptBytes,
     /// So many more bytes are staged, only to be timed.
-    pub ballast: u64,
+    pub padding_bytes: u64,
 }
 
 fn container(image: &str, revision: &str, binds: Vec<String>) -> Container {
@@ -61,11 +61,11 @@ impl Bundle<'_> {
         let given = plan.secrets.iter().filter(|used| secrets.iter().any(|(variable, _)| *variable == used.variable));
         Brief {
             pool: intent.pool.to_string(),
-            sweep: intent.sweep.to_string(),
+            sweep: intent.step.to_string(),
             slots: intent.slots,
-            linger_ms: (intent.linger * 1000.0) as u64,
+            linger_ms: intent.linger.as_millis(),
             shared: false,
-            gpus: intent.each.gpu,
+            gpus: intent.per_slot.gpu,
             machine_gpus: None,
             parameters: plan.packed_names(),
             recipe: plan.recipe.clone(),

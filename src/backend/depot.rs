@@ -7,8 +7,9 @@ use tokio::sync::Mutex;
 
 use super::agent::Agent;
 use super::faults::unexpected;
-use crate::engine::{Fault, FaultKind, ShardName, SweepName};
+use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
+use crate::names::{ShardName, StepId};
 use crate::space::Item;
 use crate::store::Shelf;
 use crate::wire::archive::CHUNK;
@@ -103,12 +104,7 @@ impl Depot {
     }
 
     /// Removes checkpoints of a step: directories by their names, and the items that archives of others have become.
-    pub async fn drop_checkpoints(
-        &self,
-        step: &SweepName,
-        names: Vec<String>,
-        items: Vec<String>,
-    ) -> Result<(), Fault> {
+    pub async fn drop_checkpoints(&self, step: &StepId, names: Vec<String>, items: Vec<String>) -> Result<(), Fault> {
         let mut requests: Vec<_> =
             names.into_iter().map(|name| Request::DropCheckpoint { sweep: step.to_string(), name }).collect();
         if !items.is_empty() {
@@ -119,7 +115,7 @@ impl Depot {
     }
 
     /// Removes the handed items and the checkpoints of these Sweeps, or with `others` of all but these, and items that have long been unused.
-    pub async fn tidy(&self, sweeps: &[SweepName], others: bool) -> Result<(), Fault> {
-        self.agent.clear(Request::Tidy { sweeps: sweeps.iter().map(SweepName::to_string).collect(), others }).await
+    pub async fn tidy(&self, steps: &[StepId], others: bool) -> Result<(), Fault> {
+        self.agent.clear(Request::Tidy { sweeps: steps.iter().map(StepId::to_string).collect(), others }).await
     }
 }

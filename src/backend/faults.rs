@@ -1,6 +1,7 @@
 //! Makes faults of what a site has said.
 
-use crate::engine::{Fault, FaultKind, clip};
+use crate::fault::{Fault, FaultKind};
+use crate::text::clip;
 use crate::wire::call::Reply;
 
 /// The end of what a command said, on one line.

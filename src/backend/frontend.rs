@@ -13,10 +13,11 @@ use super::faults::{last_words, unexpected};
 use super::job_script::{JobScript, job_fault};
 use super::scheduler::{Answer, Argv, Scheduler, State};
 use super::{Bundle, Depot, JobManager, Way, machine};
-use crate::engine::{
-    Facts, Fault, FaultKind, Intent, JobId, Mail, Report, ShardName, Sighting, Standing, Submission, Watch,
-};
+use crate::engine::{JobCursor, JobMessages, JobObservation, PollResult, SchedulerState, SiteInfo, Submission};
+use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
+use crate::names::{JobId, ShardName};
+use crate::record::Intent;
 use crate::remote::{Connection, Credentials, Sequencer, Shell, quote};
 use crate::wire::brief::Brief;
 use crate::wire::call::{Claim, Inspection, Ran, Reply, Request};
@@ -94,26 +95,26 @@ impl Frontend {
     }
 
     async fn stage(&self, bundle: Bundle<'_>) -> Result<(Argv, Transfer), Fault> {
-        let (Bundle { intent, pool, ballast, .. }, paths) = (&bundle, self.agent.paths().await?);
+        let (Bundle { intent, pool, padding_bytes, .. }, paths) = (&bundle, self.agent.paths().await?);
         let (items, mut sent) = (bundle.items(intent.packs.iter().flatten()), Transfer::default());
         self.depot.supply_all(&items, &mut sent).await?;
 
-        let (traits, facts) = (self.scheduler.traits(), self.scheduler.job_facts(intent));
-        let carried = paths.runner.strip_prefix(&paths.dir).filter(|_| traits.blind);
+        let (capabilities, facts) = (self.scheduler.capabilities(), self.scheduler.job_facts(intent));
+        let carried = paths.runner.strip_prefix(&paths.dir).filter(|_| !capabilities.journal.is_live());
         let runner = carried.map_or_else(|| quote(&paths.runner), |name| format!("\"$sweepgrid_dir\"{}", quote(name)));
-        let dir = if traits.blind { "\"$PWD\"".into() } else { quote(&paths.shard(&intent.shard)) };
+        let dir = if !capabilities.journal.is_live() { "\"$PWD\"".into() } else { quote(&paths.shard(&intent.shard)) };
         let mut files = JobScript { pool, dir, runner, facts, login: pool.local.is_none() }.files();
-        let machine_gpus = (!traits.scheduled).then(|| machine::gpus(pool));
-        let mut brief = Brief { shared: !traits.blind, machine_gpus, ..bundle.brief() };
+        let machine_gpus = (!capabilities.has_scheduler()).then(|| machine::gpus(pool));
+        let mut brief = Brief { shared: capabilities.journal.is_live(), machine_gpus, ..bundle.brief() };
         // A worker's files go with its VM.
-        brief.keeping.checkpoints = traits.blind || pool.workers.is_some();
+        brief.keeping.checkpoints = !capabilities.journal.is_live() || pool.workers.is_some();
         files.push((BRIEF.into(), brief.encode()));
         files.extend(self.scheduler.submit_file(&paths, &bundle).map(|(name, text)| (name.into(), text.into_bytes())));
         files.extend((0..).map(|job| JobFile::Pack.of(job)).zip(bundle.packs()));
         files.extend((0..intent.packs.len() as u32).map(|job| (JobFile::Inbox.of(job), Vec::new())));
-        if *ballast > 0 {
+        if *padding_bytes > 0 {
             // Random, or a link that compresses would look faster than it is.
-            let mut bytes = vec![0; *ballast as usize];
+            let mut bytes = vec![0; *padding_bytes as usize];
             fastrand::fill(&mut bytes);
             files.push(("ballast".into(), bytes));
         }
@@ -138,37 +139,40 @@ impl Frontend {
         }
     }
 
-    fn id_of(&self, watch: &Watch) -> Option<JobId> {
-        watch.id.as_ref().map(|id| self.copies.current(id))
+    fn id_of(&self, cursor: &JobCursor) -> Option<JobId> {
+        cursor.id.as_ref().map(|id| self.copies.current(id))
     }
 
     /// Asks why these jobs have ended badly, and whether they live on as copies.
-    async fn explain(&self, failed: Vec<&mut Sighting>) -> Result<(), Fault> {
-        let ids: Vec<_> = failed.iter().filter_map(|seen| self.id_of(&seen.watch)).collect();
+    async fn explain(&self, failed: Vec<&mut JobObservation>) -> Result<(), Fault> {
+        let ids: Vec<_> = failed.iter().filter_map(|seen| self.id_of(&seen.cursor)).collect();
         let Some(argv) = self.scheduler.explain(&ids).filter(|_| !ids.is_empty()) else { return Ok(()) };
         let parse = |stdout: &str| Ok((self.scheduler.read_causes(stdout), self.scheduler.read_copies(stdout)));
         let (causes, copies) = self.ask(&argv).await.and_then(|reply| read(&argv, reply, parse)).ok().unzip();
         let mut unwanted = Vec::new();
         for (seen, id) in failed.into_iter().zip(ids) {
-            seen.cause = causes.as_ref().and_then(|causes| causes.get(&id).cloned());
+            seen.reason = causes.as_ref().and_then(|causes| causes.get(&id).cloned());
             self.copies.follow(seen, copies.as_ref());
-            if (seen.standing, seen.claim) == (Standing::Alive, Claim::Revoked) {
-                unwanted.extend(seen.watch.id.clone());
+            if (seen.scheduler, seen.claim) == (SchedulerState::Alive, Claim::Revoked) {
+                unwanted.extend(seen.cursor.id.clone());
             }
         }
         if unwanted.is_empty() { Ok(()) } else { self.cancel(&unwanted).await }
     }
 
     /// The report, and what the scheduler said of each job.
-    pub async fn survey(&self, watches: Vec<Watch>) -> Result<(Report, HashMap<JobId, State>), Fault> {
-        let ids: Vec<_> = watches.iter().filter_map(|watch| self.id_of(watch)).collect();
+    pub async fn survey(&self, cursors: Vec<JobCursor>) -> Result<(PollResult, HashMap<JobId, State>), Fault> {
+        let ids: Vec<_> = cursors.iter().filter_map(|cursor| self.id_of(cursor)).collect();
         let paths = self.agent.paths().await?;
         let argv = self.scheduler.query(&paths, &ids);
-        let inspect =
-            |watch: &Watch| Request::Inspect { shard: watch.shard.to_string(), job: watch.job, offset: watch.offset };
+        let inspect = |cursor: &JobCursor| Request::Inspect {
+            shard: cursor.shard.to_string(),
+            job: cursor.job,
+            offset: cursor.offset,
+        };
         let requests: Vec<_> = [Request::Run { argv: argv.clone() }]
             .into_iter()
-            .chain(watches.iter().map(inspect))
+            .chain(cursors.iter().map(inspect))
             .chain([Request::Facts])
             .collect();
         let mut replies = self.in_turn(&requests).await?;
@@ -177,18 +181,19 @@ impl Frontend {
             Some(Reply::Facts { now_ms, .. }) => now_ms,
             other => return Err(unexpected(other)),
         };
-        let sighting = |(watch, reply): (Watch, Reply)| {
+        let observation = |(cursor, reply): (JobCursor, Reply)| {
             let Reply::Inspected(Inspection { claim, journal, more, fault, node }) = reply else {
                 return Err(unexpected(Some(reply)));
             };
-            let (entries, taken) = journal::read(&journal, watch.ended);
-            let state = self.id_of(&watch).and_then(|id| states.get(&id)).cloned().unwrap_or(Standing::Unlisted.into());
-            let fault = job_fault(&fault.replace(&(paths.shard(&watch.shard) + "/"), "")).or(state.fault);
-            let (offset, plain) = (watch.offset + taken as u64, Sighting::new(watch, state.standing, claim));
-            Ok(Sighting { offset, entries, more, fault, cause: state.cause, node, ..plain })
+            let (entries, taken) = journal::read(&journal, cursor.ended);
+            let state =
+                self.id_of(&cursor).and_then(|id| states.get(&id)).cloned().unwrap_or(SchedulerState::Unlisted.into());
+            let fault = job_fault(&fault.replace(&(paths.shard(&cursor.shard) + "/"), "")).or(state.fault);
+            let (offset, plain) = (cursor.offset + taken as u64, JobObservation::new(cursor, state.standing, claim));
+            Ok(JobObservation { offset, entries, more, fault, reason: state.cause, node, ..plain })
         };
-        let sightings = watches.into_iter().zip(replies).map(sighting).collect::<Result<_, _>>()?;
-        Ok((Report { site_now_ms, sightings }, states))
+        let observations = cursors.into_iter().zip(replies).map(observation).collect::<Result<_, _>>()?;
+        Ok((PollResult { site_now_ms, jobs: observations }, states))
     }
 }
 
@@ -198,7 +203,7 @@ impl JobManager for Frontend {
         self.agent.shell.connect().await
     }
 
-    async fn prepare(&self, keep: &[ShardName]) -> Result<Facts, Fault> {
+    async fn prepare(&self, keep: &[ShardName]) -> Result<SiteInfo, Fault> {
         let probes = self.scheduler.probes(&*self.agent.install().await?);
         let requests: Vec<_> =
             probes.iter().map(|argv| Request::Run { argv: argv.clone() }).chain([Request::Facts]).collect();
@@ -209,9 +214,9 @@ impl JobManager for Frontend {
         *self.probed.lock().await = probed;
         // What cannot be removed now is tried again at the next opening, and need not keep the pool from work.
         let cleared = self.agent.clear(Request::Strays { keep: keep.iter().map(ShardName::to_string).collect() }).await;
-        cleared.or_else(Fault::bear)?;
+        cleared.or_else(Fault::ignore_unless_fatal)?;
         match replies.next() {
-            Some(Reply::Facts { cpus, memory, .. }) => Ok(Facts { cpus, memory, largest_array }),
+            Some(Reply::Facts { cpus, memory, .. }) => Ok(SiteInfo { cpus, memory, largest_array }),
             other => Err(unexpected(other)),
         }
     }
@@ -224,12 +229,12 @@ impl JobManager for Frontend {
         }
     }
 
-    async fn post(&self, mail: &[Mail]) -> Result<Vec<Option<Claim>>, Fault> {
-        let request = |mail: &Mail| Request::Post {
+    async fn send(&self, mail: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault> {
+        let request = |mail: &JobMessages| Request::Post {
             shard: mail.shard.to_string(),
             job: mail.job,
             take: mail.take,
-            letters: mail.letters.iter().flat_map(Letter::encode).collect(),
+            letters: mail.messages.iter().flat_map(Letter::encode).collect(),
         };
         let replies = self.agent.call(&mail.iter().map(request).collect::<Vec<_>>()).await?;
         Ok(replies.into_iter().map(|reply| if let Reply::Posted(claim) = reply { Some(claim) } else { None }).collect())
@@ -253,11 +258,12 @@ impl JobManager for Frontend {
         }
     }
 
-    async fn poll(&self, watches: Vec<Watch>) -> Result<Report, Fault> {
-        let (mut report, states) = self.survey(watches).await?;
-        let failed =
-            |watch: &Watch| self.id_of(watch).and_then(|id| states.get(&id)).is_some_and(|state| state.unexplained);
-        self.explain(report.sightings.iter_mut().filter(|seen| !seen.watch.ended && failed(&seen.watch)).collect())
+    async fn poll(&self, cursors: Vec<JobCursor>) -> Result<PollResult, Fault> {
+        let (mut report, states) = self.survey(cursors).await?;
+        let failed = |cursor: &JobCursor| {
+            self.id_of(cursor).and_then(|id| states.get(&id)).is_some_and(|state| state.unexplained)
+        };
+        self.explain(report.jobs.iter_mut().filter(|seen| !seen.cursor.ended && failed(&seen.cursor)).collect())
             .await?;
         Ok(report)
     }

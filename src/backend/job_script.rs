@@ -2,7 +2,7 @@
 
 use super::faults::{last_words, says_full};
 use crate::api::BackendPoolSpec;
-use crate::engine::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind};
 use crate::remote::quote;
 use crate::wire::banner;
 use crate::wire::layout::{JOB_SCRIPT, JobFile};

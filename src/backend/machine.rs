@@ -9,9 +9,13 @@ use super::job_script::JobFacts;
 use super::scheduler::{Answer, Argv, Scheduler, State, walltime_text};
 use super::{Bundle, JobManager, Kind, Way};
 use crate::api::BackendPoolSpec;
-use crate::engine::{Fault, Intent, JobId, PoolParams, Standing, Traits};
+use crate::engine::{Allocation, Capabilities, Files, Journal, PoolParams, SchedulerState};
+use crate::fault::Fault;
 use crate::model::Line;
+use crate::names::JobId;
+use crate::record::Intent;
 use crate::space::Invalid;
+use crate::time::Span;
 use crate::wire::call::Ran;
 
 pub struct Machine {
@@ -44,9 +48,18 @@ impl Kind for Machine {
         if self.remote { spec.hosts.is_some() } else { spec.local.is_some() }
     }
 
-    fn traits(&self) -> Traits {
-        let (base, poll, linger) = if self.remote { (0.5, (0.5, 10.0), 30.0) } else { (0.05, (0.1, 1.0), 5.0) };
-        Traits { guess: Line { per_job: 0.0, base }, poll, linger, ..Traits::default() }
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            allocation: Allocation::Machines,
+            journal: Journal::Live,
+            files: Files::AtSite,
+            needs_walltime: false,
+            linger: Span::from_secs(if self.remote { 30.0 } else { 5.0 }),
+            file_lag: Span::ZERO,
+            shortest_poll: Span::from_secs(if self.remote { 0.5 } else { 0.1 }),
+            longest_poll: Span::from_secs(if self.remote { 10.0 } else { 1.0 }),
+            guessed_delay: Line { per_job: 0.0, base: if self.remote { 0.5 } else { 0.05 } },
+        }
     }
 
     fn refuses_workers(&self) -> Option<&'static str> {
@@ -109,7 +122,7 @@ impl Scheduler for Machine {
     }
 
     fn read_states(&self, ids: &[JobId], stdout: &str) -> Result<HashMap<JobId, State>, String> {
-        let state = |word| if word == "ended" { Standing::Ended } else { Standing::Alive }.into();
+        let state = |word| if word == "ended" { SchedulerState::Ended } else { SchedulerState::Alive }.into();
         Ok(ids.iter().cloned().zip(stdout.lines().map(state)).collect())
     }
 

@@ -28,11 +28,11 @@ pub use kubernetes::{RUNNER_PATH, Relay, shard_path};
 pub use settings::{Settings, check, secrets};
 
 use crate::api::BackendPoolSpec;
-use crate::engine::{
-    Facts, Fault, FaultKind, Intent, JobId, Mail, PoolParams, Report, ShardName, SiteId, Submission, Traits, Watch,
-    WorkerName,
-};
+use crate::engine::{Capabilities, JobCursor, JobMessages, PollResult, PoolParams, SiteInfo, Submission};
+use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
+use crate::names::{JobId, ShardName, SiteId, WorkerName};
+use crate::record::Intent;
 use crate::remote::{Frontends, Pace, SecretData};
 use crate::space::Invalid;
 use crate::store::{Endpoint, Shelf};
@@ -47,7 +47,7 @@ trait Kind: Sync {
     /// Its field in a pool's spec.
     fn name(&self) -> &'static str;
     fn is_named_in(&self, spec: &BackendPoolSpec) -> bool;
-    fn traits(&self) -> Traits;
+    fn capabilities(&self) -> Capabilities;
     /// Why it cannot have `workers`.
     fn refuses_workers(&self) -> Option<&'static str> {
         Some("has no way for us to take in a new VM, bind jobs to it and drain it")
@@ -76,19 +76,19 @@ pub trait JobManager: Send + Sync {
     /// Logs in, and changes nothing.
     async fn reach(&self) -> Result<(), Fault>;
     /// Makes the site ready for jobs, and removes every shard but those to keep.
-    async fn prepare(&self, keep: &[ShardName]) -> Result<Facts, Fault>;
+    async fn prepare(&self, keep: &[ShardName]) -> Result<SiteInfo, Fault>;
     /// Called at most once for a shard. Also says how its staging went.
     async fn submit(&self, bundle: Bundle<'_>) -> (Submission, Transfer);
     /// Makes sure that no job of the shard runs a task later, and returns the id of each that exists.
     async fn look_up(&self, intent: &Intent) -> Result<Vec<Option<JobId>>, Fault>;
     /// Delivers each job's mail. Says who has the job, unless that delivery failed.
-    async fn post(&self, mail: &[Mail]) -> Result<Vec<Option<Claim>>, Fault>;
+    async fn send(&self, mail: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault>;
     /// Reports on every job, with as many scheduler calls for a thousand as for one.
-    async fn poll(&self, watches: Vec<Watch>) -> Result<Report, Fault>;
+    async fn poll(&self, cursors: Vec<JobCursor>) -> Result<PollResult, Fault>;
     async fn cancel(&self, ids: &[JobId]) -> Result<(), Fault>;
     async fn remove(&self, shard: &ShardName) -> Result<(), Fault>;
     /// Which of these workers the scheduler has, and their sizes. With none, it only keeps the login alive.
-    async fn census(&self, _workers: &[WorkerName]) -> Result<Vec<(WorkerName, Facts)>, Fault> {
+    async fn census(&self, _workers: &[WorkerName]) -> Result<Vec<(WorkerName, SiteInfo)>, Fault> {
         self.reach().await.map(|()| Vec::new())
     }
     /// Removes all that the pool has at the site, but perhaps for the checkpoints that a later `run` may want.

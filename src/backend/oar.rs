@@ -12,10 +12,14 @@ use super::job_script::JobFacts;
 use super::scheduler::{Answer, Argv, Scheduler, State, check_extras, words};
 use super::{Bundle, JobManager, Kind, Way};
 use crate::api::{self, BackendPoolSpec};
-use crate::engine::{Cause, Fault, Intent, JobId, Memory, PoolParams, Standing, Traits};
+use crate::engine::{Allocation, Capabilities, Files, Journal, Memory, PoolParams, SchedulerReason, SchedulerState};
+use crate::fault::Fault;
 use crate::model::Line;
+use crate::names::JobId;
+use crate::record::Intent;
 use crate::remote::quote;
 use crate::space::{Invalid, bytes, check_text};
+use crate::time::Span;
 use crate::wire::call::Ran;
 use crate::wire::layout::JOB_SCRIPT;
 
@@ -75,7 +79,7 @@ fn with_ids<'a>(argv: [&'a str; 3], ids: impl Iterator<Item = &'a str>) -> Argv 
 
 /// A GPU comes with cores of its own, which are asked for below it.
 fn resources(intent: &Intent) -> String {
-    let (request, seconds) = (intent.request(), intent.walltime.map(|seconds| seconds as u64));
+    let (request, seconds) = (intent.request(), intent.walltime.map(|walltime| walltime.as_secs() as u64));
     let walltime =
         seconds.map(|s| format!(",walltime={}:{:02}:{:02}", s / 3600, s / 60 % 60, s % 60)).unwrap_or_default();
     match request.gpu {
@@ -93,15 +97,17 @@ impl Kind for Oar {
         spec.oar.is_some()
     }
 
-    fn traits(&self) -> Traits {
-        Traits {
-            scheduled: true,
-            timed: true,
-            blind: false,
-            guess: Line { per_job: 0.5, base: 5.0 },
-            poll: (2.0, 30.0),
-            file_lag: 10.0,
-            linger: 90.0,
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            allocation: Allocation::Scheduler,
+            journal: Journal::Live,
+            files: Files::AtSite,
+            needs_walltime: true,
+            linger: Span::from_secs(90.0),
+            file_lag: Span::from_secs(10.0),
+            shortest_poll: Span::from_secs(2.0),
+            longest_poll: Span::from_secs(30.0),
+            guessed_delay: Line { per_job: 0.5, base: 5.0 },
         }
     }
 
@@ -111,7 +117,9 @@ impl Kind for Oar {
         for (field, text) in [("queue", queue), ("project", project), ("properties", properties)] {
             check_text(&format!("spec.oar.{field}"), &text.unwrap_or_default())?;
         }
-        params.memory = Memory::WithCpus(bytes("spec.oar.memoryPerCore", memory_per_core.as_ref())?);
+        let field = "spec.oar.memoryPerCore";
+        let per_core = bytes(field, memory_per_core.as_ref())?;
+        params.memory = per_core.map_or(Memory::UnknownPerCpu { manager: "OAR", field }, Memory::PerCpu);
         // With this type OAR would resubmit jobs.
         let ours = |item: &str| {
             item.rsplit('=').next() == Some("idempotent")
@@ -195,8 +203,8 @@ impl Scheduler for Oar {
 
     fn read_states(&self, _: &[JobId], stdout: &str) -> Result<HashMap<JobId, State>, String> {
         let state = |state: String| match &*state {
-            "Terminated" | "Error" => State { unexplained: state == "Error", ..Standing::Ended.into() },
-            _ => Standing::Alive.into(),
+            "Terminated" | "Error" => State { unexplained: state == "Error", ..SchedulerState::Ended.into() },
+            _ => SchedulerState::Alive.into(),
         };
         Ok(by_id(stdout)?.into_iter().map(|(id, word)| (id, state(word))).collect())
     }
@@ -205,7 +213,7 @@ impl Scheduler for Oar {
         Some(with_ids(["oarstat", "-e", "-J"], ids.iter().map(|id| &**id)))
     }
 
-    fn read_causes(&self, stdout: &str) -> HashMap<JobId, Cause> {
+    fn read_causes(&self, stdout: &str) -> HashMap<JobId, SchedulerReason> {
         let cause = |events: Vec<Event>| {
             let known = CAUSES.iter().find(|(kind, _)| events.iter().any(|event| event.r#type == *kind));
             let telling = events
@@ -321,7 +329,7 @@ mod tests {
         let states =
             Oar.read_states(&[], r#"{"1": "Finishing", "2": "toError", "3": "Error", "4": "Terminated"}"#).unwrap();
         assert_eq!(
-            ["1", "2", "3", "4"].map(|id| states[&id.into()].standing == Standing::Ended),
+            ["1", "2", "3", "4"].map(|id| states[&id.into()].standing == SchedulerState::Ended),
             [false, false, true, true]
         );
     }

@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use super::agent::Paths;
 use super::job_script::JobFacts;
 use super::{Bundle, Kind};
-use crate::engine::{Cause, Fault, Intent, JobId, Standing};
+use crate::engine::{SchedulerReason, SchedulerState};
+use crate::fault::Fault;
+use crate::names::JobId;
+use crate::record::Intent;
 use crate::space::{Invalid, check_text};
 use crate::wire::call::Ran;
 
@@ -22,8 +25,8 @@ pub enum Answer {
 /// What a query says of one job.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct State {
-    pub standing: Standing,
-    pub cause: Option<Cause>,
+    pub standing: SchedulerState,
+    pub cause: Option<SchedulerReason>,
     /// Why it can never start.
     pub fault: Option<Fault>,
     /// It ended badly. The cause, and whether it was copied, take another call.
@@ -34,8 +37,8 @@ pub struct State {
     pub spent: bool,
 }
 
-impl From<Standing> for State {
-    fn from(standing: Standing) -> Self {
+impl From<SchedulerState> for State {
+    fn from(standing: SchedulerState) -> Self {
         Self { standing, cause: None, fault: None, unexplained: false, started: None, spent: false }
     }
 }
@@ -69,7 +72,7 @@ pub(super) trait Scheduler: Kind {
     fn explain(&self, _ids: &[JobId]) -> Option<Argv> {
         None
     }
-    fn read_causes(&self, _stdout: &str) -> HashMap<JobId, Cause> {
+    fn read_causes(&self, _stdout: &str) -> HashMap<JobId, SchedulerReason> {
         HashMap::new()
     }
     /// From the same output: the jobs that it has submitted again by itself, each with the id of its copy.
@@ -85,7 +88,7 @@ pub fn words<'a>(words: impl IntoIterator<Item = &'a str>) -> Argv {
 
 /// For a scheduler that leaves it to the runner.
 pub fn walltime_text(intent: &Intent) -> String {
-    intent.walltime.map(|seconds| seconds.to_string()).unwrap_or_default()
+    intent.walltime.map(|walltime| walltime.as_secs().to_string()).unwrap_or_default()
 }
 
 /// Checks a list of further arguments or commands. `ours` says whether an item is one that we set.
@@ -138,7 +141,7 @@ pub mod tests {
                 handed: &Default::default(),
                 room: Default::default(),
                 secrets: &[],
-                ballast: 0,
+                padding_bytes: 0,
             },
         )
     }

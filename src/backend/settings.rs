@@ -5,10 +5,13 @@ use serde::Serialize;
 use super::{KINDS, workers};
 use crate::api::{BackendPoolSpec, Hosts, Limits, ModelMode, ModelSpec, Ssh};
 use crate::cloud::{self, Allowed};
-use crate::engine::{Images, PoolName, PoolParams, Setup};
+use crate::engine::{Images, PoolParams};
 use crate::model::Line;
+use crate::names::PoolName;
+use crate::record::Setup;
 use crate::space::{Invalid, check_env, check_text, seconds};
 use crate::store::Endpoint;
+use crate::time::Span;
 
 /// A file's name has at most 255 bytes, and that of a roster is its pool's and more.
 const LONGEST_NAME_WITH_WORKERS: usize = 200;
@@ -109,25 +112,25 @@ pub fn check(name: &PoolName, spec: &BackendPoolSpec, allowed: Allowed) -> Resul
     if spec.runner_path.as_ref().is_some_and(|path| path.contains(char::is_control) || path.contains('!')) {
         return Err(Invalid::new("spec.runnerPath", "holds a control character or a !; give a plain path"));
     }
-    let traits = kind.traits();
+    let capabilities = kind.capabilities();
     let Limits { cpu, cpu_per_job, gpu, gpu_per_job, jobs, walltime, calls_per_minute } =
         spec.limits.clone().unwrap_or_default();
-    let (prior, fixed) = model(&spec.model.clone().unwrap_or_default(), traits.guess)?;
+    let (prior, fixed) = model(&spec.model.clone().unwrap_or_default(), capabilities.guessed_delay)?;
     let mut params = PoolParams {
         revision: digest(spec),
         setup: Setup::of(spec),
-        traits,
+        capabilities,
         explicit_only: spec.explicit_only.unwrap_or(false),
         cpu: cpu.map(i32::unsigned_abs),
         cpu_per_job: cpu_per_job.map(i32::unsigned_abs),
         gpu: gpu.map(i32::unsigned_abs),
         gpu_per_job: gpu_per_job.map(i32::unsigned_abs),
-        images: if spec.apptainer.is_some() { Images::Apptainer } else { Images::None },
+        images: if spec.apptainer.is_some() { Images::Optional } else { Images::None },
         jobs: jobs.map(i32::unsigned_abs),
-        walltime: seconds("spec.limits.walltime", walltime.as_ref(), 1.0)?.map(f64::floor),
-        poll_interval: seconds("spec.pollInterval", spec.poll_interval.as_ref(), 0.05)?,
+        walltime: seconds("spec.limits.walltime", walltime.as_ref(), 1.0)?.map(f64::floor).map(Span::from_secs),
+        poll_interval: seconds("spec.pollInterval", spec.poll_interval.as_ref(), 0.05)?.map(Span::from_secs),
         prior,
-        fixed,
+        model_is_fixed: fixed,
         ..PoolParams::default()
     };
     kind.check(spec, &mut params)?;
@@ -136,7 +139,7 @@ pub fn check(name: &PoolName, spec: &BackendPoolSpec, allowed: Allowed) -> Resul
     if !allowed.local {
         check_access(spec, kind.name())?;
     }
-    let work_dir = work_dir(spec, traits.scheduled, logins.iter().any(Option::is_some))?;
+    let work_dir = work_dir(spec, capabilities.has_scheduler(), logins.iter().any(Option::is_some))?;
     let endpoint = |ssh| Endpoint {
         pool: name.clone(),
         manager: kind.name().into(),
@@ -188,7 +191,7 @@ mod tests {
             let workers = json!({"max": 1, "userDataSecretRef": name(), provider: part});
             let params =
                 checked(json!({"hosts": {}, "ssh": {"secretRef": name()}, "workers": workers}), true).unwrap().params;
-            [params.revision, params.workers.unwrap().make]
+            [params.revision, params.workers.unwrap().template_hash]
         });
         assert_eq!(digests, [[32643183075516031, 1958099707618593649], [12755670346884839950, 1316360375197072097]]);
     }
@@ -250,7 +253,7 @@ mod tests {
         let make = |pointer: &str, value: Value| {
             let mut spec = with_workers(json!({"htcondor": {}}), json!({}));
             *spec["workers"].pointer_mut(pointer).unwrap() = value;
-            checked(spec, true).ok().unwrap().params.workers.unwrap().make
+            checked(spec, true).ok().unwrap().params.workers.unwrap().template_hash
         };
         assert_eq!(make("/max", json!(9)), make("/ec2/secretRef/name", json!("other")));
         assert_ne!(make("/max", json!(9)), make("/ec2/imageId", json!("other")));

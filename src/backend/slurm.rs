@@ -9,10 +9,14 @@ use super::job_script::JobFacts;
 use super::scheduler::{Answer, Argv, Scheduler, State, check_extras, indexes, walltime_text, words};
 use super::{Bundle, JobManager, Kind, Way};
 use crate::api::{self, BackendPoolSpec};
-use crate::engine::{Cause, Fault, FaultKind, Intent, JobId, PoolParams, Standing, Traits};
+use crate::engine::{Allocation, Capabilities, Files, Journal, PoolParams, SchedulerReason, SchedulerState};
+use crate::fault::{Fault, FaultKind};
 use crate::model::Line;
+use crate::names::JobId;
+use crate::record::Intent;
 use crate::remote::quote;
 use crate::space::{Invalid, check_text};
+use crate::time::Span;
 use crate::wire::call::Ran;
 use crate::wire::layout::JOB_SCRIPT;
 
@@ -43,10 +47,11 @@ fn never_starts(reason: &str) -> bool {
 
 fn state(word: &str, reason: &str) -> State {
     match word {
-        "COMPLETED" => Standing::Ended.into(),
+        "COMPLETED" => SchedulerState::Ended.into(),
         _ if listed(ENDED, word) => {
-            let cause = Cause { words: format!("Slurm ended it as {word}"), out_of_memory: word == "OUT_OF_MEMORY" };
-            State { cause: Some(cause), ..Standing::Ended.into() }
+            let cause =
+                SchedulerReason { words: format!("Slurm ended it as {word}"), out_of_memory: word == "OUT_OF_MEMORY" };
+            State { cause: Some(cause), ..SchedulerState::Ended.into() }
         }
         "PENDING" if never_starts(reason) => {
             let time = reason.contains("Time") || reason.contains("Wall");
@@ -57,10 +62,10 @@ fn state(word: &str, reason: &str) -> State {
             };
             let fault =
                 Fault::new(FaultKind::CannotStart, format!("Slurm can never start our jobs ({reason}); {remedy}"));
-            State { fault: Some(fault), ..Standing::Alive.into() }
+            State { fault: Some(fault), ..SchedulerState::Alive.into() }
         }
-        "PENDING" if reason != "None" => State { cause: Some(reason.into()), ..Standing::Alive.into() },
-        _ => Standing::Alive.into(),
+        "PENDING" if reason != "None" => State { cause: Some(reason.into()), ..SchedulerState::Alive.into() },
+        _ => SchedulerState::Alive.into(),
     }
 }
 
@@ -85,9 +90,18 @@ impl Kind for Slurm {
         spec.slurm.is_some()
     }
 
-    fn traits(&self) -> Traits {
-        let guess = Line { per_job: 0.1, base: 3.0 };
-        Traits { scheduled: true, timed: true, blind: false, guess, poll: (2.0, 30.0), file_lag: 10.0, linger: 90.0 }
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            allocation: Allocation::Scheduler,
+            journal: Journal::Live,
+            files: Files::AtSite,
+            needs_walltime: true,
+            linger: Span::from_secs(90.0),
+            file_lag: Span::from_secs(10.0),
+            shortest_poll: Span::from_secs(2.0),
+            longest_poll: Span::from_secs(30.0),
+            guessed_delay: Line { per_job: 0.1, base: 3.0 },
+        }
     }
 
     fn check(&self, spec: &BackendPoolSpec, _: &mut PoolParams) -> Result<(), Invalid> {
@@ -146,7 +160,7 @@ impl Scheduler for Slurm {
             ("cpus-per-task", Some(request.cpu.to_string())),
             ("mem", request.mebibytes().map(|size| format!("{size}M"))),
             ("gres", (request.gpu > 0).then(|| format!("gpu:{}", request.gpu))),
-            ("time", intent.walltime.map(|seconds| (seconds / 60.0).ceil().to_string())),
+            ("time", intent.walltime.map(|walltime| (walltime.as_secs() / 60.0).ceil().to_string())),
             ("exclude", excluded.map(String::from).reduce(|all, next| all + "," + &next)),
             ("partition", partition),
             ("account", account),
@@ -263,7 +277,8 @@ mod tests {
     fn only_a_reason_that_no_time_mends_is_a_fault() {
         let listed = "1_[0-1,4%2]|PENDING|QOSMaxJobsPerUserLimit\n2|PENDING|QOSMaxMemoryPerJob\n3|COMPLETING|None\n4|PREEMPTED|None";
         let states = Slurm.read_states(&[], listed).unwrap();
-        let read = |id: &str| (states[&id.into()].standing == Standing::Ended, states[&id.into()].fault.is_some());
+        let read =
+            |id: &str| (states[&id.into()].standing == SchedulerState::Ended, states[&id.into()].fault.is_some());
         assert_eq!(["1_4", "2", "3", "4"].map(read), [(false, false), (false, true), (false, false), (true, false)]);
     }
 

@@ -6,21 +6,23 @@ use super::Kind;
 use super::settings::digest;
 use crate::api::{BackendPoolSpec, WorkerPolicy, Workers};
 use crate::cloud::{self, Allowed};
-use crate::engine::{PoolParams, Rule, Scaling};
+use crate::engine::{PoolParams, Scaling, ScalingRule};
 use crate::space::{Invalid, seconds};
+use crate::time::Span;
 
-const IDLE_TIMEOUT: f64 = 1200.0;
-const BOOT_TIMEOUT: f64 = 600.0;
+const IDLE_TIMEOUT: Span = Span::from_secs(1200.0);
+const BOOT_TIMEOUT: Span = Span::from_secs(600.0);
 /// Of a worker whose size nothing tells. Too small a guess would start a large VM for each task.
 const GUESSED_CPUS: u32 = 16;
 
-fn rule(workers: &Workers) -> Result<Rule, Invalid> {
-    let rule = Rule {
+fn rule(workers: &Workers) -> Result<ScalingRule, Invalid> {
+    let rule = ScalingRule {
         policy: workers.policy.unwrap_or_default(),
         min: workers.min.map_or(0, i32::unsigned_abs),
         max: workers.max.unsigned_abs(),
         jobs_per_worker: workers.jobs_per_worker.map_or(1, i32::unsigned_abs),
-        idle_timeout: seconds("spec.workers.idleTimeout", workers.idle_timeout.as_ref(), 1.0)?.unwrap_or(IDLE_TIMEOUT),
+        idle_timeout: seconds("spec.workers.idleTimeout", workers.idle_timeout.as_ref(), 1.0)?
+            .map_or(IDLE_TIMEOUT, Span::from_secs),
     };
     if rule.min > rule.max {
         return Err(Invalid::new("spec.workers.min", format!("is more than max, which is {}", rule.max)));
@@ -60,9 +62,10 @@ pub fn check(
     let site = dialled.map(|ssh| (ssh, &spec.work_dir, &spec.runner_path));
     params.workers = Some(Scaling {
         rule,
-        boot_timeout: seconds("spec.workers.bootTimeout", workers.boot_timeout.as_ref(), 1.0)?.unwrap_or(BOOT_TIMEOUT),
+        boot_timeout: seconds("spec.workers.bootTimeout", workers.boot_timeout.as_ref(), 1.0)?
+            .map_or(BOOT_TIMEOUT, Span::from_secs),
         cloud: Default::default(),
-        make: digest(&json!([
+        template_hash: digest(&json!([
             provider.make(workers),
             provider.place(workers),
             workers.user_data_secret_ref,

@@ -12,9 +12,11 @@ use super::output::{Format, Printer, Style, harmless, plain};
 use super::place::{self, Keeper};
 use super::results::{Choice, Condition};
 use crate::dispatch::logs::{self, Asked, Attempts, Printed, Query};
-use crate::engine::{SweepName, Verdict, clip};
+use crate::names::SweepName;
+use crate::record::Verdict;
 use crate::space::MAIN;
 use crate::store::{Cell, Records};
+use crate::text::clip;
 
 const TASKS_PER_QUERY: usize = 50_000;
 const VALUE_CHARS: usize = 60;

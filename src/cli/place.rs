@@ -11,7 +11,9 @@ use super::port::SweepPort;
 pub use super::source::{Head, Keeper, Source};
 use super::{BadInput, cluster, manifest};
 use crate::api::{BackendPool, Sweep};
-use crate::engine::{PoolName, PoolSetups, Setup, SweepName};
+use crate::names::{PoolName, SweepName};
+use crate::reason::describe_reruns;
+use crate::record::{PoolSetups, Setup};
 use crate::remote::SecretData;
 use crate::store::{self, Given, Live, Location, Store};
 
@@ -115,7 +117,7 @@ impl Args {
         let mut stored = self.in_store(name).await?;
         let (shelf, given) = (stored.store.shelf(&stored.namespace), stored.given.take());
         let table = shelf.table(&stored.name, given, step, Live::default()).await?.ok_or_else(|| stored.missing())?;
-        if let Some(note) = table.reruns().describe("have yet to run again") {
+        if let Some(note) = describe_reruns(&table.reruns(), "have yet to run again") {
             stderr_line!("warning: {note}");
         }
         Ok(Source::Store(shelf, stored.name, table.into()))

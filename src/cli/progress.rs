@@ -7,7 +7,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::words;
 use crate::api::Failure;
-use crate::engine::SweepView;
+use crate::status::SweepSummary;
+use crate::time::Time;
 
 pub const LINE_GAP: Duration = Duration::from_secs(10);
 
@@ -34,19 +35,17 @@ impl Display {
         }
     }
 
-    pub fn show(&mut self, view: &SweepView) {
+    pub fn show(&mut self, view: &SweepSummary) {
         let tasks = view.tasks;
         let mut line = words::counts(tasks);
         if view.pools.len() > 1 {
             let each: Vec<_> = view.pools.iter().map(|pool| format!("{} {}", pool.name, pool.succeeded)).collect();
             line += &format!(" ({})", each.join(", "));
         }
-        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
-        line.extend(
-            view.finish
-                .filter(|finish| finish - now >= 1.0)
-                .map(|finish| format!(", about {} left", crate::api::Duration::from_seconds((finish - now).round()))),
-        );
+        let now = Time::of(std::time::SystemTime::now());
+        line.extend(view.finish.filter(|finish| (*finish - now).as_secs() >= 1.0).map(|finish| {
+            format!(", about {} left", crate::api::Duration::from_seconds((finish - now).as_secs().round()))
+        }));
         if self.bar.is_hidden() && line != self.last_line.0 && self.last_line.1.elapsed() >= LINE_GAP {
             stderr_line!("{line}");
             self.last_line = (line.clone(), Instant::now());

@@ -10,8 +10,8 @@ use super::output::{Format, print_table};
 use super::session::{Purpose, Session};
 use crate::api::{BackendPool, BackendPoolSpec, Local};
 use crate::dispatch::Referenced;
-use crate::engine::Progress;
 use crate::space::{Inputs, Invalid, config_map_refs, steps};
+use crate::status::Progress;
 use crate::store::{Definition, Live, Location, Store, Unfold};
 
 #[derive(clap::Args)]

@@ -16,9 +16,12 @@ use crate::dispatch::{
     self, Context, Desired, Handle, PoolWish, Referenced, SecretWish, Snapshot, Standing, SweepReport, SweepWish,
     TaskSecrets,
 };
-use crate::engine::{FaultKind, SweepName, SweepView};
+use crate::fault::FaultKind;
+use crate::names::SweepName;
+use crate::reason::describe_reruns;
 use crate::remote::raise_open_file_limit;
 use crate::space::ConfigMaps;
+use crate::status::SweepSummary;
 use crate::store::{self, Lock, Store};
 
 /// After Ctrl-C, running tasks get this long to end by themselves.
@@ -64,7 +67,7 @@ impl Session {
         let found = store.shelf(namespace).in_flight().await?;
         raise_open_file_limit();
         let operators = |site| found.sites.get(site).is_some_and(|site| site.owner.is_none());
-        if found.intents.iter().any(|(intent, _)| intent.sweep.root() == name && operators(&intent.site)) {
+        if found.intents.iter().any(|(intent, _)| *intent.step.sweep() == name && operators(&intent.site)) {
             bail!(
                 "an operator has jobs of Sweep {name} in flight in this store; let it finish them, or give another --store"
             );
@@ -118,7 +121,7 @@ impl Session {
             deleting: false,
             purge: purpose != Purpose::Run,
             suspend: false,
-            calibration: if let Purpose::Calibration(ballast) = purpose { Some(ballast) } else { None },
+            calibration: if let Purpose::Calibration(padding_bytes) = purpose { Some(padding_bytes) } else { None },
         };
         self.purpose = purpose;
         self.desired.sweeps.insert(self.name.clone(), wish);
@@ -194,7 +197,7 @@ impl Session {
         if report.view.tasks.reused > 0 && self.purpose == Purpose::Run {
             self.display.tell(format!("{} results were found in the store", report.view.tasks.reused));
         }
-        if let Some(reruns) = report.view.reruns.describe("run again") {
+        if let Some(reruns) = describe_reruns(&report.view.reruns, "run again") {
             self.display.tell(reruns);
         }
         if !report.view.notes.is_empty() {
@@ -207,7 +210,7 @@ impl Session {
     }
 
     /// The Sweep's last view, and why it did not succeed. `None` if it was interrupted.
-    pub async fn work(&mut self) -> Option<(SweepView, Option<String>)> {
+    pub async fn work(&mut self) -> Option<(SweepSummary, Option<String>)> {
         self.until(None, |session, snapshot, report| {
             let outage = snapshot
                 .pools

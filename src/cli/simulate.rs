@@ -11,11 +11,12 @@ use super::manifest::{self, Manifests};
 use super::output::{Style, aligned, report, time};
 use super::{BadInput, job_log};
 use crate::cloud::Allowed;
-use crate::engine::{PoolName, Progress};
 use crate::model::LoggedJob;
+use crate::names::PoolName;
 use crate::sim::{Bill, Contest, Given, RIVALS, RunTime, Scenario, Seconds, Work};
 use crate::space::sheet::encoding_named;
 use crate::space::{Flow, Plan};
+use crate::status::Progress;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -69,7 +70,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         bail!(BadInput("World: spec.failures: cannot be simulated together with tolerateFailures; remove one".into()));
     }
     let work = |plan: &Arc<Plan>| {
-        let hinted = plan.policy.expected.map(|expected| RunTime { median: Seconds(expected), sigma: None });
+        let hinted = plan.policy.expected.map(|expected| RunTime { median: Seconds(expected.as_secs()), sigma: None });
         let unknown = "no run time is given; set the Sweep's spec.task.expectedDuration, or a World's spec.runTime";
         let run_time = manifests.world.as_ref().and_then(|world| world.run_time).or(hinted);
         run_time.map(|run_time| Work::Drawn { tasks: plan.tasks.count(), run_time }).ok_or(BadInput(unknown.into()))

@@ -3,7 +3,7 @@
 use anyhow::Context;
 
 use super::port::{SweepPort, step_query};
-use crate::engine::SweepName;
+use crate::names::SweepName;
 use crate::store::{Cell, Shelf, Table};
 
 /// What the store has of one Sweep.

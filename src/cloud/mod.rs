@@ -10,7 +10,9 @@ use async_trait::async_trait;
 pub use user_data::{HostKey, user_data};
 
 use crate::api::Workers;
-use crate::engine::{Fault, FaultKind, Instance, InstanceId, Launch, WorkerName};
+use crate::engine::{Instance, Launch};
+use crate::fault::{Fault, FaultKind};
+use crate::names::{InstanceId, WorkerName};
 use crate::remote::SecretData;
 use crate::space::Invalid;
 

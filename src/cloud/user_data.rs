@@ -5,7 +5,8 @@ use base64::prelude::BASE64_STANDARD;
 use ssh_key::private::Ed25519Keypair;
 use ssh_key::{LineEnding, PrivateKey};
 
-use crate::engine::{Fault, FaultKind, WorkerName};
+use crate::fault::{Fault, FaultKind};
+use crate::names::WorkerName;
 use crate::remote::SecretData;
 
 const KEY: &str = "user-data";

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff;
 
 use super::writer::Notice;
-use crate::engine::clip;
+use crate::text::clip;
 
 const MESSAGE_CHARS: usize = 2000;
 

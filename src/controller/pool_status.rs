@@ -6,27 +6,27 @@ use super::conditions::{self, Health, Summary};
 use super::writer::Notice;
 use crate::api::{ABANDON_ANNOTATION, BackendPoolStatus};
 use crate::dispatch::PoolReport;
-use crate::engine::PoolStance;
+use crate::engine::PoolMode;
 
-fn summary(PoolReport { stance, view, .. }: &PoolReport) -> Summary {
+fn summary(PoolReport { mode, view, .. }: &PoolReport) -> Summary {
     let blocked = view.sites.iter().find_map(|(site, fault)| Some((site, fault.as_ref()?)));
     let (outage, trouble) =
-        view.fleet.as_ref().map_or((None, None), |fleet| (fleet.outage.as_ref(), fleet.trouble.as_ref()));
+        view.fleet.as_ref().map_or((None, None), |fleet| (fleet.outage.as_ref(), fleet.start_fault.as_ref()));
     let vms = view.fleet.as_ref().map_or(0, |fleet| fleet.counts.total);
-    match (stance, &view.fault, blocked) {
-        (PoolStance::Abandon, ..) => {
+    match (mode, &view.fault, blocked) {
+        (PoolMode::Abandon, ..) => {
             Summary::new(Health::Failed, "Abandoning", format!("it takes no work while {ABANDON_ANNOTATION} is set"))
         }
-        (PoolStance::Hold(why), ..) => Summary::new(Health::Failed, "Invalid", why),
-        (PoolStance::Delete | PoolStance::Drain(_), ..) if let Some(fault) = outage => {
+        (PoolMode::Hold(why), ..) => Summary::new(Health::Failed, "Invalid", why),
+        (PoolMode::Delete | PoolMode::Drain(_), ..) if let Some(fault) = outage => {
             let message = format!(
                 "cannot end {vms} VMs, which may cost money. To give them up, annotate the pool with \
                  {ABANDON_ANNOTATION}=true. {fault}"
             );
             Summary::new(Health::InProgress, "CleanupBlocked", message)
         }
-        (PoolStance::Delete, ..) if vms > 0 => Summary::new(Health::InProgress, "Terminating", "ending its VMs"),
-        (PoolStance::Delete | PoolStance::Drain(_), _, Some((site, fault))) => {
+        (PoolMode::Delete, ..) if vms > 0 => Summary::new(Health::InProgress, "Terminating", "ending its VMs"),
+        (PoolMode::Delete | PoolMode::Drain(_), _, Some((site, fault))) => {
             let message = format!(
                 "cannot remove the directory {site} in workDir, nor {} jobs. To give them up, annotate the pool with \
                  {ABANDON_ANNOTATION}=true. {fault}",
@@ -34,22 +34,22 @@ fn summary(PoolReport { stance, view, .. }: &PoolReport) -> Summary {
             );
             Summary::new(Health::InProgress, "CleanupBlocked", message)
         }
-        (PoolStance::Delete, ..) => {
+        (PoolMode::Delete, ..) => {
             Summary::new(Health::InProgress, "Terminating", "cancelling its jobs and removing its files")
         }
-        (PoolStance::Drain(why), ..) => {
+        (PoolMode::Drain(why), ..) => {
             Summary::new(Health::InProgress, "Draining", format!("{why}; running tasks finish first"))
         }
-        (_, Some(fault), _) => Summary::new(Health::InProgress, &format!("{:?}", fault.kind), &fault.message),
+        (_, Some(fault), _) => Summary::new(Health::InProgress, &fault.kind.to_string(), &fault.message),
         _ if !view.connected => Summary::new(Health::InProgress, "Connecting", "reaching the site"),
-        (PoolStance::Serve(sites) | PoolStance::Suspend(sites), _, Some((site, fault))) if sites.contains(site) => {
+        (PoolMode::Serve(sites) | PoolMode::Suspend(sites), _, Some((site, fault))) if sites.contains(site) => {
             let down = view.sites.iter().filter(|(site, fault)| sites.contains(site) && fault.is_some()).count();
             let message = format!("it takes work, but not on {down} of {} hosts: {fault}", sites.len());
-            Summary::new(Health::Healthy, &format!("{:?}", fault.kind), message)
+            Summary::new(Health::Healthy, &fault.kind.to_string(), message)
         }
         _ if let Some(fault) = outage.or(trouble) => {
             let message = format!("it takes work on the machines that it has: {fault}");
-            Summary::new(Health::Healthy, &format!("{:?}", fault.kind), message)
+            Summary::new(Health::Healthy, &fault.kind.to_string(), message)
         }
         _ if view.connecting && view.fleet.is_none() => {
             Summary::new(Health::Healthy, "Connecting", "it takes work, and is reaching more hosts")
@@ -59,10 +59,10 @@ fn summary(PoolReport { stance, view, .. }: &PoolReport) -> Summary {
                 format!("it takes work, and cannot clean up the directory {site} at its earlier address: {fault}");
             Summary::new(Health::Healthy, "EarlierSiteUnreachable", message)
         }
-        (PoolStance::Suspend(_), ..) => {
+        (PoolMode::Suspend(_), ..) => {
             Summary::new(Health::Healthy, "Suspended", "spec.suspend is set, so it takes no work")
         }
-        (PoolStance::Serve(_), ..) => Summary::new(Health::Healthy, "Ready", "it takes work"),
+        (PoolMode::Serve(_), ..) => Summary::new(Health::Healthy, "Ready", "it takes work"),
     }
 }
 
@@ -104,11 +104,11 @@ mod tests {
     #[test]
     fn reaching_the_site_replaces_a_stall_and_no_other_status() {
         let (mut engine, now) = (Engine::new(0), conditions::time(0));
-        engine.set_pool("a".into(), PoolParams::default(), None, 0.0);
-        let view = engine.pool_view(&"a".into(), 0.0).unwrap();
-        let connecting = PoolReport { kind: None, stance: PoolStance::Serve(vec![]), view };
-        for (stance, replaced) in [(PoolStance::Abandon, true), (PoolStance::Drain("why".into()), false)] {
-            let before = PoolReport { stance, ..connecting.clone() };
+        engine.set_pool("a".into(), PoolParams::default(), Default::default());
+        let view = engine.pool_view(&"a".into(), Default::default()).unwrap();
+        let connecting = PoolReport { kind: None, mode: PoolMode::Serve(vec![]), view };
+        for (mode, replaced) in [(PoolMode::Abandon, true), (PoolMode::Drain("why".into()), false)] {
+            let before = PoolReport { mode, ..connecting.clone() };
             let old = status(&before, &BackendPoolStatus::default(), Some(1), "", &now).unwrap();
             let new = status(&connecting, &old, Some(1), "", &now);
             assert_eq!(new.map(|new| new.conditions[0].reason.clone()), replaced.then(|| "Connecting".into()));

@@ -117,7 +117,7 @@ impl Subject<'_> {
             estimated_completion_time: view
                 .finish
                 .filter(|_| phase == Phase::Running)
-                .map(|finish| conditions::time(finish.ceil() as i64)),
+                .map(|finish| conditions::time(finish.as_secs().ceil() as i64)),
             completion_time: ended.then(|| old.completion_time.as_ref().filter(|_| same_end).unwrap_or(now).clone()),
             operator_url: Some(self.operator_url.into()),
             conditions: summary.conditions(Some(("Succeeded", succeeded)), &old.conditions, self.generation, now),
@@ -166,11 +166,11 @@ impl Subject<'_> {
 mod tests {
     use super::*;
     use crate::api::TaskCounts;
-    use crate::engine::{Progress, SweepView};
+    use crate::status::{Progress, SweepSummary};
 
     fn report(progress: Progress, failed: i64) -> SweepReport {
         let tasks = TaskCounts { total: 3, succeeded: 3 - failed, failed, ..TaskCounts::default() };
-        let view = SweepView { progress, tasks, ..SweepView::default() };
+        let view = SweepSummary { progress, tasks, ..SweepSummary::default() };
         SweepReport { current: true, view, ..SweepReport::default() }
     }
 
@@ -225,7 +225,7 @@ mod tests {
     fn an_end_is_written_at_once_and_progress_and_forecasts_wait_their_turn() {
         let running = |failed, finish| {
             let mut report = report(Progress::Running, failed);
-            report.view.finish = Some(finish);
+            report.view.finish = Some(crate::time::Time::from_secs(finish));
             report
         };
         let old = status(&running(0, 50.0), &SweepStatus::default(), 0).unwrap();

@@ -8,8 +8,9 @@ use tokio::sync::watch;
 
 use super::{Desired, Snapshot, Standing};
 use crate::api::{Failure, Phase, PoolShare, StepStatus, TaskCounts, WorkerCounts};
-use crate::engine::{SweepName, Time};
+use crate::names::SweepName;
 use crate::store::Shelf;
+use crate::time::Time;
 
 const GAP: Duration = Duration::from_secs(1);
 /// It is written so often even if nothing has changed, which shows that the `run` lives.

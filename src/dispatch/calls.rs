@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::storing::Storing;
 use super::{Abandoned, Dispatch, Message, outputs};
 use crate::backend::{Bundle, JobManager};
-use crate::engine::{
-    Action, Event, Fault, FaultKind, Handover, Intent, JobId, JobLog, KeptBytes, Outcome, ShardName, SiteId,
-    Submission, SweepName,
-};
+use crate::engine::{Action, Collected, Event, JobLog, JobMessages, Submission, SubmitRequest};
+use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
+use crate::names::{JobId, ShardName, SiteId, StepId};
+use crate::record::{Intent, Outcome};
 use crate::space::Plan;
 
 pub type Manager = Result<Arc<dyn JobManager>, Fault>;
@@ -27,7 +27,7 @@ async fn keep_logs_and_remove(
     manager.remove(&intent.shard).await
 }
 
-async fn supply(manager: Manager, plan: &Plan, sent: &mut Transfer) -> Result<bool, Fault> {
+async fn stage(manager: Manager, plan: &Plan, sent: &mut Transfer) -> Result<bool, Fault> {
     let (manager, mut items) = (manager?, plan.common_items().cloned().collect::<Vec<_>>());
     items.sort_by(|a, b| a.name.cmp(&b.name));
     items.dedup_by(|a, b| a.name == b.name);
@@ -35,10 +35,10 @@ async fn supply(manager: Manager, plan: &Plan, sent: &mut Transfer) -> Result<bo
     depot.supply(&items, sent).await
 }
 
-async fn tidy(manager: Manager, sweeps: &[SweepName], others: bool) -> Result<(), Fault> {
+async fn tidy(manager: Manager, steps: &[StepId], others: bool) -> Result<(), Fault> {
     let manager = manager?;
     let Some(depot) = manager.depot() else { return Ok(()) };
-    depot.tidy(sweeps, others).await
+    depot.tidy(steps, others).await
 }
 
 impl Dispatch {
@@ -59,49 +59,28 @@ impl Dispatch {
     pub(super) fn carry_out(&mut self, action: Action) {
         let store = self.store.clone();
         match action {
-            Action::Open { site, keep, sweeps } => self.open(site, keep, sweeps),
-            Action::Supply { site, sweep, plan } => {
-                let (manager, mut staging) = (self.manager(&site), Transfer::default());
+            Action::Open { site, keep, steps } => self.open(site, keep, steps),
+            Action::Stage { site, step, plan } => {
+                let manager = self.manager(&site);
                 self.call(async move {
-                    let done = supply(manager, &plan, &mut staging).await;
-                    Event::Supplied { site, sweep, plan, staging, done }
+                    let mut staging = Transfer::default();
+                    let done = stage(manager, &plan, &mut staging).await;
+                    Event::Staged { site, step, plan, staging, done }
                 });
             }
-            Action::Collect { intent, outcomes, keep, discard } => {
-                let (manager, now) = (self.manager(&intent.site), self.clock.now());
-                self.call(async move {
-                    let (outcomes, left, fault) = match manager {
-                        Ok(manager) => {
-                            let (depot, store, intent) = (manager.depot(), &store, &*intent);
-                            outputs::Collection { depot, store, intent, keep, discard }.run(outcomes, now).await
-                        }
-                        Err(fault) => (Vec::new(), outcomes, Some(fault)),
-                    };
-                    Event::Collected { intent, outcomes, left, fault }
-                });
-            }
-            Action::Tidy { site, sweeps } => {
-                let manager = self.manager(&site);
-                self.call(async move { Event::Tidied { site, result: tidy(manager, &sweeps, false).await, sweeps } });
-            }
-            Action::Launch { intent, plan, inputs, room, ballast } => self.launch(intent, plan, inputs, room, ballast),
-            Action::Feed { intent, feed } => self.call(async move {
-                store.insist(|| store.shelf.put_feed(&intent, &feed)).await;
-                Event::Fed { intent }
-            }),
-            Action::Post { site, mail } => {
-                let manager = self.manager(&site);
-                self.call(
-                    async move { Event::Posted { site, claims: async { manager?.post(&mail).await }.await, mail } },
-                );
-            }
+            Action::Submit(request) => self.submit(request),
             Action::LookUp(intent) => {
                 let manager = self.manager(&intent.site);
                 self.call(async move { Event::Found { ids: async { manager?.look_up(&intent).await }.await, intent } });
             }
-            Action::Poll { site, watches } => {
+            Action::StoreFeed { intent, feed } => self.call(async move {
+                store.insist(|| store.shelf.put_feed(&intent, &feed)).await;
+                Event::FeedStored { intent }
+            }),
+            Action::Send { site, messages } => self.send(site, messages),
+            Action::Poll { site, cursors } => {
                 let manager = self.manager(&site);
-                self.call(async move { Event::Polled { site, report: async { manager?.poll(watches).await }.await } });
+                self.call(async move { Event::Polled { site, result: async { manager?.poll(cursors).await }.await } });
             }
             Action::Cancel { site, ids } => {
                 let manager = self.manager(&site);
@@ -109,7 +88,24 @@ impl Dispatch {
                     async move { Event::Cancelled { site, result: async { manager?.cancel(&ids).await }.await } },
                 );
             }
-            Action::Store { sweep, outcomes } => self.store_outcomes(sweep, outcomes),
+            Action::Collect { intent, outcomes, keep, discard } => {
+                let (manager, now) = (self.manager(&intent.site), self.clock.now());
+                self.call(async move {
+                    let collected = match manager {
+                        Ok(manager) => {
+                            let (depot, store, intent) = (manager.depot(), &store, &*intent);
+                            outputs::Collection { depot, store, intent, keep, discard }.run(outcomes, now).await
+                        }
+                        Err(fault) => Collected { done: Vec::new(), left: outcomes, fault: Some(fault) },
+                    };
+                    Event::Collected { intent, collected }
+                });
+            }
+            Action::StoreOutcomes { step, outcomes } => self.store_outcomes(step, outcomes),
+            Action::Tidy { site, steps } => {
+                let manager = self.manager(&site);
+                self.call(async move { Event::Tidied { site, result: tidy(manager, &steps, false).await, steps } });
+            }
             Action::SaveModel { pool, learner } => self.call(async move {
                 store.insist(|| store.shelf.put_model(&pool, &learner)).await;
                 Event::ModelSaved { pool }
@@ -120,7 +116,7 @@ impl Dispatch {
                     let result =
                         if abandoned { Ok(()) } else { keep_logs_and_remove(manager, &store, &intent, logs).await };
                     if result.is_ok() {
-                        store.insist(|| store.shelf.delete_intent(&intent.sweep, &intent.shard)).await;
+                        store.insist(|| store.shelf.delete_intent(&intent.step, &intent.shard)).await;
                     }
                     Event::Retired { intent, result }
                 });
@@ -138,7 +134,7 @@ impl Dispatch {
     }
 
     /// A site is recorded only after a login, so a pool with a wrong address or key can simply be deleted.
-    fn open(&mut self, site: SiteId, keep: Vec<ShardName>, sweeps: Vec<SweepName>) {
+    fn open(&mut self, site: SiteId, keep: Vec<ShardName>, steps: Vec<StepId>) {
         let (manager, store) = (self.manager(&site), self.store.clone());
         let endpoint = self.sites.get(&site).map(|site| site.endpoint.clone());
         self.call(async move {
@@ -149,52 +145,64 @@ impl Dispatch {
                     store.insist(|| store.shelf.put_site(&site, endpoint)).await;
                     store.tell(Message::Recorded(site.clone())).await;
                 }
-                let facts = manager.prepare(&keep).await?;
-                tidy(Ok(manager), &sweeps, true).await.or_else(Fault::bear)?;
-                Ok(facts)
+                let info = manager.prepare(&keep).await?;
+                tidy(Ok(manager), &steps, true).await.or_else(Fault::ignore_unless_fatal)?;
+                Ok(info)
             };
-            Event::Opened { facts: opening.await, site }
+            Event::Opened { info: opening.await, site }
         });
     }
 
-    fn launch(&mut self, intent: Arc<Intent>, plan: Arc<Plan>, inputs: Handover, room: KeptBytes, ballast: u64) {
+    fn send(&mut self, site: SiteId, messages: Vec<JobMessages>) {
+        for JobMessages { shard, job, id, reason, .. } in &messages {
+            if let Some(reason) = reason {
+                let (namespace, id) = (&self.store.shelf.namespace, id.as_deref());
+                tracing::debug!(%namespace, %shard, job, id, "a job gets no more tasks, since {reason}");
+            }
+        }
+        let manager = self.manager(&site);
+        self.call(
+            async move { Event::Sent { site, claims: async { manager?.send(&messages).await }.await, messages } },
+        );
+    }
+
+    /// The intent is in the store before anything happens at the site, so a restart finds every job that may exist.
+    fn submit(&mut self, request: SubmitRequest) {
+        let SubmitRequest { intent, plan, inputs, room, padding_bytes } = request;
         let (manager, store) = (self.manager(&intent.site), self.store.clone());
         let pool = self.pools.get(&intent.pool).map(|pool| Arc::clone(&pool.spec)).unwrap_or_default();
         let secrets =
-            self.desired.sweeps.get(&intent.sweep.root()).and_then(|wish| wish.referenced.secrets.as_ref().ok());
+            self.desired.sweeps.get(intent.step.sweep()).and_then(|wish| wish.referenced.secrets.as_ref().ok());
         let secrets = secrets.and_then(|steps| steps.get(&plan.step)).cloned().unwrap_or_default();
         self.call(async move {
             store.insist(|| store.shelf.put_intent(&intent)).await;
-            let handed = store.shelf.hand_over(&intent.sweep, &plan, inputs).await;
+            let handed = store.shelf.hand_over(&intent.step, &plan, inputs).await;
             let handed = handed.map_err(|error| Fault::new(FaultKind::FilesFailed, error.to_string()));
             let (submission, staging) = match manager.and_then(|manager| Ok((manager, handed?))) {
                 Ok((manager, handed)) => {
                     let (intent, pool, plan, handed, secrets) = (&*intent, &*pool, &plan, &handed, &*secrets);
-                    manager.submit(Bundle { intent, pool, plan, handed, secrets, room, ballast }).await
+                    manager.submit(Bundle { intent, pool, plan, handed, secrets, room, padding_bytes }).await
                 }
                 Err(fault) => (Submission::NotSent(fault), Transfer::default()),
             };
             let (namespace, Intent { shard, pool, slots, .. }) = (&store.shelf.namespace, &*intent);
             let tasks: usize = intent.packs.iter().map(Vec::len).sum();
             tracing::debug!(%namespace, %shard, %pool, tasks, slots, ?submission);
-            Event::Launched { intent, submission, staging }
+            Event::Submitted { intent, submission, staging }
         });
     }
 
-    fn store_outcomes(&mut self, sweep: SweepName, outcomes: Vec<Outcome>) {
+    fn store_outcomes(&mut self, step: StepId, outcomes: Vec<Outcome>) {
         let store = self.store.clone();
-        let merge = self.sweeps.get_mut(&sweep.root()).is_some_and(|tracked| {
-            let writes = tracked.writes.entry(sweep.clone()).or_default();
-            *writes += 1;
-            writes.is_multiple_of(self.context.writes_per_merge)
-        });
+        let writes = self.sweeps.get_mut(step.sweep()).map(|loader| loader.count_write(&step));
+        let merge = writes.is_some_and(|writes| writes.is_multiple_of(self.context.writes_per_merge));
         self.call(async move {
-            store.insist(|| store.shelf.append(&sweep, &outcomes)).await;
+            store.insist(|| store.shelf.append(&step, &outcomes)).await;
             // A merge that was torn reads as damage until it is made again.
             if merge {
-                store.insist(|| store.shelf.compact(&sweep)).await;
+                store.insist(|| store.shelf.compact(&step)).await;
             }
-            Event::Stored { sweep, outcomes }
+            Event::OutcomesStored { step, outcomes }
         });
     }
 

@@ -5,14 +5,18 @@ use std::sync::Arc;
 use super::{Abandoned, Dispatch, Message};
 use crate::api::Ssh;
 use crate::cloud::{self, HostKey, Owner, Provider};
-use crate::engine::{Call, CloudId, Event, Fault, FaultKind, Launch, News, PoolName, SiteId, WorkerName};
+use crate::engine::{Event, FleetCall, FleetEvent, Launch};
+use crate::fault::{Fault, FaultKind};
+use crate::names::{CloudId, PoolName, WorkerName};
 use crate::remote::{Credentials, SecretData};
 use crate::store::{Account, Endpoint};
+use crate::time::Span;
 
 /// A tag's value has at most 255 characters.
 const LONGEST_OWNER: usize = 200;
 
-pub struct Cloud {
+/// What it takes to make calls to a cloud. The engine has its VMs.
+pub struct CloudAccess {
     pub account: Account,
     secret: Option<Arc<SecretData>>,
     provider: Result<Arc<dyn Provider>, Fault>,
@@ -20,7 +24,7 @@ pub struct Cloud {
     recorded: bool,
 }
 
-impl Cloud {
+impl CloudAccess {
     pub fn secret(&self) -> Option<&str> {
         cloud::kind(&self.account.spec).ok()?.secret(&self.account.spec)
     }
@@ -55,8 +59,8 @@ impl Dispatch {
             return;
         }
         let provider = self.context.outside.provider(&account.spec, self.owner(&account), secret.as_deref());
-        self.engine.set_cloud(id.clone(), account.pool.clone(), kind.map_or(0.0, |kind| kind.lag()));
-        self.clouds.insert(id.clone(), Cloud { account, secret, provider, recorded: false });
+        self.engine.set_cloud(id.clone(), account.pool.clone(), Span::from_secs(kind.map_or(0.0, |kind| kind.lag())));
+        self.clouds.insert(id.clone(), CloudAccess { account, secret, provider, recorded: false });
     }
 
     fn provider(&self, cloud: &CloudId) -> Result<Arc<dyn Provider>, Fault> {
@@ -76,31 +80,30 @@ impl Dispatch {
 
     /// What a new worker of a pool is told. For a name that is no worker's, it shows what would keep one from starting.
     pub(super) fn user_data(&self, pool: &PoolName, worker: &WorkerName) -> Option<Result<Vec<u8>, Fault>> {
-        let tracked = self.pools.get(pool)?;
-        let (name, scaling) =
-            (&tracked.spec.workers.as_ref()?.user_data_secret_ref.name, tracked.params.workers.as_ref()?);
-        let (secret, idle_timeout) = (self.secret(name), scaling.rule.idle_timeout);
+        let name = &self.pools.get(pool)?.spec.workers.as_ref()?.user_data_secret_ref.name;
+        let idle_timeout = self.engine.pool_params(pool)?.workers.as_ref()?.rule.idle_timeout.as_secs();
+        let secret = self.secret(name);
         let filled = |key: Option<(_, HostKey)>| {
             cloud::user_data((name, secret.as_deref()), worker, key.as_ref().map(|(_, key)| key), idle_timeout)
         };
         Some(self.dialling(pool, worker).and_then(filled))
     }
 
-    fn report(&mut self, pool: PoolName, call: impl Future<Output = News> + Send + 'static) {
-        self.spawn(async { Message::Engine(Event::Fleet { pool, news: call.await }) });
+    fn report(&mut self, pool: PoolName, call: impl Future<Output = FleetEvent> + Send + 'static) {
+        self.spawn(async { Message::Engine(Event::Fleet { pool, event: call.await }) });
     }
 
-    pub(super) fn call_cloud(&mut self, pool: PoolName, call: Call) {
+    pub(super) fn call_cloud(&mut self, pool: PoolName, call: FleetCall) {
         let store = self.store.clone();
         match call {
-            Call::Save(roster) => {
+            FleetCall::Save(roster) => {
                 let name = Account::roster(&pool, self.context.only.as_ref());
                 self.report(pool, async move {
                     store.insist(|| store.shelf.put_roster(&name, &roster)).await;
-                    News::Saved
+                    FleetEvent::Saved
                 });
             }
-            Call::Launch { cloud, worker } => {
+            FleetCall::Launch { cloud, worker } => {
                 let edited = || Err(Fault::new(FaultKind::LaunchRefused, "the pool has no workers any more"));
                 let (provider, user_data) =
                     (self.provider(&cloud), self.user_data(&pool, &worker).unwrap_or_else(edited));
@@ -110,10 +113,10 @@ impl Dispatch {
                         Err(fault) => Launch::Refused(fault),
                     };
                     tracing::debug!(namespace = %store.shelf.namespace, %worker, ?launch);
-                    News::Launched { worker, launch }
+                    FleetEvent::Launched { worker, launch }
                 });
             }
-            Call::List { cloud, asked } => {
+            FleetCall::List { cloud, asked } => {
                 let provider = self.provider(&cloud);
                 let account =
                     self.clouds.get(&cloud).filter(|known| !known.recorded).map(|known| known.account.clone());
@@ -123,31 +126,31 @@ impl Dispatch {
                         store.insist(|| store.shelf.put_cloud(&cloud, &account)).await;
                         store.tell(Message::CloudRecorded(cloud.clone(), account.into())).await;
                     }
-                    News::Listed { cloud, asked, instances }
+                    FleetEvent::Listed { cloud, asked, instances }
                 });
             }
-            Call::Terminate { cloud, ids } => {
+            FleetCall::Terminate { cloud, ids } => {
                 let provider = self.provider(&cloud);
                 self.report(pool, async move {
                     let result = async { provider?.terminate(&ids).await }.await;
                     tracing::debug!(namespace = %store.shelf.namespace, ?ids, ?result, "terminating");
-                    News::Terminated { cloud, ids, result }
+                    FleetEvent::Terminated { cloud, ids, result }
                 });
             }
-            Call::Attach { worker, address } => {
+            FleetCall::Attach { worker, address } => {
                 if let Ok(Some((pattern, key))) = self.dialling(&pool, &worker) {
                     let ssh = pattern.ssh.clone().map(|ssh| Ssh { host: Some(address), ..ssh });
                     let endpoint = Endpoint { ssh, host_key: Some(key.public), ..pattern.clone() };
-                    self.set_site(&SiteId::from(&*worker), endpoint, false);
+                    self.set_site(&worker.as_site(), endpoint, false);
                 }
             }
-            Call::Count { site, workers } => {
+            FleetCall::Count { site, workers } => {
                 let manager = self.manager(&site);
                 self.report(pool, async move {
-                    News::Counted { site, joined: async { manager?.census(&workers).await }.await }
+                    FleetEvent::Counted { site, joined: async { manager?.census(&workers).await }.await }
                 });
             }
-            Call::Leave { cloud, abandoned } => {
+            FleetCall::Leave { cloud, abandoned } => {
                 if !abandoned.is_empty() {
                     let message = format!("these VMs may still be running, and cost money: {}", abandoned.join(", "));
                     tracing::warn!(namespace = %store.shelf.namespace, %pool, "{message}");
@@ -155,7 +158,7 @@ impl Dispatch {
                 }
                 self.report(pool, async move {
                     store.insist(|| store.shelf.delete_cloud(&cloud)).await;
-                    News::Left { cloud }
+                    FleetEvent::Left { cloud }
                 });
             }
         }

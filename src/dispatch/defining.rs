@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use super::SweepWish;
 use crate::api::SweepSpec;
-use crate::engine::{Basis, Edition, PoolSetups, Reruns, Setups, SweepName};
+use crate::names::SweepName;
+use crate::record::{Edition, PoolSetups, Setups};
+use crate::reuse::{Basis, Reruns};
 use crate::space::{Flow, Inputs, Invalid};
 use crate::store::{Definition, Error, Shelf, Unfold, Unfolded};
 
@@ -115,7 +117,7 @@ pub async fn define(
             if due && !wanted.spec.reuses_any_setup() {
                 setups.follow(&pools.setups);
             } else {
-                setups.meet(&pools.setups);
+                setups.add_new(&pools.setups);
             }
             let mut outcome = unfold(&mut defined.uploads).run_with(wanted, &setups).await?;
             // A flaw that the stored spec does not have comes from the edit, and not from a table.

@@ -12,11 +12,15 @@ use super::{Message, Referenced, Tenure};
 use crate::api::{ABANDON_ANNOTATION, BackendPoolSpec, RETRY_ANNOTATION, SweepSpec};
 use crate::backend::Relay;
 use crate::cloud::Allowed;
-use crate::engine::{
-    Fault, PoolName, PoolStance, PoolView, Progress, Reruns, SiteId, SweepName, SweepView, WorkerName, clip,
-};
+use crate::engine::{PoolMode, PoolView};
+use crate::fault::Fault;
+use crate::names::{PoolName, SiteId, SweepName, WorkerName};
+use crate::reason::describe_reruns;
 use crate::remote::{Frontends, SecretData};
+use crate::reuse::Reruns;
+use crate::status::SweepSummary;
 use crate::store::{Live, Store};
+use crate::text::clip;
 
 /// What the loops of one process share.
 #[derive(Clone)]
@@ -131,15 +135,15 @@ pub struct SweepReport {
     pub stale: Reruns,
     /// It is being deleted, and nothing of it is left.
     pub released: bool,
-    pub view: SweepView,
+    pub view: SweepSummary,
 }
 
 impl SweepReport {
     /// What a user should know beyond the counts and the failures.
     pub fn notes(&self) -> Vec<String> {
-        let ended = matches!(self.view.progress, Progress::Ended | Progress::Stopped(_));
-        let stale = self.stale.describe("are stale, and run again when the Sweep is next edited or retried");
-        let reruns = self.view.reruns.describe("run again").filter(|_| !ended);
+        let ended = self.view.progress.is_finished();
+        let stale = describe_reruns(&self.stale, "are stale, and run again when the Sweep is next edited or retried");
+        let reruns = describe_reruns(&self.view.reruns, "run again").filter(|_| !ended);
         stale.into_iter().chain(reruns).chain(self.view.notes.iter().cloned()).collect()
     }
 }
@@ -147,7 +151,7 @@ impl SweepReport {
 #[derive(Debug, Clone, PartialEq)]
 pub struct PoolReport {
     pub kind: Option<String>,
-    pub stance: PoolStance,
+    pub mode: PoolMode,
     pub view: PoolView,
 }
 

@@ -7,10 +7,10 @@ use crate::wire::mask::{MASK, SHORTEST_MASKED};
 
 impl Dispatch {
     pub(super) fn mask_secrets(&self, event: &mut Event) {
-        let Event::Polled { report: Ok(report), .. } = event else { return };
-        for seen in &mut report.sightings {
+        let Event::Polled { result: Ok(report), .. } = event else { return };
+        for seen in &mut report.jobs {
             let Some(fault) = &mut seen.fault else { continue };
-            let wish = self.desired.sweeps.get(&seen.watch.sweep.root());
+            let wish = self.desired.sweeps.get(seen.cursor.step.sweep());
             let variables =
                 wish.iter().flat_map(|wish| &wish.referenced.secrets).flat_map(|steps| steps.values()).flatten();
             for (_, value) in variables {

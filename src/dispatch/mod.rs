@@ -5,12 +5,13 @@ mod calls;
 mod clouds;
 mod defining;
 mod interface;
+mod loader;
+mod loading;
 pub mod logs;
 mod masking;
 mod outputs;
 mod outside;
 mod pools;
-mod recalling;
 mod referenced;
 mod restoring;
 #[cfg(test)]
@@ -37,16 +38,19 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::Instant;
 
-use crate::engine::{CloudId, Engine, Event, News, PoolName, PoolSetups, Progress, ShardName, SiteId, SweepName, Time};
-use crate::model::Learner;
+use crate::engine::{Engine, Event, FleetEvent};
+use crate::names::{CloudId, PoolName, SiteId, SweepName};
+use crate::record::PoolSetups;
+use crate::status::Progress;
 use crate::store::{Account, Live};
+use crate::time::{Span, Time};
 
 /// So many messages wait for the loop at most, and then their calls do.
 const INBOX: usize = 16;
 
 enum Message {
     Engine(Event),
-    Sweep(SweepName, sweeps::Step),
+    Loader(SweepName, loader::LoaderEvent),
     /// The site's endpoint is in the store.
     Recorded(SiteId),
     CloudRecorded(CloudId, Box<Account>),
@@ -75,11 +79,11 @@ impl Clock {
     }
 
     fn now(&self) -> Time {
-        self.epoch + self.start.elapsed().as_secs_f64()
+        self.epoch + Span::from_secs(self.start.elapsed().as_secs_f64())
     }
 
     fn instant(&self, time: Time) -> Instant {
-        self.start + Duration::from_secs_f64((time - self.epoch).max(0.0))
+        self.start + Duration::from_secs_f64((time - self.epoch).as_secs().max(0.0))
     }
 }
 
@@ -89,17 +93,15 @@ struct Dispatch {
     clock: Clock,
     engine: Engine,
     desired: Arc<Desired>,
-    sweeps: BTreeMap<SweepName, sweeps::Tracked>,
-    pools: BTreeMap<PoolName, pools::Tracked>,
+    sweeps: BTreeMap<SweepName, loader::SweepLoader>,
+    pools: BTreeMap<PoolName, pools::PoolAccess>,
     /// Of the pools that are desired and valid.
     setups: PoolSetups,
     /// The Sweep of a `run` has not succeeded, so its checkpoints stay at the sites for the next.
     keeps_checkpoints: bool,
-    sites: BTreeMap<SiteId, pools::Site>,
-    clouds: BTreeMap<CloudId, clouds::Cloud>,
-    /// What the store knew of each pool when we started.
-    models: BTreeMap<PoolName, Learner>,
-    unreadable: BTreeMap<ShardName, (SweepName, String)>,
+    sites: BTreeMap<SiteId, pools::SiteAccess>,
+    clouds: BTreeMap<CloudId, clouds::CloudAccess>,
+    /// Why each write that keeps failing does so, by its number.
     store_trouble: BTreeMap<u64, String>,
     calls: JoinSet<()>,
     abandoned: mpsc::UnboundedSender<Abandoned>,
@@ -126,8 +128,6 @@ pub fn start(context: Context, namespace: &str) -> (Handle, impl Future<Output =
         keeps_checkpoints: false,
         sites: BTreeMap::new(),
         clouds: BTreeMap::new(),
-        models: BTreeMap::new(),
-        unreadable: BTreeMap::new(),
         store_trouble: BTreeMap::new(),
         calls: JoinSet::new(),
         abandoned,
@@ -174,8 +174,10 @@ impl Dispatch {
             let retry = self.steer_sweeps();
             let (actions, next) = self.engine.advance(self.clock.now());
             #[cfg(test)]
-            crate::trace::cycle(self.clock.now(), &actions, next);
-            actions.into_iter().for_each(|action| self.carry_out(action));
+            crate::trace::cycle(self.clock.now().as_secs(), &actions, next.map(Time::as_secs));
+            for action in actions {
+                self.carry_out(action);
+            }
             wake = next.into_iter().chain(retry).map(|time| self.clock.instant(time)).min();
             let began = Instant::now();
             if began >= publish_at {
@@ -209,7 +211,9 @@ impl Dispatch {
     fn desire(&mut self, desired: Arc<Desired>) {
         self.desired = desired;
         self.steer_pools();
-        self.desired.dismissed.iter().for_each(|worker| self.engine.dismiss(worker, self.clock.now()));
+        for worker in &self.desired.dismissed {
+            self.engine.delete_worker(worker, self.clock.now());
+        }
     }
 
     fn receive(&mut self, message: Message) {
@@ -217,10 +221,10 @@ impl Dispatch {
             Message::Engine(mut event) => {
                 let left = match &event {
                     Event::Left { site, result: Ok(()) } => self.sites.remove(site).is_some(),
-                    Event::Fleet { news: News::Left { cloud }, .. } => self.clouds.remove(cloud).is_some(),
+                    Event::Fleet { event: FleetEvent::Left { cloud }, .. } => self.clouds.remove(cloud).is_some(),
                     _ => false,
                 };
-                self.doubt_inputs(&event);
+                self.reload_if_inputs_failed(&event);
                 self.mask_secrets(&mut event);
                 self.engine.handle(event, self.clock.now());
                 if left {
@@ -228,7 +232,7 @@ impl Dispatch {
                     self.steer_pools();
                 }
             }
-            Message::Sweep(name, step) => self.step(&name, step),
+            Message::Loader(name, event) => self.loader_event(&name, event),
             Message::Uploaded(name) => self.uploaded(&name),
             Message::Damaged(name) => self.reload(&name),
             Message::Sites(reply) => {
@@ -244,9 +248,10 @@ impl Dispatch {
 
     fn live(&self, sweep: &SweepName, uid: &str) -> Option<Live> {
         self.desired.sweeps.get(sweep).filter(|wish| wish.uid == uid)?;
-        let held = self.engine.in_flight(sweep).map(|(task, running, pool)| (task, (running, pool.clone()))).collect();
-        let stopped = matches!(self.engine.sweep_view(sweep)?.progress, Progress::Stopped(_));
-        Some(Live { held, stopped, flow: self.engine.lone_step(sweep).filter(|_| self.is_sound(sweep)) })
+        let held =
+            self.engine.tasks_in_flight(sweep).map(|(task, running, pool)| (task, (running, pool.clone()))).collect();
+        let stopped = matches!(sweeps::summary(&self.engine, sweep)?.progress, Progress::Stopped(_));
+        Some(Live { held, stopped, flow: self.engine.single_step(sweep).filter(|_| self.is_loaded(sweep)) })
     }
 
     fn snapshot(&self) -> Snapshot {
@@ -261,8 +266,11 @@ impl Dispatch {
                 .filter_map(|name| Some((name.clone(), self.sweep_report(name)?)))
                 .collect(),
             pools: self.desired.pools.keys().filter_map(|name| Some((name.clone(), self.pool_report(name)?))).collect(),
-            sites: self.engine.sites(|_| true),
-            secrets: logins.chain(self.clouds.values().filter_map(clouds::Cloud::secret)).map(String::from).collect(),
+            sites: self.engine.sites(),
+            secrets: logins
+                .chain(self.clouds.values().filter_map(clouds::CloudAccess::secret))
+                .map(String::from)
+                .collect(),
         }
     }
 }

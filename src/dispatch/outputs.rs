@@ -4,8 +4,12 @@ use futures::{StreamExt, stream};
 
 use super::storing::Storing;
 use crate::backend::Depot;
-use crate::engine::{ArchiveRef, Attempt, Fault, FaultKind, Intent, JobLog, Outcome, Time, Verdict};
+use crate::engine::{Collected, JobLog};
+use crate::fault::{Fault, FaultKind};
+use crate::reason::NotKept;
+use crate::record::{ArchiveRef, Attempt, Intent, Outcome, Verdict};
 use crate::store::Error;
+use crate::time::{Span, Time};
 use crate::wire::archive::CHUNK;
 use crate::wire::layout::{self, Artifact, JobFile};
 
@@ -15,14 +19,13 @@ const LOG_JOBS: usize = 32;
 const ARCHIVES_PER_CALL: usize = 128;
 const WRITES_AT_ONCE: usize = 16;
 /// For so long an artifact that is not whole may only be a network filesystem's lag.
-const LAG: f64 = 60.0;
-const STORE_SHORT: &str = "the store's disk is nearly full";
+const LAG: Span = Span::from_secs(60.0);
 
 /// What the attempts that were cut off in a job had last shown is added to its log.
 pub async fn keep_logs(depot: &Depot, store: &Storing, intent: &Intent, jobs: Vec<JobLog>) -> Result<(), Fault> {
     let put = async |job: u32, offset: u64, bytes: &[u8]| {
         if !bytes.is_empty() {
-            store.insist(|| store.shelf.put_log(&intent.sweep, &intent.shard, job, offset, bytes)).await;
+            store.insist(|| store.shelf.put_log(&intent.step, &intent.shard, job, offset, bytes)).await;
         }
         offset + bytes.len() as u64
     };
@@ -57,7 +60,7 @@ enum Progress {
     /// The next chunk is neither at the site nor in the store.
     Short,
     /// An extra that we go without, for this reason.
-    GivenUp(&'static str),
+    GivenUp(NotKept),
 }
 
 /// One artifact, on its way.
@@ -79,14 +82,14 @@ impl Fetch {
     async fn take(&mut self, bytes: Vec<u8>, store: &Storing, intent: &Intent) -> Result<(), Error> {
         let arrived = bytes.len() as u64 == self.wanted();
         let remaining = self.size - self.offset;
-        let put = || store.shelf.put_outputs(&intent.sweep, &self.archive, self.offset, &bytes, remaining);
+        let put = || store.shelf.put_outputs(&intent.step, &self.archive, self.offset, &bytes, remaining);
         if arrived && !store.insist(put).await {
-            self.progress = Progress::GivenUp(STORE_SHORT);
+            self.progress = Progress::GivenUp(NotKept::StoreNearlyFull);
             return Ok(());
         } else if arrived {
             self.offset += self.wanted();
         }
-        while self.offset < self.size && store.shelf.has_outputs(&intent.sweep, &self.archive, self.offset).await? {
+        while self.offset < self.size && store.shelf.has_outputs(&intent.step, &self.archive, self.offset).await? {
             self.offset += self.wanted();
         }
         if self.offset == self.size {
@@ -135,8 +138,7 @@ pub struct Collection<'a> {
 }
 
 impl Collection<'_> {
-    /// Returns the outcomes that can be stored now, and the others with the reason.
-    pub async fn run(mut self, mut outcomes: Vec<Outcome>, now: Time) -> (Vec<Outcome>, Vec<Outcome>, Option<Fault>) {
+    pub async fn run(mut self, mut outcomes: Vec<Outcome>, now: Time) -> Collected {
         let mut all = Vec::new();
         for (place, outcome) in outcomes.iter().enumerate() {
             let fetch =
@@ -150,9 +152,9 @@ impl Collection<'_> {
             if fetch.progress == Progress::Short {
                 // A pod has sent all that it could before its journal named it.
                 if self.depot.is_none() && fetch.archive.artifact.is_extra() {
-                    fetch.progress = Progress::GivenUp(STORE_SHORT);
+                    fetch.progress = Progress::GivenUp(NotKept::StoreNearlyFull);
                 } else if now - outcome.at > LAG {
-                    fetch.progress = Progress::GivenUp("they vanished from the site");
+                    fetch.progress = Progress::GivenUp(NotKept::Vanished);
                 }
             }
             match fetch.progress {
@@ -169,7 +171,7 @@ impl Collection<'_> {
         }
         for (archive, size) in &self.discard {
             // What stays only takes room, and goes with the Sweep's results.
-            let _ = self.store.shelf.delete_outputs(&self.intent.sweep, archive, *size).await;
+            let _ = self.store.shelf.delete_outputs(&self.intent.step, archive, *size).await;
         }
         if let Some(depot) = self.depot.filter(|_| fault.is_none()) {
             let done = outcomes.iter().zip(&waits).filter(|(_, waits)| !**waits).map(|(outcome, _)| outcome);
@@ -180,21 +182,19 @@ impl Collection<'_> {
         for (outcome, waits) in outcomes.into_iter().zip(waits) {
             if waits { left.push(outcome) } else { done.push(outcome) }
         }
-        (done, left, fault.or(late.map(|why| Fault::new(FaultKind::FilesFailed, why))))
+        Collected { done, left, fault: fault.or(late.map(|why| Fault::new(FaultKind::FilesFailed, why))) }
     }
 
     /// Frees the site of what the store now has, but for what a task there is about to need.
     async fn tidy(&self, depot: &Depot, done: impl Iterator<Item = &Outcome>) -> Result<(), Fault> {
-        let Intent { sweep, shard, .. } = self.intent;
+        let Intent { step, shard, .. } = self.intent;
         let (mut kept, mut spent, mut checkpoints) = (Vec::new(), Vec::new(), Vec::new());
         for outcome in done {
             let succeeded = outcome.verdict == Verdict::Succeeded;
             for (archive, _) in outcome.artifacts() {
                 match archive.artifact {
-                    Artifact::Outputs if self.keep && succeeded => {
-                        kept.push((archive.file(), archive.item_name(sweep)))
-                    }
-                    Artifact::Checkpoint => kept.push((archive.file(), archive.item_name(sweep))),
+                    Artifact::Outputs if self.keep && succeeded => kept.push((archive.file(), archive.item_name(step))),
+                    Artifact::Checkpoint => kept.push((archive.file(), archive.item_name(step))),
                     _ => spent.push(archive.file()),
                 }
             }
@@ -204,13 +204,13 @@ impl Collection<'_> {
         let mut items = Vec::new();
         for (archive, _) in &self.discard {
             match archive.artifact {
-                Artifact::Checkpoint => items.push(archive.item_name(sweep)),
+                Artifact::Checkpoint => items.push(archive.item_name(step)),
                 _ => spent.push(archive.file()),
             }
         }
         // An artifact that was fetched before a restart is no longer there to be kept.
         let _ = depot.keep(shard, kept).await;
         depot.discard(shard, spent).await?;
-        depot.drop_checkpoints(sweep, checkpoints, items).await
+        depot.drop_checkpoints(step, checkpoints, items).await
     }
 }

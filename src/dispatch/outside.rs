@@ -6,8 +6,9 @@ use std::time::SystemTime;
 use crate::api::Workers;
 use crate::backend::{self, JobManager, Way};
 use crate::cloud::{self, Owner, Provider};
-use crate::engine::{Fault, Time};
+use crate::fault::Fault;
 use crate::remote::SecretData;
+use crate::time::Time;
 
 pub trait Outside: Send + Sync {
     fn manager(&self, way: Way<'_>) -> Result<Arc<dyn JobManager>, Fault>;
@@ -27,6 +28,6 @@ impl Outside for Real {
     }
 
     fn unix_time(&self) -> Time {
-        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+        Time::of(SystemTime::now())
     }
 }

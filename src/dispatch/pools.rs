@@ -5,31 +5,48 @@ use std::sync::Arc;
 use super::{Context, Dispatch, PoolReport, PoolWish};
 use crate::api::BackendPoolSpec;
 use crate::backend::{self, JobManager, Settings, Way};
-use crate::engine::{Fault, PoolName, PoolParams, PoolStance, SiteId, WorkerName};
+use crate::engine::PoolMode;
+use crate::fault::Fault;
+use crate::names::{PoolName, SiteId, WorkerName};
+use crate::record::Setup;
 use crate::remote::{Pace, SecretData};
 use crate::store::{Account, Endpoint};
 
+/// What it takes to make calls for a pool. The engine has the pool's limits and its mode.
 #[derive(Default)]
-pub struct Tracked {
-    /// The last valid spec, by which its jobs are submitted.
+pub struct PoolAccess {
+    /// The last valid spec, by which the pool's jobs are submitted.
     pub spec: Arc<BackendPoolSpec>,
+    /// The name of the pool's job manager. `None` until the pool has had a valid spec.
     kind: Option<String>,
-    pub params: PoolParams,
-    /// The pattern of its workers' sites, if they are dialled.
+    /// If each of the pool's workers is a site, what their addresses have in common.
     pub worker_site: Option<Endpoint>,
+    /// Keeps the calls to all of the pool's sites within its `callsPerMinute`.
     pace: Arc<Pace>,
 }
 
-pub struct Site {
+/// What it takes to make calls to a site. The engine has the state of its connection.
+pub struct SiteAccess {
     pub endpoint: Endpoint,
     secret: Option<Arc<SecretData>>,
     pub manager: Result<Arc<dyn JobManager>, Fault>,
-    /// It is in the store, and so may hold something of ours.
+    /// Whether the endpoint is in the store, so that the site may hold something of ours.
     pub recorded: bool,
 }
 
+/// The mode that a pool has whatever its spec says, if it is to go.
+fn leaving_mode(wish: &PoolWish) -> Option<PoolMode> {
+    if wish.abandon {
+        Some(PoolMode::Abandon)
+    } else if wish.deleting {
+        Some(PoolMode::Delete)
+    } else {
+        None
+    }
+}
+
 impl Dispatch {
-    /// Makes a site known, or gives it a new manager if the way to it has changed.
+    /// Makes a site known, or gives it a new manager if its address or credentials have changed.
     pub(super) fn set_site(&mut self, id: &SiteId, endpoint: Endpoint, recorded: bool) {
         let secret = endpoint.secret().and_then(|name| self.secret(name));
         let known = self.sites.get(id);
@@ -39,18 +56,18 @@ impl Dispatch {
         let recorded = recorded || known.is_some_and(|site| site.recorded);
         let pace = Arc::clone(&self.pools.entry(endpoint.pool.clone()).or_default().pace);
         pace.belongs_to(&self.store.shelf.namespace, &endpoint.pool);
-        let (Context { frontends, relay, outside, .. }, shelf) = (&self.context, &self.store.shelf);
+        let Context { frontends, relay, outside, .. } = &self.context;
         let manager = outside.manager(Way {
             site: id,
             endpoint: &endpoint,
             secret: secret.as_deref(),
             frontends,
             pace,
-            shelf,
+            shelf: &self.store.shelf,
             relay: relay.as_ref(),
         });
         self.engine.set_site(id.clone(), endpoint.pool.clone());
-        self.sites.insert(id.clone(), Site { endpoint, secret, manager, recorded });
+        self.sites.insert(id.clone(), SiteAccess { endpoint, secret, manager, recorded });
     }
 
     pub(super) fn steer_pools(&mut self) {
@@ -58,99 +75,96 @@ impl Dispatch {
         for (name, wish) in &desired.pools {
             self.steer_pool(name, wish);
         }
-        self.pools
-            .keys()
-            .filter(|name| !desired.pools.contains_key(name))
-            .for_each(|name| self.engine.remove_pool(name));
+        for name in self.pools.keys().filter(|name| !desired.pools.contains_key(name)) {
+            self.engine.remove_pool(name);
+        }
         self.pools.retain(|name, _| {
             desired.pools.contains_key(name) || self.sites.values().any(|site| site.endpoint.pool == *name)
         });
         let valid = self.pools.iter().filter(|(name, pool)| pool.kind.is_some() && desired.pools.contains_key(name));
-        self.set_setups(valid.map(|(name, pool)| (name.clone(), pool.params.setup)).collect());
-        // A site that its pool has left still follows its Secret.
-        for (id, endpoint) in
-            self.sites.iter().map(|(id, site)| (id.clone(), site.endpoint.clone())).collect::<Vec<_>>()
-        {
+        self.set_setups(valid.map(|(name, pool)| (name.clone(), Setup::of(&pool.spec))).collect());
+
+        // A site or a cloud that its pool no longer names must still follow its Secret, until it has been left.
+        let sites: Vec<_> = self.sites.iter().map(|(id, site)| (id.clone(), site.endpoint.clone())).collect();
+        for (id, endpoint) in sites {
             self.set_site(&id, endpoint, false);
         }
-        for (id, account) in
-            self.clouds.iter().map(|(id, cloud)| (id.clone(), cloud.account.clone())).collect::<Vec<_>>()
-        {
+        let clouds: Vec<_> = self.clouds.iter().map(|(id, cloud)| (id.clone(), cloud.account.clone())).collect();
+        for (id, account) in clouds {
             self.set_cloud(&id, account);
         }
     }
 
     fn steer_pool(&mut self, name: &PoolName, wish: &PoolWish) {
-        let check = |spec: Arc<BackendPoolSpec>| {
-            backend::check(name, &spec, self.context.allowed)
-                .map(|settings| (spec, settings))
-                .map_err(|invalid| invalid.to_string())
-        };
-        let stance = match wish.spec.clone().and_then(check) {
+        let checked = wish.spec.clone().and_then(|spec| match backend::check(name, &spec, self.context.allowed) {
+            Ok(settings) => Ok((spec, settings)),
+            Err(invalid) => Err(invalid.to_string()),
+        });
+        match checked {
             Ok((spec, settings)) => self.apply_settings(name, wish, spec, settings),
-            Err(why) => PoolStance::Hold(why),
-        };
-        let pool = self.pools.entry(name.clone()).or_default();
-        pool.params.stance = match (wish.abandon, wish.deleting) {
-            (true, _) => PoolStance::Abandon,
-            (false, true) => PoolStance::Delete,
-            (false, false) => stance,
-        };
-        let stored = self.models.remove(name);
-        if let Some(stored) = stored.as_ref().filter(|_| pool.kind.is_none()) {
-            // An invalid spec is no reason to forget what was learnt.
-            pool.params.prior = stored.prior;
+            Err(why) => {
+                self.pools.entry(name.clone()).or_default();
+                let mode = leaving_mode(wish).unwrap_or(PoolMode::Hold(why));
+                self.engine.set_pool_mode(name.clone(), mode, self.clock.now());
+            }
         }
-        self.engine.set_pool(name.clone(), pool.params.clone(), stored, self.clock.now());
     }
 
-    fn apply_settings(
-        &mut self,
-        name: &PoolName,
-        wish: &PoolWish,
-        spec: Arc<BackendPoolSpec>,
-        settings: Settings,
-    ) -> PoolStance {
+    /// The mode of a pool with a valid spec and these sites.
+    fn mode(&self, wish: &PoolWish, spec: &BackendPoolSpec, sites: Vec<SiteId>) -> PoolMode {
+        // The user data is needed only for new workers, so its Secret may go while the pool stays.
+        let user_data = spec.workers.as_ref().map(|workers| &*workers.user_data_secret_ref.name);
+        let is_being_deleted = |name: &&str| self.desired.secrets.get(*name).is_some_and(|secret| secret.deleting);
+        if let Some(mode) = leaving_mode(wish) {
+            mode
+        } else if let Some(secret) =
+            backend::secrets(spec).filter(|name| Some(*name) != user_data).find(is_being_deleted)
+        {
+            PoolMode::Drain(format!("Secret {secret:?} is being deleted"))
+        } else if spec.suspend == Some(true) {
+            PoolMode::Suspend(sites)
+        } else {
+            PoolMode::Serve(sites)
+        }
+    }
+
+    fn apply_settings(&mut self, name: &PoolName, wish: &PoolWish, spec: Arc<BackendPoolSpec>, settings: Settings) {
+        let Settings { endpoints, mut params, calls_per_minute } = settings;
         let owned = |endpoint| Endpoint { owner: self.context.only.clone(), ..endpoint };
-        let mut endpoints: Vec<_> = settings.endpoints.into_iter().map(owned).collect();
+        let mut endpoints: Vec<_> = endpoints.into_iter().map(owned).collect();
         let kind = endpoints.first().map(|endpoint| endpoint.manager.clone());
-        let worker_site = endpoints.pop_if(|_| spec.hosts.is_some() && spec.workers.is_some());
+        let sites_are_workers = params.workers.is_some() && !params.capabilities.has_scheduler();
+        let worker_site = if sites_are_workers { endpoints.pop() } else { None };
         let site = |endpoint: &Endpoint| endpoint.site(&self.context.store.installation, &self.store.shelf.namespace);
         let sites: Vec<_> = endpoints.iter().map(site).collect();
-        let deleting = |secret: &&str| self.desired.secrets.get(*secret).is_some_and(|secret| secret.deleting);
-        let user_data = spec.workers.as_ref().map(|workers| &*workers.user_data_secret_ref.name);
-        let stance = match backend::secrets(&spec).filter(|name| Some(*name) != user_data).find(deleting) {
-            Some(secret) => PoolStance::Drain(format!("Secret {secret:?} is being deleted")),
-            None if spec.suspend == Some(true) => PoolStance::Suspend(sites.clone()),
-            None => PoolStance::Serve(sites.clone()),
-        };
-        let (mut params, leaving) =
-            (settings.params, wish.abandon || wish.deleting || matches!(stance, PoolStance::Drain(_)));
-        if let Some((scaling, spec)) = params.workers.as_mut().zip(spec.workers.clone()) {
-            let account = Account { pool: name.clone(), spec, owner: self.context.only.clone() };
+        params.mode = self.mode(wish, &spec, sites.clone());
+
+        // A pool that is on its way out gets no site or cloud that it does not have already.
+        let takes_new = matches!(params.mode, PoolMode::Serve(_) | PoolMode::Suspend(_));
+        if let Some((scaling, workers)) = params.workers.as_mut().zip(spec.workers.clone()) {
+            let account = Account { pool: name.clone(), spec: workers, owner: self.context.only.clone() };
             scaling.cloud = self.cloud_id(&account);
-            if !leaving || self.clouds.contains_key(&scaling.cloud) {
+            if takes_new || self.clouds.contains_key(&scaling.cloud) {
                 self.set_cloud(&scaling.cloud, account);
             }
         }
-        let pool = self.pools.entry(name.clone()).or_default();
-        pool.pace.set(settings.calls_per_minute);
-        (pool.spec, pool.kind, pool.params, pool.worker_site) = (spec, kind, params, worker_site);
+        let pace = Arc::clone(&self.pools.entry(name.clone()).or_default().pace);
+        pace.set(calls_per_minute);
+        self.pools.insert(name.clone(), PoolAccess { spec, kind, worker_site, pace });
         for (site, endpoint) in sites.iter().zip(endpoints) {
-            if !leaving || self.sites.contains_key(site) {
+            if takes_new || self.sites.contains_key(site) {
                 self.set_site(site, endpoint, false);
             }
         }
+        self.engine.set_pool(name.clone(), params, self.clock.now());
         let user_data = self.user_data(name, &WorkerName::default());
         self.engine.set_user_data(name, user_data.map(|text| text.map(|text| blake3::hash(&text))));
-        stance
     }
 
     pub(super) fn pool_report(&self, name: &PoolName) -> Option<PoolReport> {
-        let pool = self.pools.get(name)?;
         Some(PoolReport {
-            kind: pool.kind.clone(),
-            stance: pool.params.stance.clone(),
+            kind: self.pools.get(name)?.kind.clone(),
+            mode: self.engine.pool_params(name)?.mode.clone(),
             view: self.engine.pool_view(name, self.clock.now())?,
         })
     }

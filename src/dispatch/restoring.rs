@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Desired, Dispatch, Snapshot, SweepReport, SweepWish};
-use crate::engine::{PoolName, SweepName};
+use crate::names::{PoolName, StepId, SweepName};
 use crate::store::{Account, Error, InFlight, Shelf};
 
 const RETRY: Duration = Duration::from_secs(5);
@@ -48,11 +48,11 @@ impl Dispatch {
     /// A `run` leaves alone what belongs to other Sweeps in its store.
     pub(super) fn restore(
         &mut self,
-        InFlight { sites, unread_sites, intents, mut unreadable, models, clouds, rosters }: InFlight,
+        InFlight { sites, unread_sites, intents, unreadable, models, clouds, rosters }: InFlight,
     ) {
         let only = self.context.only.clone();
-        let ours = |sweep: &SweepName| only.as_ref().is_none_or(|only| *only == sweep.root());
-        let intents: Vec<_> = intents.into_iter().filter(|(intent, _)| ours(&intent.sweep)).collect();
+        let ours = |step: &StepId| only.as_ref().is_none_or(|only| only == step.sweep());
+        let intents: Vec<_> = intents.into_iter().filter(|(intent, _)| ours(&intent.step)).collect();
         for (id, endpoint) in sites.into_iter().filter(|(_, endpoint)| only.is_none() || endpoint.owner == only) {
             self.set_site(&id, endpoint, true);
         }
@@ -68,13 +68,16 @@ impl Dispatch {
         for (intent, _) in intents.iter().filter(|(intent, _)| unread_sites.contains(&intent.site)) {
             self.engine.set_site(intent.site.clone(), intent.pool.clone());
         }
-        unreadable.retain(|_, (sweep, _)| ours(sweep));
-        for sweep in intents.iter().map(|(intent, _)| &intent.sweep).chain(unreadable.values().map(|(sweep, _)| sweep))
-        {
-            self.sweeps.entry(sweep.root()).or_default();
+        for (intent, feeds) in intents {
+            self.sweeps.entry(intent.step.sweep().clone()).or_default();
+            self.engine.restore_shard(intent, feeds, self.clock.now());
         }
-        intents.into_iter().for_each(|(intent, feeds)| self.engine.restore(intent, feeds, self.clock.now()));
-        self.engine.set_unreadable(unreadable.keys().cloned().collect());
-        (self.unreadable, self.models) = (unreadable, models);
+        for (shard, (step, _)) in unreadable.into_iter().filter(|(_, (step, _))| ours(step)) {
+            self.sweeps.entry(step.sweep().clone()).or_default();
+            self.engine.restore_unreadable_shard(shard, step);
+        }
+        for (pool, learner) in models {
+            self.engine.restore_model(pool, learner);
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::SweepReport;
 use crate::api::{Phase, TaskCounts};
-use crate::engine::{Progress, SweepView};
+use crate::status::{Progress, SweepSummary};
 
 /// Each is named as the reason of the Ready condition that it gives.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -30,11 +30,11 @@ impl<'a> Standing<'a> {
     }
 
     /// Whatever is wrong with its spec, its inputs or the store.
-    pub fn of_tasks(view: &'a SweepView) -> Self {
+    pub fn of_tasks(view: &'a SweepSummary) -> Self {
         match &view.progress {
             Progress::Starting => Self::Starting,
             Progress::Waiting(why) => Self::WaitingForPool(why),
-            Progress::Running | Progress::Blocked => Self::Running,
+            Progress::Running => Self::Running,
             Progress::Suspended => Self::Suspended,
             Progress::Stopped(why) => Self::StoppedByFailures(why),
             Progress::Ended if view.tasks.failed > 0 => Self::TasksFailed(view.tasks),

@@ -1,303 +1,288 @@
-//! Takes each Sweep through its steps off the loop: expand the spec, read the outcomes, and at the end let go.
+//! Keeps the engine's Sweeps in step with those that are desired, by giving each one's loader its next job.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::defining::{Defined, Flaw, Pools, define, stand_in};
-use super::recalling::Recall;
-use super::{Dispatch, Message, Referenced, SweepReport, SweepWish};
-use crate::engine::{
-    Event, FaultKind, Outcome, PoolSetups, Progress, Reruns, ShardName, Submission, SweepName, SweepStance, SweepView,
-    Time,
-};
+use super::loader::{Findings, LoaderEvent, SweepLoader};
+use super::loading::Load;
+use super::{Dispatch, Message, SweepReport, SweepWish};
+use crate::engine::{Engine, Event, Submission, SweepMode};
+use crate::fault::{Fault, FaultKind};
+use crate::names::{ShardName, SweepName};
+use crate::record::PoolSetups;
+use crate::status::SweepSummary;
 use crate::store::{Error, Restored};
+use crate::time::Time;
 use crate::wire::journal::{Ending, Entry};
 
-/// Between tries to read what was damaged, or an upload that was missing.
-const RETRY: f64 = 10.0;
-
-/// A Sweep's uid, its generation, a digest of its ConfigMaps and its last retry, or nothing for one that only the store
-/// knows.
-type Version = Option<(String, i64, blake3::Hash, Option<String>)>;
-
-#[derive(Default)]
-pub struct Tracked {
-    /// What the last step was started for.
-    version: Option<Version>,
-    busy: bool,
-    /// When the last step began, and when the flow may next be made again for its own sake.
-    began: Time,
-    rested: Time,
-    /// That is due.
-    unfolds: bool,
-    flaw: Option<Flaw>,
-    uploads: BTreeSet<String>,
-    /// If a pool has another setup than the Sweep has taken from it, the tasks that would run again with that.
-    stale: Option<Reruns>,
-    /// The last whose Secrets could all be had.
-    referenced: Option<Arc<Referenced>>,
-    /// When to look again for one that is missing.
-    look_at: Option<Time>,
-    warnings: Vec<String>,
-    /// What cannot be read, and when to try again.
-    damage: Option<(String, Time)>,
-    released: bool,
-    /// Segments written for each step, for pacing the merges.
-    pub writes: BTreeMap<SweepName, u32>,
+pub(super) fn summary(engine: &Engine, name: &SweepName) -> Option<SweepSummary> {
+    engine.sweep_view(name).map(SweepSummary::from)
 }
 
-pub enum Step {
-    Defined(Defined),
-    Outcomes(SweepName, Vec<Outcome>),
-    /// With what could not be read, and the intents that can be again or have gone.
-    Recalled {
-        damage: Option<String>,
-        mended: Vec<(ShardName, Option<Restored>)>,
-        /// Other outputs are damaged than the flow was made with.
-        outdated: bool,
-    },
-    Released,
-}
-
-fn version(wish: Option<&SweepWish>) -> Version {
-    wish.map(|wish| (wish.uid.clone(), wish.generation, wish.referenced.digest, wish.retry.clone()))
-}
-
-fn is_finished(view: &SweepView) -> bool {
-    matches!(view.progress, Progress::Ended | Progress::Stopped(_))
-}
-
-impl Tracked {
-    fn retry_at(&self) -> Option<Time> {
-        self.damage.as_ref().map(|(_, retry_at)| *retry_at).or(self.look_at)
-    }
+fn is_leaving(wish: Option<&SweepWish>) -> bool {
+    wish.is_none_or(|wish| wish.deleting)
 }
 
 impl Dispatch {
-    pub(super) fn uploaded(&mut self, name: &str) {
-        self.sweeps.values_mut().filter(|sweep| sweep.uploads.contains(name)).for_each(|sweep| sweep.version = None);
-    }
-
-    /// Has a Sweep read from the store again.
-    pub(super) fn reload(&mut self, step: &SweepName) {
-        if let Some(sweep) = self.sweeps.get_mut(&step.root()).filter(|sweep| !sweep.released) {
-            sweep.version = None;
+    /// Has the Sweeps that use an upload expanded again.
+    pub(super) fn uploaded(&mut self, upload: &str) {
+        for loader in self.sweeps.values_mut().filter(|loader| loader.findings().uploads.contains(upload)) {
+            loader.invalidate();
         }
     }
 
-    /// What a task could not be given may be an upload that was replaced straight in the store, or a damaged output.
-    pub(super) fn doubt_inputs(&mut self, event: &Event) {
+    /// Has a Sweep read from the store again.
+    pub(super) fn reload(&mut self, name: &SweepName) {
+        if let Some(loader) = self.sweeps.get_mut(name).filter(|loader| !loader.is_released()) {
+            loader.invalidate();
+        }
+    }
+
+    /// Reloads a Sweep whose task could not be given a file. That may be an upload which was replaced straight in the store,
+    /// or an output that is damaged.
+    pub(super) fn reload_if_inputs_failed(&mut self, event: &Event) {
         match event {
-            Event::Supplied { sweep, done: Err(fault), .. } if fault.kind == FaultKind::FilesFailed => {
-                self.reload(sweep)
+            Event::Staged { step, done: Err(Fault { kind: FaultKind::FilesFailed, .. }), .. } => {
+                self.reload(step.sweep())
             }
-            Event::Launched { intent, submission: Submission::NotSent(fault), .. }
-                if fault.kind == FaultKind::FilesFailed =>
-            {
-                self.reload(&intent.sweep);
+            Event::Submitted {
+                intent,
+                submission: Submission::NotSent(Fault { kind: FaultKind::FilesFailed, .. }),
+                ..
+            } => {
+                self.reload(intent.step.sweep());
             }
-            Event::Polled { report: Ok(report), .. } => {
+            Event::Polled { result: Ok(result), .. } => {
                 let missed = |entry: &Entry| matches!(entry, Entry::End(end) if end.ending == Ending::InputMissing);
-                for seen in report.sightings.iter().filter(|seen| seen.entries.iter().any(missed)) {
-                    self.reload(&seen.watch.sweep);
+                for seen in result.jobs.iter().filter(|seen| seen.entries.iter().any(missed)) {
+                    self.reload(seen.cursor.step.sweep());
                 }
             }
             _ => {}
         }
     }
 
-    /// Every Sweep meets a new setup before it places work on it.
+    /// Takes the setups that the pools have now. Every Sweep must learn of a new one before it places work on that pool.
     pub(super) fn set_setups(&mut self, setups: PoolSetups) {
-        let new = setups.iter().any(|(name, setup)| self.setups.get(name) != Some(setup));
-        let fewer = setups.len() < self.setups.len();
-        let affected = self.sweeps.iter().filter(|(_, sweep)| new || (fewer && sweep.stale.is_some()));
-        for name in affected.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-            self.reload(&name);
+        let any_is_new = setups.iter().any(|(name, setup)| self.setups.get(name) != Some(setup));
+        let any_has_gone = setups.len() < self.setups.len();
+        for loader in self.sweeps.values_mut().filter(|loader| !loader.is_released()) {
+            if any_is_new || (any_has_gone && loader.findings().stale.is_some()) {
+                loader.invalidate();
+            }
         }
         self.setups = setups;
     }
 
-    /// Starts the step that each Sweep is due for, and returns when a retry next is.
+    /// Starts what each Sweep is due for. Returns when one is next due for something without an event.
     pub(super) fn steer_sweeps(&mut self) -> Option<Time> {
         let (desired, now) = (Arc::clone(&self.desired), self.clock.now());
-        desired.sweeps.keys().for_each(|name| _ = self.sweeps.entry(name.clone()).or_default());
-        for name in self.sweeps.keys().cloned().collect::<Vec<_>>() {
-            self.steer_sweep(&name, desired.sweeps.get(&name), now);
+        for name in desired.sweeps.keys() {
+            self.sweeps.entry(name.clone()).or_default();
         }
-        let waiting = self.sweeps.values().filter(|sweep| !sweep.busy);
-        waiting.filter_map(|sweep| sweep.retry_at().or(sweep.unfolds.then_some(sweep.rested))).min_by(f64::total_cmp)
+        let names: Vec<_> = self.sweeps.keys().cloned().collect();
+        names.iter().filter_map(|name| self.steer_sweep(name, desired.sweeps.get(name), now)).min_by(Time::total_cmp)
     }
 
-    fn steer_sweep(&mut self, name: &SweepName, wish: Option<&SweepWish>, now: Time) {
-        let (idle, tidy, store) = (self.engine.is_idle(name), self.engine.is_tidy(name), self.store.clone());
-        let Some(sweep) = self.sweeps.get_mut(name) else { return };
-        let leaving = wish.is_none_or(|wish| wish.deleting);
-        sweep.unfolds = !leaving && sweep.flaw.is_none() && sweep.damage.is_none() && self.engine.can_unfold(name);
-        // A Sweep that has ended takes a new setup unasked only if that runs nothing, since running spends money.
-        let sound = !leaving && !sweep.busy && sweep.flaw.is_none() && sweep.damage.is_none();
-        let unfinished = || self.engine.sweep_view(name).is_some_and(|view| !is_finished(&view));
-        let follows = sound && sweep.stale.as_ref().is_some_and(|stale| stale.total() == 0 || unfinished());
-        let stale = follows || sweep.version != Some(version(wish)) || (sweep.unfolds && now >= sweep.rested);
-        let resumable = self.context.only.is_some() && wish.is_some_and(|wish| !wish.purge);
-        if resumable && !sweep.released {
-            self.keeps_checkpoints = !self.engine.has_succeeded(name);
+    /// `wish` is `None` for a Sweep that only the store knows. Returns when to look at the Sweep again.
+    fn steer_sweep(&mut self, name: &SweepName, wish: Option<&SweepWish>, now: Time) -> Option<Time> {
+        let (is_idle, is_tidy) = (self.engine.is_idle(name), self.engine.is_tidy(name));
+        let loader = self.sweeps.get(name)?;
+        let may_expand = !is_leaving(wish) && loader.is_sound();
+        let results_have_changed_tasks = may_expand && self.engine.needs_expansion(name);
+        let takes_new_setups = may_expand && self.takes_new_setups(name, loader);
+        let is_outdated =
+            takes_new_setups || !loader.is_for(wish) || (results_have_changed_tasks && now >= loader.next_expansion());
+        self.tell_engine_what_is_wanted(name, wish, is_outdated, now);
+
+        let loader = self.sweeps.get_mut(name)?;
+        // A lost upload matters only while tasks are left.
+        if loader.seeks_lost_upload(now) && summary(&self.engine, name).is_some_and(|it| it.progress.is_finished()) {
+            loader.stop_seeking_upload();
         }
-        let stance = match wish {
-            _ if leaving && resumable => SweepStance::Interrupt,
-            _ if leaving => SweepStance::Cancel,
-            Some(wish) if wish.suspend => SweepStance::Suspend,
-            Some(wish) if wish.referenced.secrets.is_err() => SweepStance::Hold,
-            _ if stale || sweep.busy || sweep.flaw.is_some() || sweep.damage.is_some() => SweepStance::Hold,
-            _ => SweepStance::Run,
-        };
-        self.engine.set_stance(name, stance);
-        if let Some(new) = wish.map(|wish| &wish.referenced).filter(|new| new.secrets.is_ok())
-            && sweep
-                .referenced
-                .replace(Arc::clone(new))
-                .is_some_and(|old| !Arc::ptr_eq(&old, new) && old.secrets != new.secrets)
-        {
-            self.engine.secrets_changed(name, now);
+        if loader.is_released() && wish.is_some_and(|wish| !wish.deleting || is_outdated) {
+            loader.revive();
         }
-        let finished = || self.engine.sweep_view(name).is_some_and(|view| is_finished(&view));
-        sweep.look_at.take_if(|at| now >= *at && matches!(sweep.flaw, Some(Flaw::Gone(_))) && finished());
-        self.engine.set_calibration(name, wish.and_then(|wish| wish.calibration));
-        sweep.released &= leaving && (!stale || wish.is_none());
-        if sweep.busy {
-            return;
-        }
-        if sweep.released {
+
+        if loader.is_busy() {
+            return None;
+        } else if loader.is_released() {
             if wish.is_none() {
                 self.sweeps.remove(name);
-                self.engine.forget(name);
+                self.engine.forget_sweep(name);
             }
-        } else if leaving && idle && !tidy {
-            (sweep.damage, sweep.look_at) = (None, None);
-        } else if leaving && idle {
-            (sweep.busy, sweep.version, sweep.damage, sweep.look_at) = (true, Some(version(wish)), None, None);
-            let (purge, unreadable, name) =
-                (wish.is_some_and(|wish| wish.purge), self.unreadable_of(name), name.clone());
-            self.spawn(async move {
-                for (shard, step) in &unreadable {
-                    store.insist(|| store.shelf.delete_intent(step, shard)).await;
+        } else if is_leaving(wish) && is_idle {
+            loader.stop_retrying();
+            if is_tidy {
+                loader.start_releasing(wish);
+                self.release(name.clone(), wish.is_some_and(|wish| wish.purge));
+            }
+        } else if is_outdated || loader.retry_at().is_some_and(|retry_at| now >= retry_at) {
+            // A check is to show how its pool is now, and so does not wait for a backoff.
+            if let Some(Ok(spec)) = wish.filter(|wish| wish.check && loader.is_new()).map(|wish| &wish.spec) {
+                for pool in spec.pools.iter().flatten() {
+                    self.engine.retry_pool(&pool.into());
                 }
-                if purge {
-                    store.insist(|| store.shelf.purge(&name)).await;
-                }
-                Message::Sweep(name, Step::Released)
-            });
-        } else if stale || sweep.retry_at().is_some_and(|retry_at| now >= retry_at) {
-            let checked =
-                wish.filter(|wish| wish.check && sweep.version.is_none()).and_then(|wish| wish.spec.as_ref().ok());
-            checked.iter().flat_map(|spec| spec.pools.iter().flatten()).for_each(|pool| self.engine.retry_sites(pool));
-            (sweep.busy, sweep.version, sweep.began) = (true, Some(version(wish)), now);
-            let (name, wish, unfollowed) = (name.clone(), wish.cloned(), !idle && !self.engine.follows(name));
-            let pools = Pools { setups: self.setups.clone(), follow: follows };
-            self.spawn(async move {
-                let defined = match define(&store.shelf, &name, wish.clone(), pools, !idle).await {
-                    Ok(defined) => defined,
-                    Err(error) => {
-                        let wish = wish.filter(|_| unfollowed && matches!(error, Error::Damaged { .. }));
-                        let defined = stand_in(&store.shelf, &name, wish).await.unwrap_or_default();
-                        Defined { damage: Some(error.to_string()), ..defined }
-                    }
-                };
-                Message::Sweep(name, Step::Defined(defined))
-            });
+            }
+            loader.start_expanding(wish, now);
+            self.expand(name.clone(), wish.cloned(), takes_new_setups);
+        } else {
+            return loader.retry_at().or(results_have_changed_tasks.then_some(loader.next_expansion()));
         }
+        None
     }
 
-    /// Whether the engine has the flow of the stored definition.
-    pub(super) fn is_sound(&self, name: &SweepName) -> bool {
-        self.sweeps.get(name).is_some_and(|sweep| !sweep.busy && sweep.damage.is_none())
+    /// Whether a Sweep is to take its pools' new setups unasked. One that has ended does so only if that runs nothing, since
+    /// running spends money.
+    fn takes_new_setups(&self, name: &SweepName, loader: &SweepLoader) -> bool {
+        let is_unfinished = || summary(&self.engine, name).is_some_and(|it| !it.progress.is_finished());
+        !loader.is_busy() && loader.findings().stale.as_ref().is_some_and(|stale| stale.total() == 0 || is_unfinished())
     }
 
-    /// Each with its step.
-    fn unreadable_of(&self, name: &SweepName) -> Vec<(ShardName, SweepName)> {
-        let own = self.unreadable.iter().filter(|(_, (step, _))| step.root() == *name);
-        own.map(|(shard, (step, _))| (shard.clone(), step.clone())).collect()
-    }
-
-    /// An unreadable intent is readable again, or gone. Then its site is opened anew, which removes its files.
-    fn mend(&mut self, shard: &ShardName, intent: Option<Restored>) {
-        self.unreadable.remove(shard);
-        self.engine.set_unreadable(self.unreadable.keys().cloned().collect());
-        match intent {
-            Some((intent, feeds)) => self.engine.restore(intent, feeds, self.clock.now()),
-            None => {
-                self.sites.iter().for_each(|(id, site)| self.engine.set_site(id.clone(), site.endpoint.pool.clone()))
-            }
+    fn tell_engine_what_is_wanted(&mut self, name: &SweepName, wish: Option<&SweepWish>, is_outdated: bool, now: Time) {
+        let Some(loader) = self.sweeps.get_mut(name) else { return };
+        // The Sweep of a `run` can be run again, unless its results are to be removed.
+        let is_resumable = self.context.only.is_some() && wish.is_some_and(|wish| !wish.purge);
+        if is_resumable && !loader.is_released() {
+            self.keeps_checkpoints = !self.engine.has_succeeded(name);
         }
+        let is_loaded = !is_outdated && !loader.is_busy() && loader.is_sound();
+        let mode = match wish.filter(|wish| !wish.deleting) {
+            None if is_resumable => SweepMode::Interrupt,
+            None => SweepMode::Cancel,
+            Some(wish) if wish.suspend => SweepMode::Suspend,
+            Some(wish) if wish.referenced.secrets.is_err() || !is_loaded => SweepMode::Hold,
+            Some(_) => SweepMode::Run,
+        };
+        self.engine.set_sweep_mode(name, mode);
+        if wish.is_some_and(|wish| loader.note_secrets(&wish.referenced)) {
+            self.engine.secrets_changed(name, now);
+        }
+        self.engine.set_calibration(name, wish.and_then(|wish| wish.calibration));
     }
 
-    pub(super) fn step(&mut self, name: &SweepName, step: Step) {
-        let (unreadable, now) = (self.unreadable_of(name), self.clock.now());
-        let (retry_at, Some(sweep)) = (now + RETRY, self.sweeps.get_mut(name)) else { return };
-        // Nothing is placed while a flow is made, so failures that keep coming may not take more than a fifth of the time.
-        sweep.rested = now + (4.0 * (now - sweep.began)).clamp(0.0, 60.0);
-        match step {
-            Step::Defined(Defined { damage: Some(why), flow: None, .. }) => {
-                (sweep.busy, sweep.damage) = (false, Some((why, retry_at)));
-                // With no plan, no outcome can be judged. That does not matter to a Sweep whose jobs are to be cancelled.
-                if self.desired.sweeps.get(name).is_none_or(|wish| wish.deleting) {
-                    self.engine.recalled(name);
+    fn expand(&mut self, name: SweepName, wish: Option<SweepWish>, takes_new_setups: bool) {
+        let store = self.store.clone();
+        let pools = Pools { setups: self.setups.clone(), follow: takes_new_setups };
+        let is_in_flight = !self.engine.is_idle(&name);
+        let has_unpolled_jobs = !self.engine.polls_all_jobs(&name);
+        self.spawn(async move {
+            let defined = match define(&store.shelf, &name, wish.clone(), pools, is_in_flight).await {
+                Ok(defined) => defined,
+                Err(error) => {
+                    let wish = wish.filter(|_| has_unpolled_jobs && matches!(error, Error::Damaged { .. }));
+                    let defined = stand_in(&store.shelf, &name, wish).await.unwrap_or_default();
+                    Defined { damage: Some(error.to_string()), ..defined }
+                }
+            };
+            Message::Loader(name, LoaderEvent::Expanded(defined))
+        });
+    }
+
+    /// Deletes a Sweep's unreadable intents, and with `purge` its results.
+    fn release(&mut self, name: SweepName, purge: bool) {
+        let (store, unreadable) = (self.store.clone(), self.engine.unreadable_shards(&name));
+        self.spawn(async move {
+            for (shard, step) in &unreadable {
+                store.insist(|| store.shelf.delete_intent(step, shard)).await;
+            }
+            if purge {
+                store.insist(|| store.shelf.purge(&name)).await;
+            }
+            Message::Loader(name, LoaderEvent::Released)
+        });
+    }
+
+    pub(super) fn loader_event(&mut self, name: &SweepName, event: LoaderEvent) {
+        let now = self.clock.now();
+        let Some(loader) = self.sweeps.get_mut(name) else { return };
+        match event {
+            LoaderEvent::Expanded(Defined { damage: Some(why), flow: None, .. }) => {
+                loader.finish(Some(why), now);
+                // With no steps, no outcome can be judged. That does not matter to a Sweep whose jobs are to be cancelled.
+                if is_leaving(self.desired.sweeps.get(name)) {
+                    self.engine.finish_loading(name);
                 }
             }
-            Step::Defined(Defined { flow, bases, flaw, uploads, stale, damage }) => {
-                sweep.warnings = flow.as_ref().map(|flow| flow.warnings.clone()).unwrap_or_default();
-                sweep.look_at =
-                    (matches!(flaw, Some(Flaw::Awaited(_) | Flaw::Gone(_))) && !uploads.is_empty()).then_some(retry_at);
-                (sweep.flaw, sweep.uploads, sweep.stale) = (flaw, uploads, stale);
-                let mut steps = self.engine.set_flow(name, flow, &bases);
-                if sweep.damage.is_some() {
-                    steps = self.engine.read_again(name);
+            LoaderEvent::Expanded(Defined { flow, bases, flaw, uploads, stale, damage }) => {
+                let warnings = flow.as_ref().map(|flow| flow.warnings.clone()).unwrap_or_default();
+                loader.set_findings(Findings { flaw, warnings, uploads, stale }, now);
+                let mut steps = self.engine.set_steps(name, flow, &bases);
+                let was_damaged = loader.damage().is_some();
+                if was_damaged {
+                    steps = self.engine.start_rereading(name);
                 }
-                sweep.busy = !steps.is_empty() || sweep.damage.is_some() || damage.is_some() || !unreadable.is_empty();
-                if sweep.busy {
+                let unreadable = self.engine.unreadable_shards(name);
+                if steps.is_empty() && unreadable.is_empty() && !was_damaged && damage.is_none() {
+                    loader.finish(None, now);
+                } else {
+                    loader.start_loading();
                     let (store, sweep, thorough) = (self.store.clone(), name.clone(), self.context.only.is_some());
-                    self.spawn(Recall { store, sweep, steps, unreadable, damage, thorough }.run());
+                    self.spawn(Load { store, sweep, steps, unreadable, damage, thorough }.run());
                 }
             }
-            Step::Outcomes(step, outcomes) => self.engine.recall(&step, &outcomes),
-            Step::Recalled { damage, mended, outdated } => {
-                sweep.version.take_if(|_| outdated);
-                (sweep.busy, sweep.damage) = (false, damage.map(|why| (why, retry_at)));
-                mended.into_iter().for_each(|(shard, intent)| self.mend(&shard, intent));
-                self.engine.recalled(name);
+            LoaderEvent::Outcomes(step, outcomes) => self.engine.load_outcomes(&step, &outcomes),
+            LoaderEvent::Loaded { damage, mended, is_outdated } => {
+                if is_outdated {
+                    loader.invalidate();
+                }
+                loader.finish(damage, now);
+                for (shard, intent) in mended {
+                    self.mend(&shard, intent);
+                }
+                self.engine.finish_loading(name);
             }
-            Step::Released => {
-                (sweep.busy, sweep.released) = (false, true);
-                unreadable.iter().for_each(|(shard, _)| self.mend(shard, None));
-                self.engine.forget(name);
+            LoaderEvent::Released => {
+                loader.released();
+                for (shard, _) in self.engine.unreadable_shards(name) {
+                    self.mend(&shard, None);
+                }
+                self.engine.forget_sweep(name);
             }
         }
+    }
+
+    /// An unreadable intent can be read again, or with `None` has gone.
+    fn mend(&mut self, shard: &ShardName, intent: Option<Restored>) {
+        self.engine.forget_unreadable_shard(shard);
+        if let Some((intent, feeds)) = intent {
+            self.engine.restore_shard(intent, feeds, self.clock.now());
+        } else {
+            // We do not know which site has the shard's files. Opening a site anew removes those of unknown shards.
+            for (id, site) in &self.sites {
+                self.engine.set_site(id.clone(), site.endpoint.pool.clone());
+            }
+        }
+    }
+
+    /// Whether the engine has the steps of the Sweep's stored definition.
+    pub(super) fn is_loaded(&self, name: &SweepName) -> bool {
+        self.sweeps.get(name).is_some_and(|loader| !loader.is_busy() && loader.damage().is_none())
     }
 
     pub(super) fn sweep_report(&self, name: &SweepName) -> Option<SweepReport> {
-        let sweep = self.sweeps.get(name)?;
-        let current =
-            sweep.version == Some(version(self.desired.sweeps.get(name))) && (!sweep.busy || sweep.damage.is_some());
-        let damage = sweep.damage.as_ref().map(|(why, _)| why);
-        let failing_write = self.store_trouble.values().next().filter(|_| !self.engine.is_idle(name));
-        let view = self.engine.sweep_view(name)?;
-        let unfinished = !is_finished(&view);
-        let secrets = self.desired.sweeps.get(name).and_then(|wish| wish.referenced.secrets.as_ref().err());
-        let (invalid, awaited) = match &sweep.flaw {
+        let (loader, wish) = (self.sweeps.get(name)?, self.desired.sweeps.get(name));
+        let summary = summary(&self.engine, name)?;
+        let is_finished = summary.progress.is_finished();
+        let missing_secret = wish.and_then(|wish| wish.referenced.secrets.as_ref().err());
+        let (invalid, awaited) = match &loader.findings().flaw {
             Some(Flaw::Invalid(why)) => (Some(why.clone()), None),
             Some(Flaw::Awaited(why)) => (None, Some(why.clone())),
-            Some(Flaw::Gone(why)) => (None, Some(why.clone()).filter(|_| unfinished)),
-            None => (None, secrets.map(ToString::to_string).filter(|_| unfinished)),
+            Some(Flaw::Gone(_)) | None if is_finished => (None, None),
+            Some(Flaw::Gone(why)) => (None, Some(why.clone())),
+            None => (None, missing_secret.map(ToString::to_string)),
         };
+        let failing_write = self.store_trouble.values().next().filter(|_| !self.engine.is_idle(name));
         Some(SweepReport {
-            current,
+            current: loader.is_for(wish) && (!loader.is_busy() || loader.damage().is_some()),
             invalid,
             awaited,
-            store_trouble: damage.or(failing_write).cloned(),
-            warnings: sweep.warnings.clone(),
-            retry: self.desired.sweeps.get(name).and_then(|wish| wish.retry.clone()),
-            stale: sweep.stale.clone().filter(|_| !unfinished).unwrap_or_default(),
-            released: sweep.released,
-            view,
+            store_trouble: loader.damage().or(failing_write).cloned(),
+            warnings: loader.findings().warnings.clone(),
+            retry: wish.and_then(|wish| wish.retry.clone()),
+            stale: loader.findings().stale.clone().filter(|_| is_finished).unwrap_or_default(),
+            released: loader.is_released(),
+            view: summary,
         })
     }
 }

@@ -1,252 +1,321 @@
-//! Decides what runs where. Pure: it is told what is wanted and what has happened, and answers with actions.
+//! Decides what runs where. The engine is pure: it is told what is wanted and what has happened, and answers with actions.
+//!
+//! Its state has five owners, each with private fields: [`sweeps`], [`shards`], [`pools`], [`sites`] and [`fleets`].
+//! [`placement`] and [`view`] only read them. Each file of [`cycle`] holds one step of [`Engine::advance`], together with
+//! the handling of the events that answer that step's actions. `docs/internals/architecture.md` has the whole picture.
 
-mod artifacts;
-mod board;
-mod causes;
-mod checkpoints;
-mod collecting;
-mod eligibility;
-mod feeding;
-mod fleet;
-mod forecast;
-mod job;
-mod ledger;
-mod lifecycle;
-mod names;
-mod nodes;
-mod observe;
-mod orders;
-mod outlook;
-mod packing;
+mod cycle;
+mod fleets;
+mod pacing;
 mod placement;
-mod polling;
-mod pool;
-mod pool_view;
-mod posting;
+mod pools;
 mod protocol;
-mod provision;
-mod queues;
-mod records;
-mod result;
-mod shape;
-mod shard;
-mod sharing;
-mod site;
-mod site_files;
-mod site_life;
-mod steps;
-mod stragglers;
-mod sweep;
-mod take_back;
-mod trials;
-mod verdict;
+mod shards;
+mod sites;
+mod state;
+mod sweeps;
+#[cfg(test)]
+mod testing;
 mod view;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-
-pub use artifacts::{ArchiveRef, Checkpoint, Extras, KeptBytes, Outputs};
-pub use causes::{Causes, Lineage, PoolSetups, Reruns, Setup, Setups, Voided};
-use fleet::Fleet;
-pub use fleet::{Call, FleetView, Instance, Launch, Life, News, Power, Roster, Rule, Scaling};
-pub use forecast::Forecast;
-pub use names::{CloudId, InstanceId, JobId, PoolName, ShardName, SiteId, SweepName, Time, WorkerName};
-use pool::Pool;
-pub use pool::{Images, Memory, PoolParams, PoolStance, Traits, Width};
-pub use pool_view::PoolView;
-pub use protocol::{
-    Action, Cause, Event, Facts, Fault, FaultKind, JobLog, Mail, Report, Sighting, Standing, Submission, Watch,
+use cycle::Output;
+pub use fleets::{FleetCall, FleetEvent, Instance, Launch, Power};
+use pacing::Pacing;
+pub use pools::{
+    Allocation, Capabilities, Files, Images, Journal, Memory, PoolMode, PoolParams, Scaling, ScalingRule, Width,
 };
-pub use records::{Attempt, Columns, Edition, Feed, Image, Intent, JobStart, Outcome, Verdict};
-use shard::Stage;
-use site::{Link, Site};
-use steps::Workflow;
-pub use steps::{Basis, Handover};
-use sweep::Sweep;
-pub use sweep::SweepStance;
-pub use view::{Progress, SweepView, clip};
+pub use protocol::{
+    Action, Collected, Event, JobCursor, JobLog, JobMessages, JobObservation, PollResult, SchedulerReason,
+    SchedulerState, SiteInfo, StoredInputs, Submission, SubmitRequest,
+};
+use state::State;
+pub use sweeps::{Forecast, SweepMode};
+pub use view::{PoolView, ShareView, StepPhase, StepView, SweepView};
 
+use crate::fault::Fault;
 use crate::model::Learner;
-
-/// While anything is unfinished, the engine looks at the clock this often, or as often as it polls.
-const TICK: f64 = 1.0;
-/// Placing costs about a microsecond for each CPU in our jobs, and so waits this long for each before it is done again.
-const REST_PER_CPU: f64 = 50e-6;
-/// A shorter rest is not worth the delay.
-const LEAST_REST: f64 = 0.1;
+use crate::names::{CloudId, PoolName, ShardName, SiteId, StepId, SweepName, WorkerName};
+use crate::record::{Feed, FleetRecord, Intent, Outcome};
+use crate::reuse::Basis;
+use crate::space::{Flow, TaskKey};
+use crate::time::{Span, Time};
 
 /// The ledgers, limits and models of one namespace.
 #[derive(Debug)]
 pub struct Engine {
-    /// One for each step.
-    sweeps: BTreeMap<SweepName, Sweep>,
-    workflows: BTreeMap<SweepName, Workflow>,
-    pools: BTreeMap<PoolName, Pool>,
-    sites: BTreeMap<SiteId, Site>,
-    /// Each outlives its pool for as long as it has a VM.
-    fleets: BTreeMap<PoolName, Fleet>,
-    /// Shards whose intents cannot be read. Their files must stay.
-    unreadable: BTreeSet<ShardName>,
-    actions: Vec<Action>,
-    wake: Option<Time>,
-    /// When work was last placed, unless there has been news since.
-    placed: Option<Time>,
-    /// News or not, it is not placed again before then.
-    rested: Time,
-    /// How long that was after it was placed.
-    rest: f64,
+    state: State,
+    pacing: Pacing,
+    /// Used only for the names of new shards and workers.
     random: fastrand::Rng,
 }
 
 impl Engine {
     /// Every stored site and intent must be restored before the first call of [`Self::advance`].
     pub fn new(seed: u64) -> Self {
-        Self {
-            sweeps: BTreeMap::new(),
-            workflows: BTreeMap::new(),
-            pools: BTreeMap::new(),
-            sites: BTreeMap::new(),
-            fleets: BTreeMap::new(),
-            unreadable: BTreeSet::new(),
-            actions: Vec::new(),
-            wake: None,
-            placed: None,
-            rested: Time::MIN,
-            rest: 0.0,
-            random: fastrand::Rng::with_seed(seed),
+        Self { state: State::default(), pacing: Pacing::default(), random: fastrand::Rng::with_seed(seed) }
+    }
+
+    /// Runs one cycle. Returns what is to be done now, and when to call again if no event comes before then.
+    pub fn advance(&mut self, now: Time) -> (Vec<Action>, Option<Time>) {
+        let Self { state, pacing, random } = self;
+        let mut out = Output::default();
+
+        // 1. Find out what there is to place work on: workers that have joined, open sites, healthy nodes.
+        cycle::workers::refresh(state, pacing, &mut out, now);
+        cycle::connections::open_and_leave(state, &mut out, now);
+        cycle::nodes::review(state, pacing.pause(), now);
+
+        // 2. Place work, if anything has changed or some time has passed.
+        let interval = pacing::interval(state);
+        if let Some(until) = pacing.paused_until(now) {
+            out.wake_by(until);
+        } else if pacing.is_due(interval, now) {
+            cycle::staging::stage_files(state, &mut out, now);
+            cycle::withdrawals::withdraw_unwanted(state, now);
+            let running_cpus = cycle::placing::place(state, random, &mut out, pacing.pause(), now);
+            pacing.placed(running_cpus, now);
         }
-    }
 
-    /// Adds a site, or has it opened again because the way to it has changed.
-    pub fn set_site(&mut self, site: SiteId, pool: PoolName) {
-        let site = self.sites.entry(site).or_insert_with(|| Site::new(pool));
-        site.forgotten = false;
-        site.refresh();
-    }
+        // 3. Start and stop VMs for what placement has asked of them.
+        cycle::workers::scale(state, pacing, random, &mut out, now);
 
-    /// Tries again at once the sites of a pool that have failed.
-    pub fn retry_sites(&mut self, pool: &str) {
-        self.sites.values_mut().filter(|site| *site.pool == *pool && site.fault.is_some()).for_each(Site::refresh);
-        self.fleets.get_mut(&pool.into()).into_iter().for_each(Fleet::pardon);
-    }
+        // 4. Bring results into the store, look up lost submissions, and clean up after what has finished.
+        cycle::collecting::collect_artifacts(state, &mut out, now);
+        cycle::shards::store_look_up_and_retire(state, &mut out, now);
+        cycle::staging::tidy_sites(state, &mut out);
 
-    /// Nothing is taken to have happened after now, as it would seem to if the clock has been set back.
-    pub fn restore(&mut self, mut intent: Intent, mut feeds: Vec<Feed>, now: Time) {
-        let times = feeds.iter_mut().map(|feed| &mut feed.at).chain([&mut intent.at, &mut intent.asked]);
-        times.for_each(|time| *time = time.min(now));
-        self.sites.entry(intent.site.clone()).or_insert_with(|| Site::forgotten(intent.pool.clone()));
-        self.sweeps.entry(intent.sweep.clone()).or_default().adopt(Arc::new(intent), Stage::InDoubt, &feeds);
-    }
+        // 5. Talk to the jobs.
+        cycle::messages::send(state, &mut out, now);
+        cycle::polling::poll(state, &mut out, now);
 
-    pub fn set_unreadable(&mut self, shards: BTreeSet<ShardName>) {
-        self.unreadable = shards;
-    }
-
-    /// `stored` is what was learnt of the pool before, and counts only if the pool is new to the engine.
-    pub fn set_pool(&mut self, name: PoolName, params: PoolParams, stored: Option<Learner>, now: Time) {
-        self.placed = None;
-        match self.pools.get_mut(&name) {
-            Some(pool) => {
-                for site in pool.sites().iter().filter(|_| params.revision != pool.params.revision) {
-                    self.sweeps.values_mut().for_each(|sweep| sweep.nodes.pardon(|other| other == site));
-                }
-                self.fleets.get_mut(&name).filter(|_| params.revision != pool.params.revision).map(Fleet::edited);
-                pool.update(params, now);
-                // A site that stayed open while the pool did not name it has told the pool nothing.
-                for site in pool.sites().iter().filter(|site| !pool.facts.contains_key(site)) {
-                    self.sites.get_mut(site).filter(|site| site.link == Link::Open).into_iter().for_each(Site::refresh);
-                }
-            }
-            None => _ = self.pools.insert(name, Pool::new(params, stored, now)),
+        // 6. Store what has been learnt of the pools, and say when to come back.
+        for (pool, learner) in state.pools.start_saving_models() {
+            out.push(Action::SaveModel { pool, learner });
         }
+        if let Some(wait) = pacing::next_cycle(state, interval) {
+            out.wake_by(now + wait);
+        }
+        out.finish()
     }
 
-    /// Its jobs are cancelled, and its sites left.
-    pub fn remove_pool(&mut self, name: &PoolName) {
-        self.placed = None;
-        self.pools.remove(name);
-    }
-
-    /// A Sweep that calibrates replaces what its pool has learnt, and stages so many more bytes with each submission.
-    pub fn set_calibration(&mut self, name: &SweepName, ballast: Option<u64>) {
-        self.sweeps.entry(name.clone()).or_default().calibration = ballast;
-    }
-
+    /// Takes in the answer to an action. What follows from it is decided by the next [`Self::advance`].
     pub fn handle(&mut self, event: Event, now: Time) {
-        let first_times = |name| self.sweeps.get(name).is_some_and(|sweep| sweep.ledger.successes.count == 0);
-        if event.is_news() || matches!(&event, Event::Stored { sweep, .. } if first_times(sweep)) {
-            self.placed = None;
+        let Self { state, pacing, .. } = self;
+        if event.affects_placement() || brings_first_run_times(state, &event) {
+            pacing.note_change();
         }
         match event {
-            Event::Opened { site, facts } => self.opened(&site, facts, now),
-            Event::Supplied { site, sweep, plan, staging, done } => {
-                self.supplied((&site, &sweep, &plan), staging, done, now)
+            Event::Opened { site, info } => cycle::connections::opened(state, &site, info, now),
+            Event::Left { site, result } => state.sites.left(&site, result, now),
+            Event::Staged { site, step, plan, staging, done } => {
+                cycle::staging::staged(state, &site, &step, &plan, staging, done, now);
             }
-            Event::Collected { intent, outcomes, left, fault } => self.collected(&intent, [outcomes, left], fault, now),
-            Event::Tidied { site, sweeps, result } => self.tidied(&site, &sweeps, result, now),
-            Event::Launched { intent, submission, staging } => self.launched(&intent, submission, staging, now),
-            Event::Fed { intent } => self.fed(&intent),
-            Event::Posted { site, mail, claims } => self.posted(&site, &mail, claims, now),
-            Event::Found { intent, ids } => self.found(&intent, ids, now),
-            Event::Polled { site, report } => self.polled(&site, report, now),
-            Event::Cancelled { site, result } => result.unwrap_or_else(|fault| self.removal_failed(&site, fault, now)),
-            Event::Stored { sweep, outcomes } => self.stored(&sweep, outcomes),
-            Event::ModelSaved { pool } => _ = self.pools.entry(pool).and_modify(|pool| pool.saving = false),
-            Event::Retired { intent, result } => self.retired(&intent, result, now),
-            Event::Fleet { pool, news } => self.hear(&pool, news, now),
-            Event::Left { site, result: Ok(()) } => _ = self.sites.remove(&site),
-            Event::Left { site, result: Err(fault) } => {
-                _ = self.sites.entry(site).and_modify(|site| site.close(fault, now))
+            Event::Tidied { site, steps, result } => cycle::staging::tidied(state, &site, &steps, result, now),
+            Event::Submitted { intent, submission, staging } => {
+                cycle::shards::submitted(state, &intent, submission, staging, now);
             }
+            Event::Found { intent, ids } => cycle::shards::found(state, &intent, ids, now),
+            Event::Retired { intent, result } => cycle::shards::retired(state, &intent, result, now),
+            Event::OutcomesStored { step, outcomes } => cycle::loading::stored(state, pacing, &step, outcomes),
+            Event::Collected { intent, collected } => cycle::collecting::collected(state, &intent, collected, now),
+            Event::FeedStored { intent } => cycle::messages::feed_stored(state, &intent),
+            Event::Sent { site, messages, claims } => cycle::messages::sent(state, &site, &messages, claims, now),
+            Event::Polled { site, result } => cycle::polling::polled(state, &site, result, now),
+            Event::Cancelled { site, result } => cycle::polling::cancelled(state, &site, result, now),
+            Event::ModelSaved { pool } => state.pools.model_saved(&pool),
+            Event::Fleet { pool, event } => cycle::workers::answered(state, pacing, &pool, event, now),
         }
     }
 
-    /// What is to be done now, and when to call again if nothing happens before.
-    pub fn advance(&mut self, now: Time) -> (Vec<Action>, Option<Time>) {
-        self.muster_fleets(now);
-        self.drive_sites(now);
-        self.review_nodes(now);
-        let starting = self
-            .sweeps
-            .values()
-            .any(|sweep| sweep.wants_work() && sweep.shards.len() <= 1 && sweep.ledger.successes.count == 0);
-        let reaction = self.pools.values().filter_map(|pool| pool.cycle).min_by(f64::total_cmp).filter(|_| !starting);
-        let every = reaction.map_or(TICK, |reaction| reaction.max(TICK));
-        if now < self.rested {
-            self.wake_by(self.rested);
-        } else if self.placed.is_none_or(|placed| now - placed >= every) {
-            self.supply_sites(now);
-            self.give_orders(now);
-            let rest = f64::from(self.place(now)) * REST_PER_CPU;
-            self.rest = if rest < LEAST_REST { 0.0 } else { rest };
-            (self.placed, self.rested) = (Some(now), now + self.rest);
-        }
-        self.drive_fleets(now);
-        self.collect_outputs(now);
-        self.drive_shards(now);
-        self.tidy_sites();
-        self.post_mail(now);
-        self.poll_sites(now);
-        self.save_models();
-        let unfinished = self.sweeps.values().any(|sweep| !sweep.shards.is_empty() || sweep.wants_work());
-        if self.sweeps.values().any(|sweep| !sweep.unstored.is_empty())
-            || self.sites.values().any(|site| site.fault.is_some())
-        {
-            self.wake_by(now + TICK);
-        } else if unfinished {
-            self.wake_by(now + every);
-        }
-        (std::mem::take(&mut self.actions), self.wake.take())
+    // What is wanted of pools, sites and clouds.
+
+    /// Adds or edits a pool.
+    pub fn set_pool(&mut self, name: PoolName, params: PoolParams, now: Time) {
+        self.pacing.note_change();
+        cycle::connections::set_pool(&mut self.state, name, params, now);
     }
 
-    fn wake_by(&mut self, time: Time) {
-        self.wake = Some(self.wake.map_or(time, |wake| wake.min(time)));
+    /// Sets the mode of a pool whose spec is invalid. It keeps its last valid settings, if it has had any.
+    pub fn set_pool_mode(&mut self, name: PoolName, mode: PoolMode, now: Time) {
+        let params = PoolParams { mode, ..self.state.pools.last_params(&name) };
+        self.set_pool(name, params, now);
     }
 
-    fn save_models(&mut self) {
-        for (name, pool) in self.pools.iter_mut().filter(|(_, pool)| pool.unsaved && !pool.saving) {
-            (pool.unsaved, pool.saving) = (false, true);
-            self.actions.push(Action::SaveModel { pool: name.clone(), learner: pool.learner.clone() });
+    /// Removes a pool. The following cycles cancel its jobs and leave its sites.
+    pub fn remove_pool(&mut self, name: &PoolName) {
+        self.pacing.note_change();
+        self.state.pools.remove(name);
+    }
+
+    /// Adds a site, or has it opened again because its address or credentials have changed.
+    pub fn set_site(&mut self, site: SiteId, pool: PoolName) {
+        self.state.sites.set(site, pool);
+    }
+
+    /// Ends the backoff of a pool's sites and VMs, so that they are tried again at once.
+    pub fn retry_pool(&mut self, pool: &PoolName) {
+        self.state.sites.retry_failed(pool);
+        if let Some(fleet) = self.state.fleets.get_mut(pool) {
+            fleet.reset_backoff();
         }
     }
+
+    /// Adds a cloud, or has it listed again because its address or credentials have changed. A listing may lack a new VM
+    /// for as long as `listing_lag`.
+    pub fn set_cloud(&mut self, id: CloudId, pool: PoolName, listing_lag: Span) {
+        self.state.fleets.get_or_add(pool).set_cloud(id, listing_lag);
+    }
+
+    /// Gives a hash of the user data that a pool's new workers get, or the reason why they can get none.
+    pub fn set_user_data(&mut self, pool: &PoolName, user_data: Option<Result<blake3::Hash, Fault>>) {
+        if let Some(fleet) = self.state.fleets.get_mut(pool) {
+            fleet.set_user_data(user_data);
+        }
+    }
+
+    /// Lets a worker finish its jobs, and then ends its VM, because the user has deleted it.
+    pub fn delete_worker(&mut self, name: &WorkerName, now: Time) {
+        self.state.fleets.delete_worker(name, now);
+    }
+
+    // What is wanted of Sweeps.
+
+    pub fn set_sweep_mode(&mut self, name: &SweepName, mode: SweepMode) {
+        if self.state.sweeps.get_or_add(name).set_mode(mode) {
+            self.pacing.note_change();
+        }
+    }
+
+    /// A Sweep that calibrates replaces what its pool has learnt, and stages `padding_bytes` more with each submission.
+    pub fn set_calibration(&mut self, name: &SweepName, padding_bytes: Option<u64>) {
+        self.state.sweeps.get_or_add(name).set_calibration(padding_bytes);
+    }
+
+    /// Has the jobs withdrawn that were submitted with earlier values of the Sweep's Secrets.
+    pub fn secrets_changed(&mut self, name: &SweepName, now: Time) {
+        self.state.sweeps.get_or_add(name).note_secrets_changed(now);
+        self.pacing.note_change();
+    }
+
+    /// Gives a Sweep its steps, with a basis for each. Returns the steps whose stored outcomes must now be read: call
+    /// [`Self::load_outcomes`] for each in that order, and then [`Self::finish_loading`].
+    pub fn set_steps(&mut self, name: &SweepName, flow: Option<Flow>, bases: &[Basis]) -> Vec<StepId> {
+        cycle::loading::set_steps(&mut self.state, &mut self.pacing, name, flow, bases)
+    }
+
+    /// Returns all steps that have tasks, to be read as after [`Self::set_steps`]. Their ledgers stay as they are, and
+    /// take in the outcomes that could not be read before.
+    pub fn start_rereading(&mut self, name: &SweepName) -> Vec<StepId> {
+        self.state.sweeps.get_or_add(name).start_rereading()
+    }
+
+    pub fn load_outcomes(&mut self, step: &StepId, outcomes: &[Outcome]) {
+        if let Some(sweep) = self.state.sweeps.get_mut(step.sweep()) {
+            sweep.load_outcomes(step, outcomes);
+        }
+    }
+
+    pub fn finish_loading(&mut self, name: &SweepName) {
+        cycle::loading::finish(&mut self.state, &mut self.pacing, name);
+    }
+
+    /// Drops a Sweep that is idle.
+    pub fn forget_sweep(&mut self, name: &SweepName) {
+        self.state.sweeps.remove(name);
+        self.state.shards.forget(name);
+        self.state.pools.forget(name);
+    }
+
+    // What the store had in flight at a restart.
+
+    pub fn restore_shard(&mut self, intent: Intent, feeds: Vec<Feed>, now: Time) {
+        cycle::shards::restore(&mut self.state, intent, feeds, now);
+    }
+
+    /// Notes a shard whose intent cannot be read. Its files stay at the sites until it is forgotten.
+    pub fn restore_unreadable_shard(&mut self, shard: ShardName, step: StepId) {
+        self.state.shards.add_unreadable(shard, step);
+    }
+
+    pub fn forget_unreadable_shard(&mut self, shard: &ShardName) {
+        self.state.shards.remove_unreadable(shard);
+    }
+
+    /// Gives what was learnt of a pool before. It counts when the pool is next added.
+    pub fn restore_model(&mut self, pool: PoolName, learner: Learner) {
+        self.state.pools.restore_model(pool, learner);
+    }
+
+    pub fn restore_fleet(&mut self, pool: PoolName, record: FleetRecord, now: Time) {
+        self.state.fleets.get_or_add(pool).restore(record, now);
+    }
+
+    // Questions, which change nothing.
+
+    pub fn sweep_view(&self, name: &SweepName) -> Option<SweepView> {
+        view::sweep(&self.state, name)
+    }
+
+    pub fn pool_view(&self, name: &PoolName, now: Time) -> Option<PoolView> {
+        view::pool(&self.state, name, now)
+    }
+
+    /// Every site that is in use or not yet clean, apart from workers, each with why it cannot be reached.
+    pub fn sites(&self) -> Vec<(SiteId, Option<Fault>)> {
+        view::sites(&self.state, None)
+    }
+
+    pub fn pool_params(&self, name: &PoolName) -> Option<&PoolParams> {
+        self.state.pools.get(name).map(|pool| pool.params())
+    }
+
+    /// The shards of a Sweep whose intents cannot be read, each with its step.
+    pub fn unreadable_shards(&self, name: &SweepName) -> Vec<(ShardName, StepId)> {
+        let own = self.state.shards.unreadable().iter().filter(|(_, step)| step.sweep() == name);
+        own.map(|(shard, step)| (shard.clone(), step.clone())).collect()
+    }
+
+    pub fn forecast(&self, step: &StepId) -> Option<&Forecast> {
+        self.state.sweeps.step(step).map(|step| step.history().forecast())
+    }
+
+    /// The tasks of a Sweep that are in jobs, each with whether it has started, and on which pool.
+    pub fn tasks_in_flight(&self, name: &SweepName) -> impl Iterator<Item = (TaskKey, bool, &PoolName)> {
+        self.state.steps_of(name).flat_map(|step| step.ledger().held())
+    }
+
+    /// The steps and the basis of a Sweep that has a single `task`.
+    pub fn single_step(&self, name: &SweepName) -> Option<(Flow, Basis)> {
+        self.state.sweeps.get(name)?.single_step()
+    }
+
+    pub fn has_succeeded(&self, name: &SweepName) -> bool {
+        self.state.sweeps.get(name).is_none_or(|sweep| sweep.has_succeeded())
+    }
+
+    /// Whether the Sweep's spec should be expanded again, because results have changed which tasks it has.
+    pub fn needs_expansion(&self, name: &SweepName) -> bool {
+        self.state.sweeps.get(name).is_some_and(|sweep| sweep.needs_expansion())
+    }
+
+    /// Whether all of the Sweep's jobs are being polled. Those of a step are not until its outcomes have been loaded.
+    pub fn polls_all_jobs(&self, name: &SweepName) -> bool {
+        self.state.steps_of(name).all(|step| step.is_loaded() || step.shards.is_empty())
+    }
+
+    /// Whether nothing of the Sweep is in flight, at a site or on its way to the store.
+    pub fn is_idle(&self, name: &SweepName) -> bool {
+        self.state.is_idle(name)
+    }
+
+    /// Whether the Sweep's checkpoints and kept outputs are gone from every site that answers, unless they are to stay.
+    pub fn is_tidy(&self, name: &SweepName) -> bool {
+        cycle::staging::is_tidy(&self.state, name)
+    }
+}
+
+/// Whether an event stores outcomes of a step that has had no success, and so may show how long its tasks take.
+fn brings_first_run_times(state: &State, event: &Event) -> bool {
+    let Event::OutcomesStored { step, .. } = event else { return false };
+    state.sweeps.step(step).is_some_and(|step| !step.ledger().has_any_success())
 }

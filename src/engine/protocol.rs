@@ -1,314 +1,318 @@
 //! What the engine asks of the world, and what it is told.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{
-    ArchiveRef, Attempt, Call, Feed, Handover, Intent, JobId, KeptBytes, News, Outcome, PoolName, ShardName, SiteId,
-    SweepName, Verdict,
-};
+use super::fleets::{FleetCall, FleetEvent};
+use crate::fault::Fault;
 use crate::model::{Learner, Transfer};
-use crate::space::Plan;
+use crate::names::{JobId, PoolName, ShardName, SiteId, StepId};
+use crate::reason::JobReason;
+use crate::record::{ArchiveRef, Attempt, Feed, Intent, KeptBytes, Outcome, Verdict};
+use crate::space::{Plan, TaskKey};
 use crate::wire::call::{Claim, Take};
 use crate::wire::inbox::Letter;
 use crate::wire::journal::Entry;
 
-/// What went wrong at a pool. Its name is the reason of the pool's condition.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum FaultKind {
-    Unreachable,
-    LoginRefused,
-    HostKeyRejected,
-    BadSecret,
-    WorkDirFailed,
-    RunnerFailed,
-    SchedulerFailed,
-    /// The site answers, and a file there cannot be read or written.
-    FilesFailed,
-    SubmissionRefused,
-    /// The scheduler has taken a job that it can never start.
-    CannotStart,
-    SetupFailed,
-    /// The runner works on the frontend, and not on a node.
-    WrongRunner,
-    JobsFail,
-    DiskFull,
-    /// A call to a cloud has failed, or was not answered.
-    CloudFailed,
-    /// The cloud does not accept the credentials, or they do not allow the call.
-    CredentialsRefused,
-    /// The cloud will not start a VM: a bad image, a quota, or no capacity.
-    LaunchRefused,
-    /// VMs start, and do not join.
-    BootFailed,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct Fault {
-    pub kind: FaultKind,
-    /// In the site's own words, where it gave any.
-    pub message: String,
-}
-
-impl Fault {
-    pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
-    }
-
-    /// Whether nothing can be done at the site until it has been opened again.
-    pub fn closes_site(&self) -> bool {
-        use FaultKind::*;
-        !matches!(
-            self.kind,
-            FilesFailed | SubmissionRefused | CannotStart | SetupFailed | WrongRunner | JobsFail | DiskFull
-        )
-    }
-
-    /// For work that can wait for another try, while the site stays open.
-    pub fn bear(self) -> Result<(), Self> {
-        if self.closes_site() { Err(self) } else { Ok(()) }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Submission {
-    /// With an id for each job.
-    Accepted(Vec<JobId>),
-    /// It failed before the scheduler was asked.
-    NotSent(Fault),
-    Refused(Fault),
-    /// Jobs may exist. The shard must be looked up.
-    Unknown(Fault),
-}
-
-/// A job to look at.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Watch {
-    pub sweep: SweepName,
-    pub shard: ShardName,
-    pub job: u32,
-    pub id: Option<JobId>,
-    /// How much of its journal we have.
-    pub offset: u64,
-    /// The job has ended, so its journal will not grow.
-    pub ended: bool,
-}
-
-/// What we have to tell a job. Delivering it twice changes nothing.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Mail {
-    pub sweep: SweepName,
-    pub shard: ShardName,
-    pub job: u32,
-    pub id: Option<JobId>,
-    pub take: Take,
-    pub letters: Vec<Letter>,
-}
-
-/// What the scheduler says of a job.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
-    /// Queued or running.
-    Alive,
-    Ended,
-    /// It says nothing, which alone proves nothing.
-    Unlisted,
-}
-
-/// What the scheduler says of why a job waits, or of why it ended.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Cause {
-    pub words: String,
-    pub out_of_memory: bool,
-}
-
-impl<T: Into<String>> From<T> for Cause {
-    fn from(words: T) -> Self {
-        Self { words: words.into(), out_of_memory: false }
-    }
-}
-
-/// What opening a site shows.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Facts {
-    /// Of the machine that was reached.
-    pub cpus: u32,
-    /// In bytes, or 0 if it is not known.
-    pub memory: u64,
-    /// The most jobs in one submission.
-    pub largest_array: Option<u32>,
-}
-
-/// A job as it was seen. The scheduler is asked first, so the journal is never older than the standing.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Sighting {
-    pub watch: Watch,
-    pub standing: Standing,
-    pub claim: Claim,
-    pub entries: Vec<Entry>,
-    /// Where in the journal the entries end.
-    pub offset: u64,
-    /// There is more journal than one call carries.
-    pub more: bool,
-    /// Why it has failed outside of any task, or can never start.
-    pub fault: Option<Fault>,
-    pub cause: Option<Cause>,
-    /// When it started by the site's clock, from a scheduler whose jobs' journals come only at their end.
-    pub started_ms: Option<u64>,
-    /// Where it failed or started, if that is known. The journal names it otherwise.
-    pub node: String,
-}
-
-impl Sighting {
-    /// With nothing new in its journal.
-    pub fn new(watch: Watch, standing: Standing, claim: Claim) -> Self {
-        let (offset, entries, node) = (watch.offset, Vec::new(), String::new());
-        Self { watch, standing, claim, entries, offset, more: false, fault: None, cause: None, started_ms: None, node }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Report {
-    /// The site's clock, by which its journals are read.
-    pub site_now_ms: u64,
-    pub sightings: Vec<Sighting>,
-}
-
-/// A job whose log is to be kept.
-#[derive(Debug)]
-pub struct JobLog {
-    /// Its number in its shard.
-    pub job: u32,
-    /// The attempts that were running when it ended. Their output is not in its log.
-    pub cut_off: Vec<Attempt>,
-}
-
-/// Each action is answered by the event that is named with it.
+/// Something that the engine wants done. Each action must be answered by the event that its comment names.
 #[derive(Debug)]
 pub enum Action {
-    /// Reach a site, stage the runner, and remove all shards and checkpoints but those named. `Opened`.
-    Open { site: SiteId, keep: Vec<ShardName>, sweeps: Vec<SweepName> },
-    /// Go on for a while with staging the items that all of a plan's tasks need. `Supplied`.
-    Supply { site: SiteId, sweep: SweepName, plan: Arc<Plan> },
-    /// Bring the artifacts of these attempts into the store, and remove those to `discard` from there and from the site.
-    /// With `keep`, the site holds on to the outputs for a later step. `Collected`.
-    Collect { intent: Arc<Intent>, outcomes: Vec<Outcome>, keep: bool, discard: Vec<(ArchiveRef, u64)> },
-    /// Remove the checkpoints of these steps, and what they handed on. `Tidied`.
-    Tidy { site: SiteId, sweeps: Vec<SweepName> },
-    /// Store the intent, then stage it with so many bytes more, and submit it. `room` is for its extras. `Launched`.
-    Launch { intent: Arc<Intent>, plan: Arc<Plan>, inputs: Handover, room: KeptBytes, ballast: u64 },
-    /// Store the feed. `Fed`.
-    Feed { intent: Arc<Intent>, feed: Feed },
-    /// `Posted`.
-    Post { site: SiteId, mail: Vec<Mail> },
-    /// Make sure that the shard can no longer be submitted, and find the jobs that it has. `Found`.
+    /// Reach a site and stage the runner there. Remove the files of all shards but `keep`, and the checkpoints of all
+    /// steps but `steps`. Answered by [`Event::Opened`].
+    Open { site: SiteId, keep: Vec<ShardName>, steps: Vec<StepId> },
+    /// Spend a while on staging the files that all tasks of a step need. Answered by [`Event::Staged`].
+    Stage { site: SiteId, step: StepId, plan: Arc<Plan> },
+    /// Store the intent, stage its jobs' files, and submit the jobs. Answered by [`Event::Submitted`].
+    Submit(SubmitRequest),
+    /// Make sure that the shard can no longer be submitted, and find the jobs that it has. Answered by
+    /// [`Event::Found`].
     LookUp(Arc<Intent>),
-    /// `Polled`.
-    Poll { site: SiteId, watches: Vec<Watch> },
-    /// `Cancelled`.
+    /// Store more tasks for running jobs, which are sent afterwards. Answered by [`Event::FeedStored`].
+    StoreFeed { intent: Arc<Intent>, feed: Feed },
+    /// Deliver messages to jobs. Answered by [`Event::Sent`].
+    Send { site: SiteId, messages: Vec<JobMessages> },
+    /// Ask the scheduler about these jobs, and then read their journals. Answered by [`Event::Polled`].
+    Poll { site: SiteId, cursors: Vec<JobCursor> },
+    /// Have the scheduler remove these jobs. Answered by [`Event::Cancelled`].
     Cancel { site: SiteId, ids: Vec<JobId> },
-    /// `Stored`.
-    Store { sweep: SweepName, outcomes: Vec<Outcome> },
-    /// `ModelSaved`.
-    SaveModel { pool: PoolName, learner: Learner },
-    /// Keep the logs of these jobs and remove the shard's files, unless it is abandoned; then its intent. `Retired`.
+    /// Bring the artifacts of these attempts into the store. Remove those in `discard`, each given with its size, from
+    /// the store and the site. With `keep`, the site holds on to the outputs for a later step. Answered by
+    /// [`Event::Collected`].
+    Collect { intent: Arc<Intent>, outcomes: Vec<Outcome>, keep: bool, discard: Vec<(ArchiveRef, u64)> },
+    /// Answered by [`Event::OutcomesStored`].
+    StoreOutcomes { step: StepId, outcomes: Vec<Outcome> },
+    /// Store the logs of these jobs and remove the shard's files, unless its site is `abandoned`. Then delete its intent.
+    /// Answered by [`Event::Retired`].
     Retire { intent: Arc<Intent>, logs: Vec<JobLog>, abandoned: bool },
-    /// Remove what the pool has at a site. `Left`.
+    /// Remove the checkpoints of these steps, and the outputs that they kept for later steps. Answered by
+    /// [`Event::Tidied`].
+    Tidy { site: SiteId, steps: Vec<StepId> },
+    /// Remove all that the pool has at a site. Answered by [`Event::Left`].
     Leave(SiteId),
-    /// Forget a site, and tell the user which shards and jobs stay there. `Left`.
+    /// Forget a site, and tell the user which shards and jobs stay there. Answered by [`Event::Left`].
     Abandon { site: SiteId, shards: Vec<(ShardName, Vec<JobId>)> },
-    /// Something for a pool's workers. `Fleet`.
-    Fleet { pool: PoolName, call: Call },
+    /// Answered by [`Event::ModelSaved`].
+    SaveModel { pool: PoolName, learner: Learner },
+    /// A call that concerns a pool's VMs. Answered by [`Event::Fleet`].
+    Fleet { pool: PoolName, call: FleetCall },
 }
 
+/// The answer to an [`Action`].
 #[derive(Debug)]
 pub enum Event {
     Opened {
         site: SiteId,
-        facts: Result<Facts, Fault>,
+        info: Result<SiteInfo, Fault>,
     },
-    /// With whether all is there now.
-    Supplied {
+    Staged {
         site: SiteId,
-        sweep: SweepName,
+        step: StepId,
         plan: Arc<Plan>,
         staging: Transfer,
+        /// Whether all of the files are at the site now.
         done: Result<bool, Fault>,
     },
-    /// With the outcomes whose outputs are still at the site, and why.
-    Collected {
-        intent: Arc<Intent>,
-        outcomes: Vec<Outcome>,
-        left: Vec<Outcome>,
-        fault: Option<Fault>,
-    },
-    Tidied {
-        site: SiteId,
-        sweeps: Vec<SweepName>,
-        result: Result<(), Fault>,
-    },
-    Launched {
+    Submitted {
         intent: Arc<Intent>,
         submission: Submission,
         staging: Transfer,
     },
-    Fed {
-        intent: Arc<Intent>,
-    },
-    /// With who has each job, unless its mail could not be delivered.
-    Posted {
-        site: SiteId,
-        mail: Vec<Mail>,
-        claims: Result<Vec<Option<Claim>>, Fault>,
-    },
     Found {
         intent: Arc<Intent>,
+        /// For each job of the shard, its id if the scheduler has it.
         ids: Result<Vec<Option<JobId>>, Fault>,
+    },
+    FeedStored {
+        intent: Arc<Intent>,
+    },
+    Sent {
+        site: SiteId,
+        messages: Vec<JobMessages>,
+        /// For each job, who holds its claim, or `None` if its messages could not be delivered.
+        claims: Result<Vec<Option<Claim>>, Fault>,
     },
     Polled {
         site: SiteId,
-        report: Result<Report, Fault>,
+        result: Result<PollResult, Fault>,
     },
     Cancelled {
         site: SiteId,
         result: Result<(), Fault>,
     },
-    Stored {
-        sweep: SweepName,
-        outcomes: Vec<Outcome>,
+    Collected {
+        intent: Arc<Intent>,
+        collected: Collected,
     },
-    ModelSaved {
-        pool: PoolName,
+    OutcomesStored {
+        step: StepId,
+        outcomes: Vec<Outcome>,
     },
     Retired {
         intent: Arc<Intent>,
+        result: Result<(), Fault>,
+    },
+    Tidied {
+        site: SiteId,
+        steps: Vec<StepId>,
         result: Result<(), Fault>,
     },
     Left {
         site: SiteId,
         result: Result<(), Fault>,
     },
+    ModelSaved {
+        pool: PoolName,
+    },
     Fleet {
         pool: PoolName,
-        news: News,
+        event: FleetEvent,
     },
 }
 
 impl Event {
-    /// Whether it may change what should be placed where.
-    pub(super) fn is_news(&self) -> bool {
-        let changed = |seen: &Sighting| {
-            seen.standing != Standing::Alive
-                || seen.fault.is_some()
-                || seen.entries.iter().any(|entry| *entry != Entry::Heartbeat)
+    /// Whether the event may change what should be placed where.
+    pub(super) fn affects_placement(&self) -> bool {
+        let changed = |job: &JobObservation| {
+            job.scheduler != SchedulerState::Alive || job.fault.is_some() || job.has_more_than_heartbeats()
         };
         match self {
-            Self::Polled { report: Ok(report), .. } => report.sightings.iter().any(changed),
-            Self::Posted { mail, claims: Ok(_), .. } => mail.iter().any(|mail| mail.take != Take::Nothing),
-            Self::Stored { outcomes, .. } => outcomes.iter().any(|outcome| outcome.verdict != Verdict::Succeeded),
-            Self::Fleet { news, .. } => matches!(news, News::Launched { .. } | News::Listed { .. }),
-            Self::Collected { .. } | Self::Fed { .. } | Self::ModelSaved { .. } | Self::Cancelled { .. } => false,
+            Self::Polled { result: Ok(result), .. } => result.jobs.iter().any(changed),
+            Self::Sent { messages, claims: Ok(_), .. } => messages.iter().any(|job| job.take != Take::Nothing),
+            Self::OutcomesStored { outcomes, .. } => outcomes.iter().any(|it| it.verdict != Verdict::Succeeded),
+            Self::Fleet { event, .. } => matches!(event, FleetEvent::Launched { .. } | FleetEvent::Listed { .. }),
+            Self::Collected { .. } | Self::FeedStored { .. } | Self::ModelSaved { .. } | Self::Cancelled { .. } => {
+                false
+            }
             _ => true,
         }
     }
+}
+
+/// What opening a site shows.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct SiteInfo {
+    /// The CPUs of the machine that was reached.
+    pub cpus: u32,
+    /// The bytes of memory of the machine that was reached, or 0 if that is not known.
+    pub memory: u64,
+    /// The most jobs that the scheduler takes in one submission.
+    pub largest_array: Option<u32>,
+}
+
+/// All that it takes to submit a shard.
+#[derive(Debug)]
+pub struct SubmitRequest {
+    pub intent: Arc<Intent>,
+    pub plan: Arc<Plan>,
+    pub inputs: StoredInputs,
+    /// How many more bytes of extras the Sweep may keep.
+    pub room: KeptBytes,
+    /// A calibration stages so many more bytes with the shard, to measure the speed of staging.
+    pub padding_bytes: u64,
+}
+
+/// Successes of one step, each with the index of its task.
+pub type Successes = Vec<(u32, Arc<Outcome>)>;
+
+/// What the tasks of a shard take from the store, apart from uploads.
+#[derive(Debug, Default)]
+pub struct StoredInputs {
+    /// For each earlier step that the tasks need, the successes in each group that they take.
+    pub successes: Vec<BTreeMap<u32, Successes>>,
+    /// The checkpoint that a task goes on from, and its size.
+    pub checkpoints: BTreeMap<TaskKey, (ArchiveRef, u64)>,
+}
+
+/// What became of a submission.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Submission {
+    /// The scheduler has the jobs, under these ids.
+    Accepted(Vec<JobId>),
+    /// The submission failed before the scheduler was asked, so there is certainly no job.
+    NotSent(Fault),
+    Refused(Fault),
+    /// The answer was lost, so the jobs may exist. The shard must be looked up before its tasks go anywhere else.
+    Unknown(Fault),
+}
+
+/// What we have to tell one job. Delivering it twice changes nothing.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct JobMessages {
+    pub step: StepId,
+    pub shard: ShardName,
+    /// The job's number in its shard.
+    pub job: u32,
+    pub id: Option<JobId>,
+    /// What to claim back from the job if it has not started yet.
+    pub take: Take,
+    pub messages: Vec<Letter>,
+    /// Why the job is to take no more tasks, if it is not.
+    pub reason: Option<JobReason>,
+}
+
+/// A job to poll, and how far its journal has been read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct JobCursor {
+    pub step: StepId,
+    pub shard: ShardName,
+    /// The job's number in its shard.
+    pub job: u32,
+    pub id: Option<JobId>,
+    /// How many bytes of the journal we have.
+    pub offset: u64,
+    /// Whether the scheduler has already said that the job has ended, so that its journal will not grow.
+    pub ended: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PollResult {
+    /// The time by the site's clock, which is also the clock of its journals.
+    pub site_now_ms: u64,
+    pub jobs: Vec<JobObservation>,
+}
+
+/// What one poll saw of one job. The scheduler is asked first, so the journal is never older than its answer.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct JobObservation {
+    pub cursor: JobCursor,
+    pub scheduler: SchedulerState,
+    pub claim: Claim,
+    /// The journal's entries since the cursor.
+    pub entries: Vec<Entry>,
+    /// Where in the journal those entries end.
+    pub offset: u64,
+    /// Whether the journal has more than one call carries.
+    pub more: bool,
+    /// Why the job has failed outside of any task, or can never start.
+    pub fault: Option<Fault>,
+    pub reason: Option<SchedulerReason>,
+    /// When the job started, by the site's clock. Only a job manager whose journals come at a job's end gives this.
+    pub started_ms: Option<u64>,
+    /// The node where the job failed or started, if the scheduler says so. Otherwise the journal names the node.
+    pub node: String,
+}
+
+impl JobObservation {
+    /// An observation with nothing new in the job's journal.
+    pub fn new(cursor: JobCursor, scheduler: SchedulerState, claim: Claim) -> Self {
+        Self {
+            offset: cursor.offset,
+            cursor,
+            scheduler,
+            claim,
+            entries: Vec::new(),
+            more: false,
+            fault: None,
+            reason: None,
+            started_ms: None,
+            node: String::new(),
+        }
+    }
+
+    pub(super) fn has_more_than_heartbeats(&self) -> bool {
+        self.entries.iter().any(|entry| *entry != Entry::Heartbeat)
+    }
+}
+
+/// What the scheduler says of a job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SchedulerState {
+    /// The job is queued or running.
+    Alive,
+    Ended,
+    /// The scheduler does not mention the job. That alone proves nothing.
+    Unlisted,
+}
+
+/// The scheduler's own words on why a job waits, or why it ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SchedulerReason {
+    pub words: String,
+    pub out_of_memory: bool,
+}
+
+impl<T: Into<String>> From<T> for SchedulerReason {
+    fn from(words: T) -> Self {
+        Self { words: words.into(), out_of_memory: false }
+    }
+}
+
+/// How far the collection of some attempts' artifacts has got.
+#[derive(Debug, Default)]
+pub struct Collected {
+    /// The outcomes that can be stored now.
+    pub done: Vec<Outcome>,
+    /// The outcomes whose artifacts are still at the site.
+    pub left: Vec<Outcome>,
+    /// Why some are left.
+    pub fault: Option<Fault>,
+}
+
+/// A job whose log is to be stored.
+#[derive(Debug)]
+pub struct JobLog {
+    /// The job's number in its shard.
+    pub job: u32,
+    /// The attempts that were running when the job ended. What they printed is not in its log.
+    pub cut_off: Vec<Attempt>,
 }

@@ -20,7 +20,7 @@ type Gauge<'a> = (Labels<'a>, ConstGauge<f64>);
 /// The meters at one moment. They are keyed by their labels, since Prometheus refuses a series that repeats.
 #[derive(Debug)]
 pub struct Scrape {
-    watches: Vec<Arc<Watches>>,
+    cursors: Vec<Arc<Watches>>,
     namespaces: BTreeMap<String, (Arc<Passes>, Arc<Figures>)>,
     calls: BTreeMap<(String, String), Arc<Calls>>,
 }
@@ -48,7 +48,7 @@ fn split<'a>(labels: &Labels<'a>, label: &'static str, counts: &[(&'a str, i64)]
 }
 
 impl Scrape {
-    pub fn new(watches: Vec<Arc<Watches>>, namespaces: Vec<Arc<Passes>>, calls: Vec<Arc<Calls>>) -> Self {
+    pub fn new(cursors: Vec<Arc<Watches>>, namespaces: Vec<Arc<Passes>>, calls: Vec<Arc<Calls>>) -> Self {
         let shown = |passes: Arc<Passes>| {
             let figures = lock(&passes.figures).clone()?;
             Some((passes.namespace.clone(), (passes, figures)))
@@ -58,7 +58,7 @@ impl Scrape {
             namespaces.get(&calls.namespace).is_some_and(|(_, figures)| figures.pools.contains_key(&calls.pool))
         };
         let calls = calls.into_iter().filter(exists).map(|it| ((it.namespace.clone(), it.pool.clone()), it)).collect();
-        Self { watches, namespaces, calls }
+        Self { cursors, namespaces, calls }
     }
 
     fn namespaces(&self) -> impl Iterator<Item = (Labels<'_>, &Passes, &Figures)> {
@@ -74,9 +74,9 @@ impl Scrape {
     fn operator(&self, page: &mut Page) -> fmt::Result {
         let version = vec![("version", env!("CARGO_PKG_VERSION"))];
         page.add("build_info", "The operator's version. Always 1.", [gauge(version, 1)])?;
-        let leader = gauge(vec![], !self.watches.is_empty());
+        let leader = gauge(vec![], !self.cursors.is_empty());
         page.add("leader", "1 on the replica that reconciles, and 0 on a standby.", [leader])?;
-        let errors = ConstCounter::new(self.watches.iter().map(|watches| watches.errors.get()).sum::<u64>());
+        let errors = ConstCounter::new(self.cursors.iter().map(|cursors| cursors.errors.get()).sum::<u64>());
         page.add("watch_errors", "Watches on the API server that failed and were begun again.", [(vec![], errors)])?;
         let passes = self.namespaces().map(|(labels, passes, _)| (labels, passes.count.clone()));
         page.add("reconciles", "Passes over the objects of a namespace.", passes)?;

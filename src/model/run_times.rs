@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use crate::time::Span;
+
 /// With nothing known we plan for long tasks, so that every pool looks worth a try.
 const UNKNOWN: f64 = 600.0;
 /// Until one has ended, tasks are taken to differ from the hint by so much.
@@ -13,24 +15,39 @@ const ENOUGH: usize = 8;
 /// How much the speeds of pools are expected to differ, as a variance. A pool's runs must outweigh it.
 const BETWEEN_POOLS: f64 = 0.05;
 
-/// Attempts that ran to their end.
+/// How long some attempts ran that came to their end. The fields are in seconds.
 #[derive(Debug, Clone, Default)]
 pub struct Runs {
-    pub count: u64,
-    pub total: f64,
-    pub longest: f64,
+    count: u64,
+    total: f64,
+    longest: f64,
+    /// The latest run times, the newest first.
     recent: VecDeque<f64>,
 }
 
 impl Runs {
-    pub fn add(&mut self, seconds: f64) {
-        (self.count, self.total, self.longest) = (self.count + 1, self.total + seconds, self.longest.max(seconds));
+    pub fn add(&mut self, ran: Span) {
+        self.count += 1;
+        self.total += ran.as_secs();
+        self.longest = self.longest.max(ran.as_secs());
         self.recent.truncate(RECENT - 1);
-        self.recent.push_front(seconds);
+        self.recent.push_front(ran.as_secs());
     }
 
-    pub fn mean(&self) -> Option<f64> {
-        (self.count > 0).then(|| self.total / self.count as f64)
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    pub fn total(&self) -> Span {
+        Span::from_secs(self.total)
+    }
+
+    pub fn longest(&self) -> Span {
+        Span::from_secs(self.longest)
+    }
+
+    pub fn mean(&self) -> Option<Span> {
+        (self.count > 0).then(|| self.total() / self.count as f64)
     }
 }
 
@@ -38,7 +55,7 @@ impl Runs {
 pub struct Evidence<'a> {
     pub ended: Option<&'a Runs>,
     /// For how long each running task is known to have run.
-    pub running: Vec<f64>,
+    pub running: Vec<Span>,
 }
 
 impl Evidence<'_> {
@@ -47,15 +64,16 @@ impl Evidence<'_> {
     }
 }
 
+/// The run times of one step on several pools, which are known by their indexes. The fields are in seconds.
 #[derive(Debug, Clone)]
 pub struct RunTimes {
-    /// For each pool.
-    pub means: Vec<f64>,
-    /// They are measured or given, and not a guess.
-    pub informed: bool,
-    /// The same, by the runs that have ended alone.
+    /// The mean run time on each pool.
+    means: Vec<f64>,
+    /// Whether the means are measured or given, and not a guess.
+    informed: bool,
+    /// The mean on each pool by the runs that have ended alone, without the tasks that are still running.
     scales: Vec<f64>,
-    /// Run times as multiples of their pool's mean, longest first, each with the sum up to it.
+    /// Run times as multiples of their pool's mean, the longest first, each with the sum up to it.
     shape: Vec<(f64, f64)>,
 }
 
@@ -74,7 +92,18 @@ fn with_sums(runs: impl IntoIterator<Item = f64>) -> Vec<(f64, f64)> {
 }
 
 impl RunTimes {
-    pub fn new(pools: &[Evidence<'_>], hint: Option<f64>) -> Self {
+    pub fn mean(&self, pool: usize) -> Span {
+        Span::from_secs(self.means[pool])
+    }
+
+    /// Whether the run times are measured or given, and not a guess.
+    pub fn is_informed(&self) -> bool {
+        self.informed
+    }
+
+    /// `hint` is the run time to assume until a task has ended.
+    pub fn new(pools: &[Evidence<'_>], hint: Option<Span>) -> Self {
+        let hint = hint.map(Span::as_secs);
         let Some(usual) = mean(pools.iter().flat_map(Evidence::recent)) else { return Self::unmeasured(pools, hint) };
         let scale =
             |pool: &Evidence<'_>| mean(pool.recent()).filter(|_| pool.recent().count() >= ENOUGH).unwrap_or(usual);
@@ -86,7 +115,7 @@ impl RunTimes {
         let shape = with_sums(shape);
         let ended = Self { means: scales.clone(), scales, informed: true, shape };
 
-        let own: Vec<_> = pools.iter().enumerate().map(|(place, pool)| ended.of_pool(place, pool, variance)).collect();
+        let own: Vec<_> = pools.iter().enumerate().map(|(index, pool)| ended.of_pool(index, pool, variance)).collect();
         let common =
             own.iter().map(|(count, mean, _)| count * mean).sum::<f64>() / own.iter().map(|own| own.0).sum::<f64>();
         let doubt = variance / BETWEEN_POOLS;
@@ -97,7 +126,7 @@ impl RunTimes {
     }
 
     fn unmeasured(pools: &[Evidence<'_>], hint: Option<f64>) -> Self {
-        let longest = pools.iter().flat_map(|pool| &pool.running).copied().fold(0.0, f64::max);
+        let longest = pools.iter().flat_map(|pool| &pool.running).map(|ran| ran.as_secs()).fold(0.0, f64::max);
         let guess = hint.map_or(UNKNOWN.max(2.0 * longest), |hint| hint.max(2.0 * longest - 1.4 * hint));
         let means = vec![guess.max(SHORTEST); pools.len()];
         Self { scales: means.clone(), means, informed: hint.is_some(), shape: with_sums(UNSEEN_SHAPE) }
@@ -105,8 +134,8 @@ impl RunTimes {
 
     /// A pool's count of runs and their mean; and the mean of its latest, if the pool has clearly changed.
     /// Short tasks end first, so running ones count too, for as long as they are now expected to take.
-    fn of_pool(&self, place: usize, pool: &Evidence<'_>, variance: f64) -> (f64, f64, Option<f64>) {
-        let running = || pool.running.iter().map(|elapsed| elapsed + self.left(place, *elapsed));
+    fn of_pool(&self, index: usize, pool: &Evidence<'_>, variance: f64) -> (f64, f64, Option<f64>) {
+        let running = || pool.running.iter().map(|elapsed| (*elapsed + self.left(index, *elapsed)).as_secs());
         let (ended, total) = pool.ended.map_or((0.0, 0.0), |runs| (runs.count as f64, runs.total));
         let count = ended + pool.running.len() as f64;
         let overall = (total + running().sum::<f64>()) / count.max(1.0);
@@ -119,14 +148,14 @@ impl RunTimes {
 
     /// How much longer a task runs, given that it has run for so long. One that has outlasted all
     /// others is expected to overrun by as much again.
-    pub fn left(&self, pool: usize, elapsed: f64) -> f64 {
-        let mean = self.means[pool];
+    pub fn left(&self, pool: usize, elapsed: Span) -> Span {
+        let (mean, elapsed) = (self.means[pool], elapsed.as_secs());
         let longer = |scale: f64| self.shape.partition_point(|(run, _)| run * scale > elapsed);
         let overrun = if longer(self.scales[pool]) == 0 { elapsed - self.scales[pool] } else { 0.0 };
-        match longer(mean) {
+        Span::from_secs(match longer(mean) {
             0 => overrun.max(elapsed - mean),
             longer => overrun.max(self.shape[longer - 1].1 / longer as f64 * mean - elapsed),
-        }
+        })
     }
 
     /// The time that the longest of so many tasks is expected to take, as a multiple of the mean.
@@ -142,13 +171,20 @@ mod tests {
 
     fn runs(times: impl IntoIterator<Item = f64>) -> Runs {
         let mut runs = Runs::default();
-        times.into_iter().for_each(|time| runs.add(time));
+        for time in times {
+            runs.add(Span::from_secs(time));
+        }
         runs
     }
 
     fn means(pools: &[(&Runs, &[f64])]) -> Vec<f64> {
-        let pools: Vec<_> =
-            pools.iter().map(|(ended, running)| Evidence { ended: Some(ended), running: running.to_vec() }).collect();
+        let pools: Vec<_> = pools
+            .iter()
+            .map(|(ended, running)| Evidence {
+                ended: Some(ended),
+                running: running.iter().copied().map(Span::from_secs).collect(),
+            })
+            .collect();
         RunTimes::new(&pools, None).means.iter().map(|mean| mean.round()).collect()
     }
 
@@ -173,6 +209,9 @@ mod tests {
     fn what_is_left_of_a_task_follows_from_the_ones_that_ran_as_long() {
         let uneven = runs([[1.0; 9], [1.0; 9], [100.0; 9]].concat());
         let times = RunTimes::new(&[Evidence { ended: Some(&uneven), running: vec![] }], None);
-        assert_eq!([0.0, 2.0, 200.0].map(|elapsed| times.left(0, elapsed).round()), [34.0, 98.0, 166.0]);
+        assert_eq!(
+            [0.0, 2.0, 200.0].map(|elapsed| times.left(0, Span::from_secs(elapsed)).as_secs().round()),
+            [34.0, 98.0, 166.0]
+        );
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::engine::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind};
 
 pub type SecretData = BTreeMap<String, Vec<u8>>;
 

@@ -1,6 +1,7 @@
 //! Tells from its words why ssh has failed.
 
-use crate::engine::{Fault, FaultKind, clip};
+use crate::fault::{Fault, FaultKind};
+use crate::text::clip;
 
 /// What ssh said, without its decorations and with a remedy.
 pub fn diagnose(host: &str, stderr: &str) -> Fault {

@@ -16,7 +16,7 @@ pub use process::Output;
 pub use sequencer::{Frontends, Pace, Sequencer};
 pub use ssh::Connection;
 
-use crate::engine::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind};
 
 /// A call that takes longer is given up, and its site counts as unreachable.
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);

@@ -16,7 +16,7 @@ use super::login_files::{KEY_FILE, Key, OPTIONS, write_config};
 use super::process::{self, MOST_STDERR, Output};
 use super::{CALL_TIMEOUT, Credentials, quote};
 use crate::api::Ssh;
-use crate::engine::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind};
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
 /// An unused login is closed after this long.

@@ -3,11 +3,9 @@
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
-use crate::engine::Time;
-
 #[derive(Clone)]
 struct Item<T> {
-    at: Time,
+    at: f64,
     serial: u64,
     event: T,
 }
@@ -46,17 +44,17 @@ impl<T> Default for Agenda<T> {
 
 impl<T> Agenda<T> {
     /// What is due at infinity never happens.
-    pub fn add(&mut self, at: Time, event: T) {
+    pub fn add(&mut self, at: f64, event: T) {
         self.made += 1;
         self.items.extend(at.is_finite().then_some(Item { at, serial: self.made, event }));
     }
 
-    pub fn next_time(&self) -> Time {
-        self.items.peek().map_or(Time::INFINITY, |item| item.at)
+    pub fn next_time(&self) -> f64 {
+        self.items.peek().map_or(f64::INFINITY, |item| item.at)
     }
 
     /// The next event, if it is due by then.
-    pub fn pop_by(&mut self, time: Time) -> Option<(Time, T)> {
+    pub fn pop_by(&mut self, time: f64) -> Option<(f64, T)> {
         (self.next_time() <= time).then(|| self.items.pop()).flatten().map(|item| (item.at, item.event))
     }
 }

@@ -6,15 +6,14 @@
 use super::cluster::{Cluster, Notice};
 use super::scenario::SimPool;
 use super::world::Trouble;
-use crate::engine::Time;
 
 /// A rule that has not finished by then never does.
-pub const HORIZON: Time = 60.0 * 86_400.0;
+pub const HORIZON: f64 = 60.0 * 86_400.0;
 /// The oracle may pick its jobs from so many times as many as the limits allow at once.
 const CHOICE: u32 = 3;
 
 /// The pool and the start of each CPU.
-fn cpus(pools: &[SimPool], cluster: &Cluster, tasks: u32, total: f64) -> Vec<(usize, Time)> {
+fn cpus(pools: &[SimPool], cluster: &Cluster, tasks: u32, total: f64) -> Vec<(usize, f64)> {
     let mut cluster = cluster.clone();
     let mut wanted: Vec<_> = pools.iter().map(|pool| pool.width.cpu.min(pool.cpus).min(tasks)).collect();
     for (place, pool) in pools.iter().enumerate() {
@@ -39,13 +38,13 @@ fn cpus(pools: &[SimPool], cluster: &Cluster, tasks: u32, total: f64) -> Vec<(us
 }
 
 /// When a pool has killed our jobs and will never start another.
-fn death(cluster: &Cluster, pool: usize) -> Time {
+fn death(cluster: &Cluster, pool: usize) -> f64 {
     let halted =
-        |at: &Time| cluster.spells(pool, Trouble::Halt).any(|halt| halt.from <= *at && halt.until.is_infinite());
-    cluster.spells(pool, Trouble::Kill).map(|kill| kill.from).filter(halted).fold(Time::INFINITY, f64::min)
+        |at: &f64| cluster.spells(pool, Trouble::Halt).any(|halt| halt.from <= *at && halt.until.is_infinite());
+    cluster.spells(pool, Trouble::Kill).map(|kill| kill.from).filter(halted).fold(f64::INFINITY, f64::min)
 }
 
-pub fn lower_bound(pools: &[SimPool], cluster: &Cluster, times: &[f64]) -> Time {
+pub fn lower_bound(pools: &[SimPool], cluster: &Cluster, times: &[f64]) -> f64 {
     let total: f64 = times.iter().sum();
     let cpus = cpus(pools, cluster, times.len() as u32, total);
     let deaths: Vec<_> = (0..pools.len()).map(|pool| death(cluster, pool)).collect();
@@ -53,8 +52,8 @@ pub fn lower_bound(pools: &[SimPool], cluster: &Cluster, times: &[f64]) -> Time 
     longest.sort_by(|a, b| b.total_cmp(a));
     let ranks: Vec<_> = (0..=100).map(|step| (times.len() as f64).powf(f64::from(step) / 100.0) as usize).collect();
     // Tasks cannot be cut: for any k, the k longest must fit as whole tasks at least as long as the shortest of them.
-    let enough = |time: Time| {
-        let work = |&(pool, start): &(usize, Time)| cluster.work_between(pool, start, time.min(deaths[pool]));
+    let enough = |time: f64| {
+        let work = |&(pool, start): &(usize, f64)| cluster.work_between(pool, start, time.min(deaths[pool]));
         let capacities: Vec<_> = cpus.iter().map(work).collect();
         let fit = |&k: &usize| capacities.iter().map(|work| (work / longest[k - 1]).floor()).sum::<f64>() >= k as f64;
         capacities.iter().sum::<f64>() >= total && ranks.iter().filter(|k| longest[**k - 1] > 0.0).all(fit)

@@ -7,7 +7,10 @@ use super::runner::Nodes;
 use super::scenario::{exponential, log_normal};
 use super::truth::Witness;
 use super::world::{Share, Vms};
-use crate::engine::{Facts, Fault, FaultKind, Instance, InstanceId, Intent, Launch, Power, Time, WorkerName};
+use crate::engine::{Instance, Launch, Power, SiteInfo};
+use crate::fault::{Fault, FaultKind};
+use crate::names::{InstanceId, WorkerName};
+use crate::record::Intent;
 
 /// What the engine is told of how far listings lag.
 pub const LAG: f64 = 60.0;
@@ -20,17 +23,17 @@ struct Vm {
     pool: usize,
     worker: WorkerName,
     cpus: u32,
-    launched: Time,
-    listed: Time,
-    joins: Time,
+    launched: f64,
+    listed: f64,
+    joins: f64,
     /// When it stops running anything.
-    ends: Time,
+    ends: f64,
     /// Our jobs that went to it, each with its CPUs.
     jobs: Vec<(usize, u32)>,
 }
 
 impl Vm {
-    fn is_up(&self, now: Time) -> bool {
+    fn is_up(&self, now: f64) -> bool {
         (self.joins..self.ends).contains(&now)
     }
 }
@@ -58,7 +61,7 @@ impl Clouds {
         Self { vms: Vec::new(), homes: BTreeMap::new(), most_at_once: BTreeMap::new(), random }
     }
 
-    fn existing(&self, pool: usize, now: Time) -> impl Iterator<Item = &Vm> {
+    fn existing(&self, pool: usize, now: f64) -> impl Iterator<Item = &Vm> {
         self.vms.iter().filter(move |vm| vm.pool == pool && now < vm.ends + SHUTDOWN)
     }
 
@@ -68,15 +71,15 @@ impl Clouds {
         place: usize,
         (cpus, vms): (u32, Vms),
         worker: WorkerName,
-        now: Time,
-    ) -> (Launch, usize, Time) {
+        now: f64,
+    ) -> (Launch, usize, f64) {
         let random = &mut self.random;
         let mut happens = |share: Option<Share>| random.f64() < share.map_or(0.0, |share| share.0);
         let (fails, lost) = (happens(vms.failed_boots), happens(vms.lost_replies));
         let boot = vms.boot.map_or(BOOT, |boot| boot.0) * log_normal(random, BOOT_SIGMA);
         let taken = now + exponential(random, vms.interrupt_every.map_or(f64::INFINITY, |life| life.0));
         let listed = now + random.f64() * vms.listing_lag.map_or(0.0, |lag| lag.0);
-        let (joins, number) = (if fails { Time::INFINITY } else { now + boot }, self.vms.len());
+        let (joins, number) = (if fails { f64::INFINITY } else { now + boot }, self.vms.len());
         self.vms.push(Vm {
             pool: place,
             worker,
@@ -84,7 +87,7 @@ impl Clouds {
             launched: now,
             listed,
             joins,
-            ends: Time::INFINITY,
+            ends: f64::INFINITY,
             jobs: Vec::new(),
         });
         let (existing, most) = (self.existing(place, now).count(), self.most_at_once.entry(place).or_default());
@@ -93,7 +96,7 @@ impl Clouds {
         (if lost { unknown() } else { Launch::Accepted(number.to_string().into()) }, number, taken)
     }
 
-    pub fn list(&self, pool: usize, now: Time) -> Vec<Instance> {
+    pub fn list(&self, pool: usize, now: f64) -> Vec<Instance> {
         let instance = |(number, vm): (usize, &Vm)| Instance {
             id: number.to_string().into(),
             worker: vm.worker.clone(),
@@ -110,29 +113,29 @@ impl Clouds {
     }
 
     /// One that is not listed yet is not found.
-    pub fn find(&self, id: &InstanceId, now: Time) -> Option<usize> {
+    pub fn find(&self, id: &InstanceId, now: f64) -> Option<usize> {
         id.parse().ok().filter(|number: &usize| now >= self.vms[*number].listed)
     }
 
     /// Returns the jobs that it has had.
-    pub fn end(&mut self, vm: usize, now: Time) -> Vec<usize> {
+    pub fn end(&mut self, vm: usize, now: f64) -> Vec<usize> {
         self.vms[vm].ends = self.vms[vm].ends.min(now);
         std::mem::take(&mut self.vms[vm].jobs).into_iter().map(|(job, _)| job).collect()
     }
 
     /// The pool of a worker, and its size if it answers.
-    pub fn worker(&self, name: &str, now: Time) -> Option<(usize, Option<Facts>)> {
+    pub fn worker(&self, name: &str, now: f64) -> Option<(usize, Option<SiteInfo>)> {
         let vm = self.vms.iter().find(|vm| *vm.worker == *name)?;
-        Some((vm.pool, vm.is_up(now).then_some(Facts { cpus: vm.cpus, ..Facts::default() })))
+        Some((vm.pool, vm.is_up(now).then_some(SiteInfo { cpus: vm.cpus, ..SiteInfo::default() })))
     }
 
     /// Whether this is the name of a worker that does not answer.
-    pub fn is_off(&self, name: &str, now: Time) -> bool {
+    pub fn is_off(&self, name: &str, now: f64) -> bool {
         self.worker(name, now).is_some_and(|(_, facts)| facts.is_none())
     }
 
     /// Gives a job the worker with most room, if it names any. One whose workers have all gone never starts.
-    pub fn house<W: Witness + Default>(&mut self, job: usize, intent: &Intent, nodes: &mut Nodes<W>, now: Time) {
+    pub fn house<W: Witness + Default>(&mut self, job: usize, intent: &Intent, nodes: &mut Nodes<W>, now: f64) {
         if intent.workers.is_empty() {
             return;
         }
@@ -150,7 +153,7 @@ impl Clouds {
         self.homes.get(&job).map(|vm| &self.vms[*vm].worker)
     }
 
-    pub fn bill(&self, pool: usize, now: Time) -> Bill {
+    pub fn bill(&self, pool: usize, now: f64) -> Bill {
         let own = || self.vms.iter().filter(|vm| vm.pool == pool);
         Bill {
             launches: own().count(),

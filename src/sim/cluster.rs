@@ -6,7 +6,6 @@ use std::sync::Arc;
 use super::agenda::Agenda;
 use super::scenario::{exponential, log_normal};
 use super::world::Trouble;
-use crate::engine::Time;
 use crate::model::{Line, LoggedJob};
 
 /// Other users have had the queues for so long when the Sweep comes: a log's time, and so many of their run times.
@@ -46,8 +45,8 @@ pub struct Physics {
 #[derive(Clone, Copy)]
 pub struct Spell {
     pub kind: Trouble,
-    pub from: Time,
-    pub until: Time,
+    pub from: f64,
+    pub until: f64,
     pub factor: f64,
 }
 
@@ -97,7 +96,7 @@ struct Queue {
     free: u32,
     waiting: VecDeque<Waiter>,
     /// When the scheduler has taken in all that was submitted.
-    taken_in: Time,
+    taken_in: f64,
     /// Apart, so that what we do changes nothing of what the others do.
     our_luck: fastrand::Rng,
     their_luck: fastrand::Rng,
@@ -108,7 +107,7 @@ pub struct Cluster {
     pub jobs: Vec<Job>,
     queues: Vec<Queue>,
     agenda: Agenda<(usize, Event)>,
-    notices: VecDeque<(Time, Notice)>,
+    notices: VecDeque<(f64, Notice)>,
 }
 
 impl Cluster {
@@ -122,7 +121,7 @@ impl Cluster {
                 Others::Logged { jobs, zero } => {
                     let first = jobs.partition_point(|job| job.submit < zero - LOG_WARM_UP);
                     cluster.agenda.add(
-                        jobs.get(first).map_or(Time::INFINITY, |job| job.submit - zero),
+                        jobs.get(first).map_or(f64::INFINITY, |job| job.submit - zero),
                         (pool, Event::Arrives(first)),
                     );
                 }
@@ -152,13 +151,13 @@ impl Cluster {
         self.queues[pool].spells.iter().filter(move |spell| spell.kind == kind)
     }
 
-    pub fn suffers(&self, pool: usize, kind: Trouble, now: Time) -> bool {
+    pub fn suffers(&self, pool: usize, kind: Trouble, now: f64) -> bool {
         self.spells(pool, kind).any(|spell| (spell.from..spell.until).contains(&now))
     }
 
     /// How many times slower than usual the pool is, and until when.
-    fn slowness(&self, pool: usize, now: Time) -> (f64, Time) {
-        self.spells(pool, Trouble::Slow).fold((1.0, Time::INFINITY), |(factor, until), spell| match now {
+    fn slowness(&self, pool: usize, now: f64) -> (f64, f64) {
+        self.spells(pool, Trouble::Slow).fold((1.0, f64::INFINITY), |(factor, until), spell| match now {
             _ if now < spell.from => (factor, until.min(spell.from)),
             _ if now < spell.until => (factor * spell.factor, until.min(spell.until)),
             _ => (factor, until),
@@ -166,7 +165,7 @@ impl Cluster {
     }
 
     /// When a task that starts now would end.
-    pub fn end_of(&self, pool: usize, now: Time, work: f64) -> Time {
+    pub fn end_of(&self, pool: usize, now: f64, work: f64) -> f64 {
         let (slowness, until) = self.slowness(pool, now);
         let speed = self.physics(pool).speed / slowness;
         if now + work / speed <= until {
@@ -177,18 +176,18 @@ impl Cluster {
     }
 
     /// The work that one CPU does between two times.
-    pub fn work_between(&self, pool: usize, from: Time, to: Time) -> f64 {
+    pub fn work_between(&self, pool: usize, from: f64, to: f64) -> f64 {
         let (slowness, until) = self.slowness(pool, from);
         let work = (to.min(until) - from).max(0.0) * self.physics(pool).speed / slowness;
         if to <= until { work } else { work + self.work_between(pool, until, to) }
     }
 
     /// For how long the submit command holds the frontend, for each job.
-    pub fn command_time(&self, pool: usize, now: Time) -> f64 {
+    pub fn command_time(&self, pool: usize, now: f64) -> f64 {
         self.physics(pool).line.per_job * self.physics(pool).submit_share * self.slowness(pool, now).0
     }
 
-    pub fn submit(&mut self, pool: usize, cpus: u32, walltime: f64, now: Time) {
+    pub fn submit(&mut self, pool: usize, cpus: u32, walltime: f64, now: f64) {
         let joins = self.take_in(pool, now);
         let Queue { physics, our_luck, .. } = &mut self.queues[pool];
         let life = walltime.min(exponential(our_luck, physics.preempt_every));
@@ -202,29 +201,29 @@ impl Cluster {
     }
 
     /// When a job joins the queue.
-    fn take_in(&mut self, pool: usize, now: Time) -> Time {
+    fn take_in(&mut self, pool: usize, now: f64) -> f64 {
         let (slowness, _) = self.slowness(pool, now);
         let Queue { physics, taken_in, our_luck, .. } = &mut self.queues[pool];
         *taken_in = taken_in.max(now) + physics.line.per_job * slowness;
         let joins = *taken_in + physics.line.base * slowness * log_normal(our_luck, physics.sigma);
         let lost = our_luck.f64() < physics.lost_jobs;
-        if lost { Time::INFINITY } else { joins }
+        if lost { f64::INFINITY } else { joins }
     }
 
-    fn enqueue(&mut self, job: Job, joins: Time) {
+    fn enqueue(&mut self, job: Job, joins: f64) {
         self.agenda.add(joins, (job.pool, Event::Joins(Waiter::Ours(self.jobs.len()))));
         self.jobs.push(job);
     }
 
     /// The job exits, or is removed.
-    pub fn end(&mut self, job: usize, now: Time) {
+    pub fn end(&mut self, job: usize, now: f64) {
         let Job { pool, cpus, status, .. } = self.jobs[job];
         self.jobs[job].status = Status::Ended;
         self.agenda.add(now, (pool, Event::Frees(if status == Status::Running { cpus } else { 0 })));
     }
 
     /// Lets time pass until there is news of a job of ours, or at most until then.
-    pub fn next_by(&mut self, time: Time) -> Option<(Time, Notice)> {
+    pub fn next_by(&mut self, time: f64) -> Option<(f64, Notice)> {
         while self.notices.is_empty() {
             let (now, (pool, event)) = self.agenda.pop_by(time)?;
             match event {
@@ -241,14 +240,14 @@ impl Cluster {
         self.notices.pop_front()
     }
 
-    fn kill(&mut self, job: usize, now: Time) {
+    fn kill(&mut self, job: usize, now: f64) {
         if self.jobs[job].status == Status::Running {
             self.end(job, now);
             self.notices.push_back((now, Notice::Killed(job)));
         }
     }
 
-    fn arrive(&mut self, pool: usize, place: usize, now: Time) {
+    fn arrive(&mut self, pool: usize, place: usize, now: f64) {
         let Queue { physics, their_luck, waiting, .. } = &mut self.queues[pool];
         let (cpus, run, next) = match &physics.others {
             Others::None => return,
@@ -257,7 +256,7 @@ impl Cluster {
                 (their_luck.u32(1..=*most_cpus), run, now + exponential(their_luck, *gap))
             }
             Others::Logged { jobs, zero } => {
-                let next = jobs.get(place + 1).map_or(Time::INFINITY, |job| job.submit - zero);
+                let next = jobs.get(place + 1).map_or(f64::INFINITY, |job| job.submit - zero);
                 (jobs[place].cpus.min(physics.cpus), jobs[place].end - jobs[place].start, next)
             }
         };
@@ -265,7 +264,7 @@ impl Cluster {
         self.agenda.add(next, (pool, Event::Arrives(place + 1)));
     }
 
-    fn schedule(&mut self, pool: usize, now: Time) {
+    fn schedule(&mut self, pool: usize, now: f64) {
         if self.suffers(pool, Trouble::Halt, now) {
             return;
         }

@@ -7,8 +7,8 @@ use super::driver::{Simulation, Summary};
 use super::packed::{Deal, packed};
 use super::pull::pull;
 use super::scenario::{Draw, Scenario};
-use crate::engine::{PoolName, Time};
 use crate::model::Learner;
+use crate::names::PoolName;
 use crate::space::Flow;
 
 type Models = BTreeMap<PoolName, Learner>;
@@ -23,7 +23,7 @@ const BETWEEN_SWEEPS: f64 = 3600.0;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Setting {
     /// The geometric mean over the draws.
-    pub time: Time,
+    pub time: f64,
     /// Tasks in a pack, or the most CPUs in a pilot.
     pub size: u32,
     pub timeout: f64,
@@ -32,7 +32,7 @@ pub struct Setting {
 }
 
 impl Setting {
-    pub fn finished(&self) -> Option<Time> {
+    pub fn finished(&self) -> Option<f64> {
         (!self.cut_off).then_some(self.time)
     }
 }
@@ -64,8 +64,8 @@ impl<'a> Contest<'a> {
     }
 
     /// The same for several Sweeps, each with when it is applied.
-    pub fn stream(&self, plans: &[(Arc<Flow>, Time)]) -> Vec<Summary> {
-        let apply = |simulation: Simulation, (number, (plan, at)): (usize, &(Arc<Flow>, Time))| {
+    pub fn stream(&self, plans: &[(Arc<Flow>, f64)]) -> Vec<Summary> {
+        let apply = |simulation: Simulation, (number, (plan, at)): (usize, &(Arc<Flow>, f64))| {
             simulation.apply(format!("sweep-{number}").into(), Arc::clone(plan), *at)
         };
         let start = |(draw, seed): (_, &u64)| Simulation::new(draw, &self.scenario.world, Models::new(), *seed);
@@ -95,18 +95,18 @@ impl<'a> Contest<'a> {
     }
 
     /// The geometric mean of the engine's times, cut off as a rival's are.
-    pub fn time(&self, runs: &[Summary]) -> Time {
+    pub fn time(&self, runs: &[Summary]) -> f64 {
         let time =
-            |(run, draw): (&Summary, &Draw)| run.sweeps[0].last.unwrap_or(Time::INFINITY).min(CUT_OFF * draw.bound);
+            |(run, draw): (&Summary, &Draw)| run.sweeps[0].last.unwrap_or(f64::INFINITY).min(CUT_OFF * draw.bound);
         geometric_mean(runs.iter().zip(&self.draws).map(time))
     }
 
-    pub fn bound(&self) -> Time {
+    pub fn bound(&self) -> f64 {
         geometric_mean(self.draws.iter().map(|draw| draw.bound))
     }
 
     /// Tries every size and timeout. A setting is dropped once it could not win even by meeting every later bound.
-    fn tune(&self, mut best: Setting, sizes: &[u32], run: impl Fn(&Draw, u32, f64, Time) -> Option<Time>) -> Setting {
+    fn tune(&self, mut best: Setting, sizes: &[u32], run: impl Fn(&Draw, u32, f64, f64) -> Option<f64>) -> Setting {
         let count = self.draws.len() as f64;
         for (&size, timeout) in sizes.iter().flat_map(|size| TIMEOUTS.map(|timeout| (size, timeout))) {
             let allowed = count * (best.time / self.bound()).ln();
@@ -138,7 +138,7 @@ impl<'a> Contest<'a> {
 
     /// In the order of [`RIVALS`].
     pub fn rivals(&self) -> [Setting; 4] {
-        let untried = Setting { time: Time::INFINITY, size: 0, timeout: 0.0, cut_off: true };
+        let untried = Setting { time: f64::INFINITY, size: 0, timeout: 0.0, cut_off: true };
         let Some(first) = self.draws.first() else { return [untried; 4] };
         let sizes = Self::pack_sizes(first);
         let deal = |best, deal| {

@@ -1,4 +1,6 @@
 //! Virtual pools and a virtual clock around the real engine, and the rules that it is measured against. Pure.
+//!
+//! The virtual world's own times are plain seconds from its start. They become `Time` and `Span` where they meet the engine.
 
 mod agenda;
 mod bound;

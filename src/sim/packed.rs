@@ -9,8 +9,8 @@ use super::agenda::Agenda;
 use super::cluster::{Cluster, Notice, Status};
 use super::scenario::Draw;
 use crate::api::Objective;
-use crate::engine::Time;
 use crate::model::Offer;
+use crate::time::Span;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Deal {
@@ -65,7 +65,7 @@ fn dealt(draw: &Draw, deal: Deal, size: usize) -> Vec<VecDeque<Pack>> {
 }
 
 /// When the last task ends.
-pub fn packed(draw: &Draw, deal: Deal, size: usize, timeout: f64, deadline: Time) -> Option<Time> {
+pub fn packed(draw: &Draw, deal: Deal, size: usize, timeout: f64, deadline: f64) -> Option<f64> {
     let (cluster, unsent, held) = (draw.cluster.clone(), dealt(draw, deal, size), vec![(0, 0); draw.pools.len()]);
     let mut packed = Packed {
         draw,
@@ -106,7 +106,7 @@ pub fn packed(draw: &Draw, deal: Deal, size: usize, timeout: f64, deadline: Time
 }
 
 impl Packed<'_> {
-    fn send(&mut self, now: Time) {
+    fn send(&mut self, now: f64) {
         for (place, pool) in self.draw.pools.iter().enumerate() {
             let (jobs, cpus) = &mut self.held[place];
             let cpus_of = |pack: &Pack| pool.width.cpu_per_job.min(pack.len() as u32);
@@ -118,14 +118,19 @@ impl Packed<'_> {
                 sources.clone().find_map(|source| self.unsent[source].pop_front_if(|pack| fits(pack, *jobs, *cpus)))
             {
                 (*jobs, *cpus) = (*jobs + 1, *cpus + cpus_of(&pack));
-                self.cluster.submit(place, cpus_of(&pack), pool.params.walltime.unwrap_or(f64::INFINITY), now);
+                self.cluster.submit(
+                    place,
+                    cpus_of(&pack),
+                    pool.params.walltime.map_or(f64::INFINITY, Span::as_secs),
+                    now,
+                );
                 self.agenda.add(now + self.timeout, Event::Timeout(self.jobs.len()));
                 self.jobs.push((pack, Vec::new()));
             }
         }
     }
 
-    fn fill(&mut self, job: usize, now: Time) {
+    fn fill(&mut self, job: usize, now: f64) {
         let (place, (waiting, running)) = (self.cluster.jobs[job], &mut self.jobs[job]);
         while let Some(task) = waiting.pop_front_if(|_| running.len() < place.cpus as usize) {
             running.push(task);
@@ -136,7 +141,7 @@ impl Packed<'_> {
         }
     }
 
-    fn end(&mut self, job: usize, timed_out: bool, now: Time) {
+    fn end(&mut self, job: usize, timed_out: bool, now: f64) {
         let (place, (waiting, running)) = (self.cluster.jobs[job], std::mem::take(&mut self.jobs[job]));
         self.cluster.end(job, now);
         self.held[place.pool] = (self.held[place.pool].0 - 1, self.held[place.pool].1 - place.cpus);

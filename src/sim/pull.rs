@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use super::agenda::Agenda;
 use super::cluster::{Cluster, Notice, Status};
 use super::scenario::Draw;
-use crate::engine::Time;
+use crate::time::Span;
 
 enum Event {
     Done { pilot: usize, task: usize },
@@ -18,7 +18,7 @@ enum Event {
 #[derive(Default)]
 struct Pilot {
     tasks: Vec<usize>,
-    until: Time,
+    until: f64,
 }
 
 /// Our jobs on a pool.
@@ -43,7 +43,7 @@ struct Pull<'a> {
 }
 
 /// When the last task ends, with pilots of at most so many CPUs that are sent again after waiting for so long.
-pub fn pull(draw: &Draw, most_cpus: u32, timeout: f64, deadline: Time) -> Option<Time> {
+pub fn pull(draw: &Draw, most_cpus: u32, timeout: f64, deadline: f64) -> Option<f64> {
     let (cluster, pending) = (draw.cluster.clone(), (0..draw.times.len()).collect());
     let (agenda, held) = (Agenda::default(), vec![Held::default(); draw.pools.len()]);
     let mut pull =
@@ -76,7 +76,7 @@ pub fn pull(draw: &Draw, most_cpus: u32, timeout: f64, deadline: Time) -> Option
 
 impl Pull<'_> {
     /// Each pool is asked for enough to run all that is pending, as far as its limits allow.
-    fn send_pilots(&mut self, now: Time) {
+    fn send_pilots(&mut self, now: f64) {
         for (place, (pool, held)) in self.draw.pools.iter().zip(&mut self.held).enumerate() {
             while held.jobs < pool.width.jobs
                 && held.cpus < pool.width.cpu
@@ -86,17 +86,18 @@ impl Pull<'_> {
                 *held = Held { jobs: held.jobs + 1, cpus: held.cpus + cpus, queued_cpus: held.queued_cpus + cpus };
                 self.agenda.add(now + self.timeout, Event::Timeout(self.pilots.len()));
                 self.pilots.push(Pilot::default());
-                self.cluster.submit(place, cpus, pool.params.walltime.unwrap_or(f64::INFINITY), now);
+                self.cluster.submit(place, cpus, pool.params.walltime.map_or(f64::INFINITY, Span::as_secs), now);
             }
         }
     }
 
-    fn hear(&mut self, notice: Notice, now: Time) {
+    fn hear(&mut self, notice: Notice, now: f64) {
         match notice {
             Notice::Started(pilot) => {
                 let job = self.cluster.jobs[pilot];
                 self.held[job.pool].queued_cpus -= job.cpus;
-                self.pilots[pilot].until = now + self.draw.pools[job.pool].params.walltime.unwrap_or(f64::INFINITY);
+                self.pilots[pilot].until =
+                    now + self.draw.pools[job.pool].params.walltime.map_or(f64::INFINITY, Span::as_secs);
                 self.fill(pilot, now);
             }
             Notice::Killed(pilot) => {
@@ -112,7 +113,7 @@ impl Pull<'_> {
         }
     }
 
-    fn fill(&mut self, pilot: usize, now: Time) {
+    fn fill(&mut self, pilot: usize, now: f64) {
         let job = self.cluster.jobs[pilot];
         while job.status == Status::Running && self.pilots[pilot].tasks.len() < job.cpus as usize {
             let Some(&task) = self.pending.front() else { return self.idle.push(pilot) };
@@ -128,7 +129,7 @@ impl Pull<'_> {
         }
     }
 
-    fn end(&mut self, pilot: usize, now: Time) {
+    fn end(&mut self, pilot: usize, now: f64) {
         let job = self.cluster.jobs[pilot];
         self.held[job.pool].jobs -= 1;
         self.held[job.pool].cpus -= job.cpus;

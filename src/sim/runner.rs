@@ -6,8 +6,10 @@ use std::sync::Arc;
 use super::agenda::Agenda;
 use super::cluster::{Cluster, Notice, Status};
 use super::truth::Witness;
-use crate::engine::{Attempt, Intent, Mail, Sighting, Standing, Time, Watch};
+use crate::engine::{JobCursor, JobMessages, JobObservation, SchedulerState};
+use crate::record::{Attempt, Intent};
 use crate::space::{Flow, Plan, TaskKey, Tasks};
+use crate::time::Span;
 use crate::wire::backlog::Backlog;
 use crate::wire::call::{Claim, Take};
 use crate::wire::inbox::Letter;
@@ -15,7 +17,7 @@ use crate::wire::journal::{End, Ending, Entry, HEARTBEAT_SECONDS};
 use crate::wire::pack;
 
 /// A time of the engine's, as a journal gives it.
-pub fn millis(time: Time) -> u64 {
+pub fn millis(time: f64) -> u64 {
     (time * 1000.0) as u64
 }
 
@@ -56,16 +58,16 @@ struct Runner {
     slots: u32,
     linger: f64,
     /// Until it starts, its walltime. Then when it stops its tasks.
-    deadline: Time,
+    deadline: f64,
     claim: Claim,
     backlog: Backlog<Task>,
     inbox: Vec<(Letter, Option<Task>)>,
-    running: Vec<(u32, TaskKey, Time)>,
-    last_end: Time,
+    running: Vec<(u32, TaskKey, f64)>,
+    last_end: f64,
     longest_run: f64,
     journal: Vec<Entry>,
     /// When the journal was last read with something new in it.
-    heard: Time,
+    heard: f64,
 }
 
 pub struct Nodes<W> {
@@ -103,16 +105,19 @@ impl<W: Witness + Default> Nodes<W> {
     }
 
     /// Returns the job's number.
-    pub fn submit(&mut self, pool: usize, intent: &Intent, pack: &[Attempt], plan: &Plan, now: Time) -> usize {
-        let walltime = intent.walltime.unwrap_or(f64::INFINITY);
+    pub fn submit(&mut self, pool: usize, intent: &Intent, pack: &[Attempt], plan: &Plan, now: f64) -> usize {
+        let walltime = intent.walltime.map_or(f64::INFINITY, Span::as_secs);
         let (first, timeout) = (self.steps.get(&plan.step).copied().unwrap_or(0), plan.policy.timeout);
-        let work = Work { tasks: Arc::clone(&plan.tasks), first, timeout: timeout.unwrap_or(f64::INFINITY) };
+        let work =
+            Work { tasks: Arc::clone(&plan.tasks), first, timeout: timeout.map_or(f64::INFINITY, Span::as_secs) };
         self.runners.push(Runner {
             slots: intent.slots,
-            linger: intent.linger,
+            linger: intent.linger.as_secs(),
             deadline: walltime,
             claim: Claim::Nobody,
-            backlog: Backlog::new(pack.iter().map(|attempt| work.task(&self.times, attempt.task, attempt.needs))),
+            backlog: Backlog::new(
+                pack.iter().map(|attempt| work.task(&self.times, attempt.task, attempt.needs.as_secs())),
+            ),
             work,
             inbox: Vec::new(),
             running: Vec::new(),
@@ -125,7 +130,7 @@ impl<W: Witness + Default> Nodes<W> {
         self.runners.len() - 1
     }
 
-    pub fn post(&mut self, job: usize, mail: &Mail, now: Time) -> Claim {
+    pub fn post(&mut self, job: usize, mail: &JobMessages, now: f64) -> Claim {
         let task = |letter: &Letter| match letter {
             Letter::Task { task, .. } => task
                 .key
@@ -134,7 +139,7 @@ impl<W: Witness + Default> Nodes<W> {
                 .map(|key| self.runners[job].work.task(&self.times, key, task.needs_ms as f64 / 1000.0)),
             _ => None,
         };
-        let letters: Vec<_> = mail.letters.iter().map(|letter| (letter.clone(), task(letter))).collect();
+        let letters: Vec<_> = mail.messages.iter().map(|letter| (letter.clone(), task(letter))).collect();
         let runner = &mut self.runners[job];
         runner.inbox.extend(letters);
         runner.claim = match (runner.claim, mail.take) {
@@ -146,18 +151,22 @@ impl<W: Witness + Default> Nodes<W> {
         self.runners[job].claim
     }
 
-    pub fn inspect(&mut self, job: usize, node: &str, watch: Watch, now: Time) -> Sighting {
+    pub fn inspect(&mut self, job: usize, node: &str, cursor: JobCursor, now: f64) -> JobObservation {
         let (runner, status) = (&mut self.runners[job], self.cluster.jobs[job].status);
         if status == Status::Running && now - runner.heard > HEARTBEAT_SECONDS as f64 {
             runner.journal.push(Entry::Heartbeat);
         }
-        let mut entries = runner.journal[watch.offset as usize..].to_vec();
+        let mut entries = runner.journal[cursor.offset as usize..].to_vec();
         if let Some(Entry::Begin { node: named, .. }) = entries.first_mut() {
             *named = node.into();
         }
         runner.heard = if entries.is_empty() { runner.heard } else { now };
-        let standing = if status == Status::Ended { Standing::Ended } else { Standing::Alive };
-        Sighting { entries, offset: runner.journal.len() as u64, ..Sighting::new(watch, standing, runner.claim) }
+        let standing = if status == Status::Ended { SchedulerState::Ended } else { SchedulerState::Alive };
+        JobObservation {
+            entries,
+            offset: runner.journal.len() as u64,
+            ..JobObservation::new(cursor, standing, runner.claim)
+        }
     }
 
     pub fn running(&self, job: usize) -> usize {
@@ -165,14 +174,14 @@ impl<W: Witness + Default> Nodes<W> {
     }
 
     /// The scheduler ends the job, with no word in its journal.
-    pub fn kill(&mut self, job: usize, now: Time) {
+    pub fn kill(&mut self, job: usize, now: f64) {
         self.cluster.end(job, now);
         std::mem::take(&mut self.runners[job].running)
             .into_iter()
             .for_each(|(_, key, _)| self.truth.stopped(job, key, None));
     }
 
-    pub fn pass_time(&mut self, until: Time) {
+    pub fn pass_time(&mut self, until: f64) {
         loop {
             match self.cluster.next_by(self.agenda.next_time().min(until)) {
                 Some((now, Notice::Started(job))) => self.begin(job, now),
@@ -185,7 +194,7 @@ impl<W: Witness + Default> Nodes<W> {
         }
     }
 
-    fn begin(&mut self, job: usize, now: Time) {
+    fn begin(&mut self, job: usize, now: f64) {
         let runner = &mut self.runners[job];
         if runner.claim == Claim::Revoked {
             return self.cluster.end(job, now);
@@ -200,7 +209,7 @@ impl<W: Witness + Default> Nodes<W> {
         self.work(job, now);
     }
 
-    fn happen(&mut self, event: Event, now: Time) {
+    fn happen(&mut self, event: Event, now: f64) {
         let (Event::Done { job, .. } | Event::Linger(job) | Event::Deadline(job)) = event;
         match event {
             Event::Done { place, ending, .. } => self.end(job, |running| running == place, ending, now),
@@ -210,7 +219,7 @@ impl<W: Witness + Default> Nodes<W> {
         self.work(job, now);
     }
 
-    fn end(&mut self, job: usize, which: impl Fn(u32) -> bool, ending: Ending, now: Time) {
+    fn end(&mut self, job: usize, which: impl Fn(u32) -> bool, ending: Ending, now: f64) {
         for (task, key, started) in
             self.runners[job].running.extract_if(.., |running| which(running.0)).collect::<Vec<_>>()
         {
@@ -221,7 +230,7 @@ impl<W: Witness + Default> Nodes<W> {
         }
     }
 
-    fn halt(&mut self, job: usize, why: Ending, now: Time) {
+    fn halt(&mut self, job: usize, why: Ending, now: f64) {
         self.end(job, |_| true, why, now);
         let runner = &mut self.runners[job];
         if self.cluster.jobs[job].status == Status::Running {
@@ -230,7 +239,7 @@ impl<W: Witness + Default> Nodes<W> {
     }
 
     /// Reads the inbox, fills the free slots, and exits if nothing more can come.
-    fn work(&mut self, job: usize, now: Time) {
+    fn work(&mut self, job: usize, now: f64) {
         if self.cluster.jobs[job].status != Status::Running || self.runners[job].claim != Claim::Runner {
             return;
         }
@@ -258,7 +267,7 @@ impl<W: Witness + Default> Nodes<W> {
         }
     }
 
-    fn start_next(&mut self, job: usize, now: Time) -> bool {
+    fn start_next(&mut self, job: usize, now: f64) -> bool {
         let runner = &mut self.runners[job];
         if runner.running.len() >= runner.slots as usize {
             return false;

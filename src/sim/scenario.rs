@@ -6,8 +6,9 @@ use super::bound::lower_bound;
 use super::cloud::LAG;
 use super::cluster::{Cluster, Others, Physics, Spell};
 use super::world::{Moment, RunTime, Site, Trouble, Vms, World};
-use crate::engine::{PoolName, PoolParams, Width};
+use crate::engine::{PoolParams, Width};
 use crate::model::{Line, LoggedJob};
+use crate::names::PoolName;
 use crate::space::{Invalid, closest};
 
 const DAY: f64 = 86_400.0;

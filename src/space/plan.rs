@@ -8,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use super::key::KeyMaker;
 use super::{Inputs, Invalid, Item, Need, Resources, SecretUse, Space, Tasks, recipe, seconds, secret_uses};
 use crate::api::{Objective, Quantity, Step, SweepSpec};
+use crate::time::Span;
 use crate::wire::recipe::Recipe;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -50,14 +51,11 @@ pub struct Policy {
     pub max_kept: Option<u64>,
     pub resources: Resources,
     pub image: Option<String>,
-    /// In seconds.
-    pub expected: Option<f64>,
-    /// In seconds.
-    pub timeout: Option<f64>,
+    pub expected: Option<Span>,
+    pub timeout: Option<Span>,
     pub objective: Objective,
     pub tasks_per_job: Option<u32>,
-    /// In seconds.
-    pub wait_timeout: Option<f64>,
+    pub wait_timeout: Option<Span>,
     pub duplicates: bool,
 }
 
@@ -137,7 +135,8 @@ impl Plan {
             image: task.image.clone(),
             objective: placement.objective.unwrap_or_default(),
             tasks_per_job: placement.tasks_per_job.map(i32::unsigned_abs),
-            wait_timeout: seconds("spec.placement.waitTimeout", placement.wait_timeout.as_ref(), 1.0)?,
+            wait_timeout: seconds("spec.placement.waitTimeout", placement.wait_timeout.as_ref(), 1.0)?
+                .map(Span::from_secs),
             duplicates: placement.duplicate_stragglers.unwrap_or(false),
             barrier: placement.pipelining == Some(false),
             pools: step.pools.clone().or_else(|| spec.pools.clone()),
@@ -148,8 +147,9 @@ impl Plan {
             max_resumes: task.max_resumes.map(i32::unsigned_abs),
             keeps_files: task.outputs.is_none(),
             max_kept: max_kept(spec.max_kept.as_ref())?,
-            expected: seconds("spec.task.expectedDuration", task.expected_duration.as_ref(), 0.001)?,
-            timeout: timeout_ms.map(|ms| ms as f64 / 1000.0),
+            expected: seconds("spec.task.expectedDuration", task.expected_duration.as_ref(), 0.001)?
+                .map(Span::from_secs),
+            timeout: timeout_ms.map(Span::from_millis),
         })
     }
 

@@ -11,7 +11,8 @@ use futures::TryStreamExt;
 use super::causes::Damage;
 use super::outputs::archive_at;
 use super::{Error, Shelf, envelope};
-use crate::engine::{ArchiveRef, Outcome, SweepName, Verdict};
+use crate::names::StepId;
+use crate::record::{ArchiveRef, Outcome, Verdict};
 use crate::wire::layout::Artifact;
 
 /// How many artifacts and bytes a thorough audit reads, though nothing speaks against them.
@@ -19,7 +20,7 @@ const THOROUGH: (u32, u64) = (256, 64 << 20);
 
 pub struct Audit<'a> {
     shelf: &'a Shelf,
-    step: &'a SweepName,
+    step: &'a StepId,
     reported: Damage,
     found: BTreeSet<ArchiveRef>,
     /// A hash of each chunk's artifact with the chunk's size, in order. It is listed when it is first needed.
@@ -33,7 +34,7 @@ fn holds_files(archive: &ArchiveRef) -> bool {
 }
 
 impl Shelf {
-    pub async fn audit<'a>(&'a self, step: &'a SweepName, thorough: bool) -> Result<Audit<'a>, Error> {
+    pub async fn audit<'a>(&'a self, step: &'a StepId, thorough: bool) -> Result<Audit<'a>, Error> {
         let (reported, may_read) = (self.damage(step).await?, if thorough { THOROUGH } else { (0, 0) });
         Ok(Audit {
             shelf: self,
@@ -51,7 +52,8 @@ impl Audit<'_> {
     async fn listed_size(&mut self, archive: &ArchiveRef) -> Result<u64, Error> {
         if self.chunks.is_none() {
             let (mut chunks, header) = (Vec::new(), envelope::seal(&[]).len() as u64);
-            let mut listing = self.shelf.objects.0.list(Some(&self.shelf.path(&["sweeps", self.step, "outputs"])));
+            let mut listing =
+                self.shelf.objects.0.list(Some(&self.shelf.path(&["sweeps", &self.step.to_string(), "outputs"])));
             while let Some(chunk) = listing.try_next().await? {
                 let size = chunk.size.saturating_sub(header);
                 chunks.extend(archive_at(&chunk.location).map(|archive| (self.hasher.hash_one(archive), size)));

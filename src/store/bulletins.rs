@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Error, Shelf};
-use crate::engine::SweepName;
+use crate::names::SweepName;
 
 impl Shelf {
     pub async fn put_bulletin(&self, sweep: &SweepName, bulletin: &impl Serialize) -> Result<(), Error> {

@@ -7,7 +7,8 @@ use object_store::path::Path;
 
 use super::objects::encode;
 use super::{Error, Shelf};
-use crate::engine::{ArchiveRef, Setups, SweepName};
+use crate::names::{StepId, SweepName};
+use crate::record::{ArchiveRef, Setups};
 
 /// The lists of damaged artifacts that a step has. Anyone who reads the store may add one.
 #[derive(Default)]
@@ -25,9 +26,9 @@ impl Shelf {
         self.objects.replace(&self.path(&["sweeps", sweep, "setups"]), setups).await
     }
 
-    pub(super) async fn damage(&self, step: &SweepName) -> Result<Damage, Error> {
+    pub(super) async fn damage(&self, step: &StepId) -> Result<Damage, Error> {
         let mut damage = Damage::default();
-        for list in self.objects.list(&self.path(&["sweeps", step, "damaged"])).await? {
+        for list in self.objects.list(&self.path(&["sweeps", &step.to_string(), "damaged"])).await? {
             match self.objects.get::<Vec<ArchiveRef>>(&list.location).await {
                 Ok(artifacts) => damage.artifacts.extend(artifacts.into_iter().flatten()),
                 // What it listed is found again by whoever next needs it.
@@ -39,12 +40,8 @@ impl Shelf {
         Ok(damage)
     }
 
-    pub(super) async fn report_damage(
-        &self,
-        step: &SweepName,
-        artifacts: &BTreeSet<ArchiveRef>,
-    ) -> Result<Path, Error> {
-        let folder = self.path(&["sweeps", step, "damaged"]);
+    pub(super) async fn report_damage(&self, step: &StepId, artifacts: &BTreeSet<ArchiveRef>) -> Result<Path, Error> {
+        let folder = self.path(&["sweeps", &step.to_string(), "damaged"]);
         let body = encode(&folder, artifacts)?;
         let path = folder.join(&blake3::hash(&body).to_hex()[..32]);
         self.objects.settle(&path, &body).await.map(|()| path)
@@ -53,7 +50,7 @@ impl Shelf {
     /// Puts one list in the place of those that were read.
     pub(super) async fn restate_damage(
         &self,
-        step: &SweepName,
+        step: &StepId,
         old: &Damage,
         artifacts: &BTreeSet<ArchiveRef>,
     ) -> Result<(), Error> {

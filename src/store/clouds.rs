@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, Shelf};
 use crate::api::Workers;
-use crate::engine::{CloudId, PoolName, Roster, SweepName};
+use crate::names::{CloudId, PoolName, SweepName};
+use crate::record::FleetRecord;
 
 /// The way to a cloud. It is stored before a VM is asked for there, and outlives an edit or deletion of its pool.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -35,7 +36,7 @@ impl Shelf {
         self.objects.delete(&self.path(&["clouds", cloud])).await
     }
 
-    pub async fn put_roster(&self, name: &str, roster: &Roster) -> Result<(), Error> {
+    pub async fn put_roster(&self, name: &str, roster: &FleetRecord) -> Result<(), Error> {
         self.objects.replace(&self.path(&["rosters", name]), roster).await
     }
 }

@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::value::to_raw_value;
 
 use super::Cell;
-use crate::engine::Columns;
+use crate::record::Columns;
 
 /// Tasks that each name their results differently would otherwise make a table of their number squared.
 const MOST: usize = 2000;

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, Shelf};
 use crate::api::{Duration, Resources, SweepSpec, Task};
-use crate::engine::{Edition, SweepName};
+use crate::names::SweepName;
+use crate::record::Edition;
 use crate::space::Inputs;
 
 /// What decides whether a step's next edit is a new edition.

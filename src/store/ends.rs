@@ -5,7 +5,9 @@ use std::sync::{Mutex, PoisonError};
 use roaring::RoaringBitmap;
 
 use super::{Error, Records, Spool};
-use crate::engine::{Basis, Edition, Lineage, Outcome, Reruns, SweepName, Verdict, Voided};
+use crate::names::StepId;
+use crate::record::{Edition, Outcome, Verdict};
+use crate::reuse::{Basis, Lineage, Reruns, StaleTasks};
 use crate::space::Plan;
 
 /// Of an entry: where an outcome is, and its length.
@@ -30,12 +32,12 @@ pub struct Ends {
     /// Those of which something was not kept, and those with a known image.
     pub with_left_out: RoaringBitmap,
     pub with_image: RoaringBitmap,
-    voided: Voided,
+    voided: StaleTasks,
 }
 
-fn is_better(plan: &Plan, Basis { edition, causes }: &Basis, new: &Outcome, known: &Outcome) -> bool {
+fn is_better(plan: &Plan, Basis { edition, rules }: &Basis, new: &Outcome, known: &Outcome) -> bool {
     match (new.verdict, known.verdict) {
-        (Verdict::Succeeded, Verdict::Succeeded) => causes.prefers(plan, new, known),
+        (Verdict::Succeeded, Verdict::Succeeded) => rules.prefers(plan, new, known),
         (Verdict::Succeeded, _) => true,
         (_, Verdict::Succeeded) => false,
         _ => (edition.gives_up(new), new.attempt) > (edition.gives_up(known), known.attempt),
@@ -46,7 +48,7 @@ impl Ends {
     /// `earlier` are the ends of the steps that the plan needs, in its order.
     pub async fn read(
         records: &dyn Records,
-        step: &SweepName,
+        step: &StepId,
         plan: &Plan,
         basis: &Basis,
         earlier: &[&Self],
@@ -61,7 +63,7 @@ impl Ends {
         let mut keep = |mut outcome: Outcome| {
             let Some(index) = plan.tasks.index(outcome.task) else { return Ok(()) };
             if outcome.verdict == Verdict::Succeeded
-                && let Some(why) = basis.causes.judge(plan, &outcome, lineage.of(plan, index))
+                && let Some(why) = basis.rules.judge(plan, &outcome, lineage.of(plan, index))
             {
                 ends.voided.add(index, why);
                 // All that is left of it is that it was an attempt.

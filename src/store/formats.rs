@@ -6,8 +6,10 @@ use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
 
 use super::{Error, Holder, Live, Shelf, Store, Unfold, envelope};
-use crate::engine::{Engine, SweepName};
+use crate::engine::Engine;
 use crate::fuzz;
+use crate::names::SweepName;
+use crate::time::Time;
 
 async fn store(objects: impl IntoIterator<Item = (String, Vec<u8>)>) -> Store {
     let memory = InMemory::new();
@@ -20,9 +22,12 @@ async fn store(objects: impl IntoIterator<Item = (String, Vec<u8>)>) -> Store {
 /// As a restart and the commands would. Returns the rows of all Sweeps.
 async fn read_all(shelf: &Shelf) -> Result<usize, Error> {
     let (found, mut engine, mut rows) = (shelf.in_flight().await?, Engine::new(0), 0);
-    found.intents.into_iter().for_each(|(intent, feeds)| engine.restore(intent, feeds, 2e9));
-    found.rosters.into_iter().for_each(|(pool, roster)| engine.restore_fleet(pool.into(), roster, 2e9));
-    engine.advance(2e9);
+    found.intents.into_iter().for_each(|(intent, feeds)| engine.restore_shard(intent, feeds, Time::from_secs(2e9)));
+    found
+        .rosters
+        .into_iter()
+        .for_each(|(pool, roster)| engine.restore_fleet(pool.into(), roster, Time::from_secs(2e9)));
+    engine.advance(Time::from_secs(2e9));
     for sweep in shelf.objects.folders(&shelf.path(&["sweeps"])).await? {
         let table = async || shelf.table(&sweep.as_str().into(), None, None, Live::default()).await;
         if let Some((one, other)) = table().await?.zip(table().await?) {

@@ -8,14 +8,16 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::columns::ResultColumns;
 use super::outputs::read_members;
 use super::{ArchiveRef, Cell, Error, Shelf};
-use crate::engine::{Handover, Outcome, SweepName};
+use crate::engine::StoredInputs;
+use crate::names::StepId;
+use crate::record::Outcome;
 use crate::space::{Item, Need, Plan, Span, TaskKey};
 use crate::wire::archive::{self, CHUNK, Member};
 use crate::wire::layout::{Artifact, FILE_ITEM, FOLDER_ITEM, handed_tag};
 
 const READS_AT_ONCE: usize = 16;
 
-/// The items of a [`Handover`].
+/// The items of a [`StoredInputs`].
 #[derive(Default)]
 pub struct Handed {
     /// For each earlier step, the folder and the table of each group.
@@ -29,16 +31,16 @@ fn name(kind: &str, step: &str, content: &[u8]) -> String {
 
 impl ArchiveRef {
     /// The name under which a site has it, whether it was made there or sent.
-    pub fn item_name(&self, step: &SweepName) -> String {
-        name(FOLDER_ITEM, step, format!("{} {}", self.shard, self.file()).as_bytes())
+    pub fn item_name(&self, step: &StepId) -> String {
+        name(FOLDER_ITEM, &step.to_string(), format!("{} {}", self.shard, self.file()).as_bytes())
     }
 
-    fn item(&self, step: &SweepName, size: u64) -> Item {
-        Item::handed(self.item_name(step), step, Vec::new(), vec![self.span(0..size)])
+    fn item(&self, step: &StepId, size: u64) -> Item {
+        Item::handed(self.item_name(step), &step.to_string(), Vec::new(), vec![self.span(0..size)])
     }
 
     fn span(&self, bytes: std::ops::Range<u64>) -> Span {
-        Span { shard: self.shard.to_string(), job: self.job, place: self.place, artifact: self.artifact, bytes }
+        Span { shard: self.shard.to_string(), job: self.job, place: self.position, artifact: self.artifact, bytes }
     }
 }
 
@@ -72,7 +74,7 @@ fn rows(need: &Need, inputs: &[(u32, Arc<Outcome>)]) -> Vec<u8> {
 
 impl Shelf {
     /// One archive of several, each in a folder named after its task.
-    async fn gathered(&self, step: &SweepName, inputs: &[(u32, Arc<Outcome>)]) -> Result<Item, Error> {
+    async fn gathered(&self, step: &StepId, inputs: &[(u32, Arc<Outcome>)]) -> Result<Item, Error> {
         let read = async |(task, (archive, size)): (String, (ArchiveRef, u64))| {
             let (members, start) = read_members(self, step, &archive).await?;
             let within = |member: Member| Member { path: [task.as_bytes(), b"/", &member.path].concat(), ..member };
@@ -84,16 +86,21 @@ impl Shelf {
         let reads: Vec<_> = archives.map(&read).collect();
         let (members, spans): (Vec<_>, Vec<_>) = stream::iter(reads).buffered(READS_AT_ONCE).try_collect().await?;
         let head = archive::header(members.iter().flatten());
-        Ok(Item::handed(name(FOLDER_ITEM, step, &serde_json::to_vec(&spans).unwrap_or_default()), step, head, spans))
+        Ok(Item::handed(
+            name(FOLDER_ITEM, &step.to_string(), &serde_json::to_vec(&spans).unwrap_or_default()),
+            &step.to_string(),
+            head,
+            spans,
+        ))
     }
 
-    pub async fn hand_over(&self, later: &SweepName, plan: &Plan, handover: Handover) -> Result<Handed, Error> {
+    pub async fn hand_over(&self, later: &StepId, plan: &Plan, handover: StoredInputs) -> Result<Handed, Error> {
         let checkpoints = handover.checkpoints.into_iter();
         let checkpoints =
             checkpoints.map(|(task, (archive, size))| (task, Arc::new(archive.item(later, size)))).collect();
         let mut handed = Handed { inputs: Vec::new(), checkpoints };
-        for (need, groups) in plan.needs.iter().zip(handover.inputs) {
-            let (step, mut items) = (later.root().step(&need.earlier.step), BTreeMap::new());
+        for (need, groups) in plan.needs.iter().zip(handover.successes) {
+            let (step, mut items) = (later.sweep().step(&need.earlier.step), BTreeMap::new());
             for (group, inputs) in groups {
                 let only = inputs.first().filter(|_| !need.gathers);
                 let folder = match only.and_then(|(_, only)| only.artifact(Artifact::Outputs)) {
@@ -101,7 +108,8 @@ impl Shelf {
                     None => self.gathered(&step, &inputs).await?,
                 };
                 let rows = rows(need, &inputs);
-                let table = Item::handed(name(FILE_ITEM, &step, &rows), &step, rows, Vec::new());
+                let table =
+                    Item::handed(name(FILE_ITEM, &step.to_string(), &rows), &step.to_string(), rows, Vec::new());
                 items.insert(group, [folder, table].map(Arc::new));
             }
             handed.inputs.push(items);
@@ -112,7 +120,7 @@ impl Shelf {
     /// The next few megabytes of such an item's stream.
     pub(super) async fn handed_piece(
         &self,
-        step: &SweepName,
+        step: &StepId,
         head: &[u8],
         spans: &[Span],
         offset: u64,
@@ -122,7 +130,7 @@ impl Shelf {
         for Span { shard, job, place, artifact, bytes } in spans {
             let (from, length) = (offset.saturating_sub(at), bytes.end - bytes.start);
             let to = length.min((offset + CHUNK).saturating_sub(at));
-            let archive = || ArchiveRef { shard: shard.into(), job: *job, place: *place, artifact: *artifact };
+            let archive = || ArchiveRef { shard: shard.into(), job: *job, position: *place, artifact: *artifact };
             wanted.extend((from < to).then(|| (archive(), bytes.start + from..bytes.start + to)));
             at += length;
         }

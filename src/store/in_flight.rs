@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::objects::encode;
 use super::{Account, Error, Shelf};
 use crate::api::Ssh;
-use crate::engine::{CloudId, Feed, Intent, PoolName, Roster, ShardName, SiteId, SweepName};
 use crate::model::Learner;
+use crate::names::{CloudId, PoolName, ShardName, SiteId, StepId, SweepName};
+use crate::record::{Feed, FleetRecord, Intent};
 
 /// The way to a site. It is stored before anything is put there, and outlives an edit or deletion of its pool.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,11 +78,11 @@ pub struct InFlight {
     pub unread_sites: BTreeSet<SiteId>,
     pub intents: Vec<Restored>,
     /// Intents that cannot be read, each with its Sweep and the reason.
-    pub unreadable: BTreeMap<ShardName, (SweepName, String)>,
+    pub unreadable: BTreeMap<ShardName, (StepId, String)>,
     pub models: BTreeMap<PoolName, Learner>,
     pub clouds: BTreeMap<CloudId, Account>,
     /// By [`Account::roster`].
-    pub rosters: BTreeMap<String, Roster>,
+    pub rosters: BTreeMap<String, FleetRecord>,
 }
 
 impl Shelf {
@@ -131,25 +132,27 @@ impl Shelf {
             match async { self.with_feeds(read?).await }.await {
                 Ok(intent) => found.intents.push(intent),
                 Err(error) if stops_all(&error) => return Err(error),
-                Err(error) => _ = found.unreadable.insert(shard.into(), (sweep.into(), error.to_string())),
+                Err(error) => {
+                    found.unreadable.insert(shard.into(), (StepId::parse(&sweep), error.to_string()));
+                }
             }
         }
         Ok(found)
     }
 
     pub async fn put_intent(&self, intent: &Intent) -> Result<(), Error> {
-        let path = self.path(&["intents", &intent.sweep, &intent.shard]);
+        let path = self.path(&["intents", &intent.step.to_string(), &intent.shard]);
         self.objects.settle(&path, &encode(&path, intent)?).await
     }
 
     pub async fn put_feed(&self, intent: &Intent, feed: &Feed) -> Result<(), Error> {
-        let path = self.path(&["feeds", &intent.sweep, &intent.shard, &feed_name(feed)]);
+        let path = self.path(&["feeds", &intent.step.to_string(), &intent.shard, &feed_name(feed)]);
         self.objects.settle(&path, &encode(&path, feed)?).await
     }
 
     async fn with_feeds(&self, intent: Intent) -> Result<Restored, Error> {
         let mut feeds = Vec::new();
-        for object in self.objects.list(&self.path(&["feeds", &intent.sweep, &intent.shard])).await? {
+        for object in self.objects.list(&self.path(&["feeds", &intent.step.to_string(), &intent.shard])).await? {
             let feed: Option<Feed> = self.objects.get(&object.location).await?;
             if feed.as_ref().is_some_and(|feed| object.location.filename() != Some(&feed_name(feed))) {
                 return Err(Error::Damaged { path: object.location, why: "its number is not that of its name".into() });
@@ -159,16 +162,18 @@ impl Shelf {
         Ok((intent, feeds))
     }
 
-    pub async fn intent(&self, sweep: &SweepName, shard: &ShardName) -> Result<Option<Restored>, Error> {
-        let Some(intent) = self.objects.get(&self.path(&["intents", sweep, shard])).await? else { return Ok(None) };
+    pub async fn intent(&self, step: &StepId, shard: &ShardName) -> Result<Option<Restored>, Error> {
+        let Some(intent) = self.objects.get(&self.path(&["intents", &step.to_string(), shard])).await? else {
+            return Ok(None);
+        };
         self.with_feeds(intent).await.map(Some)
     }
 
     /// Its feeds go first, or a crash would leave them with no owner.
-    pub async fn delete_intent(&self, sweep: &SweepName, shard: &ShardName) -> Result<(), Error> {
+    pub async fn delete_intent(&self, step: &StepId, shard: &ShardName) -> Result<(), Error> {
         self.delete_relay(shard).await?;
-        self.delete_folder(&["feeds", sweep, shard]).await?;
-        self.objects.delete(&self.path(&["intents", sweep, shard])).await
+        self.delete_folder(&["feeds", &step.to_string(), shard]).await?;
+        self.objects.delete(&self.path(&["intents", &step.to_string(), shard])).await
     }
 
     pub async fn put_site(&self, site: &SiteId, endpoint: &Endpoint) -> Result<(), Error> {

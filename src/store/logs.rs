@@ -5,32 +5,26 @@ use object_store::PutMode;
 use object_store::path::Path;
 
 use super::{Error, Shelf};
-use crate::engine::{ShardName, SweepName};
+use crate::names::{ShardName, StepId};
 
 impl Shelf {
     pub async fn put_log(
         &self,
-        sweep: &SweepName,
+        step: &StepId,
         shard: &ShardName,
         job: u32,
         offset: u64,
         bytes: &[u8],
     ) -> Result<(), Error> {
-        self.objects.put_bytes(&self.log_path(sweep, shard, job, offset), bytes, PutMode::Overwrite).await
+        self.objects.put_bytes(&self.log_path(step, shard, job, offset), bytes, PutMode::Overwrite).await
     }
 
     /// The piece that starts at `offset`. The next starts where it ends.
-    pub async fn log(
-        &self,
-        sweep: &SweepName,
-        shard: &ShardName,
-        job: u32,
-        offset: u64,
-    ) -> Result<Option<Bytes>, Error> {
-        self.objects.get_bytes(&self.log_path(sweep, shard, job, offset)).await
+    pub async fn log(&self, step: &StepId, shard: &ShardName, job: u32, offset: u64) -> Result<Option<Bytes>, Error> {
+        self.objects.get_bytes(&self.log_path(step, shard, job, offset)).await
     }
 
-    fn log_path(&self, sweep: &SweepName, shard: &ShardName, job: u32, offset: u64) -> Path {
-        self.path(&["sweeps", sweep, "logs", shard, &format!("{job}-{offset:012}")])
+    fn log_path(&self, step: &StepId, shard: &ShardName, job: u32, offset: u64) -> Path {
+        self.path(&["sweeps", &step.to_string(), "logs", shard, &format!("{job}-{offset:012}")])
     }
 }

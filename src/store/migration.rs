@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::{Definition, Error, Shelf, Unfold};
 use crate::api::{Parameter, Scalar, SweepSpec, Table};
-use crate::engine::SweepName;
+use crate::names::SweepName;
 use crate::space::{Filter, Inputs, Sheet, is_shell_name, mixes_booleans_and_text, reads_underscore, steps};
 
 /// All that format 1 read with no BOM, beside UTF-8.

@@ -76,8 +76,8 @@ pub use table::{Cell, Given, Live, Table};
 use tokio::runtime::{Handle, RuntimeFlavor};
 pub use unfold::{EachOutcome, Records, Unfold, Unfolded};
 
-pub use crate::engine::ArchiveRef;
-use crate::engine::SweepName;
+use crate::names::{StepId, SweepName};
+pub use crate::record::ArchiveRef;
 use crate::wire::room::Reservations;
 
 #[derive(Debug, thiserror::Error)]
@@ -224,8 +224,8 @@ impl Shelf {
     /// Removes a Sweep's outcomes and logs, and last its definition, without which they would be misread.
     pub async fn purge(&self, sweep: &SweepName) -> Result<(), Error> {
         let all = self.objects.folders(&self.path(&["sweeps"])).await?;
-        for step in all.iter().map(SweepName::from).filter(|step| step != sweep && step.root() == *sweep) {
-            self.delete_folder(&["sweeps", &step]).await?;
+        for step in all.iter().filter(|step| ***step != **sweep && StepId::parse(step).sweep() == sweep) {
+            self.delete_folder(&["sweeps", step]).await?;
         }
         self.delete_folder(&["sweeps", sweep]).await
     }

@@ -6,7 +6,8 @@ use object_store::path::Path;
 
 use super::objects::encode;
 use super::{Error, Shelf};
-use crate::engine::{Outcome, SweepName};
+use crate::names::StepId;
+use crate::record::Outcome;
 
 /// Segments under this size are merged, until the merged one passes the next.
 const SMALL: u64 = 256 << 10;
@@ -44,10 +45,10 @@ impl Reader<'_> {
 }
 
 impl Shelf {
-    pub fn outcomes(&self, sweep: &SweepName) -> Reader<'_> {
+    pub fn outcomes(&self, step: &StepId) -> Reader<'_> {
         Reader {
             shelf: self,
-            folder: self.path(&["sweeps", sweep, "outcomes"]),
+            folder: self.path(&["sweeps", &step.to_string(), "outcomes"]),
             seen: HashSet::new(),
             queue: Vec::new(),
             listings: 2,
@@ -55,17 +56,18 @@ impl Shelf {
     }
 
     /// A segment is named by what it holds, so a write that is tried again mends what the last try left.
-    pub async fn append(&self, sweep: &SweepName, outcomes: &[Outcome]) -> Result<(), Error> {
-        let folder = self.path(&["sweeps", sweep, "outcomes"]);
-        let (body, at) = (encode(&folder, outcomes)?, outcomes.first().map_or(0.0, |first| first.at * 1000.0));
+    pub async fn append(&self, step: &StepId, outcomes: &[Outcome]) -> Result<(), Error> {
+        let folder = self.path(&["sweeps", &step.to_string(), "outcomes"]);
+        let (body, at) =
+            (encode(&folder, outcomes)?, outcomes.first().map_or(0.0, |first| first.at.as_secs() * 1000.0));
         let name = format!("{at:013.0}-{:.16}", blake3::hash(&body).to_hex().as_str());
         self.objects.settle(&folder.join(name), &body).await
     }
 
     /// Merges small segments. The old ones go only once the new one is stored, so a crash leaves copies at worst.
-    pub async fn compact(&self, sweep: &SweepName) -> Result<(), Error> {
+    pub async fn compact(&self, step: &StepId) -> Result<(), Error> {
         let (mut merged, mut sources, mut size) = (Vec::<Outcome>::new(), Vec::new(), 0);
-        for segment in self.objects.list(&self.path(&["sweeps", sweep, "outcomes"])).await? {
+        for segment in self.objects.list(&self.path(&["sweeps", &step.to_string(), "outcomes"])).await? {
             if segment.size < SMALL
                 && size < MERGED
                 && let Ok(Some(outcomes)) = self.objects.get::<Vec<Outcome>>(&segment.location).await
@@ -76,7 +78,7 @@ impl Shelf {
             }
         }
         if sources.len() > 1 {
-            self.append(sweep, &merged).await?;
+            self.append(step, &merged).await?;
             for source in sources {
                 self.objects.delete(&source).await?;
             }
@@ -96,7 +98,7 @@ mod tests {
         let shelf = Store::create(&Location::Directory(dir.path().into())).await.unwrap().shelf("ns");
         for attempt in 0..count {
             let outcome = json!({"task": "0", "attempt": attempt, "edition": 1, "verdict": "Lost", "pool": "p", "shard": "s", "job": 0, "at": attempt, "waited": 0, "ran": 0});
-            shelf.append(&"s".into(), &[serde_json::from_str(&outcome.to_string()).unwrap()]).await.unwrap();
+            shelf.append(&StepId::parse("s"), &[serde_json::from_str(&outcome.to_string()).unwrap()]).await.unwrap();
         }
         shelf
     }
@@ -105,9 +107,9 @@ mod tests {
     async fn a_reader_misses_nothing_when_segments_are_merged_under_it() {
         let dir = tempfile::tempdir().unwrap();
         let shelf = shelf_with_segments(&dir, 5).await;
-        let mut reader = shelf.outcomes(&"s".into());
+        let mut reader = shelf.outcomes(&StepId::parse("s"));
         let mut seen = reader.next().await.unwrap().unwrap();
-        shelf.compact(&"s".into()).await.unwrap();
+        shelf.compact(&StepId::parse("s")).await.unwrap();
         while let Some(segment) = reader.next().await {
             seen.extend(segment.unwrap());
         }
@@ -121,8 +123,8 @@ mod tests {
         let shelf = shelf_with_segments(&dir, 3).await;
         let first = dir.path().join(shelf.objects.list(&shelf.path(&["sweeps"])).await.unwrap()[0].location.as_ref());
         std::fs::write(&first, "torn").unwrap();
-        shelf.compact(&"s".into()).await.unwrap();
-        let mut reader = shelf.outcomes(&"s".into());
+        shelf.compact(&StepId::parse("s")).await.unwrap();
+        let mut reader = shelf.outcomes(&StepId::parse("s"));
         assert!(matches!(reader.next().await, Some(Err(Error::Damaged { .. }))));
         assert_eq!(reader.next().await.unwrap().unwrap().len(), 2);
         assert_eq!(std::fs::read(first).unwrap(), b"torn");

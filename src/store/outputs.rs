@@ -7,7 +7,8 @@ use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Records, Shelf};
-use crate::engine::{ArchiveRef, Outcome, SweepName};
+use crate::names::StepId;
+use crate::record::{ArchiveRef, Outcome};
 use crate::wire::archive::{CHUNK, Member, read_header};
 use crate::wire::layout::Artifact;
 use crate::wire::room;
@@ -34,7 +35,7 @@ pub(super) fn archive_at(chunk: &Path) -> Option<ArchiveRef> {
     Some(ArchiveRef {
         shard: shard.into(),
         job: numbers.next()??,
-        place: numbers.next()??,
+        position: numbers.next()??,
         artifact: Artifact::named(artifact)?,
     })
 }
@@ -42,7 +43,7 @@ pub(super) fn archive_at(chunk: &Path) -> Option<ArchiveRef> {
 /// The files of an archive, and where their contents start.
 pub(super) async fn read_members(
     records: &dyn Records,
-    step: &SweepName,
+    step: &StepId,
     archive: &ArchiveRef,
 ) -> Result<(Vec<Member>, u64), Error> {
     let damaged = |why: String| Error::Damaged { path: format!("sweeps/{step}/outputs/{}", archive.shard).into(), why };
@@ -58,7 +59,7 @@ pub(super) async fn read_members(
 /// One file of an attempt's outputs, or why it cannot be had. `allow` is asked about its size.
 pub(super) async fn read_member(
     records: &dyn Records,
-    step: &SweepName,
+    step: &StepId,
     outcome: &Outcome,
     path: &str,
     allow: impl FnOnce(u64) -> Result<(), String>,
@@ -82,26 +83,26 @@ pub(super) async fn read_member(
 
 impl Shelf {
     /// Of the chunk that holds the byte at `offset`.
-    fn output_path(&self, sweep: &SweepName, archive: &ArchiveRef, offset: u64) -> Path {
-        let ArchiveRef { shard, job, place, artifact } = archive;
+    fn output_path(&self, step: &StepId, archive: &ArchiveRef, offset: u64) -> Path {
+        let ArchiveRef { shard, job, position: place, artifact } = archive;
         let mut name = format!("{job}-{place}-{:06}", offset / CHUNK);
         if *artifact != Artifact::Outputs {
             name = format!("{name}.{}", artifact.name());
         }
-        self.path(&["sweeps", sweep, "outputs", shard, &name])
+        self.path(&["sweeps", &step.to_string(), "outputs", shard, &name])
     }
 
     /// Writes one chunk of an artifact, of which `remaining` bytes, with these, are still to be written. Returns false
     /// if the artifact is an extra and the disk cannot spare so many: waiting for room would hold up its outcome.
     pub async fn put_outputs(
         &self,
-        sweep: &SweepName,
+        step: &StepId,
         archive: &ArchiveRef,
         offset: u64,
         bytes: &[u8],
         remaining: u64,
     ) -> Result<bool, Error> {
-        let path = self.output_path(sweep, archive, offset);
+        let path = self.output_path(step, archive, offset);
         let put = self.objects.put_bytes(&path, bytes, PutMode::Overwrite);
         if !archive.artifact.is_extra() {
             return put.await.map(|()| true);
@@ -121,31 +122,31 @@ impl Shelf {
         room::can_spare(disk.f_blocks.saturating_mul(disk.f_frsize), disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
-    pub async fn has_outputs(&self, sweep: &SweepName, archive: &ArchiveRef, offset: u64) -> Result<bool, Error> {
-        self.objects.has(&self.output_path(sweep, archive, offset)).await
+    pub async fn has_outputs(&self, step: &StepId, archive: &ArchiveRef, offset: u64) -> Result<bool, Error> {
+        self.objects.has(&self.output_path(step, archive, offset)).await
     }
 
-    pub async fn delete_outputs(&self, sweep: &SweepName, archive: &ArchiveRef, size: u64) -> Result<(), Error> {
+    pub async fn delete_outputs(&self, step: &StepId, archive: &ArchiveRef, size: u64) -> Result<(), Error> {
         for offset in (0..size).step_by(CHUNK as usize) {
-            self.objects.delete(&self.output_path(sweep, archive, offset)).await?;
+            self.objects.delete(&self.output_path(step, archive, offset)).await?;
         }
         Ok(())
     }
 
     /// From `offset` to the end of its chunk.
-    pub(super) async fn chunk(&self, sweep: &SweepName, archive: &ArchiveRef, offset: u64) -> Result<Bytes, Error> {
-        let (path, within) = (self.output_path(sweep, archive, offset), (offset % CHUNK) as usize);
+    pub(super) async fn chunk(&self, step: &StepId, archive: &ArchiveRef, offset: u64) -> Result<Bytes, Error> {
+        let (path, within) = (self.output_path(step, archive, offset), (offset % CHUNK) as usize);
         let chunk = self.objects.get_bytes(&path).await?.filter(|chunk| chunk.len() > within);
         chunk.map(|chunk| chunk.slice(within..)).ok_or(Error::Missing(path))
     }
 
     /// The same, and damage is reported, so that the task runs again. A log is not worth that.
-    pub async fn outputs(&self, sweep: &SweepName, archive: &ArchiveRef, offset: u64) -> Result<Bytes, Error> {
+    pub async fn outputs(&self, step: &StepId, archive: &ArchiveRef, offset: u64) -> Result<Bytes, Error> {
         let is_log = matches!(archive.artifact, Artifact::Stdout | Artifact::Stderr);
-        match self.chunk(sweep, archive, offset).await {
+        match self.chunk(step, archive, offset).await {
             Err(Error::Missing(path) | Error::Damaged { path, .. }) if !is_log => {
                 // A reader that may not write still gets the cause.
-                let _ = self.report_damage(sweep, &[archive.clone()].into()).await;
+                let _ = self.report_damage(step, &[archive.clone()].into()).await;
                 Err(Error::Artifact(path))
             }
             read => read,

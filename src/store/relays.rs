@@ -8,12 +8,13 @@ use object_store::PutMode;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Shelf};
-use crate::engine::{ShardName, SweepName};
+use crate::names::{ShardName, StepId};
 use crate::space::Item;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Relayed {
-    pub sweep: SweepName,
+    #[serde(rename = "sweep")]
+    pub step: StepId,
     /// With no Secret in it: a pod gets those from Kubernetes.
     pub brief: ByteString,
     pub packs: Vec<ByteString>,

@@ -11,7 +11,9 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::columns::ResultColumns;
 use super::{Definition, Download, Ends, Error, Shelf, Unfold, Unfolded, laborious};
 use crate::api::SweepSpec;
-use crate::engine::{Basis, Edition, Outcome, PoolName, PoolSetups, Reruns, SweepName, Verdict};
+use crate::names::{PoolName, SweepName};
+use crate::record::{Edition, Outcome, PoolSetups, Verdict};
+use crate::reuse::{Basis, Reruns};
 use crate::space::{ConfigMaps, Flow, Invalid, Plan, Step, TaskKey, Tasks};
 use crate::wire::layout::Artifact;
 
@@ -88,7 +90,7 @@ impl Shelf {
         if let Some((flow, basis)) = live.flow.take() {
             let mut ends = Vec::new();
             for plan in flow.plans() {
-                ends.push(Ends::read(self, sweep, plan, &basis, &[]).await?);
+                ends.push(Ends::read(self, &sweep.main_step(), plan, &basis, &[]).await?);
             }
             return laborious(|| Table::new(flow, vec![basis], ends, step, live).map(Some));
         }

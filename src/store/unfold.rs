@@ -9,7 +9,9 @@ use bytes::Bytes;
 use super::outputs::read_member;
 use super::{ArchiveRef, Definition, Ends, Error, Shelf, laborious};
 use crate::api::SweepSpec;
-use crate::engine::{Basis, Causes, Outcome, PoolSetups, Reruns, Setups, SweepName};
+use crate::names::{StepId, SweepName};
+use crate::record::{Outcome, PoolSetups, Setups};
+use crate::reuse::{Basis, Reruns, ReuseRules};
 use crate::space::{Flow, Inputs, Invalid, Unfolding, sheet, table_uploads};
 
 /// A file's name has at most 255 bytes, and a step's is added to its Sweep's.
@@ -26,11 +28,11 @@ pub trait Records: Sync {
     /// The setups that a Sweep has taken from its pools.
     async fn setups(&self, sweep: &SweepName) -> Result<Setups, Error>;
     /// The artifacts of a step that are known to be missing or damaged.
-    async fn damaged(&self, step: &SweepName) -> Result<BTreeSet<ArchiveRef>, Error>;
+    async fn damaged(&self, step: &StepId) -> Result<BTreeSet<ArchiveRef>, Error>;
     /// An outcome may come twice.
-    async fn each_outcome(&self, step: &SweepName, each: &mut EachOutcome<'_>) -> Result<(), Error>;
+    async fn each_outcome(&self, step: &StepId, each: &mut EachOutcome<'_>) -> Result<(), Error>;
     /// Some bytes from `offset` on.
-    async fn archive(&self, step: &SweepName, archive: &ArchiveRef, offset: u64) -> Result<Bytes, Error>;
+    async fn archive(&self, step: &StepId, archive: &ArchiveRef, offset: u64) -> Result<Bytes, Error>;
 }
 
 #[async_trait]
@@ -44,11 +46,11 @@ impl Records for Shelf {
         Self::setups(self, sweep).await
     }
 
-    async fn damaged(&self, step: &SweepName) -> Result<BTreeSet<ArchiveRef>, Error> {
+    async fn damaged(&self, step: &StepId) -> Result<BTreeSet<ArchiveRef>, Error> {
         Ok(self.damage(step).await?.artifacts)
     }
 
-    async fn each_outcome(&self, step: &SweepName, each: &mut EachOutcome<'_>) -> Result<(), Error> {
+    async fn each_outcome(&self, step: &StepId, each: &mut EachOutcome<'_>) -> Result<(), Error> {
         let mut reader = self.outcomes(step);
         while let Some(segment) = reader.next().await {
             segment?.into_iter().try_for_each(&mut *each)?;
@@ -56,7 +58,7 @@ impl Records for Shelf {
         Ok(())
     }
 
-    async fn archive(&self, step: &SweepName, archive: &ArchiveRef, offset: u64) -> Result<Bytes, Error> {
+    async fn archive(&self, step: &StepId, archive: &ArchiveRef, offset: u64) -> Result<Bytes, Error> {
         self.outputs(step, archive, offset).await
     }
 }
@@ -90,7 +92,7 @@ pub struct Unfold<'a> {
 /// The file at a path from each success, in the order of the points.
 async fn read_tables(
     records: &dyn Records,
-    step: &SweepName,
+    step: &StepId,
     ends: &Ends,
     (path, spent): (&str, &mut u64),
 ) -> Result<Vec<(u32, Result<Vec<u8>, String>)>, Error> {
@@ -161,9 +163,9 @@ impl Unfold<'_> {
                 Ok::<_, Error>((sweep.step(&step.name), step.plan.clone().ok(), given.task.clone()))
             })?;
             let digest = laborious(|| plan.as_ref().map(|plan| plan.tasks.digest()));
-            let (edition, mut ends) = (definition.mark(earlier, name.step_name(), &task, digest), Ends::default());
-            let causes = Causes { setups: setups.clone(), any_setup, damaged: records.damaged(&name).await? };
-            let basis = Basis { edition, causes: Arc::new(causes) };
+            let (edition, mut ends) = (definition.mark(earlier, name.name(), &task, digest), Ends::default());
+            let rules = ReuseRules { setups: setups.clone(), any_setup, damaged: records.damaged(&name).await? };
+            let basis = Basis { edition, rules: Arc::new(rules) };
             // A step that is watched comes only after others that are.
             if let Some(plan) = plan.filter(|_| read_all || unfolding.is_watched()) {
                 let place = |step: &str| unfolding.flow.steps.iter().position(|known| known.name == step);

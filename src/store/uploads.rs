@@ -10,6 +10,7 @@ use object_store::path::Path;
 
 use super::{Error, Shelf};
 use crate::api::SweepSpec;
+use crate::names::StepId;
 use crate::space::{Digest, Inputs, Item, Part, Upload, table_uploads};
 
 /// Of small files. A piece has at most two whole chunks, so this costs little memory.
@@ -93,7 +94,7 @@ impl Shelf {
     /// The next few megabytes of an item's stream.
     pub async fn piece(&self, item: &Item, offset: u64) -> Result<Vec<u8>, Error> {
         if let Some((head, spans)) = &item.handed {
-            return self.handed_piece(&item.upload.as_str().into(), &head.0, spans, offset).await;
+            return self.handed_piece(&StepId::parse(&item.upload), &head.0, spans, offset).await;
         }
         let parts: Vec<_> = item.piece(offset).into_iter().map(|part| self.part(&item.upload, part)).collect();
         stream::iter(parts).buffered(READS_AT_ONCE).try_concat().await

@@ -4,7 +4,8 @@ use serde::Deserialize;
 
 use super::commands::ads;
 use crate::backend::scheduler::{Argv, words};
-use crate::engine::{Facts, WorkerName};
+use crate::engine::SiteInfo;
+use crate::names::WorkerName;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -31,11 +32,11 @@ pub fn query(workers: &[WorkerName]) -> Argv {
 }
 
 /// A machine with several slots is given once for each.
-pub fn read(stdout: &str) -> Result<Vec<(WorkerName, Facts)>, String> {
+pub fn read(stdout: &str) -> Result<Vec<(WorkerName, SiteInfo)>, String> {
     let worker = |slot: Slot| {
         let facts =
-            Facts { cpus: slot.total_cpus as u32, memory: (slot.total_memory as u64) << 20, largest_array: None };
-        (WorkerName::at(&slot.machine).into(), facts)
+            SiteInfo { cpus: slot.total_cpus as u32, memory: (slot.total_memory as u64) << 20, largest_array: None };
+        (WorkerName::of_node(&slot.machine).into(), facts)
     };
     Ok(ads(stdout)?.into_iter().map(worker).collect())
 }

@@ -13,9 +13,13 @@ use crate::backend::frontend::Frontend;
 use crate::backend::job_script::{JobFacts, SCRIPTS};
 use crate::backend::scheduler::{Answer, Argv, Scheduler, State, check_extras, walltime_text, words};
 use crate::backend::{Bundle, JobManager, Kind, Way};
-use crate::engine::{Fault, FaultKind, Intent, JobId, PoolParams, Standing, Traits};
+use crate::engine::{Allocation, Capabilities, Files, Journal, PoolParams, SchedulerState};
+use crate::fault::{Fault, FaultKind};
 use crate::model::Line;
+use crate::names::JobId;
+use crate::record::Intent;
 use crate::space::Invalid;
+use crate::time::Span;
 use crate::wire::call::{Ran, Reply};
 use crate::wire::layout::{BRIEF, ITEMS, JOB_SCRIPT, JobFile, stream};
 
@@ -62,12 +66,12 @@ impl Ad {
             return State {
                 fault,
                 cause: self.last_rej_match_reason.map(|why| why.trim().into()),
-                ..Standing::Alive.into()
+                ..SchedulerState::Alive.into()
             };
         }
         let machine = self.remote_host.as_deref().and_then(|slot| slot.rsplit('@').next()).unwrap_or_default();
         let started = Some((self.shadow_bday.map_or(u64::MAX, |seconds| seconds.saturating_mul(1000)), machine.into()));
-        let standing = if self.job_status == COMPLETED { Standing::Ended } else { Standing::Alive };
+        let standing = if self.job_status == COMPLETED { SchedulerState::Ended } else { SchedulerState::Alive };
         State { started, spent: [IDLE, HELD].contains(&self.job_status), ..standing.into() }
     }
 }
@@ -117,9 +121,19 @@ impl Kind for HtCondor {
         spec.htcondor.is_some()
     }
 
-    fn traits(&self) -> Traits {
-        let guess = Line { per_job: 0.2, base: 5.0 };
-        Traits { scheduled: true, timed: false, blind: true, guess, poll: (2.0, 30.0), file_lag: 0.0, linger: 0.0 }
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            allocation: Allocation::Scheduler,
+            // HTCondor's lease on a job lasts 40 minutes by default.
+            journal: Journal::AtExit { lease: Span::from_secs(45.0 * 60.0) },
+            files: Files::AtSite,
+            needs_walltime: false,
+            linger: Span::ZERO,
+            file_lag: Span::ZERO,
+            shortest_poll: Span::from_secs(2.0),
+            longest_poll: Span::from_secs(30.0),
+            guessed_delay: Line { per_job: 0.2, base: 5.0 },
+        }
     }
 
     fn refuses_workers(&self) -> Option<&'static str> {

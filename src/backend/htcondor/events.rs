@@ -2,7 +2,9 @@
 
 use super::commands::OUR_REASON;
 use crate::backend::faults::{last_words, says_full};
-use crate::engine::{Cause, Fault, FaultKind, JobId};
+use crate::engine::SchedulerReason;
+use crate::fault::{Fault, FaultKind};
+use crate::names::JobId;
 
 /// The code of a hold for using too much memory.
 const OVER_MEMORY: &str = "Code 34 ";
@@ -13,7 +15,7 @@ pub struct History {
     pub ran: bool,
     pub over: bool,
     /// The first thing that befell it, other than our own removal.
-    pub cause: Option<Cause>,
+    pub cause: Option<SchedulerReason>,
     evicted: bool,
 }
 
@@ -42,7 +44,7 @@ impl History {
             };
             // A job that someone holds or removes while it runs is evicted first.
             if history.cause.is_none() || (history.evicted && !detail.contains("PeriodicRemove")) {
-                history.cause = Some(Cause { words, out_of_memory: event.contains(OVER_MEMORY) });
+                history.cause = Some(SchedulerReason { words, out_of_memory: event.contains(OVER_MEMORY) });
                 history.evicted = number == "004";
             }
         }
@@ -77,7 +79,10 @@ mod tests {
 
         let held =
             history(&[("001", ""), ("004", ""), ("012", "over its limit\n\tCode 34 Subcode 0"), ("009", OUR_REASON)]);
-        assert_eq!(held.cause, Some(Cause { words: "it was held: over its limit".into(), out_of_memory: true }));
+        assert_eq!(
+            held.cause,
+            Some(SchedulerReason { words: "it was held: over its limit".into(), out_of_memory: true })
+        );
         assert_eq!(held.fault(), None);
         let unstarted = history(&[("012", "no such input"), ("009", OUR_REASON)]);
         assert_eq!(unstarted.fault().unwrap().message, "a job came to nothing, since it was held: no such input");

@@ -13,10 +13,11 @@ use events::History;
 use super::faults::unexpected;
 use super::frontend::{Frontend, read};
 use super::{Bundle, Depot, JobManager};
-use crate::engine::{
-    Facts, Fault, Intent, JobId, Mail, Report, ShardName, Sighting, Standing, Submission, Watch, WorkerName,
-};
+use crate::engine::{JobCursor, JobMessages, JobObservation, PollResult, SchedulerState, SiteInfo, Submission};
+use crate::fault::Fault;
 use crate::model::Transfer;
+use crate::names::{JobId, ShardName, WorkerName};
+use crate::record::Intent;
 use crate::wire::call::{Claim, Reply, Request, Take};
 use crate::wire::inbox::Letter;
 use crate::wire::layout::JobFile;
@@ -51,7 +52,7 @@ impl JobManager for Broker {
         self.0.reach().await
     }
 
-    async fn prepare(&self, keep: &[ShardName]) -> Result<Facts, Fault> {
+    async fn prepare(&self, keep: &[ShardName]) -> Result<SiteInfo, Fault> {
         self.0.prepare(keep).await
     }
 
@@ -68,9 +69,9 @@ impl JobManager for Broker {
     }
 
     /// Only a poll shows whether a job was removed in time. One that runs cannot be told anything, only removed.
-    async fn post(&self, mail: &[Mail]) -> Result<Vec<Option<Claim>>, Fault> {
+    async fn send(&self, mail: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault> {
         let (mut doomed, mut if_unstarted) = (Vec::new(), Vec::new());
-        for Mail { id, letters, .. } in mail.iter().filter(|mail| mail.take == Take::Job) {
+        for JobMessages { id, messages: letters, .. } in mail.iter().filter(|mail| mail.take == Take::Job) {
             if letters.contains(&Letter::Cancel) { &mut doomed } else { &mut if_unstarted }.extend(id.clone());
         }
         let mut told = true;
@@ -80,17 +81,17 @@ impl JobManager for Broker {
         Ok(vec![told.then_some(Claim::Nobody); mail.len()])
     }
 
-    async fn poll(&self, watches: Vec<Watch>) -> Result<Report, Fault> {
-        let (mut report, states) = self.0.survey(watches).await?;
-        let (mut left, mut spent) = (Vec::<&mut Sighting>::new(), Vec::new());
-        for seen in &mut report.sightings {
-            match seen.watch.id.as_ref().and_then(|id| states.get(id)) {
+    async fn poll(&self, cursors: Vec<JobCursor>) -> Result<PollResult, Fault> {
+        let (mut report, states) = self.0.survey(cursors).await?;
+        let (mut left, mut spent) = (Vec::<&mut JobObservation>::new(), Vec::new());
+        for seen in &mut report.jobs {
+            match seen.cursor.id.as_ref().and_then(|id| states.get(id)) {
                 Some(state) if seen.claim != Claim::Missing => {
                     // Files come back one by one, and the journal must not be read before the outputs that it names.
-                    if seen.standing == Standing::Alive {
-                        (seen.entries, seen.offset, seen.more) = (Vec::new(), seen.watch.offset, false);
+                    if seen.scheduler == SchedulerState::Alive {
+                        (seen.entries, seen.offset, seen.more) = (Vec::new(), seen.cursor.offset, false);
                     }
-                    spent.extend(seen.watch.id.clone().filter(|_| state.spent));
+                    spent.extend(seen.cursor.id.clone().filter(|_| state.spent));
                     seen.claim = if state.started.is_some() { Claim::Runner } else { Claim::Nobody };
                     if let Some((at_ms, node)) = state.started.clone().filter(|_| !state.spent) {
                         (seen.started_ms, seen.node) = (Some(at_ms), node);
@@ -100,17 +101,17 @@ impl JobManager for Broker {
                 None => left.push(seen),
             }
         }
-        let jobs: Vec<_> = left.iter().map(|seen| (&seen.watch.shard, seen.watch.job)).collect();
+        let jobs: Vec<_> = left.iter().map(|seen| (&seen.cursor.shard, seen.cursor.job)).collect();
         let histories = self.histories(jobs.into_iter()).await?;
         for (seen, history) in left.into_iter().zip(histories) {
             // With no id it was never queued, and its shard is sealed.
-            let over = history.over || seen.watch.id.is_none();
-            seen.standing = if over { Standing::Ended } else { Standing::Unlisted };
+            let over = history.over || seen.cursor.id.is_none();
+            seen.scheduler = if over { SchedulerState::Ended } else { SchedulerState::Unlisted };
             let unstarted = over && !history.ran && seen.offset == 0 && seen.fault.is_none();
             seen.claim = if unstarted { Claim::Revoked } else { Claim::Runner };
             seen.started_ms = (history.ran && seen.offset == 0).then_some(report.site_now_ms);
             seen.fault = seen.fault.take().or_else(|| history.fault());
-            seen.cause = history.cause;
+            seen.reason = history.cause;
         }
         if !spent.is_empty() {
             self.0.cancel(&spent).await?;
@@ -126,7 +127,7 @@ impl JobManager for Broker {
         self.0.remove(shard).await
     }
 
-    async fn census(&self, workers: &[WorkerName]) -> Result<Vec<(WorkerName, Facts)>, Fault> {
+    async fn census(&self, workers: &[WorkerName]) -> Result<Vec<(WorkerName, SiteInfo)>, Fault> {
         let argv = census::query(workers);
         read(&argv, self.0.ask(&argv).await?, census::read)
     }

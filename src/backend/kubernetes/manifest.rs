@@ -6,7 +6,7 @@ use super::{RUNNER_PATH, Relay, shard_path};
 use crate::backend::Bundle;
 use crate::backend::bundle::at_digest;
 use crate::backend::job_script::SETUP_STEP;
-use crate::engine::Intent;
+use crate::record::Intent;
 use crate::wire::relay::{NODE_VARIABLE, POD_VARIABLE, TOKEN_VARIABLE, URL_VARIABLE};
 
 pub const SITE_LABEL: &str = "sweepgrid.dev/site";
@@ -47,7 +47,7 @@ fn command(Bundle { intent, pool, .. }: &Bundle<'_>) -> Vec<String> {
     }
     let runner = pool.runner_path.as_ref().map_or(format!("{WORK_DIR}/runner"), |path| literal(path));
     command.extend([runner, "pod".into(), WORK_DIR.into(), "$(JOB_COMPLETION_INDEX)".into()]);
-    command.extend(intent.walltime.map(|seconds| seconds.to_string()));
+    command.extend(intent.walltime.map(|walltime| walltime.as_secs().to_string()));
     command
 }
 

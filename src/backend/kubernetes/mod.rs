@@ -13,9 +13,11 @@ pub use relay::Relay;
 
 use super::{JobManager, Kind, Way};
 use crate::api::BackendPoolSpec;
-use crate::engine::{Fault, FaultKind, Images, PoolParams, Traits};
+use crate::engine::{Allocation, Capabilities, Files, Images, Journal, PoolParams};
+use crate::fault::{Fault, FaultKind};
 use crate::model::Line;
 use crate::space::Invalid;
+use crate::time::Span;
 
 /// Where the operator serves the runner, and the questions of a shard's pods.
 pub const RUNNER_PATH: &str = "/v1/runner";
@@ -45,9 +47,18 @@ impl Kind for Kubernetes {
         spec.kubernetes.is_some()
     }
 
-    fn traits(&self) -> Traits {
-        let guess = Line { per_job: 0.2, base: 3.0 };
-        Traits { scheduled: true, timed: false, blind: false, guess, poll: (1.0, 10.0), file_lag: 0.0, linger: 60.0 }
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            allocation: Allocation::Scheduler,
+            journal: Journal::Live,
+            files: Files::InStore,
+            needs_walltime: false,
+            linger: Span::from_secs(60.0),
+            file_lag: Span::ZERO,
+            shortest_poll: Span::from_secs(1.0),
+            longest_poll: Span::from_secs(10.0),
+            guessed_delay: Line { per_job: 0.2, base: 3.0 },
+        }
     }
 
     fn check(&self, spec: &BackendPoolSpec, params: &mut PoolParams) -> Result<(), Invalid> {
@@ -67,7 +78,7 @@ impl Kind for Kubernetes {
                 "is where the runner works; choose another",
             ));
         }
-        params.images = Images::Required { default: own.image.is_some() };
+        params.images = Images::Required { has_default: own.image.is_some() };
         Ok(())
     }
 

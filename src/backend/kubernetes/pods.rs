@@ -11,7 +11,8 @@ use crate::backend::bundle::at_digest;
 use crate::backend::faults::last_words;
 use crate::backend::job_script::job_fault;
 use crate::backend::scheduler::{State, indexes};
-use crate::engine::{Cause, Fault, FaultKind, Standing};
+use crate::engine::{SchedulerReason, SchedulerState};
+use crate::fault::{Fault, FaultKind};
 use crate::store::Holder;
 use crate::wire::journal::Entry;
 
@@ -78,8 +79,8 @@ pub fn image(pod: &Pod) -> Option<Entry> {
     })
 }
 
-fn ended(cause: Option<Cause>) -> State {
-    State { cause, ..Standing::Ended.into() }
+fn ended(cause: Option<SchedulerReason>) -> State {
+    State { cause, ..SchedulerState::Ended.into() }
 }
 
 /// Of a pod that has come to an end by itself, or been brought to one.
@@ -90,7 +91,7 @@ fn after_the_end(pod: &Pod, claimed: bool) -> State {
         (Some(words), _) => ended(Some(words.into())),
         _ if pod.metadata.deletion_timestamp.is_some() => ended(Some("its pod was deleted".into())),
         (_, Some(failed)) if failed.reason.as_deref() == Some("OOMKilled") => {
-            ended(Some(Cause { words: "its pod ran out of memory (OOMKilled)".into(), out_of_memory: true }))
+            ended(Some(SchedulerReason { words: "its pod ran out of memory (OOMKilled)".into(), out_of_memory: true }))
         }
         (_, Some(failed)) if claimed => ended(Some(format!("its pod ended with status {}", failed.exit_code).into())),
         (_, Some(failed)) => {
@@ -98,14 +99,15 @@ fn after_the_end(pod: &Pod, claimed: bool) -> State {
                 failed.message.clone().unwrap_or_else(|| format!("its pod ended with status {}", failed.exit_code));
             let wrong = format!("{}; a node of another architecture needs spec.runnerPath", last_words(&printed));
             let wrong = printed.contains("exec format error").then(|| Fault::new(FaultKind::WrongRunner, wrong));
-            State { fault: wrong.or_else(|| job_fault(&printed)), ..Standing::Ended.into() }
+            State { fault: wrong.or_else(|| job_fault(&printed)), ..SchedulerState::Ended.into() }
         }
-        (None, None) => Standing::Ended.into(),
+        (None, None) => SchedulerState::Ended.into(),
     }
 }
 
 fn before_the_start(pod: &Pod) -> State {
-    let cannot = |message| State { fault: Some(Fault::new(FaultKind::CannotStart, message)), ..Standing::Alive.into() };
+    let cannot =
+        |message| State { fault: Some(Fault::new(FaultKind::CannotStart, message)), ..SchedulerState::Alive.into() };
     for (container, waiting) in
         containers(pod).filter_map(|container| Some((container, container.state.as_ref()?.waiting.as_ref()?)))
     {
@@ -123,7 +125,7 @@ fn before_the_start(pod: &Pod) -> State {
     }
     let unplaced = condition(pod, "PodScheduled").filter(|condition| condition.status == "False");
     let Some(words) = unplaced.and_then(|condition| condition.message.as_deref()) else {
-        return Standing::Alive.into();
+        return SchedulerState::Alive.into();
     };
     let nodes = words.strip_prefix("0/").and_then(|rest| rest.split(' ').next()?.parse::<usize>().ok());
     let terms = pod.spec.as_ref().and_then(|spec| spec.affinity.as_ref()?.node_affinity.as_ref());
@@ -133,7 +135,7 @@ fn before_the_start(pod: &Pod) -> State {
     if nodes.zip(avoided).is_some_and(|(nodes, avoided)| nodes <= avoided) {
         return cannot(words.into());
     }
-    State { cause: Some(words.into()), ..Standing::Alive.into() }
+    State { cause: Some(words.into()), ..SchedulerState::Alive.into() }
 }
 
 impl Evidence<'_> {
@@ -147,7 +149,7 @@ impl Evidence<'_> {
             ended(Some(format!("its node {node} no longer answers").into()))
         } else if claimed {
             // An evicted pod is gone a moment after its end, and its reason with it.
-            State { cause: eviction(pod).map(Cause::from), ..Standing::Alive.into() }
+            State { cause: eviction(pod).map(SchedulerReason::from), ..SchedulerState::Alive.into() }
         } else {
             before_the_start(pod)
         }
@@ -171,17 +173,17 @@ impl Evidence<'_> {
             return pod.map_or_else(|| ended(Some("its pod was deleted".into())), |pod| self.of_pod(pod, true));
         }
         let states = self.pods.iter().map(|pod| self.of_pod(pod, false));
-        match (states.min_by_key(|state| state.standing == Standing::Ended), self.refusal) {
+        match (states.min_by_key(|state| state.standing == SchedulerState::Ended), self.refusal) {
             (Some(state), _) => state,
             // A pod that comes after all cannot claim a job that we have taken back.
-            _ if !self.awaits_pod() => Standing::Ended.into(),
+            _ if !self.awaits_pod() => SchedulerState::Ended.into(),
             _ if self.is_suspended() => {
-                State { cause: Some("its Job waits to be admitted".into()), ..Standing::Alive.into() }
+                State { cause: Some("its Job waits to be admitted".into()), ..SchedulerState::Alive.into() }
             }
             (None, Some(words)) if !words.contains("exceeded quota") => {
-                State { fault: Some(Fault::new(FaultKind::CannotStart, words)), ..Standing::Alive.into() }
+                State { fault: Some(Fault::new(FaultKind::CannotStart, words)), ..SchedulerState::Alive.into() }
             }
-            (None, words) => State { cause: words.map(Cause::from), ..Standing::Alive.into() },
+            (None, words) => State { cause: words.map(SchedulerReason::from), ..SchedulerState::Alive.into() },
         }
     }
 }

@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 
 use super::pods::eviction;
 use super::shard::{Job, Shard};
-use crate::engine::ShardName;
+use crate::names::ShardName;
 use crate::store::{Error, Holder, Store};
 use crate::wire::relay::{Answer, Kept, Question};
 

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
 
-use crate::engine::{Mail, ShardName};
+use crate::engine::JobMessages;
+use crate::names::ShardName;
 use crate::store::{ArchiveRef, Error, Holder, Relayed, Shelf};
 use crate::wire::call::{Claim, Take};
 use crate::wire::inbox::Letter;
@@ -103,14 +104,14 @@ impl Shard {
         self.shelf.put_holder(&self.name, number, &to).await.map(|()| job.holder = to)
     }
 
-    pub async fn post(&self, mail: &Mail) -> Result<Claim, Error> {
+    pub async fn send(&self, mail: &JobMessages) -> Result<Claim, Error> {
         let mut job = self.jobs[mail.job as usize].lock().await;
         match (&job.holder, mail.take) {
             (Holder::Nobody | Holder::Emptied, Take::Job) => self.hand(mail.job, &mut job, Holder::Revoked).await?,
             (Holder::Nobody, Take::Tasks) => self.hand(mail.job, &mut job, Holder::Emptied).await?,
             _ => {}
         }
-        job.inbox.bytes.extend(mail.letters.iter().flat_map(Letter::encode));
+        job.inbox.bytes.extend(mail.messages.iter().flat_map(Letter::encode));
         Ok(job.claim())
     }
 
@@ -141,7 +142,7 @@ impl Shard {
     }
 
     pub async fn answer(&self, number: u32, question: Question) -> Result<Answer, Error> {
-        let (job, Self { name, shelf, staged: Relayed { sweep, .. }, .. }) = (&self.jobs[number as usize], self);
+        let (job, Self { name, shelf, staged: Relayed { step, .. }, .. }) = (&self.jobs[number as usize], self);
         job.lock().await.heard = Instant::now();
         match question {
             Question::Claim { pod } => return self.claim(number, pod).await,
@@ -159,12 +160,12 @@ impl Shard {
                 });
             }
             Question::Keep { what: Kept::Log, offset, bytes } => {
-                shelf.put_log(sweep, name, number, offset, &bytes).await?
+                shelf.put_log(step, name, number, offset, &bytes).await?
             }
             Question::Keep { what: Kept::Artifact(artifact, place), offset, bytes } => {
                 // An extra that the store has no room for is found missing when its outcome is collected, and left out.
-                let archive = ArchiveRef { shard: name.clone(), job: number, place, artifact };
-                shelf.put_outputs(sweep, &archive, offset, &bytes, bytes.len() as u64).await?;
+                let archive = ArchiveRef { shard: name.clone(), job: number, position: place, artifact };
+                shelf.put_outputs(step, &archive, offset, &bytes, bytes.len() as u64).await?;
             }
             Question::Keep { what: Kept::Journal, offset, bytes } => {
                 shelf.put_journal(name, number, offset, &bytes).await?;

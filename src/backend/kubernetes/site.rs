@@ -19,13 +19,14 @@ use super::manifest::{self, SHARD_LABEL, SITE_LABEL, TOKEN_KEY};
 use super::pods::{Evidence, INDEX_LABEL, image};
 use crate::backend::job_script::job_fault;
 use crate::backend::{Bundle, Depot, JobManager, Way};
-use crate::engine::{
-    Facts, Fault, FaultKind, Intent, JobId, Mail, Report, ShardName, Sighting, SiteId, Standing, Submission, Watch,
-    clip,
-};
+use crate::engine::{JobCursor, JobMessages, JobObservation, PollResult, SchedulerState, SiteInfo, Submission};
+use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
+use crate::names::{JobId, ShardName, SiteId};
+use crate::record::Intent;
 use crate::remote::Sequencer;
 use crate::store::{self, Holder, Relayed, Shelf};
+use crate::text::clip;
 use crate::wire::brief::Brief;
 use crate::wire::call::{Claim, JOURNAL_BUDGET};
 use crate::wire::journal::{self, Entry};
@@ -109,7 +110,7 @@ impl Site {
     async fn stage(&self, bundle: &Bundle<'_>) -> Result<Job, Fault> {
         let (intent, namespace) = (bundle.intent, &self.shelf.namespace);
         let relayed = Relayed {
-            sweep: intent.sweep.clone(),
+            step: intent.step.clone(),
             brief: ByteString(Brief { secrets: Vec::new(), ..bundle.brief() }.encode()),
             packs: bundle.packs().map(ByteString).collect(),
             items: bundle.items(intent.packs.iter().flatten()),
@@ -139,7 +140,7 @@ impl JobManager for Site {
     }
 
     /// Each stray is deleted by its name, since a deletion of all others could take effect when there are newer ones.
-    async fn prepare(&self, keep: &[ShardName]) -> Result<Facts, Fault> {
+    async fn prepare(&self, keep: &[ShardName]) -> Result<SiteInfo, Fault> {
         let all = self.ours("");
         let found =
             [shards(&self.jobs, &all).await?, shards(&self.pods, &all).await?, shards(&self.secrets, &all).await?];
@@ -147,7 +148,7 @@ impl JobManager for Site {
         for stray in found.into_iter().flatten().filter(|name| !kept(name)).collect::<BTreeSet<_>>() {
             self.delete_shard(&stray).await?;
         }
-        Ok(Facts::default())
+        Ok(SiteInfo::default())
     }
 
     async fn submit(&self, bundle: Bundle<'_>) -> (Submission, Transfer) {
@@ -171,11 +172,11 @@ impl JobManager for Site {
         Ok(ids(intent).map(Some).collect())
     }
 
-    async fn post(&self, mail: &[Mail]) -> Result<Vec<Option<Claim>>, Fault> {
+    async fn send(&self, mail: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault> {
         let mut claims = Vec::new();
         for mail in mail {
             claims.push(match self.relay.shard(&self.shelf.namespace, &mail.shard).await {
-                Ok(Some(shard)) => shard.post(mail).await.ok(),
+                Ok(Some(shard)) => shard.send(mail).await.ok(),
                 Ok(None) => Some(Claim::Revoked),
                 Err(_) => None,
             });
@@ -183,14 +184,14 @@ impl JobManager for Site {
         Ok(claims)
     }
 
-    async fn poll(&self, watches: Vec<Watch>) -> Result<Report, Fault> {
+    async fn poll(&self, cursors: Vec<JobCursor>) -> Result<PollResult, Fault> {
         // A holder is read before the pods are, so a pod that it names and that is not listed has really gone.
         let mut before = Vec::new();
-        for watch in &watches {
-            let shard = self.relay.shard(&self.shelf.namespace, &watch.shard).await.map_err(unstored)?;
+        for cursor in &cursors {
+            let shard = self.relay.shard(&self.shelf.namespace, &cursor.shard).await.map_err(unstored)?;
             let (mut holder, mut silence) = (Holder::Revoked, Duration::MAX);
             if let Some(shard) = &shard {
-                let job = shard.jobs[watch.job as usize].lock().await;
+                let job = shard.jobs[cursor.job as usize].lock().await;
                 (holder, silence) = (job.holder.clone(), job.silence());
             }
             before.push((shard, holder, silence));
@@ -207,52 +208,55 @@ impl JobManager for Site {
             place.into_iter().for_each(|(shard, index)| pods.entry((shard.as_str(), index)).or_default().push(pod));
         }
 
-        let (mut sightings, mut refusals, mut budget) = (Vec::new(), None, JOURNAL_BUDGET);
-        for (watch, (shard, holder, silence)) in watches.iter().zip(&before) {
-            let pods = pods.get(&(&watch.shard, watch.job)).map_or(&[][..], Vec::as_slice);
+        let (mut observations, mut refusals, mut budget) = (Vec::new(), None, JOURNAL_BUDGET);
+        for (cursor, (shard, holder, silence)) in cursors.iter().zip(&before) {
+            let pods = pods.get(&(&cursor.shard, cursor.job)).map_or(&[][..], Vec::as_slice);
             let mut evidence = Evidence {
                 holder,
                 silence: *silence,
-                index: watch.job,
-                job: jobs.get(&*watch.shard),
+                index: cursor.job,
+                job: jobs.get(&*cursor.shard),
                 pods,
                 refusal: None,
             };
             if evidence.awaits_pod() && !evidence.is_suspended() && refusals.is_none() {
                 refusals = Some(self.refusals().await);
             }
-            evidence.refusal = refusals.as_ref().and_then(|refusals| refusals.get(&*watch.shard)).map(String::as_str);
+            evidence.refusal = refusals.as_ref().and_then(|refusals| refusals.get(&*cursor.shard)).map(String::as_str);
             let (state, node) = (evidence.state(), pods.first().and_then(|pod| pod.spec.as_ref()?.node_name.clone()));
-            let mut seen = Sighting::new(watch.clone(), state.standing, Claim::Revoked);
-            (seen.fault, seen.cause) = (state.fault.filter(|_| *holder != Holder::Revoked), state.cause);
+            let mut seen = JobObservation::new(cursor.clone(), state.standing, Claim::Revoked);
+            (seen.fault, seen.reason) = (state.fault.filter(|_| *holder != Holder::Revoked), state.cause);
             if let Some(shard) = shard {
-                let mut job = shard.jobs[watch.job as usize].lock().await;
+                let mut job = shard.jobs[cursor.job as usize].lock().await;
                 if let Holder::Pod { name, .. } = &job.holder {
                     let told = pods.iter().find(|pod| pod.name_any() == *name).and_then(|pod| image(pod));
                     job.image = job.image.take().or(told);
                 }
                 // A success must be known to be in the right image, and a runner can be quicker than its kubelet.
-                let (image, ended) = (job.image.clone(), seen.standing == Standing::Ended);
-                let unread = if image.is_some() || ended { job.journal.from(watch.offset) } else { &[] };
+                let (image, ended) = (job.image.clone(), seen.scheduler == SchedulerState::Ended);
+                let unread = if image.is_some() || ended { job.journal.from(cursor.offset) } else { &[] };
                 let (mut entries, taken) = journal::read(&unread[..unread.len().min(budget)], false);
                 if let Some(image) = image.filter(|_| entries.iter().any(|entry| matches!(entry, Entry::End(_)))) {
                     entries.insert(0, image);
                 }
                 (seen.more, budget) = (unread.len() > budget, budget - taken);
-                (seen.claim, seen.entries, seen.offset) = (job.claim(), entries, watch.offset + taken as u64);
-                if seen.standing == Standing::Ended {
+                (seen.claim, seen.entries, seen.offset) = (job.claim(), entries, cursor.offset + taken as u64);
+                if seen.scheduler == SchedulerState::Ended {
                     job.dismiss();
                 }
-                seen.cause = job.eviction.clone().map(Into::into).or(seen.cause);
+                seen.reason = job.eviction.clone().map(Into::into).or(seen.reason);
                 seen.fault = job.failure.as_deref().and_then(job_fault).or(seen.fault);
             }
             // An image that cannot be pulled is no node's fault.
             seen.node = node
                 .filter(|_| seen.fault.as_ref().is_some_and(|fault| fault.kind != FaultKind::CannotStart))
                 .unwrap_or_default();
-            sightings.push(seen);
+            observations.push(seen);
         }
-        Ok(Report { site_now_ms: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64, sightings })
+        Ok(PollResult {
+            site_now_ms: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
+            jobs: observations,
+        })
     }
 
     async fn cancel(&self, ids: &[JobId]) -> Result<(), Fault> {

@@ -9,9 +9,10 @@ use crate::api::{CALIBRATION_ANNOTATION, ModelStatus};
 use crate::cli::errand::Errand;
 
 async fn take_steps(errand: &Errand, steps: Vec<Step>) -> anyhow::Result<()> {
-    for Step { title, spec, ballast } in steps {
+    for Step { title, spec, padding_bytes } in steps {
         stderr_line!("{title}");
-        let patch = json!({"metadata": {"annotations": {CALIBRATION_ANNOTATION: ballast.to_string()}}, "spec": spec});
+        let patch =
+            json!({"metadata": {"annotations": {CALIBRATION_ANNOTATION: padding_bytes.to_string()}}, "spec": spec});
         let edited = errand.sweeps.patch(&errand.name, &PatchParams::default(), &Patch::Merge(patch)).await?;
         errand.outcome(edited.metadata.generation).await??;
     }

@@ -59,7 +59,7 @@ fn size(text: &str) -> Result<u64, &'static str> {
 struct Step {
     title: String,
     spec: SweepSpec,
-    ballast: u64,
+    padding_bytes: u64,
 }
 
 /// Says what the steps will use. There are none in a dry run.
@@ -70,7 +70,7 @@ fn steps(args: &Args, pool: &BackendPoolSpec) -> anyhow::Result<Vec<Step>> {
         .params;
     let width = params.width(std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u32));
     let most = args.jobs.unwrap_or(DEFAULT_JOBS).min(width.jobs).min(width.cpu);
-    if params.fixed {
+    if params.model_is_fixed {
         return Err(
             refuse("spec.model.mode: is Fixed, so the pool would not keep the result; set it to Learn".into()).into()
         );
@@ -90,14 +90,14 @@ fn steps(args: &Args, pool: &BackendPoolSpec) -> anyhow::Result<Vec<Step>> {
     let held = levels.iter().map(|n| (format!("holding {n} in flight"), *n, ROUNDS * n, 0));
     let staged = args.size.map(|bytes| (format!("staging {bytes} bytes {TRANSFERS} times"), 1, TRANSFERS, bytes));
     let (mut steps, mut jobs) = (Vec::new(), 0);
-    for (title, n, more, ballast) in held.chain(staged) {
+    for (title, n, more, padding_bytes) in held.chain(staged) {
         jobs += more;
         let spec = json!({
             "parameters": [{"name": "job", "range": {"from": 1, "to": jobs}}],
             "task": {"command": ["sleep", args.sleep.to_string()], "expectedDuration": time(args.sleep.max(0.001)), "retries": 0},
             "pools": [args.pool], "maxParallel": n, "maxFailures": 0, "placement": {"tasksPerJob": 1}, "onDelete": "DeleteResults",
         });
-        steps.push(Step { title, spec: serde_json::from_value(spec)?, ballast });
+        steps.push(Step { title, spec: serde_json::from_value(spec)?, padding_bytes });
     }
     let levels = levels.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
     stderr_line!(

@@ -17,9 +17,9 @@ pub async fn calibrate(args: &Args) -> anyhow::Result<Option<ModelStatus>> {
     let store = Store::create(&args.place.store.clone().unwrap_or_default()).await?;
     let mut session = Session::start(&store, sweep_name(&args.pool).into(), &manifests).await?;
     let mut ended = None;
-    for Step { title, spec, ballast } in steps {
+    for Step { title, spec, padding_bytes } in steps {
         session.display.tell(title);
-        session.apply(spec, Purpose::Calibration(ballast));
+        session.apply(spec, Purpose::Calibration(padding_bytes));
         ended = session.work().await;
         if ended.as_ref().is_none_or(|(_, failure)| failure.is_some()) {
             break;

@@ -14,8 +14,10 @@ use super::output::{Style, aligned, report};
 use super::session::{Purpose, Session};
 use super::{BadInput, place};
 use crate::api::{self, BackendPool, BackendPoolSpec, CHECK_ANNOTATION, SweepSpec};
-use crate::engine::{Fault, PoolView, Progress};
+use crate::engine::PoolView;
+use crate::fault::Fault;
 use crate::space::Flow;
+use crate::status::Progress;
 use crate::store::Store;
 
 /// For a `kubernetes` pool that has no image of its own.

@@ -188,8 +188,10 @@ mod tests {
         let members: Vec<_> = files.iter().map(|(name, text)| Member::file(*name, text.len() as u64, false)).collect();
         let header = archive::header(&members);
         let stream: Vec<_> = header.iter().copied().chain(files.iter().flat_map(|(_, text)| text.bytes())).collect();
-        let archive =
-            (ArchiveRef { shard: "s".into(), job: 0, place, artifact: Default::default() }, stream.len() as u64);
+        let archive = (
+            ArchiveRef { shard: "s".into(), job: 0, position: place, artifact: Default::default() },
+            stream.len() as u64,
+        );
         let content_bytes = Cell::new(0);
         let fetch = async |offset: u64| {
             content_bytes.set(content_bytes.get() + u64::from(offset >= header.len() as u64));

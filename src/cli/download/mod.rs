@@ -20,7 +20,7 @@ use super::output::{Style, harmless, report_outcome};
 use super::place::{self, Source};
 use super::port::step_query;
 use super::results::{Choice, Condition};
-use crate::engine::SweepName;
+use crate::names::SweepName;
 use crate::space::MAIN;
 use crate::store::{Download, Error, Records};
 

@@ -18,7 +18,7 @@ pub use self::sweep_file::{SweepFile, points};
 use super::BadInput;
 use crate::api::{BackendPool, Sweep, TASK_ENV_LABEL};
 use crate::dispatch::TaskSecrets;
-use crate::engine::PoolName;
+use crate::names::PoolName;
 use crate::remote::SecretData;
 use crate::sim::World;
 use crate::space::{ConfigMaps, Inputs, config_data};

@@ -2,7 +2,7 @@
 
 use crate::api::SweepSpec;
 use crate::cli::BadInput;
-use crate::engine::SweepName;
+use crate::names::SweepName;
 use crate::space::{Inputs, Invalid, Space, Unfolding};
 
 /// A Sweep that is valid as far as the files show.

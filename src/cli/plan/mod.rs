@@ -14,6 +14,7 @@ use super::output::{Style, aligned, report, time};
 use super::{BadInput, cluster};
 use crate::api::Objective;
 use crate::model::Phases;
+use crate::reason::describe_reruns;
 use crate::store::{Location, Unfolded};
 
 #[derive(clap::Args)]
@@ -114,7 +115,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         json!({"larger": larger.name, "smaller": smaller.name, "n0": n0, "nHalf": half, "deltaInfinity": phases.delta_infinity})
     };
     let reruns = sources.sweep.as_ref().filter(|_| args.tasks.is_none()).map(Unfolded::reruns).unwrap_or_default();
-    let why = reruns.describe("would run again");
+    let why = describe_reruns(&reruns, "would run again");
     let json = json!({
         "objective": objective,
         "pools": sources.pools.iter().zip(&split.shares).map(pool).collect::<Vec<_>>(),

@@ -15,8 +15,10 @@ use crate::cli::manifest::{self, Manifests, SweepFile};
 use crate::cli::port::SweepPort;
 use crate::cli::{BadInput, place};
 use crate::cloud::Allowed;
-use crate::engine::{PoolName, PoolParams, Setups, SweepName};
+use crate::engine::PoolParams;
 use crate::model::{Learner, Line};
+use crate::names::{PoolName, StepId, SweepName};
+use crate::record::Setups;
 use crate::space::{Inputs, Policy, config_data, config_map_refs};
 use crate::store::{ArchiveRef, Definition, EachOutcome, Error, Records, Unfold, Unfolded};
 
@@ -30,7 +32,7 @@ pub struct Known {
 
 impl Known {
     pub fn line(&self) -> Line {
-        self.learner.as_ref().filter(|_| !self.params.fixed).map_or(self.params.prior, |learner| learner.line)
+        self.learner.as_ref().filter(|_| !self.params.model_is_fixed).map_or(self.params.prior, |learner| learner.line)
     }
 }
 
@@ -60,16 +62,16 @@ impl Records for NoRecords {
         Ok(Setups::default())
     }
 
-    async fn damaged(&self, _: &SweepName) -> Result<BTreeSet<ArchiveRef>, Error> {
+    async fn damaged(&self, _: &StepId) -> Result<BTreeSet<ArchiveRef>, Error> {
         Ok(BTreeSet::new())
     }
 
-    async fn each_outcome(&self, _: &SweepName, _: &mut EachOutcome<'_>) -> Result<(), Error> {
+    async fn each_outcome(&self, _: &StepId, _: &mut EachOutcome<'_>) -> Result<(), Error> {
         Ok(())
     }
 
-    async fn archive(&self, step: &SweepName, _: &ArchiveRef, _: u64) -> Result<Bytes, Error> {
-        Err(Error::Missing((&**step).into()))
+    async fn archive(&self, step: &StepId, _: &ArchiveRef, _: u64) -> Result<Bytes, Error> {
+        Err(Error::Missing(step.to_string().into()))
     }
 }
 
@@ -166,7 +168,7 @@ pub async fn gather(args: &Args) -> anyhow::Result<Sources> {
         };
         let learner = stored.remove(&name).filter(|learner: &Learner| learner.prior == params.prior);
         let learner = learner.or_else(|| measured(status.model.as_ref()?, params.prior));
-        if learner.is_none() && pool.spec.model.is_none() && params.traits.scheduled {
+        if learner.is_none() && pool.spec.model.is_none() && params.capabilities.has_scheduler() {
             stderr_line!(
                 "warning: the delay of pool {name} is a guess; give its spec.model, or measure it with `sweepgrid calibrate`"
             );

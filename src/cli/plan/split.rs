@@ -3,11 +3,15 @@
 use super::sources::{Known, Sources};
 use crate::api::Objective;
 use crate::cli::BadInput;
-use crate::engine::{
-    Action, Call, Engine, Event, Facts, News, PoolParams, PoolStance, Progress, SiteId, SweepName, SweepStance, Width,
-};
+use crate::engine::{Action, Engine, Event, FleetCall, FleetEvent, PoolMode, PoolParams, SiteInfo, SweepMode, Width};
 use crate::model::{Offer, Transfer};
+use crate::names::{SiteId, SweepName};
+use crate::status::{Progress, SweepSummary};
 use crate::store::Unfolded;
+use crate::time::{Span, Time};
+
+/// The engine's clock stands still while it plans.
+const NOW: Time = Time::from_secs(0.0);
 
 pub struct Share {
     pub tasks: u64,
@@ -44,7 +48,7 @@ impl Known {
 /// Only the limits that a pool states bind it here, as in the paper.
 fn room(pool: &Known, pack: u64) -> u64 {
     let (params, width) = (&pool.params, pool.width());
-    let cpu = params.cpu.or((!params.traits.scheduled || params.workers.is_some()).then_some(width.cpu));
+    let cpu = params.cpu.or((!params.capabilities.has_scheduler() || params.workers.is_some()).then_some(width.cpu));
     let by_cpu = cpu.map(|cpu| u64::from(cpu) / pack.min(width.cpu_per_job.into()));
     by_cpu.into_iter().chain(params.jobs.map(u64::from)).min().unwrap_or(u64::MAX)
 }
@@ -70,39 +74,51 @@ pub fn of_sweep(sources: &Sources, sweep: &Unfolded) -> anyhow::Result<Split> {
     let (mut engine, name, objective) = (Engine::new(0), SweepName::default(), plan.policy.objective);
     for pool in &sources.pools {
         let machines = if pool.params.workers.is_some() {
-            pool.params.traits.scheduled.into()
+            pool.params.capabilities.has_scheduler().into()
         } else {
             pool.params.machines.max(1)
         };
-        pool.params.workers.iter().for_each(|scaling| engine.set_cloud(scaling.cloud.clone(), pool.name.clone(), 0.0));
+        if let Some(scaling) = &pool.params.workers {
+            engine.set_cloud(scaling.cloud.clone(), pool.name.clone(), Span::ZERO);
+        }
+        if let Some(learner) = &pool.learner {
+            engine.restore_model(pool.name.clone(), learner.clone());
+        }
         let sites: Vec<_> = (0..machines).map(|site| SiteId::from(format!("{}/{site}", pool.name))).collect();
-        let params = PoolParams { stance: PoolStance::Serve(sites.clone()), ..pool.params.clone() };
-        engine.set_pool(pool.name.clone(), params, pool.learner.clone(), 0.0);
+        let params = PoolParams { mode: PoolMode::Serve(sites.clone()), ..pool.params.clone() };
+        engine.set_pool(pool.name.clone(), params, NOW);
         for site in sites {
             engine.set_site(site.clone(), pool.name.clone());
-            engine.handle(Event::Opened { site, facts: Ok(Facts { cpus: machine_cpus(), ..Facts::default() }) }, 0.0);
+            engine.handle(
+                Event::Opened { site, info: Ok(SiteInfo { cpus: machine_cpus(), ..SiteInfo::default() }) },
+                NOW,
+            );
         }
     }
-    engine.set_stance(&name, SweepStance::Run);
-    engine.set_flow(&name, Some(sweep.flow.clone()), &sweep.bases);
+    engine.set_sweep_mode(&name, SweepMode::Run);
+    engine.set_steps(&name, Some(sweep.flow.clone()), &sweep.bases);
     for end in sweep.ends.iter().flat_map(|ends| ends.of(0..plan.tasks.count())) {
-        engine.recall(&name, &[end?.1]);
+        engine.load_outcomes(&name.main_step(), &[end?.1]);
     }
-    engine.recalled(&name);
+    engine.finish_loading(&name);
     // The plan is of the time when the stored files have reached every site, and no worker has been started.
-    for action in engine.advance(0.0).0 {
+    for action in engine.advance(NOW).0 {
         match action {
-            Action::Supply { site, sweep, plan } => {
-                engine.handle(Event::Supplied { site, sweep, plan, staging: Transfer::default(), done: Ok(true) }, 0.0)
+            Action::Stage { site, step, plan } => {
+                engine.handle(Event::Staged { site, step, plan, staging: Transfer::default(), done: Ok(true) }, NOW)
             }
-            Action::Fleet { pool, call: Call::List { cloud, asked } } => engine
-                .handle(Event::Fleet { pool, news: News::Listed { cloud, asked, instances: Ok(Vec::new()) } }, 0.0),
+            Action::Fleet { pool, call: FleetCall::List { cloud, asked } } => engine.handle(
+                Event::Fleet { pool, event: FleetEvent::Listed { cloud, asked, instances: Ok(Vec::new()) } },
+                NOW,
+            ),
             _ => {}
         }
     }
-    engine.advance(0.0);
+    engine.advance(NOW);
 
-    let (Some(view), Some(forecast)) = (engine.sweep_view(&name), engine.forecast(&name)) else {
+    let (Some(view), Some(forecast)) =
+        (engine.sweep_view(&name).map(SweepSummary::from), engine.forecast(&name.main_step()))
+    else {
         return Ok(Split::default());
     };
     if let Progress::Waiting(why) = view.progress {
@@ -120,9 +136,14 @@ pub fn of_sweep(sources: &Sources, sweep: &Unfolded) -> anyhow::Result<Split> {
         });
     }
     let share = |pool: &Known| {
-        let (prospect, width) = (forecast.pools.get(&pool.name).copied().unwrap_or_default(), pool.width());
-        let jobs = prospect.tasks.min(width.cpu.into()).div_ceil(width.cpu_per_job.into());
-        Share { tasks: prospect.tasks, overhead: prospect.boot.unwrap_or(0.0) + pool.line().at(jobs as u32) }
+        let (planned, width) = (forecast.pools.get(&pool.name).copied().unwrap_or_default(), pool.width());
+        let jobs = planned.tasks.min(width.cpu.into()).div_ceil(width.cpu_per_job.into());
+        Share { tasks: planned.tasks, overhead: planned.boot.map_or(0.0, Span::as_secs) + pool.line().at(jobs as u32) }
     };
-    Ok(Split { shares: sources.pools.iter().map(share).collect(), reused, finish: forecast.finish, ..Split::default() })
+    Ok(Split {
+        shares: sources.pools.iter().map(share).collect(),
+        reused,
+        finish: forecast.finish.map(|finish| (finish - NOW).as_secs()),
+        ..Split::default()
+    })
 }

@@ -14,7 +14,8 @@ use tokio::sync::Mutex;
 use super::route::{Route, accepted};
 use crate::api::{KEY_ANNOTATION, Sweep, SweepSpec};
 use crate::controller::{TICKET_HEADER, UID_HEADER, sweep_path};
-use crate::engine::{Setups, SweepName};
+use crate::names::{StepId, SweepName};
+use crate::record::Setups;
 use crate::space::Inputs;
 use crate::store::{self, ArchiveRef, Records};
 
@@ -104,8 +105,8 @@ impl SweepPort {
         Ok(Lines::of(self.open(Method::POST, rest, body).await?))
     }
 
-    async fn causes(&self, step: &SweepName) -> Result<(Setups, BTreeSet<ArchiveRef>), store::Error> {
-        let path = format!("/causes{}", step_query(Some(step.step_name())));
+    async fn causes(&self, step: &StepId) -> Result<(Setups, BTreeSet<ArchiveRef>), store::Error> {
+        let path = format!("/causes{}", step_query(Some(step.name())));
         async { Ok(serde_json::from_slice(&self.get(&path).await?)?) }.await.map_err(elsewhere)
     }
 }
@@ -154,20 +155,20 @@ impl Records for SweepPort {
     }
 
     async fn setups(&self, sweep: &SweepName) -> Result<Setups, store::Error> {
-        Ok(self.causes(sweep).await?.0)
+        Ok(self.causes(&sweep.main_step()).await?.0)
     }
 
-    async fn damaged(&self, step: &SweepName) -> Result<BTreeSet<ArchiveRef>, store::Error> {
+    async fn damaged(&self, step: &StepId) -> Result<BTreeSet<ArchiveRef>, store::Error> {
         Ok(self.causes(step).await?.1)
     }
 
-    async fn each_outcome(&self, step: &SweepName, each: &mut store::EachOutcome<'_>) -> Result<(), store::Error> {
-        let path = format!("/outcomes{}", step_query(Some(step.step_name())));
+    async fn each_outcome(&self, step: &StepId, each: &mut store::EachOutcome<'_>) -> Result<(), store::Error> {
+        let path = format!("/outcomes{}", step_query(Some(step.name())));
         self.lines(&path, |line| Ok(each(serde_json::from_slice(line)?)?)).await.map_err(elsewhere)
     }
 
-    async fn archive(&self, step: &SweepName, archive: &ArchiveRef, offset: u64) -> Result<Bytes, store::Error> {
-        let (ArchiveRef { shard, job, place, artifact }, query) = (archive, step_query(Some(step.step_name())));
+    async fn archive(&self, step: &StepId, archive: &ArchiveRef, offset: u64) -> Result<Bytes, store::Error> {
+        let (ArchiveRef { shard, job, position: place, artifact }, query) = (archive, step_query(Some(step.name())));
         let path = format!("/outputs/{shard}/{job}/{place}/{}/{offset}{query}", artifact.name());
         let response = self.answer(Method::GET, &path, Bytes::new()).await.map_err(elsewhere)?;
         if response.status() == StatusCode::GONE {

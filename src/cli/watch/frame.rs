@@ -6,6 +6,7 @@ use crate::api::{PoolShare, TaskCounts, WorkerCounts};
 use crate::cli::output::words::{counts, listed, others};
 use crate::cli::output::{harmless, time};
 use crate::dispatch::Bulletin;
+use crate::time::Time;
 
 const BAR: i64 = 24;
 
@@ -44,8 +45,9 @@ fn pool(share: &PoolShare, total: i64, workers: Option<&WorkerCounts>) -> Row {
 }
 
 /// `now` is in Unix seconds.
-pub fn rows(name: &str, bulletin: &Bulletin, now: f64) -> Vec<Row> {
-    let left = bulletin.finish.map(|finish| (finish - now).round()).filter(|left| *left >= 1.0 && !bulletin.over);
+pub fn rows(name: &str, bulletin: &Bulletin, now: Time) -> Vec<Row> {
+    let left =
+        bulletin.finish.map(|finish| (finish - now).as_secs().round()).filter(|left| *left >= 1.0 && !bulletin.over);
     let forecast = left.map(|left| format!("; about {} left", time(left))).unwrap_or_default();
     let whole = progress(format!("{name} {:?}", bulletin.phase), bulletin.tasks, &bulletin.message, forecast);
     let steps = bulletin.steps.iter().map(|step| {
@@ -93,7 +95,7 @@ mod tests {
             "workers": {"ec2": {"total": 3, "booting": 1, "ready": 2, "stopping": 0, "hours": 0}},
             "failures": [], "finish": 130, "over": false, "beat": 0,
         });
-        let lines = bars(&rows("a", &serde_json::from_value(bulletin).unwrap(), 100.0));
+        let lines = bars(&rows("a", &serde_json::from_value(bulletin).unwrap(), Time::from_secs(100.0)));
         assert_eq!(
             lines.iter().map(|line| console::strip_ansi_codes(line)).collect::<Vec<_>>(),
             [

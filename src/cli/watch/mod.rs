@@ -16,6 +16,7 @@ use super::output::{Style, print_json};
 use super::place;
 use crate::api::{BackendPool, Phase, Sweep, WorkerCounts};
 use crate::dispatch::{Bulletin, retry_wish};
+use crate::time::Time;
 
 /// As often as a status changes.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -60,7 +61,7 @@ fn bulletin(sweep: &Sweep, workers: BTreeMap<String, WorkerCounts>) -> Bulletin 
         pools: status.pools,
         workers,
         failures: if current { status.failures } else { Vec::new() },
-        finish: status.estimated_completion_time.map(|time| time.0.as_second() as f64),
+        finish: status.estimated_completion_time.map(|time| Time::from_secs(time.0.as_second() as f64)),
         over: has_ended(phase),
         beat: 0,
     }

@@ -7,6 +7,7 @@ use console::{Term, truncate_str};
 use super::frame;
 use crate::cli::output::{Style, words};
 use crate::dispatch::Bulletin;
+use crate::time::Time;
 
 /// A write that fails is passed over: the exit status is of use to a caller that reads nothing.
 pub struct Screen {
@@ -32,7 +33,7 @@ impl Screen {
     }
 
     pub fn show(&mut self, bulletin: &Bulletin) {
-        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+        let now = Time::of(std::time::SystemTime::now());
         let rows = frame::rows(&self.name, bulletin, now);
         let new = bulletin.failures.iter().filter(|failure| self.told.insert((failure.task.clone(), failure.attempts)));
         let mut lines: Vec<_> = new.flat_map(words::failure).collect();

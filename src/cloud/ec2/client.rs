@@ -9,13 +9,12 @@ use aws_sigv4::sign::v4::SigningParams;
 use reqwest::Url;
 use serde::de::DeserializeOwned;
 
-use super::FIELD;
 use super::credentials::Source;
 use super::endpoint::{Endpoint, Resolver};
 use super::failure::{Cause, CloudError, Failure};
-use super::replies;
 use super::requests::Request;
-use crate::engine::{Fault, FaultKind};
+use super::{FIELD, replies};
+use crate::fault::{Fault, FaultKind};
 
 const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded; charset=utf-8");
 /// A page of 500 instances is a few megabytes.

@@ -6,7 +6,7 @@ use aws_credential_types::Credentials;
 use object_store::RetryConfig;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredentialProvider};
 
-use crate::engine::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind};
 use crate::remote::SecretData;
 use crate::store::has_aws_credentials;
 

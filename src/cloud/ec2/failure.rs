@@ -1,6 +1,6 @@
 //! How a call can fail, what each failure says of its outcome, and what the user can do about it.
 
-use crate::engine::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind};
 
 pub enum Failure {
     /// The request never left.

@@ -12,7 +12,9 @@ use super::replies::{Launched, Page, Reservation, Terminated};
 use super::{LAG, requests};
 use crate::api;
 use crate::cloud::{Owner, Provider};
-use crate::engine::{Fault, FaultKind, Instance, InstanceId, Launch, WorkerName};
+use crate::engine::{Instance, Launch};
+use crate::fault::{Fault, FaultKind};
+use crate::names::{InstanceId, WorkerName};
 
 /// Before it is encoded.
 const LONGEST_USER_DATA: usize = 16 << 10;

@@ -21,7 +21,7 @@ use instances::Instances;
 
 use super::{Allowed, Kind, Owner, Provider};
 use crate::api::{self, Workers};
-use crate::engine::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind};
 use crate::remote::SecretData;
 use crate::space::Invalid;
 

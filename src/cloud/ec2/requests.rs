@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::api;
 use crate::cloud::Owner;
-use crate::engine::{InstanceId, WorkerName};
+use crate::names::{InstanceId, WorkerName};
 
 pub const INSTALLATION_TAG: &str = "sweepgrid.dev/installation";
 pub const POOL_TAG: &str = "sweepgrid.dev/pool";

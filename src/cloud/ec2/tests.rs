@@ -9,8 +9,8 @@ use futures::stream;
 use super::client::{LONGEST_REPLY, RETRIES};
 use super::mock::*;
 use super::*;
-use crate::engine::FaultKind::{CloudFailed, CredentialsRefused, LaunchRefused};
 use crate::engine::{Launch, Power};
+use crate::fault::FaultKind::{CloudFailed, CredentialsRefused, LaunchRefused};
 
 const RUN: &str = "RunInstances";
 

@@ -5,7 +5,7 @@ use quick_xml::escape::escape;
 use super::FIELD;
 use crate::api;
 use crate::cloud::Owner;
-use crate::engine::{InstanceId, WorkerName};
+use crate::names::{InstanceId, WorkerName};
 use crate::space::{Invalid, bytes};
 
 /// They stand for paths that only the hypervisor knows. No escaped text can hold them.

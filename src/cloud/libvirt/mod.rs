@@ -13,7 +13,9 @@ use self::domain::{Machine, Names};
 use self::reply::{Failure, Reply};
 use super::{Allowed, Kind, Owner, Provider};
 use crate::api::{self, Ssh, Workers};
-use crate::engine::{Fault, FaultKind, Instance, InstanceId, Launch, WorkerName};
+use crate::engine::{Instance, Launch};
+use crate::fault::{Fault, FaultKind};
+use crate::names::{InstanceId, WorkerName};
 use crate::remote::{Connection, Credentials, SecretData, Shell};
 use crate::space::Invalid;
 

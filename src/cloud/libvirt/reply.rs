@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use super::FIELD;
 use super::domain::Names;
-use crate::engine::{Fault, FaultKind, Instance, Power, clip};
+use crate::engine::{Instance, Power};
+use crate::fault::{Fault, FaultKind};
+use crate::text::clip;
 
 /// The marked lines of a script that came to its end.
 #[derive(Debug)]

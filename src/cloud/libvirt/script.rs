@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::SYSTEM;
 use super::domain::{DISK_PATH, Machine, Names, SEED_PATH, seed_xml};
 use crate::api;
-use crate::engine::{InstanceId, WorkerName};
+use crate::names::{InstanceId, WorkerName};
 use crate::remote::quote;
 
 const FUNCTIONS: &str = include_str!("hypervisor.sh");

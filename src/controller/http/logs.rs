@@ -12,7 +12,7 @@ use futures::StreamExt;
 use super::sweeps::{admit, sweep_path, unknown};
 use super::{Refusal, Server, bad, failed};
 use crate::dispatch::logs::{self, Printed};
-use crate::engine::SweepName;
+use crate::names::SweepName;
 use crate::store::Error;
 
 const MOST_QUERY_BYTES: usize = 16 << 20;

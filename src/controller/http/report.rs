@@ -10,7 +10,7 @@ use axum::routing::get;
 
 use super::sweeps::{look, spooled, sweep_path, unknown};
 use super::{Refusal, Server, failed, keys};
-use crate::engine::SweepName;
+use crate::names::SweepName;
 
 pub fn routes() -> Router<Arc<Server>> {
     Router::new().route(&(sweep_path("{namespace}", "{sweep}") + "/report"), get(report))

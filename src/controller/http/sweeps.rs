@@ -11,7 +11,8 @@ use futures::stream;
 use serde::Serialize;
 
 use super::{Refusal, Server, bad, failed, keys};
-use crate::engine::{Columns, Outcome, SweepName, Verdict};
+use crate::names::SweepName;
+use crate::record::{Columns, Outcome, Verdict};
 use crate::space::MAIN;
 use crate::store::{ArchiveRef, Error, Live, Records, Shelf, Spool, Table};
 use crate::wire::layout::Artifact;
@@ -184,7 +185,7 @@ async fn outputs(
     query: RawQuery,
     headers: HeaderMap,
 ) -> Result<Bytes, Refusal> {
-    let (sweep, archive) = (SweepName::from(sweep), ArchiveRef { shard: shard.into(), job, place, artifact });
+    let (sweep, archive) = (SweepName::from(sweep), ArchiveRef { shard: shard.into(), job, position: place, artifact });
     let (shelf, _) = admit(&server, &namespace, &sweep, &headers).await?;
     match shelf.outputs(&sweep.step(step(&query)?.unwrap_or(MAIN)), &archive, offset).await {
         Err(Error::Artifact(path)) => {

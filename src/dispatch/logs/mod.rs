@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::calls::Manager;
 use crate::backend::{self, Way};
-use crate::engine::{ArchiveRef, Outcome, PoolName, ShardName, SiteId, SweepName, Verdict};
+use crate::names::{PoolName, ShardName, SiteId, StepId, SweepName};
+use crate::record::{ArchiveRef, Outcome, Verdict};
 use crate::remote::{Frontends, SecretData};
 use crate::space::TaskKey;
 use crate::store::{Error, Records, Restored, Shelf};
@@ -66,14 +67,14 @@ pub struct Printed {
 /// An attempt that has ended, or that a job has been given.
 struct Trace {
     task: TaskKey,
-    step: SweepName,
+    step: StepId,
     shard: ShardName,
     job: u32,
     printed: Printed,
 }
 
 impl Trace {
-    fn new(place: usize, step: &SweepName, outcome: Outcome, ended: bool) -> Self {
+    fn new(place: usize, step: &StepId, outcome: Outcome, ended: bool) -> Self {
         let whole = [Artifact::Stdout, Artifact::Stderr].map(|stream| outcome.artifact(stream));
         let Outcome { task, attempt, pool, shard, job, verdict, message, stderr, .. } = outcome;
         // An outcome has the end of stderr, which stands in if the log is not at hand.
@@ -124,7 +125,7 @@ async fn traces(
             Ok(())
         };
         shelf.each_outcome(&step, &mut keep).await?;
-        for (intent, feeds) in flying.iter().filter(|(intent, _)| intent.sweep == step) {
+        for (intent, feeds) in flying.iter().filter(|(intent, _)| intent.step == step) {
             let fed = feeds.iter().flat_map(|feed| &feed.packs).map(|(job, _, pack)| (*job, pack));
             for (job, pack) in (0..).zip(&intent.packs).chain(fed) {
                 for given in pack.iter().filter(|given| !ended.contains(&(given.task, given.number))) {

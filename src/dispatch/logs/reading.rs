@@ -7,7 +7,8 @@ use k8s_openapi::ByteString;
 use super::{Sites, Trace};
 use crate::backend::Depot;
 use crate::dispatch::calls::Manager;
-use crate::engine::{Fault, ShardName, SweepName};
+use crate::fault::Fault;
+use crate::names::{ShardName, StepId};
 use crate::store::{Error, Restored, Shelf};
 use crate::wire::archive::CHUNK;
 use crate::wire::layout::{self, JobFile};
@@ -54,7 +55,7 @@ impl Sieve<'_> {
         Ok(())
     }
 
-    async fn read_store(&mut self, shelf: &Shelf, step: &SweepName, shard: &ShardName, job: u32) -> Result<(), Error> {
+    async fn read_store(&mut self, shelf: &Shelf, step: &StepId, shard: &ShardName, job: u32) -> Result<(), Error> {
         let mut read = 0;
         self.unread.clear();
         while !self.wanted.is_empty()

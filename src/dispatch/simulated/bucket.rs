@@ -14,7 +14,7 @@ use object_store::{
 };
 
 use super::world::{Call, Caller, Cut, State};
-use crate::engine::{SweepName, Time};
+use crate::names::{StepId, SweepName};
 
 #[derive(Default)]
 pub struct Bucket {
@@ -23,8 +23,8 @@ pub struct Bucket {
     damaged: BTreeMap<Path, Option<Bytes>>,
     /// The last intent that was written.
     pub last_intent: Option<(Path, Bytes)>,
-    pub away_until: Time,
-    pub full_until: Time,
+    pub away_until: f64,
+    pub full_until: f64,
 }
 
 /// The kind of an object that belongs to a Sweep, and that Sweep.
@@ -33,7 +33,7 @@ fn owner(path: &Path) -> Option<(&str, SweepName)> {
         // Damage to these holds up nothing, and is not mended from a backup.
         ["sweeps", _, "outputs" | "damaged", ..] => None,
         ["sweeps", sweep, kind, ..] | [kind @ ("intents" | "feeds"), sweep, ..] => {
-            Some((kind, SweepName::from(sweep).root()))
+            Some((kind, StepId::parse(sweep).sweep().clone()))
         }
         _ => None,
     }

@@ -4,7 +4,9 @@ use async_trait::async_trait;
 
 use super::world::{Call, Caller, Miss, State};
 use crate::cloud::Provider;
-use crate::engine::{Fault, FaultKind, Instance, InstanceId, Launch, WorkerName};
+use crate::engine::{Instance, Launch};
+use crate::fault::{Fault, FaultKind};
+use crate::names::{InstanceId, WorkerName};
 
 pub const MOST_WORKERS: usize = 2;
 

@@ -7,7 +7,7 @@ use super::judge::Token;
 use super::operator::NAMESPACE;
 use super::world::State;
 use crate::backend::Bundle;
-use crate::engine::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind};
 use crate::space::TaskKey;
 use crate::store::{Shelf, sealed};
 use crate::wire::archive::{self, Member};
@@ -45,7 +45,7 @@ impl State {
             return;
         }
         end.result = format!("key=k{key}\njob={number}\nplace={}", end.task).into();
-        if job.step.step_name() == "a" {
+        if job.step.name() == "a" {
             let content = serde_json::to_vec(&token).unwrap();
             let stream = [archive::header([&Member::file("out", content.len() as u64, false)]), content].concat();
             end.outputs = stream.len() as u64;

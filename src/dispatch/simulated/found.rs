@@ -3,13 +3,12 @@
 use super::assert_all_hold;
 use super::objects::{Kind, PoolEdit, SweepEdit};
 use super::story::{Story, Turn, Weather};
-use crate::engine::Time;
 
 fn sweep() -> SweepEdit {
     SweepEdit { points: (1, 12), retries: 1, ..SweepEdit::default() }
 }
 
-fn story(seed: u64, kind: Kind, weather: Weather, turns: &[(Time, Turn)]) -> Story {
+fn story(seed: u64, kind: Kind, weather: Weather, turns: &[(f64, Turn)]) -> Story {
     let pool = PoolEdit { cpu: 4, cpu_per_job: 2, ..PoolEdit::default() };
     let turns = [&[(0.0, Turn::ApplyPool(0, pool)), (0.0, Turn::ApplySweep(0, sweep()))], turns].concat();
     Story { seed, weather, turns, times: vec![3.0, 5.0, 8.0], calm_at: 150.0, ..Story::quiet(kind) }

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
 
-use crate::engine::{Outcome, ShardName, SweepName, Time, Verdict};
+use crate::names::{ShardName, StepId, SweepName};
+use crate::record::{Outcome, Verdict};
 use crate::sim::truth::Witness;
 use crate::space::TaskKey;
 use crate::wire::journal::Ending;
@@ -32,7 +33,7 @@ pub struct Task {
 #[derive(Default, Clone)]
 pub struct Job {
     pub sweep: SweepName,
-    pub step: SweepName,
+    pub step: StepId,
     pub shard: ShardName,
     /// In its shard.
     pub number: u32,
@@ -47,7 +48,7 @@ pub struct Job {
     pub ended: BTreeSet<u32>,
     /// Its journal is lost if it is killed.
     pub blind: bool,
-    pub submitted: Time,
+    pub submitted: f64,
     pub keys: BTreeMap<u32, TaskKey>,
     pub running: u32,
     /// Its Sweep has gone.
@@ -72,7 +73,7 @@ impl Limit {
 
 #[derive(Default)]
 pub struct Judge {
-    pub now: Time,
+    pub now: f64,
     pub aloud: bool,
     /// The first promise that was broken.
     pub verdict: Option<String>,
@@ -83,7 +84,7 @@ pub struct Judge {
     /// Those that allow duplicates, or that were deleted when their intents could not be read.
     pub may_repeat: BTreeSet<SweepName>,
     /// When such an intent of each was last read. No limit can count the jobs that it had by then.
-    blinded: BTreeMap<SweepName, Time>,
+    blinded: BTreeMap<SweepName, f64>,
     /// Those that have not been whole since.
     unseen: BTreeSet<SweepName>,
     pub starts: u64,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::cloud::MOST_WORKERS;
 use crate::dispatch::{Desired, PoolWish, Referenced, SecretWish, SweepWish};
-use crate::engine::{PoolName, SweepName};
+use crate::names::{PoolName, SweepName};
 use crate::sim::cluster::Physics;
 use crate::sim::world::Vms;
 

@@ -14,12 +14,13 @@ use crate::backend::{JobManager, Way};
 use crate::cloud::{Allowed, Owner, Provider};
 use crate::dispatch::outside::Outside;
 use crate::dispatch::{self, Context, Handle};
-use crate::engine::{Fault, Time};
+use crate::fault::Fault;
 use crate::remote::SecretData;
 use crate::store::Store;
+use crate::time::Time;
 
 pub const NAMESPACE: &str = "lab";
-const EPOCH: Time = 1e9;
+const EPOCH: f64 = 1e9;
 
 struct Surroundings {
     caller: Caller,
@@ -42,7 +43,7 @@ impl Outside for Surroundings {
     }
 
     fn unix_time(&self) -> Time {
-        EPOCH + self.caller.world.state().now + self.skew
+        Time::from_secs(EPOCH + self.caller.world.state().now + self.skew)
     }
 }
 

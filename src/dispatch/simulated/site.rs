@@ -9,11 +9,11 @@ use super::objects::{Kind, Pool};
 use super::world::{Call, Caller, Cut, Miss, State};
 use super::{files, judge};
 use crate::backend::{Bundle, Depot, JobManager};
-use crate::engine::{
-    Facts, Fault, FaultKind, Intent, JobId, Mail, Report, ShardName, Sighting, SiteId, Standing, Submission, SweepName,
-    Time, Watch, WorkerName,
-};
+use crate::engine::{JobCursor, JobMessages, JobObservation, PollResult, SchedulerState, SiteInfo, Submission};
+use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
+use crate::names::{JobId, ShardName, SiteId, StepId, SweepName, WorkerName};
+use crate::record::Intent;
 use crate::sim::cluster::Status;
 use crate::sim::runner::millis;
 use crate::space::Plan;
@@ -27,7 +27,7 @@ const CACHE: f64 = 9.0;
 
 #[derive(Default)]
 pub struct Dir {
-    sweep: SweepName,
+    step: StepId,
     staged: bool,
     /// The jobs that were submitted, or none if it was sealed first.
     marker: Option<Vec<usize>>,
@@ -37,7 +37,7 @@ pub struct Dir {
 #[derive(Default)]
 struct Seen {
     /// When its journal was last really read, and how long it was then.
-    fresh: Time,
+    fresh: f64,
     length: u64,
     /// Listings in a row that have left it out while it was queued. After two it may stay there uncounted, whatever later
     /// ones show. It must still start nothing.
@@ -48,8 +48,8 @@ struct Seen {
 pub struct Sites {
     pub pools: Vec<Pool>,
     /// By pool: until when it is out of reach, and until when its scheduler lists nothing.
-    pub away_until: BTreeMap<usize, Time>,
-    pub silent_until: BTreeMap<usize, Time>,
+    pub away_until: BTreeMap<usize, f64>,
+    pub silent_until: BTreeMap<usize, f64>,
     /// How far the frontends' clocks are ahead of the nodes'.
     pub skew: f64,
     /// Those that have anything of ours, each with its pool.
@@ -67,7 +67,7 @@ impl Sites {
 
     pub fn has_files_of(&self, sweep: &SweepName) -> bool {
         let mut dirs = self.places.values().flat_map(|(_, dirs)| dirs);
-        dirs.any(|(shard, dir)| dir.sweep.root() == *sweep && !self.removed.contains(shard))
+        dirs.any(|(shard, dir)| *dir.step.sweep() == *sweep && !self.removed.contains(shard))
     }
 }
 
@@ -79,8 +79,16 @@ fn ids(jobs: &[usize]) -> impl Iterator<Item = JobId> {
     jobs.iter().map(|job| job.to_string().into())
 }
 
-fn order(take: Take, letters: Vec<Letter>) -> Mail {
-    Mail { sweep: SweepName::default(), shard: ShardName::default(), job: 0, id: None, take, letters }
+fn order(take: Take, letters: Vec<Letter>) -> JobMessages {
+    JobMessages {
+        step: StepId::default(),
+        shard: ShardName::default(),
+        job: 0,
+        id: None,
+        take,
+        messages: letters,
+        reason: None,
+    }
 }
 
 impl State {
@@ -124,8 +132,8 @@ impl State {
             return Err(Fault::new(FaultKind::SubmissionRefused, "the queue is closed"));
         }
         for (number, pack) in (0..).zip(&intent.packs) {
-            let (sweep, blind, submitted) = (intent.sweep.root(), kind.is_blind(), self.now);
-            self.judge().jobs.push(judge::Job { sweep, number, blind, submitted, ..alike.clone() });
+            let (sweep, blind, submitted) = (intent.step.sweep(), kind.is_blind(), self.now);
+            self.judge().jobs.push(judge::Job { sweep: sweep.clone(), number, blind, submitted, ..alike.clone() });
             self.sites.seen.push(Seen::default());
             let job = self.nodes.submit(pool, intent, pack, plan, self.now);
             self.judge().say(format_args!("job {job} is of {}, with {} tasks", intent.shard, pack.len()));
@@ -146,7 +154,7 @@ impl State {
         Ok(Some(jobs))
     }
 
-    fn post(&mut self, site: &SiteId, mail: &Mail) -> Result<Claim, Fault> {
+    fn post(&mut self, site: &SiteId, mail: &JobMessages) -> Result<Claim, Fault> {
         let (job, cut) = (self.job(site, &mail.shard, mail.job), self.cut);
         let Some(dir) = self.dirs(site)?.get_mut(&mail.shard).filter(|dir| dir.staged) else {
             return Ok(Claim::Missing);
@@ -166,15 +174,16 @@ impl State {
     }
 
     /// As the runner on the frontend reads a job's files, after the scheduler was asked.
-    fn inspect(&mut self, (pool, site): (usize, &SiteId), watch: Watch) -> Sighting {
+    fn inspect(&mut self, (pool, site): (usize, &SiteId), cursor: JobCursor) -> JobObservation {
         let (now, staged) =
-            (self.now, self.dirs(site).is_ok_and(|dirs| dirs.get(&watch.shard).is_some_and(|dir| dir.staged)));
+            (self.now, self.dirs(site).is_ok_and(|dirs| dirs.get(&cursor.shard).is_some_and(|dir| dir.staged)));
         let kind = self.sites.pools[pool].kind;
-        let Some(job) = self.job(site, &watch.shard, watch.job) else {
+        let Some(job) = self.job(site, &cursor.shard, cursor.job) else {
             let revoked = self
                 .dirs(site)
-                .is_ok_and(|dirs| dirs.get(&watch.shard).is_some_and(|dir| dir.revoked.contains(&watch.job)));
-            let standing = if kind.is_scheduled() && !kind.is_blind() { Standing::Unlisted } else { Standing::Ended };
+                .is_ok_and(|dirs| dirs.get(&cursor.shard).is_some_and(|dir| dir.revoked.contains(&cursor.job)));
+            let scheduler =
+                if kind.is_scheduled() && !kind.is_blind() { SchedulerState::Unlisted } else { SchedulerState::Ended };
             let claim = if revoked || kind.is_blind() {
                 Claim::Revoked
             } else if staged {
@@ -182,53 +191,53 @@ impl State {
             } else {
                 Claim::Missing
             };
-            return Sighting::new(watch, standing, claim);
+            return JobObservation::new(cursor, scheduler, claim);
         };
         let node = self.clouds.home(job).map_or(String::new(), ToString::to_string);
-        let mut sighting = self.nodes.inspect(job, &node, watch.clone(), now);
-        for entry in &mut sighting.entries {
+        let mut observation = self.nodes.inspect(job, &node, cursor.clone(), now);
+        for entry in &mut observation.entries {
             if let Entry::End(end) = entry {
                 self.finish_attempt(job, end);
             }
         }
         let silent = kind.is_scheduled() && self.sites.silent_until.get(&pool).is_some_and(|until| now < *until);
         if kind.is_blind() {
-            let sighting = blind(sighting, silent, node, millis(now));
-            for entry in &sighting.entries {
+            let observation = blind(observation, silent, node, millis(now));
+            for entry in &observation.entries {
                 if let Entry::End(End { task, ending: Ending::Exit(0), .. }) = entry {
                     self.judge().delivered(job, *task);
                 }
             }
-            return sighting;
+            return observation;
         }
         let stale = self.chance(self.weather.stale) && kind.is_scheduled() && now - self.sites.seen[job].fresh < CACHE;
         let (queued, seen) = (self.is_queued(job), &mut self.sites.seen[job]);
         if stale {
-            sighting.offset = seen.length.max(watch.offset);
-            sighting.entries.truncate((sighting.offset - watch.offset) as usize);
+            observation.offset = seen.length.max(cursor.offset);
+            observation.entries.truncate((observation.offset - cursor.offset) as usize);
         } else {
-            (seen.fresh, seen.length) = (now, sighting.offset);
+            (seen.fresh, seen.length) = (now, observation.offset);
         }
         seen.left_out = if queued && (silent || seen.left_out >= 2) { seen.left_out + 1 } else { 0 };
         // Slurm soon forgets a job that has ended.
-        let silent = silent || (kind == Kind::Slurm && sighting.standing == Standing::Ended && job % 4 == 3);
-        Sighting {
-            standing: if silent || watch.id.is_none() { Standing::Unlisted } else { sighting.standing },
-            ..sighting
+        let silent = silent || (kind == Kind::Slurm && observation.scheduler == SchedulerState::Ended && job % 4 == 3);
+        JobObservation {
+            scheduler: if silent || cursor.id.is_none() { SchedulerState::Unlisted } else { observation.scheduler },
+            ..observation
         }
     }
 }
 
 /// What HTCondor's queue and event log show of a job. Its journal comes only if it ends by itself.
-fn blind(whole: Sighting, silent: bool, node: String, now_ms: u64) -> Sighting {
-    let (ran, read) = (whole.claim == Claim::Runner, whole.watch.offset > 0);
-    let (standing, claim) = match whole.standing {
-        Standing::Ended if read || whole.entries.last() == Some(&Entry::Finish) => return whole,
-        Standing::Ended => (Standing::Ended, if ran { Claim::Runner } else { Claim::Revoked }),
-        _ if silent => (Standing::Unlisted, Claim::Runner),
-        _ => (Standing::Alive, whole.claim),
+fn blind(whole: JobObservation, silent: bool, node: String, now_ms: u64) -> JobObservation {
+    let (ran, read) = (whole.claim == Claim::Runner, whole.cursor.offset > 0);
+    let (scheduler, claim) = match whole.scheduler {
+        SchedulerState::Ended if read || whole.entries.last() == Some(&Entry::Finish) => return whole,
+        SchedulerState::Ended => (SchedulerState::Ended, if ran { Claim::Runner } else { Claim::Revoked }),
+        _ if silent => (SchedulerState::Unlisted, Claim::Runner),
+        _ => (SchedulerState::Alive, whole.claim),
     };
-    Sighting { started_ms: ran.then_some(now_ms), node, ..Sighting::new(whole.watch, standing, claim) }
+    JobObservation { started_ms: ran.then_some(now_ms), node, ..JobObservation::new(whole.cursor, scheduler, claim) }
 }
 
 #[derive(Clone)]
@@ -261,19 +270,19 @@ impl JobManager for Manager {
         self.ask((Call::Far, "log in"), |_, _, _| Ok(())).await
     }
 
-    async fn prepare(&self, keep: &[ShardName]) -> Result<Facts, Fault> {
+    async fn prepare(&self, keep: &[ShardName]) -> Result<SiteInfo, Fault> {
         let keep = keep.to_vec();
         self.ask((Call::Sweeping, "prepare"), move |state, pool, site| {
             state.sites.places.entry(site.clone()).or_insert_with(|| (pool, BTreeMap::new()));
             state.remove(site, |shard| !keep.contains(shard))?;
-            Ok(Facts { cpus: 4, ..Facts::default() })
+            Ok(SiteInfo { cpus: 4, ..SiteInfo::default() })
         })
         .await
     }
 
     async fn submit(&self, bundle: Bundle<'_>) -> (Submission, Transfer) {
         let (intent, plan) = (Arc::new(bundle.intent.clone()), Arc::clone(bundle.plan));
-        let (shard, sweep, cut) = (intent.shard.clone(), intent.sweep.clone(), self.caller.world.state().cut);
+        let (shard, sweep, cut) = (intent.shard.clone(), intent.step.clone(), self.caller.world.state().cut);
         let inputs = match files::stage_inputs(&self.shelf, &bundle).await {
             Ok(inputs) => inputs,
             Err(fault) => return (Submission::NotSent(fault), Transfer::default()),
@@ -292,7 +301,8 @@ impl JobManager for Manager {
             if !state.sites.submitted.insert(shard.clone()) {
                 state.judge().broken(3, format_args!("{shard} is submitted again"));
             }
-            let dir = state.dirs(site)?.entry(shard).or_insert_with(|| Dir { sweep, staged: true, ..Dir::default() });
+            let dir =
+                state.dirs(site)?.entry(shard).or_insert_with(|| Dir { step: sweep, staged: true, ..Dir::default() });
             dir.staged.then_some(()).ok_or_else(|| Fault::new(FaultKind::FilesFailed, "its directory exists"))
         });
         if let Err(fault) = staged.await {
@@ -310,24 +320,24 @@ impl JobManager for Manager {
     }
 
     async fn look_up(&self, intent: &Intent) -> Result<Vec<Option<JobId>>, Fault> {
-        let (shard, sweep) = (intent.shard.clone(), intent.sweep.clone());
+        let (shard, sweep) = (intent.shard.clone(), intent.step.clone());
         self.ask((Call::Far, &format!("look up {shard}")), |state, _, site| {
-            let dir = state.dirs(site)?.entry(shard).or_insert_with(|| Dir { sweep, ..Dir::default() });
+            let dir = state.dirs(site)?.entry(shard).or_insert_with(|| Dir { step: sweep, ..Dir::default() });
             Ok(ids(dir.marker.get_or_insert_default()).map(Some).collect())
         })
         .await
     }
 
-    async fn post(&self, mail: &[Mail]) -> Result<Vec<Option<Claim>>, Fault> {
+    async fn send(&self, mail: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault> {
         let mail = mail.to_vec();
         self.ask((Call::Far, "post"), move |state, pool, site| {
-            let deliver = |mail: &Mail| {
-                state.judge().say(format_args!("  {} {}: {:?} {:?}", mail.shard, mail.job, mail.take, mail.letters));
+            let deliver = |mail: &JobMessages| {
+                state.judge().say(format_args!("  {} {}: {:?} {:?}", mail.shard, mail.job, mail.take, mail.messages));
                 if !state.sites.pools[pool].kind.is_blind() {
                     return state.post(site, mail).map(Some);
                 }
                 let job = mail.id.as_ref().map(|id| id.parse().unwrap()).filter(|_| mail.take == Take::Job);
-                let job = job.filter(|job| mail.letters.contains(&Letter::Cancel) || state.is_queued(*job));
+                let job = job.filter(|job| mail.messages.contains(&Letter::Cancel) || state.is_queued(*job));
                 job.into_iter().for_each(|job| state.nodes.kill(job, state.now));
                 Ok(Some(Claim::Nobody))
             };
@@ -336,19 +346,19 @@ impl JobManager for Manager {
         .await
     }
 
-    async fn poll(&self, watches: Vec<Watch>) -> Result<Report, Fault> {
+    async fn poll(&self, cursors: Vec<JobCursor>) -> Result<PollResult, Fault> {
         self.ask((Call::Far, "poll"), |state, pool, site| {
             state.dirs(site)?;
-            let sightings: Vec<_> = watches.into_iter().map(|watch| state.inspect((pool, site), watch)).collect();
-            for Sighting { watch, standing, claim, entries, .. } in &sightings {
+            let observations: Vec<_> = cursors.into_iter().map(|cursor| state.inspect((pool, site), cursor)).collect();
+            for JobObservation { cursor, scheduler, claim, entries, .. } in &observations {
                 state.judge().say(format_args!(
-                    "  {} {}: {standing:?} {claim:?} {} entries",
-                    watch.shard,
-                    watch.job,
+                    "  {} {}: {scheduler:?} {claim:?} {} entries",
+                    cursor.shard,
+                    cursor.job,
                     entries.len()
                 ));
             }
-            Ok(Report { site_now_ms: millis(state.now + state.sites.skew), sightings })
+            Ok(PollResult { site_now_ms: millis(state.now + state.sites.skew), jobs: observations })
         })
         .await
     }
@@ -371,7 +381,7 @@ impl JobManager for Manager {
         .await
     }
 
-    async fn census(&self, workers: &[WorkerName]) -> Result<Vec<(WorkerName, Facts)>, Fault> {
+    async fn census(&self, workers: &[WorkerName]) -> Result<Vec<(WorkerName, SiteInfo)>, Fault> {
         let workers = workers.to_vec();
         self.ask((Call::Far, "count workers"), |state, pool, _| {
             let joined = |name: WorkerName| state.clouds.worker(&name, state.now)?.1.map(|facts| (name, facts));

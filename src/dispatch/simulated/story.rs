@@ -4,13 +4,12 @@ use fastrand::Rng;
 
 use super::objects::{KINDS, Kind, Pool, PoolEdit, SweepEdit};
 use super::world::Cut;
-use crate::engine::Time;
 use crate::model::Line;
 use crate::sim::cluster::{Others, Physics};
 use crate::sim::world::{Seconds, Vms, Within};
 
 /// No turn comes later, and the weather then clears. Outages run their course, and preemption and failed boots go on.
-const STORM: Time = 200.0;
+const STORM: f64 = 200.0;
 
 /// Each is a share of the calls, or of their steps.
 #[derive(Debug, Clone, Copy, Default)]
@@ -65,8 +64,8 @@ pub struct Story {
     pub failures: f64,
     pub weather: Weather,
     /// In their order.
-    pub turns: Vec<(Time, Turn)>,
-    pub calm_at: Time,
+    pub turns: Vec<(f64, Turn)>,
+    pub calm_at: f64,
     pub fall_at: Option<u64>,
     pub cut: Option<Cut>,
     pub aloud: bool,

@@ -7,7 +7,7 @@ use super::objects::Objects;
 use super::operator::{NAMESPACE, Process};
 use super::world::{State, World};
 use crate::dispatch::SweepReport;
-use crate::engine::SweepName;
+use crate::names::SweepName;
 
 /// `input` is the success that the table shows for the same point in the step before.
 fn check_causes(

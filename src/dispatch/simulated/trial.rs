@@ -10,7 +10,9 @@ use super::story::{Story, Turn, Weather};
 use super::table;
 use super::world::{State, World};
 use crate::dispatch::{Snapshot, SweepReport};
-use crate::engine::{Power, Progress, SweepName, Time};
+use crate::engine::Power;
+use crate::names::SweepName;
+use crate::status::Progress;
 
 /// For whatever must happen in the end.
 const PATIENCE: f64 = 2.0 * 3600.0;
@@ -33,7 +35,7 @@ struct Trial {
     untold: bool,
     leader: Option<Process>,
     /// When the next starts, if there is none.
-    start_at: Time,
+    start_at: f64,
     deposed: Option<Process>,
 }
 
@@ -172,7 +174,7 @@ impl Trial {
     }
 
     /// Lets time pass until a snapshot passes the test, or until then.
-    async fn pass(&mut self, until: Time, done: impl Fn(&Self, &Snapshot) -> bool) -> Verdict<Option<Arc<Snapshot>>> {
+    async fn pass(&mut self, until: f64, done: impl Fn(&Self, &Snapshot) -> bool) -> Verdict<Option<Arc<Snapshot>>> {
         loop {
             self.succeed_leader();
             if std::mem::take(&mut self.untold) {
@@ -277,7 +279,7 @@ impl Trial {
         Ok(())
     }
 
-    async fn live(&mut self, turns: Vec<(Time, Turn)>, calm_at: Time) -> Verdict<Record> {
+    async fn live(&mut self, turns: Vec<(f64, Turn)>, calm_at: f64) -> Verdict<Record> {
         for (at, turn) in turns {
             self.pass(at, |_, _| false).await?;
             self.take(turn);

@@ -12,7 +12,6 @@ use super::judge::Judge;
 use super::site::Sites;
 use super::story::{Story, Weather};
 use crate::dispatch::Tenure;
-use crate::engine::Time;
 use crate::sim::cloud::Clouds;
 use crate::sim::cluster::Cluster;
 use crate::sim::runner::Nodes;
@@ -50,11 +49,11 @@ pub enum Miss {
 pub struct Leader {
     pub life: u32,
     pub tenure: Tenure,
-    pub fell: Option<Time>,
+    pub fell: Option<f64>,
 }
 
 pub struct State {
-    pub now: Time,
+    pub now: f64,
     pub dice: fastrand::Rng,
     pub weather: Weather,
     pub cut: Option<Cut>,
@@ -135,7 +134,7 @@ impl World {
         Self { start: Instant::now(), state: Arc::new(state.into()), stirred }
     }
 
-    pub fn instant(&self, time: Time) -> Instant {
+    pub fn instant(&self, time: f64) -> Instant {
         self.start + Duration::from_secs_f64(time)
     }
 
@@ -159,7 +158,7 @@ impl Caller {
     /// `None` if the caller has fallen in this very moment.
     fn send(&self, call: Call, what: &dyn Display) -> Option<([Duration; 2], Option<Miss>)> {
         let mut state = self.world.state();
-        let fell = if state.leader.life == self.life { state.leader.fell } else { Some(Time::MIN) };
+        let fell = if state.leader.life == self.life { state.leader.fell } else { Some(f64::MIN) };
         match fell {
             None => state.step(call),
             Some(fell) if fell < state.now && call != Call::Read => {

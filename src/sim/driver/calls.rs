@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use super::{Simulation, Step};
 use crate::engine::{
-    Action, Event, Facts, Fault, FaultKind, Intent, JobId, Mail, Outcome, Report, ShardName, Sighting, SiteId,
-    Standing, Submission, Verdict, Watch,
+    Action, Collected, Event, JobCursor, JobMessages, JobObservation, PollResult, SchedulerState, SiteInfo, Submission,
+    SubmitRequest,
 };
+use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
+use crate::names::{JobId, ShardName, SiteId};
+use crate::record::{Intent, Outcome, Verdict};
 use crate::sim::cluster::Status;
 use crate::sim::runner::millis;
 use crate::sim::world::Trouble;
@@ -28,21 +31,22 @@ impl Simulation {
     /// A scheduler's command waits for its turn at the frontend.
     pub(super) fn schedule(&mut self, action: Action) {
         let (site, jobs) = match &action {
-            Action::Launch { intent, .. } => (&intent.site, intent.packs.len() as f64),
+            Action::Submit(SubmitRequest { intent, .. }) => (&intent.site, intent.packs.len() as f64),
             Action::LookUp(intent) => (&intent.site, 0.0),
             Action::Open { site, .. } | Action::Poll { site, .. } | Action::Cancel { site, .. } => (site, 0.0),
-            Action::Post { site, .. } => {
-                let took = if self.pools[self.pool(site)].params.traits.scheduled { FILES } else { AT_HAND };
+            Action::Send { site, .. } => {
+                let took =
+                    if self.pools[self.pool(site)].params.capabilities.has_scheduler() { FILES } else { AT_HAND };
                 return self.agenda.add(self.now + took, Step::Act(self.life, action));
             }
             _ => return self.agenda.add(self.now + AT_HAND, Step::Act(self.life, action)),
         };
-        if let Action::Launch { intent, .. } = &action {
+        if let Action::Submit(SubmitRequest { intent, .. }) = &action {
             self.intents.insert(intent.shard.clone(), (Intent::clone(intent), Vec::new()));
         }
         let pool = self.pool(site);
         let at = self.frontends[pool].max(self.now)
-            + if self.pools[pool].params.traits.scheduled { COMMAND } else { AT_HAND };
+            + if self.pools[pool].params.capabilities.has_scheduler() { COMMAND } else { AT_HAND };
         let held = jobs * self.nodes.cluster.command_time(pool, at);
         self.frontends[pool] = (at + held).max(at + self.pools[pool].call_gap - COMMAND);
         self.agenda.add(at, Step::Act(self.life, action));
@@ -62,16 +66,16 @@ impl Simulation {
     /// Returns the answer, and how much later it comes.
     pub(super) fn act(&mut self, alive: bool, action: Action) -> Option<(f64, Event)> {
         let event = match action {
-            Action::Launch { intent, plan, .. } => return Some(self.launch(intent, &plan)),
-            Action::Fleet { pool, call } => Event::Fleet { news: self.call_cloud(alive, &pool, call)?, pool },
-            Action::Open { site, .. } => Event::Opened { facts: self.open(&site), site },
-            Action::Supply { site, sweep, plan } => {
-                Event::Supplied { site, sweep, plan, staging: Transfer::default(), done: Ok(true) }
+            Action::Submit(SubmitRequest { intent, plan, .. }) => return Some(self.launch(intent, &plan)),
+            Action::Fleet { pool, call } => Event::Fleet { event: self.call_cloud(alive, &pool, call)?, pool },
+            Action::Open { site, .. } => Event::Opened { info: self.open(&site), site },
+            Action::Stage { site, step, plan } => {
+                Event::Staged { site, step, plan, staging: Transfer::default(), done: Ok(true) }
             }
             Action::Collect { intent, outcomes, .. } => {
-                Event::Collected { intent, outcomes, left: Vec::new(), fault: None }
+                Event::Collected { intent, collected: Collected { done: outcomes, ..Collected::default() } }
             }
-            Action::Tidy { site, sweeps } => Event::Tidied { site, sweeps, result: Ok(()) },
+            Action::Tidy { site, steps } => Event::Tidied { site, steps, result: Ok(()) },
             Action::LookUp(intent) => {
                 let jobs = self.reach(&intent.site).map(|_| self.shards.entry(intent.shard.clone()).or_default());
                 Event::Found {
@@ -79,22 +83,23 @@ impl Simulation {
                     intent,
                 }
             }
-            Action::Feed { intent, feed } => {
+            Action::StoreFeed { intent, feed } => {
                 if let Some((_, feeds)) = self.intents.get_mut(&intent.shard).filter(|_| alive) {
                     feeds.push(feed);
                 }
-                Event::Fed { intent }
+                Event::FeedStored { intent }
             }
-            Action::Post { site, mail } => {
+            Action::Send { site, messages: mail } => {
                 let claims = self.reach(&site).map(|_| mail.iter().map(|mail| Some(self.post(mail))).collect());
-                Event::Posted { site, mail, claims }
+                Event::Sent { site, messages: mail, claims }
             }
-            Action::Poll { site, watches } => {
-                let sightings =
-                    self.reach(&site).map(|_| watches.into_iter().map(|watch| self.inspect(watch)).collect());
+            Action::Poll { site, cursors } => {
+                let observations =
+                    self.reach(&site).map(|_| cursors.into_iter().map(|cursor| self.inspect(cursor)).collect());
                 Event::Polled {
                     site,
-                    report: sightings.map(|sightings| Report { site_now_ms: millis(self.now), sightings }),
+                    result: observations
+                        .map(|observations| PollResult { site_now_ms: millis(self.now), jobs: observations }),
                 }
             }
             Action::Cancel { site, ids } => {
@@ -104,17 +109,17 @@ impl Simulation {
                     site,
                 }
             }
-            Action::Store { sweep, outcomes } => {
-                if let Some(applied) = self.sweeps.iter_mut().find(|applied| alive && applied.name == sweep.root()) {
+            Action::StoreOutcomes { step, outcomes } => {
+                if let Some(applied) = self.sweeps.iter_mut().find(|applied| alive && applied.name == *step.sweep()) {
                     let settles = |outcome: &Outcome| outcome.verdict == Verdict::Succeeded || outcome.gave_up;
                     applied.settled = outcomes.iter().any(settles).then_some(self.now).or(applied.settled);
                     applied
                         .outcomes
-                        .entry(sweep.clone())
+                        .entry(step.clone())
                         .or_default()
                         .extend(outcomes.iter().filter(|_| self.crash_every.is_finite()).cloned());
                 }
-                Event::Stored { sweep, outcomes }
+                Event::OutcomesStored { step, outcomes }
             }
             Action::SaveModel { pool, learner } => {
                 self.models.insert(pool.clone(), learner);
@@ -132,10 +137,10 @@ impl Simulation {
         Some((0.0, event))
     }
 
-    fn open(&mut self, site: &SiteId) -> Result<Facts, Fault> {
+    fn open(&mut self, site: &SiteId) -> Result<SiteInfo, Fault> {
         let pool = &self.pools[self.reach(site)?];
         let Some((_, Some(facts))) = self.clouds.worker(site, self.now) else {
-            return Ok(Facts { cpus: pool.cpus, ..Facts::default() });
+            return Ok(SiteInfo { cpus: pool.cpus, ..SiteInfo::default() });
         };
         self.worker_sites.insert(site.clone(), pool.name.clone());
         Ok(facts)
@@ -161,11 +166,11 @@ impl Simulation {
                 if answered { Submission::Accepted(ids) } else { Submission::Unknown(lost) }
             }
         };
-        (took, Event::Launched { intent, submission, staging: Transfer::default() })
+        (took, Event::Submitted { intent, submission, staging: Transfer::default() })
     }
 
     /// A job that was never submitted has no runner to race with.
-    fn post(&mut self, mail: &Mail) -> Claim {
+    fn post(&mut self, mail: &JobMessages) -> Claim {
         match self.job(&mail.shard, mail.job) {
             Some(job) => self.nodes.post(job, mail, self.now),
             None if mail.take == Take::Job => Claim::Revoked,
@@ -173,10 +178,10 @@ impl Simulation {
         }
     }
 
-    fn inspect(&mut self, watch: Watch) -> Sighting {
-        match self.job(&watch.shard, watch.job) {
-            Some(job) => self.nodes.inspect(job, self.clouds.home(job).map_or("", |worker| worker), watch, self.now),
-            None => Sighting::new(watch, Standing::Unlisted, Claim::Nobody),
+    fn inspect(&mut self, cursor: JobCursor) -> JobObservation {
+        match self.job(&cursor.shard, cursor.job) {
+            Some(job) => self.nodes.inspect(job, self.clouds.home(job).map_or("", |worker| worker), cursor, self.now),
+            None => JobObservation::new(cursor, SchedulerState::Unlisted, Claim::Nobody),
         }
     }
 }

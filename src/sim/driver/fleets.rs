@@ -1,37 +1,40 @@
 //! Carries out the engine's calls for its workers.
 
 use super::{Simulation, Step};
-use crate::engine::{Call, News, PoolName};
+use crate::engine::{FleetCall, FleetEvent};
+use crate::names::PoolName;
 
 impl Simulation {
     /// Nothing for a call that has no answer.
-    pub(super) fn call_cloud(&mut self, alive: bool, name: &PoolName, call: Call) -> Option<News> {
+    pub(super) fn call_cloud(&mut self, alive: bool, name: &PoolName, call: FleetCall) -> Option<FleetEvent> {
         let (pool, now) = (self.pool(&(&**name).into()), self.now);
         Some(match call {
-            Call::Save(roster) => {
+            FleetCall::Save(roster) => {
                 self.rosters.extend(alive.then(|| (name.clone(), roster)));
-                News::Saved
+                FleetEvent::Saved
             }
-            Call::Launch { worker, .. } => {
+            FleetCall::Launch { worker, .. } => {
                 let (launch, vm, taken) =
                     self.clouds.launch(pool, self.pools[pool].vms.unwrap_or_default(), worker.clone(), now);
                 self.agenda.add(taken, Step::Interrupt(vm));
-                News::Launched { worker, launch }
+                FleetEvent::Launched { worker, launch }
             }
-            Call::List { cloud, asked } => News::Listed { cloud, asked, instances: Ok(self.clouds.list(pool, now)) },
-            Call::Terminate { cloud, ids } => {
+            FleetCall::List { cloud, asked } => {
+                FleetEvent::Listed { cloud, asked, instances: Ok(self.clouds.list(pool, now)) }
+            }
+            FleetCall::Terminate { cloud, ids } => {
                 for vm in ids.iter().filter_map(|id| self.clouds.find(id, now)).collect::<Vec<_>>() {
                     self.nodes.truth.cut_off += self.end_vm(vm);
                 }
-                News::Terminated { cloud, ids, result: Ok(()) }
+                FleetEvent::Terminated { cloud, ids, result: Ok(()) }
             }
-            Call::Attach { .. } => return None,
-            Call::Count { site, workers } => {
+            FleetCall::Attach { .. } => return None,
+            FleetCall::Count { site, workers } => {
                 let joined = workers.into_iter().filter_map(|name| Some((self.clouds.worker(&name, now)?.1?, name)));
                 let joined = joined.map(|(facts, name)| (name, facts)).collect();
-                News::Counted { joined: self.reach(&site).map(|_| joined), site }
+                FleetEvent::Counted { joined: self.reach(&site).map(|_| joined), site }
             }
-            Call::Leave { cloud, .. } => News::Left { cloud },
+            FleetCall::Leave { cloud, .. } => FleetEvent::Left { cloud },
         })
     }
 

@@ -15,12 +15,15 @@ use super::scenario::{Draw, SimPool, exponential};
 use super::truth::Truth;
 use super::world::World;
 use crate::api::PoolShare;
-use crate::engine::{
-    Action, Basis, Edition, Engine, Event, FaultKind, Feed, Intent, Outcome, PoolName, PoolParams, PoolStance,
-    Progress, Roster, ShardName, SiteId, SweepName, SweepStance, SweepView, Time, Traits,
-};
+use crate::engine::{Action, Capabilities, Engine, Event, Journal, PoolMode, PoolParams, SweepMode};
+use crate::fault::FaultKind;
 use crate::model::Learner;
+use crate::names::{PoolName, ShardName, SiteId, StepId, SweepName};
+use crate::record::{Edition, Feed, FleetRecord, Intent, Outcome};
+use crate::reuse::Basis;
 use crate::space::Flow;
+use crate::status::{Progress, SweepSummary};
+use crate::time::{Span, Time};
 
 const RESTART: f64 = 5.0;
 const EDITION: Edition = Edition { number: 1, tasks_since: 1, failures_since: 1 };
@@ -39,11 +42,11 @@ enum Step {
 /// How one Sweep went. Times count from when it was applied.
 #[derive(Debug, Clone)]
 pub struct Ending {
-    pub view: SweepView,
+    pub view: SweepSummary,
     /// When its last result was in the store, if it ever was.
-    pub last: Option<Time>,
+    pub last: Option<f64>,
     /// Each forecast of the last result, with when it was made.
-    pub forecasts: Vec<(Time, Time)>,
+    pub forecasts: Vec<(f64, f64)>,
 }
 
 impl Ending {
@@ -69,18 +72,18 @@ pub struct Summary {
 struct Applied {
     name: SweepName,
     flow: Arc<Flow>,
-    at: Time,
-    outcomes: BTreeMap<SweepName, Vec<Outcome>>,
-    forecasts: Vec<(Time, Time)>,
+    at: f64,
+    outcomes: BTreeMap<StepId, Vec<Outcome>>,
+    forecasts: Vec<(f64, f64)>,
     /// When an outcome that settled a task was last stored.
-    settled: Option<Time>,
+    settled: Option<f64>,
 }
 
 pub struct Simulation {
     pools: Vec<SimPool>,
     nodes: Nodes<Truth>,
     clouds: Clouds,
-    rosters: BTreeMap<PoolName, Roster>,
+    rosters: BTreeMap<PoolName, FleetRecord>,
     /// The workers that have been opened as sites, each with its pool.
     worker_sites: BTreeMap<SiteId, PoolName>,
     agenda: Agenda<Step>,
@@ -89,14 +92,14 @@ pub struct Simulation {
     crash_every: f64,
     sweeps: Vec<Applied>,
     /// When each frontend is free.
-    frontends: Vec<Time>,
+    frontends: Vec<f64>,
     /// The jobs of each shard that was submitted, or nothing for one that is sealed.
     shards: HashMap<ShardName, Vec<usize>>,
     intents: BTreeMap<ShardName, (Intent, Vec<Feed>)>,
     models: BTreeMap<PoolName, Learner>,
     usage: Vec<(usize, u32, u32)>,
     random: fastrand::Rng,
-    now: Time,
+    now: f64,
 }
 
 impl Simulation {
@@ -125,7 +128,7 @@ impl Simulation {
         }
     }
 
-    pub fn apply(mut self, name: SweepName, flow: Arc<Flow>, at: Time) -> Self {
+    pub fn apply(mut self, name: SweepName, flow: Arc<Flow>, at: f64) -> Self {
         self.nodes.number_steps(&flow);
         self.agenda.add(at, Step::Apply(self.sweeps.len()));
         self.sweeps.push(Applied { name, flow, at, outcomes: BTreeMap::new(), forecasts: Vec::new(), settled: None });
@@ -134,9 +137,9 @@ impl Simulation {
 
     /// Runs until every Sweep has ended and been cleaned up, or can never be.
     pub fn run(mut self) -> Summary {
-        let (mut wake, mut looked) = (None, Time::MIN);
+        let (mut wake, mut looked) = (None, f64::MIN);
         loop {
-            let next = self.agenda.next_time().min(wake.unwrap_or(Time::INFINITY));
+            let next = self.agenda.next_time().min(wake.unwrap_or(f64::INFINITY));
             if next > HORIZON {
                 break;
             }
@@ -153,11 +156,13 @@ impl Simulation {
                 wake = None;
                 continue;
             };
-            let actions;
-            (actions, wake) = engine.advance(next);
+            let (actions, wake_at) = engine.advance(Time::from_secs(next));
+            wake = wake_at.map(Time::as_secs);
             #[cfg(test)]
             crate::trace::cycle(next, &actions, wake);
-            actions.into_iter().for_each(|action| self.schedule(action));
+            for action in actions {
+                self.schedule(action);
+            }
             if wake.is_none() || next - looked > next / 100.0 {
                 looked = next;
                 if self.look() {
@@ -181,19 +186,21 @@ impl Simulation {
         };
         let is_paused = |engine: &Engine, pool: &PoolShare| {
             engine
-                .pool_view(&pool.name.as_str().into(), self.now)
+                .pool_view(&pool.name.as_str().into(), Time::from_secs(self.now))
                 .and_then(|pool| pool.fault)
                 .is_some_and(|fault| may_pass(fault.kind))
         };
         let over = |sweep: &mut Applied| {
-            let Some((engine, view)) =
-                self.engine.as_ref().and_then(|engine| Some((engine, engine.sweep_view(&sweep.name)?)))
+            let Some((engine, view)) = self
+                .engine
+                .as_ref()
+                .and_then(|engine| Some((engine, SweepSummary::from(engine.sweep_view(&sweep.name)?))))
             else {
                 return false;
             };
             #[cfg(test)]
             crate::trace::sweep(&view);
-            sweep.forecasts.extend(view.finish.map(|finish| (self.now - sweep.at, finish - sweep.at)));
+            sweep.forecasts.extend(view.finish.map(|finish| (self.now - sweep.at, finish.as_secs() - sweep.at)));
             let stuck =
                 matches!(view.progress, Progress::Waiting(_)) && !view.pools.iter().any(|pool| is_paused(engine, pool));
             view.shards.is_empty() && (stuck || matches!(view.progress, Progress::Ended | Progress::Stopped(_)))
@@ -206,7 +213,7 @@ impl Simulation {
             self.take(Step::Start);
         }
         let ending = |sweep: Applied| {
-            let view = self.engine.as_ref()?.sweep_view(&sweep.name)?;
+            let view = SweepSummary::from(self.engine.as_ref()?.sweep_view(&sweep.name)?);
             let done = view.tasks.pending + view.tasks.queued + view.tasks.running == 0;
             Some(Ending {
                 view,
@@ -230,7 +237,7 @@ impl Simulation {
             }
             Step::Answer(life, event) => {
                 if let Some(engine) = self.engine.as_mut().filter(|_| life == self.life) {
-                    engine.handle(event, self.now);
+                    engine.handle(event, Time::from_secs(self.now));
                 }
             }
             Step::Apply(sweep) => self.load(sweep),
@@ -243,59 +250,59 @@ impl Simulation {
         }
     }
 
+    /// Starts an engine, and gives it what the store would have.
     fn start(&mut self) {
-        let mut engine = Engine::new(self.random.u64(..));
+        let (mut engine, now) = (Engine::new(self.random.u64(..)), Time::from_secs(self.now));
+        for (pool, learner) in &self.models {
+            engine.restore_model(pool.clone(), learner.clone());
+        }
         for pool in &self.pools {
-            let has_site = pool.params.traits.scheduled || pool.vms.is_none();
-            let sites: Vec<_> = has_site.then(|| SiteId::from(&*pool.name)).into_iter().collect();
-            sites.iter().for_each(|site| engine.set_site(site.clone(), pool.name.clone()));
-            let stance = if pool.suspended { PoolStance::Suspend(sites) } else { PoolStance::Serve(sites) };
+            let mut sites = Vec::new();
+            if pool.params.capabilities.has_scheduler() || pool.vms.is_none() {
+                sites.push(SiteId::from(&*pool.name));
+                engine.set_site(SiteId::from(&*pool.name), pool.name.clone());
+            }
             if let Some(scaling) = &pool.params.workers {
-                engine.restore_fleet(
-                    pool.name.clone(),
-                    self.rosters.get(&pool.name).cloned().unwrap_or_default(),
-                    self.now,
-                );
-                engine.set_cloud(scaling.cloud.clone(), pool.name.clone(), LAG);
+                engine.restore_fleet(pool.name.clone(), self.rosters.get(&pool.name).cloned().unwrap_or_default(), now);
+                engine.set_cloud(scaling.cloud.clone(), pool.name.clone(), Span::from_secs(LAG));
             }
             // All the machines of a pool are one here, and every journal can be read as it grows.
-            let traits = Traits { blind: false, ..pool.params.traits };
             let machines = if pool.vms.is_some() { 1 } else { pool.params.machines.max(1) };
-            let (cpu_per_machine, gpu_per_machine) =
-                (pool.params.cpu_per_machine.map(|cpus| cpus * machines), pool.params.gpu_per_machine * machines);
-            engine.set_pool(
-                pool.name.clone(),
-                PoolParams {
-                    stance,
-                    traits,
-                    machines: pool.params.machines / machines,
-                    cpu_per_machine,
-                    gpu_per_machine,
-                    ..pool.params.clone()
-                },
-                self.models.get(&pool.name).cloned(),
-                self.now,
-            );
+            let params = PoolParams {
+                mode: if pool.suspended { PoolMode::Suspend(sites) } else { PoolMode::Serve(sites) },
+                capabilities: Capabilities { journal: Journal::Live, ..pool.params.capabilities },
+                machines: pool.params.machines / machines,
+                cpu_per_machine: pool.params.cpu_per_machine.map(|cpus| cpus * machines),
+                gpu_per_machine: pool.params.gpu_per_machine * machines,
+                ..pool.params.clone()
+            };
+            engine.set_pool(pool.name.clone(), params, now);
         }
-        self.worker_sites.iter().for_each(|(site, pool)| engine.set_site(site.clone(), pool.clone()));
-        self.intents.values().for_each(|(intent, feeds)| engine.restore(intent.clone(), feeds.clone(), self.now));
+        for (site, pool) in &self.worker_sites {
+            engine.set_site(site.clone(), pool.clone());
+        }
+        for (intent, feeds) in self.intents.values() {
+            engine.restore_shard(intent.clone(), feeds.clone(), now);
+        }
         self.engine = Some(engine);
-        (0..self.sweeps.len()).for_each(|sweep| self.load(sweep));
+        for sweep in 0..self.sweeps.len() {
+            self.load(sweep);
+        }
         self.agenda.add(self.now + exponential(&mut self.random, self.crash_every), Step::Crash);
     }
 
     fn load(&mut self, sweep: usize) {
         let Applied { name, flow, at, outcomes, .. } = &self.sweeps[sweep];
         let Some(engine) = self.engine.as_mut().filter(|_| *at <= self.now) else { return };
-        engine.set_stance(name, SweepStance::Run);
-        engine.set_flow(
+        engine.set_sweep_mode(name, SweepMode::Run);
+        engine.set_steps(
             name,
             Some(Flow::clone(flow)),
             &vec![Basis { edition: EDITION, ..Basis::default() }; flow.steps.len()],
         );
         for step in flow.plans().map(|plan| name.step(&plan.step)) {
-            engine.recall(&step, outcomes.get(&step).map_or(&[], Vec::as_slice));
+            engine.load_outcomes(&step, outcomes.get(&step).map_or(&[], Vec::as_slice));
         }
-        engine.recalled(name);
+        engine.finish_loading(name);
     }
 }

@@ -10,24 +10,28 @@ use serde_json::{Value, json};
 
 use super::driver::{Simulation, Summary};
 use super::{Contest, Given, Scenario, Work, World};
-use crate::engine::{PoolParams, Progress, Traits};
+use crate::engine::{Allocation, Capabilities, Files, Journal, PoolParams};
 use crate::model::{Line, median};
 use crate::space::{Flow, Inputs};
+use crate::status::Progress;
+use crate::time::Span;
 
-const OAR: Traits = Traits {
-    scheduled: true,
-    timed: true,
-    blind: false,
-    guess: Line { per_job: 0.5, base: 5.0 },
-    poll: (2.0, 30.0),
-    file_lag: 10.0,
-    linger: 90.0,
+const OAR: Capabilities = Capabilities {
+    allocation: Allocation::Scheduler,
+    journal: Journal::Live,
+    files: Files::AtSite,
+    needs_walltime: true,
+    linger: Span::from_secs(90.0),
+    file_lag: Span::from_secs(10.0),
+    shortest_poll: Span::from_secs(2.0),
+    longest_poll: Span::from_secs(30.0),
+    guessed_delay: Line { per_job: 0.5, base: 5.0 },
 };
 
 fn pool(name: &str, cpu: u32, cpu_per_job: u32) -> Given {
     let params = PoolParams {
-        traits: OAR,
-        prior: OAR.guess,
+        capabilities: OAR,
+        prior: OAR.guessed_delay,
         cpu: Some(cpu),
         cpu_per_job: Some(cpu_per_job),
         ..PoolParams::default()
@@ -81,7 +85,8 @@ proptest! {
         (parallel, packed, mean) in (prop::option::of(1..12_usize), prop::option::weighted(0.2, 1..40), prop::bool::weighted(0.2)),
     ) {
         let mut pools = vec![pool("a", cpu, per_job), pool("b", 12, 4)];
-        (pools[0].params.traits.linger, pools[0].params.walltime) = (if fed { OAR.linger } else { 0.0 }, walltime);
+        pools[0].params.capabilities.linger = if fed { OAR.linger } else { Span::ZERO };
+        pools[0].params.walltime = walltime.map(Span::from_secs);
         let world = json!({"pools": {"a": first, "b": second}, "crashEvery": crash_every.map(|every| format!("{every}s")), "failures": 0.05});
         let placement = json!({"tasksPerJob": packed, "objective": if mean { "MeanOverhead" } else { "FinishSoonest" }, "waitTimeout": "20m"});
         let spec = json!({"task": {"retries": 20}, "maxParallel": parallel, "placement": placement});
@@ -101,7 +106,7 @@ proptest! {
         let incidents = ["Kill", "Halt"].map(|kind| json!({"kind": kind, "at": format!("{at}s")}));
         let world = json!({"pools": {"a": {"base": "1s", "incidents": incidents}, "b": {"base": "10s"}}});
         let mut pools = vec![pool("a", 32, 4), pool("b", 16, 4)];
-        pools[1].params.traits.linger = if fed { OAR.linger } else { 0.0 };
+        pools[1].params.capabilities.linger = if fed { OAR.linger } else { Span::ZERO };
         let summary = run(&scenario(pools, world, tasks, "1s", 1.5), json!({"placement": {"duplicateStragglers": duplicates}}));
         prop_assert!(last(&summary) < 3000.0 && summary.leftovers == 0);
         prop_assert!(summary.usage[1].0 < 100, "{:?}", summary.usage);
@@ -112,7 +117,7 @@ proptest! {
 fn jobs_that_cannot_be_fed_are_not_passed_round_between_erratic_queues() {
     let busy = |cpus: u32| json!({"cpus": cpus, "load": {"utilisation": 0.9, "runTime": "10m", "cpus": 4}});
     let mut pools = vec![pool("a", 32, 4), pool("b", 32, 8)];
-    pools.iter_mut().for_each(|pool| pool.params.traits.linger = 0.0);
+    pools.iter_mut().for_each(|pool| pool.params.capabilities.linger = Span::ZERO);
     let scenario = scenario(pools, json!({"pools": {"a": busy(64), "b": busy(96)}}), 500, "30s", 1.2);
     for summary in Contest::new(&scenario, 1..9).cold(&plan(500, json!({}))) {
         assert!(summary.usage.iter().all(|(jobs, ..)| *jobs < 150), "{:?}", summary.usage);
@@ -148,9 +153,9 @@ fn a_pool_that_would_answer_too_late_gets_no_job_and_says_why() {
 
 #[test]
 fn work_leaves_a_pool_that_starts_nothing_and_its_queue_is_not_flooded() {
-    for linger in [0.0, OAR.linger] {
+    for linger in [Span::ZERO, OAR.linger] {
         let mut pools = vec![pool("a", 8, 4), pool("stuck", 32, 4)];
-        pools.iter_mut().for_each(|pool| pool.params.traits.linger = linger);
+        pools.iter_mut().for_each(|pool| pool.params.capabilities.linger = linger);
         let world = json!({"pools": {"stuck": {"incidents": [{"kind": "Halt", "at": "0s"}]}}});
         let summary = run(&scenario(pools, world, 400, "10s", 0.1), json!({}));
         assert_eq!((succeeded(&summary), summary.truth.starts), (vec![400, 0], 400));
@@ -183,7 +188,7 @@ fn a_restart_costs_no_job() {
 #[test]
 fn a_retry_that_has_to_wait_makes_no_stream_of_jobs() {
     let mut pools = vec![pool("quick", 4, 4), pool("slow", 4, 4)];
-    (pools[1].params.prior.base, pools[1].params.fixed) = (900.0, true);
+    (pools[1].params.prior.base, pools[1].params.model_is_fixed) = (900.0, true);
     let summary = run(&scenario(pools, json!({"failures": 0.1}), 40, "10s", 0.1), json!({"task": {"retries": 9}}));
     assert!(succeeded(&summary)[1] > 0 && summary.usage[0].0 <= 3, "{:?}", summary.usage);
 }
@@ -191,7 +196,7 @@ fn a_retry_that_has_to_wait_makes_no_stream_of_jobs() {
 #[test]
 fn tasks_that_a_walltime_cuts_get_new_jobs_and_no_more_of_them() {
     let mut pools = vec![pool("a", 16, 4)];
-    pools[0].params.walltime = Some(400.0);
+    pools[0].params.walltime = Some(Span::from_secs(400.0));
     let summary = run(&scenario(pools, json!({"pools": {"a": {"base": "1m"}}}), 300, "30s", 1.0), json!({}));
     assert_eq!(summary.sweeps[0].view.progress, Progress::Ended);
     assert!(summary.truth.starts > 300 && summary.usage[0].0 < 25, "{:?}", summary.usage);
@@ -220,7 +225,7 @@ fn tasks_per_job_decides_the_number_of_jobs() {
 fn mean_overhead_splits_the_jobs_by_equation_1() {
     let fixed = |name, per_job, base| {
         let mut pool = pool(name, 1000, 1);
-        (pool.params.prior, pool.params.fixed) = (Line { per_job, base }, true);
+        (pool.params.prior, pool.params.model_is_fixed) = (Line { per_job, base }, true);
         pool
     };
     let pools = vec![fixed("egee", 0.24, 351.4), fixed("grenoble", 3.44, 0.48), fixed("sophia", 0.74, 8.25)];

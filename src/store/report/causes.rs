@@ -7,7 +7,8 @@ use indexmap::IndexMap;
 use regex::Regex;
 use serde::Serialize;
 
-use crate::engine::{Outcome, Verdict, clip};
+use crate::record::{Outcome, Verdict};
+use crate::text::clip;
 
 /// Past so many kinds of last line, the further ones of an ending are one group. The same goes for endings.
 const MOST_LINES: usize = 12;

@@ -3,8 +3,10 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::engine::{JobStart, Life, Outcome, PoolName, ShardName, Time, Verdict};
 use crate::model::{Line, Sample};
+use crate::names::{PoolName, ShardName};
+use crate::record::{JobStart, Outcome, Verdict, VmLife};
+use crate::time::{Span, Time};
 
 /// Its row, its start in milliseconds after its job's `start`, for how many it ran, and its verdict: 0 for a success,
 /// 1 if we ended it, and else 2 more than the place of its cause. There are many, so this is an array.
@@ -32,18 +34,18 @@ pub struct Pool {
     attempts: u64,
     succeeded: u64,
     /// The sum of the run times.
-    busy: f64,
+    busy: Span,
     /// From the first submission to the last end.
     span: Option<(Time, Time)>,
     /// Fitted on the jobs of this Sweep alone.
     line: Line,
     iqr: f64,
-    workers: Vec<Life>,
+    workers: Vec<VmLife>,
 }
 
 impl Pool {
     /// Takes those that existed while it worked for the Sweep.
-    pub fn add_workers(&mut self, lives: impl Iterator<Item = Life>) {
+    pub fn add_workers(&mut self, lives: impl Iterator<Item = VmLife>) {
         let Some((from, to)) = self.span else { return };
         self.workers.extend(lives.filter(|life| life.asked <= to && life.gone.is_none_or(|gone| gone >= from)));
     }
@@ -55,8 +57,8 @@ pub struct History {
     jobs: IndexMap<(ShardName, u32), Job>,
 }
 
-fn millis(seconds: f64) -> i64 {
-    (seconds * 1000.0).round() as i64
+fn millis(span: Span) -> i64 {
+    (span.as_secs() * 1000.0).round() as i64
 }
 
 impl History {
@@ -75,7 +77,8 @@ impl History {
         let verdict = cause.map_or(usize::from(!succeeded), |cause| cause + 2);
         job.attempts.extend(row.map(|row| Attempt(row, millis(start - job.start), millis(outcome.ran), verdict)));
 
-        let (from, to) = (job.delay.map_or(start, |delay| delay.submitted.min(start)), start + outcome.ran);
+        let (from, to) =
+            (job.delay.map_or(start, |delay| Time::from_secs(delay.submitted).min(start)), start + outcome.ran);
         pool.span = Some(pool.span.map_or((from, to), |span| (span.0.min(from), span.1.max(to))));
         pool.attempts += 1;
         pool.succeeded += u64::from(succeeded);
@@ -105,7 +108,15 @@ mod tests {
             let delay = Sample { submitted: 100.0, n, overhead, submission: 0.0 };
             let job_start = Some(Box::new(JobStart { delay, slots: 1 }));
             let (pool, shard, started) = (pool.into(), pool.into(), Some(100.0 + overhead));
-            let first = Outcome { pool, shard, job: n, started, job_start, ran: 2.0, ..Outcome::default() };
+            let first = Outcome {
+                pool,
+                shard,
+                job: n,
+                started: started.map(Time::from_secs),
+                job_start,
+                ran: Span::from_secs(2.0),
+                ..Outcome::default()
+            };
             history.note(0, &Outcome { job_start: None, ..first.clone() }, None, None);
             history.note(0, &first, None, None);
         }
@@ -114,7 +125,12 @@ mod tests {
         assert_eq!(lines, [(3.0, 8.0, 20), (0.5, 8.0, 20)]);
 
         let lives = [(0.0, Some(99.0)), (50.0, Some(101.0)), (160.0, None), (171.0, None)];
-        pools[0].add_workers(lives.into_iter().map(|(asked, gone)| Life { asked, joined: None, leaving: None, gone }));
-        assert_eq!(pools[0].workers.iter().map(|life| life.asked).collect::<Vec<_>>(), [50.0, 160.0]);
+        pools[0].add_workers(lives.into_iter().map(|(asked, gone)| VmLife {
+            asked: Time::from_secs(asked),
+            joined: None,
+            leaving: None,
+            gone: gone.map(Time::from_secs),
+        }));
+        assert_eq!(pools[0].workers.iter().map(|life| life.asked.as_secs()).collect::<Vec<_>>(), [50.0, 160.0]);
     }
 }

@@ -14,7 +14,9 @@ use rows::Rows;
 use serde::Serialize;
 
 use super::{Account, Error, Records, Shelf, Spool, Table, laborious};
-use crate::engine::{Outcome, Roster, SweepName, Time};
+use crate::names::SweepName;
+use crate::record::{FleetRecord, Outcome};
+use crate::time::Time;
 
 /// A browser stays quick with so many rows, and so many cells.
 const MOST_ROWS: usize = 200_000;
@@ -66,14 +68,14 @@ impl Shelf {
         for pool in &mut pools {
             // The store may be an operator's, or that of `run`.
             for name in [None, Some(sweep)].map(|owner| Account::roster(&pool.name, owner)) {
-                let roster: Option<Roster> = self.objects.get(&self.path(&["rosters", &name])).await?;
-                pool.add_workers(roster.iter().flat_map(Roster::lives));
+                let roster: Option<FleetRecord> = self.objects.get(&self.path(&["rosters", &name])).await?;
+                pool.add_workers(roster.iter().flat_map(FleetRecord::lives));
             }
         }
         let rest = Rest {
             name: sweep.clone(),
             namespace: self.namespace.to_string(),
-            made: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
+            made: Time::of(SystemTime::now()),
             columns,
             parameters,
             results: ours - parameters,

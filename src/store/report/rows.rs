@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use crate::engine::clip;
 use crate::space::MAIN;
 use crate::store::{Cell, Error, Spool};
+use crate::text::clip;
 
 const CELL_CHARS: usize = 500;
 

@@ -1,0 +1,43 @@
+//! The steps of the engine's cycle. Each file holds one step, and the handling of the events that answer its actions.
+//!
+//! This is the only part of the engine that changes several owners of state together, and the only one that makes actions.
+
+pub mod collecting;
+pub mod connections;
+pub mod loading;
+pub mod messages;
+pub mod nodes;
+mod observing;
+pub mod placing;
+pub mod polling;
+pub mod shards;
+pub mod staging;
+#[cfg(test)]
+mod tests;
+pub mod withdrawals;
+pub mod workers;
+
+use super::Action;
+use crate::time::Time;
+
+/// What one cycle asks for.
+#[derive(Debug, Default)]
+pub struct Output {
+    actions: Vec<Action>,
+    wake: Option<Time>,
+}
+
+impl Output {
+    pub fn push(&mut self, action: Action) {
+        self.actions.push(action);
+    }
+
+    /// Asks for another cycle no later than `time`.
+    pub fn wake_by(&mut self, time: Time) {
+        self.wake = Some(self.wake.map_or(time, |wake| wake.min(time)));
+    }
+
+    pub fn finish(self) -> (Vec<Action>, Option<Time>) {
+        (self.actions, self.wake)
+    }
+}

@@ -1,0 +1,288 @@
+//! Takes in what a poll has seen of one job, and tells its step and its pool what follows from that.
+
+mod outcomes;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::engine::pools::{Capabilities, Milestone, Pool};
+use crate::engine::protocol::{JobObservation, SchedulerReason, SchedulerState};
+use crate::engine::shards::{Job, JobRef, Liveness, Shard};
+use crate::engine::state::State;
+use crate::engine::sweeps::{Node, Step};
+use crate::fault::{Fault, FaultKind};
+use crate::reason::{AttemptReason, JobReason, Loss, PoolProblem};
+use crate::record::Intent;
+use crate::time::{Span, Time};
+use crate::wire::call::Claim;
+use crate::wire::journal::{End, Ending, Entry};
+
+/// One job, with all that news of it can change.
+pub struct Observer<'a> {
+    step: &'a mut Step,
+    shard: &'a mut Shard,
+    /// `None` if the job's pool has been removed.
+    pool: Option<&'a mut Pool>,
+    intent: Arc<Intent>,
+    /// The job's number in its shard.
+    number: usize,
+    /// The longest walltime that any of the step's pools allows.
+    longest_walltime: Span,
+    /// Whether the step may have other nodes than this job's.
+    has_other_nodes: bool,
+    now: Time,
+}
+
+/// Ends all jobs of a shard for us, when it is certain that they will do no more.
+pub fn finish_all_jobs(state: &mut State, intent: &Intent, now: Time) {
+    for number in 0..intent.packs.len() {
+        let job = JobRef { step: intent.step.clone(), shard: intent.shard.clone(), number };
+        if let Some(mut observer) = Observer::new(state, &job, now) {
+            observer.finish();
+        }
+    }
+}
+
+impl<'a> Observer<'a> {
+    /// `None` if the job is no longer in flight.
+    pub fn new(state: &'a mut State, job: &JobRef, now: Time) -> Option<Self> {
+        let step = state.sweeps.step_mut(&job.step)?;
+        let shard = state.shards.of_mut(&job.step).get_mut(&job.shard)?;
+        let intent = Arc::clone(shard.intent());
+        let mut longest_walltime = Span::ZERO;
+        let mut has_other_nodes = false;
+        for pool in state.pools.selected_by(step.policy()).filter(|pool| pool.could_serve(step.policy())) {
+            longest_walltime = longest_walltime.max(pool.params().walltime.unwrap_or(Span::FOREVER));
+            has_other_nodes |= pool.has_scheduler() || pool.sites().iter().any(|site| *site != intent.site);
+        }
+        let pool = state.pools.get_mut(&intent.pool);
+        Some(Self { step, shard, pool, intent, number: job.number, longest_walltime, has_other_nodes, now })
+    }
+
+    pub fn job(&mut self) -> &mut Job {
+        self.shard.job_mut(self.number)
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        self.pool.as_ref().map(|pool| pool.capabilities()).unwrap_or_default()
+    }
+
+    /// The job's pool, unless it has been edited since the job was made. The job then says nothing of its health.
+    fn unedited_pool(&mut self) -> Option<&mut Pool> {
+        self.pool.as_deref_mut().filter(|pool| pool.is_unedited_since(self.intent.at))
+    }
+
+    /// Takes in a poll that was `asked` then, and answered at `site_now_ms` by the site's clock.
+    pub fn observe(mut self, mut seen: JobObservation, site_now_ms: u64, asked: Time) {
+        let (now, submitted, capabilities) = (self.now, self.intent.at, self.capabilities());
+        let our_time = |at_ms: u64| {
+            let ago = Span::from_secs((site_now_ms as f64 - at_ms as f64) / 1000.0);
+            (now - ago).min(now).max(submitted)
+        };
+        self.job().note_poll(&seen, capabilities.journal, now);
+        if let Some(started_ms) = seen.started_ms {
+            self.begin(our_time(started_ms), &seen.node);
+        }
+        for entry in std::mem::take(&mut seen.entries) {
+            self.read(entry, our_time);
+        }
+        if let Some(fault) = seen.fault.take() {
+            self.job_failed(fault, &seen.node);
+        }
+        if let Some(reason) = seen.reason.take() {
+            self.note_scheduler_reason(seen.scheduler, reason);
+        }
+        self.note_claim(seen.claim);
+        if self.job().is_finished() {
+            return;
+        }
+        match self.job().check_liveness(&seen, capabilities, asked, now) {
+            Liveness::Unchanged => {}
+            Liveness::Ended => self.finish(),
+            Liveness::NeverStarted => {
+                // Only winning the job's claim, which the withdrawal does, proves that it will start nothing.
+                self.job().withdraw(JobReason::NeverStarted);
+                self.note_vanished_job();
+            }
+            Liveness::Hung => {
+                self.job().withdraw(JobReason::Silent);
+                self.job().kill_after_grace(now);
+            }
+        }
+    }
+
+    /// Frees the tasks that we have won back by claiming the job before its runner did.
+    pub fn note_claim(&mut self, claim: Claim) {
+        match claim {
+            Claim::Revoked => self.finish(),
+            Claim::Emptied => self.release(0..self.intent.packs[self.number].len() as u32),
+            Claim::Nobody | Claim::Runner | Claim::Missing => {}
+        }
+    }
+
+    fn read(&mut self, entry: Entry, our_time: impl Fn(u64) -> Time) {
+        if self.job().is_finished() {
+            return;
+        }
+        match entry {
+            Entry::Begin { at_ms, node } => {
+                self.begin(our_time(at_ms), &node);
+                self.record_progress(Milestone::JobBegan);
+            }
+            Entry::Start { task, at_ms } => self.start(task, our_time(at_ms)),
+            Entry::End(end) => {
+                self.start(end.task, self.now);
+                self.end_attempt(&end);
+            }
+            Entry::Close(positions) => self.release(positions),
+            Entry::Image { digest, pullable } => self.job().set_image(digest, pullable),
+            Entry::Damaged => {
+                if self.job().note_damage() {
+                    let id = self.job().id().cloned().unwrap_or_default();
+                    self.step.note_damaged_journal(id, &self.intent.pool);
+                }
+            }
+            Entry::Heartbeat => {}
+            Entry::Finish => self.finish(),
+        }
+    }
+
+    /// The job's runner has started. Its pool learns the delay from that.
+    fn begin(&mut self, began: Time, node: &str) {
+        self.job().set_node(node);
+        if !self.job().is_queued() {
+            return;
+        }
+        let (now, delay) = (self.now, self.shard.delay_sample(self.number, began));
+        self.job().begin(began, now);
+        self.job().set_delay(delay);
+        self.step.history_mut().note_job_began();
+        if let Some(pool) = &mut self.pool {
+            pool.queue_mut().note_job_began((self.intent.at, self.number), delay, self.step.policy().wait_timeout);
+        }
+    }
+
+    /// The task at `position` has started, and so have all before it.
+    fn start(&mut self, position: u32, at: Time) {
+        for task in self.shard.job_mut(self.number).start_through(position, self.intent.slots, at) {
+            self.step.ledger_mut().start(task, &self.intent.pool);
+        }
+    }
+
+    /// The unstarted tasks at these positions are known never to start in this job, and so are pending again.
+    fn release(&mut self, positions: Range<u32>) {
+        for task in self.job().give_back(positions) {
+            self.step.ledger_mut().release_unstarted(task);
+        }
+    }
+
+    /// The job runs nothing and never will: the attempts that were running are lost, and its other tasks are free.
+    fn finish(&mut self) {
+        let now = self.now;
+        // Without a journal, any of the job's tasks may have run, unless the job is known to have failed before them.
+        if let Some(began) = self.job().began()
+            && !self.capabilities().journal.is_live()
+            && !self.job().has_fault()
+        {
+            self.start(u32::MAX, began);
+        }
+        let (ending, problem) = self.why_attempts_were_cut_off();
+        let ended = self.job().ended_at().unwrap_or(now);
+        self.job().note_cut_off();
+        for (position, started) in self.job().tasks().running().collect::<Vec<_>>() {
+            let end = End::bare(position, ending, (ended - started).as_millis());
+            self.end_attempt(&End { problem: problem.clone(), ..end });
+        }
+        self.release(0..u32::MAX);
+        self.job().finish(now);
+    }
+
+    /// The ending and the problem that the journal would have given for the attempts that were running at the job's end.
+    fn why_attempts_were_cut_off(&self) -> (Ending, String) {
+        let job = self.shard.job(self.number).job;
+        // A scheduler that is quicker than the runner's own deadline leaves no word in the journal.
+        let lifetime = job.began().zip(job.ended_at()).map(|(began, ended)| ended - began);
+        let ran_out_of_time =
+            lifetime.zip(self.intent.walltime).is_some_and(|(lifetime, walltime)| lifetime >= walltime);
+        // Of several tasks, nobody knows which one took the memory.
+        let ran_out_of_memory = job.end_reason().is_some_and(|it| it.out_of_memory) && job.tasks().running().len() == 1;
+        let ending = if job.is_cancelled() {
+            Ending::Interrupted
+        } else if ran_out_of_memory {
+            Ending::OutOfMemory
+        } else if ran_out_of_time {
+            Ending::Walltime
+        } else {
+            Ending::Interrupted
+        };
+        let problem = if job.journal_is_damaged() {
+            AttemptReason::JournalDamaged
+        } else {
+            AttemptReason::JobEnded { scheduler_said: job.end_reason().map(|reason| reason.words.clone()) }
+        };
+        (ending, problem.to_string())
+    }
+
+    /// The job has failed outside of its tasks, or can never start. `node` is empty unless the fault may be that node's alone.
+    fn job_failed(&mut self, fault: Fault, node: &str) {
+        if !self.job().has_begun() {
+            self.job().withdraw(JobReason::FailedBeforeStart);
+        }
+        if fault.kind == FaultKind::CannotStart && !self.intent.avoid.is_empty() {
+            // The nodes that we excluded may be all that there are, which is no fault of the pool.
+            self.job().note_fault();
+            self.step.nodes_mut().stop_avoiding(&self.intent.site);
+        } else {
+            self.record_fault(fault, node);
+        }
+    }
+
+    /// Tells the pool why the job waits, or why it has ended under its tasks.
+    fn note_scheduler_reason(&mut self, scheduler: SchedulerState, reason: SchedulerReason) {
+        let job = self.shard.job_mut(self.number);
+        if scheduler == SchedulerState::Alive && job.is_queued() {
+            if let Some(pool) = &mut self.pool {
+                pool.queue_mut().set_wait_reason(reason.words);
+            }
+            return;
+        }
+        let scheduler_said = job.note_end_reason(reason).words.clone();
+        if let Some(pool) = &mut self.pool
+            && job.is_a_loss()
+        {
+            pool.health_mut().note_loss(Loss::Job { job: job.id().cloned().unwrap_or_default(), scheduler_said });
+        }
+    }
+
+    /// The job has left the queue without starting the runner.
+    fn note_vanished_job(&mut self) {
+        let Some(job) = self.job().id().cloned() else { return };
+        if !self.shard.note_vanished_job() {
+            return;
+        }
+        if self.unedited_pool().is_some_and(|pool| pool.health_mut().note_vanished_job()) {
+            let scheduler_said = self.job().end_reason().map(|reason| reason.words.clone());
+            self.record_fault(PoolProblem::JobsNeverStart { job, scheduler_said }.into(), "");
+        }
+    }
+
+    /// Counts the job's first fault against its pool. `node` is empty unless the fault may be that node's alone.
+    fn record_fault(&mut self, fault: Fault, node: &str) {
+        if !self.job().note_fault() {
+            return;
+        }
+        let Some(pool) = self.pool.as_deref_mut().filter(|pool| pool.is_unedited_since(self.intent.at)) else { return };
+        let retry_at = pool.record_fault(&self.intent.step, fault, self.now);
+        if !node.is_empty() {
+            let node = Node { site: self.intent.site.clone(), name: node.into() };
+            self.step.nodes_mut().avoid_after_job_failure(node, pool.sites(), pool.most_avoided_nodes(), retry_at);
+        }
+    }
+
+    fn record_progress(&mut self, milestone: Milestone) {
+        let step = self.intent.step.clone();
+        if let Some(pool) = self.unedited_pool() {
+            pool.health_mut().record_progress(&step, milestone);
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Turns the end of an attempt, as its job's journal gives it, into an outcome.
+
+use super::Observer;
+use crate::engine::pools::Milestone;
+use crate::engine::sweeps::Node;
+use crate::engine::sweeps::verdict::{self, Judgement};
+use crate::reason::{AttemptReason, JobReason, PoolProblem};
+use crate::record::{Checkpoint, Extras, Image, JobStart, Outcome, Outputs, Verdict};
+use crate::time::{Span, Time};
+use crate::wire::journal::{self, End, Ending};
+
+impl Observer<'_> {
+    /// Sends the outcome of an attempt on its way to the store. Its task stays held until it has arrived.
+    pub(super) fn end_attempt(&mut self, end: &End) {
+        let (position, now) = (end.task, self.now);
+        let Some(started) = self.job().end_task(position, now) else { return };
+        let judgement = verdict::judge(end, self.job().has_killed(position));
+        let succeeded = judgement.verdict == Verdict::Succeeded;
+        let node = Node { site: self.intent.site.clone(), name: self.job().node().into() };
+        if judgement.verdict == Verdict::Lost {
+            self.job().note_lost_attempt();
+        }
+        if end.ending == Ending::DiskFull {
+            let has_shared_disk = self.capabilities().has_scheduler() && self.capabilities().journal.is_live();
+            let problem = PoolProblem::DiskFull { path: end.problem.clone() };
+            self.record_fault(problem.into(), if has_shared_disk { "" } else { &node.name });
+        } else if succeeded && !self.job().has_fault() {
+            self.record_progress(Milestone::TaskSucceeded);
+        }
+
+        // After a restart the journal is read again, and so shows ends that the store has already.
+        let attempt = self.job().tasks().attempt(position);
+        if self.step.ledger().knows(attempt.task, attempt.number, succeeded) {
+            return self.step.ledger_mut().release_started(attempt.task);
+        }
+        let mut outcome = self.outcome(end, judgement, started);
+        if succeeded {
+            self.check_image(&mut outcome);
+        }
+        if outcome.verdict != Verdict::Succeeded {
+            let had_whole_walltime = self.job().tasks().first_round().contains(&position);
+            self.decide_on_retry(&mut outcome, had_whole_walltime);
+        }
+        self.step.nodes_mut().observe(&node, started, outcome, self.has_other_nodes && !node.name.is_empty());
+        self.shard.expect_outcome();
+    }
+
+    fn outcome(&self, end: &End, judgement: Judgement, started: Time) -> Outcome {
+        let (intent, job, position) = (&self.intent, self.shard.job(self.number).job, end.task);
+        let attempt = job.tasks().attempt(position);
+        let succeeded = judgement.verdict == Verdict::Succeeded;
+        let is_first_of_job = job.tasks().first_round().first() == Some(&position);
+        let extras = |journal::Extras { files, streams, left_out }| Extras { position, files, streams, left_out };
+        let site = self.pool.as_ref().filter(|pool| pool.has_separate_disks()).map(|_| intent.site.clone());
+        let checkpoint =
+            |journal::Checkpoint { name, advanced, bytes }| Checkpoint { position, name, site, advanced, bytes };
+        Outcome {
+            task: attempt.task,
+            attempt: attempt.number,
+            // A failure belongs to the settings that it ran under. A success is new whenever it was submitted.
+            edition: if succeeded { self.step.edition().number.max(intent.edition) } else { intent.edition },
+            verdict: judgement.verdict,
+            gave_up: false,
+            pool: intent.pool.clone(),
+            shard: intent.shard.clone(),
+            job: self.number as u32,
+            at: self.now,
+            started: Some(started.round_to_millis()),
+            job_start: job
+                .delay()
+                .filter(|_| is_first_of_job)
+                .map(|delay| Box::new(JobStart { delay, slots: intent.slots })),
+            waited: (started - job.tasks().given_at(position)).max(Span::ZERO).round_to_millis(),
+            ran: Span::from_millis(end.run_ms),
+            exit_code: judgement.exit_code,
+            outran: None,
+            result: judgement.result,
+            message: judgement.reason.map(|reason| reason.to_string()).unwrap_or_default(),
+            stderr: String::from_utf8_lossy(&end.stderr).into_owned(),
+            node: job.node().into(),
+            outputs: (end.outputs > 0).then_some(Outputs { position, bytes: end.outputs }),
+            extras: end.extras.as_deref().cloned().map(extras).map(Box::new),
+            checkpoint: end.checkpoint.as_deref().cloned().map(checkpoint).map(Box::new),
+            setup: intent.setup,
+            inputs: attempt.inputs,
+            image: None,
+            replaces: self.step.ledger().last_stale_success(attempt.task).filter(|_| succeeded),
+        }
+    }
+
+    /// A success in another version of its image than the step's earlier successes is never stored as one.
+    fn check_image(&mut self, success: &mut Outcome) {
+        let Some(asked) = self.intent.image.clone() else { return };
+        let ran_in = match self.job().image().cloned() {
+            _ if asked.pullable => asked,
+            Some((digest, pullable)) => Image { id: asked.id, digest, pullable },
+            None => return,
+        };
+        let expected = self.step.fix_image(&ran_in).clone();
+        if expected.digest == ran_in.digest {
+            success.image = Some(Box::new(ran_in));
+            return;
+        }
+        success.lose(AttemptReason::WrongImage { ran_in: ran_in.digest, expected: expected.digest });
+        // The next job asks for the right version if it can. If it cannot, more attempts are not likely to help.
+        if !expected.pullable {
+            success.verdict = Verdict::Failed;
+        }
+        self.job().withdraw(JobReason::WrongImage);
+    }
+
+    /// Marks an outcome that is no success as the task's last, if the task is to get no further attempt.
+    fn decide_on_retry(&self, outcome: &mut Outcome, had_whole_walltime: bool) {
+        let earlier: Vec<_> = self.step.ledger().failed_attempts(outcome.task).collect();
+        let reason_to_give_up = if outcome.is_resumable() {
+            verdict::out_of_resumes(&earlier, self.step.resumes())
+        } else {
+            outcome.outran =
+                self.intent.walltime.filter(|_| outcome.verdict == Verdict::OutOfTime && had_whole_walltime);
+            outcome.gave_up = verdict::out_of_retries(outcome.verdict, &earlier, self.step.retries());
+            outcome.outran.and_then(|walltime| verdict::too_long(walltime, &earlier, self.longest_walltime))
+        };
+        if let Some(reason) = reason_to_give_up {
+            outcome.gave_up = true;
+            outcome.message = reason.to_string();
+        }
+    }
+}

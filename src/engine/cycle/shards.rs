@@ -1,0 +1,164 @@
+//! Moves shards through their lives: from the answer to a submission, or a look-up if that answer was lost, to retirement.
+//!
+//! A submission is never repeated. If its answer is lost, the shard is in doubt and its tasks stay held. Once its site is open,
+//! the look-up seals the shard, so that a submission which is still on its way can no longer go through, and asks the
+//! scheduler for jobs with the shard's name. Jobs that are found are polled like any others. Those that are not are polled
+//! too, with no id: the poll finds them unclaimed, we revoke their claims, and only then are their tasks pending again.
+
+use std::sync::Arc;
+
+use super::Output;
+use super::observing::finish_all_jobs;
+use crate::engine::pools::Milestone;
+use crate::engine::protocol::{Action, Submission};
+use crate::engine::shards::{Shard, ShardState};
+use crate::engine::state::State;
+use crate::engine::sweeps::{Node, TaskState};
+use crate::fault::{Fault, FaultKind};
+use crate::model::Transfer;
+use crate::names::JobId;
+use crate::record::{Feed, Intent};
+use crate::time::Time;
+
+/// What a machine is called among the nodes to avoid, when no job has run there to tell us its name.
+const UNNAMED_MACHINE: &str = "a host";
+
+/// Starts following a shard. Its step's ledger holds all of its tasks from now on.
+pub(super) fn put_in_flight(state: &mut State, shard: Shard) {
+    let intent = shard.intent();
+    let step = state.sweeps.get_or_add(intent.step.sweep()).step_or_add(&intent.step);
+    for attempt in shard.jobs().flat_map(|it| it.job.tasks().all()) {
+        step.ledger_mut().hold(attempt, &intent.pool);
+    }
+    step.files_mut().visit(intent.site.clone());
+    state.shards.add(shard);
+}
+
+/// Takes up a shard that the store has after a restart. It is in doubt until it has been looked up.
+pub fn restore(state: &mut State, mut intent: Intent, mut feeds: Vec<Feed>, now: Time) {
+    // If the clock has been set back, these times would seem to be in the future.
+    for time in feeds.iter_mut().map(|feed| &mut feed.at).chain([&mut intent.at, &mut intent.asked]) {
+        *time = time.min(now);
+    }
+    state.sites.add_from_intent(intent.site.clone(), intent.pool.clone());
+    put_in_flight(state, Shard::restored(Arc::new(intent), &feeds));
+}
+
+pub fn submitted(state: &mut State, intent: &Intent, submission: Submission, staging: Transfer, now: Time) {
+    if let Some(shard) = state.shards.get_mut(intent) {
+        shard.note_submission_time(staging, now);
+    }
+    if let Some(pool) = state.pools.get_mut(&intent.pool) {
+        pool.queue_mut().note_submitted(staging);
+    }
+    match submission {
+        Submission::Accepted(ids) => {
+            watch(state, intent, ids.into_iter().map(Some).collect(), now);
+            if let Some(pool) = state.pools.get_mut(&intent.pool).filter(|pool| pool.is_unedited_since(intent.at)) {
+                pool.health_mut().record_progress(&intent.step, Milestone::Accepted);
+            }
+        }
+        Submission::NotSent(fault) => {
+            watch(state, intent, Vec::new(), now);
+            finish_all_jobs(state, intent, now);
+            submission_failed(state, intent, fault, now);
+        }
+        // A scheduler can report an error and queue the job all the same, so the jobs' claims must be won first.
+        Submission::Refused(fault) => {
+            watch(state, intent, Vec::new(), now);
+            submission_failed(state, intent, fault, now);
+        }
+        Submission::Unknown(fault) => {
+            if let Some(shard) = state.shards.get_mut(intent) {
+                shard.put_in_doubt();
+            }
+            note_activity(state, intent, now);
+            submission_failed(state, intent, fault, now);
+        }
+    }
+}
+
+fn submission_failed(state: &mut State, intent: &Intent, fault: Fault, now: Time) {
+    if fault.closes_site() {
+        return state.sites.call_failed(&intent.site, fault, now);
+    }
+    let Some(step) = state.sweeps.step_mut(&intent.step) else { return };
+    if fault.kind == FaultKind::SubmissionRefused && !intent.avoid.is_empty() {
+        // The nodes that we excluded may be all that there are.
+        return step.nodes_mut().stop_avoiding(&intent.site);
+    }
+    let Some(pool) = state.pools.get_mut(&intent.pool).filter(|pool| pool.is_unedited_since(intent.at)) else { return };
+    let retry_at = pool.record_fault(&intent.step, fault, now);
+    if !pool.has_scheduler() {
+        let node = Node { site: intent.site.clone(), name: UNNAMED_MACHINE.into() };
+        step.nodes_mut().avoid_after_job_failure(node, pool.sites(), pool.most_avoided_nodes(), retry_at);
+    }
+}
+
+/// Takes the answer to a look-up.
+pub fn found(state: &mut State, intent: &Intent, ids: Result<Vec<Option<JobId>>, Fault>, now: Time) {
+    match ids {
+        Ok(ids) => watch(state, intent, ids, now),
+        Err(fault) => call_failed(state, intent, fault, now),
+    }
+}
+
+fn watch(state: &mut State, intent: &Intent, ids: Vec<Option<JobId>>, now: Time) {
+    if let Some(shard) = state.shards.get_mut(intent) {
+        shard.watch(ids);
+        note_activity(state, intent, now);
+    }
+}
+
+fn note_activity(state: &mut State, intent: &Intent, now: Time) {
+    if let Some(site) = state.sites.get_mut(&intent.site) {
+        site.poller_mut().note_activity(now);
+    }
+}
+
+pub fn retired(state: &mut State, intent: &Intent, result: Result<(), Fault>, now: Time) {
+    match result {
+        Ok(()) => state.shards.remove(intent),
+        Err(fault) => call_failed(state, intent, fault, now),
+    }
+}
+
+/// A look-up, a collection or a retirement has failed, and will be tried again.
+pub(super) fn call_failed(state: &mut State, intent: &Intent, fault: Fault, now: Time) {
+    if let Some(shard) = state.shards.get_mut(intent) {
+        shard.call_failed(&fault, now);
+    }
+    if fault.closes_site() {
+        state.sites.call_failed(&intent.site, fault, now);
+    }
+}
+
+/// Stores the outcomes that are due, looks up the shards that are in doubt, and retires those that are done.
+pub fn store_look_up_and_retire(state: &mut State, out: &mut Output, now: Time) {
+    let State { sweeps, shards, sites, .. } = state;
+    for (id, shards) in shards.by_step_mut() {
+        let nothing_is_queued = sweeps.step(id).is_some_and(|step| step.ledger().count(TaskState::Queued) == 0);
+        if let Some(outcomes) = shards.start_write(nothing_is_queued, now) {
+            out.push(Action::StoreOutcomes { step: id.clone(), outcomes });
+        }
+        for shard in shards.iter_mut() {
+            let Some(site) = sites.get(&shard.intent().site) else { continue };
+            let can_call = site.is_open() && shard.may_call(now);
+            match shard.state() {
+                ShardState::InDoubt if can_call => {
+                    shard.start_look_up();
+                    out.push(Action::LookUp(Arc::clone(shard.intent())));
+                }
+                ShardState::Watched if shard.is_done() && (can_call || site.is_abandoned()) => {
+                    let logs = shard.start_retiring();
+                    out.push(Action::Retire {
+                        intent: Arc::clone(shard.intent()),
+                        logs,
+                        abandoned: site.is_abandoned(),
+                    });
+                }
+                _ => {}
+            }
+        }
+    }
+}

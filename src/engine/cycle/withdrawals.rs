@@ -1,0 +1,158 @@
+//! Closes, withdraws or cancels the jobs that their Sweep or their pool no longer wants.
+
+use crate::engine::placement::queues::Wait;
+use crate::engine::pools::{Pool, PoolMode};
+use crate::engine::shards::{Job, Shard, StepShards};
+use crate::engine::state::State;
+use crate::engine::sweeps::{Step, Sweep, SweepMode};
+use crate::reason::JobReason;
+use crate::record::Intent;
+use crate::time::Time;
+
+/// This bounds the memory that a job takes, and the journal that a restart reads again.
+const MOST_TASKS_PER_JOB: u32 = 50_000;
+
+pub fn withdraw_unwanted(state: &mut State, now: Time) {
+    let limits: Vec<_> = state.steps().map(|step| step.parallel_limit()).collect();
+    let State { sweeps, shards, pools, .. } = state;
+    let steps = sweeps.iter().flat_map(|sweep| sweep.steps().map(move |step| (sweep, step)));
+    for ((sweep, step), limit) in steps.zip(limits) {
+        if !step.is_loaded() || shards.of(step.id()).is_empty() {
+            continue;
+        }
+        let shards = shards.of_mut(step.id());
+        for shard in shards.iter_mut() {
+            let pool = pools.get(&shard.intent().pool);
+            let reasons = ShardReasons {
+                to_cancel: reason_to_cancel(sweep, step, pool, shard.intent()),
+                to_withdraw: reason_to_withdraw(sweep, step, pool, shard.intent()),
+                to_withdraw_queued: reason_to_withdraw_queued(step, pool, shard, now),
+                to_close: reason_to_close(step, pool, shard.intent()),
+                avoided_nodes: step.nodes().avoided(&shard.intent().site).map(String::from).collect(),
+            };
+            for job in shard.jobs_mut().filter(|job| !job.is_finished()) {
+                apply(job, step, &reasons, now);
+            }
+        }
+        if let Some(limit) = limit {
+            withdraw_beyond(shards, limit);
+        }
+    }
+}
+
+/// What speaks against the jobs of one shard.
+struct ShardReasons {
+    to_cancel: Option<JobReason>,
+    to_withdraw: Option<JobReason>,
+    to_withdraw_queued: Option<JobReason>,
+    to_close: Option<JobReason>,
+    avoided_nodes: Vec<String>,
+}
+
+/// Makes the strongest request of a job that there is a reason for.
+fn apply(job: &mut Job, step: &Step, reasons: &ShardReasons, now: Time) {
+    // A task that we list as waiting may have started since the last poll, so all that the job holds must be dropped.
+    let has_only_dropped_tasks = job.is_outdated() && job.tasks().held().all(|(_, task)| step.has_dropped(task));
+    let to_cancel = reasons.to_cancel.or(has_only_dropped_tasks.then_some(JobReason::SweepEdited));
+    let to_withdraw = reasons
+        .to_withdraw
+        .or(job.is_outdated().then_some(JobReason::SweepEdited))
+        .or(reasons.to_withdraw_queued.filter(|_| job.is_queued()))
+        .or(reasons.avoided_nodes.iter().any(|node| node == job.node()).then_some(JobReason::NodeAvoided));
+    let to_close =
+        reasons.to_close.or((job.tasks().given_count() >= MOST_TASKS_PER_JOB).then_some(JobReason::TooManyTasks));
+
+    if let Some(reason) = to_cancel {
+        job.cancel(reason, now);
+    } else if let Some(reason) = to_withdraw {
+        job.kill_tasks(|task| step.has_dropped(task));
+        job.withdraw(reason);
+    } else if let Some(reason) = to_close {
+        job.close(reason);
+    }
+}
+
+/// Why even the running tasks of a shard are to be killed. `pool` is `None` if it has been removed.
+fn reason_to_cancel(sweep: &Sweep, step: &Step, pool: Option<&Pool>, intent: &Intent) -> Option<JobReason> {
+    let setup_has_changed = |plan| step.ledger().rules().changed_setup(plan, &intent.pool, intent.setup).is_some();
+    if matches!(sweep.mode(), SweepMode::Cancel | SweepMode::Interrupt) {
+        Some(JobReason::SweepLeaving)
+    } else if step.is_dropped() {
+        Some(JobReason::SweepEdited)
+    } else if sweep.stopped().is_some() {
+        Some(JobReason::SweepStopped)
+    } else if pool.is_none_or(|pool| pool.mode().is_leaving()) {
+        Some(JobReason::PoolLeaving)
+    } else if step.plan().is_some_and(|plan| setup_has_changed(plan)) {
+        // No success of these jobs would count.
+        Some(JobReason::PoolEdited)
+    } else {
+        None
+    }
+}
+
+/// Why a shard's jobs are to start no more tasks.
+fn reason_to_withdraw(sweep: &Sweep, step: &Step, pool: Option<&Pool>, intent: &Intent) -> Option<JobReason> {
+    if sweep.mode() == SweepMode::Suspend {
+        Some(JobReason::SweepSuspended)
+    } else if sweep.secrets_changed_since(intent.at) {
+        Some(JobReason::SecretsChanged)
+    } else if pool.is_some_and(|pool| !pool.is_selected_by(step.policy())) {
+        Some(JobReason::PoolDeselected)
+    } else if pool.is_some_and(|pool| matches!(pool.mode(), PoolMode::Suspend(_) | PoolMode::Drain(_))) {
+        Some(JobReason::PoolSuspended)
+    } else {
+        None
+    }
+}
+
+/// Why a shard's queued jobs may never start as they are, and had better be submitted again.
+fn reason_to_withdraw_queued(step: &Step, pool: Option<&Pool>, shard: &Shard, now: Time) -> Option<JobReason> {
+    // The nodes that the jobs exclude may be the only ones that the site has.
+    let Intent { site, avoid, revision, .. } = &**shard.intent();
+    let excludes_a_cleared_node = avoid.iter().any(|node| !step.nodes().avoided(site).any(|still| still == node));
+    if excludes_a_cleared_node && !step.nodes().has_proven_other_than(site, avoid) {
+        return Some(JobReason::NodesNoLongerAvoided);
+    }
+    // An edit of the pool may be meant to mend the very thing that keeps them waiting.
+    let edited = pool.filter(|pool| pool.params().revision != *revision)?;
+    let any_is_overdue = shard.live_jobs().any(|it| it.job.is_queued() && Wait::of(edited, it, now).is_overdue);
+    any_is_overdue.then_some(JobReason::PoolEdited)
+}
+
+/// Why a shard's jobs are to get no more tasks. A job keeps the recipe, the setup and the runner that it was made with.
+fn reason_to_close(step: &Step, pool: Option<&Pool>, intent: &Intent) -> Option<JobReason> {
+    if step.ledger().unstarted() == 0 {
+        Some(JobReason::AllTasksStarted)
+    } else if intent.edition != step.edition().number {
+        Some(JobReason::SweepEdited)
+    } else if pool.is_some_and(|pool| pool.params().revision != intent.revision) {
+        Some(JobReason::PoolEdited)
+    } else if step.policy().tasks_per_job.is_some() || intent.setup.is_none() {
+        // An intent with no setup is of format 1, and its jobs have the runner of that release.
+        Some(JobReason::PackIsFixed)
+    } else {
+        None
+    }
+}
+
+/// When `maxParallel` has been lowered, withdraws jobs until the rest run at most `limit` tasks at once.
+fn withdraw_beyond(shards: &mut StepShards, limit: u32) {
+    // After a restart, jobs that ended long ago still count until they have been polled.
+    if shards.parallel() <= limit || shards.live_jobs().any(|it| it.job.last_read().is_none()) {
+        return;
+    }
+    let mut room = limit;
+    for shard in shards.iter_mut() {
+        for number in 0..shard.intent().packs.len() {
+            let it = shard.job(number);
+            if !it.job.is_open() && it.job.tasks().waiting_count() == 0 {
+                continue;
+            }
+            match room.checked_sub(it.parallel()) {
+                Some(left) => room = left,
+                None => shard.job_mut(number).withdraw(JobReason::MaxParallelLowered),
+            }
+        }
+    }
+}

@@ -1,0 +1,307 @@
+//! The problem of placing one group of tasks: every job that could run them, and the split over those that ends soonest.
+//!
+//! To the solver, a job is one or more lanes: from some time on, so many tasks at once, each for so long. All spans here
+//! count from now.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::estimate::PoolEstimate;
+use super::{Snapshot, pools_named, workers};
+use crate::engine::shards::{Job, JobInShard, Shard};
+use crate::engine::state::StepRef;
+use crate::model::{Evidence, Lane, RunTimes, split};
+use crate::names::PoolName;
+use crate::time::{Span, Time};
+
+/// The inputs of so many unstarted tasks stand for those of all.
+const TASKS_SAMPLED: usize = 64;
+
+#[derive(Clone, Copy)]
+pub enum CandidateKind<'a> {
+    /// A job of the step that is no longer queued.
+    Started(JobInShard<'a>),
+    Queued(JobInShard<'a>),
+    /// A job that could be submitted now.
+    New,
+    /// A job that could be submitted if another step gave up what it holds beyond its fair share.
+    AfterPreemption,
+    /// A job that could be submitted when a worker has joined.
+    AfterBoot,
+}
+
+/// A job that the step has, or could get.
+pub struct Candidate<'a> {
+    /// An index into [`PlacementProblem::estimates`].
+    pub pool: usize,
+    pub kind: CandidateKind<'a>,
+    pub slots: u32,
+    /// The job's own lanes. If it will end, the lane after these is that of the jobs which will take its place.
+    lanes: Range<usize>,
+}
+
+impl<'a> Candidate<'a> {
+    /// The job, if it exists.
+    pub fn job(&self) -> Option<JobInShard<'a>> {
+        match self.kind {
+            CandidateKind::Started(job) | CandidateKind::Queued(job) => Some(job),
+            CandidateKind::New | CandidateKind::AfterPreemption | CandidateKind::AfterBoot => None,
+        }
+    }
+
+    pub fn is_started(&self) -> bool {
+        matches!(self.kind, CandidateKind::Started(_))
+    }
+
+    pub fn is_new(&self) -> bool {
+        matches!(self.kind, CandidateKind::New)
+    }
+}
+
+/// A lane that the split has given tasks.
+pub struct UsedLane<'a> {
+    pub pool: usize,
+    pub lane: &'a Lane,
+    pub tasks: u64,
+}
+
+pub struct PlacementProblem<'a> {
+    step: StepRef<'a>,
+    now: Time,
+    estimates: Vec<PoolEstimate<'a>>,
+    run_times: RunTimes,
+    candidates: Vec<Candidate<'a>>,
+    lanes: Vec<Lane>,
+    /// For each lane, the index of its pool.
+    lane_pools: Vec<usize>,
+    /// For each lane, how many tasks the split gives it.
+    shares: Vec<u64>,
+    /// When the last task of the split ends.
+    finish: Span,
+    /// When the last of the tasks ends that must stay in their jobs, and so are no part of the split.
+    pinned_finish: Span,
+}
+
+impl<'a> PlacementProblem<'a> {
+    /// A problem with an estimate for each of `pools`, and no candidate yet.
+    pub fn new(snapshot: Snapshot<'a>, step: StepRef<'a>, pools: &[PoolName]) -> Self {
+        let mut shards = BTreeMap::<&PoolName, Vec<&Shard>>::new();
+        for shard in step.shards.iter() {
+            shards.entry(&shard.intent().pool).or_default().push(shard);
+        }
+        let run_times = estimate_run_times(step, pools, &shards, snapshot.now);
+        let missing_input_bytes = missing_input_bytes(step, pools);
+        let mut estimates = Vec::new();
+        for (index, pool) in pools_named(snapshot.state, pools).enumerate() {
+            let mut estimate = PoolEstimate::new(snapshot, step, pool, shards.remove(pool.name()).unwrap_or_default());
+            estimate.run_time = run_times.mean(index);
+            estimate.knows_run_time = run_times.is_informed();
+            estimate.missing_input_bytes = missing_input_bytes[index];
+            estimates.push(estimate);
+        }
+        for index in 0..estimates.len() {
+            estimates[index].workers = workers::offer(&estimates[index], &estimates, snapshot.now);
+        }
+        Self {
+            step,
+            now: snapshot.now,
+            estimates,
+            run_times,
+            candidates: Vec::new(),
+            lanes: Vec::new(),
+            lane_pools: Vec::new(),
+            shares: Vec::new(),
+            finish: Span::ZERO,
+            pinned_finish: Span::ZERO,
+        }
+    }
+
+    pub fn step(&self) -> StepRef<'a> {
+        self.step
+    }
+
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    pub fn estimates(&self) -> &[PoolEstimate<'a>] {
+        &self.estimates
+    }
+
+    pub fn estimate_of(&self, candidate: &Candidate<'_>) -> &PoolEstimate<'a> {
+        &self.estimates[candidate.pool]
+    }
+
+    pub fn pool_names(&self) -> Vec<PoolName> {
+        self.estimates.iter().map(|estimate| estimate.name().clone()).collect()
+    }
+
+    pub fn candidates(&self) -> &[Candidate<'a>] {
+        &self.candidates
+    }
+
+    pub fn run_times(&self) -> &RunTimes {
+        &self.run_times
+    }
+
+    pub fn known_run_times(&self) -> BTreeMap<PoolName, Span> {
+        let known = self.estimates.iter().filter(|estimate| estimate.knows_run_time);
+        known.map(|estimate| (estimate.name().clone(), estimate.run_time)).collect()
+    }
+
+    pub fn shortest_run_time(&self) -> Span {
+        self.estimates.iter().map(|estimate| estimate.run_time).fold(Span::FOREVER, Span::min)
+    }
+
+    pub fn longest_lookahead(&self) -> Span {
+        self.estimates.iter().map(PoolEstimate::lookahead).fold(Span::ZERO, Span::max)
+    }
+
+    /// How much longer a task of `job` will run that `started` then.
+    pub fn remaining_run_time(&self, pool: usize, job: &Job, started: Time) -> Span {
+        let last_read = job.last_read().unwrap_or(self.now);
+        let when_read = self.run_times.left(pool, (last_read - started).max(Span::ZERO));
+        (when_read - (self.now - last_read)).max(Span::ZERO)
+    }
+
+    /// How many tasks have been asked back from the candidates, and have not come yet.
+    pub fn recalled_tasks(&self) -> u64 {
+        self.candidates.iter().filter_map(Candidate::job).map(|it| it.job.tasks().recalled_count()).sum()
+    }
+
+    // Building.
+
+    /// Adds a candidate with these lanes. If the job ends, in `end`, the jobs that would follow it get a lane too.
+    pub fn add(
+        &mut self,
+        pool: usize,
+        kind: CandidateKind<'a>,
+        slots: u32,
+        lanes: impl IntoIterator<Item = Lane>,
+        end: Span,
+    ) {
+        let first = self.lanes.len();
+        self.lanes.extend(lanes);
+        self.candidates.push(Candidate { pool, kind, slots, lanes: first..self.lanes.len() });
+        if end.is_finite() {
+            self.lanes.push(self.estimates[pool].successors(end, slots));
+        }
+        self.lane_pools.resize(self.lanes.len(), pool);
+    }
+
+    /// Notes that tasks which cannot be moved will end in `end`.
+    pub fn note_pinned(&mut self, end: Span) {
+        self.pinned_finish = self.pinned_finish.max(end);
+    }
+
+    /// `movable` says for each candidate how many of its waiting tasks could run elsewhere. A job that cannot be fed has room
+    /// for only that many of the split's tasks, and only after it has run the others.
+    pub fn pin_unmovable_tasks(&mut self, movable: &[u64]) {
+        for (candidate, &movable) in self.candidates.iter().zip(movable) {
+            if candidate.job().is_none_or(|it| it.job.is_open()) {
+                continue;
+            }
+            for lane in self.lanes[candidate.lanes.clone()].iter_mut().filter(|lane| lane.most > movable) {
+                lane.ready = lane.end(lane.most - movable);
+                lane.most = movable;
+                if lane.ready.is_finite() {
+                    self.pinned_finish = self.pinned_finish.max(lane.ready);
+                }
+            }
+        }
+    }
+
+    /// Splits so many tasks over the candidates.
+    pub fn solve(&mut self, tasks: u64) {
+        let best = split(&self.lanes, tasks);
+        self.finish = best.finish;
+        self.shares = best.shares;
+    }
+
+    // Reading the solution.
+
+    pub fn finish(&self) -> Span {
+        self.finish
+    }
+
+    pub fn pinned_finish(&self) -> Span {
+        self.pinned_finish
+    }
+
+    /// When the last task of the split starts.
+    pub fn last_start(&self) -> Span {
+        self.used_lanes().map(|used| used.lane.end(used.tasks) - used.lane.run_time).fold(Span::ZERO, Span::max)
+    }
+
+    pub fn lanes_of(&self, candidate: &Candidate<'_>) -> &[Lane] {
+        &self.lanes[candidate.lanes.clone()]
+    }
+
+    /// Every lane, with the index of its pool.
+    pub fn lanes(&self) -> impl Iterator<Item = (usize, &Lane)> {
+        self.lane_pools.iter().copied().zip(&self.lanes)
+    }
+
+    pub fn used_lanes(&self) -> impl Iterator<Item = UsedLane<'_>> {
+        let all = self.lanes().zip(&self.shares);
+        all.filter(|(_, tasks)| **tasks > 0).map(|((pool, lane), tasks)| UsedLane { pool, lane, tasks: *tasks })
+    }
+
+    /// How many tasks the split gives a candidate.
+    pub fn share(&self, candidate: &Candidate<'_>) -> u64 {
+        self.shares[candidate.lanes.clone()].iter().sum()
+    }
+
+    /// How many tasks of its share a candidate would start within `time`.
+    pub fn share_within(&self, candidate: &Candidate<'_>, time: Span) -> u64 {
+        candidate.lanes.clone().map(|lane| self.shares[lane].min(self.lanes[lane].started_by(time))).sum()
+    }
+
+    /// When a candidate would end the next task that it is given.
+    pub fn next_end(&self, candidate: &Candidate<'_>) -> Span {
+        let ready = self.lanes_of(candidate).iter().map(|lane| lane.ready).fold(Span::FOREVER, Span::min);
+        ready + self.estimate_of(candidate).run_time
+    }
+
+    /// For each pool, the CPUs of the jobs that the split uses and that need another step to give way.
+    pub fn owed_cpus(&self) -> BTreeMap<PoolName, u32> {
+        let mut owed = BTreeMap::new();
+        for candidate in &self.candidates {
+            if matches!(candidate.kind, CandidateKind::AfterPreemption) && self.share(candidate) > 0 {
+                let estimate = self.estimate_of(candidate);
+                *owed.entry(estimate.name().clone()).or_default() += candidate.slots * estimate.shape.per_slot.cpu;
+            }
+        }
+        owed
+    }
+}
+
+/// The run times on `pools`, in that order. The step's other pools add their evidence after those.
+fn estimate_run_times(
+    step: StepRef<'_>,
+    pools: &[PoolName],
+    shards: &BTreeMap<&PoolName, Vec<&Shard>>,
+    now: Time,
+) -> RunTimes {
+    let evidence = |pool: &PoolName| {
+        let mut running = Vec::new();
+        for it in shards.get(pool).into_iter().flatten().flat_map(|shard| shard.jobs()) {
+            let last_read = it.job.last_read().unwrap_or(now);
+            running.extend(it.job.tasks().running().map(|(_, started)| (last_read - started).max(Span::ZERO)));
+        }
+        Evidence { ended: step.ledger().run_times_on(pool), running }
+    };
+    let others = step.ledger().pools().filter(|pool| !pools.contains(pool));
+    let evidence: Vec<_> = pools.iter().chain(others).map(evidence).collect();
+    RunTimes::new(&evidence, step.policy().expected.or(step.ledger().failed_run_times().mean()))
+}
+
+/// For each of `pools`, about how many bytes of one task's inputs from earlier steps it does not have.
+fn missing_input_bytes(step: StepRef<'_>, pools: &[PoolName]) -> Vec<u64> {
+    let Some(plan) = step.step.plan().filter(|plan| !plan.needs.is_empty()) else { return vec![0; pools.len()] };
+    let waiting =
+        step.shards.live_jobs().flat_map(|it| it.job.tasks().waiting()).filter_map(|task| plan.tasks.index(task));
+    let unstarted = step.ledger().fresh().iter().chain(step.ledger().to_retry()).chain(waiting);
+    let sample: Vec<_> = unstarted.take(TASKS_SAMPLED).collect();
+    step.sweep.earlier_steps(plan).missing_bytes(&sample, pools, &|pool| step.state.pools.keeps_outputs(pool))
+}

@@ -1,0 +1,223 @@
+//! How the tasks of one step fit a pool. A slot is room for one such task.
+
+use super::{Images, Memory, Pool, PoolParams};
+use crate::engine::protocol::SiteInfo;
+use crate::reason::{Obstacle, Unit};
+use crate::space::{Policy, Resources};
+use crate::time::Span;
+
+/// What our jobs take of a pool, over all Sweeps.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Usage {
+    pub jobs: u32,
+    pub cpus: u32,
+    pub gpus: u32,
+    /// How many steps have shards on the pool.
+    pub steps: u32,
+    /// The CPUs of the jobs that have begun.
+    pub running_cpus: u32,
+    /// The CPUs of the jobs that have begun and take no more tasks.
+    pub closing_cpus: u32,
+    /// The longest wait of a job that is overdue and that no later job has overtaken, or zero.
+    pub longest_overdue: Span,
+    /// Whether a submission is under way.
+    pub is_submitting: bool,
+}
+
+impl Usage {
+    pub fn has_overdue_job(&self) -> bool {
+        self.longest_overdue > Span::ZERO
+    }
+
+    /// Whether our running jobs seem to have all of the pool that we can get.
+    pub fn is_saturated(&self) -> bool {
+        self.has_overdue_job() && self.running_cpus > 0
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Shape {
+    /// What one slot takes at this pool.
+    pub per_slot: Resources,
+    pub slots_per_job: u32,
+    /// How many slots the limits allow in all.
+    pub slots: u32,
+    /// How many slots there are now, which is fewer than `slots` while workers have yet to join.
+    pub present_slots: u32,
+    /// How many slots one worker has, or 0 in a pool without workers.
+    pub slots_per_worker: u32,
+    /// How many jobs the limits allow.
+    pub jobs: u32,
+    cpu_limit: u32,
+    gpu_limit: u32,
+}
+
+/// How many times `need` fits in `supply`. A need of nothing fits any number of times.
+fn fit(supply: impl Into<u64>, need: impl Into<u64>) -> u32 {
+    supply.into().checked_div(need.into()).and_then(|count| count.try_into().ok()).unwrap_or(u32::MAX)
+}
+
+/// What a task that asks for `resources` takes at a pool.
+fn slot(params: &PoolParams, resources: Resources) -> Result<Resources, Obstacle> {
+    match params.memory {
+        Memory::UnknownPerCpu { manager, field } if resources.memory > 0 => {
+            Err(Obstacle::MemoryPerCpuUnknown { manager, field })
+        }
+        Memory::PerCpu(bytes) => {
+            let for_memory = resources.memory.div_ceil(bytes).min(1 << 20) as u32;
+            Ok(Resources { cpu: resources.cpu.max(for_memory), ..resources })
+        }
+        Memory::UnknownPerCpu { .. } | Memory::Requested => Ok(resources),
+    }
+}
+
+fn check_image(images: Images, image: Option<&str>) -> Result<(), Obstacle> {
+    let is_on_disk = |image: &str| image.starts_with('/') || image.contains(":/");
+    match (images, image) {
+        (Images::None, Some(_)) => Err(Obstacle::CannotRunImages),
+        (Images::Required { .. }, Some(image)) if is_on_disk(image) => Err(Obstacle::NeedsApptainer),
+        (Images::Required { has_default: false }, None) => Err(Obstacle::NeedsImage),
+        _ => Ok(()),
+    }
+}
+
+fn check_limits(params: &PoolParams, slot: Resources) -> Result<(), Obstacle> {
+    if slot.gpu > 0 && params.gpu.or(params.gpu_per_job).is_none() {
+        return Err(Obstacle::NoGpus);
+    }
+    for (need, unit, limit, field) in [
+        (slot.cpu, Unit::Cpus, params.cpu_per_job, "cpuPerJob"),
+        (slot.cpu, Unit::Cpus, params.cpu, "cpu"),
+        (slot.gpu, Unit::Gpus, params.gpu_per_job, "gpuPerJob"),
+        (slot.gpu, Unit::Gpus, params.gpu, "gpu"),
+    ] {
+        if let Some(limit) = limit.filter(|limit| *limit < need) {
+            return Err(Obstacle::OverLimit { need, unit, field, limit });
+        }
+    }
+    Ok(())
+}
+
+impl PoolParams {
+    /// How many slots of this size one of the pool's machines has left, beside what is `used` on it.
+    pub fn free_slots(&self, machine: SiteInfo, slot: Resources, used: Resources) -> u32 {
+        let cpus = self.cpu_per_machine.unwrap_or(machine.cpus).saturating_sub(used.cpu);
+        let memory = if machine.memory == 0 { u64::MAX } else { machine.memory.saturating_sub(used.memory) };
+        let gpus = self.gpu_per_machine.saturating_sub(used.gpu);
+        fit(cpus, slot.cpu).min(fit(memory, slot.memory)).min(fit(gpus, slot.gpu))
+    }
+}
+
+/// The slots on a pool's machines, where we know those.
+#[derive(Clone, Copy)]
+struct MachineSlots {
+    /// The most that one job can have.
+    per_job: u32,
+    total: u32,
+}
+
+fn machine_slots(pool: &Pool, slot: Resources, slots_per_worker: u32) -> Option<MachineSlots> {
+    let params = pool.params();
+    if let Some(scaling) = &params.workers {
+        let user_sizes_jobs = pool.has_scheduler() && params.cpu_per_job.is_some();
+        let jobs = if user_sizes_jobs { 1 } else { scaling.rule.jobs_per_worker };
+        let total = slots_per_worker.saturating_mul(scaling.rule.max);
+        return Some(MachineSlots { per_job: slots_per_worker.div_ceil(jobs), total });
+    }
+    if pool.has_scheduler() {
+        return None;
+    }
+    let slots_at = |site| pool.site_info().get(site).map_or(0, |info| params.free_slots(*info, slot, slot.times(0)));
+    let per_job = pool.sites().iter().map(slots_at).max()?;
+    Some(MachineSlots { per_job, total: pool.sites().iter().map(slots_at).sum() })
+}
+
+impl Shape {
+    pub(super) fn new(pool: &Pool, policy: &Policy) -> Result<Self, Obstacle> {
+        let params = pool.params();
+        let slot = slot(params, policy.resources)?;
+        check_image(params.images, policy.image.as_deref())?;
+        check_limits(params, slot)?;
+
+        let slots_per_worker = params.workers.as_ref().map_or(0, |scaling| {
+            // Until a worker has joined, it is taken to be large enough.
+            let guess = SiteInfo { cpus: scaling.cpus.max(slot.cpu), ..SiteInfo::default() };
+            params.free_slots(pool.ready_workers().size.unwrap_or(guess), slot, slot.times(0))
+        });
+        let machines = machine_slots(pool, slot, slots_per_worker);
+        let cpu_limit = params.cpu.unwrap_or(u32::MAX);
+        let gpu_limit = params.gpu.unwrap_or(u32::MAX);
+        let slots =
+            fit(cpu_limit, slot.cpu).min(fit(gpu_limit, slot.gpu)).min(machines.map_or(u32::MAX, |it| it.total));
+
+        // Where no limit says otherwise, a scheduler's job has one slot, and a machine's job has all that fit.
+        let per_job_limits = [
+            params.cpu_per_job.map(|cpus| fit(cpus, slot.cpu)),
+            params.gpu_per_job.filter(|_| slot.gpu > 0).map(|gpus| fit(gpus, slot.gpu)),
+            machines.map(|machines| machines.per_job),
+        ];
+        let gpus_per_node_unknown = pool.has_scheduler() && slot.gpu > 0 && params.gpu_per_job.is_none();
+        let per_job = if gpus_per_node_unknown { None } else { per_job_limits.into_iter().flatten().min() };
+        let slots_per_job = per_job.unwrap_or(1).min(slots).max(1);
+
+        let machine_cpus = match slots_per_worker {
+            0 => pool.site_info().values().map(|info| info.cpus).max().unwrap_or(1),
+            slots => slots * slot.cpu,
+        };
+        let jobs = params.width(machine_cpus).jobs;
+        let slots = slots.min(jobs.saturating_mul(slots_per_job));
+        let on_ready_workers = slots_per_worker.saturating_mul(pool.ready_workers().count);
+        let present_slots = if pool.has_workers() { slots.min(on_ready_workers) } else { slots };
+        Ok(Self { per_slot: slot, slots_per_job, slots, present_slots, slots_per_worker, jobs, cpu_limit, gpu_limit })
+    }
+
+    /// How many slots the pool's limits leave beside what our jobs use.
+    pub fn free_slots(&self, usage: &Usage) -> u32 {
+        let by_jobs = self.jobs.saturating_sub(usage.jobs).saturating_mul(self.slots_per_job);
+        let by_gpus = fit(self.gpu_limit.saturating_sub(usage.gpus), self.per_slot.gpu);
+        fit(self.cpu_limit.saturating_sub(usage.cpus), self.per_slot.cpu).min(by_gpus).min(by_jobs)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::pools::Allocation;
+    use crate::engine::testing::{params, pool};
+
+    /// The CPUs of a slot, the slots of a job and the slots in all, on a machine with 8 CPUs and 16 GiB.
+    fn shape(params: PoolParams, [cpu, gibibytes, gpu]: [u32; 3]) -> Result<[u32; 3], String> {
+        let mut pool = pool(params);
+        pool.set_site_info("site".into(), SiteInfo { cpus: 8, memory: 16 << 30, largest_array: None });
+        let resources = Resources { cpu, memory: u64::from(gibibytes) << 30, gpu };
+        let shape = pool.shape(&Policy { resources, ..Policy::default() }).map_err(|why| why.to_string())?;
+        Ok([shape.per_slot.cpu, shape.slots_per_job, shape.slots])
+    }
+
+    #[test]
+    fn the_scarcest_resource_decides_the_slots() {
+        let packed = PoolParams { cpu_per_job: Some(8), ..params() };
+        let mut machine = params();
+        machine.capabilities.allocation = Allocation::Machines;
+        assert_eq!(shape(params(), [4, 0, 0]), Ok([4, 1, 50]));
+        assert_eq!(shape(PoolParams { cpu: Some(30), ..packed.clone() }, [3, 0, 0]), Ok([3, 2, 10]));
+        assert_eq!(shape(PoolParams { gpu: Some(6), ..packed.clone() }, [1, 0, 2]), Ok([1, 1, 3]));
+        assert_eq!(shape(PoolParams { gpu_per_job: Some(4), ..packed }, [1, 0, 2]), Ok([1, 2, 100]));
+        assert_eq!(shape(PoolParams { memory: Memory::PerCpu(2 << 30), ..params() }, [1, 5, 0]), Ok([3, 1, 50]));
+        assert_eq!(shape(machine.clone(), [1, 5, 0]), Ok([1, 3, 3]));
+        assert_eq!(shape(machine, [1, 17, 0]), Ok([1, 1, 0]));
+    }
+
+    #[test]
+    fn a_task_that_cannot_fit_is_told_what_it_lacks() {
+        let memory = Memory::UnknownPerCpu { manager: "M", field: "spec.m.memoryPerCore" };
+        let narrow = PoolParams { cpu_per_job: Some(2), ..params() };
+        for (said, words) in [
+            (shape(narrow, [3, 0, 0]), "needs 3 CPUs, and the pool's limits.cpuPerJob is 2"),
+            (shape(params(), [1, 0, 1]), "offers none"),
+            (shape(PoolParams { memory, ..params() }, [1, 1, 0]), "spec.m.memoryPerCore"),
+        ] {
+            assert!(said.as_ref().unwrap_err().contains(words), "{said:?}");
+        }
+    }
+}

@@ -1,0 +1,90 @@
+use super::*;
+use crate::engine::protocol::JobCursor;
+use crate::engine::testing::{at, attempts, secs};
+
+fn queued(can_be_fed: bool) -> Job {
+    let mut job = Job::new(&attempts(0..4), can_be_fed, at(0.0));
+    job.set_id(Some("7".into()));
+    job
+}
+
+fn running() -> Job {
+    let mut job = queued(true);
+    job.begin(at(1.0), at(1.0));
+    job.start_through(0, 1, at(1.0));
+    job
+}
+
+/// A poll at `seconds` that finds nothing new in the journal.
+fn poll(job: &mut Job, pool: Capabilities, scheduler: SchedulerState, claim: Claim, seconds: f64) -> Liveness {
+    let ended = job.ended_at().is_some();
+    let cursor = JobCursor { step: Default::default(), shard: "s".into(), job: 0, id: None, offset: 0, ended };
+    let seen = JobObservation::new(cursor, scheduler, claim);
+    job.note_poll(&seen, pool.journal, at(seconds));
+    job.check_liveness(&seen, pool, at(seconds), at(seconds))
+}
+
+#[test]
+fn a_request_only_grows_stronger_and_each_is_sent_once() {
+    let mut job = running();
+    for _ in 0..2 {
+        job.close(JobReason::AllTasksStarted);
+        job.withdraw(JobReason::FairShare);
+        job.cancel(JobReason::SweepLeaving, at(2.0));
+    }
+    assert_eq!(job.request, JobRequest::Cancelled(JobReason::SweepLeaving));
+    assert_eq!(job.outbox(), [Letter::Skip(4..u32::MAX), Letter::Skip(0..u32::MAX), Letter::Cancel]);
+}
+
+#[test]
+fn a_recalled_task_is_held_until_the_job_gives_it_back_and_may_start_all_the_same() {
+    let mut job = running();
+    job.recall(2);
+    assert_eq!((job.tasks().held_count(), job.tasks().recalled_count()), (4, 2));
+    assert_eq!(job.start_through(2, 1, at(2.0)).len(), 2);
+    assert_eq!(job.give_back(2..4), [attempts(3..4)[0].task]);
+    assert!(job.is_open());
+}
+
+#[test]
+fn a_queued_job_keeps_its_place_after_a_recall_only_if_it_can_be_fed() {
+    let wanted_back = |can_be_fed| {
+        let mut job = queued(can_be_fed);
+        job.recall(1);
+        (job.wanted_back(), job.tasks().recalled_count())
+    };
+    assert_eq!([true, false].map(wanted_back), [(Take::Tasks, 4), (Take::Job, 4)]);
+}
+
+#[test]
+fn one_listing_without_a_job_proves_nothing() {
+    let (mut job, pool) = (queued(true), Capabilities::default());
+    let listings =
+        [SchedulerState::Unlisted, SchedulerState::Alive, SchedulerState::Unlisted, SchedulerState::Unlisted];
+    let concluded = listings.map(|listing| poll(&mut job, pool, listing, Claim::Nobody, 10.0));
+    assert_eq!(concluded, [Liveness::Unchanged, Liveness::Unchanged, Liveness::Unchanged, Liveness::NeverStarted]);
+}
+
+#[test]
+fn an_ended_job_waits_for_a_journal_that_may_lag() {
+    let (mut job, pool) = (running(), Capabilities { file_lag: secs(10.0), ..Capabilities::default() });
+    let concluded =
+        [20.0, 29.0, 30.0].map(|seconds| poll(&mut job, pool, SchedulerState::Ended, Claim::Runner, seconds));
+    assert_eq!(concluded, [Liveness::Unchanged, Liveness::Unchanged, Liveness::Ended]);
+}
+
+#[test]
+fn an_unlisted_job_without_a_live_journal_may_run_for_its_whole_lease() {
+    let pool = Capabilities { journal: Journal::AtExit { lease: secs(2000.0) }, ..Capabilities::default() };
+    let mut job = running();
+    let concluded =
+        [0.0, 2000.0, 2001.0].map(|seconds| poll(&mut job, pool, SchedulerState::Unlisted, Claim::Runner, seconds));
+    assert_eq!(concluded, [Liveness::Unchanged, Liveness::Unchanged, Liveness::Ended]);
+}
+
+#[test]
+fn the_scheduler_removes_a_cancelled_job_only_after_a_grace_and_is_not_pestered() {
+    let mut job = running();
+    job.cancel(JobReason::SweepLeaving, at(100.0));
+    assert_eq!([114.0, 115.0, 174.0, 175.0].map(|seconds| job.start_removal(at(seconds))), [false, true, false, true]);
+}

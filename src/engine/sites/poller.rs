@@ -1,0 +1,111 @@
+//! When a site is polled next: often while things happen or an end is near, and seldom while all is quiet.
+
+use crate::engine::pools::PoolParams;
+use crate::time::{Span, Time};
+
+/// While nothing happens, the time between polls grows to this share of how long it has been quiet.
+const QUIET_SHARE: f64 = 0.1;
+/// The longest time between polls while we wait for a job's answer.
+const HURRIED_POLL: Span = Span::from_secs(2.0);
+
+/// What the live jobs at a site ask of its next poll.
+#[derive(Debug, Clone, Copy)]
+pub struct PollNeed {
+    /// Whether we wait for the answer of any job.
+    pub hurry: bool,
+    /// The time between the last poll and the nearest forecast end of a step.
+    pub to_nearest_end: Span,
+}
+
+#[derive(Debug)]
+pub struct Poller {
+    /// When the poll that is under way was sent.
+    asked_at: Option<Time>,
+    answered_at: Time,
+    /// How long the last poll took, including its wait for the frontend.
+    last_duration: Span,
+    /// When a job was last submitted, sent a message, or seen to change.
+    last_activity: Time,
+    /// Whether the last poll left some journal unread.
+    is_behind: bool,
+}
+
+impl Default for Poller {
+    fn default() -> Self {
+        Self {
+            asked_at: None,
+            answered_at: Time::LONG_AGO,
+            last_duration: Span::ZERO,
+            last_activity: Time::LONG_AGO,
+            is_behind: false,
+        }
+    }
+}
+
+impl Poller {
+    pub fn is_polling(&self) -> bool {
+        self.asked_at.is_some()
+    }
+
+    pub fn answered_at(&self) -> Time {
+        self.answered_at
+    }
+
+    pub fn last_duration(&self) -> Span {
+        self.last_duration
+    }
+
+    /// How long after the last answer the next poll is due. `pool` is `None` if the site's pool has been removed.
+    pub fn interval(&self, pool: Option<&PoolParams>, need: PollNeed) -> Span {
+        let Some(pool) = pool else { return HURRIED_POLL };
+        if self.is_behind {
+            return Span::ZERO;
+        }
+        let quiet = self.answered_at - self.last_activity;
+        let adapted = (quiet * QUIET_SHARE).min(need.to_nearest_end / 3.0);
+        let adapted = adapted.max(pool.capabilities.shortest_poll).min(pool.capabilities.longest_poll);
+        let usual = pool.poll_interval.unwrap_or(adapted);
+        if need.hurry { usual.min(HURRIED_POLL) } else { usual }
+    }
+
+    pub fn start(&mut self, now: Time) {
+        self.asked_at = Some(now);
+    }
+
+    /// The poll has returned. Returns when it was sent.
+    pub fn end(&mut self, now: Time) -> Time {
+        let asked = self.asked_at.take().unwrap_or(now);
+        self.last_duration = now - asked;
+        self.answered_at = now;
+        asked
+    }
+
+    pub fn set_behind(&mut self, is_behind: bool) {
+        self.is_behind = is_behind;
+    }
+
+    pub fn note_activity(&mut self, now: Time) {
+        self.last_activity = now;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::testing::{at, params, secs};
+
+    #[test]
+    fn polls_thin_out_in_quiet_times_and_thicken_near_an_end_or_for_an_answer() {
+        let mut pool = params();
+        pool.capabilities.shortest_poll = secs(1.0);
+        pool.capabilities.longest_poll = secs(30.0);
+        let interval = |quiet, hurry, to_nearest_end| {
+            let mut poller = Poller::default();
+            poller.note_activity(at(0.0));
+            poller.end(at(quiet));
+            poller.interval(Some(&pool), PollNeed { hurry, to_nearest_end }).as_secs()
+        };
+        assert_eq!([1.0, 100.0, 1000.0].map(|quiet| interval(quiet, false, Span::FOREVER)), [1.0, 10.0, 30.0]);
+        assert_eq!([interval(1000.0, false, secs(12.0)), interval(1000.0, true, Span::FOREVER)], [4.0, 2.0]);
+    }
+}

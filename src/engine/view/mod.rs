@@ -1,0 +1,43 @@
+//! What the engine shows of its Sweeps and pools. Reasons are typed here; `crate::status` makes a status of them.
+
+mod pool;
+mod step;
+
+pub use pool::{PoolView, pool, sites};
+pub use step::{ShareView, StepPhase, StepView};
+
+use super::shards::Shard;
+use super::state::State;
+use crate::api::JobCounts;
+use crate::names::SweepName;
+
+#[derive(Debug)]
+pub struct SweepView {
+    /// Whether the spec has `steps`, and not a single `task`.
+    pub is_workflow: bool,
+    /// The steps that the spec has now, in their order, and then all others. Unless `is_workflow`, `main` comes first.
+    pub steps: Vec<StepView>,
+    /// Whether tasks may yet be added, or run again, when the spec is next expanded.
+    pub may_get_more_tasks: bool,
+}
+
+pub fn sweep(state: &State, name: &SweepName) -> Option<SweepView> {
+    let sweep = state.sweeps.get(name)?;
+    Some(SweepView {
+        is_workflow: sweep.flow().is_workflow,
+        steps: sweep.steps_in_order().iter().filter_map(|id| state.step(id)).map(step::view).collect(),
+        may_get_more_tasks: sweep.has_unknown_tasks() || sweep.steps().any(|it| it.ledger().has_replaced_a_success()),
+    })
+}
+
+fn job_counts<'a>(shards: impl IntoIterator<Item = &'a Shard>) -> JobCounts {
+    let mut counts = JobCounts::default();
+    for it in shards.into_iter().flat_map(Shard::live_jobs) {
+        if it.job.has_begun() {
+            counts.running += 1;
+        } else {
+            counts.queued += 1;
+        }
+    }
+    counts
+}

@@ -1,0 +1,106 @@
+//! Why an attempt did not succeed. An outcome stores these words as its message.
+
+use std::fmt;
+
+use super::duration;
+use crate::time::Span;
+use crate::wire::room::TOTAL_REACHED;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum AttemptReason {
+    Exited(i32),
+    /// The task exited with 0, but the runner found this problem, such as a missing output.
+    Incomplete(String),
+    /// The task exited with 0, but its result has this problem.
+    BadResult(String),
+    Signal(i32),
+    RunTimeout,
+    OutOfMemory,
+    DiskFull {
+        path: String,
+    },
+    Walltime,
+    /// The runner could not run the task, and gave this reason.
+    RunnerSaid(String),
+    Cancelled,
+    JobEnded {
+        scheduler_said: Option<String>,
+    },
+    JournalDamaged,
+    /// The task failed with the message `failure`, on a node that has turned out to be broken.
+    BrokenNode {
+        failure: String,
+        node: String,
+    },
+    /// The task succeeded, but in another version of its image than the step's other results are from.
+    WrongImage {
+        ran_in: String,
+        expected: String,
+    },
+    OutOfResumes {
+        most: u32,
+    },
+    /// The task has twice used up this walltime, and no pool offers more.
+    TooLong {
+        walltime: Span,
+    },
+}
+
+impl fmt::Display for AttemptReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exited(code) => write!(f, "exited with {code}"),
+            Self::Incomplete(problem) => write!(f, "exited with 0, but {problem}"),
+            Self::BadResult(problem) => write!(f, "exited with 0, but SWEEP_RESULT {problem}"),
+            Self::Signal(signal) => write!(f, "killed by signal {signal}"),
+            Self::RunTimeout => write!(f, "ran longer than spec.task.runTimeout"),
+            Self::OutOfMemory => write!(f, "was killed for want of memory; raise spec.task.resources.memory"),
+            Self::DiskFull { path } => write!(f, "the disk or quota is full at {path}"),
+            Self::Walltime => write!(f, "its job's walltime ran out"),
+            Self::RunnerSaid(words) => write!(f, "{words}"),
+            Self::Cancelled => write!(f, "cancelled"),
+            Self::JobEnded { scheduler_said: None } => write!(f, "its job ended while it ran"),
+            Self::JobEnded { scheduler_said: Some(words) } => write!(f, "its job ended while it ran: {words}"),
+            Self::JournalDamaged => write!(f, "its end is in a part of its job's journal that is damaged"),
+            Self::BrokenNode { failure, node } => {
+                write!(f, "{failure} on the node {node}, where every task fails at once")
+            }
+            Self::WrongImage { ran_in, expected } => write!(
+                f,
+                "ran in the image {ran_in}, and its step's other results are from {expected}; to run all in the new \
+                 one, change spec.task.revision"
+            ),
+            Self::OutOfResumes { most } => write!(
+                f,
+                "has gone on from its checkpoint {most} times, and is not done; raise spec.task.maxResumes to go on"
+            ),
+            Self::TooLong { walltime } => write!(
+                f,
+                "needs more than a walltime of {}, the longest that its pools allow; raise limits.walltime, add a pool \
+                 or save its progress in $SWEEP_CHECKPOINT_DIR, then change spec.task.retries to run it again",
+                duration(*walltime)
+            ),
+        }
+    }
+}
+
+/// Why a file that an attempt made is not in the store.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NotKept {
+    /// The Sweep has used up its `maxKept`.
+    TotalReached,
+    SiteAbandoned,
+    StoreNearlyFull,
+    Vanished,
+}
+
+impl fmt::Display for NotKept {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::TotalReached => TOTAL_REACHED,
+            Self::SiteAbandoned => "its site was abandoned",
+            Self::StoreNearlyFull => "the store's disk is nearly full",
+            Self::Vanished => "they vanished from the site",
+        })
+    }
+}

@@ -1,0 +1,252 @@
+//! Why a pool takes no work of a step, why it gets the share that it gets, and what has gone wrong there.
+
+use std::fmt;
+
+use super::{AttemptReason, WorkerReason, duration};
+use crate::fault::{Fault, FaultKind};
+use crate::model::Line;
+use crate::names::{JobId, WorkerName};
+use crate::space::Resources;
+use crate::time::Span;
+
+/// Why a pool can take none of a step's work.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Obstacle {
+    NoSuchPool,
+    Suspended,
+    /// The pool is invalid or draining, for this reason.
+    Held(String),
+    BeingDeleted,
+    Abandoned,
+    Fault(Fault),
+    CannotRunImages,
+    NeedsApptainer,
+    NeedsImage,
+    /// The pool's memory comes with its CPUs, and it does not say how much comes with each. `field` would say so.
+    MemoryPerCpuUnknown {
+        manager: &'static str,
+        field: &'static str,
+    },
+    NoGpus,
+    /// One task needs more of `unit` than the pool's limit of the name `field` allows.
+    OverLimit {
+        need: u32,
+        unit: Unit,
+        field: &'static str,
+        limit: u32,
+    },
+    NoMachineLargeEnough(Resources),
+    WalltimeTooShort {
+        run_time: Span,
+        measured: bool,
+        walltime: Span,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unit {
+    Cpus,
+    Gpus,
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoSuchPool => write!(f, "there is no such BackendPool"),
+            Self::Suspended => write!(f, "the pool is suspended"),
+            Self::Held(why) => write!(f, "{why}"),
+            Self::BeingDeleted => write!(f, "the pool is being deleted"),
+            Self::Abandoned => write!(f, "the pool is abandoned"),
+            Self::Fault(fault) => write!(f, "{fault}"),
+            Self::CannotRunImages => {
+                write!(f, "it cannot run spec.task.image; set its spec.apptainer if the site has that")
+            }
+            Self::NeedsApptainer => write!(f, "only Apptainer can run that spec.task.image"),
+            Self::NeedsImage => {
+                write!(f, "a pod needs an image; set spec.task.image, or the pool's spec.kubernetes.image")
+            }
+            Self::MemoryPerCpuUnknown { manager, field } => {
+                write!(f, "{manager} cannot be asked for spec.task.resources.memory; set the pool's {field}")
+            }
+            Self::NoGpus => {
+                write!(f, "a task needs a GPU, and the pool offers none; if it has some, set its limits.gpuPerJob")
+            }
+            Self::OverLimit { need, unit, field, limit } => {
+                let unit = if *unit == Unit::Cpus { "CPUs" } else { "GPUs" };
+                write!(
+                    f,
+                    "a task needs {need} {unit}, and the pool's limits.{field} is {limit}; raise it, or add a pool"
+                )
+            }
+            Self::NoMachineLargeEnough(need) => {
+                let memory = need.mebibytes().map(|size| format!(" and {size}Mi of memory")).unwrap_or_default();
+                write!(f, "a task needs {} CPUs{memory}, and no machine that answers has that much", need.cpu)
+            }
+            Self::WalltimeTooShort { run_time, measured, walltime } => write!(
+                f,
+                "a task takes {} ({}), and the pool's limits.walltime is {}; raise it, add a pool, or if the task \
+                 checkpoints set spec.task.maxResumes",
+                duration(*run_time),
+                if *measured { "measured" } else { "spec.task.expectedDuration" },
+                duration(*walltime)
+            ),
+        }
+    }
+}
+
+/// Why a pool gets, or has got, its share of a step's tasks.
+#[derive(Debug, Clone, PartialEq)]
+pub enum ShareReason {
+    Blocked(Obstacle),
+    OutputsStuck(Fault),
+    AvoidsNodes(Vec<String>),
+    Staging,
+    /// The step's objective is `MeanOverhead`.
+    LowersMeanOverhead {
+        delay: Line,
+    },
+    /// The plan gives the pool `tasks` of the `unstarted` tasks.
+    Planned {
+        tasks: u64,
+        unstarted: u64,
+        wait: Span,
+        boot: Option<Span>,
+        run_time: Option<Span>,
+    },
+    /// The pool has run `tasks` of the step's `successes`.
+    Ran {
+        tasks: u64,
+        successes: u64,
+        run_time: Span,
+        delay: Line,
+    },
+    OthersWereSooner {
+        delay: Line,
+    },
+    NoSuccessYet {
+        delay: Line,
+    },
+}
+
+fn percent(part: u64, whole: u64) -> String {
+    match 100 * part / whole.max(1) {
+        0 => "under 1%".into(),
+        percent => format!("{percent}%"),
+    }
+}
+
+fn delay_words(delay: &Line) -> String {
+    format!("{} + {} a job", duration(Span::from_secs(delay.base)), duration(Span::from_secs(delay.per_job)))
+}
+
+impl fmt::Display for ShareReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Blocked(obstacle) => write!(f, "{obstacle}"),
+            Self::OutputsStuck(fault) => write!(f, "outputs cannot be fetched: {fault}"),
+            Self::AvoidsNodes(nodes) => {
+                write!(f, "avoids {} for now, since work failed there at once", nodes.join(", "))
+            }
+            Self::Staging => write!(f, "gets its first task when the stored files have reached it"),
+            Self::LowersMeanOverhead { delay } => {
+                write!(f, "gets jobs while they lower the mean overhead; its delay is {}", delay_words(delay))
+            }
+            Self::Planned { tasks, unstarted, wait, boot, run_time } => {
+                if *tasks == 0 {
+                    write!(f, "gets none of the tasks left, since the other pools end them sooner: ")?;
+                } else if tasks == unstarted {
+                    write!(f, "gets all of the tasks left: ")?;
+                } else {
+                    write!(
+                        f,
+                        "gets {} of the tasks left, so that the pools end together: ",
+                        percent(*tasks, *unstarted)
+                    )?;
+                }
+                if let Some(boot) = boot {
+                    write!(f, "a new worker boots for {}, ", duration(*boot))?;
+                }
+                write!(f, "a new job waits about {}, and ", duration(*wait))?;
+                match run_time {
+                    Some(run_time) => write!(f, "a task takes {}", duration(*run_time)),
+                    None => write!(f, "no run time is known yet"),
+                }
+            }
+            Self::Ran { tasks, successes, run_time, delay } => write!(
+                f,
+                "ran {} of the tasks that succeeded, in {} each, with a delay of {}",
+                percent(*tasks, *successes),
+                duration(*run_time),
+                delay_words(delay)
+            ),
+            Self::OthersWereSooner { delay } => write!(
+                f,
+                "got no task, since the other pools could take them all sooner; its delay is {}",
+                delay_words(delay)
+            ),
+            Self::NoSuccessYet { delay } => write!(f, "has had no success; its delay is {}", delay_words(delay)),
+        }
+    }
+}
+
+/// A fault of a pool that the engine works out for itself. Job managers and providers report all others.
+#[derive(Debug, Clone, PartialEq)]
+pub enum PoolProblem {
+    DiskFull { path: String },
+    JobsNeverStart { job: JobId, scheduler_said: Option<String> },
+    WorkerTooSlow { worker: WorkerName, reason: WorkerReason },
+    WorkerEndedEarly { worker: WorkerName, reason: WorkerReason },
+    WorkerNotListed { worker: WorkerName },
+}
+
+impl From<PoolProblem> for Fault {
+    fn from(problem: PoolProblem) -> Self {
+        match problem {
+            PoolProblem::DiskFull { path } => Self::new(
+                FaultKind::DiskFull,
+                format!("{}; free some space, or change spec.workDir", AttemptReason::DiskFull { path }),
+            ),
+            PoolProblem::JobsNeverStart { job, scheduler_said } => Self::new(
+                FaultKind::JobsFail,
+                format!(
+                    "jobs end before they start the runner, most lately job {job}: {}; check that the nodes can see \
+                     workDir",
+                    scheduler_said.as_deref().unwrap_or("ask the scheduler why")
+                ),
+            ),
+            PoolProblem::WorkerTooSlow { worker, reason } => Self::new(
+                FaultKind::BootFailed,
+                format!(
+                    "worker {worker}: {reason}; check the image and the user data, or raise spec.workers.bootTimeout"
+                ),
+            ),
+            PoolProblem::WorkerEndedEarly { worker, reason } => Self::new(
+                FaultKind::BootFailed,
+                format!("worker {worker}: {reason} before it joined; check the image and the user data"),
+            ),
+            PoolProblem::WorkerNotListed { worker } => Self::new(
+                FaultKind::CloudFailed,
+                format!(
+                    "worker {worker} answers, and its cloud does not list it; if the credentials are now those of \
+                     another account, put the old ones back"
+                ),
+            ),
+        }
+    }
+}
+
+/// A job or a worker that ended although we had not asked for that.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Loss {
+    Job { job: JobId, scheduler_said: String },
+    Worker { worker: WorkerName, reason: WorkerReason },
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Job { job, scheduler_said } => write!(f, "job {job}: {scheduler_said}"),
+            Self::Worker { worker, reason } => write!(f, "worker {worker}: {reason}"),
+        }
+    }
+}

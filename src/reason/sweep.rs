@@ -1,0 +1,106 @@
+//! Why a Sweep has stopped, why tasks run again, and what else its user should know.
+
+use std::fmt;
+
+use crate::names::{JobId, PoolName};
+use crate::reuse::{Reruns, Stale};
+use crate::text::clip;
+
+/// Why failures have stopped a Sweep.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StopReason {
+    OverMaxFailures { failed: u64, allowed: u64 },
+    EveryTaskFailed,
+    FirstTasksFailed { count: u64 },
+}
+
+impl fmt::Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::OverMaxFailures { failed, allowed } => {
+                write!(f, "{failed} failed, and spec.maxFailures allows {allowed}")
+            }
+            Self::EveryTaskFailed => write!(f, "every task failed"),
+            Self::FirstTasksFailed { count } => {
+                write!(f, "the first {count} tasks to end all failed; mend the task, or set spec.maxFailures to go on")
+            }
+        }
+    }
+}
+
+/// Something about a step that neither its counts nor its failures show.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Note {
+    /// Not all that these tasks made was kept. `first` says what the first of them lacks.
+    LeftOut {
+        tasks: u64,
+        first: String,
+    },
+    DamagedJournals {
+        count: u32,
+        first_job: JobId,
+        first_pool: PoolName,
+    },
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::LeftOut { tasks, first } => write!(
+                f,
+                "{tasks} task(s) had something left out, as the column sweep_left_out says; the first: {}",
+                clip(first, 300)
+            ),
+            Self::DamagedJournals { count, first_job, first_pool } => write!(
+                f,
+                "{count} journal(s) were damaged, first that of job {first_job} on pool {first_pool}; the tasks whose \
+                 ends were lost run again"
+            ),
+        }
+    }
+}
+
+/// A sentence on the tasks whose successes no longer count. `verb` says what becomes of them, such as "run again".
+pub fn describe_reruns(reruns: &Reruns, verb: &str) -> Option<String> {
+    const MOST_REASONS: usize = 6;
+    if reruns.total() == 0 {
+        return None;
+    }
+    let several = reruns.by_reason().len() > 1;
+    let reason = |(why, count): (&Stale, u64)| {
+        let count = if several { format!(" ({count})") } else { String::new() };
+        match why {
+            Stale::Damaged => format!("their outputs are missing or damaged in the store{count}"),
+            Stale::Inputs => format!("they were made from a result of an earlier step that no longer counts{count}"),
+            Stale::Setup(pool, part) => format!("the {part} of pool {pool} has changed{count}"),
+        }
+    };
+    let reasons: Vec<_> = reruns.by_reason().rev().take(MOST_REASONS).map(reason).collect();
+    let by_setup = reruns.by_reason().any(|(why, _)| matches!(why, Stale::Setup(..)));
+    let remedy = if by_setup { "; to keep results from another setup, give the Sweep `reuse: AnySetup`" } else { "" };
+    Some(format!("{} task(s) {verb}, since {}{remedy}", reruns.total(), reasons.join(", and ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::reuse::StaleTasks;
+
+    #[test]
+    fn a_task_is_counted_once_and_the_remedy_is_named_only_for_a_setup() {
+        let mut stale = StaleTasks::default();
+        stale.add(0, Stale::Damaged);
+        let said = describe_reruns(&stale.reruns(|_| true), "run again").unwrap();
+        assert_eq!(said, "1 task(s) run again, since their outputs are missing or damaged in the store");
+        for index in 0..4 {
+            stale.add(index, Stale::Setup("lab".into(), "env"));
+        }
+        let said = describe_reruns(&stale.reruns(|index| index != 3), "run again").unwrap();
+        assert!(
+            said.starts_with("3 task(s) run again, since the env of pool lab has changed (2), and their"),
+            "{said}"
+        );
+        assert!(said.ends_with("`reuse: AnySetup`"));
+        assert_eq!(describe_reruns(&stale.reruns(|_| false), "run again"), None);
+    }
+}

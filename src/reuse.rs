@@ -1,0 +1,185 @@
+//! Whether a stored success still counts: its pool's setup is the same, so are its inputs, and its outputs are whole.
+//!
+//! Nothing is ever struck from the store. A success is judged each time it is read, so one whose causes come back counts
+//! again, and a revert costs nothing. The engine and the results table both judge by this module.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use roaring::RoaringBitmap;
+
+use crate::names::PoolName;
+use crate::record::{ArchiveRef, Edition, Outcome, Setup, Setups};
+use crate::space::{Need, Plan};
+
+/// Why a success does not count. If one task has several reasons, the first in this order is given.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stale {
+    /// One of the success's artifacts is missing or damaged.
+    Damaged,
+    /// A task whose outputs the success took has no success now, or another one.
+    Inputs,
+    /// The named part of this pool's setup has changed.
+    Setup(PoolName, &'static str),
+}
+
+/// All that decides what a step's stored outcomes mean, apart from the outcomes of earlier steps.
+#[derive(Debug, Clone, Default)]
+pub struct Basis {
+    pub edition: Edition,
+    pub rules: Arc<ReuseRules>,
+}
+
+/// What the store says of the causes of one step's successes.
+#[derive(Debug, Default)]
+pub struct ReuseRules {
+    pub setups: Setups,
+    /// Whether a success counts whatever its setup. The setups then only choose among several successes of one task.
+    pub any_setup: bool,
+    /// The artifacts that have been found missing or damaged.
+    pub damaged: BTreeSet<ArchiveRef>,
+}
+
+impl ReuseRules {
+    /// The part of a pool's setup that has changed since `setup`, if that keeps a success from counting.
+    pub fn changed_setup(&self, plan: &Plan, pool: &PoolName, setup: Option<Setup>) -> Option<&'static str> {
+        self.setups.difference(plan, pool, setup).filter(|_| !self.any_setup)
+    }
+
+    /// Whether `new` should replace `known`, when both are successes of one task that count. A success from a setup
+    /// that was reverted must not come back.
+    pub fn prefers(&self, plan: &Plan, new: &Outcome, known: &Outcome) -> bool {
+        let is_current = |success: &Outcome| self.setups.difference(plan, &success.pool, success.setup).is_none();
+        if is_current(new) == is_current(known) { new.beats(known) } else { is_current(new) }
+    }
+
+    /// Why a success does not count, if it does not. `inputs` are those that its task would be given now.
+    pub fn judge(&self, plan: &Plan, success: &Outcome, inputs: InputSet) -> Option<Stale> {
+        if let Some(part) = self.changed_setup(plan, &success.pool, success.setup) {
+            Some(Stale::Setup(success.pool.clone(), part))
+        } else if !inputs.are_those_of(success) {
+            Some(Stale::Inputs)
+        } else if !self.damaged.is_empty() && success.artifacts().any(|(archive, _)| self.damaged.contains(&archive)) {
+            Some(Stale::Damaged)
+        } else {
+            None
+        }
+    }
+}
+
+/// A summary of the successes of earlier steps that one task takes, or that one group of tasks takes from one step.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct InputSet {
+    /// How many of the inputs have no success that counts.
+    missing: u32,
+    /// The sum of a hash of each success, so that they can be added in any order.
+    digest: u64,
+    /// Whether any of the successes is from format 2 or later, which records a success's causes.
+    recent: bool,
+}
+
+impl InputSet {
+    /// What an attempt records of its inputs.
+    pub fn digest(self) -> Option<u64> {
+        (self.digest != 0).then_some(self.digest)
+    }
+
+    pub fn is_complete(self) -> bool {
+        self.missing == 0
+    }
+
+    /// A success with no record of its inputs stands for as long as none of them has been made again.
+    fn are_those_of(self, success: &Outcome) -> bool {
+        self.is_complete() && success.inputs.map_or(!self.recent, |digest| digest == self.digest)
+    }
+}
+
+/// The inputs of all tasks of a step: for each earlier step that it needs, one set for each group of tasks.
+#[derive(Debug, Default)]
+pub struct Lineage(Vec<Vec<InputSet>>);
+
+impl Lineage {
+    /// A lineage in which every input is still missing.
+    pub fn new(plan: &Plan) -> Self {
+        let groups = |need: &Need| {
+            (0..need.groups())
+                .map(|group| InputSet { missing: need.inputs(group).len() as u32, ..InputSet::default() })
+                .collect()
+        };
+        Self(plan.needs.iter().map(groups).collect())
+    }
+
+    /// Adds the success of the task at `index` in the step that `plan.needs[need]` names. No task may be added twice.
+    pub fn add(&mut self, plan: &Plan, need: usize, index: u32, success: &Outcome) {
+        let Some(group) = plan.needs[need].group_of_input(index) else { return };
+        let Outcome { task, shard, job, attempt, .. } = success;
+        let hash = blake3::hash(format!("{task} {shard} {job} {attempt}").as_bytes());
+        let inputs = &mut self.0[need][group as usize];
+        inputs.missing -= 1;
+        inputs.digest = inputs.digest.wrapping_add(u64::from_le_bytes(std::array::from_fn(|at| hash.as_bytes()[at])));
+        inputs.recent |= success.setup.is_some();
+    }
+
+    /// The inputs of the task at `index`, from all earlier steps.
+    pub fn of(&self, plan: &Plan, index: u32) -> InputSet {
+        let groups = plan.needs.iter().zip(&self.0).map(|(need, groups)| groups[need.group(index) as usize]);
+        groups.fold(InputSet::default(), |all, more| InputSet {
+            missing: all.missing + more.missing,
+            digest: all.digest.wrapping_add(more.digest),
+            recent: all.recent || more.recent,
+        })
+    }
+}
+
+/// The indexes of the tasks of a step that have a success which does not count.
+#[derive(Debug, Default)]
+pub struct StaleTasks(BTreeMap<Stale, RoaringBitmap>);
+
+impl StaleTasks {
+    pub fn add(&mut self, index: u32, why: Stale) {
+        self.0.entry(why).or_default().insert(index);
+    }
+
+    /// Counts each task once, under its first reason. `is_open` says that a task has not come to another end since.
+    pub fn reruns(&self, is_open: impl Fn(u32) -> bool) -> Reruns {
+        let mut counted = RoaringBitmap::new();
+        let mut reruns = Reruns::default();
+        for (why, tasks) in &self.0 {
+            let count = tasks.iter().filter(|task| is_open(*task) && counted.insert(*task)).count();
+            if count > 0 {
+                reruns.0.insert(why.clone(), count as u64);
+            }
+        }
+        reruns
+    }
+}
+
+/// How many tasks run again, for each reason.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Reruns(BTreeMap<Stale, u64>);
+
+impl std::iter::Sum for Reruns {
+    fn sum<I: Iterator<Item = Self>>(steps: I) -> Self {
+        let mut all = Self::default();
+        for step in steps {
+            all.include(&step);
+        }
+        all
+    }
+}
+
+impl Reruns {
+    pub fn total(&self) -> u64 {
+        self.0.values().sum()
+    }
+
+    pub fn by_reason(&self) -> impl DoubleEndedIterator<Item = (&Stale, u64)> + ExactSizeIterator {
+        self.0.iter().map(|(why, count)| (why, *count))
+    }
+
+    pub fn include(&mut self, more: &Self) {
+        for (why, count) in &more.0 {
+            *self.0.entry(why.clone()).or_default() += count;
+        }
+    }
+}
