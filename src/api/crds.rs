@@ -5,13 +5,14 @@ use kube::CustomResourceExt;
 
 use super::{BackendPool, Shard, Sweep, Worker};
 
-/// The definitions of every kind.
+/// The CustomResourceDefinitions of all four kinds.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![unobserved_at_first(BackendPool::crd()), Shard::crd(), unobserved_at_first(Sweep::crd()), Worker::crd()]
+    vec![with_default_status(BackendPool::crd()), Shard::crd(), with_default_status(Sweep::crd()), Worker::crd()]
 }
 
-/// Flux and Helm take an object with no status to be healthy, so a new one must say that it has not been seen.
-fn unobserved_at_first(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+/// Gives new objects the status `observedGeneration: -1`. Flux and Helm take an object with no status to be healthy, so
+/// a new object must say that the operator has not seen it yet.
+fn with_default_status(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     let schemas =
         crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut());
     for status in schemas.filter_map(|schema| schema.properties.as_mut()?.get_mut("status")) {

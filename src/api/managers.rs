@@ -11,27 +11,30 @@ use super::{Quantity, SecretRef};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Oar {
-    /// The queue (`-q`). Default: the site's.
+    /// The OAR queue that jobs are submitted to (`oarsub -q`). By default they go to the site's default queue.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 100))]
     pub queue: Option<String>,
-    /// The project to charge (`--project`).
+    /// The project that the jobs are charged to (`oarsub --project`).
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 255))]
     pub project: Option<String>,
-    /// Job types (`-t`), such as `besteffort`. Not `idempotent`: sweepgrid does its own resubmitting.
+    /// The OAR job types (`oarsub -t`), such as `besteffort`. The type `idempotent` is not allowed, because sweepgrid
+    /// submits lost work again by itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32), inner(length(min = 1, max = 255)), extend("x-kubernetes-list-type" = "atomic"))]
     pub types: Option<Vec<String>>,
-    /// An SQL condition on the nodes (`-p`), such as `cluster='dahu'`.
+    /// An SQL condition that the nodes must meet (`oarsub -p`), such as `cluster='dahu'`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 4096))]
     pub properties: Option<String>,
-    /// The memory that comes with a core, such as `4Gi`. OAR has no request for memory, so a task with
-    /// `resources.memory` gets enough cores to cover it, and runs here only if this is set.
+    /// The memory that comes with one core at the site, such as `4Gi`. An OAR job cannot request memory, so a task with
+    /// `resources.memory` is given enough cores to cover its memory. Such a task runs on this pool only if this field
+    /// is set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_per_core: Option<Quantity>,
-    /// Further arguments, one to an item. Not those that sweepgrid sets: name, resources, array, directory, output.
+    /// Further arguments for `oarsub`, one per list item. They may not set what sweepgrid sets itself: the job's name,
+    /// resources, array, directory and output.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64), inner(length(max = 4096)), extend("x-kubernetes-list-type" = "atomic"))]
     pub extra_args: Option<Vec<String>>,
@@ -45,23 +48,25 @@ pub struct Local {}
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Slurm {
-    /// The partition. Default: the site's.
+    /// The partition that jobs are submitted to (`sbatch --partition`). By default they go to the site's default
+    /// partition.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 255))]
     pub partition: Option<String>,
-    /// The account to charge.
+    /// The account that the jobs are charged to (`sbatch --account`).
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 255))]
     pub account: Option<String>,
-    /// The quality of service.
+    /// The quality of service that the jobs ask for (`sbatch --qos`).
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 255))]
     pub qos: Option<String>,
-    /// Features that a node must have, such as `avx512&ib`.
+    /// The features that a node must have (`sbatch --constraint`), such as `avx512&ib`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 4096))]
     pub constraint: Option<String>,
-    /// Further arguments, one to an item. Not those that sweepgrid sets: name, array, size, time, directory, output.
+    /// Further arguments for `sbatch`, one per list item. They may not set what sweepgrid sets itself: the job's name,
+    /// array, size, time, directory and output.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64), inner(length(max = 4096)), extend("x-kubernetes-list-type" = "atomic"))]
     pub extra_args: Option<Vec<String>>,
@@ -75,11 +80,13 @@ pub struct HtCondor {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 4096))]
     pub requirements: Option<String>,
-    /// A ClassAd expression by which machines are preferred, such as `Mips`.
+    /// A ClassAd expression that ranks the machines, such as `Mips`. HTCondor prefers the machines with the highest
+    /// value.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 4096))]
     pub rank: Option<String>,
-    /// Further lines of the submit file, such as `accounting_group = physics`. Not those that sweepgrid sets.
+    /// Further lines for the submit file, such as `accounting_group = physics`. They may not set the commands that
+    /// sweepgrid sets itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64), inner(length(max = 4096)), extend("x-kubernetes-list-type" = "atomic"))]
     pub extra_commands: Option<Vec<String>>,
@@ -89,61 +96,63 @@ pub struct HtCondor {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Kubernetes {
-    /// The image of tasks that name none.
+    /// The container image for tasks that have no `image` of their own.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 512), pattern(r"^[A-Za-z0-9][A-Za-z0-9_./:@-]*$"))]
     pub image: Option<String>,
-    /// Secrets with which to pull images.
+    /// The Secrets that hold the registry credentials with which images are pulled.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "atomic"))]
     pub image_pull_secrets: Option<Vec<SecretRef>>,
-    /// Labels that a node must have.
+    /// The labels that a node must have for the pods to run on it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("maxProperties" = 32))]
     pub node_selector: Option<BTreeMap<String, String>>,
-    /// As in a Pod.
+    /// The node taints that the pods tolerate, written as in the spec of a Pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "atomic"))]
     pub tolerations: Option<Vec<Toleration>>,
-    /// PersistentVolumeClaims to mount.
+    /// The PersistentVolumeClaims that are mounted in every pod, so that tasks can use their files.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "atomic"))]
     pub claims: Option<Vec<VolumeClaim>>,
-    /// Kueue's LocalQueue for the Jobs.
+    /// The name of the Kueue LocalQueue that the Jobs are submitted to.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"))]
     pub queue_name: Option<String>,
-    /// The user that tasks run as. Default 65532.
+    /// The numeric ID of the user that tasks run as. The default is 65532.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub run_as_user: Option<i32>,
-    /// A group that Kubernetes gives the files of the claims, so that tasks can write them. Default: none.
+    /// The numeric ID of a group that Kubernetes assigns to the files in `claims`, so that tasks can write them. By
+    /// default no group is assigned.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub fs_group: Option<i32>,
 }
 
-/// A taint that the pods put up with.
+/// A node taint that the pods tolerate.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Toleration {
-    /// The taint's key. Default: any.
+    /// The key of the taint to tolerate. By default any key matches.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 317))]
     pub key: Option<String>,
-    /// `Equal` (default) or `Exists`.
+    /// How the taint is matched. `Equal`, the default, requires the taint to have `value`. `Exists` accepts any value.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(pattern(r"^(Equal|Exists)$"))]
     pub operator: Option<String>,
-    /// The taint's value, for `Equal`.
+    /// The value that the taint must have when `operator` is `Equal`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63))]
     pub value: Option<String>,
-    /// `NoSchedule`, `PreferNoSchedule` or `NoExecute`. Default: any.
+    /// The effect of the taint to tolerate: `NoSchedule`, `PreferNoSchedule` or `NoExecute`. By default any effect
+    /// matches.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(pattern(r"^(NoSchedule|PreferNoSchedule|NoExecute)$"))]
     pub effect: Option<String>,
-    /// For `NoExecute`, how long a pod stays. Default: for ever.
+    /// How many seconds a pod may stay on a node that has got a `NoExecute` taint. By default the pod stays for ever.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub toleration_seconds: Option<i64>,
 }
@@ -152,13 +161,13 @@ pub struct Toleration {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct VolumeClaim {
-    /// The claim's name.
+    /// The name of the PersistentVolumeClaim, which must be in the pool's namespace.
     #[schemars(length(max = 253), pattern(r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"))]
     pub name: String,
-    /// The absolute path at which tasks see it.
+    /// The absolute path at which tasks see the volume.
     #[schemars(length(max = 512), pattern(r"^/"))]
     pub mount_path: String,
-    /// Default false.
+    /// If true, the volume is mounted read-only. The default is false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub read_only: Option<bool>,
 }
@@ -167,8 +176,8 @@ pub struct VolumeClaim {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Hosts {
-    /// Their names or addresses. Each is dialled with the pool's `ssh` settings. With `workers`, leave it out and write
-    /// `hosts: {}`.
+    /// The host names or addresses of the machines. sweepgrid logs in to each with the pool's `ssh` settings. If the
+    /// pool has `workers`, leave the names out and write `hosts: {}`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256), inner(length(max = 253), pattern(r"^[A-Za-z0-9_:][A-Za-z0-9_.:-]*$")), extend("x-kubernetes-list-type" = "set"))]
     pub names: Option<Vec<String>>,

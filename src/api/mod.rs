@@ -28,22 +28,26 @@ pub use task::{EnvSource, File, KeyRef, Resources, Step, Task, TaskEnvVar};
 pub use worker::{Worker, WorkerPhase, WorkerSpec, WorkerStatus};
 pub use workers::{Ec2, LaunchTemplate, Libvirt, WorkerPolicy, Workers};
 
-/// Holds a Sweep, a pool or a pool's Secret until nothing at a site depends on it.
+/// The finalizer that keeps a Sweep, a pool or a pool's Secret from being deleted while anything at a site depends on
+/// it.
 pub const FINALIZER: &str = "sweepgrid.dev/cleanup";
-/// Set to `"true"` on a pool, gives up on a site that cannot be reached.
+/// When this annotation is `"true"` on a pool, the operator stops waiting to clean up a site that it cannot reach.
 pub const ABANDON_ANNOTATION: &str = "sweepgrid.dev/abandon";
-/// Each new value on a Sweep reopens its failed tasks.
+/// Each time this annotation gets a new value on a Sweep, the Sweep's failed tasks run again.
 pub const RETRY_ANNOTATION: &str = "sweepgrid.dev/retry";
-/// Where the operator, when asked, writes the key with which a Sweep's results are read.
+/// The annotation in which the operator, when a client asks, writes the key that lets the client read a Sweep's
+/// results.
 pub const KEY_ANNOTATION: &str = "sweepgrid.dev/read-key";
-/// How long a key to the operator's port holds, and so how long access can outlast the right to it.
+/// How long a key to the operator's HTTP port is valid. A user who loses the right to a Sweep keeps access for at most
+/// this long.
 pub const KEY_LIFETIME: std::time::Duration = std::time::Duration::from_secs(30);
-/// The age at which a key may be replaced.
+/// The age at which a key to the operator's HTTP port may be replaced by a new key.
 pub const KEY_RENEWAL: std::time::Duration = std::time::Duration::from_secs(10);
-/// Set to `"true"` on a Secret, lets tasks have its values.
+/// Tasks may take variables from a Secret only if this label is `"true"` on the Secret.
 pub const TASK_ENV_LABEL: &str = "sweepgrid.dev/task-env";
-/// Marks the Sweep that `sweepgrid check` makes. Sites of its pools that have failed are tried again at once.
+/// Marks the Sweep that `sweepgrid check` creates. If a site of that Sweep's pools has failed, the operator tries the
+/// site again at once.
 pub const CHECK_ANNOTATION: &str = "sweepgrid.dev/check";
-/// Marks the Sweep that `sweepgrid calibrate` makes. Its jobs replace what their pool has learnt, and each of its
-/// submissions also stages as many bytes as the value says.
+/// Marks the Sweep that `sweepgrid calibrate` creates. The delays of that Sweep's jobs replace what the pool has
+/// learnt. The value is a number of extra bytes that each submission copies to the site, to time the transfer.
 pub const CALIBRATION_ANNOTATION: &str = "sweepgrid.dev/calibration";

@@ -1,4 +1,4 @@
-//! What a user says of a place to run in a BackendPool.
+//! The spec of a BackendPool: a cluster or a machine to run on.
 
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
@@ -27,71 +27,85 @@ use super::{BackendPoolStatus, Duration, Hosts, HtCondor, Kubernetes, Local, Oar
 #[x_kube(validation = Rule::new(
     "[has(self.oar), has(self.slurm), has(self.htcondor), has(self.kubernetes), has(self.hosts), has(self.local)].exists_one(given, given)"
 ).message("give exactly one job manager: oar, slurm, htcondor, kubernetes, hosts or local"))]
+/// Says which job manager the pool has, how to reach it, and how much of it to use. Give exactly one of `oar`, `slurm`,
+/// `htcondor`, `kubernetes`, `hosts` and `local`.
 #[x_kube(validation = Rule::new("!(has(self.local) && has(self.ssh))").message("a local pool is the operator's own machine; remove ssh"))]
 #[x_kube(validation = Rule::new("!has(self.workers) || has(self.htcondor) || has(self.hosts)").message("only htcondor and hosts can take in and drain a new VM; use one of those with workers"))]
 #[serde(rename_all = "camelCase")]
 pub struct BackendPoolSpec {
-    /// Run on an OAR cluster. Its frontend and nodes must share `workDir`.
+    /// Runs the jobs on an OAR cluster. The cluster's frontend (its login node) and its compute nodes must share
+    /// `workDir`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub oar: Option<Oar>,
-    /// Run on a Slurm cluster. Its frontend and nodes must share `workDir`.
+    /// Runs the jobs on a Slurm cluster. The cluster's frontend (its login node) and its compute nodes must share
+    /// `workDir`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slurm: Option<Slurm>,
-    /// Run on an HTCondor pool, through its access point. No filesystem need be shared.
+    /// Runs the jobs on an HTCondor pool, by submitting them at its access point. The machines need no shared
+    /// filesystem.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub htcondor: Option<HtCondor>,
-    /// Run in pods of the operator's own cluster, in this namespace.
+    /// Runs the jobs as pods in the operator's own Kubernetes cluster, in the namespace of this pool. The pods meet the
+    /// Pod Security standard "restricted".
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kubernetes: Option<Kubernetes>,
-    /// Run on machines that have no scheduler, over ssh.
+    /// Runs the jobs over ssh on machines that have no scheduler, such as a lab's workstations.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hosts: Option<Hosts>,
-    /// Run on the operator's own machine. The operator must have `--allow-local`.
+    /// Runs the jobs on the operator's own machine. There are no options, so write `local: {}`. The operator must have
+    /// been started with `--allow-local`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub local: Option<Local>,
-    /// VMs to start for the work, and to end after it. With `htcondor` they join its frontend, and with `hosts` they
-    /// are the hosts.
+    /// Makes the pool start virtual machines (VMs) when it has work, and terminate them afterwards. With `htcondor` the
+    /// VMs join the pool's HTCondor frontend, and with `hosts` the VMs are the hosts. Give exactly one of `ec2` and
+    /// `libvirt`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<Workers>,
-    /// How to reach the frontend. Without it, the scheduler's commands run on the operator's own machine,
-    /// which needs `--allow-local`.
+    /// The ssh login to the cluster's frontend, or to the machines of `hosts`. Host keys are always checked. Without
+    /// `ssh`, the scheduler's commands run on the operator's own machine, and the operator must have been started with
+    /// `--allow-local`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ssh: Option<Ssh>,
-    /// Where jobs keep their files: an absolute path, or one below the remote home. Default `.sweepgrid`.
+    /// The directory at the site in which jobs keep their files. Give an absolute path, or a path relative to the home
+    /// directory at the site. The default is `.sweepgrid`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 512))]
     pub work_dir: Option<String>,
-    /// Shell lines run once in each job before its tasks, such as `module load python`. The first that fails
-    /// ends the job, and shows in the pool's conditions.
+    /// Shell commands that run once in each job before its tasks, such as `module load python`. The first command that
+    /// fails ends the job, and the failure shows in the pool's conditions.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 65_536))]
     pub setup: Option<String>,
-    /// Variables for `setup` and for every task on this pool. Their values are taken as they are.
+    /// Environment variables for `setup` and for every task that runs on this pool. Nothing is substituted in their
+    /// values.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub env: Option<Vec<EnvVar>>,
-    /// Run the tasks that have an `image` with Apptainer. Write `apptainer: {}` for no options.
+    /// Lets the pool run tasks that have an `image`, by using Apptainer. `apptainer` or `singularity` must be on the
+    /// nodes' PATH after `setup` has run. Write `apptainer: {}` if you need no options.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub apptainer: Option<Apptainer>,
-    /// Serve only the Sweeps that name this pool in `spec.pools`. Default: true with `workers`, which cost money.
+    /// If true, only the Sweeps that name this pool in their `spec.pools` run on it. The default is true for a pool
+    /// with `workers`, because VMs cost money, and false for other pools.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub explicit_only: Option<bool>,
-    /// The absolute path of a `sweepgrid-runner` installed at the site (for `kubernetes`, in the image), for nodes
-    /// of another architecture.
+    /// The absolute path of a `sweepgrid-runner` program that you have installed at the site, or in the image for a
+    /// `kubernetes` pool. Set it when the nodes have a different CPU architecture from the operator.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 512), pattern(r"^/"))]
     pub runner_path: Option<String>,
-    /// How much of the site to use. The limits hold across all Sweeps.
+    /// How much of the site sweepgrid may use. The limits apply to all Sweeps together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limits: Option<Limits>,
-    /// The time between status queries while jobs are in flight. Default: 2s to 30s for a batch system and less
-    /// for the others, longer while nothing changes.
+    /// The time between two queries for the state of the jobs, while any are queued or running. By default it is
+    /// between 2s and 30s for a batch system, and shorter for other pools, and it grows while nothing changes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub poll_interval: Option<Duration>,
-    /// The pool's delay, which is `perJob`·n + `base` with n of our jobs in flight.
+    /// Your own figures for how long jobs wait on this pool. sweepgrid expects a wait of `perJob`·n + `base` when n of
+    /// its jobs are queued or running on the pool, and uses that to divide tasks among pools.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<ModelSpec>,
-    /// While true, the pool takes no new work and what is queued is withdrawn. Running tasks finish.
+    /// If true, the pool is paused. It takes no new work, its queued jobs are withdrawn, and its running tasks finish.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspend: Option<bool>,
 }
@@ -100,10 +114,10 @@ pub struct BackendPoolSpec {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct EnvVar {
-    /// An identifier.
+    /// The name of the variable. It consists of letters, digits and underscores, and does not start with a digit.
     #[schemars(length(min = 1, max = 255), pattern(r"^[A-Za-z_][A-Za-z0-9_]*$"))]
     pub name: String,
-    /// Default: empty.
+    /// The value of the variable, which is used exactly as written. The default is the empty string.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 65_536))]
     pub value: Option<String>,
@@ -113,7 +127,7 @@ pub struct EnvVar {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Apptainer {
-    /// Directories of the site to show in the container, each as `source[:target[:ro]]`.
+    /// Directories of the site to mount in the container. Write each as `source[:target[:ro]]`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32), inner(length(max = 1024), pattern(r"^/[^,]*$")), extend("x-kubernetes-list-type" = "atomic"))]
     pub binds: Option<Vec<String>>,
@@ -123,19 +137,21 @@ pub struct Apptainer {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Ssh {
-    /// The frontend's name or address. Leave it out with `hosts`.
+    /// The host name or address of the machine to log in to. Leave it out in the `spec.ssh` of a `hosts` pool, which
+    /// logs in to each of its hosts.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(r"^[A-Za-z0-9_:][A-Za-z0-9_.:-]*$"))]
     pub host: Option<String>,
-    /// Default 22.
+    /// The port of the ssh server. The default is 22.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 65535))]
     pub port: Option<i32>,
-    /// The login name, also on jump hosts that give none.
+    /// The user name to log in with. It is also used on each jump host that names no user of its own.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 128), pattern(r"^[A-Za-z0-9_][A-Za-z0-9_.@-]*$"))]
     pub user: Option<String>,
-    /// Hosts to pass through, in order, each as `[user@]host[:port]`. They use the same Secret.
+    /// The hosts that ssh passes through on its way, in order, as with `ssh -J`. Write each as `[user@]host[:port]`.
+    /// The Secret in `secretRef` is used for the jump hosts too.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 8), extend("x-kubernetes-list-type" = "atomic"))]
     #[schemars(inner(
@@ -143,9 +159,10 @@ pub struct Ssh {
         pattern(r"^([A-Za-z0-9_][A-Za-z0-9_.-]*@)?([A-Za-z0-9_][A-Za-z0-9_.-]*|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?$")
     ))]
     pub jump_hosts: Option<Vec<String>>,
-    /// A Secret in the pool's namespace, with the keys `ssh-privatekey` (no passphrase), `known_hosts` and
-    /// optionally `ssh-certificate`. Without it the process's own ssh settings and agent are used, which
-    /// suits `sweepgrid run`; the operator then needs `--allow-local`.
+    /// The Secret, in the pool's namespace, that holds the login. It has the keys `ssh-privatekey` (a private key with
+    /// no passphrase), `known_hosts` and optionally `ssh-certificate`. Without `secretRef`, sweepgrid uses the ssh
+    /// settings and agent of the user that it runs as. That suits `sweepgrid run`, but the operator does so only if it
+    /// was started with `--allow-local`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<SecretRef>,
 }
@@ -153,7 +170,7 @@ pub struct Ssh {
 /// A Secret in the same namespace.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretRef {
-    /// The Secret's name.
+    /// The name of the Secret, which must be in the pool's namespace.
     #[schemars(length(max = 253), pattern(r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"))]
     pub name: String,
 }
@@ -162,31 +179,37 @@ pub struct SecretRef {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Limits {
-    /// CPUs in all of our queued and running jobs. Default: the machines' for `local` and `hosts`, otherwise no limit.
+    /// The largest number of CPUs in all of sweepgrid's queued and running jobs together. For `local` and `hosts` the
+    /// default is all CPUs of the machines. Other pools have no limit by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000_000))]
     pub cpu: Option<i32>,
-    /// CPUs in one job, all on one node. Default: one task's; all for `local`; with `workers`, a worker's over
-    /// `jobsPerWorker`. For `hosts`, the CPUs to use on each host; default all.
+    /// The largest number of CPUs in one job, all on one node. By default a job has the CPUs of one task, except that a
+    /// `local` job may have all CPUs of the machine, and a job on `workers` has a VM's CPUs divided by `jobsPerWorker`.
+    /// For `hosts`, this is the number of CPUs to use on each host, and the default is all of them.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 4096))]
     pub cpu_per_job: Option<i32>,
-    /// GPUs in all of our queued and running jobs. A pool has no GPUs unless this or `gpuPerJob` is set.
+    /// The largest number of GPUs in all of sweepgrid's queued and running jobs together. A pool offers no GPUs unless
+    /// `gpu` or `gpuPerJob` is set.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1_000_000))]
     pub gpu: Option<i32>,
-    /// GPUs in one job, all on one node. Default: one task's. For `hosts`, the GPUs of each host.
+    /// The largest number of GPUs in one job, all on one node. By default a job has the GPUs of one task. For `hosts`,
+    /// this is the number of GPUs that each host has.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 64))]
     pub gpu_per_job: Option<i32>,
-    /// Jobs queued or running. Default 50, or as many as `cpu` allows if that is set, up to 1000.
+    /// The largest number of sweepgrid's jobs that may be queued or running at once. The default is 50. If `limits.cpu`
+    /// is set, the default is as many jobs as that limit allows, up to 1000.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000))]
     pub jobs: Option<i32>,
-    /// The longest walltime that a job may ask for. A task that needs more goes to another pool.
+    /// The longest walltime that a job may ask for, such as `12h`. A task that needs more time goes to another pool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub walltime: Option<Duration>,
-    /// Calls to the scheduler in a minute: submissions, queries and cancellations.
+    /// The largest number of calls that sweepgrid makes to the scheduler in a minute. Submissions, status queries and
+    /// cancellations all count.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 60_000))]
     pub calls_per_minute: Option<i32>,
@@ -196,23 +219,27 @@ pub struct Limits {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ModelSpec {
-    /// A: the delay that each further job in flight adds, such as `0.74s`.
+    /// The delay that each further queued or running job adds to the wait of a job, such as `0.74s`. It is A in the
+    /// model A·n + B.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub per_job: Option<Duration>,
-    /// B: the delay with no load, such as `8s`.
+    /// The wait of a job when the pool has no load, such as `8s`. It is B in the model A·n + B.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base: Option<Duration>,
-    /// `Learn` (default) starts from these figures and refits them from our own jobs. `Fixed` keeps them, and needs both.
+    /// Whether the model follows what sweepgrid measures. `Learn`, the default, starts from `perJob` and `base`, and
+    /// fits them again to the delays of sweepgrid's own jobs. `Fixed` keeps `perJob` and `base` as they are given, and
+    /// requires both.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<ModelMode>,
 }
 
-/// Whether a pool's model follows what is measured. `Learn` (default) starts from `perJob` and `base`, and refits them
-/// from our own jobs. `Fixed` keeps them, and needs both.
+/// Whether the model follows what sweepgrid measures. `Learn`, the default, starts from `perJob` and `base`, and fits
+/// them again to the delays of sweepgrid's own jobs. `Fixed` keeps `perJob` and `base` as they are given, and requires
+/// both.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ModelMode {
-    /// Refit on every job.
+    /// The model is fitted again after every job.
     Learn,
-    /// Keep the given figures.
+    /// The model keeps the figures of the spec.
     Fixed,
 }

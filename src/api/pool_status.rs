@@ -1,4 +1,4 @@
-//! What the operator reports of a BackendPool.
+//! What the operator reports about a BackendPool.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
@@ -6,87 +6,96 @@ use serde::{Deserialize, Serialize};
 
 use super::Duration;
 
-/// Whether the pool works, what it holds, and how slow it is.
+/// Whether the pool works, how many jobs and VMs it has, and how long its jobs wait.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BackendPoolStatus {
-    /// The generation of the spec that this status describes; -1 until the operator has seen the pool.
+    /// The `metadata.generation` of the spec that this status describes. It is -1 until the operator has seen the pool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// The job manager.
+    /// The name of the pool's job manager.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
-    /// Our jobs in flight.
+    /// The numbers of sweepgrid's jobs that are queued and running on the pool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub jobs: Option<JobCounts>,
-    /// Its VMs.
+    /// The number of the pool's VMs in each state, and the time that they have used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<WorkerCounts>,
-    /// The model by which work is placed.
+    /// The model of the pool's delay, by which sweepgrid divides tasks among pools. When n of sweepgrid's jobs are
+    /// queued or running on the pool, a job waits about `perJob`·n + `base` before it starts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<ModelStatus>,
-    /// Why a job of ours is waiting, where the scheduler says.
+    /// The reason that the scheduler gives for keeping one of sweepgrid's jobs waiting, if it gives any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait_reason: Option<String>,
-    /// The last job that ended under its tasks, with the cause in the site's own words.
+    /// Describes the latest job that ended before its tasks had finished, with the cause as the site reported it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_loss: Option<String>,
-    /// Where `sweepgrid upload` reaches the operator.
+    /// The URL at which `sweepgrid upload` reaches the operator.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operator_url: Option<String>,
-    /// `Ready`, whose message gives a fault in the site's own words, with `Reconciling` or `Stalled` while one is true.
+    /// The standard Kubernetes conditions of the pool. If the pool has a fault, the message of `Ready` quotes the
+    /// site's own error. `Reconciling` and `Stalled` are listed only while they are true.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
 }
 
-/// Jobs by state.
+/// The number of jobs in each state.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct JobCounts {
-    /// Jobs that have not started.
+    /// The number of jobs that have not started.
     pub queued: i64,
-    /// Jobs that have started and not ended.
+    /// The number of jobs that have started and have not ended.
     pub running: i64,
 }
 
-/// VMs by state, and what they have cost.
+/// The number of VMs in each state, and the time that they have used.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkerCounts {
-    /// All that exist, or may.
+    /// The number of all VMs that exist or may exist.
     pub total: i64,
-    /// Asked for, and not joined.
+    /// The number of VMs that have been requested, but have not joined the pool.
     pub booting: i64,
-    /// Joined, and taking jobs.
+    /// The number of VMs that have joined the pool and take jobs.
     pub ready: i64,
-    /// Being drained or terminated.
+    /// The number of VMs that are finishing their last tasks or are being terminated.
     pub stopping: i64,
-    /// The worker-hours used so far. Those of the VMs that exist are added in tenths.
+    /// The hours for which the pool's VMs have existed, summed over all of them. The time of the VMs that still exist
+    /// is added in tenths of an hour.
     pub hours: f64,
-    /// The median time from a launch to a join. Until one has been timed, it is taken to be a minute.
+    /// The median time from the launch of a VM until it joins the pool. Until a boot has been timed, sweepgrid assumes
+    /// one minute.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub boot_time: Option<Duration>,
 }
 
-/// A job waits about `perJob`·n + `base` before it starts, with n of our jobs in flight.
+/// The model of the pool's delay, by which sweepgrid divides tasks among pools. When n of sweepgrid's jobs are queued
+/// or running on the pool, a job waits about `perJob`·n + `base` before it starts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ModelStatus {
-    /// A: the delay that each further job in flight adds.
+    /// The delay that each further queued or running job adds to the wait of a job. It is A in the model A·n + B.
     pub per_job: Duration,
-    /// B: the delay with no load.
+    /// The wait of a job when the pool has no load. It is B in the model A·n + B.
     pub base: Duration,
-    /// The interquartile range of the measured delays around that line.
+    /// How far the measured delays scatter around the model, as their interquartile range.
     pub iqr: Duration,
-    /// The jobs that were measured. With none, the figures are the spec's, or a guess.
+    /// The number of jobs whose delay was measured for the model. If it is 0, the figures come from `spec.model` or are
+    /// a guess.
     pub samples: i64,
-    /// `perJob` without the time that submitting takes. Absent until jobs have been measured at several loads.
+    /// The part of `perJob` that remains without the time that submitting takes. It is absent until jobs have been
+    /// measured at several loads.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub per_job_in_queue: Option<Duration>,
-    /// The CPUs that we had when further jobs of ours last stopped starting. Absent if only the limits have bound us.
+    /// The number of CPUs that sweepgrid held the last time that the site stopped starting its further jobs. It is
+    /// absent if only the pool's `limits` have held sweepgrid back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub width: Option<i64>,
-    /// How fast files reach the site. Absent until a mebibyte or more has been staged at once.
+    /// The speed at which files are copied to the site, in bytes per second. It is absent until at least 1 MiB has been
+    /// copied at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub staging_bytes_per_second: Option<i64>,
 }

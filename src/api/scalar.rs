@@ -7,7 +7,8 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-/// A Go-style duration, such as `0.74s`, `20m` or `1h30m`. It stays text, so that a bad one breaks only its own object.
+/// A Go-style duration, such as `0.74s`, `20m` or `1h30m`. It is kept as text and parsed on use, so that a bad duration
+/// breaks only the object that holds it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Duration(pub String);
@@ -19,7 +20,8 @@ impl Duration {
     /// The length in seconds, or why the text is not a duration.
     pub fn seconds(&self) -> Result<f64, String> {
         let bad = || format!("{:?} is not a duration; write it like 90s, 20m or 1h30m", self.0);
-        let (mut rest, mut total) = (self.0.as_str(), 0.0);
+        let mut rest = self.0.as_str();
+        let mut total = 0.0;
         loop {
             let (number, tail) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.').ok_or_else(bad)?);
             let (unit, scale) = UNITS.iter().find(|(unit, _)| tail.starts_with(unit)).ok_or_else(bad)?;
@@ -33,7 +35,7 @@ impl Duration {
         }
     }
 
-    /// The duration of so many seconds, to about three digits.
+    /// Writes a number of seconds as a duration, rounded to about three digits.
     pub fn from_seconds(seconds: f64) -> Self {
         let whole = seconds.round() as u64;
         Self(match seconds {
@@ -70,7 +72,7 @@ impl JsonSchema for Duration {
 pub struct Quantity(pub IntOrString);
 
 impl Quantity {
-    /// The amount, or why it is not one.
+    /// The amount as a plain number, or why the text is not a quantity.
     pub fn amount(&self) -> Result<f64, String> {
         let text = match &self.0 {
             IntOrString::Int(number) => return Ok(f64::from(*number)),
@@ -80,10 +82,11 @@ impl Quantity {
         let power =
             |units: [&str; 5], base: f64| units.iter().position(|known| *known == unit).map(|at| base.powi(at as i32));
         let scale = power(["", "k", "M", "G", "T"], 1000.0).or_else(|| power(["", "Ki", "Mi", "Gi", "Ti"], 1024.0));
-        let amount = number.parse::<f64>().ok().zip(scale.or((unit == "m").then_some(0.001)));
-        amount
-            .map(|(number, scale)| number * scale)
-            .ok_or_else(|| format!("{text:?} is not a quantity; write it like 2 or 4Gi"))
+        let scale = if unit == "m" { Some(0.001) } else { scale };
+        match (number.parse::<f64>(), scale) {
+            (Ok(number), Some(scale)) => Ok(number * scale),
+            _ => Err(format!("{text:?} is not a quantity; write it like 2 or 4Gi")),
+        }
     }
 }
 
@@ -98,7 +101,7 @@ impl JsonSchema for Quantity {
     }
 }
 
-/// A string, a number or a boolean. A CRD's schema cannot say so, and so the operator checks it.
+/// A string, a number or a boolean. A CRD's schema cannot express that choice, so the operator checks the type.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Scalar(pub serde_json::Value);
@@ -117,9 +120,9 @@ impl JsonSchema for Scalar {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Argument {
-    /// Passed in decimal.
+    /// A whole number, which the program gets in decimal.
     Integer(i64),
-    /// A template.
+    /// A text, in which `$(name)` and `$(env.NAME)` are replaced.
     Text(String),
 }
 

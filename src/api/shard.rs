@@ -1,4 +1,5 @@
-//! A submission in flight, shown to kubectl. The store holds the truth; this object only mirrors it.
+//! The Shard kind, which shows a submission in flight to kubectl. The store is the source of truth, and a Shard only
+//! mirrors it.
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -6,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::JobCounts;
 
-/// What was submitted. Its jobs carry the Shard's name in the batch system.
+/// What was submitted. In the batch system, the submission's jobs carry the name of the Shard.
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "sweepgrid.dev", version = "v1alpha1", kind = "Shard", namespaced, status = "ShardStatus")]
 #[kube(category = "sweepgrid", doc = "A Shard is one submission to one pool. Only the operator writes it.")]
@@ -20,39 +21,41 @@ use super::JobCounts;
 #[kube(selectable = ".spec.sweep", selectable = ".spec.pool")]
 #[serde(rename_all = "camelCase")]
 pub struct ShardSpec {
-    /// The Sweep that the tasks belong to.
+    /// The name of the Sweep that the submitted tasks belong to.
     pub sweep: String,
-    /// The BackendPool that they went to.
+    /// The name of the BackendPool that the jobs were submitted to.
     pub pool: String,
-    /// The jobs in the array.
+    /// The number of jobs in the submitted job array.
     #[schemars(range(min = 1))]
     pub jobs: i64,
-    /// The CPUs of each job.
+    /// The number of CPUs that each job asks for.
     #[schemars(range(min = 1))]
     pub cpu_per_job: i64,
 }
 
-/// Where the submission stands.
+/// The current state of the submission.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ShardStatus {
-    /// A summary for the eye.
+    /// The state of the submission in one word. It is `Submitting` until the scheduler's answer is known, `Submitted`
+    /// while jobs are queued or running, and `Removing` while the files of the ended jobs are removed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<ShardPhase>,
-    /// Its jobs that have not ended.
+    /// The numbers of the submission's jobs that are queued and running.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub jobs: Option<JobCounts>,
-    /// The tasks that its jobs have been given so far.
+    /// The number of tasks that the submission's jobs have been given so far.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tasks: Option<i64>,
 }
 
-/// The state of a submission in a word.
+/// The state of the submission in one word. It is `Submitting` until the scheduler's answer is known, `Submitted` while
+/// jobs are queued or running, and `Removing` while the files of the ended jobs are removed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ShardPhase {
     /// The scheduler's answer is not known yet.
     Submitting,
-    /// Its jobs are queued or running.
+    /// The jobs are queued or running.
     Submitted,
-    /// Its jobs have ended, and its files are being removed.
+    /// The jobs have ended, and their files are being removed.
     Removing,
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Duration, Parameter, Quantity, Step, SweepStatus, Task};
 
-/// A command, and the parameter space to run it over. It is done when every point has a result.
+/// What the Sweep runs, and the parameter space that it runs over. The Sweep is done when every point of the space has
+/// a result.
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[kube(group = "sweepgrid.dev", version = "v1alpha1", kind = "Sweep", namespaced, status = "SweepStatus")]
 #[kube(category = "sweepgrid", doc = "A Sweep runs one command at every point of a parameter space.")]
@@ -27,92 +28,110 @@ use super::{Duration, Parameter, Quantity, Step, SweepStatus, Task};
 #[x_kube(validation = Rule::new("!has(self.task) || has(self.task.command) != has(self.task.script)").message("give exactly one of command and script").field_path(".task"))]
 #[serde(rename_all = "camelCase")]
 pub struct SweepSpec {
-    /// The parameters. They are crossed, and the last varies fastest. A space has at most 10 million points.
+    /// The entries that define the parameter space. The Sweep runs every combination of their values, like Python's
+    /// `itertools.product`, and the last entry varies fastest. One combination is called a point. A Sweep can have at
+    /// most 10 million points.
     #[schemars(schema_with = "super::parameter::parameters")]
     pub parameters: Vec<Parameter>,
-    /// A CEL expression that keeps a point when true. Parameters are strings in it: `int(seed) < 20`, `double(dt) > 0.1`.
-    /// The limit on points is counted before it.
+    /// A condition in the Common Expression Language (CEL). The Sweep runs only the points for which the condition is
+    /// true. Parameters are strings in the condition, so convert them to compare numbers, as in `int(seed) < 20` or
+    /// `double(dt) > 0.1`. The limit of 10 million points applies before any point is filtered out.
     #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 4096))]
     pub filter: Option<String>,
-    /// What runs at each point. It is the one step, named `main`.
+    /// The command or script that runs once at each point. A Sweep with `task` has a single step, named `main`. Give
+    /// exactly one of `task` and `steps`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<Task>,
-    /// Instead of `task`, a workflow.
+    /// The steps of a workflow, in which later steps use the files and results of earlier steps. Each step has all the
+    /// fields of `task`. Give exactly one of `task` and `steps`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub steps: Option<Vec<Step>>,
-    /// What all steps have unless they say otherwise. `env` and `files` are merged by name and path, and `resources` by field.
+    /// Task fields that apply to every step that does not set them itself. A step's `env` is merged with these defaults
+    /// by name, its `files` by path, and its `resources` field by field.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step_defaults: Option<Task>,
-    /// The BackendPools to run on. Default: every pool in the namespace that is not `explicitOnly`.
+    /// The names of the BackendPools that the Sweep may run on. By default it runs on every pool in its namespace that
+    /// is not `explicitOnly`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64), inner(length(min = 1, max = 253)), extend("x-kubernetes-list-type" = "set"))]
     pub pools: Option<Vec<String>>,
-    /// The most tasks that run at once, over all pools and steps.
+    /// The largest number of the Sweep's tasks that may run at once, counted over all pools and steps. It is like the
+    /// `%` limit of a Slurm job array.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000_000))]
     pub max_parallel: Option<i32>,
-    /// A count, or a percentage such as "5%", of failed tasks past which the Sweep stops and cancels the rest.
-    /// Unset, it stops only when the first 20 tasks to end, or all, have failed.
+    /// How many tasks may fail, as a count or as a percentage such as "5%". When more have failed, the Sweep stops and
+    /// cancels its other tasks. By default the Sweep stops only if the first 20 tasks to end have all failed, or if
+    /// every task has failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("pattern" = r"^(100|[0-9]{1,2}(\.[0-9]+)?)%$", "minimum" = 0, "maximum" = 10_000_000))]
     pub max_failures: Option<IntOrString>,
-    /// The most that the Sweep keeps of the files that no `outputs` names, such as `100Gi`, and again of long logs. Past
-    /// it, the column `sweep_left_out` says what is missing. Default 20Gi.
+    /// How much the Sweep may store of the files that no `outputs` field names, such as `100Gi`. The same limit applies
+    /// separately to long logs. Once a limit is reached, the results column `sweep_left_out` says what was not stored.
+    /// The default is `20Gi`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_kept: Option<Quantity>,
-    /// Which stored successes count. `SameSetup` (default): only those that ran with the `setup`, `env` and default
-    /// image that their pool has now; the others run again. `AnySetup`: all of them.
+    /// Decides which stored successes the Sweep reuses, so that their tasks need not run again. With `SameSetup`, the
+    /// default, a success is reused only if its pool still has the `setup`, `env` and default image that the task ran
+    /// with. With `AnySetup`, every stored success is reused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reuse: Option<Reuse>,
-    /// How the tasks are spread over pools and packed into jobs.
+    /// Settings for how the tasks are spread over pools and packed into jobs. By default sweepgrid decides both from
+    /// the delays that it measures on each pool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
-    /// While true, running tasks finish, queued jobs are withdrawn, and nothing new starts.
+    /// If true, the Sweep is paused. Its running tasks finish, its queued jobs are withdrawn, and no new task starts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspend: Option<bool>,
-    /// What deleting the Sweep does to its results in the store: `KeepResults` (default) or `DeleteResults`.
-    /// Its jobs are cancelled either way.
+    /// What happens to the stored results when the Sweep is deleted. `KeepResults`, the default, keeps them for a later
+    /// Sweep of the same name. `DeleteResults` removes them, with the logs. The Sweep's jobs are cancelled in both
+    /// cases.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_delete: Option<OnDelete>,
 }
 
-/// How work is placed. The defaults follow from each pool's model.
+/// Settings for how the tasks are spread over pools and packed into jobs. By default sweepgrid decides both from the
+/// delays that it measures on each pool.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Placement {
-    /// `FinishSoonest` (default) ends the last task early. `MeanOverhead` keeps the mean wait of a job low, and
-    /// looks at nothing but the pools' `perJob` and `base`.
+    /// What sweepgrid aims for when it divides the tasks among pools. `FinishSoonest`, the default, makes the last task
+    /// end as early as possible. `MeanOverhead` keeps the mean wait of a job low, and considers only `perJob` and
+    /// `base` of each pool's model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub objective: Option<Objective>,
-    /// Give each job this many tasks, and no more later. By default a job starts with a few, and is sent more
-    /// for as long as it is of use.
+    /// Gives each job this many tasks when it is submitted, and no more afterwards. By default a job starts with a few
+    /// tasks, and is sent more for as long as that is useful.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000))]
     pub tasks_per_job: Option<i32>,
-    /// The longest wait in a queue, such as `50m`, before a job is removed and its work placed again. It doubles
-    /// for each time in a row that it passes on one pool. By default work leaves a queued job when another could end
-    /// it sooner, and a job is removed only if later ones pass it.
+    /// How long a job may wait in a queue, such as `50m`. After that the job is removed, and its tasks are placed
+    /// again. The timeout doubles each time in a row that it expires on the same pool. By default there is no timeout:
+    /// tasks leave a queued job when another job could finish them sooner, and a queued job is removed only if later
+    /// jobs overtake it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait_timeout: Option<Duration>,
-    /// Allow a second copy of a late task when no other work is left. The first to succeed counts, and the other
-    /// is cancelled. Default false, since tasks may have side effects.
+    /// If true, a task that is running late may get a second copy when no other work is left. The first copy to succeed
+    /// counts, and the other copy is cancelled. The default is false, because tasks may have side effects.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duplicate_stragglers: Option<bool>,
-    /// Default true: a task starts when its own inputs exist. False waits for the whole of each earlier step.
+    /// If true, which is the default, a task of a workflow starts as soon as its own inputs exist. If false, the task
+    /// waits until the earlier steps have ended completely.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pipelining: Option<bool>,
 }
 
-/// What placement makes small. `FinishSoonest` (default) ends the last task early. `MeanOverhead` keeps the mean wait
-/// of a job low, and looks at nothing but the pools' `perJob` and `base`.
+/// What sweepgrid aims for when it divides the tasks among pools. `FinishSoonest`, the default, makes the last task end
+/// as early as possible. `MeanOverhead` keeps the mean wait of a job low, and considers only `perJob` and `base` of
+/// each pool's model.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Objective {
-    /// The time until the last result.
+    /// Minimises the time until the last result.
     #[default]
     FinishSoonest,
-    /// The mean overhead of a job.
+    /// Minimises the mean overhead of a job.
     MeanOverhead,
 }
 
@@ -123,22 +142,23 @@ impl SweepSpec {
     }
 }
 
-/// Which stored successes count. `SameSetup` (default): only those that ran with the `setup`, `env` and default image
-/// that their pool has now; the others run again. `AnySetup`: all of them.
+/// Decides which stored successes the Sweep reuses, so that their tasks need not run again. With `SameSetup`, the
+/// default, a success is reused only if its pool still has the `setup`, `env` and default image that the task ran with.
+/// With `AnySetup`, every stored success is reused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Reuse {
-    /// Only those whose pool's setup is unchanged.
+    /// A success is reused only if the setup of its pool has not changed.
     SameSetup,
-    /// Whatever the setup was.
+    /// A success is reused whatever setup it ran with.
     AnySetup,
 }
 
-/// What deleting a Sweep does to its results: `KeepResults` (default) or `DeleteResults`. Its jobs are cancelled
-/// either way.
+/// What happens to the stored results when the Sweep is deleted. `KeepResults`, the default, keeps them for a later
+/// Sweep of the same name. `DeleteResults` removes them, with the logs. The Sweep's jobs are cancelled in both cases.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum OnDelete {
-    /// A later Sweep of the same name reuses them.
+    /// The results stay in the store, and a later Sweep of the same name reuses them.
     KeepResults,
-    /// They are removed from the store, with the logs.
+    /// The results and the logs are removed from the store.
     DeleteResults,
 }

@@ -1,4 +1,4 @@
-//! What the operator reports of a Sweep. Its size does not grow with the tasks.
+//! What the operator reports about a Sweep. The size of the status does not grow with the number of tasks.
 
 use std::collections::BTreeMap;
 
@@ -6,67 +6,75 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// How far the Sweep has come.
+/// The progress of the Sweep, as the operator reports it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SweepStatus {
-    /// The generation of the spec that this status describes; -1 until the operator has seen the Sweep.
+    /// The `metadata.generation` of the spec that this status describes. It is -1 until the operator has seen the
+    /// Sweep.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// The last value of the annotation `sweepgrid.dev/retry` that this status follows.
+    /// The latest value of the annotation `sweepgrid.dev/retry` that this status takes into account.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_retry: Option<String>,
-    /// A summary for the eye. Programs should read the conditions.
+    /// The state of the Sweep in one word, for people to read. Programs should read `conditions`. `Pending` means that
+    /// the Sweep is starting or waits for a pool. `Failed` means that it ended with failed tasks, or was stopped by
+    /// them. `Invalid` means that its spec cannot be run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
-    /// Succeeded tasks out of all, such as 212/300.
+    /// The number of tasks that have succeeded, out of all tasks, such as `212/300`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<String>,
-    /// The tasks in each state.
+    /// The number of the Sweep's tasks in each state. All counts except `reused` add up to `total`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tasks: Option<TaskCounts>,
-    /// Of a Sweep that has ended, the successes that an edit of a pool has since made stale. They run again when the
-    /// Sweep is next edited or retried.
+    /// For a Sweep that has ended, the number of its successes that are out of date because their pool has been edited
+    /// since. Those tasks run again when the Sweep is next edited or retried.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stale: Option<i64>,
-    /// What else is worth knowing: which tasks are stale or run again and why, what was not kept, and what was damaged.
+    /// Further remarks about the Sweep. They say which tasks are stale or run again and why, which files were not kept,
+    /// and which stored data was damaged.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
     pub notes: Vec<String>,
-    /// The tasks on each pool.
+    /// The number of the Sweep's tasks on each pool, with the reason for each pool's share.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub pools: Vec<PoolShare>,
-    /// The tasks of each step of a workflow.
+    /// The progress of each step, if the Sweep is a workflow.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub steps: Vec<StepStatus>,
-    /// The first ten failed tasks.
+    /// The first ten tasks that have failed, each as of its last attempt.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
     pub failures: Vec<Failure>,
-    /// When the Sweep first ran.
+    /// The time at which the Sweep first ran.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<Time>,
-    /// When the last task is expected to end. Absent until a run time is measured or given, and while tasks wait for their inputs.
+    /// The time at which the last task is expected to end. It is absent until a run time has been measured or given in
+    /// `expectedDuration`, and while tasks wait for their inputs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub estimated_completion_time: Option<Time>,
-    /// When it ended. An edit that adds work removes this.
+    /// The time at which the Sweep ended. The field is removed if an edit gives the Sweep more work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completion_time: Option<Time>,
-    /// Where `sweepgrid results` reaches the operator.
+    /// The URL at which `sweepgrid results` reaches the operator.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operator_url: Option<String>,
-    /// `Ready` and `Succeeded`, with `Reconciling` or `Stalled` while one of them is true.
+    /// The standard Kubernetes conditions of the Sweep: `Ready` and `Succeeded`, and also `Reconciling` or `Stalled`
+    /// while that condition is true.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
 }
 
-/// The state of a Sweep in a word.
+/// The state of the Sweep in one word, for people to read. Programs should read `conditions`. `Pending` means that the
+/// Sweep is starting or waits for a pool. `Failed` means that it ended with failed tasks, or was stopped by them.
+/// `Invalid` means that its spec cannot be run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
-    /// Starting, or waiting for a pool.
+    /// The Sweep is starting, or waits for a pool.
     Pending,
     /// Tasks are queued or running.
     Running,
@@ -74,59 +82,60 @@ pub enum Phase {
     Suspended,
     /// Every task succeeded.
     Succeeded,
-    /// It ended with failed tasks, or was stopped by them.
+    /// The Sweep ended with failed tasks, or was stopped by them.
     Failed,
     /// The spec cannot be run.
     Invalid,
 }
 
-/// Tasks by state. All but `reused` add up to `total`.
+/// The number of tasks in each state. All counts except `reused` add up to `total`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TaskCounts {
-    /// One for each step at each of its points.
+    /// The number of all tasks. Each step has one task at each of its points.
     pub total: i64,
-    /// Not given to a pool, or waiting for their inputs.
+    /// The number of tasks that have not been given to a pool, or that wait for their inputs.
     pub pending: i64,
-    /// In a job, and not started.
+    /// The number of tasks that have been given to a job, but have not started.
     pub queued: i64,
-    /// Started, and not ended.
+    /// The number of tasks that have started and have not ended.
     pub running: i64,
-    /// With a result.
+    /// The number of tasks that have succeeded, and so have a result.
     pub succeeded: i64,
-    /// Failed, with no retry left.
+    /// The number of tasks that have failed and have no retry left.
     pub failed: i64,
-    /// Never started, because an input failed or failures stopped the Sweep.
+    /// The number of tasks that never started, because one of their inputs failed or because failures stopped the
+    /// Sweep.
     pub skipped: i64,
-    /// The part of `succeeded` that was found in the store.
+    /// The number of succeeded tasks whose result was found in the store, so that they did not run again.
     pub reused: i64,
 }
 
-/// One step of a workflow.
+/// The progress of one step of a workflow.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct StepStatus {
-    /// The step.
+    /// The name of the step.
     pub name: String,
-    /// Its tasks in each state.
+    /// The number of the step's tasks in each state.
     pub tasks: TaskCounts,
-    /// Why it has no tasks, or no pool.
+    /// Says why the step has no tasks, or why it has no pool to run on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }
 
-/// One pool's part in a Sweep.
+/// The part of a Sweep's tasks that one pool has.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct PoolShare {
-    /// The BackendPool.
+    /// The name of the BackendPool.
     pub name: String,
-    /// Tasks in its jobs that have not started.
+    /// The number of tasks that have been given to jobs on this pool, but have not started.
     pub queued: i64,
-    /// Tasks running there.
+    /// The number of tasks that are running on this pool.
     pub running: i64,
-    /// Tasks that succeeded there.
+    /// The number of tasks that succeeded on this pool.
     pub succeeded: i64,
-    /// Tasks whose last attempt failed there.
+    /// The number of tasks whose last attempt failed on this pool.
     pub failed: i64,
-    /// Why the pool gets what it gets, or why it can take no work.
+    /// Says why the pool gets this share of the tasks, or why it cannot take any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
@@ -135,23 +144,23 @@ pub struct PoolShare {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Failure {
-    /// The task's key, as in `SWEEP_TASK` and the `sweep_task` column.
+    /// The key that identifies the task, as in the variable `SWEEP_TASK` and the results column `sweep_task`.
     pub task: String,
-    /// In a workflow, its step.
+    /// The name of the task's step, if the Sweep is a workflow.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<String>,
-    /// Its point, up to the twelfth parameter. Long values are cut.
+    /// The values of the task's first twelve parameters. Long values are cut short.
     pub parameters: BTreeMap<String, String>,
-    /// Where it ran.
+    /// The name of the BackendPool on which the last attempt ran.
     pub pool: String,
-    /// How many times it ran.
+    /// The number of times that the task ran.
     pub attempts: i32,
-    /// Its exit code, or 128 plus the signal that ended it.
+    /// The exit code of the last attempt. If a signal ended the attempt, this is 128 plus the number of the signal.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
-    /// Why it counts as failed.
+    /// Says why the task counts as failed.
     pub message: String,
-    /// The end of its stderr.
+    /// The end of what the last attempt wrote to standard error.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub stderr: String,
 }

@@ -10,60 +10,70 @@ use super::{Argument, Duration, Quantity};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Task {
-    /// The program and its arguments, run without a shell in a fresh directory. `$(name)` is a parameter,
-    /// `$(env.NAME)` a variable at the site, and `$$(name)` the text `$(name)`.
+    /// The program to run and its arguments, one per list item. The program runs without a shell, in a fresh directory.
+    /// In each item, `$(name)` is replaced by the value of a parameter, and `$(env.NAME)` by an environment variable at
+    /// the site. Write `$$(name)` for the literal text `$(name)`. Give exactly one of `command` and `script`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024), extend("x-kubernetes-list-type" = "atomic"))]
     pub command: Option<Vec<Argument>>,
-    /// A script, run by its `#!` line or else by `sh -e`. Nothing in it is substituted: parameters are variables.
+    /// The text of a script to run. The interpreter on its `#!` line runs it, or `sh -e` if it has no such line.
+    /// Nothing is substituted in the text: the script reads the parameters from environment variables. Give exactly one
+    /// of `command` and `script`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 262_144))]
     pub script: Option<String>,
-    /// Variables, which beat the pool's. `$(name)` and `$(env.NAME)` work in their values.
+    /// Environment variables for the task. They override the pool's variables of the same name. Their values may use
+    /// `$(name)` for a parameter, and `$(env.NAME)` for a variable at the site.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub env: Option<Vec<TaskEnvVar>>,
-    /// Files to place in the task's directory.
+    /// Files that are put in the task's directory before the task starts. Each file has a `path`, and exactly one of
+    /// `content`, `configMapKeyRef` and `stored`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["path"]))]
     pub files: Option<Vec<File>>,
-    /// Globs of the files to keep, below the task's directory: `*`, `?`, `[a-z]` and `**`. A directory is kept whole.
-    /// Each must match something, or the attempt fails. `sweepgrid download` fetches them, and later steps take them as
-    /// inputs. Unset, the files that the task made or changed are kept for `download` alone. `[]` keeps none.
+    /// Glob patterns of the files to keep, relative to the task's directory. A pattern may use `*`, `?`, `[a-z]` and
+    /// `**`, and a directory that matches is kept whole. The attempt fails if any pattern matches nothing.
+    /// `sweepgrid download` fetches the kept files, and later steps get them as inputs. By default the files that the
+    /// task created or changed are kept, but only for `sweepgrid download`. An empty list keeps no files.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 1024)), extend("x-kubernetes-list-type" = "atomic"))]
     pub outputs: Option<Vec<String>>,
-    /// Where the program starts. Default: the task's directory, `$SWEEP_DIR`, to which `files` and `outputs` are
-    /// always relative.
+    /// The directory in which the program starts. The default is the task's own directory, `$SWEEP_DIR`. The paths in
+    /// `files` and `outputs` are always relative to `$SWEEP_DIR`, whatever this field says.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024))]
     pub working_dir: Option<String>,
-    /// A container image, such as `python:3.13`. Only `kubernetes` pools and pools with `apptainer` can run it.
-    /// The latter also take the absolute path of an image at the site.
+    /// The container image that the task runs in, such as `python:3.13`. Only `kubernetes` pools and pools with
+    /// `apptainer` can run a task that has an image. Pools with `apptainer` also accept the absolute path of an image
+    /// at the site.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 512), pattern(r"^[A-Za-z0-9/][A-Za-z0-9_./:@+=-]*$"))]
     pub image: Option<String>,
-    /// What one task needs. Default: one CPU.
+    /// The CPUs, memory and GPUs that one task needs. By default a task needs one CPU.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<Resources>,
-    /// About how long one task takes, such as `90s`. A hint, used until run times have been measured.
+    /// Roughly how long one task takes, such as `90s`. sweepgrid plans with this hint until it has measured real run
+    /// times.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expected_duration: Option<Duration>,
-    /// The longest run of one attempt, such as `1h30m`. Then it gets SIGTERM, and SIGKILL 10 s later.
+    /// How long one attempt of a task may run, such as `1h30m`. When the time is up, the task gets SIGTERM, and 10
+    /// seconds later SIGKILL.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run_timeout: Option<Duration>,
-    /// Further attempts after a failure, on another pool if there is one. Default 1.
-    /// The first ten attempts that are lost with their job use none.
+    /// Further attempts that a task gets after it has failed. A retry runs on another pool if there is one. The first
+    /// ten attempts of a task that are lost together with their job do not count against this number. The default is 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 100))]
     pub retries: Option<i32>,
-    /// How often a task may go on after its job has ended under it, as at a walltime, if it has got further in
-    /// `$SWEEP_CHECKPOINT_DIR` each time. These attempts use no retry. Default 100.
+    /// How many times a task may resume from its checkpoint after its job has ended while it ran, for example at the
+    /// job's walltime. An attempt counts as a resume only if the task changed what is in `$SWEEP_CHECKPOINT_DIR`.
+    /// Resumes do not count against `retries`. The default is 100.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 10_000))]
     pub max_resumes: Option<i32>,
-    /// Any text. Change it to run every task again when something that sweepgrid cannot see has changed,
-    /// such as code at the site.
+    /// Any text, such as a version number. Changing the text makes every task run again. Use it when something that
+    /// sweepgrid cannot see has changed, such as code that is installed at the site.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub revision: Option<String>,
@@ -73,76 +83,85 @@ pub struct Task {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Step {
-    /// Lower-case letters, digits and dashes.
+    /// The name of the step, in lower-case letters, digits and dashes.
     #[schemars(length(max = 40), pattern(r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$"))]
     pub name: String,
-    /// The steps that it needs. A task finds their outputs in `inputs/STEP/`, or in `inputs/STEP/TASK/` if it gathers
-    /// several, and their rows of results in `inputs/STEP.csv`.
+    /// The names of the earlier steps whose outputs this step needs. A task finds the output files of an earlier step
+    /// in `inputs/STEP/`, or in `inputs/STEP/TASK/` if it gathers several tasks of that step. It finds their rows of
+    /// results in `inputs/STEP.csv`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64), inner(length(max = 40)), extend("x-kubernetes-list-type" = "set"))]
     pub after: Option<Vec<String>>,
-    /// The parameters that it runs once for each combination of. Fewer than an earlier step's gathers, and `[]` runs
-    /// once. Default: those of its `after` steps and of the tables that they write; with no `after`, all that it can have.
+    /// The names of the parameters that this step runs over. The step has one task for each combination of their
+    /// values, so with `[]` it runs once. If an earlier step runs over further parameters, each task of this step
+    /// gathers several tasks of that step. By default a step runs over the parameters of its `after` steps and of the
+    /// tables that those steps write. A step with no `after` runs by default over all the parameters that are available
+    /// to it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1000), inner(length(max = 255)), extend("x-kubernetes-list-type" = "set"))]
     pub over: Option<Vec<String>>,
-    /// Run with the inputs that succeeded. Default false: a task whose input failed is skipped.
+    /// If true, a task of this step runs even when some of its input tasks have failed, and gets the inputs that
+    /// succeeded. The default is false, and a task is then skipped if one of its inputs has failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tolerate_failures: Option<bool>,
-    /// The BackendPools to run it on, in place of the Sweep's.
+    /// The names of the BackendPools that this step may run on. For this step, the list replaces the Sweep's
+    /// `spec.pools`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64), inner(length(min = 1, max = 253)), extend("x-kubernetes-list-type" = "set"))]
     pub pools: Option<Vec<String>>,
-    /// The most of its tasks that run at once.
+    /// The largest number of this step's tasks that may run at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000_000))]
     pub max_parallel: Option<i32>,
-    /// What it runs.
+    /// What the step runs at each of its points.
     #[serde(flatten)]
     pub task: Task,
 }
 
-/// A task's variable, with `value` or `valueFrom`.
+/// An environment variable of a task. Give `value` or `valueFrom`, but not both.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[x_kube(validation = Rule::new("!(has(self.value) && has(self.valueFrom))").message("give value or valueFrom, not both"))]
 #[serde(rename_all = "camelCase")]
 pub struct TaskEnvVar {
-    /// An identifier.
+    /// The name of the variable. It consists of letters, digits and underscores, and does not start with a digit.
     #[schemars(length(min = 1, max = 255), pattern(r"^[A-Za-z_][A-Za-z0-9_]*$"))]
     pub name: String,
-    /// Default: empty.
+    /// The value of the variable, which may use `$(name)` and `$(env.NAME)`. The default is the empty string.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 65_536))]
     pub value: Option<String>,
-    /// Where to take the value from. Nothing in it is substituted.
+    /// Takes the value of the variable from a Secret or a ConfigMap. Nothing is substituted in such a value. Give
+    /// exactly one of `secretKeyRef` and `configMapKeyRef`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value_from: Option<EnvSource>,
 }
 
-/// Exactly one of `secretKeyRef` and `configMapKeyRef`.
+/// Where the value of a variable comes from. Give exactly one of `secretKeyRef` and `configMapKeyRef`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[x_kube(validation = Rule::new("has(self.secretKeyRef) != has(self.configMapKeyRef)").message("give exactly one of secretKeyRef and configMapKeyRef"))]
 #[serde(rename_all = "camelCase")]
 pub struct EnvSource {
-    /// A key of a Secret with the label `sweepgrid.dev/task-env=true`. A new value runs no task again.
+    /// Takes the value from a key of a Secret. The Secret must have the label `sweepgrid.dev/task-env=true`. A change
+    /// to the value does not make any task run again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_key_ref: Option<KeyRef>,
-    /// A key of a ConfigMap. Editing its value edits the Sweep.
+    /// Takes the value from a key of a ConfigMap. A change to the value counts as an edit of the Sweep.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_map_key_ref: Option<KeyRef>,
 }
 
-/// A key of an object in the same namespace.
+/// A key of a ConfigMap or a Secret in the Sweep's namespace.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct KeyRef {
-    /// The object's name.
+    /// The name of the ConfigMap or Secret, which must be in the Sweep's namespace.
     #[schemars(length(max = 253), pattern(r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"))]
     pub name: String,
-    /// The key.
+    /// The key within the ConfigMap or Secret whose value is used.
     #[schemars(length(max = 253), pattern(r"^[A-Za-z0-9_.-]+$"))]
     pub key: String,
-    /// Go without it if it is missing. Otherwise the Sweep waits for it.
+    /// If true, the Sweep runs without the value when the object or the key is missing. By default the Sweep waits
+    /// until both exist. A table cannot be optional.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub optional: Option<bool>,
 }
@@ -152,37 +171,40 @@ pub struct KeyRef {
 #[x_kube(validation = Rule::new("[has(self.content), has(self.configMapKeyRef), has(self.stored)].exists_one(given, given)").message("give exactly one of content, configMapKeyRef and stored"))]
 #[serde(rename_all = "camelCase")]
 pub struct File {
-    /// Below the task's directory, such as `conf/run.ini`.
+    /// Where the file is put, relative to the task's directory, such as `conf/run.ini`.
     #[schemars(length(min = 1, max = 1024))]
     pub path: String,
-    /// Its text. Nothing in it is substituted.
+    /// The text of the file. Nothing is substituted in the text.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1_048_576))]
     pub content: Option<String>,
-    /// A key of a ConfigMap. Editing its value edits the Sweep.
+    /// Takes the content of the file from a key of a ConfigMap. A change to that value counts as an edit of the Sweep.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_map_key_ref: Option<KeyRef>,
-    /// The name of an upload, or a path within one that is a folder, such as `reads/$(sample).fastq`.
-    /// A task may change what it gets, though a large file can be read-only. Uploading it anew edits the Sweep.
+    /// Takes the file or folder from what `sweepgrid upload` has stored. Give the name of the upload, or a path within
+    /// an uploaded folder, such as `reads/$(sample).fastq`. A task may change its own copy, though a large file can be
+    /// read-only. Uploading again under the same name counts as an edit of the Sweep.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024))]
     pub stored: Option<String>,
-    /// Make the file executable. Default false, or for a stored file, as it was uploaded.
+    /// If true, the file is made executable. The default is false, except that a `stored` file stays as it was
+    /// uploaded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub executable: Option<bool>,
 }
 
-/// What one task needs. It becomes part of each job's request.
+/// The resources that one task needs. They become part of what each job requests from the scheduler.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Resources {
-    /// CPUs, on one node. A fraction is rounded up. Default 1.
+    /// The number of CPUs that one task needs, all on one node. A fraction is rounded up. The default is 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu: Option<Quantity>,
-    /// Memory, such as `4Gi`.
+    /// The memory that one task needs, such as `4Gi`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Quantity>,
-    /// GPUs, which the task finds in `CUDA_VISIBLE_DEVICES`. Only pools whose `limits` give GPUs can run it.
+    /// The number of GPUs that one task needs. The task finds its GPUs in `CUDA_VISIBLE_DEVICES`. Only pools that set
+    /// `limits.gpu` or `limits.gpuPerJob` can run such a task.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 64))]
     pub gpu: Option<i32>,

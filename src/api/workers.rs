@@ -14,50 +14,57 @@ use super::{Duration, Quantity, SecretRef, Ssh};
 #[x_kube(validation = Rule::new("!has(self.min) || self.min <= self.max").message("min is more than max"))]
 #[serde(rename_all = "camelCase")]
 pub struct Workers {
-    /// VMs to keep even with no work. Default 0.
+    /// The number of VMs that are kept even when the pool has no work. The default is 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 1000))]
     pub min: Option<i32>,
-    /// The most VMs at any moment, with those that are booting or ending.
+    /// The largest number of VMs that may exist at any moment, including those that are booting or being terminated.
     #[schemars(range(min = 1, max = 1000))]
     pub max: i32,
-    /// How many jobs a worker should have before another is started. Unless `limits.cpuPerJob` says otherwise, so many
-    /// fill its CPUs. Default 1.
+    /// How many jobs each VM should have before another VM is started. Unless `limits.cpuPerJob` is set, a VM's CPUs
+    /// are divided among this many jobs. The default is 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 4096))]
     pub jobs_per_worker: Option<i32>,
-    /// A worker that is not needed stops when nothing has been submitted for so long, or with the other policies, when
-    /// it has had no job for so long. Default `20m`.
+    /// How long a VM that is not needed is kept before it is terminated. With the policy `SharedQueue`, the time counts
+    /// from the pool's last submission. With the other policies, it counts from the VM's last job. The default is
+    /// `20m`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idle_timeout: Option<Duration>,
-    /// A VM that has not joined after so long is ended. Default `10m`.
+    /// How long a new VM may take to join the pool. A VM that takes longer is terminated. The default is `10m`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub boot_timeout: Option<Duration>,
-    /// When workers start and stop: `SharedQueue` (default), `QueuePerWorker` or `WorkerPerJob`.
+    /// Decides when VMs start and stop. With `SharedQueue`, the default, the number of VMs follows the number of jobs.
+    /// With `QueuePerWorker`, a VM starts when none is free, and stops when it has been idle. With `WorkerPerJob`, each
+    /// job gets a new VM, which ends with the job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<WorkerPolicy>,
-    /// A Secret whose key `user-data` is what makes a new VM join, usually a cloud-config. In it `{{worker}}` becomes
-    /// the worker's name, `{{hostKey}}` its private ssh host key in base64, `{{hostPublicKey}}` the public one, and
-    /// `{{orphanSeconds}}` how long it should go unused before it powers off by itself.
+    /// The Secret whose key `user-data` tells a new VM how to join the pool, usually as a cloud-config file. sweepgrid
+    /// fills in four placeholders in that text. `{{worker}}` becomes the worker's name, `{{hostKey}}` its private ssh
+    /// host key in base64, and `{{hostPublicKey}}` its public host key. `{{orphanSeconds}}` becomes the number of
+    /// seconds after which an unused VM should power itself off.
     pub user_data_secret_ref: SecretRef,
-    /// Start the VMs on Amazon EC2, or on a cloud with its API.
+    /// Starts the VMs on Amazon EC2, or on another cloud that has the EC2 API. Give `imageId` and `instanceType`, or a
+    /// `launchTemplate`. Instances that are no longer needed are terminated, never stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ec2: Option<Ec2>,
-    /// Start the VMs on a hypervisor of your own.
+    /// Starts the VMs on your own libvirt hypervisor. Each VM gets a copy-on-write disk over `baseImage`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub libvirt: Option<Libvirt>,
 }
 
-/// When workers start and stop: by the number of jobs (`SharedQueue`, the default), when none is free and when one
-/// has been idle (`QueuePerWorker`), or with each job (`WorkerPerJob`).
+/// Decides when VMs start and stop. With `SharedQueue`, the default, the number of VMs follows the number of jobs. With
+/// `QueuePerWorker`, a VM starts when none is free, and stops when it has been idle. With `WorkerPerJob`, each job gets
+/// a new VM, which ends with the job.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum WorkerPolicy {
-    /// Any job may run on any worker. Their number follows the number of jobs.
+    /// Any job may run on any worker. The number of workers follows the number of jobs.
     #[default]
     SharedQueue,
-    /// Each job is bound to the least loaded worker. One starts when none is free, and stops when it has been idle.
+    /// Each job is bound to the least loaded worker. A worker starts when none is free, and stops when it has been
+    /// idle.
     QueuePerWorker,
-    /// Each job gets a new VM, which ends with it.
+    /// Each job gets a new VM, which ends with the job.
     WorkerPerJob,
 }
 
@@ -66,44 +73,51 @@ pub enum WorkerPolicy {
 #[x_kube(validation = Rule::new("has(self.launchTemplate) || (has(self.imageId) && has(self.instanceType))").message("give imageId and instanceType, or a launchTemplate"))]
 #[serde(rename_all = "camelCase")]
 pub struct Ec2 {
-    /// Such as `eu-west-3`.
+    /// The region in which the instances are started, such as `eu-west-3`.
     #[schemars(length(max = 63), pattern(r"^[A-Za-z0-9][A-Za-z0-9-]*$"))]
     pub region: String,
-    /// The URL of the API, for another cloud than AWS, such as Eucalyptus. Default: that of the region.
+    /// The URL of the EC2 API, for a cloud other than AWS, such as Eucalyptus. The default is the AWS endpoint of
+    /// `region`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 512), pattern(r"^https?://[^?#@\s]+$"))]
     pub endpoint: Option<String>,
-    /// A Secret with the keys `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and optionally `AWS_SESSION_TOKEN`. Without
-    /// it the process's own credentials are used, for which the operator needs `--allow-ambient-credentials`.
+    /// The Secret that holds the cloud credentials, in the keys `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and
+    /// optionally `AWS_SESSION_TOKEN`. Without `secretRef`, sweepgrid uses the credentials of its own process. The
+    /// operator does so only if it was started with `--allow-ambient-credentials`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<SecretRef>,
-    /// The machine image. It beats the launch template's.
+    /// The ID of the machine image (AMI) that the instances boot from. It overrides the image of the launch template.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 255))]
     pub image_id: Option<String>,
-    /// Such as `c7i.xlarge`. It beats the launch template's.
+    /// The type of the instances, such as `c7i.xlarge`. It overrides the type of the launch template.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63))]
     pub instance_type: Option<String>,
-    /// For all that has no field here, such as disks, a role or a key pair.
+    /// An EC2 launch template, for settings that have no field here, such as disks, a role or a key pair. Give exactly
+    /// one of `id` and `name`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launch_template: Option<LaunchTemplate>,
-    /// Use spot instances. The tasks of one that is taken away run again, and use no retry. Default false.
+    /// If true, the VMs are spot instances. When the cloud takes an instance away, its tasks run again, and that does
+    /// not count against their `retries`. The default is false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spot: Option<bool>,
-    /// Tried in this order while one has no capacity.
+    /// The IDs of the subnets in which instances may start. They are tried in this order, and the next subnet is used
+    /// when one has no capacity.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 16), inner(length(min = 1, max = 63)), extend("x-kubernetes-list-type" = "set"))]
     pub subnet_ids: Option<Vec<String>>,
-    /// Default: the launch template's, or else the network's own.
+    /// The IDs of the instances' security groups. By default the instances get the groups of the launch template, or
+    /// else the default group of the network.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 16), inner(length(min = 1, max = 63)), extend("x-kubernetes-list-type" = "set"))]
     pub security_group_ids: Option<Vec<String>>,
-    /// For the instances and their volumes, beside sweepgrid's own.
+    /// Tags to put on the instances and their volumes, in addition to the tags that sweepgrid sets itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("maxProperties" = 40))]
     pub tags: Option<BTreeMap<String, String>>,
-    /// With `hosts`, dial a worker at its public address. Default false: at its private one.
+    /// If true, a `hosts` pool logs in to each VM at its public address. The default is false, and the private address
+    /// is then used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub use_public_address: Option<bool>,
 }
@@ -112,15 +126,15 @@ pub struct Ec2 {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
 #[x_kube(validation = Rule::new("has(self.id) != has(self.name)").message("give exactly one of id and name"))]
 pub struct LaunchTemplate {
-    /// Such as `lt-0123456789abcdef0`.
+    /// The ID of the launch template, such as `lt-0123456789abcdef0`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63))]
     pub id: Option<String>,
-    /// Its name.
+    /// The name of the launch template.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 128))]
     pub name: Option<String>,
-    /// A number in quotes, `$Latest` or `$Default` (the default).
+    /// The version of the launch template: a number in quotes, `$Latest` or `$Default`. The default is `$Default`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 20), pattern(r"^([0-9]+|\$Latest|\$Default)$"))]
     pub version: Option<String>,
@@ -130,36 +144,40 @@ pub struct LaunchTemplate {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Libvirt {
-    /// How to reach the hypervisor, where `virsh` is run. Without it, that is the operator's own machine, which needs
-    /// `--allow-local`.
+    /// The ssh login to the hypervisor, on which sweepgrid runs `virsh`. Without `ssh`, the hypervisor is the
+    /// operator's own machine, and the operator must have been started with `--allow-local`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ssh: Option<Ssh>,
-    /// `qemu:///system` (default) or `qemu:///session`.
+    /// The URI that `virsh` connects to on the hypervisor: `qemu:///system`, which is the default, or
+    /// `qemu:///session`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32), pattern(r"^qemu:///(system|session)$"))]
     pub uri: Option<String>,
-    /// The storage pool that holds the base image, and gets the workers' disks. Default `default`.
+    /// The libvirt storage pool that holds the base image, and in which the VMs' disks are created. The default is the
+    /// storage pool named `default`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 128), pattern(r"^[A-Za-z0-9][A-Za-z0-9_.-]*$"))]
     pub storage_pool: Option<String>,
-    /// The volume to boot from, such as `debian-13-genericcloud-amd64.qcow2`. It is never written.
+    /// The name of the volume that the VMs boot from, such as `debian-13-genericcloud-amd64.qcow2`. sweepgrid never
+    /// writes to this volume.
     #[schemars(length(max = 255), pattern(r"^[A-Za-z0-9][A-Za-z0-9_.+-]*$"))]
     pub base_image: String,
-    /// The virtual network. Default `default`.
+    /// The libvirt virtual network that the VMs are attached to. The default is the network named `default`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 128), pattern(r"^[A-Za-z0-9][A-Za-z0-9_.-]*$"))]
     pub network: Option<String>,
-    /// The CPUs of a worker. Default 1.
+    /// The number of CPUs of each VM. The default is 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 4096))]
     pub cpu: Option<i32>,
-    /// The memory of a worker. Default `2Gi`.
+    /// The memory of each VM. The default is `2Gi`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Quantity>,
-    /// The size of its disk. Default: that of the base image.
+    /// The size of each VM's disk. The default is the size of the base image.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk: Option<Quantity>,
-    /// Emulate the CPU, which is slow, on a hypervisor with no KVM. Default false.
+    /// If true, the CPU is emulated, so that VMs can run on a hypervisor without KVM. Emulation is slow. The default is
+    /// false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub emulate: Option<bool>,
 }

@@ -48,15 +48,20 @@ spec:
         description: A BackendPool is a cluster or a machine that Sweeps run on.
         properties:
           spec:
-            description: Exactly one job manager, how to reach it, and how much of it to use.
+            description: |-
+              Exactly one job manager, how to reach it, and how much of it to use.
+              Says which job manager the pool has, how to reach it, and how much of it to use. Give exactly one of `oar`, `slurm`,
+              `htcondor`, `kubernetes`, `hosts` and `local`.
             properties:
               apptainer:
-                description: "Run the tasks that have an `image` with Apptainer. Write `apptainer: {}` for no options."
+                description: |-
+                  Lets the pool run tasks that have an `image`, by using Apptainer. `apptainer` or `singularity` must be on the
+                  nodes' PATH after `setup` has run. Write `apptainer: {}` if you need no options.
                 nullable: true
                 properties:
                   binds:
                     description: >-
-                      Directories of the site to show in the container, each as
+                      Directories of the site to mount in the container. Write each as
                       `source[:target[:ro]]`.
                     items:
                       maxLength: 1024
@@ -68,20 +73,24 @@ spec:
                     x-kubernetes-list-type: atomic
                 type: object
               env:
-                description: >-
-                  Variables for `setup` and for every task on this pool. Their values are taken
-                  as they are.
+                description: |-
+                  Environment variables for `setup` and for every task that runs on this pool. Nothing is substituted in their
+                  values.
                 items:
                   description: An environment variable.
                   properties:
                     name:
-                      description: An identifier.
+                      description: >-
+                        The name of the variable. It consists of letters, digits and underscores, and
+                        does not start with a digit.
                       maxLength: 255
                       minLength: 1
                       pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                       type: string
                     value:
-                      description: "Default: empty."
+                      description: >-
+                        The value of the variable, which is used exactly as written. The default is the
+                        empty string.
                       maxLength: 65536
                       nullable: true
                       type: string
@@ -95,17 +104,21 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               explicitOnly:
-                description: "Serve only the Sweeps that name this pool in `spec.pools`. Default: true with `workers`, which cost money."
+                description: |-
+                  If true, only the Sweeps that name this pool in their `spec.pools` run on it. The default is true for a pool
+                  with `workers`, because VMs cost money, and false for other pools.
                 nullable: true
                 type: boolean
               hosts:
-                description: Run on machines that have no scheduler, over ssh.
+                description: >-
+                  Runs the jobs over ssh on machines that have no scheduler, such as a lab's
+                  workstations.
                 nullable: true
                 properties:
                   names:
                     description: |-
-                      Their names or addresses. Each is dialled with the pool's `ssh` settings. With `workers`, leave it out and write
-                      `hosts: {}`.
+                      The host names or addresses of the machines. sweepgrid logs in to each with the pool's `ssh` settings. If the
+                      pool has `workers`, leave the names out and write `hosts: {}`.
                     items:
                       maxLength: 253
                       pattern: ^[A-Za-z0-9_:][A-Za-z0-9_.:-]*$
@@ -117,13 +130,15 @@ spec:
                     x-kubernetes-list-type: set
                 type: object
               htcondor:
-                description: Run on an HTCondor pool, through its access point. No filesystem need be shared.
+                description: |-
+                  Runs the jobs on an HTCondor pool, by submitting them at its access point. The machines need no shared
+                  filesystem.
                 nullable: true
                 properties:
                   extraCommands:
-                    description: >-
-                      Further lines of the submit file, such as `accounting_group = physics`. Not
-                      those that sweepgrid sets.
+                    description: |-
+                      Further lines for the submit file, such as `accounting_group = physics`. They may not set the commands that
+                      sweepgrid sets itself.
                     items:
                       maxLength: 4096
                       type: string
@@ -132,7 +147,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   rank:
-                    description: A ClassAd expression by which machines are preferred, such as `Mips`.
+                    description: |-
+                      A ClassAd expression that ranks the machines, such as `Mips`. HTCondor prefers the machines with the highest
+                      value.
                     maxLength: 4096
                     minLength: 1
                     nullable: true
@@ -145,26 +162,30 @@ spec:
                     type: string
                 type: object
               kubernetes:
-                description: Run in pods of the operator's own cluster, in this namespace.
+                description: |-
+                  Runs the jobs as pods in the operator's own Kubernetes cluster, in the namespace of this pool. The pods meet the
+                  Pod Security standard "restricted".
                 nullable: true
                 properties:
                   claims:
-                    description: PersistentVolumeClaims to mount.
+                    description: >-
+                      The PersistentVolumeClaims that are mounted in every pod, so that tasks can use
+                      their files.
                     items:
                       description: A PersistentVolumeClaim in the same namespace.
                       properties:
                         mountPath:
-                          description: The absolute path at which tasks see it.
+                          description: The absolute path at which tasks see the volume.
                           maxLength: 512
                           pattern: ^/
                           type: string
                         name:
-                          description: The claim's name.
+                          description: The name of the PersistentVolumeClaim, which must be in the pool's namespace.
                           maxLength: 253
                           pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                           type: string
                         readOnly:
-                          description: Default false.
+                          description: If true, the volume is mounted read-only. The default is false.
                           nullable: true
                           type: boolean
                       required:
@@ -176,24 +197,26 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   fsGroup:
-                    description: "A group that Kubernetes gives the files of the claims, so that tasks can write them. Default: none."
+                    description: |-
+                      The numeric ID of a group that Kubernetes assigns to the files in `claims`, so that tasks can write them. By
+                      default no group is assigned.
                     format: int32
                     minimum: 1.0
                     nullable: true
                     type: integer
                   image:
-                    description: The image of tasks that name none.
+                    description: The container image for tasks that have no `image` of their own.
                     maxLength: 512
                     nullable: true
                     pattern: ^[A-Za-z0-9][A-Za-z0-9_./:@-]*$
                     type: string
                   imagePullSecrets:
-                    description: Secrets with which to pull images.
+                    description: The Secrets that hold the registry credentials with which images are pulled.
                     items:
                       description: A Secret in the same namespace.
                       properties:
                         name:
-                          description: The Secret's name.
+                          description: The name of the Secret, which must be in the pool's namespace.
                           maxLength: 253
                           pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                           type: string
@@ -207,49 +230,55 @@ spec:
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: Labels that a node must have.
+                    description: The labels that a node must have for the pods to run on it.
                     maxProperties: 32
                     nullable: true
                     type: object
                   queueName:
-                    description: Kueue's LocalQueue for the Jobs.
+                    description: The name of the Kueue LocalQueue that the Jobs are submitted to.
                     maxLength: 63
                     nullable: true
                     pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                     type: string
                   runAsUser:
-                    description: The user that tasks run as. Default 65532.
+                    description: The numeric ID of the user that tasks run as. The default is 65532.
                     format: int32
                     minimum: 1.0
                     nullable: true
                     type: integer
                   tolerations:
-                    description: As in a Pod.
+                    description: The node taints that the pods tolerate, written as in the spec of a Pod.
                     items:
-                      description: A taint that the pods put up with.
+                      description: A node taint that the pods tolerate.
                       properties:
                         effect:
-                          description: "`NoSchedule`, `PreferNoSchedule` or `NoExecute`. Default: any."
+                          description: |-
+                            The effect of the taint to tolerate: `NoSchedule`, `PreferNoSchedule` or `NoExecute`. By default any effect
+                            matches.
                           nullable: true
                           pattern: ^(NoSchedule|PreferNoSchedule|NoExecute)$
                           type: string
                         key:
-                          description: "The taint's key. Default: any."
+                          description: The key of the taint to tolerate. By default any key matches.
                           maxLength: 317
                           nullable: true
                           type: string
                         operator:
-                          description: "`Equal` (default) or `Exists`."
+                          description: >-
+                            How the taint is matched. `Equal`, the default, requires the taint to have
+                            `value`. `Exists` accepts any value.
                           nullable: true
                           pattern: ^(Equal|Exists)$
                           type: string
                         tolerationSeconds:
-                          description: "For `NoExecute`, how long a pod stays. Default: for ever."
+                          description: >-
+                            How many seconds a pod may stay on a node that has got a `NoExecute` taint. By
+                            default the pod stays for ever.
                           format: int64
                           nullable: true
                           type: integer
                         value:
-                          description: The taint's value, for `Equal`.
+                          description: The value that the taint must have when `operator` is `Equal`.
                           maxLength: 63
                           nullable: true
                           type: string
@@ -260,18 +289,22 @@ spec:
                     x-kubernetes-list-type: atomic
                 type: object
               limits:
-                description: How much of the site to use. The limits hold across all Sweeps.
+                description: How much of the site sweepgrid may use. The limits apply to all Sweeps together.
                 nullable: true
                 properties:
                   callsPerMinute:
-                    description: "Calls to the scheduler in a minute: submissions, queries and cancellations."
+                    description: |-
+                      The largest number of calls that sweepgrid makes to the scheduler in a minute. Submissions, status queries and
+                      cancellations all count.
                     format: int32
                     maximum: 60000.0
                     minimum: 1.0
                     nullable: true
                     type: integer
                   cpu:
-                    description: "CPUs in all of our queued and running jobs. Default: the machines' for `local` and `hosts`, otherwise no limit."
+                    description: |-
+                      The largest number of CPUs in all of sweepgrid's queued and running jobs together. For `local` and `hosts` the
+                      default is all CPUs of the machines. Other pools have no limit by default.
                     format: int32
                     maximum: 10000000.0
                     minimum: 1.0
@@ -279,33 +312,36 @@ spec:
                     type: integer
                   cpuPerJob:
                     description: |-
-                      CPUs in one job, all on one node. Default: one task's; all for `local`; with `workers`, a worker's over
-                      `jobsPerWorker`. For `hosts`, the CPUs to use on each host; default all.
+                      The largest number of CPUs in one job, all on one node. By default a job has the CPUs of one task, except that a
+                      `local` job may have all CPUs of the machine, and a job on `workers` has a VM's CPUs divided by `jobsPerWorker`.
+                      For `hosts`, this is the number of CPUs to use on each host, and the default is all of them.
                     format: int32
                     maximum: 4096.0
                     minimum: 1.0
                     nullable: true
                     type: integer
                   gpu:
-                    description: >-
-                      GPUs in all of our queued and running jobs. A pool has no GPUs unless this or
-                      `gpuPerJob` is set.
+                    description: |-
+                      The largest number of GPUs in all of sweepgrid's queued and running jobs together. A pool offers no GPUs unless
+                      `gpu` or `gpuPerJob` is set.
                     format: int32
                     maximum: 1000000.0
                     minimum: 1.0
                     nullable: true
                     type: integer
                   gpuPerJob:
-                    description: "GPUs in one job, all on one node. Default: one task's. For `hosts`, the GPUs of each host."
+                    description: |-
+                      The largest number of GPUs in one job, all on one node. By default a job has the GPUs of one task. For `hosts`,
+                      this is the number of GPUs that each host has.
                     format: int32
                     maximum: 64.0
                     minimum: 1.0
                     nullable: true
                     type: integer
                   jobs:
-                    description: >-
-                      Jobs queued or running. Default 50, or as many as `cpu` allows if that is set,
-                      up to 1000.
+                    description: |-
+                      The largest number of sweepgrid's jobs that may be queued or running at once. The default is 50. If `limits.cpu`
+                      is set, the default is as many jobs as that limit allows, up to 1000.
                     format: int32
                     maximum: 10000.0
                     minimum: 1.0
@@ -313,49 +349,62 @@ spec:
                     type: integer
                   walltime:
                     description: >-
-                      The longest walltime that a job may ask for. A task that needs more goes to
-                      another pool.
+                      The longest walltime that a job may ask for, such as `12h`. A task that needs
+                      more time goes to another pool.
                     maxLength: 32
                     nullable: true
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
                 type: object
               local:
-                description: Run on the operator's own machine. The operator must have `--allow-local`.
+                description: |-
+                  Runs the jobs on the operator's own machine. There are no options, so write `local: {}`. The operator must have
+                  been started with `--allow-local`.
                 nullable: true
                 type: object
               model:
-                description: The pool's delay, which is `perJob`·n + `base` with n of our jobs in flight.
+                description: |-
+                  Your own figures for how long jobs wait on this pool. sweepgrid expects a wait of `perJob`·n + `base` when n of
+                  its jobs are queued or running on the pool, and uses that to divide tasks among pools.
                 nullable: true
                 properties:
                   base:
-                    description: "B: the delay with no load, such as `8s`."
+                    description: >-
+                      The wait of a job when the pool has no load, such as `8s`. It is B in the model
+                      A·n + B.
                     maxLength: 32
                     nullable: true
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
                   mode:
                     description: |-
-                      Whether a pool's model follows what is measured. `Learn` (default) starts from `perJob` and `base`, and refits them
-                      from our own jobs. `Fixed` keeps them, and needs both.
+                      Whether the model follows what sweepgrid measures. `Learn`, the default, starts from `perJob` and `base`, and fits
+                      them again to the delays of sweepgrid's own jobs. `Fixed` keeps `perJob` and `base` as they are given, and requires
+                      both.
                     enum:
                     - Learn
                     - Fixed
                     nullable: true
                     type: string
                   perJob:
-                    description: "A: the delay that each further job in flight adds, such as `0.74s`."
+                    description: |-
+                      The delay that each further queued or running job adds to the wait of a job, such as `0.74s`. It is A in the
+                      model A·n + B.
                     maxLength: 32
                     nullable: true
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
                 type: object
               oar:
-                description: Run on an OAR cluster. Its frontend and nodes must share `workDir`.
+                description: |-
+                  Runs the jobs on an OAR cluster. The cluster's frontend (its login node) and its compute nodes must share
+                  `workDir`.
                 nullable: true
                 properties:
                   extraArgs:
-                    description: "Further arguments, one to an item. Not those that sweepgrid sets: name, resources, array, directory, output."
+                    description: |-
+                      Further arguments for `oarsub`, one per list item. They may not set what sweepgrid sets itself: the job's name,
+                      resources, array, directory and output.
                     items:
                       maxLength: 4096
                       type: string
@@ -365,33 +414,40 @@ spec:
                     x-kubernetes-list-type: atomic
                   memoryPerCore:
                     description: |-
-                      The memory that comes with a core, such as `4Gi`. OAR has no request for memory, so a task with
-                      `resources.memory` gets enough cores to cover it, and runs here only if this is set.
+                      The memory that comes with one core at the site, such as `4Gi`. An OAR job cannot request memory, so a task with
+                      `resources.memory` is given enough cores to cover its memory. Such a task runs on this pool only if this field
+                      is set.
                     maximum: 2147483647.0
                     minimum: 0.0
                     nullable: true
                     pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?$
                     x-kubernetes-int-or-string: true
                   project:
-                    description: The project to charge (`--project`).
+                    description: The project that the jobs are charged to (`oarsub --project`).
                     maxLength: 255
                     minLength: 1
                     nullable: true
                     type: string
                   properties:
-                    description: An SQL condition on the nodes (`-p`), such as `cluster='dahu'`.
+                    description: >-
+                      An SQL condition that the nodes must meet (`oarsub -p`), such as
+                      `cluster='dahu'`.
                     maxLength: 4096
                     minLength: 1
                     nullable: true
                     type: string
                   queue:
-                    description: "The queue (`-q`). Default: the site's."
+                    description: >-
+                      The OAR queue that jobs are submitted to (`oarsub -q`). By default they go to
+                      the site's default queue.
                     maxLength: 100
                     minLength: 1
                     nullable: true
                     type: string
                   types:
-                    description: "Job types (`-t`), such as `besteffort`. Not `idempotent`: sweepgrid does its own resubmitting."
+                    description: |-
+                      The OAR job types (`oarsub -t`), such as `besteffort`. The type `idempotent` is not allowed, because sweepgrid
+                      submits lost work again by itself.
                     items:
                       maxLength: 255
                       minLength: 1
@@ -403,45 +459,49 @@ spec:
                 type: object
               pollInterval:
                 description: |-
-                  The time between status queries while jobs are in flight. Default: 2s to 30s for a batch system and less
-                  for the others, longer while nothing changes.
+                  The time between two queries for the state of the jobs, while any are queued or running. By default it is
+                  between 2s and 30s for a batch system, and shorter for other pools, and it grows while nothing changes.
                 maxLength: 32
                 nullable: true
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 type: string
               runnerPath:
                 description: |-
-                  The absolute path of a `sweepgrid-runner` installed at the site (for `kubernetes`, in the image), for nodes
-                  of another architecture.
+                  The absolute path of a `sweepgrid-runner` program that you have installed at the site, or in the image for a
+                  `kubernetes` pool. Set it when the nodes have a different CPU architecture from the operator.
                 maxLength: 512
                 nullable: true
                 pattern: ^/
                 type: string
               setup:
                 description: |-
-                  Shell lines run once in each job before its tasks, such as `module load python`. The first that fails
-                  ends the job, and shows in the pool's conditions.
+                  Shell commands that run once in each job before its tasks, such as `module load python`. The first command that
+                  fails ends the job, and the failure shows in the pool's conditions.
                 maxLength: 65536
                 nullable: true
                 type: string
               slurm:
-                description: Run on a Slurm cluster. Its frontend and nodes must share `workDir`.
+                description: |-
+                  Runs the jobs on a Slurm cluster. The cluster's frontend (its login node) and its compute nodes must share
+                  `workDir`.
                 nullable: true
                 properties:
                   account:
-                    description: The account to charge.
+                    description: The account that the jobs are charged to (`sbatch --account`).
                     maxLength: 255
                     minLength: 1
                     nullable: true
                     type: string
                   constraint:
-                    description: Features that a node must have, such as `avx512&ib`.
+                    description: The features that a node must have (`sbatch --constraint`), such as `avx512&ib`.
                     maxLength: 4096
                     minLength: 1
                     nullable: true
                     type: string
                   extraArgs:
-                    description: "Further arguments, one to an item. Not those that sweepgrid sets: name, array, size, time, directory, output."
+                    description: |-
+                      Further arguments for `sbatch`, one per list item. They may not set what sweepgrid sets itself: the job's name,
+                      array, size, time, directory and output.
                     items:
                       maxLength: 4096
                       type: string
@@ -450,13 +510,15 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   partition:
-                    description: "The partition. Default: the site's."
+                    description: |-
+                      The partition that jobs are submitted to (`sbatch --partition`). By default they go to the site's default
+                      partition.
                     maxLength: 255
                     minLength: 1
                     nullable: true
                     type: string
                   qos:
-                    description: The quality of service.
+                    description: The quality of service that the jobs ask for (`sbatch --qos`).
                     maxLength: 255
                     minLength: 1
                     nullable: true
@@ -464,20 +526,23 @@ spec:
                 type: object
               ssh:
                 description: |-
-                  How to reach the frontend. Without it, the scheduler's commands run on the operator's own machine,
-                  which needs `--allow-local`.
+                  The ssh login to the cluster's frontend, or to the machines of `hosts`. Host keys are always checked. Without
+                  `ssh`, the scheduler's commands run on the operator's own machine, and the operator must have been started with
+                  `--allow-local`.
                 nullable: true
                 properties:
                   host:
-                    description: The frontend's name or address. Leave it out with `hosts`.
+                    description: |-
+                      The host name or address of the machine to log in to. Leave it out in the `spec.ssh` of a `hosts` pool, which
+                      logs in to each of its hosts.
                     maxLength: 253
                     nullable: true
                     pattern: ^[A-Za-z0-9_:][A-Za-z0-9_.:-]*$
                     type: string
                   jumpHosts:
-                    description: >-
-                      Hosts to pass through, in order, each as `[user@]host[:port]`. They use the
-                      same Secret.
+                    description: |-
+                      The hosts that ssh passes through on its way, in order, as with `ssh -J`. Write each as `[user@]host[:port]`.
+                      The Secret in `secretRef` is used for the jump hosts too.
                     items:
                       maxLength: 400
                       pattern: >-
@@ -488,7 +553,7 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   port:
-                    description: Default 22.
+                    description: The port of the ssh server. The default is 22.
                     format: int32
                     maximum: 65535.0
                     minimum: 1.0
@@ -496,13 +561,14 @@ spec:
                     type: integer
                   secretRef:
                     description: |-
-                      A Secret in the pool's namespace, with the keys `ssh-privatekey` (no passphrase), `known_hosts` and
-                      optionally `ssh-certificate`. Without it the process's own ssh settings and agent are used, which
-                      suits `sweepgrid run`; the operator then needs `--allow-local`.
+                      The Secret, in the pool's namespace, that holds the login. It has the keys `ssh-privatekey` (a private key with
+                      no passphrase), `known_hosts` and optionally `ssh-certificate`. Without `secretRef`, sweepgrid uses the ssh
+                      settings and agent of the user that it runs as. That suits `sweepgrid run`, but the operator does so only if it
+                      was started with `--allow-local`.
                     nullable: true
                     properties:
                       name:
-                        description: The Secret's name.
+                        description: The name of the Secret, which must be in the pool's namespace.
                         maxLength: 253
                         pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                         type: string
@@ -510,7 +576,9 @@ spec:
                     - name
                     type: object
                   user:
-                    description: The login name, also on jump hosts that give none.
+                    description: >-
+                      The user name to log in with. It is also used on each jump host that names no
+                      user of its own.
                     maxLength: 128
                     nullable: true
                     pattern: ^[A-Za-z0-9_][A-Za-z0-9_.@-]*$
@@ -518,68 +586,83 @@ spec:
                 type: object
               suspend:
                 description: >-
-                  While true, the pool takes no new work and what is queued is withdrawn. Running
-                  tasks finish.
+                  If true, the pool is paused. It takes no new work, its queued jobs are
+                  withdrawn, and its running tasks finish.
                 nullable: true
                 type: boolean
               workDir:
-                description: "Where jobs keep their files: an absolute path, or one below the remote home. Default `.sweepgrid`."
+                description: |-
+                  The directory at the site in which jobs keep their files. Give an absolute path, or a path relative to the home
+                  directory at the site. The default is `.sweepgrid`.
                 maxLength: 512
                 minLength: 1
                 nullable: true
                 type: string
               workers:
                 description: |-
-                  VMs to start for the work, and to end after it. With `htcondor` they join its frontend, and with `hosts` they
-                  are the hosts.
+                  Makes the pool start virtual machines (VMs) when it has work, and terminate them afterwards. With `htcondor` the
+                  VMs join the pool's HTCondor frontend, and with `hosts` the VMs are the hosts. Give exactly one of `ec2` and
+                  `libvirt`.
                 nullable: true
                 properties:
                   bootTimeout:
-                    description: A VM that has not joined after so long is ended. Default `10m`.
+                    description: >-
+                      How long a new VM may take to join the pool. A VM that takes longer is
+                      terminated. The default is `10m`.
                     maxLength: 32
                     nullable: true
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
                   ec2:
-                    description: Start the VMs on Amazon EC2, or on a cloud with its API.
+                    description: |-
+                      Starts the VMs on Amazon EC2, or on another cloud that has the EC2 API. Give `imageId` and `instanceType`, or a
+                      `launchTemplate`. Instances that are no longer needed are terminated, never stopped.
                     nullable: true
                     properties:
                       endpoint:
-                        description: "The URL of the API, for another cloud than AWS, such as Eucalyptus. Default: that of the region."
+                        description: |-
+                          The URL of the EC2 API, for a cloud other than AWS, such as Eucalyptus. The default is the AWS endpoint of
+                          `region`.
                         maxLength: 512
                         nullable: true
                         pattern: ^https?://[^?#@\s]+$
                         type: string
                       imageId:
-                        description: The machine image. It beats the launch template's.
+                        description: >-
+                          The ID of the machine image (AMI) that the instances boot from. It overrides
+                          the image of the launch template.
                         maxLength: 255
                         minLength: 1
                         nullable: true
                         type: string
                       instanceType:
-                        description: Such as `c7i.xlarge`. It beats the launch template's.
+                        description: >-
+                          The type of the instances, such as `c7i.xlarge`. It overrides the type of the
+                          launch template.
                         maxLength: 63
                         minLength: 1
                         nullable: true
                         type: string
                       launchTemplate:
-                        description: For all that has no field here, such as disks, a role or a key pair.
+                        description: |-
+                          An EC2 launch template, for settings that have no field here, such as disks, a role or a key pair. Give exactly
+                          one of `id` and `name`.
                         nullable: true
                         properties:
                           id:
-                            description: Such as `lt-0123456789abcdef0`.
+                            description: The ID of the launch template, such as `lt-0123456789abcdef0`.
                             maxLength: 63
                             minLength: 1
                             nullable: true
                             type: string
                           name:
-                            description: Its name.
+                            description: The name of the launch template.
                             maxLength: 128
                             minLength: 1
                             nullable: true
                             type: string
                           version:
-                            description: A number in quotes, `$Latest` or `$Default` (the default).
+                            description: "The version of the launch template: a number in quotes, `$Latest` or `$Default`. The default is `$Default`."
                             maxLength: 20
                             nullable: true
                             pattern: ^([0-9]+|\$Latest|\$Default)$
@@ -589,18 +672,19 @@ spec:
                         - message: give exactly one of id and name
                           rule: has(self.id) != has(self.name)
                       region:
-                        description: Such as `eu-west-3`.
+                        description: The region in which the instances are started, such as `eu-west-3`.
                         maxLength: 63
                         pattern: ^[A-Za-z0-9][A-Za-z0-9-]*$
                         type: string
                       secretRef:
                         description: |-
-                          A Secret with the keys `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and optionally `AWS_SESSION_TOKEN`. Without
-                          it the process's own credentials are used, for which the operator needs `--allow-ambient-credentials`.
+                          The Secret that holds the cloud credentials, in the keys `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and
+                          optionally `AWS_SESSION_TOKEN`. Without `secretRef`, sweepgrid uses the credentials of its own process. The
+                          operator does so only if it was started with `--allow-ambient-credentials`.
                         nullable: true
                         properties:
                           name:
-                            description: The Secret's name.
+                            description: The name of the Secret, which must be in the pool's namespace.
                             maxLength: 253
                             pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                             type: string
@@ -608,7 +692,9 @@ spec:
                         - name
                         type: object
                       securityGroupIds:
-                        description: "Default: the launch template's, or else the network's own."
+                        description: |-
+                          The IDs of the instances' security groups. By default the instances get the groups of the launch template, or
+                          else the default group of the network.
                         items:
                           maxLength: 63
                           minLength: 1
@@ -619,13 +705,15 @@ spec:
                         type: array
                         x-kubernetes-list-type: set
                       spot:
-                        description: >-
-                          Use spot instances. The tasks of one that is taken away run again, and use no
-                          retry. Default false.
+                        description: |-
+                          If true, the VMs are spot instances. When the cloud takes an instance away, its tasks run again, and that does
+                          not count against their `retries`. The default is false.
                         nullable: true
                         type: boolean
                       subnetIds:
-                        description: Tried in this order while one has no capacity.
+                        description: |-
+                          The IDs of the subnets in which instances may start. They are tried in this order, and the next subnet is used
+                          when one has no capacity.
                         items:
                           maxLength: 63
                           minLength: 1
@@ -638,12 +726,16 @@ spec:
                       tags:
                         additionalProperties:
                           type: string
-                        description: For the instances and their volumes, beside sweepgrid's own.
+                        description: >-
+                          Tags to put on the instances and their volumes, in addition to the tags that
+                          sweepgrid sets itself.
                         maxProperties: 40
                         nullable: true
                         type: object
                       usePublicAddress:
-                        description: "With `hosts`, dial a worker at its public address. Default false: at its private one."
+                        description: |-
+                          If true, a `hosts` pool logs in to each VM at its public address. The default is false, and the private address
+                          is then used.
                         nullable: true
                         type: boolean
                     required:
@@ -654,79 +746,88 @@ spec:
                       rule: has(self.launchTemplate) || (has(self.imageId) && has(self.instanceType))
                   idleTimeout:
                     description: |-
-                      A worker that is not needed stops when nothing has been submitted for so long, or with the other policies, when
-                      it has had no job for so long. Default `20m`.
+                      How long a VM that is not needed is kept before it is terminated. With the policy `SharedQueue`, the time counts
+                      from the pool's last submission. With the other policies, it counts from the VM's last job. The default is
+                      `20m`.
                     maxLength: 32
                     nullable: true
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
                   jobsPerWorker:
                     description: |-
-                      How many jobs a worker should have before another is started. Unless `limits.cpuPerJob` says otherwise, so many
-                      fill its CPUs. Default 1.
+                      How many jobs each VM should have before another VM is started. Unless `limits.cpuPerJob` is set, a VM's CPUs
+                      are divided among this many jobs. The default is 1.
                     format: int32
                     maximum: 4096.0
                     minimum: 1.0
                     nullable: true
                     type: integer
                   libvirt:
-                    description: Start the VMs on a hypervisor of your own.
+                    description: >-
+                      Starts the VMs on your own libvirt hypervisor. Each VM gets a copy-on-write
+                      disk over `baseImage`.
                     nullable: true
                     properties:
                       baseImage:
-                        description: >-
-                          The volume to boot from, such as `debian-13-genericcloud-amd64.qcow2`. It is
-                          never written.
+                        description: |-
+                          The name of the volume that the VMs boot from, such as `debian-13-genericcloud-amd64.qcow2`. sweepgrid never
+                          writes to this volume.
                         maxLength: 255
                         pattern: ^[A-Za-z0-9][A-Za-z0-9_.+-]*$
                         type: string
                       cpu:
-                        description: The CPUs of a worker. Default 1.
+                        description: The number of CPUs of each VM. The default is 1.
                         format: int32
                         maximum: 4096.0
                         minimum: 1.0
                         nullable: true
                         type: integer
                       disk:
-                        description: "The size of its disk. Default: that of the base image."
+                        description: The size of each VM's disk. The default is the size of the base image.
                         maximum: 2147483647.0
                         minimum: 0.0
                         nullable: true
                         pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?$
                         x-kubernetes-int-or-string: true
                       emulate:
-                        description: Emulate the CPU, which is slow, on a hypervisor with no KVM. Default false.
+                        description: |-
+                          If true, the CPU is emulated, so that VMs can run on a hypervisor without KVM. Emulation is slow. The default is
+                          false.
                         nullable: true
                         type: boolean
                       memory:
-                        description: The memory of a worker. Default `2Gi`.
+                        description: The memory of each VM. The default is `2Gi`.
                         maximum: 2147483647.0
                         minimum: 0.0
                         nullable: true
                         pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?$
                         x-kubernetes-int-or-string: true
                       network:
-                        description: The virtual network. Default `default`.
+                        description: >-
+                          The libvirt virtual network that the VMs are attached to. The default is the
+                          network named `default`.
                         maxLength: 128
                         nullable: true
                         pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]*$
                         type: string
                       ssh:
                         description: |-
-                          How to reach the hypervisor, where `virsh` is run. Without it, that is the operator's own machine, which needs
-                          `--allow-local`.
+                          The ssh login to the hypervisor, on which sweepgrid runs `virsh`. Without `ssh`, the hypervisor is the
+                          operator's own machine, and the operator must have been started with `--allow-local`.
                         nullable: true
                         properties:
                           host:
-                            description: The frontend's name or address. Leave it out with `hosts`.
+                            description: |-
+                              The host name or address of the machine to log in to. Leave it out in the `spec.ssh` of a `hosts` pool, which
+                              logs in to each of its hosts.
                             maxLength: 253
                             nullable: true
                             pattern: ^[A-Za-z0-9_:][A-Za-z0-9_.:-]*$
                             type: string
                           jumpHosts:
-                            description: >-
-                              Hosts to pass through, in order, each as `[user@]host[:port]`. They use the
-                              same Secret.
+                            description: |-
+                              The hosts that ssh passes through on its way, in order, as with `ssh -J`. Write each as `[user@]host[:port]`.
+                              The Secret in `secretRef` is used for the jump hosts too.
                             items:
                               maxLength: 400
                               pattern: >-
@@ -737,7 +838,7 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                           port:
-                            description: Default 22.
+                            description: The port of the ssh server. The default is 22.
                             format: int32
                             maximum: 65535.0
                             minimum: 1.0
@@ -745,13 +846,14 @@ spec:
                             type: integer
                           secretRef:
                             description: |-
-                              A Secret in the pool's namespace, with the keys `ssh-privatekey` (no passphrase), `known_hosts` and
-                              optionally `ssh-certificate`. Without it the process's own ssh settings and agent are used, which
-                              suits `sweepgrid run`; the operator then needs `--allow-local`.
+                              The Secret, in the pool's namespace, that holds the login. It has the keys `ssh-privatekey` (a private key with
+                              no passphrase), `known_hosts` and optionally `ssh-certificate`. Without `secretRef`, sweepgrid uses the ssh
+                              settings and agent of the user that it runs as. That suits `sweepgrid run`, but the operator does so only if it
+                              was started with `--allow-local`.
                             nullable: true
                             properties:
                               name:
-                                description: The Secret's name.
+                                description: The name of the Secret, which must be in the pool's namespace.
                                 maxLength: 253
                                 pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                                 type: string
@@ -759,22 +861,26 @@ spec:
                             - name
                             type: object
                           user:
-                            description: The login name, also on jump hosts that give none.
+                            description: >-
+                              The user name to log in with. It is also used on each jump host that names no
+                              user of its own.
                             maxLength: 128
                             nullable: true
                             pattern: ^[A-Za-z0-9_][A-Za-z0-9_.@-]*$
                             type: string
                         type: object
                       storagePool:
-                        description: >-
-                          The storage pool that holds the base image, and gets the workers' disks.
-                          Default `default`.
+                        description: |-
+                          The libvirt storage pool that holds the base image, and in which the VMs' disks are created. The default is the
+                          storage pool named `default`.
                         maxLength: 128
                         nullable: true
                         pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]*$
                         type: string
                       uri:
-                        description: "`qemu:///system` (default) or `qemu:///session`."
+                        description: |-
+                          The URI that `virsh` connects to on the hypervisor: `qemu:///system`, which is the default, or
+                          `qemu:///session`.
                         maxLength: 32
                         nullable: true
                         pattern: ^qemu:///(system|session)$
@@ -783,13 +889,17 @@ spec:
                     - baseImage
                     type: object
                   max:
-                    description: The most VMs at any moment, with those that are booting or ending.
+                    description: >-
+                      The largest number of VMs that may exist at any moment, including those that
+                      are booting or being terminated.
                     format: int32
                     maximum: 1000.0
                     minimum: 1.0
                     type: integer
                   min:
-                    description: VMs to keep even with no work. Default 0.
+                    description: >-
+                      The number of VMs that are kept even when the pool has no work. The default is
+                      0.
                     format: int32
                     maximum: 1000.0
                     minimum: 0.0
@@ -797,8 +907,9 @@ spec:
                     type: integer
                   policy:
                     description: |-
-                      When workers start and stop: by the number of jobs (`SharedQueue`, the default), when none is free and when one
-                      has been idle (`QueuePerWorker`), or with each job (`WorkerPerJob`).
+                      Decides when VMs start and stop. With `SharedQueue`, the default, the number of VMs follows the number of jobs. With
+                      `QueuePerWorker`, a VM starts when none is free, and stops when it has been idle. With `WorkerPerJob`, each job gets
+                      a new VM, which ends with the job.
                     enum:
                     - SharedQueue
                     - QueuePerWorker
@@ -807,12 +918,13 @@ spec:
                     type: string
                   userDataSecretRef:
                     description: |-
-                      A Secret whose key `user-data` is what makes a new VM join, usually a cloud-config. In it `{{worker}}` becomes
-                      the worker's name, `{{hostKey}}` its private ssh host key in base64, `{{hostPublicKey}}` the public one, and
-                      `{{orphanSeconds}}` how long it should go unused before it powers off by itself.
+                      The Secret whose key `user-data` tells a new VM how to join the pool, usually as a cloud-config file. sweepgrid
+                      fills in four placeholders in that text. `{{worker}}` becomes the worker's name, `{{hostKey}}` its private ssh
+                      host key in base64, and `{{hostPublicKey}}` its public host key. `{{orphanSeconds}}` becomes the number of
+                      seconds after which an unused VM should power itself off.
                     properties:
                       name:
-                        description: The Secret's name.
+                        description: The name of the Secret, which must be in the pool's namespace.
                         maxLength: 253
                         pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                         type: string
@@ -841,11 +953,15 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: Whether the pool works, what it holds, and how slow it is.
+            description: >-
+              Whether the pool works, how many jobs and VMs it has, and how long its jobs
+              wait.
             nullable: true
             properties:
               conditions:
-                description: "`Ready`, whose message gives a fault in the site's own words, with `Reconciling` or `Stalled` while one is true."
+                description: |-
+                  The standard Kubernetes conditions of the pool. If the pool has a fault, the message of `Ready` quotes the
+                  site's own error. `Reconciling` and `Stalled` are listed only while they are true.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -896,15 +1012,15 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               jobs:
-                description: Our jobs in flight.
+                description: The numbers of sweepgrid's jobs that are queued and running on the pool.
                 nullable: true
                 properties:
                   queued:
-                    description: Jobs that have not started.
+                    description: The number of jobs that have not started.
                     format: int64
                     type: integer
                   running:
-                    description: Jobs that have started and not ended.
+                    description: The number of jobs that have started and have not ended.
                     format: int64
                     type: integer
                 required:
@@ -912,53 +1028,65 @@ spec:
                 - running
                 type: object
               kind:
-                description: The job manager.
+                description: The name of the pool's job manager.
                 nullable: true
                 type: string
               lastLoss:
-                description: The last job that ended under its tasks, with the cause in the site's own words.
+                description: >-
+                  Describes the latest job that ended before its tasks had finished, with the
+                  cause as the site reported it.
                 nullable: true
                 type: string
               model:
-                description: The model by which work is placed.
+                description: |-
+                  The model of the pool's delay, by which sweepgrid divides tasks among pools. When n of sweepgrid's jobs are
+                  queued or running on the pool, a job waits about `perJob`·n + `base` before it starts.
                 nullable: true
                 properties:
                   base:
-                    description: "B: the delay with no load."
+                    description: The wait of a job when the pool has no load. It is B in the model A·n + B.
                     maxLength: 32
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
                   iqr:
-                    description: The interquartile range of the measured delays around that line.
+                    description: >-
+                      How far the measured delays scatter around the model, as their interquartile
+                      range.
                     maxLength: 32
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
                   perJob:
-                    description: "A: the delay that each further job in flight adds."
+                    description: >-
+                      The delay that each further queued or running job adds to the wait of a job. It
+                      is A in the model A·n + B.
                     maxLength: 32
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
                   perJobInQueue:
-                    description: "`perJob` without the time that submitting takes. Absent until jobs have been measured at several loads."
+                    description: |-
+                      The part of `perJob` that remains without the time that submitting takes. It is absent until jobs have been
+                      measured at several loads.
                     maxLength: 32
                     nullable: true
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
                   samples:
-                    description: The jobs that were measured. With none, the figures are the spec's, or a guess.
+                    description: |-
+                      The number of jobs whose delay was measured for the model. If it is 0, the figures come from `spec.model` or are
+                      a guess.
                     format: int64
                     type: integer
                   stagingBytesPerSecond:
-                    description: >-
-                      How fast files reach the site. Absent until a mebibyte or more has been staged
-                      at once.
+                    description: |-
+                      The speed at which files are copied to the site, in bytes per second. It is absent until at least 1 MiB has been
+                      copied at once.
                     format: int64
                     nullable: true
                     type: integer
                   width:
-                    description: >-
-                      The CPUs that we had when further jobs of ours last stopped starting. Absent if
-                      only the limits have bound us.
+                    description: |-
+                      The number of CPUs that sweepgrid held the last time that the site stopped starting its further jobs. It is
+                      absent if only the pool's `limits` have held sweepgrid back.
                     format: int64
                     nullable: true
                     type: integer
@@ -970,49 +1098,53 @@ spec:
                 type: object
               observedGeneration:
                 description: >-
-                  The generation of the spec that this status describes; -1 until the operator
-                  has seen the pool.
+                  The `metadata.generation` of the spec that this status describes. It is -1
+                  until the operator has seen the pool.
                 format: int64
                 nullable: true
                 type: integer
               operatorUrl:
-                description: Where `sweepgrid upload` reaches the operator.
+                description: The URL at which `sweepgrid upload` reaches the operator.
                 nullable: true
                 type: string
               waitReason:
-                description: Why a job of ours is waiting, where the scheduler says.
+                description: >-
+                  The reason that the scheduler gives for keeping one of sweepgrid's jobs
+                  waiting, if it gives any.
                 nullable: true
                 type: string
               workers:
-                description: Its VMs.
+                description: The number of the pool's VMs in each state, and the time that they have used.
                 nullable: true
                 properties:
                   bootTime:
-                    description: >-
-                      The median time from a launch to a join. Until one has been timed, it is taken
-                      to be a minute.
+                    description: |-
+                      The median time from the launch of a VM until it joins the pool. Until a boot has been timed, sweepgrid assumes
+                      one minute.
                     maxLength: 32
                     nullable: true
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
                   booting:
-                    description: Asked for, and not joined.
+                    description: The number of VMs that have been requested, but have not joined the pool.
                     format: int64
                     type: integer
                   hours:
-                    description: The worker-hours used so far. Those of the VMs that exist are added in tenths.
+                    description: |-
+                      The hours for which the pool's VMs have existed, summed over all of them. The time of the VMs that still exist
+                      is added in tenths of an hour.
                     format: double
                     type: number
                   ready:
-                    description: Joined, and taking jobs.
+                    description: The number of VMs that have joined the pool and take jobs.
                     format: int64
                     type: integer
                   stopping:
-                    description: Being drained or terminated.
+                    description: The number of VMs that are finishing their last tasks or are being terminated.
                     format: int64
                     type: integer
                   total:
-                    description: All that exist, or may.
+                    description: The number of all VMs that exist or may exist.
                     format: int64
                     type: integer
                 required:

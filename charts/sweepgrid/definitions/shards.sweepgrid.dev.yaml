@@ -41,23 +41,25 @@ spec:
         description: A Shard is one submission to one pool. Only the operator writes it.
         properties:
           spec:
-            description: What was submitted. Its jobs carry the Shard's name in the batch system.
+            description: >-
+              What was submitted. In the batch system, the submission's jobs carry the name
+              of the Shard.
             properties:
               cpuPerJob:
-                description: The CPUs of each job.
+                description: The number of CPUs that each job asks for.
                 format: int64
                 minimum: 1.0
                 type: integer
               jobs:
-                description: The jobs in the array.
+                description: The number of jobs in the submitted job array.
                 format: int64
                 minimum: 1.0
                 type: integer
               pool:
-                description: The BackendPool that they went to.
+                description: The name of the BackendPool that the jobs were submitted to.
                 type: string
               sweep:
-                description: The Sweep that the tasks belong to.
+                description: The name of the Sweep that the submitted tasks belong to.
                 type: string
             required:
             - cpuPerJob
@@ -66,19 +68,19 @@ spec:
             - sweep
             type: object
           status:
-            description: Where the submission stands.
+            description: The current state of the submission.
             nullable: true
             properties:
               jobs:
-                description: Its jobs that have not ended.
+                description: The numbers of the submission's jobs that are queued and running.
                 nullable: true
                 properties:
                   queued:
-                    description: Jobs that have not started.
+                    description: The number of jobs that have not started.
                     format: int64
                     type: integer
                   running:
-                    description: Jobs that have started and not ended.
+                    description: The number of jobs that have started and have not ended.
                     format: int64
                     type: integer
                 required:
@@ -86,7 +88,9 @@ spec:
                 - running
                 type: object
               phase:
-                description: The state of a submission in a word.
+                description: |-
+                  The state of the submission in one word. It is `Submitting` until the scheduler's answer is known, `Submitted` while
+                  jobs are queued or running, and `Removing` while the files of the ended jobs are removed.
                 enum:
                 - Submitting
                 - Submitted
@@ -94,7 +98,7 @@ spec:
                 nullable: true
                 type: string
               tasks:
-                description: The tasks that its jobs have been given so far.
+                description: The number of tasks that the submission's jobs have been given so far.
                 format: int64
                 nullable: true
                 type: integer

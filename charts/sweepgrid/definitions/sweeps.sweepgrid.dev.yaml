@@ -42,14 +42,15 @@ spec:
         description: A Sweep runs one command at every point of a parameter space.
         properties:
           spec:
-            description: >-
-              A command, and the parameter space to run it over. It is done when every point
-              has a result.
+            description: |-
+              What the Sweep runs, and the parameter space that it runs over. The Sweep is done when every point of the space has
+              a result.
             properties:
               maxFailures:
                 description: |-
-                  A count, or a percentage such as "5%", of failed tasks past which the Sweep stops and cancels the rest.
-                  Unset, it stops only when the first 20 tasks to end, or all, have failed.
+                  How many tasks may fail, as a count or as a percentage such as "5%". When more have failed, the Sweep stops and
+                  cancels its other tasks. By default the Sweep stops only if the first 20 tasks to end have all failed, or if
+                  every task has failed.
                 maximum: 10000000.0
                 minimum: 0.0
                 nullable: true
@@ -57,15 +58,18 @@ spec:
                 x-kubernetes-int-or-string: true
               maxKept:
                 description: |-
-                  The most that the Sweep keeps of the files that no `outputs` names, such as `100Gi`, and again of long logs. Past
-                  it, the column `sweep_left_out` says what is missing. Default 20Gi.
+                  How much the Sweep may store of the files that no `outputs` field names, such as `100Gi`. The same limit applies
+                  separately to long logs. Once a limit is reached, the results column `sweep_left_out` says what was not stored.
+                  The default is `20Gi`.
                 maximum: 2147483647.0
                 minimum: 0.0
                 nullable: true
                 pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?$
                 x-kubernetes-int-or-string: true
               maxParallel:
-                description: The most tasks that run at once, over all pools and steps.
+                description: |-
+                  The largest number of the Sweep's tasks that may run at once, counted over all pools and steps. It is like the
+                  `%` limit of a Slurm job array.
                 format: int32
                 maximum: 10000000.0
                 minimum: 1.0
@@ -73,21 +77,23 @@ spec:
                 type: integer
               onDelete:
                 description: |-
-                  What deleting a Sweep does to its results: `KeepResults` (default) or `DeleteResults`. Its jobs are cancelled
-                  either way.
+                  What happens to the stored results when the Sweep is deleted. `KeepResults`, the default, keeps them for a later
+                  Sweep of the same name. `DeleteResults` removes them, with the logs. The Sweep's jobs are cancelled in both cases.
                 enum:
                 - KeepResults
                 - DeleteResults
                 nullable: true
                 type: string
               parameters:
-                description: >-
-                  The parameters. They are crossed, and the last varies fastest. A space has at
+                description: |-
+                  The entries that define the parameter space. The Sweep runs every combination of their values, like Python's
+                  `itertools.product`, and the last entry varies fastest. One combination is called a point. A Sweep can have at
                   most 10 million points.
                 items:
-                  description: >-
-                    One entry, with exactly one of `values`, `range`, `spaced`, `zip`, `concat`,
-                    `table` and `sample`.
+                  description: |-
+                    One entry, with exactly one of `values`, `range`, `spaced`, `zip`, `concat`, `table` and `sample`.
+                    One entry of the parameter space. Give exactly one of `values`, `range`, `spaced`, `zip`, `concat`, `table` and
+                    `sample`.
                   oneOf:
                   - required:
                     - name
@@ -109,14 +115,15 @@ spec:
                   properties:
                     allowShellNames:
                       description: |-
-                        Allow names that a shell sets itself, such as `RANDOM` or `SECONDS`, in this entry. Such a value reaches the task
-                        as `$(name)` in `command`, and does not reach a shell script as a variable. Default false.
+                        If true, this entry may use parameter names that a shell sets itself, such as `RANDOM` or `SECONDS`. The value
+                        of such a parameter reaches the task as `$(name)` in `command`, but does not reach a shell script as a variable.
+                        The default is false.
                       nullable: true
                       type: boolean
                     concat:
-                      description: >-
-                        Entries that give the same names, one after another. `zip` and `concat` nest
-                        two deep.
+                      description: |-
+                        Lists the points of several entries one after another, like Python's `itertools.chain`. The entries must all
+                        define the same parameter names. `zip` and `concat` can be nested at most two deep.
                       items:
                         oneOf:
                         - required:
@@ -779,28 +786,37 @@ spec:
                       x-kubernetes-list-type: atomic
                     name:
                       description: |-
-                        An identifier, for `values`, `range` and `spaced`. A task gets the value in the variable of this name, and as
-                        `$(name)` in `command`.
+                        The name of the parameter that `values`, `range` or `spaced` defines. It consists of letters, digits and
+                        underscores, and does not start with a digit. A task gets the value in the environment variable of this name,
+                        and as `$(name)` in `command`.
                       maxLength: 63
                       minLength: 1
                       nullable: true
                       pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                       type: string
                     range:
-                      description: Evenly stepped numbers, with both ends included.
+                      description: |-
+                        Gives the parameter the numbers from `from` to `to`, in equal steps. Unlike Python's `range`, it includes both
+                        ends.
                       nullable: true
                       properties:
                         from:
-                          description: The first number.
+                          description: The first number of the range.
                           x-kubernetes-preserve-unknown-fields: true
                         step:
-                          description: Default 1. Negative to descend.
+                          description: |-
+                            The difference between one number and the next, which is added in exact decimal arithmetic. A negative step
+                            counts down. The default is 1.
                           x-kubernetes-preserve-unknown-fields: true
                         to:
-                          description: The last number, if the steps land on it. They never pass it.
+                          description: >-
+                            The end of the range. It is included if a step lands on it, and the numbers
+                            never go past it.
                           x-kubernetes-preserve-unknown-fields: true
                         width:
-                          description: Pad with zeros to at least this many digits before the decimal point.
+                          description: |-
+                            Pads each number with zeros, so that it has at least this many digits before the decimal point. With `width: 3`,
+                            7 becomes `007`.
                           format: int32
                           maximum: 64.0
                           minimum: 1.0
@@ -811,55 +827,68 @@ spec:
                       - to
                       type: object
                     sample:
-                      description: >-
-                        Points that are spread over several ranges at once. They are the same on every
-                        machine and in every release.
+                      description: |-
+                        Draws `count` points from the ranges of several parameters at once. The points are the same on every machine and
+                        in every release of sweepgrid.
                       nullable: true
                       properties:
                         count:
-                          description: How many points. Raising it keeps the earlier points of `Sobol` and `Random`.
+                          description: |-
+                            How many points to draw. If you raise the count later, `Sobol` and `Random` keep the earlier points, and
+                            `LatinHypercube` changes them all.
                           format: int64
                           minimum: 1.0
                           type: integer
                         method:
-                          description: "`Sobol`, `LatinHypercube` or `Random`."
+                          description: |-
+                            How the points are chosen. `Sobol` fills the space evenly, and does so best when `count` is a power of two.
+                            `LatinHypercube` cuts each range into `count` equal parts, and puts one point in each part. `Random` draws every
+                            point independently.
                           enum:
                           - Sobol
                           - LatinHypercube
                           - Random
                           type: string
                         ranges:
-                          description: The parameters. Their order does not change the points.
+                          description: |-
+                            The parameters to sample. Each has either `from` and `to`, or `values`. The order of this list does not change
+                            the points.
                           items:
                             description: One parameter of a sample, with `from` and `to`, or with `values`.
                             properties:
                               from:
-                                description: The lower end.
+                                description: The lower end of the range that the parameter is drawn from.
                                 x-kubernetes-preserve-unknown-fields: true
                               integer:
-                                description: >-
-                                  Give whole numbers, with both ends included. Otherwise a number has 12
-                                  significant digits.
+                                description: |-
+                                  If true, the parameter takes whole numbers, and both ends of the range can be drawn. By default it takes numbers
+                                  with 12 significant digits.
                                 nullable: true
                                 type: boolean
                               name:
-                                description: An identifier.
+                                description: >-
+                                  The name of the parameter. It consists of letters, digits and underscores, and
+                                  does not start with a digit.
                                 maxLength: 63
                                 minLength: 1
                                 pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                                 type: string
                               scale:
-                                description: "How numbers are spread between two ends: `Linear` (default) for equal differences, or `Log` for equal ratios."
+                                description: |-
+                                  How the numbers are spread between `from` and `to`. `Linear`, the default, spreads them evenly. `Log` spreads their
+                                  logarithms evenly, and needs both ends to be above 0.
                                 enum:
                                 - Linear
                                 - Log
                                 nullable: true
                                 type: string
                               to:
-                                description: The upper end.
+                                description: The upper end of the range that the parameter is drawn from.
                                 x-kubernetes-preserve-unknown-fields: true
                               values:
-                                description: Strings, numbers or booleans to choose from, each as likely as another.
+                                description: |-
+                                  Strings, numbers or booleans that the parameter is drawn from, in place of `from` and `to`. All of the values
+                                  are equally likely.
                                 items:
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 100000
@@ -875,9 +904,9 @@ spec:
                           type: array
                           x-kubernetes-list-type: atomic
                         seed:
-                          description: >-
-                            Each seed gives other points. With 0, the default, `Sobol` is the plain
-                            sequence of Joe and Kuo.
+                          description: |-
+                            The seed of the sample. Each seed gives different points. The default is 0, with which `Sobol` is the plain,
+                            unscrambled sequence of Joe and Kuo.
                           format: int64
                           maximum: 9007199254740991.0
                           minimum: 0.0
@@ -889,26 +918,30 @@ spec:
                       - ranges
                       type: object
                     spaced:
-                      description: So many numbers from one end to the other, on a linear or a logarithmic scale.
+                      description: |-
+                        Gives the parameter `count` numbers from `from` to `to`, on a linear or a logarithmic scale, like NumPy's
+                        `linspace` and `geomspace`. Each number has 12 significant digits.
                       nullable: true
                       properties:
                         count:
-                          description: How many numbers. One gives `from` alone.
+                          description: How many numbers the series has. With a count of 1, the only number is `from`.
                           format: int64
                           minimum: 1.0
                           type: integer
                         from:
-                          description: The first number.
+                          description: The first number of the series.
                           x-kubernetes-preserve-unknown-fields: true
                         scale:
-                          description: "How numbers are spread between two ends: `Linear` (default) for equal differences, or `Log` for equal ratios."
+                          description: |-
+                            How the numbers are spread between `from` and `to`. `Linear`, the default, spreads them evenly. `Log` spreads their
+                            logarithms evenly, and needs both ends to be above 0.
                           enum:
                           - Linear
                           - Log
                           nullable: true
                           type: string
                         to:
-                          description: The last number.
+                          description: The last number of the series.
                           x-kubernetes-preserve-unknown-fields: true
                       required:
                       - count
@@ -916,17 +949,19 @@ spec:
                       - to
                       type: object
                     table:
-                      description: A point for each row of a table, whose header names the parameters.
+                      description: |-
+                        Reads a table, such as a CSV file. The header names the parameters, each row is one point, and the cells stay
+                        text. Give exactly one of `csv`, `configMapKeyRef`, `stored` and `step`.
                       nullable: true
                       properties:
                         allRows:
                           description: |-
-                            Every row is meant as a point, even one that looks like a row of totals or of units. Default false: a table with
-                            such a row is refused.
+                            If true, every row of the table is a point, even a row that looks like totals or units. The default is false,
+                            and a table with such a row is then refused.
                           nullable: true
                           type: boolean
                         columns:
-                          description: The names of the columns, for a file with no header.
+                          description: The names of the columns. Give them only if the file has no header.
                           items:
                             maxLength: 63
                             minLength: 1
@@ -938,21 +973,25 @@ spec:
                           type: array
                           x-kubernetes-list-type: atomic
                         configMapKeyRef:
-                          description: A key of a ConfigMap, in `data` or `binaryData`. Editing it edits the Sweep.
+                          description: |-
+                            Reads the table from a key of a ConfigMap, in its `data` or `binaryData`. A change to that value counts as an
+                            edit of the Sweep.
                           nullable: true
                           properties:
                             key:
-                              description: The key.
+                              description: The key within the ConfigMap or Secret whose value is used.
                               maxLength: 253
                               pattern: ^[A-Za-z0-9_.-]+$
                               type: string
                             name:
-                              description: The object's name.
+                              description: The name of the ConfigMap or Secret, which must be in the Sweep's namespace.
                               maxLength: 253
                               pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                               type: string
                             optional:
-                              description: Go without it if it is missing. Otherwise the Sweep waits for it.
+                              description: |-
+                                If true, the Sweep runs without the value when the object or the key is missing. By default the Sweep waits
+                                until both exist. A table cannot be optional.
                               nullable: true
                               type: boolean
                           required:
@@ -960,38 +999,44 @@ spec:
                           - name
                           type: object
                         csv:
-                          description: The table's text.
+                          description: The text of the table, written directly in the Sweep.
                           nullable: true
                           type: string
                         delimiter:
-                          description: "The one character between cells, such as \",\" or \"\\t\", or a space for aligned columns. Default: detected."
+                          description: |-
+                            The one character that separates the cells, such as "," or "\t". A space means that the columns are aligned with
+                            spaces. By default sweepgrid detects the delimiter.
                           nullable: true
                           pattern: ^[\t !#-/:-@\[-`{-~]$
                           type: string
                         encoding:
                           description: |-
-                            The name of an encoding, such as `windows-1252` or `shift_jis`, for a file that is neither UTF-8 nor marked by a
-                            BOM.
+                            The encoding of the file, such as `windows-1252` or `shift_jis`. It is needed only if the file is not UTF-8 and
+                            does not start with a byte order mark (BOM).
                           maxLength: 40
                           minLength: 1
                           nullable: true
                           type: string
                         output:
-                          description: With `step`, the file's path below that step's directory.
+                          description: >-
+                            The path of the file that `step` writes the table to, relative to the task's
+                            directory.
                           maxLength: 1024
                           minLength: 1
                           nullable: true
                           type: string
                         step:
-                          description: >-
-                            The step that writes it. Steps over its columns are expanded when that step has
-                            ended.
+                          description: |-
+                            The name of the workflow step that writes the table, to the file that `output` names. Steps that run over the
+                            table's columns get their tasks when the writing step has ended.
                           maxLength: 40
                           minLength: 1
                           nullable: true
                           type: string
                         stored:
-                          description: An upload, or a file in one as `NAME/PATH`. Uploading it anew edits the Sweep.
+                          description: |-
+                            Reads the table from a file that `sweepgrid upload` has stored. Give the name of the upload, or `NAME/PATH` for
+                            a file in an uploaded folder. Uploading the file again counts as an edit of the Sweep.
                           maxLength: 4096
                           minLength: 1
                           nullable: true
@@ -999,8 +1044,9 @@ spec:
                       type: object
                     values:
                       description: |-
-                        Strings, numbers or booleans. A string reaches the task byte for byte; a number is written in plain decimal.
-                        Quote anything whose spelling matters, such as "010", "1.10" or "no". A list may not mix booleans and text.
+                        The values of the parameter, as a list of strings, numbers or booleans. A string reaches the task byte for byte,
+                        and a number is written in plain decimal. Quote any value whose spelling matters, such as "010", "1.10" or "no".
+                        One list may not mix booleans and strings.
                       items:
                         x-kubernetes-preserve-unknown-fields: true
                       maxItems: 100000
@@ -1009,7 +1055,9 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     zip:
-                      description: Entries of one length, taken in step. `zip` and `concat` nest two deep.
+                      description: |-
+                        Pairs up the values of several entries, like Python's `zip`. The entries must have the same length. `zip` and
+                        `concat` can be nested at most two deep.
                       items:
                         oneOf:
                         - required:
@@ -1676,32 +1724,37 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               placement:
-                description: How the tasks are spread over pools and packed into jobs.
+                description: |-
+                  Settings for how the tasks are spread over pools and packed into jobs. By default sweepgrid decides both from
+                  the delays that it measures on each pool.
                 nullable: true
                 properties:
                   duplicateStragglers:
                     description: |-
-                      Allow a second copy of a late task when no other work is left. The first to succeed counts, and the other
-                      is cancelled. Default false, since tasks may have side effects.
+                      If true, a task that is running late may get a second copy when no other work is left. The first copy to succeed
+                      counts, and the other copy is cancelled. The default is false, because tasks may have side effects.
                     nullable: true
                     type: boolean
                   objective:
                     description: |-
-                      What placement makes small. `FinishSoonest` (default) ends the last task early. `MeanOverhead` keeps the mean wait
-                      of a job low, and looks at nothing but the pools' `perJob` and `base`.
+                      What sweepgrid aims for when it divides the tasks among pools. `FinishSoonest`, the default, makes the last task end
+                      as early as possible. `MeanOverhead` keeps the mean wait of a job low, and considers only `perJob` and `base` of
+                      each pool's model.
                     enum:
                     - FinishSoonest
                     - MeanOverhead
                     nullable: true
                     type: string
                   pipelining:
-                    description: "Default true: a task starts when its own inputs exist. False waits for the whole of each earlier step."
+                    description: |-
+                      If true, which is the default, a task of a workflow starts as soon as its own inputs exist. If false, the task
+                      waits until the earlier steps have ended completely.
                     nullable: true
                     type: boolean
                   tasksPerJob:
                     description: |-
-                      Give each job this many tasks, and no more later. By default a job starts with a few, and is sent more
-                      for as long as it is of use.
+                      Gives each job this many tasks when it is submitted, and no more afterwards. By default a job starts with a few
+                      tasks, and is sent more for as long as that is useful.
                     format: int32
                     maximum: 10000.0
                     minimum: 1.0
@@ -1709,16 +1762,19 @@ spec:
                     type: integer
                   waitTimeout:
                     description: |-
-                      The longest wait in a queue, such as `50m`, before a job is removed and its work placed again. It doubles
-                      for each time in a row that it passes on one pool. By default work leaves a queued job when another could end
-                      it sooner, and a job is removed only if later ones pass it.
+                      How long a job may wait in a queue, such as `50m`. After that the job is removed, and its tasks are placed
+                      again. The timeout doubles each time in a row that it expires on the same pool. By default there is no timeout:
+                      tasks leave a queued job when another job could finish them sooner, and a queued job is removed only if later
+                      jobs overtake it.
                     maxLength: 32
                     nullable: true
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
                 type: object
               pools:
-                description: "The BackendPools to run on. Default: every pool in the namespace that is not `explicitOnly`."
+                description: |-
+                  The names of the BackendPools that the Sweep may run on. By default it runs on every pool in its namespace that
+                  is not `explicitOnly`.
                 items:
                   maxLength: 253
                   minLength: 1
@@ -1730,23 +1786,25 @@ spec:
                 x-kubernetes-list-type: set
               reuse:
                 description: |-
-                  Which stored successes count. `SameSetup` (default): only those that ran with the `setup`, `env` and default image
-                  that their pool has now; the others run again. `AnySetup`: all of them.
+                  Decides which stored successes the Sweep reuses, so that their tasks need not run again. With `SameSetup`, the
+                  default, a success is reused only if its pool still has the `setup`, `env` and default image that the task ran with.
+                  With `AnySetup`, every stored success is reused.
                 enum:
                 - SameSetup
                 - AnySetup
                 nullable: true
                 type: string
               stepDefaults:
-                description: >-
-                  What all steps have unless they say otherwise. `env` and `files` are merged by
-                  name and path, and `resources` by field.
+                description: |-
+                  Task fields that apply to every step that does not set them itself. A step's `env` is merged with these defaults
+                  by name, its `files` by path, and its `resources` field by field.
                 nullable: true
                 properties:
                   command:
                     description: |-
-                      The program and its arguments, run without a shell in a fresh directory. `$(name)` is a parameter,
-                      `$(env.NAME)` a variable at the site, and `$$(name)` the text `$(name)`.
+                      The program to run and its arguments, one per list item. The program runs without a shell, in a fresh directory.
+                      In each item, `$(name)` is replaced by the value of a parameter, and `$(env.NAME)` by an environment variable at
+                      the site. Write `$$(name)` for the literal text `$(name)`. Give exactly one of `command` and `script`.
                     items:
                       x-kubernetes-int-or-string: true
                     maxItems: 1024
@@ -1755,43 +1813,53 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   env:
-                    description: >-
-                      Variables, which beat the pool's. `$(name)` and `$(env.NAME)` work in their
-                      values.
+                    description: |-
+                      Environment variables for the task. They override the pool's variables of the same name. Their values may use
+                      `$(name)` for a parameter, and `$(env.NAME)` for a variable at the site.
                     items:
-                      description: A task's variable, with `value` or `valueFrom`.
+                      description: An environment variable of a task. Give `value` or `valueFrom`, but not both.
                       properties:
                         name:
-                          description: An identifier.
+                          description: >-
+                            The name of the variable. It consists of letters, digits and underscores, and
+                            does not start with a digit.
                           maxLength: 255
                           minLength: 1
                           pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                           type: string
                         value:
-                          description: "Default: empty."
+                          description: >-
+                            The value of the variable, which may use `$(name)` and `$(env.NAME)`. The
+                            default is the empty string.
                           maxLength: 65536
                           nullable: true
                           type: string
                         valueFrom:
-                          description: Where to take the value from. Nothing in it is substituted.
+                          description: |-
+                            Takes the value of the variable from a Secret or a ConfigMap. Nothing is substituted in such a value. Give
+                            exactly one of `secretKeyRef` and `configMapKeyRef`.
                           nullable: true
                           properties:
                             configMapKeyRef:
-                              description: A key of a ConfigMap. Editing its value edits the Sweep.
+                              description: >-
+                                Takes the value from a key of a ConfigMap. A change to the value counts as an
+                                edit of the Sweep.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key within the ConfigMap or Secret whose value is used.
                                   maxLength: 253
                                   pattern: ^[A-Za-z0-9_.-]+$
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the ConfigMap or Secret, which must be in the Sweep's namespace.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                                   type: string
                                 optional:
-                                  description: Go without it if it is missing. Otherwise the Sweep waits for it.
+                                  description: |-
+                                    If true, the Sweep runs without the value when the object or the key is missing. By default the Sweep waits
+                                    until both exist. A table cannot be optional.
                                   nullable: true
                                   type: boolean
                               required:
@@ -1799,23 +1867,25 @@ spec:
                               - name
                               type: object
                             secretKeyRef:
-                              description: >-
-                                A key of a Secret with the label `sweepgrid.dev/task-env=true`. A new value
-                                runs no task again.
+                              description: |-
+                                Takes the value from a key of a Secret. The Secret must have the label `sweepgrid.dev/task-env=true`. A change
+                                to the value does not make any task run again.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key within the ConfigMap or Secret whose value is used.
                                   maxLength: 253
                                   pattern: ^[A-Za-z0-9_.-]+$
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the ConfigMap or Secret, which must be in the Sweep's namespace.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                                   type: string
                                 optional:
-                                  description: Go without it if it is missing. Otherwise the Sweep waits for it.
+                                  description: |-
+                                    If true, the Sweep runs without the value when the object or the key is missing. By default the Sweep waits
+                                    until both exist. A table cannot be optional.
                                   nullable: true
                                   type: boolean
                               required:
@@ -1839,36 +1909,42 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   expectedDuration:
-                    description: >-
-                      About how long one task takes, such as `90s`. A hint, used until run times have
-                      been measured.
+                    description: |-
+                      Roughly how long one task takes, such as `90s`. sweepgrid plans with this hint until it has measured real run
+                      times.
                     maxLength: 32
                     nullable: true
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
                   files:
-                    description: Files to place in the task's directory.
+                    description: |-
+                      Files that are put in the task's directory before the task starts. Each file has a `path`, and exactly one of
+                      `content`, `configMapKeyRef` and `stored`.
                     items:
                       description: >-
                         A file for the task's directory, with exactly one of `content`,
                         `configMapKeyRef` and `stored`.
                       properties:
                         configMapKeyRef:
-                          description: A key of a ConfigMap. Editing its value edits the Sweep.
+                          description: >-
+                            Takes the content of the file from a key of a ConfigMap. A change to that value
+                            counts as an edit of the Sweep.
                           nullable: true
                           properties:
                             key:
-                              description: The key.
+                              description: The key within the ConfigMap or Secret whose value is used.
                               maxLength: 253
                               pattern: ^[A-Za-z0-9_.-]+$
                               type: string
                             name:
-                              description: The object's name.
+                              description: The name of the ConfigMap or Secret, which must be in the Sweep's namespace.
                               maxLength: 253
                               pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                               type: string
                             optional:
-                              description: Go without it if it is missing. Otherwise the Sweep waits for it.
+                              description: |-
+                                If true, the Sweep runs without the value when the object or the key is missing. By default the Sweep waits
+                                until both exist. A table cannot be optional.
                               nullable: true
                               type: boolean
                           required:
@@ -1876,25 +1952,26 @@ spec:
                           - name
                           type: object
                         content:
-                          description: Its text. Nothing in it is substituted.
+                          description: The text of the file. Nothing is substituted in the text.
                           maxLength: 1048576
                           nullable: true
                           type: string
                         executable:
-                          description: >-
-                            Make the file executable. Default false, or for a stored file, as it was
+                          description: |-
+                            If true, the file is made executable. The default is false, except that a `stored` file stays as it was
                             uploaded.
                           nullable: true
                           type: boolean
                         path:
-                          description: Below the task's directory, such as `conf/run.ini`.
+                          description: Where the file is put, relative to the task's directory, such as `conf/run.ini`.
                           maxLength: 1024
                           minLength: 1
                           type: string
                         stored:
                           description: |-
-                            The name of an upload, or a path within one that is a folder, such as `reads/$(sample).fastq`.
-                            A task may change what it gets, though a large file can be read-only. Uploading it anew edits the Sweep.
+                            Takes the file or folder from what `sweepgrid upload` has stored. Give the name of the upload, or a path within
+                            an uploaded folder, such as `reads/$(sample).fastq`. A task may change its own copy, though a large file can be
+                            read-only. Uploading again under the same name counts as an edit of the Sweep.
                           maxLength: 1024
                           minLength: 1
                           nullable: true
@@ -1913,16 +1990,18 @@ spec:
                     x-kubernetes-list-type: map
                   image:
                     description: |-
-                      A container image, such as `python:3.13`. Only `kubernetes` pools and pools with `apptainer` can run it.
-                      The latter also take the absolute path of an image at the site.
+                      The container image that the task runs in, such as `python:3.13`. Only `kubernetes` pools and pools with
+                      `apptainer` can run a task that has an image. Pools with `apptainer` also accept the absolute path of an image
+                      at the site.
                     maxLength: 512
                     nullable: true
                     pattern: ^[A-Za-z0-9/][A-Za-z0-9_./:@+=-]*$
                     type: string
                   maxResumes:
                     description: |-
-                      How often a task may go on after its job has ended under it, as at a walltime, if it has got further in
-                      `$SWEEP_CHECKPOINT_DIR` each time. These attempts use no retry. Default 100.
+                      How many times a task may resume from its checkpoint after its job has ended while it ran, for example at the
+                      job's walltime. An attempt counts as a resume only if the task changed what is in `$SWEEP_CHECKPOINT_DIR`.
+                      Resumes do not count against `retries`. The default is 100.
                     format: int32
                     maximum: 10000.0
                     minimum: 0.0
@@ -1930,9 +2009,10 @@ spec:
                     type: integer
                   outputs:
                     description: |-
-                      Globs of the files to keep, below the task's directory: `*`, `?`, `[a-z]` and `**`. A directory is kept whole.
-                      Each must match something, or the attempt fails. `sweepgrid download` fetches them, and later steps take them as
-                      inputs. Unset, the files that the task made or changed are kept for `download` alone. `[]` keeps none.
+                      Glob patterns of the files to keep, relative to the task's directory. A pattern may use `*`, `?`, `[a-z]` and
+                      `**`, and a directory that matches is kept whole. The attempt fails if any pattern matches nothing.
+                      `sweepgrid download` fetches the kept files, and later steps get them as inputs. By default the files that the
+                      task created or changed are kept, but only for `sweepgrid download`. An empty list keeps no files.
                     items:
                       maxLength: 1024
                       minLength: 1
@@ -1942,27 +2022,29 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   resources:
-                    description: "What one task needs. Default: one CPU."
+                    description: The CPUs, memory and GPUs that one task needs. By default a task needs one CPU.
                     nullable: true
                     properties:
                       cpu:
-                        description: CPUs, on one node. A fraction is rounded up. Default 1.
+                        description: >-
+                          The number of CPUs that one task needs, all on one node. A fraction is rounded
+                          up. The default is 1.
                         maximum: 2147483647.0
                         minimum: 0.0
                         nullable: true
                         pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?$
                         x-kubernetes-int-or-string: true
                       gpu:
-                        description: >-
-                          GPUs, which the task finds in `CUDA_VISIBLE_DEVICES`. Only pools whose `limits`
-                          give GPUs can run it.
+                        description: |-
+                          The number of GPUs that one task needs. The task finds its GPUs in `CUDA_VISIBLE_DEVICES`. Only pools that set
+                          `limits.gpu` or `limits.gpuPerJob` can run such a task.
                         format: int32
                         maximum: 64.0
                         minimum: 0.0
                         nullable: true
                         type: integer
                       memory:
-                        description: Memory, such as `4Gi`.
+                        description: The memory that one task needs, such as `4Gi`.
                         maximum: 2147483647.0
                         minimum: 0.0
                         nullable: true
@@ -1971,8 +2053,8 @@ spec:
                     type: object
                   retries:
                     description: |-
-                      Further attempts after a failure, on another pool if there is one. Default 1.
-                      The first ten attempts that are lost with their job use none.
+                      Further attempts that a task gets after it has failed. A retry runs on another pool if there is one. The first
+                      ten attempts of a task that are lost together with their job do not count against this number. The default is 1.
                     format: int32
                     maximum: 100.0
                     minimum: 0.0
@@ -1980,43 +2062,49 @@ spec:
                     type: integer
                   revision:
                     description: |-
-                      Any text. Change it to run every task again when something that sweepgrid cannot see has changed,
-                      such as code at the site.
+                      Any text, such as a version number. Changing the text makes every task run again. Use it when something that
+                      sweepgrid cannot see has changed, such as code that is installed at the site.
                     maxLength: 1024
                     nullable: true
                     type: string
                   runTimeout:
-                    description: >-
-                      The longest run of one attempt, such as `1h30m`. Then it gets SIGTERM, and
-                      SIGKILL 10 s later.
+                    description: |-
+                      How long one attempt of a task may run, such as `1h30m`. When the time is up, the task gets SIGTERM, and 10
+                      seconds later SIGKILL.
                     maxLength: 32
                     nullable: true
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
                   script:
-                    description: "A script, run by its `#!` line or else by `sh -e`. Nothing in it is substituted: parameters are variables."
+                    description: |-
+                      The text of a script to run. The interpreter on its `#!` line runs it, or `sh -e` if it has no such line.
+                      Nothing is substituted in the text: the script reads the parameters from environment variables. Give exactly one
+                      of `command` and `script`.
                     maxLength: 262144
                     minLength: 1
                     nullable: true
                     type: string
                   workingDir:
                     description: |-
-                      Where the program starts. Default: the task's directory, `$SWEEP_DIR`, to which `files` and `outputs` are
-                      always relative.
+                      The directory in which the program starts. The default is the task's own directory, `$SWEEP_DIR`. The paths in
+                      `files` and `outputs` are always relative to `$SWEEP_DIR`, whatever this field says.
                     maxLength: 1024
                     minLength: 1
                     nullable: true
                     type: string
                 type: object
               steps:
-                description: Instead of `task`, a workflow.
+                description: |-
+                  The steps of a workflow, in which later steps use the files and results of earlier steps. Each step has all the
+                  fields of `task`. Give exactly one of `task` and `steps`.
                 items:
                   description: "One step of a workflow: a task, and how it follows other steps."
                   properties:
                     after:
                       description: |-
-                        The steps that it needs. A task finds their outputs in `inputs/STEP/`, or in `inputs/STEP/TASK/` if it gathers
-                        several, and their rows of results in `inputs/STEP.csv`.
+                        The names of the earlier steps whose outputs this step needs. A task finds the output files of an earlier step
+                        in `inputs/STEP/`, or in `inputs/STEP/TASK/` if it gathers several tasks of that step. It finds their rows of
+                        results in `inputs/STEP.csv`.
                       items:
                         maxLength: 40
                         type: string
@@ -2026,8 +2114,9 @@ spec:
                       x-kubernetes-list-type: set
                     command:
                       description: |-
-                        The program and its arguments, run without a shell in a fresh directory. `$(name)` is a parameter,
-                        `$(env.NAME)` a variable at the site, and `$$(name)` the text `$(name)`.
+                        The program to run and its arguments, one per list item. The program runs without a shell, in a fresh directory.
+                        In each item, `$(name)` is replaced by the value of a parameter, and `$(env.NAME)` by an environment variable at
+                        the site. Write `$$(name)` for the literal text `$(name)`. Give exactly one of `command` and `script`.
                       items:
                         x-kubernetes-int-or-string: true
                       maxItems: 1024
@@ -2036,43 +2125,53 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     env:
-                      description: >-
-                        Variables, which beat the pool's. `$(name)` and `$(env.NAME)` work in their
-                        values.
+                      description: |-
+                        Environment variables for the task. They override the pool's variables of the same name. Their values may use
+                        `$(name)` for a parameter, and `$(env.NAME)` for a variable at the site.
                       items:
-                        description: A task's variable, with `value` or `valueFrom`.
+                        description: An environment variable of a task. Give `value` or `valueFrom`, but not both.
                         properties:
                           name:
-                            description: An identifier.
+                            description: >-
+                              The name of the variable. It consists of letters, digits and underscores, and
+                              does not start with a digit.
                             maxLength: 255
                             minLength: 1
                             pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                             type: string
                           value:
-                            description: "Default: empty."
+                            description: >-
+                              The value of the variable, which may use `$(name)` and `$(env.NAME)`. The
+                              default is the empty string.
                             maxLength: 65536
                             nullable: true
                             type: string
                           valueFrom:
-                            description: Where to take the value from. Nothing in it is substituted.
+                            description: |-
+                              Takes the value of the variable from a Secret or a ConfigMap. Nothing is substituted in such a value. Give
+                              exactly one of `secretKeyRef` and `configMapKeyRef`.
                             nullable: true
                             properties:
                               configMapKeyRef:
-                                description: A key of a ConfigMap. Editing its value edits the Sweep.
+                                description: >-
+                                  Takes the value from a key of a ConfigMap. A change to the value counts as an
+                                  edit of the Sweep.
                                 nullable: true
                                 properties:
                                   key:
-                                    description: The key.
+                                    description: The key within the ConfigMap or Secret whose value is used.
                                     maxLength: 253
                                     pattern: ^[A-Za-z0-9_.-]+$
                                     type: string
                                   name:
-                                    description: The object's name.
+                                    description: The name of the ConfigMap or Secret, which must be in the Sweep's namespace.
                                     maxLength: 253
                                     pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                                     type: string
                                   optional:
-                                    description: Go without it if it is missing. Otherwise the Sweep waits for it.
+                                    description: |-
+                                      If true, the Sweep runs without the value when the object or the key is missing. By default the Sweep waits
+                                      until both exist. A table cannot be optional.
                                     nullable: true
                                     type: boolean
                                 required:
@@ -2080,23 +2179,25 @@ spec:
                                 - name
                                 type: object
                               secretKeyRef:
-                                description: >-
-                                  A key of a Secret with the label `sweepgrid.dev/task-env=true`. A new value
-                                  runs no task again.
+                                description: |-
+                                  Takes the value from a key of a Secret. The Secret must have the label `sweepgrid.dev/task-env=true`. A change
+                                  to the value does not make any task run again.
                                 nullable: true
                                 properties:
                                   key:
-                                    description: The key.
+                                    description: The key within the ConfigMap or Secret whose value is used.
                                     maxLength: 253
                                     pattern: ^[A-Za-z0-9_.-]+$
                                     type: string
                                   name:
-                                    description: The object's name.
+                                    description: The name of the ConfigMap or Secret, which must be in the Sweep's namespace.
                                     maxLength: 253
                                     pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                                     type: string
                                   optional:
-                                    description: Go without it if it is missing. Otherwise the Sweep waits for it.
+                                    description: |-
+                                      If true, the Sweep runs without the value when the object or the key is missing. By default the Sweep waits
+                                      until both exist. A table cannot be optional.
                                     nullable: true
                                     type: boolean
                                 required:
@@ -2120,36 +2221,42 @@ spec:
                       - name
                       x-kubernetes-list-type: map
                     expectedDuration:
-                      description: >-
-                        About how long one task takes, such as `90s`. A hint, used until run times have
-                        been measured.
+                      description: |-
+                        Roughly how long one task takes, such as `90s`. sweepgrid plans with this hint until it has measured real run
+                        times.
                       maxLength: 32
                       nullable: true
                       pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                       type: string
                     files:
-                      description: Files to place in the task's directory.
+                      description: |-
+                        Files that are put in the task's directory before the task starts. Each file has a `path`, and exactly one of
+                        `content`, `configMapKeyRef` and `stored`.
                       items:
                         description: >-
                           A file for the task's directory, with exactly one of `content`,
                           `configMapKeyRef` and `stored`.
                         properties:
                           configMapKeyRef:
-                            description: A key of a ConfigMap. Editing its value edits the Sweep.
+                            description: >-
+                              Takes the content of the file from a key of a ConfigMap. A change to that value
+                              counts as an edit of the Sweep.
                             nullable: true
                             properties:
                               key:
-                                description: The key.
+                                description: The key within the ConfigMap or Secret whose value is used.
                                 maxLength: 253
                                 pattern: ^[A-Za-z0-9_.-]+$
                                 type: string
                               name:
-                                description: The object's name.
+                                description: The name of the ConfigMap or Secret, which must be in the Sweep's namespace.
                                 maxLength: 253
                                 pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                                 type: string
                               optional:
-                                description: Go without it if it is missing. Otherwise the Sweep waits for it.
+                                description: |-
+                                  If true, the Sweep runs without the value when the object or the key is missing. By default the Sweep waits
+                                  until both exist. A table cannot be optional.
                                 nullable: true
                                 type: boolean
                             required:
@@ -2157,25 +2264,26 @@ spec:
                             - name
                             type: object
                           content:
-                            description: Its text. Nothing in it is substituted.
+                            description: The text of the file. Nothing is substituted in the text.
                             maxLength: 1048576
                             nullable: true
                             type: string
                           executable:
-                            description: >-
-                              Make the file executable. Default false, or for a stored file, as it was
+                            description: |-
+                              If true, the file is made executable. The default is false, except that a `stored` file stays as it was
                               uploaded.
                             nullable: true
                             type: boolean
                           path:
-                            description: Below the task's directory, such as `conf/run.ini`.
+                            description: Where the file is put, relative to the task's directory, such as `conf/run.ini`.
                             maxLength: 1024
                             minLength: 1
                             type: string
                           stored:
                             description: |-
-                              The name of an upload, or a path within one that is a folder, such as `reads/$(sample).fastq`.
-                              A task may change what it gets, though a large file can be read-only. Uploading it anew edits the Sweep.
+                              Takes the file or folder from what `sweepgrid upload` has stored. Give the name of the upload, or a path within
+                              an uploaded folder, such as `reads/$(sample).fastq`. A task may change its own copy, though a large file can be
+                              read-only. Uploading again under the same name counts as an edit of the Sweep.
                             maxLength: 1024
                             minLength: 1
                             nullable: true
@@ -2194,14 +2302,15 @@ spec:
                       x-kubernetes-list-type: map
                     image:
                       description: |-
-                        A container image, such as `python:3.13`. Only `kubernetes` pools and pools with `apptainer` can run it.
-                        The latter also take the absolute path of an image at the site.
+                        The container image that the task runs in, such as `python:3.13`. Only `kubernetes` pools and pools with
+                        `apptainer` can run a task that has an image. Pools with `apptainer` also accept the absolute path of an image
+                        at the site.
                       maxLength: 512
                       nullable: true
                       pattern: ^[A-Za-z0-9/][A-Za-z0-9_./:@+=-]*$
                       type: string
                     maxParallel:
-                      description: The most of its tasks that run at once.
+                      description: The largest number of this step's tasks that may run at once.
                       format: int32
                       maximum: 10000000.0
                       minimum: 1.0
@@ -2209,23 +2318,25 @@ spec:
                       type: integer
                     maxResumes:
                       description: |-
-                        How often a task may go on after its job has ended under it, as at a walltime, if it has got further in
-                        `$SWEEP_CHECKPOINT_DIR` each time. These attempts use no retry. Default 100.
+                        How many times a task may resume from its checkpoint after its job has ended while it ran, for example at the
+                        job's walltime. An attempt counts as a resume only if the task changed what is in `$SWEEP_CHECKPOINT_DIR`.
+                        Resumes do not count against `retries`. The default is 100.
                       format: int32
                       maximum: 10000.0
                       minimum: 0.0
                       nullable: true
                       type: integer
                     name:
-                      description: Lower-case letters, digits and dashes.
+                      description: The name of the step, in lower-case letters, digits and dashes.
                       maxLength: 40
                       pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
                       type: string
                     outputs:
                       description: |-
-                        Globs of the files to keep, below the task's directory: `*`, `?`, `[a-z]` and `**`. A directory is kept whole.
-                        Each must match something, or the attempt fails. `sweepgrid download` fetches them, and later steps take them as
-                        inputs. Unset, the files that the task made or changed are kept for `download` alone. `[]` keeps none.
+                        Glob patterns of the files to keep, relative to the task's directory. A pattern may use `*`, `?`, `[a-z]` and
+                        `**`, and a directory that matches is kept whole. The attempt fails if any pattern matches nothing.
+                        `sweepgrid download` fetches the kept files, and later steps get them as inputs. By default the files that the
+                        task created or changed are kept, but only for `sweepgrid download`. An empty list keeps no files.
                       items:
                         maxLength: 1024
                         minLength: 1
@@ -2236,8 +2347,11 @@ spec:
                       x-kubernetes-list-type: atomic
                     over:
                       description: |-
-                        The parameters that it runs once for each combination of. Fewer than an earlier step's gathers, and `[]` runs
-                        once. Default: those of its `after` steps and of the tables that they write; with no `after`, all that it can have.
+                        The names of the parameters that this step runs over. The step has one task for each combination of their
+                        values, so with `[]` it runs once. If an earlier step runs over further parameters, each task of this step
+                        gathers several tasks of that step. By default a step runs over the parameters of its `after` steps and of the
+                        tables that those steps write. A step with no `after` runs by default over all the parameters that are available
+                        to it.
                       items:
                         maxLength: 255
                         type: string
@@ -2246,7 +2360,9 @@ spec:
                       type: array
                       x-kubernetes-list-type: set
                     pools:
-                      description: The BackendPools to run it on, in place of the Sweep's.
+                      description: |-
+                        The names of the BackendPools that this step may run on. For this step, the list replaces the Sweep's
+                        `spec.pools`.
                       items:
                         maxLength: 253
                         minLength: 1
@@ -2257,27 +2373,29 @@ spec:
                       type: array
                       x-kubernetes-list-type: set
                     resources:
-                      description: "What one task needs. Default: one CPU."
+                      description: The CPUs, memory and GPUs that one task needs. By default a task needs one CPU.
                       nullable: true
                       properties:
                         cpu:
-                          description: CPUs, on one node. A fraction is rounded up. Default 1.
+                          description: >-
+                            The number of CPUs that one task needs, all on one node. A fraction is rounded
+                            up. The default is 1.
                           maximum: 2147483647.0
                           minimum: 0.0
                           nullable: true
                           pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?$
                           x-kubernetes-int-or-string: true
                         gpu:
-                          description: >-
-                            GPUs, which the task finds in `CUDA_VISIBLE_DEVICES`. Only pools whose `limits`
-                            give GPUs can run it.
+                          description: |-
+                            The number of GPUs that one task needs. The task finds its GPUs in `CUDA_VISIBLE_DEVICES`. Only pools that set
+                            `limits.gpu` or `limits.gpuPerJob` can run such a task.
                           format: int32
                           maximum: 64.0
                           minimum: 0.0
                           nullable: true
                           type: integer
                         memory:
-                          description: Memory, such as `4Gi`.
+                          description: The memory that one task needs, such as `4Gi`.
                           maximum: 2147483647.0
                           minimum: 0.0
                           nullable: true
@@ -2286,8 +2404,8 @@ spec:
                       type: object
                     retries:
                       description: |-
-                        Further attempts after a failure, on another pool if there is one. Default 1.
-                        The first ten attempts that are lost with their job use none.
+                        Further attempts that a task gets after it has failed. A retry runs on another pool if there is one. The first
+                        ten attempts of a task that are lost together with their job do not count against this number. The default is 1.
                       format: int32
                       maximum: 100.0
                       minimum: 0.0
@@ -2295,33 +2413,38 @@ spec:
                       type: integer
                     revision:
                       description: |-
-                        Any text. Change it to run every task again when something that sweepgrid cannot see has changed,
-                        such as code at the site.
+                        Any text, such as a version number. Changing the text makes every task run again. Use it when something that
+                        sweepgrid cannot see has changed, such as code that is installed at the site.
                       maxLength: 1024
                       nullable: true
                       type: string
                     runTimeout:
-                      description: >-
-                        The longest run of one attempt, such as `1h30m`. Then it gets SIGTERM, and
-                        SIGKILL 10 s later.
+                      description: |-
+                        How long one attempt of a task may run, such as `1h30m`. When the time is up, the task gets SIGTERM, and 10
+                        seconds later SIGKILL.
                       maxLength: 32
                       nullable: true
                       pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                       type: string
                     script:
-                      description: "A script, run by its `#!` line or else by `sh -e`. Nothing in it is substituted: parameters are variables."
+                      description: |-
+                        The text of a script to run. The interpreter on its `#!` line runs it, or `sh -e` if it has no such line.
+                        Nothing is substituted in the text: the script reads the parameters from environment variables. Give exactly one
+                        of `command` and `script`.
                       maxLength: 262144
                       minLength: 1
                       nullable: true
                       type: string
                     tolerateFailures:
-                      description: "Run with the inputs that succeeded. Default false: a task whose input failed is skipped."
+                      description: |-
+                        If true, a task of this step runs even when some of its input tasks have failed, and gets the inputs that
+                        succeeded. The default is false, and a task is then skipped if one of its inputs has failed.
                       nullable: true
                       type: boolean
                     workingDir:
                       description: |-
-                        Where the program starts. Default: the task's directory, `$SWEEP_DIR`, to which `files` and `outputs` are
-                        always relative.
+                        The directory in which the program starts. The default is the task's own directory, `$SWEEP_DIR`. The paths in
+                        `files` and `outputs` are always relative to `$SWEEP_DIR`, whatever this field says.
                       maxLength: 1024
                       minLength: 1
                       nullable: true
@@ -2338,18 +2461,21 @@ spec:
                 x-kubernetes-list-type: map
               suspend:
                 description: >-
-                  While true, running tasks finish, queued jobs are withdrawn, and nothing new
-                  starts.
+                  If true, the Sweep is paused. Its running tasks finish, its queued jobs are
+                  withdrawn, and no new task starts.
                 nullable: true
                 type: boolean
               task:
-                description: What runs at each point. It is the one step, named `main`.
+                description: |-
+                  The command or script that runs once at each point. A Sweep with `task` has a single step, named `main`. Give
+                  exactly one of `task` and `steps`.
                 nullable: true
                 properties:
                   command:
                     description: |-
-                      The program and its arguments, run without a shell in a fresh directory. `$(name)` is a parameter,
-                      `$(env.NAME)` a variable at the site, and `$$(name)` the text `$(name)`.
+                      The program to run and its arguments, one per list item. The program runs without a shell, in a fresh directory.
+                      In each item, `$(name)` is replaced by the value of a parameter, and `$(env.NAME)` by an environment variable at
+                      the site. Write `$$(name)` for the literal text `$(name)`. Give exactly one of `command` and `script`.
                     items:
                       x-kubernetes-int-or-string: true
                     maxItems: 1024
@@ -2358,43 +2484,53 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   env:
-                    description: >-
-                      Variables, which beat the pool's. `$(name)` and `$(env.NAME)` work in their
-                      values.
+                    description: |-
+                      Environment variables for the task. They override the pool's variables of the same name. Their values may use
+                      `$(name)` for a parameter, and `$(env.NAME)` for a variable at the site.
                     items:
-                      description: A task's variable, with `value` or `valueFrom`.
+                      description: An environment variable of a task. Give `value` or `valueFrom`, but not both.
                       properties:
                         name:
-                          description: An identifier.
+                          description: >-
+                            The name of the variable. It consists of letters, digits and underscores, and
+                            does not start with a digit.
                           maxLength: 255
                           minLength: 1
                           pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                           type: string
                         value:
-                          description: "Default: empty."
+                          description: >-
+                            The value of the variable, which may use `$(name)` and `$(env.NAME)`. The
+                            default is the empty string.
                           maxLength: 65536
                           nullable: true
                           type: string
                         valueFrom:
-                          description: Where to take the value from. Nothing in it is substituted.
+                          description: |-
+                            Takes the value of the variable from a Secret or a ConfigMap. Nothing is substituted in such a value. Give
+                            exactly one of `secretKeyRef` and `configMapKeyRef`.
                           nullable: true
                           properties:
                             configMapKeyRef:
-                              description: A key of a ConfigMap. Editing its value edits the Sweep.
+                              description: >-
+                                Takes the value from a key of a ConfigMap. A change to the value counts as an
+                                edit of the Sweep.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key within the ConfigMap or Secret whose value is used.
                                   maxLength: 253
                                   pattern: ^[A-Za-z0-9_.-]+$
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the ConfigMap or Secret, which must be in the Sweep's namespace.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                                   type: string
                                 optional:
-                                  description: Go without it if it is missing. Otherwise the Sweep waits for it.
+                                  description: |-
+                                    If true, the Sweep runs without the value when the object or the key is missing. By default the Sweep waits
+                                    until both exist. A table cannot be optional.
                                   nullable: true
                                   type: boolean
                               required:
@@ -2402,23 +2538,25 @@ spec:
                               - name
                               type: object
                             secretKeyRef:
-                              description: >-
-                                A key of a Secret with the label `sweepgrid.dev/task-env=true`. A new value
-                                runs no task again.
+                              description: |-
+                                Takes the value from a key of a Secret. The Secret must have the label `sweepgrid.dev/task-env=true`. A change
+                                to the value does not make any task run again.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key within the ConfigMap or Secret whose value is used.
                                   maxLength: 253
                                   pattern: ^[A-Za-z0-9_.-]+$
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the ConfigMap or Secret, which must be in the Sweep's namespace.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                                   type: string
                                 optional:
-                                  description: Go without it if it is missing. Otherwise the Sweep waits for it.
+                                  description: |-
+                                    If true, the Sweep runs without the value when the object or the key is missing. By default the Sweep waits
+                                    until both exist. A table cannot be optional.
                                   nullable: true
                                   type: boolean
                               required:
@@ -2442,36 +2580,42 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   expectedDuration:
-                    description: >-
-                      About how long one task takes, such as `90s`. A hint, used until run times have
-                      been measured.
+                    description: |-
+                      Roughly how long one task takes, such as `90s`. sweepgrid plans with this hint until it has measured real run
+                      times.
                     maxLength: 32
                     nullable: true
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
                   files:
-                    description: Files to place in the task's directory.
+                    description: |-
+                      Files that are put in the task's directory before the task starts. Each file has a `path`, and exactly one of
+                      `content`, `configMapKeyRef` and `stored`.
                     items:
                       description: >-
                         A file for the task's directory, with exactly one of `content`,
                         `configMapKeyRef` and `stored`.
                       properties:
                         configMapKeyRef:
-                          description: A key of a ConfigMap. Editing its value edits the Sweep.
+                          description: >-
+                            Takes the content of the file from a key of a ConfigMap. A change to that value
+                            counts as an edit of the Sweep.
                           nullable: true
                           properties:
                             key:
-                              description: The key.
+                              description: The key within the ConfigMap or Secret whose value is used.
                               maxLength: 253
                               pattern: ^[A-Za-z0-9_.-]+$
                               type: string
                             name:
-                              description: The object's name.
+                              description: The name of the ConfigMap or Secret, which must be in the Sweep's namespace.
                               maxLength: 253
                               pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                               type: string
                             optional:
-                              description: Go without it if it is missing. Otherwise the Sweep waits for it.
+                              description: |-
+                                If true, the Sweep runs without the value when the object or the key is missing. By default the Sweep waits
+                                until both exist. A table cannot be optional.
                               nullable: true
                               type: boolean
                           required:
@@ -2479,25 +2623,26 @@ spec:
                           - name
                           type: object
                         content:
-                          description: Its text. Nothing in it is substituted.
+                          description: The text of the file. Nothing is substituted in the text.
                           maxLength: 1048576
                           nullable: true
                           type: string
                         executable:
-                          description: >-
-                            Make the file executable. Default false, or for a stored file, as it was
+                          description: |-
+                            If true, the file is made executable. The default is false, except that a `stored` file stays as it was
                             uploaded.
                           nullable: true
                           type: boolean
                         path:
-                          description: Below the task's directory, such as `conf/run.ini`.
+                          description: Where the file is put, relative to the task's directory, such as `conf/run.ini`.
                           maxLength: 1024
                           minLength: 1
                           type: string
                         stored:
                           description: |-
-                            The name of an upload, or a path within one that is a folder, such as `reads/$(sample).fastq`.
-                            A task may change what it gets, though a large file can be read-only. Uploading it anew edits the Sweep.
+                            Takes the file or folder from what `sweepgrid upload` has stored. Give the name of the upload, or a path within
+                            an uploaded folder, such as `reads/$(sample).fastq`. A task may change its own copy, though a large file can be
+                            read-only. Uploading again under the same name counts as an edit of the Sweep.
                           maxLength: 1024
                           minLength: 1
                           nullable: true
@@ -2516,16 +2661,18 @@ spec:
                     x-kubernetes-list-type: map
                   image:
                     description: |-
-                      A container image, such as `python:3.13`. Only `kubernetes` pools and pools with `apptainer` can run it.
-                      The latter also take the absolute path of an image at the site.
+                      The container image that the task runs in, such as `python:3.13`. Only `kubernetes` pools and pools with
+                      `apptainer` can run a task that has an image. Pools with `apptainer` also accept the absolute path of an image
+                      at the site.
                     maxLength: 512
                     nullable: true
                     pattern: ^[A-Za-z0-9/][A-Za-z0-9_./:@+=-]*$
                     type: string
                   maxResumes:
                     description: |-
-                      How often a task may go on after its job has ended under it, as at a walltime, if it has got further in
-                      `$SWEEP_CHECKPOINT_DIR` each time. These attempts use no retry. Default 100.
+                      How many times a task may resume from its checkpoint after its job has ended while it ran, for example at the
+                      job's walltime. An attempt counts as a resume only if the task changed what is in `$SWEEP_CHECKPOINT_DIR`.
+                      Resumes do not count against `retries`. The default is 100.
                     format: int32
                     maximum: 10000.0
                     minimum: 0.0
@@ -2533,9 +2680,10 @@ spec:
                     type: integer
                   outputs:
                     description: |-
-                      Globs of the files to keep, below the task's directory: `*`, `?`, `[a-z]` and `**`. A directory is kept whole.
-                      Each must match something, or the attempt fails. `sweepgrid download` fetches them, and later steps take them as
-                      inputs. Unset, the files that the task made or changed are kept for `download` alone. `[]` keeps none.
+                      Glob patterns of the files to keep, relative to the task's directory. A pattern may use `*`, `?`, `[a-z]` and
+                      `**`, and a directory that matches is kept whole. The attempt fails if any pattern matches nothing.
+                      `sweepgrid download` fetches the kept files, and later steps get them as inputs. By default the files that the
+                      task created or changed are kept, but only for `sweepgrid download`. An empty list keeps no files.
                     items:
                       maxLength: 1024
                       minLength: 1
@@ -2545,27 +2693,29 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   resources:
-                    description: "What one task needs. Default: one CPU."
+                    description: The CPUs, memory and GPUs that one task needs. By default a task needs one CPU.
                     nullable: true
                     properties:
                       cpu:
-                        description: CPUs, on one node. A fraction is rounded up. Default 1.
+                        description: >-
+                          The number of CPUs that one task needs, all on one node. A fraction is rounded
+                          up. The default is 1.
                         maximum: 2147483647.0
                         minimum: 0.0
                         nullable: true
                         pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?$
                         x-kubernetes-int-or-string: true
                       gpu:
-                        description: >-
-                          GPUs, which the task finds in `CUDA_VISIBLE_DEVICES`. Only pools whose `limits`
-                          give GPUs can run it.
+                        description: |-
+                          The number of GPUs that one task needs. The task finds its GPUs in `CUDA_VISIBLE_DEVICES`. Only pools that set
+                          `limits.gpu` or `limits.gpuPerJob` can run such a task.
                         format: int32
                         maximum: 64.0
                         minimum: 0.0
                         nullable: true
                         type: integer
                       memory:
-                        description: Memory, such as `4Gi`.
+                        description: The memory that one task needs, such as `4Gi`.
                         maximum: 2147483647.0
                         minimum: 0.0
                         nullable: true
@@ -2574,8 +2724,8 @@ spec:
                     type: object
                   retries:
                     description: |-
-                      Further attempts after a failure, on another pool if there is one. Default 1.
-                      The first ten attempts that are lost with their job use none.
+                      Further attempts that a task gets after it has failed. A retry runs on another pool if there is one. The first
+                      ten attempts of a task that are lost together with their job do not count against this number. The default is 1.
                     format: int32
                     maximum: 100.0
                     minimum: 0.0
@@ -2583,29 +2733,32 @@ spec:
                     type: integer
                   revision:
                     description: |-
-                      Any text. Change it to run every task again when something that sweepgrid cannot see has changed,
-                      such as code at the site.
+                      Any text, such as a version number. Changing the text makes every task run again. Use it when something that
+                      sweepgrid cannot see has changed, such as code that is installed at the site.
                     maxLength: 1024
                     nullable: true
                     type: string
                   runTimeout:
-                    description: >-
-                      The longest run of one attempt, such as `1h30m`. Then it gets SIGTERM, and
-                      SIGKILL 10 s later.
+                    description: |-
+                      How long one attempt of a task may run, such as `1h30m`. When the time is up, the task gets SIGTERM, and 10
+                      seconds later SIGKILL.
                     maxLength: 32
                     nullable: true
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
                   script:
-                    description: "A script, run by its `#!` line or else by `sh -e`. Nothing in it is substituted: parameters are variables."
+                    description: |-
+                      The text of a script to run. The interpreter on its `#!` line runs it, or `sh -e` if it has no such line.
+                      Nothing is substituted in the text: the script reads the parameters from environment variables. Give exactly one
+                      of `command` and `script`.
                     maxLength: 262144
                     minLength: 1
                     nullable: true
                     type: string
                   workingDir:
                     description: |-
-                      Where the program starts. Default: the task's directory, `$SWEEP_DIR`, to which `files` and `outputs` are
-                      always relative.
+                      The directory in which the program starts. The default is the task's own directory, `$SWEEP_DIR`. The paths in
+                      `files` and `outputs` are always relative to `$SWEEP_DIR`, whatever this field says.
                     maxLength: 1024
                     minLength: 1
                     nullable: true
@@ -2613,8 +2766,9 @@ spec:
                 type: object
               where:
                 description: |-
-                  A CEL expression that keeps a point when true. Parameters are strings in it: `int(seed) < 20`, `double(dt) > 0.1`.
-                  The limit on points is counted before it.
+                  A condition in the Common Expression Language (CEL). The Sweep runs only the points for which the condition is
+                  true. Parameters are strings in the condition, so convert them to compare numbers, as in `int(seed) < 20` or
+                  `double(dt) > 0.1`. The limit of 10 million points applies before any point is filtered out.
                 maxLength: 4096
                 nullable: true
                 type: string
@@ -2630,16 +2784,20 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: How far the Sweep has come.
+            description: The progress of the Sweep, as the operator reports it.
             nullable: true
             properties:
               completionTime:
-                description: When it ended. An edit that adds work removes this.
+                description: >-
+                  The time at which the Sweep ended. The field is removed if an edit gives the
+                  Sweep more work.
                 format: date-time
                 nullable: true
                 type: string
               conditions:
-                description: "`Ready` and `Succeeded`, with `Reconciling` or `Stalled` while one of them is true."
+                description: |-
+                  The standard Kubernetes conditions of the Sweep: `Ready` and `Succeeded`, and also `Reconciling` or `Stalled`
+                  while that condition is true.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -2690,46 +2848,50 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               estimatedCompletionTime:
-                description: >-
-                  When the last task is expected to end. Absent until a run time is measured or
-                  given, and while tasks wait for their inputs.
+                description: |-
+                  The time at which the last task is expected to end. It is absent until a run time has been measured or given in
+                  `expectedDuration`, and while tasks wait for their inputs.
                 format: date-time
                 nullable: true
                 type: string
               failures:
-                description: The first ten failed tasks.
+                description: The first ten tasks that have failed, each as of its last attempt.
                 items:
                   description: A task that failed, as of its last attempt.
                   properties:
                     attempts:
-                      description: How many times it ran.
+                      description: The number of times that the task ran.
                       format: int32
                       type: integer
                     exitCode:
-                      description: Its exit code, or 128 plus the signal that ended it.
+                      description: >-
+                        The exit code of the last attempt. If a signal ended the attempt, this is 128
+                        plus the number of the signal.
                       format: int32
                       nullable: true
                       type: integer
                     message:
-                      description: Why it counts as failed.
+                      description: Says why the task counts as failed.
                       type: string
                     parameters:
                       additionalProperties:
                         type: string
-                      description: Its point, up to the twelfth parameter. Long values are cut.
+                      description: The values of the task's first twelve parameters. Long values are cut short.
                       type: object
                     pool:
-                      description: Where it ran.
+                      description: The name of the BackendPool on which the last attempt ran.
                       type: string
                     stderr:
-                      description: The end of its stderr.
+                      description: The end of what the last attempt wrote to standard error.
                       type: string
                     step:
-                      description: In a workflow, its step.
+                      description: The name of the task's step, if the Sweep is a workflow.
                       nullable: true
                       type: string
                     task:
-                      description: The task's key, as in `SWEEP_TASK` and the `sweep_task` column.
+                      description: >-
+                        The key that identifies the task, as in the variable `SWEEP_TASK` and the
+                        results column `sweep_task`.
                       type: string
                   required:
                   - attempts
@@ -2741,28 +2903,35 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               notes:
-                description: "What else is worth knowing: which tasks are stale or run again and why, what was not kept, and what was damaged."
+                description: |-
+                  Further remarks about the Sweep. They say which tasks are stale or run again and why, which files were not kept,
+                  and which stored data was damaged.
                 items:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
               observedGeneration:
-                description: >-
-                  The generation of the spec that this status describes; -1 until the operator
-                  has seen the Sweep.
+                description: |-
+                  The `metadata.generation` of the spec that this status describes. It is -1 until the operator has seen the
+                  Sweep.
                 format: int64
                 nullable: true
                 type: integer
               observedRetry:
-                description: The last value of the annotation `sweepgrid.dev/retry` that this status follows.
+                description: >-
+                  The latest value of the annotation `sweepgrid.dev/retry` that this status takes
+                  into account.
                 nullable: true
                 type: string
               operatorUrl:
-                description: Where `sweepgrid results` reaches the operator.
+                description: The URL at which `sweepgrid results` reaches the operator.
                 nullable: true
                 type: string
               phase:
-                description: The state of a Sweep in a word.
+                description: |-
+                  The state of the Sweep in one word, for people to read. Programs should read `conditions`. `Pending` means that the
+                  Sweep is starting or waits for a pool. `Failed` means that it ended with failed tasks, or was stopped by them.
+                  `Invalid` means that its spec cannot be run.
                 enum:
                 - Pending
                 - Running
@@ -2773,31 +2942,35 @@ spec:
                 nullable: true
                 type: string
               pools:
-                description: The tasks on each pool.
+                description: >-
+                  The number of the Sweep's tasks on each pool, with the reason for each pool's
+                  share.
                 items:
-                  description: One pool's part in a Sweep.
+                  description: The part of a Sweep's tasks that one pool has.
                   properties:
                     failed:
-                      description: Tasks whose last attempt failed there.
+                      description: The number of tasks whose last attempt failed on this pool.
                       format: int64
                       type: integer
                     name:
-                      description: The BackendPool.
+                      description: The name of the BackendPool.
                       type: string
                     queued:
-                      description: Tasks in its jobs that have not started.
+                      description: >-
+                        The number of tasks that have been given to jobs on this pool, but have not
+                        started.
                       format: int64
                       type: integer
                     reason:
-                      description: Why the pool gets what it gets, or why it can take no work.
+                      description: Says why the pool gets this share of the tasks, or why it cannot take any.
                       nullable: true
                       type: string
                     running:
-                      description: Tasks running there.
+                      description: The number of tasks that are running on this pool.
                       format: int64
                       type: integer
                     succeeded:
-                      description: Tasks that succeeded there.
+                      description: The number of tasks that succeeded on this pool.
                       format: int64
                       type: integer
                   required:
@@ -2812,66 +2985,72 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               progress:
-                description: Succeeded tasks out of all, such as 212/300.
+                description: The number of tasks that have succeeded, out of all tasks, such as `212/300`.
                 nullable: true
                 type: string
               stale:
                 description: |-
-                  Of a Sweep that has ended, the successes that an edit of a pool has since made stale. They run again when the
-                  Sweep is next edited or retried.
+                  For a Sweep that has ended, the number of its successes that are out of date because their pool has been edited
+                  since. Those tasks run again when the Sweep is next edited or retried.
                 format: int64
                 nullable: true
                 type: integer
               startTime:
-                description: When the Sweep first ran.
+                description: The time at which the Sweep first ran.
                 format: date-time
                 nullable: true
                 type: string
               steps:
-                description: The tasks of each step of a workflow.
+                description: The progress of each step, if the Sweep is a workflow.
                 items:
-                  description: One step of a workflow.
+                  description: The progress of one step of a workflow.
                   properties:
                     message:
-                      description: Why it has no tasks, or no pool.
+                      description: Says why the step has no tasks, or why it has no pool to run on.
                       nullable: true
                       type: string
                     name:
-                      description: The step.
+                      description: The name of the step.
                       type: string
                     tasks:
-                      description: Its tasks in each state.
+                      description: The number of the step's tasks in each state.
                       properties:
                         failed:
-                          description: Failed, with no retry left.
+                          description: The number of tasks that have failed and have no retry left.
                           format: int64
                           type: integer
                         pending:
-                          description: Not given to a pool, or waiting for their inputs.
+                          description: >-
+                            The number of tasks that have not been given to a pool, or that wait for their
+                            inputs.
                           format: int64
                           type: integer
                         queued:
-                          description: In a job, and not started.
+                          description: The number of tasks that have been given to a job, but have not started.
                           format: int64
                           type: integer
                         reused:
-                          description: The part of `succeeded` that was found in the store.
+                          description: >-
+                            The number of succeeded tasks whose result was found in the store, so that they
+                            did not run again.
                           format: int64
                           type: integer
                         running:
-                          description: Started, and not ended.
+                          description: The number of tasks that have started and have not ended.
                           format: int64
                           type: integer
                         skipped:
-                          description: Never started, because an input failed or failures stopped the Sweep.
+                          description: |-
+                            The number of tasks that never started, because one of their inputs failed or because failures stopped the
+                            Sweep.
                           format: int64
                           type: integer
                         succeeded:
-                          description: With a result.
+                          description: The number of tasks that have succeeded, and so have a result.
                           format: int64
                           type: integer
                         total:
-                          description: One for each step at each of its points.
+                          description: The number of all tasks. Each step has one task at each of its points.
                           format: int64
                           type: integer
                       required:
@@ -2893,39 +3072,47 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               tasks:
-                description: The tasks in each state.
+                description: >-
+                  The number of the Sweep's tasks in each state. All counts except `reused` add
+                  up to `total`.
                 nullable: true
                 properties:
                   failed:
-                    description: Failed, with no retry left.
+                    description: The number of tasks that have failed and have no retry left.
                     format: int64
                     type: integer
                   pending:
-                    description: Not given to a pool, or waiting for their inputs.
+                    description: >-
+                      The number of tasks that have not been given to a pool, or that wait for their
+                      inputs.
                     format: int64
                     type: integer
                   queued:
-                    description: In a job, and not started.
+                    description: The number of tasks that have been given to a job, but have not started.
                     format: int64
                     type: integer
                   reused:
-                    description: The part of `succeeded` that was found in the store.
+                    description: >-
+                      The number of succeeded tasks whose result was found in the store, so that they
+                      did not run again.
                     format: int64
                     type: integer
                   running:
-                    description: Started, and not ended.
+                    description: The number of tasks that have started and have not ended.
                     format: int64
                     type: integer
                   skipped:
-                    description: Never started, because an input failed or failures stopped the Sweep.
+                    description: |-
+                      The number of tasks that never started, because one of their inputs failed or because failures stopped the
+                      Sweep.
                     format: int64
                     type: integer
                   succeeded:
-                    description: With a result.
+                    description: The number of tasks that have succeeded, and so have a result.
                     format: int64
                     type: integer
                   total:
-                    description: One for each step at each of its points.
+                    description: The number of all tasks. Each step has one task at each of its points.
                     format: int64
                     type: integer
                 required:

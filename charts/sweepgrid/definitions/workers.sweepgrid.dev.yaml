@@ -41,46 +41,51 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          A Worker is one VM of a pool. Only the operator writes it. Deleting it drains
-          it and ends the VM.
+          A Worker is one VM of a pool, and only the operator writes it. Deleting a
+          Worker lets its running tasks finish, and then terminates the VM.
         properties:
           spec:
-            description: Whose VM it is. The VM is tagged with the Worker's name.
+            description: >-
+              Says which pool the VM belongs to. In the cloud, the VM is tagged with the name
+              of the Worker.
             properties:
               pool:
-                description: The BackendPool that it serves.
+                description: The name of the BackendPool that the VM works for.
                 type: string
             required:
             - pool
             type: object
           status:
-            description: Where the VM stands.
+            description: The current state of the VM.
             nullable: true
             properties:
               address:
-                description: Its address, once the cloud has given it one.
+                description: The network address of the VM. It is absent until the cloud has assigned one.
                 nullable: true
                 type: string
               instance:
-                description: The cloud's name for the VM.
+                description: The name by which the cloud knows the VM, such as an EC2 instance ID.
                 nullable: true
                 type: string
               jobs:
-                description: Our jobs on it.
+                description: The number of sweepgrid's jobs on the VM.
                 format: int64
                 nullable: true
                 type: integer
               joinTime:
-                description: When it first could take a job.
+                description: The time at which the VM was first able to take a job.
                 format: date-time
                 nullable: true
                 type: string
               message:
-                description: Why it has not joined yet, or why it is leaving.
+                description: Says why the VM has not joined the pool yet, or why it is leaving the pool.
                 nullable: true
                 type: string
               phase:
-                description: The state of a VM in a word.
+                description: |-
+                  The state of the VM in one word. It is `Launching` until the cloud has answered, `Booting` until the VM has joined
+                  the pool, and `Ready` while the VM takes jobs. It is `Draining` while the VM's last tasks finish, and `Terminating`
+                  until the cloud shows that the VM is gone.
                 enum:
                 - Launching
                 - Booting
