@@ -1,4 +1,4 @@
-//! Providers: the clouds that start and end our VMs.
+//! Providers: the clouds that start and terminate a pool's VMs.
 
 mod ec2;
 mod libvirt;
@@ -16,66 +16,72 @@ use crate::names::{InstanceId, WorkerName};
 use crate::remote::SecretData;
 use crate::space::Invalid;
 
-/// Every provider. A new one is a folder, and a line here.
+/// Every provider. To add a provider, write a module that implements [`Kind`] and [`Provider`], and list it here.
 const KINDS: [&dyn Kind; 2] = [&ec2::Ec2, &libvirt::Libvirt];
 
-/// What the operator lets a pool do as the operator itself.
+/// Which of the operator's own privileges a pool may use.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Allowed {
-    /// Run commands on its machine, or log in with its keys.
+    /// A pool may run commands on the operator's machine, or log in with the operator's ssh keys.
     pub local: bool,
-    /// Use its cloud credentials.
+    /// A pool may use the operator's own cloud credentials.
     pub ambient: bool,
 }
 
 impl Allowed {
-    /// For a command that the user runs.
+    /// Allows everything, for a command that users run as themselves.
     pub const ALL: Self = Self { local: true, ambient: true };
 }
 
-/// One kind of cloud. Each method but the first is called only with a spec that names it.
+/// One kind of cloud. Every method except `is_named_in` is called only with a spec that names this kind.
 pub trait Kind: Sync {
     fn is_named_in(&self, spec: &Workers) -> bool;
-    /// Checks all of its part that the schema's types, patterns and bounds do not.
+    /// Checks this provider's part of the spec, beyond the types, patterns and bounds of the CRD's schema.
     fn check(&self, spec: &Workers, allowed: Allowed) -> Result<(), Invalid>;
-    /// The same for two specs that see the same VMs, whatever they would launch and by whatever Secret.
+    /// Identifies the location of the VMs, such as a region or a hypervisor. Two specs that would list the same VMs
+    /// give the same text, whatever they would launch and whichever Secret they use.
     fn place(&self, spec: &Workers) -> String;
-    /// All that it makes a VM of. Without how the cloud is reached, which changes nothing of a VM that exists.
+    /// Every setting that a new VM is built from. How the cloud is reached is left out, because that changes nothing
+    /// about an existing VM. When this value changes, the pool's VMs are replaced.
     fn make(&self, spec: &Workers) -> serde_json::Value;
-    /// Of a VM, if the spec tells.
+    /// The number of CPUs of each VM, if the spec says.
     fn cpus(&self, _spec: &Workers) -> Option<u32> {
         None
     }
-    /// A field that is set, and serves only to reach a VM over ssh.
+    /// The path of a field that the spec sets and that is only of use when VMs are reached over ssh, if there is one.
     fn dialling_field(&self, _spec: &Workers) -> Option<&'static str> {
         None
     }
-    /// The Secret by which it is reached.
+    /// The name of the Secret with which the cloud is reached, if the spec names one.
     fn secret<'a>(&self, spec: &'a Workers) -> Option<&'a str>;
-    /// For how many seconds after a launch was sent a listing may lack its VM.
+    /// For how many seconds after a launch was sent the VM may still be missing from a listing.
     fn lag(&self) -> f64;
-    /// It does nothing until it is called. `secret` is missing if the Secret is.
+    /// Makes the provider, which contacts the cloud only when one of its methods is called. `secret` is `None` if the
+    /// spec names no Secret, or the Secret does not exist.
     fn connect(&self, spec: &Workers, owner: Owner, secret: Option<&SecretData>) -> Result<Arc<dyn Provider>, Fault>;
 }
 
-/// Whose VMs they are. Each VM carries both, and its worker's name, from the moment that it exists.
+/// Whose VMs a provider manages. From the moment that it exists, each VM is marked with both fields and with its
+/// worker's name.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Owner {
-    /// 32 hexadecimal digits.
+    /// The ID of this installation of sweepgrid, as 32 hexadecimal digits.
     pub installation: String,
-    /// `NAMESPACE/POOL`, and for a `run`, `/SWEEP`. At most 255 of `a-z0-9./-`.
+    /// `NAMESPACE/POOL`, followed by `/SWEEP` under `sweepgrid run`. It has at most 255 characters from `a-z0-9./-`.
     pub pool: String,
 }
 
-/// One owner's VMs in one cloud. An error never means that something is absent, only that we do not know.
+/// One owner's VMs in one cloud. An error never means that a VM is absent, only that its state is unknown.
 #[async_trait]
 pub trait Provider: Send + Sync {
-    /// Starts a VM that ends for good when it powers off. Asked again for the same worker, it starts no second one
-    /// if the cloud can tell. The user data is secret: it goes in no message and on no command line.
+    /// Starts a VM that is gone for good once it powers off. A repeated call for the same worker starts no second VM,
+    /// as far as the cloud can tell. The user data is secret, and must not appear in a message or on a command line.
     async fn launch(&self, worker: &WorkerName, user_data: &[u8]) -> Launch;
-    /// All that the owner has, and nothing of anyone else. What has ended may be left out. A part is an error.
+    /// Lists all of the owner's VMs, and nobody else's. VMs that have ended may be left out. If only part of the list
+    /// can be read, the call must fail.
     async fn list(&self) -> Result<Vec<Instance>, Fault>;
-    /// Ends VMs at once, and removes all that they had. One that does not exist is no error, and spares no other.
+    /// Terminates VMs at once, and removes their disks and other resources. An ID that does not exist is not an error,
+    /// and does not keep the other VMs from being terminated.
     async fn terminate(&self, ids: &[InstanceId]) -> Result<(), Fault>;
 }
 

@@ -1,4 +1,4 @@
-//! What a new VM is told: the pool's template, with the worker's name and host key.
+//! The user data of a new VM: the pool's template, with the worker's name and host key filled in.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -10,19 +10,19 @@ use crate::names::WorkerName;
 use crate::remote::SecretData;
 
 const KEY: &str = "user-data";
-/// A worker that nobody uses powers off so long after we should have ended it.
+/// How many seconds beyond the idle timeout an unused worker waits for the operator, before it powers itself off.
 const ORPHAN_MARGIN: f64 = 600.0;
 
-/// It has no `Debug`, so that no log can show it.
+/// A worker's ssh host key. The type does not implement `Debug`, so that no log can show the key.
 pub struct HostKey {
-    /// The file, in base64.
+    /// The private key file, in base64.
     private: String,
     pub public: String,
 }
 
 impl HostKey {
-    /// It follows from the key by which the pool logs in, so it is the same for a launch that is sent again, and no
-    /// private key is ever stored.
+    /// Derives the host key from the worker's name and from `login`, the private key that the pool logs in with. A
+    /// launch that is sent again therefore has the same host key, and no private key has to be stored.
     pub fn new(login: &[u8], worker: &WorkerName) -> Result<Self, Fault> {
         let seed = blake3::derive_key("sweepgrid worker host key 1", &[worker.as_bytes(), b"\0", login].concat());
         let key = PrivateKey::from(Ed25519Keypair::from_seed(&seed));
@@ -33,35 +33,43 @@ impl HostKey {
     }
 }
 
-/// `dialled` says that the VM must have the host key; otherwise a scheduler must know it by its name.
+/// Fills in the template from the Secret. `host_key` is given if the VM is reached over ssh, and the template must then
+/// use `{{hostKey}}`. Otherwise it must use `{{worker}}`, the name by which the scheduler knows the VM.
 pub fn user_data(
     (name, secret): (&str, Option<&SecretData>),
     worker: &WorkerName,
-    dialled: Option<&HostKey>,
+    host_key: Option<&HostKey>,
     idle_timeout: f64,
 ) -> Result<Vec<u8>, Fault> {
     let bad = |problem: String| Fault::new(FaultKind::BadSecret, format!("Secret {name:?} {problem}"));
     let secret = secret.ok_or_else(|| bad(format!("does not exist; create it with the key {KEY}")))?;
-    let template = secret.get(KEY).ok_or_else(|| bad(format!("has no key {KEY}; add what makes a VM join")))?;
+    let template =
+        secret.get(KEY).ok_or_else(|| bad(format!("has no key {KEY}; add the cloud-config that makes a VM join")))?;
     let template = str::from_utf8(template).map_err(|_| bad(format!("has a {KEY} that is not UTF-8 text")))?;
     // cloud-init knows a file by its first bytes, and a script by its first line.
     let mut text = template.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let (needed, because) = match dialled {
+    let (needed, because) = match host_key {
         Some(_) => ("{{hostKey}}", "a worker is trusted only with that host key"),
-        None => ("{{worker}}", "a worker is known by that as its machine's name"),
+        None => {
+            ("{{worker}}", "the VM must take that as its machine name, or the scheduler cannot tell which worker it is")
+        }
     };
     if !text.contains(needed) {
         return Err(bad(format!("has no {needed} in its {KEY}; {because}")));
     }
-    for (word, value) in [
+    for (placeholder, value) in [
         ("{{worker}}", Some(&worker.to_string())),
         ("{{orphanSeconds}}", Some(&(idle_timeout + ORPHAN_MARGIN).ceil().to_string())),
-        ("{{hostKey}}", dialled.map(|key| &key.private)),
-        ("{{hostPublicKey}}", dialled.map(|key| &key.public)),
+        ("{{hostKey}}", host_key.map(|key| &key.private)),
+        ("{{hostPublicKey}}", host_key.map(|key| &key.public)),
     ] {
         match value {
-            Some(value) => text = text.replace(word, value),
-            None if text.contains(word) => return Err(bad(format!("has {word} in its {KEY}, which only hosts get"))),
+            Some(value) => text = text.replace(placeholder, value),
+            None if text.contains(placeholder) => {
+                return Err(bad(format!(
+                    "has {placeholder} in its {KEY}, but only hosts pools fill that in; remove it"
+                )));
+            }
             None => {}
         }
     }

@@ -15,9 +15,10 @@ const PHASES: [(Phase, &str); 6] = [
     (Phase::Invalid, "Invalid"),
 ];
 
-/// A count for each value of a label. Zeros are there too, so that a series does not come and go.
+/// A count for each value of a label. Counts of zero are included, so that a series does not come and go.
 pub type Counts = Vec<(&'static str, i64)>;
 
+/// The numbers that the metrics report for one namespace.
 #[derive(Debug)]
 pub struct Figures {
     pub(super) phases: Counts,
@@ -40,6 +41,7 @@ fn ready(conditions: &[Condition]) -> Option<&Condition> {
     conditions.iter().find(|condition| condition.type_ == "Ready")
 }
 
+/// Adds up `rows` column by column, and pairs each sum with its label.
 fn sums<const N: usize>(labels: [&'static str; N], rows: impl Iterator<Item = [i64; N]>) -> Counts {
     let sums = rows.fold([0; N], |sums: [i64; N], row| std::array::from_fn(|at| sums[at].saturating_add(row[at])));
     labels.into_iter().zip(sums).collect()
@@ -64,7 +66,8 @@ impl Pool {
 }
 
 impl Figures {
-    /// `reasons` are those for which a Sweep can be unready. An object with no status yet counts as starting.
+    /// `reasons` lists every reason for which a Sweep can be unready. An object that has no status yet counts as
+    /// starting.
     pub fn new<'a>(
         sweeps: Vec<Option<&SweepStatus>>,
         pools: impl Iterator<Item = (&'a str, Option<&'a BackendPoolStatus>)>,
@@ -83,7 +86,7 @@ impl Figures {
                 ["pending", "queued", "running", "succeeded", "failed", "skipped"],
                 tasks.map(|it| [it.pending, it.queued, it.running, it.succeeded, it.failed, it.skipped]),
             ),
-            // A Sweep's status also lists the pools that it names and that do not exist.
+            // Only pools that exist get series, although a Sweep's status also lists the missing pools that it names.
             pools: pools.map(|(name, status)| (name.into(), Pool::new(name, status, &sweeps))).collect(),
         }
     }

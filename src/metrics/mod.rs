@@ -1,6 +1,7 @@
-//! What the operator tells Prometheus: counts by namespace and pool, and never the name of a Sweep.
+//! The operator's Prometheus metrics. They are labelled by namespace and pool, and never by the name of a Sweep.
 //!
-//! Whoever measures something owns its meter, and this module only points at it. So a series ends with its object.
+//! The code that measures something owns the meter, and this module holds only a weak reference to it. A series
+//! therefore disappears when its namespace or pool does.
 
 mod figures;
 mod series;
@@ -15,37 +16,38 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-/// From a call on a local machine to one that is about to be given up, in seconds.
+/// The histogram buckets for scheduler calls, in seconds. They range from a local call to a call that nearly times out.
 const CALL_BUCKETS: [f64; 7] = [0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0];
 
-static WATCHES: Meters<Watches> = Meters::new();
-static NAMESPACES: Meters<Passes> = Meters::new();
-static POOLS: Meters<Calls> = Meters::new();
+static WATCHES: WeakList<Watches> = WeakList::new();
+static NAMESPACES: WeakList<Passes> = WeakList::new();
+static POOLS: WeakList<Calls> = WeakList::new();
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-struct Meters<T>(Mutex<Vec<Weak<T>>>);
+struct WeakList<T>(Mutex<Vec<Weak<T>>>);
 
-impl<T> Meters<T> {
+impl<T> WeakList<T> {
     const fn new() -> Self {
         Self(Mutex::new(Vec::new()))
     }
 
     fn add(&self, meter: T) -> Arc<T> {
-        let (meter, mut meters) = (Arc::new(meter), lock(&self.0));
+        let meter = Arc::new(meter);
+        let mut meters = lock(&self.0);
         meters.retain(|meter| meter.strong_count() > 0);
         meters.push(Arc::downgrade(&meter));
         meter
     }
 
-    fn living(&self) -> Vec<Arc<T>> {
+    fn upgraded(&self) -> Vec<Arc<T>> {
         lock(&self.0).iter().filter_map(Weak::upgrade).collect()
     }
 }
 
-/// The watches of one namespace, or of all. Only the leader has any.
+/// Counts the errors of the Kubernetes watches on one namespace, or on all. Only the leading replica has watches.
 #[derive(Debug)]
 pub struct Watches {
     pub errors: Counter,
@@ -57,12 +59,12 @@ impl Watches {
     }
 }
 
-/// The reconciling of one namespace.
+/// The metrics of the reconcile passes over one namespace.
 #[derive(Debug)]
 pub struct Passes {
     namespace: String,
     count: Counter,
-    /// Calls to the API server that failed.
+    /// The number of calls to the API server that failed.
     pub errors: Counter,
     figures: Mutex<Option<Arc<Figures>>>,
 }
@@ -73,14 +75,15 @@ impl Passes {
         NAMESPACES.add(Self { namespace: namespace.into(), count, errors, figures })
     }
 
-    /// With no figures, as when nothing of ours is left in it, the namespace has no series.
+    /// Records the end of a pass. If `figures` is `None`, as when no Sweep or pool is left, the namespace has no
+    /// series.
     pub fn end(&self, figures: Option<Figures>) {
         self.count.inc();
         *lock(&self.figures) = figures.map(Arc::new);
     }
 }
 
-/// One pool's calls to its scheduler.
+/// The metrics of one pool's calls to its scheduler.
 #[derive(Debug)]
 pub struct Calls {
     namespace: String,
@@ -91,7 +94,8 @@ pub struct Calls {
 
 impl Calls {
     pub fn new(namespace: &str, pool: &str) -> Arc<Self> {
-        let (durations, waited) = (Histogram::new(CALL_BUCKETS), Counter::default());
+        let durations = Histogram::new(CALL_BUCKETS);
+        let waited = Counter::default();
         POOLS.add(Self { namespace: namespace.into(), pool: pool.into(), durations, waited })
     }
 
@@ -103,8 +107,13 @@ impl Calls {
 
 /// The page `/metrics`, with its content type.
 pub fn text() -> ([(HeaderName, &'static str); 1], String) {
-    let (mut registry, mut page) = (Registry::with_prefix("sweepgrid"), String::new());
-    registry.register_collector(Box::new(series::Scrape::new(WATCHES.living(), NAMESPACES.living(), POOLS.living())));
+    let mut registry = Registry::with_prefix("sweepgrid");
+    let mut page = String::new();
+    registry.register_collector(Box::new(series::Scrape::new(
+        WATCHES.upgraded(),
+        NAMESPACES.upgraded(),
+        POOLS.upgraded(),
+    )));
     if let Err(error) = prometheus_text::encode(&mut page, &registry) {
         tracing::warn!("the metrics cannot be written: {error}");
     }
@@ -148,7 +157,8 @@ mod tests {
 
     #[test]
     fn series_end_with_their_pool_their_namespace_or_the_lead() {
-        let (passes, _calls) = (Passes::new("ending"), Calls::new("ending", "site"));
+        let passes = Passes::new("ending");
+        let _calls = Calls::new("ending", "site");
         passes.end(figures(1, &["site"]));
         assert!(lines("ending").concat().contains("sweepgrid_scheduler_call_duration_seconds_count"));
         passes.end(figures(1, &[]));

@@ -17,7 +17,8 @@ use crate::api::{Duration, ModelStatus};
 type Labels<'a> = Vec<(&'static str, &'a str)>;
 type Gauge<'a> = (Labels<'a>, ConstGauge<f64>);
 
-/// The meters at one moment. They are keyed by their labels, since Prometheus refuses a series that repeats.
+/// The meters at the time of one scrape. They are keyed by their labels, because Prometheus refuses a series that
+/// repeats.
 #[derive(Debug)]
 pub struct Scrape {
     cursors: Vec<Arc<Watches>>,
@@ -35,7 +36,10 @@ impl Page<'_> {
         series: impl IntoIterator<Item = (Labels<'a>, M)>,
     ) -> fmt::Result {
         let mut family = self.0.encode_descriptor(name, help, None, M::TYPE)?;
-        series.into_iter().try_for_each(|(labels, metric)| metric.encode(family.encode_family(&labels)?))
+        for (labels, metric) in series {
+            metric.encode(family.encode_family(&labels)?)?;
+        }
+        Ok(())
     }
 }
 
@@ -43,6 +47,7 @@ fn gauge(labels: Labels<'_>, value: impl Into<f64>) -> Gauge<'_> {
     (labels, ConstGauge::new(value.into()))
 }
 
+/// One gauge for each of `counts`, which has the common `labels` and its own value of `label`.
 fn split<'a>(labels: &Labels<'a>, label: &'static str, counts: &[(&'a str, i64)]) -> Vec<Gauge<'a>> {
     counts.iter().map(|(value, count)| gauge([&labels[..], &[(label, *value)]].concat(), *count as f64)).collect()
 }
@@ -126,7 +131,7 @@ impl Scrape {
             split(&labels, "state", &[("booting", it.booting), ("ready", it.ready), ("stopping", it.stopping)])
         });
         page.add("pool_workers", "The pool's VMs, by state.", workers)?;
-        // The time of the VMs that exist is rounded down, so the sum can step back and is no counter.
+        // The time of the VMs that exist is rounded down, so the sum can decrease and must be a gauge.
         let used = fleets().map(|(labels, workers)| gauge(labels, (workers.hours * 3600.0).round()));
         page.add("pool_worker_time_seconds", "The time for which the pool's VMs have existed, summed.", used)
     }
@@ -143,7 +148,11 @@ impl Scrape {
 impl Collector for Scrape {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         let mut page = Page(encoder);
-        let parts = [Self::operator, Self::sweeps, Self::work, Self::models, Self::workers, Self::calls];
-        parts.into_iter().try_for_each(|part| part(self, &mut page))
+        self.operator(&mut page)?;
+        self.sweeps(&mut page)?;
+        self.work(&mut page)?;
+        self.models(&mut page)?;
+        self.workers(&mut page)?;
+        self.calls(&mut page)
     }
 }

@@ -1,9 +1,9 @@
-//! Tells from its words why ssh has failed.
+//! Works out from ssh's error output why it has failed.
 
 use crate::fault::{Fault, FaultKind};
 use crate::text::clip;
 
-/// What ssh said, without its decorations and with a remedy.
+/// Turns ssh's error output into a fault. The message quotes ssh without its warning banners, and adds a remedy.
 pub fn diagnose(host: &str, stderr: &str) -> Fault {
     let noise = [
         "@",

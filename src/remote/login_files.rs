@@ -28,31 +28,39 @@ fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
     create_private(path)?.write_all(bytes)
 }
 
-/// The private key, for as long as a login takes.
+/// The private key as a file that ssh can read. It is kept only until the login is complete.
 pub struct Key {
     pub path: PathBuf,
     _open: std::fs::File,
 }
 
 impl Key {
-    /// Where there is /proc its file has no name, and so goes with us even if we are killed.
+    /// Writes the key to a file. On a system with /proc the file is unlinked at once and read through /proc, so that it
+    /// disappears even if this process is killed.
     pub fn new(dir: &Path, bytes: &[u8]) -> io::Result<Self> {
         let path = dir.join(KEY_FILE);
         let mut file = create_private(&path)?;
-        let ours = std::fs::canonicalize("/proc/self").map(|us| us.join(format!("fd/{}", file.as_raw_fd())));
-        let path = match ours.ok().filter(|ours| std::fs::File::open(ours).is_ok()) {
-            Some(ours) => std::fs::remove_file(&path).map(|()| ours)?,
-            None => path,
+        let proc_path = std::fs::canonicalize("/proc/self").map(|us| us.join(format!("fd/{}", file.as_raw_fd())));
+        let path = match proc_path {
+            Ok(proc_path) if std::fs::File::open(&proc_path).is_ok() => {
+                std::fs::remove_file(&path)?;
+                proc_path
+            }
+            _ => path,
         };
-        file.write_all(bytes).map(|()| Self { path, _open: file })
+        file.write_all(bytes)?;
+        Ok(Self { path, _open: file })
     }
 }
 
-/// A file given with -F is passed on to the ssh of each jump host, which options on the command line are not.
+/// Writes ssh's configuration file, and returns its path. ssh passes a file that is given with -F on to the ssh of each
+/// jump host, but does not pass on the options of its command line.
 pub fn write_config(dir: &Path, credentials: &Credentials, key: &Key, user: Option<&str>) -> io::Result<PathBuf> {
     let mut config = OPTIONS.join("\n");
     config += "\nIdentitiesOnly=yes\nIdentityAgent=none\nGlobalKnownHostsFile=/dev/null\nPreferredAuthentications=publickey\n";
-    config.extend(user.map(|user| format!("User={user}\n")));
+    if let Some(user) = user {
+        config += &format!("User={user}\n");
+    }
     config += &format!("IdentityFile=\"{}\"\n", key.path.display());
     for (option, name, bytes) in [
         ("CertificateFile", "ssh-certificate", credentials.certificate.as_ref()),
@@ -63,5 +71,7 @@ pub fn write_config(dir: &Path, credentials: &Credentials, key: &Key, user: Opti
             config += &format!("{option}=\"{}\"\n", dir.join(name).display());
         }
     }
-    write_private(&dir.join("config"), config.as_bytes()).map(|()| dir.join("config"))
+    let path = dir.join("config");
+    write_private(&path, config.as_bytes())?;
+    Ok(path)
 }

@@ -18,14 +18,15 @@ pub use ssh::Connection;
 
 use crate::fault::{Fault, FaultKind};
 
-/// A call that takes longer is given up, and its site counts as unreachable.
+/// How long a call may take. After that the call is given up, and its site counts as unreachable.
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// A text as one word of a shell's input.
+/// Quotes a text so that a POSIX shell reads it as one word.
 pub fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
+/// Where commands run: on this machine, or over an ssh connection.
 pub enum Shell {
     Here,
     Ssh(Box<Connection>),
@@ -40,7 +41,7 @@ impl Shell {
         }
     }
 
-    /// Runs one line of POSIX shell in the home directory. An error says nothing of whether it ran.
+    /// Runs one line of POSIX shell in the home directory. After an error, the line may or may not have run.
     pub async fn run(&self, line: &str, stdin: &[u8]) -> Result<Output, Fault> {
         match self {
             Self::Here => {

@@ -1,4 +1,4 @@
-//! Raises this process's limit on open files, and has the commands that it runs on this machine keep the user's own.
+//! Raises this process's limit on open files. Commands that the process runs on this machine keep the original limit.
 
 use std::sync::OnceLock;
 
@@ -7,7 +7,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 /// The soft limit that the process started with, once it has been raised.
 static ORIGINAL: OnceLock<u64> = OnceLock::new();
 
-/// Each site takes several pipes, and the usual soft limit is as low as 256.
+/// Raises the soft limit on open files to the hard limit. Each site takes several pipes, and the usual soft limit can
+/// be as low as 256.
 pub fn raise_open_file_limit() {
     if let Rlimit { current: Some(soft), maximum: Some(hard) } = getrlimit(Resource::Nofile)
         && soft < hard
@@ -17,7 +18,7 @@ pub fn raise_open_file_limit() {
     }
 }
 
-/// A line of shell that runs under the limit that the user had.
+/// Prefixes a line of shell, so that it runs under the limit on open files that this process started with.
 pub(super) fn with_own_limit(line: &str) -> String {
     ORIGINAL.get().map_or_else(|| line.into(), |soft| format!("ulimit -S -n {soft}; {line}"))
 }

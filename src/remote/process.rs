@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
-/// Several times the largest reply that we ask for.
+/// The limit on a command's standard output, which is several times the largest reply that sweepgrid asks for.
 const MOST_STDOUT: u64 = 64 << 20;
 pub const MOST_STDERR: u64 = 64 << 10;
 
@@ -17,14 +17,15 @@ pub struct Output {
     pub stderr: String,
 }
 
-/// In a process group of its own, so that Ctrl-C reaches us alone and we can still clean up through it.
+/// A command that runs in a process group of its own. Ctrl-C then reaches only sweepgrid, which can still use the
+/// child, such as an ssh connection, to clean up.
 pub fn command(program: &str) -> Command {
     let mut command = Command::new(program);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
     command
 }
 
-/// The first `most` bytes. The rest is read and dropped, so that the writer never blocks.
+/// Returns the first `most` bytes of a pipe. The rest is read and dropped, so that the writer never blocks.
 pub async fn read_capped(pipe: Option<impl AsyncRead + Unpin>, most: u64) -> Vec<u8> {
     let mut bytes = Vec::new();
     if let Some(mut pipe) = pipe {
@@ -37,7 +38,9 @@ pub async fn read_capped(pipe: Option<impl AsyncRead + Unpin>, most: u64) -> Vec
 pub async fn run(mut command: Command, stdin: &[u8], timeout: Duration) -> Result<Output, String> {
     let program = command.as_std().get_program().display().to_string();
     let mut child = command.spawn().map_err(|error| format!("cannot run {program}: {error}"))?;
-    let (input, output, errors) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let input = child.stdin.take();
+    let output = child.stdout.take();
+    let errors = child.stderr.take();
     let feed = async move {
         if let Some(mut input) = input {
             // A child that does not read its input says why in its status.

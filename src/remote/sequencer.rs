@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use crate::metrics::Calls;
 
-/// The turn at each frontend, shared by every pool and namespace that uses it.
+/// One lock for each frontend, which every pool and namespace that uses the frontend shares.
 #[derive(Default)]
 pub struct Frontends(std::sync::Mutex<HashMap<String, Weak<Mutex<()>>>>);
 
@@ -33,7 +33,7 @@ pub struct Pace {
 }
 
 impl Pace {
-    /// Has the calls measured under their pool's name.
+    /// Names the pool under which the calls appear in the metrics.
     pub fn belongs_to(&self, namespace: &str, pool: &str) {
         self.calls.get_or_init(|| Calls::new(namespace, pool));
     }
@@ -49,7 +49,7 @@ pub struct Sequencer {
     pace: Arc<Pace>,
 }
 
-/// A call lasts for as long as this is held.
+/// The right to call a frontend's scheduler. The call counts as lasting until the `Turn` is dropped.
 pub struct Turn {
     _held: OwnedMutexGuard<()>,
     calls: Option<Arc<Calls>>,
@@ -66,14 +66,16 @@ impl Drop for Turn {
 }
 
 impl Sequencer {
-    /// The pace is waited for first, so that a throttled pool holds up no other on its frontend.
+    /// Waits until a call may be made. It waits for the pool's rate limit before it takes the frontend's lock, so that
+    /// a throttled pool does not hold up other pools on the same frontend.
     pub async fn turn(&self) -> Turn {
         let asked = Instant::now();
         let mut last = self.pace.last.lock().await;
         if let Some(last) = *last {
             tokio::time::sleep_until(last + Duration::from_millis(self.pace.gap_ms.load(Ordering::Relaxed))).await;
         }
-        let (_held, began) = (Arc::clone(&self.turn).lock_owned().await, Instant::now());
+        let _held = Arc::clone(&self.turn).lock_owned().await;
+        let began = Instant::now();
         *last = Some(began);
         Turn { _held, calls: self.pace.calls.get().cloned(), asked, began }
     }
@@ -101,7 +103,8 @@ mod tests {
     async fn calls_are_spaced_by_the_pace() {
         let pace = Arc::new(Pace::default());
         pace.set(Some(6));
-        let (sequencer, start) = (Frontends::default().sequencer("a".into(), pace), Instant::now());
+        let sequencer = Frontends::default().sequencer("a".into(), pace);
+        let start = Instant::now();
         for _ in 0..7 {
             sequencer.turn().await;
         }
@@ -110,7 +113,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn the_wait_for_a_turn_is_measured_apart_from_the_call() {
-        let (pace, passes) = (Arc::new(Pace::default()), Passes::new("paced"));
+        let pace = Arc::new(Pace::default());
+        let passes = Passes::new("paced");
         passes.end(Some(Figures::new(vec![], [("site", None)].into_iter(), &[])));
         pace.set(Some(6));
         pace.belongs_to("paced", "site");

@@ -21,13 +21,14 @@ use crate::fault::{Fault, FaultKind};
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
 /// An unused login is closed after this long.
 const IDLE: Duration = Duration::from_secs(300);
-/// sshd allows ten sessions on a connection by default.
+/// The most commands that run at once on a connection. sshd allows ten sessions by default.
 const SESSIONS: usize = 8;
 const GREETING: &str = "sweepgrid-connected";
 /// The code with which ssh reports a failure of its own.
 const SSH_FAILED: i32 = 255;
 
-/// The logged-in process. It runs `cat` on a pipe from us, and so ends with us even if we are killed.
+/// The ssh process that holds the login. It runs `cat` on a pipe from this process, so it exits even if this process is
+/// killed.
 struct Master {
     child: Child,
     dir: TempDir,
@@ -36,7 +37,7 @@ struct Master {
 
 pub struct Connection {
     target: Ssh,
-    /// Without them, the user's own ssh settings and agent apply.
+    /// The login from the pool's Secret. If `None`, ssh uses the user's own settings and agent.
     credentials: Option<Credentials>,
     master: Arc<Mutex<Option<Master>>>,
     sessions: Semaphore,
@@ -46,7 +47,11 @@ async fn close_when_idle(master: Weak<Mutex<Option<Master>>>) {
     loop {
         tokio::time::sleep(IDLE / 4).await;
         let Some(master) = master.upgrade() else { return };
-        master.lock().await.take_if(|master| master.used.elapsed() > IDLE);
+        let mut slot = master.lock().await;
+        if slot.as_ref().is_some_and(|master| master.used.elapsed() > IDLE) {
+            // Dropping the master kills its process.
+            *slot = None;
+        }
     }
 }
 
@@ -65,10 +70,13 @@ impl Connection {
         Fault::new(FaultKind::Unreachable, format!("ssh to {}: {why}", self.host()))
     }
 
-    /// The control socket of a living master.
+    /// The path of the master's control socket. Logs in first if no master is running.
     pub async fn master(&self) -> Result<PathBuf, Fault> {
         let mut slot = self.master.lock().await;
-        slot.take_if(|master| !matches!(master.child.try_wait(), Ok(None)));
+        let is_running = slot.as_mut().is_some_and(|master| matches!(master.child.try_wait(), Ok(None)));
+        if !is_running {
+            *slot = None;
+        }
         let master = match slot.take() {
             Some(master) => slot.insert(master),
             None => slot.insert(self.log_in().await?),
@@ -79,8 +87,8 @@ impl Connection {
 
     fn spawn_master(&self) -> io::Result<(Child, TempDir, Option<Key>)> {
         // A socket's path may have about 100 bytes, of which ssh needs some for a suffix.
-        let parent =
-            Some(std::env::temp_dir()).filter(|dir| dir.as_os_str().len() < 50).unwrap_or_else(|| "/tmp".into());
+        let temp_dir = std::env::temp_dir();
+        let parent = if temp_dir.as_os_str().len() < 50 { temp_dir } else { "/tmp".into() };
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let dir = tempfile::Builder::new().prefix("sweepgrid-ssh-").permissions(private).tempdir_in(parent)?;
         let Ssh { port, user, jump_hosts, .. } = &self.target;
@@ -91,9 +99,17 @@ impl Connection {
         }
         ssh.args(OPTIONS.iter().chain(&["ControlMaster=yes", "ControlPersist=no"]).flat_map(|option| ["-o", option]));
         ssh.arg("-S").arg(dir.path().join("socket"));
-        ssh.args(port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
-        ssh.args(user.iter().flat_map(|user| ["-l", user]));
-        ssh.args(jump_hosts.iter().filter(|hosts| !hosts.is_empty()).flat_map(|hosts| ["-J".into(), hosts.join(",")]));
+        if let Some(port) = port {
+            ssh.arg("-p").arg(port.to_string());
+        }
+        if let Some(user) = user {
+            ssh.arg("-l").arg(user);
+        }
+        if let Some(hosts) = jump_hosts
+            && !hosts.is_empty()
+        {
+            ssh.arg("-J").arg(hosts.join(","));
+        }
         ssh.args(["--", self.host(), &format!("echo; echo {GREETING}; exec cat")]);
         Ok((ssh.spawn()?, dir, key))
     }
@@ -103,22 +119,28 @@ impl Connection {
             self.spawn_master().map_err(|error| self.unreachable(format!("cannot start OpenSSH: {error}")))?;
         let stderr = tokio::spawn(process::read_capped(child.stderr.take(), MOST_STDERR));
         let greeted = async {
-            let mut lines = BufReader::new(child.stdout.as_mut()?.take(1 << 20)).split(b'\n');
-            while lines.next_segment().await.ok()?? != GREETING.as_bytes() {}
-            Some(())
+            let Some(stdout) = child.stdout.as_mut() else { return false };
+            let mut lines = BufReader::new(stdout.take(1 << 20)).split(b'\n');
+            while let Ok(Some(line)) = lines.next_segment().await {
+                if line == GREETING.as_bytes() {
+                    return true;
+                }
+            }
+            false
         };
         match tokio::time::timeout(LOGIN_TIMEOUT, greeted).await {
-            Ok(Some(())) => {
+            Ok(true) => {
                 // The key is not needed again, and with no /proc would stay on disk if we were killed.
                 let _ = std::fs::remove_file(dir.path().join(KEY_FILE));
                 Ok(Master { child, dir, used: Instant::now() })
             }
-            Ok(None) => {
+            Ok(false) => {
                 let stderr = tokio::time::timeout(Duration::from_secs(5), stderr)
                     .await
                     .ok()
                     .and_then(Result::ok)
                     .unwrap_or_default();
+                // ssh's messages name temporary files, which the user knows only as keys of the Secret.
                 let secret = self.credentials.as_ref().map_or("", |credentials| &credentials.secret);
                 let named = dir.path().join(KEY_FILE);
                 let stderr = String::from_utf8_lossy(&stderr)

@@ -1,4 +1,4 @@
-//! One of the entries that are crossed, without the points that it repeats.
+//! One entry of `spec.parameters`, with its repeated points removed.
 
 use std::borrow::Cow;
 use std::hash::{BuildHasher, RandomState};
@@ -9,57 +9,68 @@ use super::points::check_count;
 use super::shape::{Shape, all_names};
 use super::{Invalid, Sheet};
 
-/// Cheap to clone.
+/// The distinct points of one entry of `spec.parameters`. An `Entry` is cheap to clone.
 #[derive(Debug, Clone)]
 pub struct Entry {
     pub(super) shape: Arc<Shape>,
-    /// Only if some points repeat.
+    /// The indexes in `shape` of the distinct points, or `None` if no point repeats.
     kept: Option<Arc<Kept>>,
-    /// About points that repeat, and cells that may not be as they were meant.
+    /// Warnings about points that repeat, and about table cells that may not be what the user meant.
     pub warnings: Vec<String>,
 }
 
-/// Whether each point is the first of its kind. Points are sorted by a hash, so that their text is never all held.
-fn firsts(shape: &Shape) -> Vec<bool> {
-    let (hasher, mut scratch) = (RandomState::new(), Vec::new());
-    let tagged = |index: u32| {
+/// For each point, whether no earlier point equals it. The points are sorted by a hash, so that the text of all points
+/// is never in memory at once.
+fn first_occurrences(shape: &Shape) -> Vec<bool> {
+    // Each sort key is a hash of the point, with the point's index in its low bits.
+    const INDEX_BITS: u32 = 24;
+    const INDEX_MASK: u32 = (1 << INDEX_BITS) - 1;
+    let hasher = RandomState::new();
+    let mut scratch = Vec::new();
+    let sort_key = |index: u32| {
         scratch.clear();
         shape.push(index, &mut scratch);
-        (hasher.hash_one(&scratch) << 24) | u64::from(index)
+        (hasher.hash_one(&scratch) << INDEX_BITS) | u64::from(index)
     };
-    let mut order: Vec<_> = (0..shape.count as u32).map(tagged).collect();
+    let mut order: Vec<_> = (0..shape.count as u32).map(sort_key).collect();
     order.sort_unstable();
-    let mut firsts = vec![true; order.len()];
-    for alike in order.chunk_by(|a, b| a >> 24 == b >> 24).filter(|alike| alike.len() > 1) {
+    let mut is_first = vec![true; order.len()];
+    for same_hash in order.chunk_by(|a, b| a >> INDEX_BITS == b >> INDEX_BITS).filter(|keys| keys.len() > 1) {
         let mut seen = Vec::new();
-        for index in alike.iter().map(|tagged| *tagged as u32 & 0xff_ffff) {
+        for index in same_hash.iter().map(|key| *key as u32 & INDEX_MASK) {
             let mut point = Vec::new();
             shape.push(index, &mut point);
-            firsts[index as usize] = !seen.contains(&point);
-            seen.extend(firsts[index as usize].then_some(point));
+            if seen.contains(&point) {
+                is_first[index as usize] = false;
+            } else {
+                seen.push(point);
+            }
         }
     }
-    firsts
+    is_first
 }
 
 impl Entry {
-    /// For a table that has been read elsewhere.
+    /// Makes an entry from a table that the caller has already read.
     pub fn of_sheet(field: &str, sheet: Sheet) -> Result<Self, Invalid> {
         Self::of_shape(Shape::of_sheet(field.into(), sheet))
     }
 
     pub(super) fn of_shape(shape: Shape) -> Result<Self, Invalid> {
         all_names([&shape])?;
-        // That also lets an index fit in 24 bits.
+        // The limit on points also lets an index fit in 24 bits.
         let count = check_count([shape.count])?;
         let mut warnings = shape.warnings();
-        let firsts = if shape.is_distinct() { Vec::new() } else { firsts(&shape) };
-        let Some(repeat) = firsts.iter().position(|first| !first) else {
+        let is_first = if shape.is_distinct() { Vec::new() } else { first_occurrences(&shape) };
+        let Some(repeat) = is_first.iter().position(|first| !first) else {
             return Ok(Self { shape: Arc::new(shape), kept: None, warnings });
         };
-        let (kept, mut point) = (firsts.into_iter().collect::<Kept>(), Vec::new());
+        let kept = is_first.into_iter().collect::<Kept>();
+        let mut point = Vec::new();
         shape.push(repeat as u32, &mut point);
-        let (source, text, more) = (shape.source(repeat as u32), point.join(", "), count - kept.count() - 1);
+        let source = shape.source(repeat as u32);
+        let text = point.join(", ");
+        let more = count - kept.count() - 1;
         let others = if more > 0 { format!(", as do {more} more") } else { String::new() };
         let what = if point.len() == 1 { "value" } else { "point" };
         warnings.push(format!("{source}: {text:.80?} repeats an earlier {what}{others}; each point is run once"));
@@ -74,7 +85,7 @@ impl Entry {
         self.kept.as_ref().map_or(self.shape.count as u32, |kept| kept.count())
     }
 
-    /// In the order of its names.
+    /// The values of the point `index`, in the order of [`Self::names`].
     pub fn values(&self, index: u32) -> Vec<Cow<'_, str>> {
         let mut values = Vec::with_capacity(self.names().len());
         self.push(index, &mut values);

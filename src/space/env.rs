@@ -7,10 +7,10 @@ use super::{Inputs, Invalid, check_text, template};
 use crate::api::{EnvSource, KeyRef, Task};
 use crate::wire::recipe::{Piece, Template};
 
-/// What Linux lets one variable hold, less its name.
+/// The longest value of a variable. Linux allows 128 KiB for the name and the value together.
 const MOST_BYTES: usize = 130_000;
 
-/// A variable whose value is in a Secret, and so is never part of a plan.
+/// A variable whose value is in a Secret. A plan holds only this reference, and never the value.
 #[derive(Debug, Clone, PartialEq)]
 pub struct SecretUse {
     pub field: String,
@@ -30,31 +30,34 @@ fn check_value(field: &str, value: &[u8]) -> Result<(), Invalid> {
 impl SecretUse {
     pub fn value<'a>(&self, secret: Option<&'a BTreeMap<String, Vec<u8>>>) -> Result<Option<&'a Vec<u8>>, Invalid> {
         let value = look_up(&self.field, "Secret", &self.from, secret)?;
-        value.map_or(Ok(()), |value| check_value(&self.field, value)).map(|()| value)
+        if let Some(value) = value {
+            check_value(&self.field, value)?;
+        }
+        Ok(value)
     }
 }
 
 /// Checks the names and values of a list of variables, a task's or a pool's.
 pub fn check_env<'a>(field: &str, env: impl Iterator<Item = (&'a String, &'a Option<String>)>) -> Result<(), Invalid> {
     let mut seen = Vec::new();
-    for (place, (name, value)) in env.enumerate() {
-        let refuse = |problem| Err(Invalid::new(format!("{field}[{place}].name"), format!("{name:?} {problem}")));
+    for (position, (name, value)) in env.enumerate() {
+        let refuse = |problem| Err(Invalid::new(format!("{field}[{position}].name"), format!("{name:?} {problem}")));
         if name.starts_with("SWEEP_") || name.starts_with("SWEEPGRID_") {
             return refuse("starts with SWEEP_ or SWEEPGRID_, as only sweepgrid's own variables do; rename it");
         }
         if seen.contains(&name) {
             return refuse("is set twice; remove one");
         }
-        check_text(&format!("{field}[{place}].value"), value.as_deref().unwrap_or_default())?;
+        check_text(&format!("{field}[{position}].value"), value.as_deref().unwrap_or_default())?;
         seen.push(name);
     }
     Ok(())
 }
 
 pub fn secret_uses(task: &Task) -> Vec<SecretUse> {
-    let uses = task.env.iter().flatten().enumerate().filter_map(|(place, variable)| {
+    let uses = task.env.iter().flatten().enumerate().filter_map(|(position, variable)| {
         let from = variable.value_from.as_ref()?.secret_key_ref.clone()?;
-        Some(SecretUse { field: format!("spec.task.env[{place}].valueFrom"), variable: variable.name.clone(), from })
+        Some(SecretUse { field: format!("spec.task.env[{position}].valueFrom"), variable: variable.name.clone(), from })
     });
     uses.collect()
 }
@@ -67,18 +70,20 @@ fn from_source(field: &str, source: &EnvSource, inputs: &Inputs) -> Result<Optio
             check_value(field, value)?;
             let text =
                 str::from_utf8(value).map_err(|_| Invalid::new(field, "is not text; give it to the task as a file"))?;
-            Ok(Some((!text.is_empty()).then(|| Piece::Text(text.into())).into_iter().collect()))
+            let template = if text.is_empty() { Vec::new() } else { vec![Piece::Text(text.into())] };
+            Ok(Some(template))
         }
         _ => Err(Invalid::new(field, "give exactly one of secretKeyRef and configMapKeyRef")),
     }
 }
 
-/// By name, and without those of Secrets.
+/// The task's variables, sorted by name. Variables whose value is in a Secret are left out.
 pub fn task_env(task: &Task, parameters: &[String], inputs: &Inputs) -> Result<Vec<(String, Template)>, Invalid> {
     check_env("spec.task.env", task.env.iter().flatten().map(|variable| (&variable.name, &variable.value)))?;
     let mut env = Vec::new();
-    for (place, variable) in task.env.iter().flatten().enumerate() {
-        let (field, name) = (|part| format!("spec.task.env[{place}].{part}"), &variable.name);
+    for (position, variable) in task.env.iter().flatten().enumerate() {
+        let field = |part| format!("spec.task.env[{position}].{part}");
+        let name = &variable.name;
         if parameters.contains(name) {
             let problem = format!("{name:?} is a parameter, and so a variable already; remove or rename it");
             return Err(Invalid::new(field("name"), problem));
@@ -88,7 +93,9 @@ pub fn task_env(task: &Task, parameters: &[String], inputs: &Inputs) -> Result<V
             (None, Some(source)) => from_source(&field("valueFrom"), source, inputs)?,
             (Some(_), Some(_)) => return Err(Invalid::new(field("value"), "give value or valueFrom, not both")),
         };
-        env.extend(value.map(|value| (name.clone(), value)));
+        if let Some(value) = value {
+            env.push((name.clone(), value));
+        }
     }
     env.sort_by(|a, b| a.0.cmp(&b.0));
     Ok(env)

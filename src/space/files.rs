@@ -1,4 +1,4 @@
-//! The files that a task is given, and those that it is to leave.
+//! The files that a task is given, and the outputs that it must produce.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -8,11 +8,11 @@ use crate::api::{File, Task};
 use crate::wire::archive::stays_inside;
 use crate::wire::recipe::{InlineFile, Piece, Template};
 
-/// They are sent with every submission.
+/// The limit on a task's files from `content` and from ConfigMaps, which are sent with every submission.
 const MOST_INLINE_BYTES: usize = 4 << 20;
 const MOST_UPLOADS: usize = 10_000;
 
-/// A `stored` entry.
+/// An entry of `files` whose content comes from an upload.
 #[derive(Debug)]
 pub struct Stored {
     field: String,
@@ -37,19 +37,25 @@ fn check_path(field: &str, path: &str, others: &[File]) -> Result<(), Invalid> {
     }
 }
 
-/// Both lists are in the order of their paths.
+/// The task's inline files and its stored files. Both lists are sorted by path.
 pub fn files(task: &Task, parameters: &[String], inputs: &Inputs) -> Result<(Vec<InlineFile>, Vec<Stored>), Invalid> {
-    let (all, mut inline, mut stored) = (task.files.as_deref().unwrap_or_default(), Vec::new(), Vec::new());
-    for (place, File { path, content, config_map_key_ref, stored: name, executable }) in all.iter().enumerate() {
-        let field = |part| format!("spec.task.files[{place}]{part}");
-        check_path(&field(".path"), path, &all[..place])?;
+    let all = task.files.as_deref().unwrap_or_default();
+    let mut inline = Vec::new();
+    let mut stored = Vec::new();
+    for (position, File { path, content, config_map_key_ref, stored: name, executable }) in all.iter().enumerate() {
+        let field = |part| format!("spec.task.files[{position}]{part}");
+        check_path(&field(".path"), path, &all[..position])?;
         let content = match (content, config_map_key_ref, name) {
             (Some(text), None, None) => Some(text.as_bytes()),
             (None, Some(wanted), None) => inputs.config(&field(".configMapKeyRef"), wanted)?,
             (None, None, Some(name)) => {
-                let (field, name) = (field(".stored"), template::parse(&field(".stored"), name, parameters)?);
+                let field = field(".stored");
+                let name = template::parse(&field, name, parameters)?;
                 if name.iter().any(|piece| matches!(piece, Piece::Variable(_))) {
-                    return Err(Invalid::new(field, "is read before any site is chosen; use parameters only"));
+                    return Err(Invalid::new(
+                        field,
+                        "cannot use $(env.NAME), because the name is read before any site is chosen; use parameters only",
+                    ));
                 }
                 stored.push(Stored { field, path: path.clone(), name, executable: *executable });
                 None
@@ -57,7 +63,9 @@ pub fn files(task: &Task, parameters: &[String], inputs: &Inputs) -> Result<(Vec
             _ => return Err(Invalid::new(field(""), "give exactly one of content, configMapKeyRef and stored")),
         };
         let executable = executable.unwrap_or(false);
-        inline.extend(content.map(|content| InlineFile { path: path.clone(), executable, content: content.into() }));
+        if let Some(content) = content {
+            inline.push(InlineFile { path: path.clone(), executable, content: content.into() });
+        }
     }
     if inline.iter().map(|file| file.content.len()).sum::<usize>() > MOST_INLINE_BYTES {
         let problem =
@@ -69,12 +77,12 @@ pub fn files(task: &Task, parameters: &[String], inputs: &Inputs) -> Result<(Vec
     Ok((inline, stored))
 }
 
-/// In the order of their text. The runner checks again, with the values filled in.
+/// The task's output patterns, sorted by their text. The runner checks them again with the parameters filled in.
 pub fn outputs(task: &Task, parameters: &[String]) -> Result<Vec<Template>, Invalid> {
     let mut globs: Vec<_> = task.outputs.iter().flatten().enumerate().collect();
     globs.sort_by_key(|(_, glob)| *glob);
-    let parse = |(place, glob): (usize, &String)| {
-        let field = format!("spec.task.outputs[{place}]");
+    let parse = |(position, glob): (usize, &String)| {
+        let field = format!("spec.task.outputs[{position}]");
         if glob.starts_with('/') || glob.split('/').any(|part| part == "..") {
             return Err(Invalid::new(
                 field,
@@ -87,10 +95,11 @@ pub fn outputs(task: &Task, parameters: &[String]) -> Result<Vec<Template>, Inva
 }
 
 impl Stored {
-    /// What it names at each point, or just once if that is the same for all.
+    /// The `stored` name with each point's values filled in, or a single name if it uses no parameter.
     fn names<'a>(&'a self, space: &'a Space) -> impl Iterator<Item = String> {
         let varies = self.name.iter().any(|piece| matches!(piece, Piece::Parameter(_)));
-        (0..if varies { space.count() } else { space.count().min(1) }).map(|index| {
+        let count = if varies { space.count() } else { space.count().min(1) };
+        (0..count).map(|index| {
             let point = space.point(index);
             let text = |piece: &'a Piece| match piece {
                 Piece::Parameter(name) => {
@@ -102,9 +111,12 @@ impl Stored {
         })
     }
 
+    /// Splits a `stored` name into the name of the upload and the path within the upload.
     fn split<'a>(&self, name: &'a str) -> Result<(&'a str, &'a str), Invalid> {
-        let (upload, path) = name.trim_end_matches('/').split_once('/').unwrap_or((name.trim_end_matches('/'), ""));
-        check_upload_name(upload).map(|()| (upload, path)).map_err(|problem| Invalid::new(&self.field, problem))
+        let name = name.trim_end_matches('/');
+        let (upload, path) = name.split_once('/').unwrap_or((name, ""));
+        check_upload_name(upload).map_err(|problem| Invalid::new(&self.field, problem))?;
+        Ok((upload, path))
     }
 
     pub fn add_uploads(&self, space: &Space, uploads: &mut BTreeSet<String>) -> Result<(), Invalid> {
@@ -117,19 +129,17 @@ impl Stored {
         Ok(())
     }
 
-    /// The item of each point, or the one of all. With lenient inputs there may be none.
+    /// The item for each point, or a single item if all points share it. With lenient inputs, the list is empty if an
+    /// item is missing.
     pub fn items(&self, space: &Space, inputs: &Inputs) -> Result<Vec<Arc<Item>>, Invalid> {
-        let (mut known, mut items) = (HashMap::<String, Arc<Item>>::new(), Vec::new());
+        let mut known: HashMap<String, Arc<Item>> = HashMap::new();
+        let mut items = Vec::new();
         for name in self.names(space) {
             if !known.contains_key(&name) {
                 let (upload, path) = self.split(&name)?;
                 let absent = format!("there is no upload {upload:?}; make it with: sweepgrid upload {upload} PATH");
-                match inputs
-                    .uploads
-                    .get(upload)
-                    .ok_or(absent)
-                    .and_then(|found| found.item(upload, path, self.executable))
-                {
+                let found = inputs.uploads.get(upload).ok_or(absent);
+                match found.and_then(|found| found.item(upload, path, self.executable)) {
                     Ok(item) => known.insert(name.clone(), Arc::new(item)),
                     Err(_) if inputs.lenient => return Ok(Vec::new()),
                     Err(problem) => return Err(Invalid::awaited(&self.field, problem)),

@@ -1,6 +1,7 @@
 //! `spec.where`: a CEL expression that keeps some points.
 //!
-//! The interpreter cannot be stopped once it runs. So an expression is weighed first, and what cannot be is refused.
+//! The interpreter cannot be stopped once it runs. So the cost of an expression is estimated first, and an expression
+//! whose cost cannot be estimated is refused.
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
@@ -14,17 +15,18 @@ use regex::{Regex, RegexBuilder};
 use super::{Invalid, closest};
 
 const FIELD: &str = "spec.where";
-const LONGEST: usize = 4096;
-/// Over all points. One is about one operator, name or literal.
+const MOST_CHARACTERS: usize = 4096;
+/// The limit on a filter's cost, summed over all points. A step is about one operator, name or literal.
 const MOST_STEPS: u64 = 500_000_000;
-/// The parser and the interpreter recurse, with large frames. What they do not touch still counts against a `ulimit`.
+/// The stack to reserve for each character of an expression, because the parser and the interpreter recurse with large
+/// frames. The stack is sized to the expression because even untouched stack counts against a `ulimit`.
 const STACK_BYTES_PER_CHAR: usize = 64 << 10;
 const LEAST_STACK_BYTES: usize = 8 << 20;
 const AS_NUMBER: &str = "parameters are strings, so write int(NAME) or double(NAME) for a number";
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
-    // It fails only for a name that is declared already, and a test calls these.
+    // Adding the extension fails only if a name is declared twice, and a test calls its functions.
     let _ = env.add_extension(cel::extensions::math);
     Arc::new(env)
 });
@@ -32,20 +34,23 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
     expression: Arc<IdedExpr>,
-    /// In characters.
+    /// The length of the expression, in characters.
     length: usize,
     names: BTreeSet<String>,
-    /// The interpreter's own `matches` would compile its pattern at every point.
+    /// The compiled patterns of `matches` calls. The interpreter's own `matches` would compile its pattern at every
+    /// point.
     patterns: HashMap<String, Regex>,
+    /// The estimated cost of evaluating the expression at one point.
     steps: u64,
-    /// What the patterns add for each byte of a point.
+    /// The cost that the patterns add for each byte of a point's values.
     steps_per_byte: u64,
-    /// For each `<`, `<=`, `>` and `>=` that orders text though nothing says so, a parameter in it.
+    /// One parameter name from each `<`, `<=`, `>` and `>=` that orders its operands as text without an explicit
+    /// `string()`.
     text_comparisons: Vec<String>,
 }
 
-/// On a stack of its own, where a panic is only an error.
-fn guarded<T: Send>(length: usize, work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, Invalid> {
+/// Runs `work` on a thread whose stack suits an expression of `length` characters, and turns a panic into an error.
+fn on_own_thread<T: Send>(length: usize, work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, Invalid> {
     let done = std::thread::scope(|scope| {
         let thread = std::thread::Builder::new()
             .stack_size(LEAST_STACK_BYTES.max(length * STACK_BYTES_PER_CHAR))
@@ -65,8 +70,8 @@ fn is_not_text(expr: &Expr) -> bool {
     }
 }
 
-/// The names in an operand that may well be taken for a number, and is text: a name, a quoted number, or a sum or a
-/// choice of such. `None` for any other operand.
+/// The names in an operand that is text, but that a user may well take for a number. Such an operand is a name, a
+/// quoted number, or a sum or a conditional of those. Returns `None` for any other operand.
 fn names_in_bare_text(expr: &Expr) -> Option<Vec<&String>> {
     let operands = match expr {
         Expr::Ident(name) => return Some(vec![name]),
@@ -84,10 +89,10 @@ impl Filter {
         let length = text.chars().count();
         if text.trim().is_empty() {
             return Err(Invalid::new(FIELD, "is empty; write a condition such as int(seed) < 20, or leave it out"));
-        } else if length > LONGEST {
+        } else if length > MOST_CHARACTERS {
             return Err(Invalid::new(
                 FIELD,
-                format!("has {length} characters, and the limit is {LONGEST}; use a table"),
+                format!("has {length} characters, and the limit is {MOST_CHARACTERS}; use a table"),
             ));
         }
         let filter = Self::parse(text)?;
@@ -103,8 +108,9 @@ impl Filter {
 
     /// The same expression, with `string()` around a parameter in each comparison that would be refused without it.
     pub fn with_text_comparisons_marked(text: &str) -> String {
-        let (mut text, Ok(mut filter)) = (text.to_string(), Self::parse(text)) else { return text.into() };
-        // The parser tells no positions. So each place that spells the name is tried, and one that helps is kept.
+        let Ok(mut filter) = Self::parse(text) else { return text.into() };
+        let mut text = text.to_string();
+        // The parser gives no positions, so each occurrence of the name is tried until one removes a comparison.
         while let Some(name) = filter.text_comparisons.first() {
             let better = text.match_indices(name).find_map(|(at, _)| {
                 let marked = format!("{}string({name}){}", &text[..at], &text[at + name.len()..]);
@@ -113,15 +119,16 @@ impl Filter {
                 let is_whole_name = !text[..at].ends_with(|c: char| c.is_ascii_alphanumeric() || "_.'\"".contains(c));
                 (helps && is_whole_name).then_some((marked, parsed))
             });
-            let Some(better) = better else { break };
-            (text, filter) = better;
+            let Some((marked, parsed)) = better else { break };
+            text = marked;
+            filter = parsed;
         }
         text
     }
 
     fn parse(text: &str) -> Result<Self, Invalid> {
         let length = text.chars().count();
-        guarded(length, || {
+        on_own_thread(length, || {
             let expression = ENV.parser().parse(text).map_err(|errors| match errors.errors.first() {
                 Some(first) => {
                     format!("is not CEL, at line {}, column {}: {:.200}", first.pos.0, first.pos.1, first.msg)
@@ -129,29 +136,28 @@ impl Filter {
                 None => "is not CEL".into(),
             })?;
             let mut filter = Self::default();
-            filter.weigh(&expression, &[], 1)?;
+            filter.add_cost(&expression, &[], 1)?;
             Ok(Self { expression: Arc::new(expression), length, ..filter })
         })
     }
 
-    /// `bound` are the variables of the macro that it is in, which runs it so many `times`.
-    fn weigh(&mut self, node: &IdedExpr, bound: &[&str], times: u64) -> Result<(), String> {
+    /// Adds the cost, the parameter names and the patterns of `node` to the filter. If `node` is inside a macro,
+    /// `bound` holds the macro's variables, and `times` is how often the macro evaluates `node`.
+    fn add_cost(&mut self, node: &IdedExpr, bound: &[&str], times: u64) -> Result<(), String> {
         self.steps += times;
         let children: Vec<&IdedExpr> = match &node.expr {
             Expr::Ident(name) => {
-                self.names.extend((!bound.contains(&&**name)).then(|| name.clone()));
+                if !bound.contains(&&**name) {
+                    self.names.insert(name.clone());
+                }
                 Vec::new()
             }
             Expr::Call(call) => {
                 self.check_call(call, bound, times)?;
                 let is_library = |target: &&IdedExpr| matches!(&target.expr, Expr::Ident(name) if name == "math");
                 let of_text = ["matches", "contains", "startsWith", "endsWith", "size"].contains(&&*call.func_name);
-                call.target
-                    .as_deref()
-                    .filter(|target| of_text || !is_library(target))
-                    .into_iter()
-                    .chain(&call.args)
-                    .collect()
+                let target = call.target.as_deref().filter(|target| of_text || !is_library(target));
+                target.into_iter().chain(&call.args).collect()
             }
             Expr::Comprehension(each) => {
                 let (Expr::List(list), Expr::Literal(_), []) = (&each.iter_range.expr, &each.accu_init.expr, bound)
@@ -159,12 +165,13 @@ impl Filter {
                     return Err("of the macros, only all, exists and exists_one are allowed, over a list that is written out, and \
                                 not one inside another; write it with && and ||".into());
                 };
-                let (inner, times) = ([&*each.iter_var, &*each.accu_var], list.elements.len().max(1) as u64);
-                [&each.loop_cond, &each.loop_step, &each.result]
-                    .into_iter()
-                    .try_for_each(|node| self.weigh(node, &inner, times))?;
-                // Nor may the list hold a macro.
-                return self.weigh(&each.iter_range, &[""], 1);
+                let inner = [&*each.iter_var, &*each.accu_var];
+                let times = list.elements.len().max(1) as u64;
+                for node in [&each.loop_cond, &each.loop_step, &each.result] {
+                    self.add_cost(node, &inner, times)?;
+                }
+                // The dummy variable makes the list count as inside a macro, so that a macro in the list is refused.
+                return self.add_cost(&each.iter_range, &[""], 1);
             }
             Expr::List(list) => list.elements.iter().collect(),
             Expr::Select(select) => vec![&select.operand],
@@ -180,14 +187,17 @@ impl Filter {
             }
             Expr::Literal(_) => Vec::new(),
             Expr::Struct(_) | Expr::Unspecified => {
-                return Err("builds a message, and there are no types for one; remove it".into());
+                return Err("builds a CEL message, as in Name{field: 1}, which is not supported; remove it".into());
             }
         };
-        children.into_iter().try_for_each(|child| self.weigh(child, bound, times))
+        for child in children {
+            self.add_cost(child, bound, times)?;
+        }
+        Ok(())
     }
 
     fn check_call(&mut self, call: &CallExpr, bound: &[&str], times: u64) -> Result<(), String> {
-        // CEL finds a string unequal to any number, and would say nothing.
+        // In CEL a string is unequal to every number, so `seed == 3` would be false everywhere without an error.
         if let ([one, other], operators::EQUALS | operators::NOT_EQUALS | operators::IN) =
             (&call.args[..], &*call.func_name)
         {
@@ -214,6 +224,7 @@ impl Filter {
             let Some(Expr::Literal(LiteralValue::String(pattern))) = call.args.last().map(|last| &last.expr) else {
                 return Err("the pattern of matches must be written out, as in name.matches('^a')".into());
             };
+            // The smallest size limit within which the pattern compiles is the measure of its cost.
             let build = |kib: u64| {
                 RegexBuilder::new(pattern.inner()).size_limit((kib as usize) << 10).build().map(|regex| (kib, regex))
             };
@@ -226,12 +237,12 @@ impl Filter {
         Ok(())
     }
 
-    /// The parameters that it uses.
+    /// The names of the parameters that the expression uses.
     pub fn names(&self) -> &BTreeSet<String> {
         &self.names
     }
 
-    /// Refuses a name that is not one of these.
+    /// Refuses the expression if it uses a name that is not in `known`.
     pub fn check_names(&self, known: &[String]) -> Result<(), Invalid> {
         let Some(unknown) = self.names.iter().find(|name| !known.contains(name)) else { return Ok(()) };
         let hint = match closest(unknown, known.iter().map(String::as_str)) {
@@ -241,8 +252,9 @@ impl Filter {
         Err(Invalid::new(FIELD, format!("no parameter {unknown:?}; {hint} For a text, write '{unknown}'.")))
     }
 
-    /// Judges `count` points, whose values are in the order of `names`.
-    pub(super) fn judge<'a>(
+    /// Says for each of `count` points whether the filter keeps it. `point` gives a point's values in the order of
+    /// `names`.
+    pub(super) fn evaluate<'a>(
         &self,
         names: &[String],
         count: u32,
@@ -255,27 +267,32 @@ impl Filter {
                 "takes at least {steps} steps over {count} points, and the limit is {MOST_STEPS}; shorten it, or use fewer points"
             )
         };
-        guarded(self.length, move || {
-            let (mut root, patterns) = (Context::with_env(Arc::clone(&ENV)), self.patterns.clone());
+        on_own_thread(self.length, move || {
+            let mut root = Context::with_env(Arc::clone(&ENV));
+            let patterns = self.patterns.clone();
             let matches = move |This(text): This<Arc<String>>, pattern: Arc<String>| {
                 patterns.get(&*pattern).is_some_and(|regex| regex.is_match(&text))
             };
             root.add_function("matches", matches).map_err(|error| error.to_string())?;
-            let (mut scope, mut steps) = (root.new_inner_scope(), self.steps * u64::from(count));
+            let mut scope = root.new_inner_scope();
+            let mut steps = self.steps * u64::from(count);
             let verdict = |index| {
                 let point = point(index);
-                let bytes: u64 = used.iter().map(|(place, _)| point[*place].len() as u64).sum();
+                let bytes: u64 = used.iter().map(|(position, _)| point[*position].len() as u64).sum();
                 steps += self.steps * (bytes / 64) + self.steps_per_byte * bytes;
                 if steps > MOST_STEPS {
                     return Err(too_costly(steps));
                 }
-                used.iter().for_each(|(place, name)| scope.add_variable_from_value(*name, point[*place].to_string()));
+                for (position, name) in &used {
+                    scope.add_variable_from_value(*name, point[*position].to_string());
+                }
                 let problem = match scope.resolve(&self.expression) {
                     Ok(Value::Bool(keep)) => return Ok(keep),
                     Ok(_) => "it gives neither true nor false; compare it with something".into(),
                     Err(error) => format!("{:.200}; {AS_NUMBER}", error.to_string()),
                 };
-                let at: Vec<_> = used.iter().map(|(place, name)| format!("{name}={:.40?}", point[*place])).collect();
+                let at: Vec<_> =
+                    used.iter().map(|(position, name)| format!("{name}={:.40?}", point[*position])).collect();
                 Err(if at.is_empty() { problem } else { format!("fails at {:.300}: {problem}", at.join(", ")) })
             };
             (0..count).map(verdict).collect()

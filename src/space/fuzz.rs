@@ -52,6 +52,8 @@ fn a_filter_keeps_no_more_points_than_there_are() {
     fuzz::each_text(&samples, 20, |filter| {
         let parameters = json!([{"name": "a", "values": [0, 3]}, {"name": "b", "values": ["x", "y"]}]);
         let spec = serde_json::from_value(json!({"parameters": parameters, "where": filter})).unwrap();
-        Space::new(&spec, &Inputs::default()).into_iter().for_each(|space| assert!(space.count() <= 4));
+        if let Ok(space) = Space::new(&spec, &Inputs::default()) {
+            assert!(space.count() <= 4);
+        }
     });
 }

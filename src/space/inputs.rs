@@ -1,4 +1,4 @@
-//! What a Sweep takes from outside of its spec, and that decides its results: ConfigMaps and uploads.
+//! The data outside a Sweep's spec that its results depend on: ConfigMaps and uploads.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,15 +17,17 @@ pub type ConfigMaps = BTreeMap<String, BTreeMap<String, ByteString>>;
 pub struct Inputs {
     pub config_maps: ConfigMaps,
     pub uploads: BTreeMap<String, Arc<Upload>>,
-    /// The content of each `stored` table. An upload's chunks go when it is made anew, and its points must not.
+    /// The content of each `stored` table. It is copied here because an upload's chunks are removed when the upload is
+    /// replaced, and the Sweep's points must outlast that.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tables: BTreeMap<String, ByteString>,
-    /// Whatever is missing is passed over, for a command that runs nothing. There are no points without a table.
+    /// If true, missing ConfigMaps and uploads are ignored, which suits a command that runs no task. A missing table is
+    /// still an error, because the points come from it.
     #[serde(skip)]
     pub lenient: bool,
 }
 
-/// The text and the binary keys together.
+/// A ConfigMap's `data` and `binaryData` in one map.
 pub fn config_data(map: ConfigMap) -> BTreeMap<String, ByteString> {
     let texts = map.data.into_iter().flatten().map(|(key, text)| (key, ByteString(text.into_bytes())));
     texts.chain(map.binary_data.into_iter().flatten()).collect()
@@ -40,7 +42,7 @@ pub fn config_map_refs(spec: &SweepSpec) -> impl Iterator<Item = KeyRef> {
     steps(spec).into_iter().map(|step| step.task).flat_map(of_task).chain(tables)
 }
 
-/// The value of a key of a ConfigMap or a Secret, unless it is optional and missing.
+/// The value of a key of a ConfigMap or a Secret. Returns `None` if the key is optional and missing.
 pub(super) fn look_up<'a, V>(
     field: &str,
     kind: &str,

@@ -1,10 +1,11 @@
-//! The indexes that are left when some are dropped, in a bit and a half for each.
+//! The set of indexes that remain when some are dropped. It takes a bit and a half for each original index.
 
-/// A roaring bitmap would scan up to a thousand words to find the nth, and that is done for every task.
+/// A bitmap that finds its nth set bit quickly, which is done for every task. A roaring bitmap would scan up to a
+/// thousand words for that.
 #[derive(Debug, Clone, Default)]
 pub struct Kept {
     words: Vec<u64>,
-    /// How many are kept before each word.
+    /// For each of `words`, how many bits are set in the earlier words.
     before: Vec<u32>,
     count: u32,
 }
@@ -29,10 +30,14 @@ impl Kept {
         self.count
     }
 
-    /// The index that the nth of those kept had among all.
+    /// The original index of the nth kept element.
     pub fn nth(&self, n: u32) -> u32 {
         let word = self.before.partition_point(|before| *before <= n) - 1;
-        let bits = (self.before[word]..n).fold(self.words[word], |bits, _| bits & (bits - 1));
+        let mut bits = self.words[word];
+        for _ in self.before[word]..n {
+            // Clears the lowest set bit.
+            bits &= bits - 1;
+        }
         word as u32 * 64 + bits.trailing_zeros()
     }
 }

@@ -1,7 +1,7 @@
-//! A task's key: a hash of what decides its result.
+//! A task's key: a hash of everything that decides the task's result.
 //!
-//! Results are stored by key, so the bytes that are hashed can never change. A later field joins as a tagged
-//! part that is left out when the field is unset.
+//! Results are stored by key, so the bytes that are hashed must never change. A field that is added in a later release
+//! must be hashed as a tagged part that is left out when the field is unset.
 
 use std::fmt;
 
@@ -50,29 +50,29 @@ impl std::str::FromStr for TaskKey {
     }
 }
 
-/// Every part carries its length, so that no two inputs give the same bytes.
-fn part(bytes: &mut Vec<u8>, tag: &str, content: impl AsRef<[u8]>) {
+/// Appends a tag and its content. Each is preceded by its length, so that no two inputs give the same bytes.
+fn push_part(bytes: &mut Vec<u8>, tag: &str, content: impl AsRef<[u8]>) {
     for field in [tag.as_bytes(), content.as_ref()] {
         bytes.extend((field.len() as u64).to_le_bytes());
         bytes.extend(field);
     }
 }
 
-fn template(bytes: &mut Vec<u8>, template: &Template) {
+fn push_template(bytes: &mut Vec<u8>, template: &Template) {
     for piece in template {
         match piece {
-            Piece::Text(text) => part(bytes, "text", text),
-            Piece::Parameter(name) => part(bytes, "parameter", name),
-            Piece::Variable(name) => part(bytes, "variable", name),
+            Piece::Text(text) => push_part(bytes, "text", text),
+            Piece::Parameter(name) => push_part(bytes, "parameter", name),
+            Piece::Variable(name) => push_part(bytes, "variable", name),
         }
     }
 }
 
 /// Makes the keys of one step.
 pub struct KeyMaker<'a> {
-    /// A hash of all that its tasks have in common.
+    /// A hash of everything that the step's tasks have in common.
     pub step: [u8; 32],
-    /// The parameters by name, each with its place in a point.
+    /// The parameter names in sorted order, each with its position in a point.
     sorted: Vec<(&'a str, usize)>,
     scratch: Vec<u8>,
 }
@@ -80,39 +80,48 @@ pub struct KeyMaker<'a> {
 impl<'a> KeyMaker<'a> {
     pub fn new(step: &str, recipe: &Recipe, image: Option<&str>, revision: &str, names: &'a [String]) -> Self {
         let mut bytes = Vec::new();
-        part(&mut bytes, "step", step);
+        push_part(&mut bytes, "step", step);
         match &recipe.program {
-            Program::Script(script) => part(&mut bytes, "script", script),
-            Program::Command(args) => args.iter().for_each(|arg| {
-                part(&mut bytes, "arg", "");
-                template(&mut bytes, arg);
-            }),
+            Program::Script(script) => push_part(&mut bytes, "script", script),
+            Program::Command(args) => {
+                for arg in args {
+                    push_part(&mut bytes, "arg", "");
+                    push_template(&mut bytes, arg);
+                }
+            }
         }
         for (name, value) in &recipe.env {
-            part(&mut bytes, "env", name);
-            template(&mut bytes, value);
+            push_part(&mut bytes, "env", name);
+            push_template(&mut bytes, value);
         }
         if !revision.is_empty() {
-            part(&mut bytes, "revision", revision);
+            push_part(&mut bytes, "revision", revision);
         }
-        image.into_iter().for_each(|image| part(&mut bytes, "image", image));
+        if let Some(image) = image {
+            push_part(&mut bytes, "image", image);
+        }
         for file in &recipe.files {
-            part(&mut bytes, if file.executable { "executable" } else { "file" }, &file.path);
-            part(&mut bytes, "content", &file.content);
+            push_part(&mut bytes, if file.executable { "executable" } else { "file" }, &file.path);
+            push_part(&mut bytes, "content", &file.content);
         }
-        recipe.item_paths.iter().for_each(|path| part(&mut bytes, "stored", path));
-        for (tag, given) in
-            recipe.outputs.iter().map(|glob| ("output", glob)).chain(recipe.working_dir.iter().map(|dir| ("cwd", dir)))
-        {
-            part(&mut bytes, tag, "");
-            template(&mut bytes, given);
+        for path in &recipe.item_paths {
+            push_part(&mut bytes, "stored", path);
+        }
+        for glob in &recipe.outputs {
+            push_part(&mut bytes, "output", "");
+            push_template(&mut bytes, glob);
+        }
+        if let Some(dir) = &recipe.working_dir {
+            push_part(&mut bytes, "cwd", "");
+            push_template(&mut bytes, dir);
         }
         let mut sorted: Vec<_> = names.iter().map(String::as_str).zip(0..).collect();
         sorted.sort_unstable();
         Self { step: blake3::derive_key("sweepgrid task key 1", &bytes), sorted, scratch: bytes }
     }
 
-    /// `items` are the names of its stored files, and `inputs` a digest of its inputs from each earlier step.
+    /// The key of the task at `point`. `items` are the names of the task's stored files, and `inputs` has one digest of
+    /// the task's inputs for each earlier step.
     pub fn key<'b>(
         &mut self,
         point: &[impl AsRef<str>],
@@ -120,10 +129,16 @@ impl<'a> KeyMaker<'a> {
         inputs: impl Iterator<Item = &'b [u8]>,
     ) -> TaskKey {
         self.scratch.clear();
-        self.sorted.iter().for_each(|&(name, place)| part(&mut self.scratch, name, point[place].as_ref()));
-        // No parameter has a space in its name.
-        items.for_each(|item| part(&mut self.scratch, "stored item", item));
-        inputs.for_each(|digest| part(&mut self.scratch, "earlier tasks", digest));
+        for &(name, position) in &self.sorted {
+            push_part(&mut self.scratch, name, point[position].as_ref());
+        }
+        // These tags hold a space, so they cannot collide with the name of a parameter.
+        for item in items {
+            push_part(&mut self.scratch, "stored item", item);
+        }
+        for digest in inputs {
+            push_part(&mut self.scratch, "earlier tasks", digest);
+        }
         let hash = blake3::keyed_hash(&self.step, &self.scratch);
         TaskKey(std::array::from_fn(|at| hash.as_bytes()[at]))
     }

@@ -1,4 +1,4 @@
-//! From a Sweep's spec to its tasks: points, templates and keys. Pure.
+//! Turns a Sweep's spec into its tasks: points, templates and keys. Nothing in this module does I/O.
 
 mod derived;
 mod entry;
@@ -47,14 +47,15 @@ pub use value::mixes_booleans_and_text;
 
 use crate::api;
 
-/// A field that cannot be run as it stands.
+/// Why a field of a spec cannot be run as it stands.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{field}: {problem}")]
 pub struct Invalid {
+    /// The path of the field, such as `spec.task.command[2]`.
     pub field: String,
-    /// What is wrong, and the remedy.
+    /// What is wrong with the field, and what the user can do about it.
     pub problem: String,
-    /// The spec is sound, and something that it names is not there yet.
+    /// True if the spec itself is valid, but names something that does not exist yet, such as a ConfigMap.
     pub awaited: bool,
 }
 
@@ -68,7 +69,7 @@ impl Invalid {
     }
 }
 
-/// The seconds of an optional duration, which must be at least `least`.
+/// Parses an optional duration into seconds, and refuses a duration that is shorter than `least` seconds.
 pub fn seconds(field: &str, duration: Option<&api::Duration>, least: f64) -> Result<Option<f64>, Invalid> {
     match duration.map(api::Duration::seconds).transpose() {
         Ok(Some(seconds)) if seconds < least => Err(Invalid::new(
@@ -79,13 +80,13 @@ pub fn seconds(field: &str, duration: Option<&api::Duration>, least: f64) -> Res
     }
 }
 
-/// The known name that `wrong` is most likely a slip for.
+/// The name in `known` that `wrong` is most likely a misspelling of, if any is near enough.
 pub fn closest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let distance = |name: &str| strsim::damerau_levenshtein(&wrong.to_lowercase(), &name.to_lowercase());
     known.into_iter().min_by_key(|name| distance(name)).filter(|name| distance(name) <= 1 + wrong.len() / 5)
 }
 
-/// Refuses the one character that no argument or variable can hold.
+/// Refuses a text with a NUL character, which no argument or environment variable can hold.
 pub fn check_text(field: &str, text: &str) -> Result<(), Invalid> {
     if text.contains('\0') {
         return Err(Invalid::new(field, "holds a NUL character, which cannot be passed to a process; remove it"));

@@ -13,15 +13,17 @@ use crate::wire::recipe::Recipe;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum FailureLimit {
-    /// Stop if the first tasks to end, or all, have failed.
+    /// Stop if the first tasks to end have all failed, or if every task has failed.
     #[default]
     Default,
     /// Stop when more than this many have failed.
     Most(u64),
+    /// Stop when more than this percentage of the tasks have failed.
     Percent(f64),
 }
 
 impl FailureLimit {
+    /// How many out of `tasks` tasks may fail, or `None` if the spec sets no limit.
     pub fn most(self, tasks: u64) -> Option<u64> {
         match self {
             Self::Default => None,
@@ -32,30 +34,36 @@ impl FailureLimit {
     }
 }
 
-/// How the tasks are run. Only the image is part of their keys.
+/// How a step's tasks are run. Of these settings, only the image is part of the tasks' keys.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Policy {
     pub pools: Option<Vec<String>>,
+    /// The most tasks of this step that may run at once.
     pub max_parallel: Option<u32>,
-    /// This and the next are over all steps.
+    /// The most tasks that may run at once, over all steps of the Sweep.
     pub max_overall: Option<u32>,
+    /// How many tasks may fail, over all steps of the Sweep.
     pub failure_limit: FailureLimit,
-    /// It waits for the whole of each earlier step.
+    /// True if the step waits until each earlier step has ended completely.
     pub barrier: bool,
     pub retries: u32,
-    /// As it is given.
+    /// `maxResumes` as the spec gives it. [`Self::max_resumes()`] applies the default.
     pub max_resumes: Option<u32>,
-    /// It names no outputs, and so keeps the files that its tasks make or change.
+    /// True if the step names no outputs, and so keeps the files that its tasks create or change.
     pub keeps_files: bool,
-    /// In bytes, as it is given.
+    /// `maxKept` in bytes, as the spec gives it. [`Self::max_kept()`] applies the default.
     pub max_kept: Option<u64>,
     pub resources: Resources,
     pub image: Option<String>,
+    /// The expected run time of a task.
     pub expected: Option<Span>,
+    /// The longest run time of an attempt.
     pub timeout: Option<Span>,
     pub objective: Objective,
     pub tasks_per_job: Option<u32>,
+    /// How long a job may wait in a queue.
     pub wait_timeout: Option<Span>,
+    /// True if a late task may get a second copy.
     pub duplicates: bool,
 }
 
@@ -76,22 +84,24 @@ impl Policy {
     }
 }
 
+/// One step of a Sweep, with its points, its tasks' keys, and the recipe that the runner follows.
 #[derive(Debug)]
 pub struct Plan {
     pub step: String,
-    /// In the order in which their paths follow those of the stored files in the recipe.
+    /// The inputs from each earlier step. Their paths are in `recipe.item_paths` in this order, after the stored files.
     pub needs: Vec<Need>,
     pub space: Space,
     pub recipe: Recipe,
-    /// The part that the keys of all its tasks have in common.
+    /// A hash of everything that the keys of the step's tasks have in common.
     pub recipe_key: [u8; 32],
     pub tasks: Arc<Tasks>,
     pub policy: Policy,
     pub revision: String,
     pub secrets: Vec<SecretUse>,
-    /// For each stored file, the item of each task, or the one of all.
+    /// For each stored file, the item of each task, or a single item if all tasks share it.
     items: Vec<Vec<Arc<Item>>>,
-    /// The places of the parameters, by name. Jobs get values in this order, which no edit of the list changes.
+    /// The positions of the parameters in a point, sorted by name. Jobs get values in this order, so reordering
+    /// `spec.parameters` changes nothing for them.
     by_name: Vec<usize>,
 }
 
@@ -121,15 +131,19 @@ fn items_of(items: &[Vec<Arc<Item>>], index: u32) -> impl Iterator<Item = &Arc<I
 }
 
 impl Plan {
-    /// The uploads that its tasks name.
+    /// The names of the uploads that the step's tasks use.
     pub(super) fn uploads(step: &Step, space: &Space) -> Result<BTreeSet<String>, Invalid> {
-        let ((_, stored), mut uploads) =
-            (recipe::recipe(step, Some(&space.names), &Inputs::lenient())?, BTreeSet::new());
-        stored.iter().try_for_each(|stored| stored.add_uploads(space, &mut uploads)).map(|()| uploads)
+        let (_, stored) = recipe::recipe(step, Some(&space.names), &Inputs::lenient())?;
+        let mut uploads = BTreeSet::new();
+        for file in &stored {
+            file.add_uploads(space, &mut uploads)?;
+        }
+        Ok(uploads)
     }
 
     pub(super) fn policy(spec: &SweepSpec, step: &Step, timeout_ms: Option<u64>) -> Result<Policy, Invalid> {
-        let (placement, task) = (spec.placement.clone().unwrap_or_default(), &step.task);
+        let placement = spec.placement.clone().unwrap_or_default();
+        let task = &step.task;
         Ok(Policy {
             resources: Resources::new(&task.resources.clone().unwrap_or_default())?,
             image: task.image.clone(),
@@ -162,8 +176,8 @@ impl Plan {
     ) -> Result<Self, Invalid> {
         let (mut recipe, stored) = recipe::recipe(step, Some(&space.names), inputs)?;
         recipe.item_paths.extend(needs.iter().flat_map(Need::paths));
-        let (policy, revision) =
-            (Self::policy(spec, step, recipe.timeout_ms)?, step.task.revision.clone().unwrap_or_default());
+        let policy = Self::policy(spec, step, recipe.timeout_ms)?;
+        let revision = step.task.revision.clone().unwrap_or_default();
         let items = stored.iter().map(|stored| stored.items(&space, inputs)).collect::<Result<Vec<_>, _>>()?;
         let mut maker = KeyMaker::new(&step.name, &recipe, policy.image.as_deref(), &revision, &space.names);
         let recipe_key = maker.step;
@@ -173,18 +187,18 @@ impl Plan {
         };
         let tasks = Arc::new(Tasks::new((0..space.count()).map(key).collect()));
         let mut by_name: Vec<_> = (0..space.names.len()).collect();
-        by_name.sort_unstable_by_key(|&place| &space.names[place]);
+        by_name.sort_unstable_by_key(|&position| &space.names[position]);
         let secrets = secret_uses(&step.task);
         let step = step.name.clone();
         Ok(Self { step, needs, space, recipe, recipe_key, tasks, policy, revision, secrets, items, by_name })
     }
 
-    /// In the order of the recipe's paths.
+    /// The stored items of the task `index`, in the order of `recipe.item_paths`.
     pub fn items(&self, index: u32) -> impl Iterator<Item = &Arc<Item>> {
         items_of(&self.items, index)
     }
 
-    /// Those that every task needs.
+    /// The stored items that all tasks of the step share.
     pub fn common_items(&self) -> impl Iterator<Item = &Arc<Item>> {
         self.items.iter().filter(|items| items.len() == 1).flatten()
     }
@@ -199,14 +213,15 @@ impl Plan {
         self.items.iter().filter(|items| items.len() > 1).map(|items| items[items.len() / 2].size).sum()
     }
 
-    /// The names of the values that a job gets.
+    /// The parameter names, in the order in which a job gets their values.
     pub fn packed_names(&self) -> Vec<String> {
-        self.by_name.iter().map(|&place| self.space.names[place].clone()).collect()
+        self.by_name.iter().map(|&position| self.space.names[position].clone()).collect()
     }
 
+    /// The values of the task `index`, in the order of [`Self::packed_names`].
     pub fn packed_values(&self, index: u32) -> Vec<String> {
         let mut point = self.space.point(index);
-        self.by_name.iter().map(|&place| std::mem::take(&mut point[place]).into_owned()).collect()
+        self.by_name.iter().map(|&position| std::mem::take(&mut point[position]).into_owned()).collect()
     }
 }
 

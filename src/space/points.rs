@@ -13,21 +13,22 @@ use crate::api::SweepSpec;
 const FIELD: &str = "spec.parameters";
 const MOST_POINTS: u128 = 10_000_000;
 
+/// The points of a Sweep or of one of its steps. A point has one value for each of `names`.
 #[derive(Debug, Clone, Default)]
 pub struct Space {
     pub names: Vec<String>,
-    /// Those of its entries.
+    /// The warnings of all the entries.
     pub warnings: Vec<String>,
     entries: Vec<Entry>,
-    /// Of all combinations.
-    crossed: u32,
-    /// Those that a filter keeps.
+    /// The number of combinations of the entries, before any filter.
+    unfiltered_count: u32,
+    /// The combinations that the filter keeps, or `None` if there is no filter.
     kept: Option<Arc<Kept>>,
-    /// In place of entries, for a step of a workflow.
+    /// Set if the space is derived from another space, as for a step of a workflow. `entries` is then empty.
     derived: Option<Arc<Derived>>,
 }
 
-/// The product of some counts, if it is within the limit.
+/// Multiplies `counts`, and refuses a product that is over the limit on points.
 pub(super) fn check_count(counts: impl IntoIterator<Item = u128>) -> Result<u32, Invalid> {
     let count = counts.into_iter().fold(1, u128::saturating_mul);
     if count > MOST_POINTS {
@@ -53,17 +54,19 @@ impl Outline {
         let mut reader = Reader::new(inputs);
         let given = spec.parameters.iter().enumerate().filter(|(_, entry)| !is_generated(entry));
         let mut shapes = Vec::new();
-        for (place, entry) in given {
-            let shape = reader.shape(format!("{FIELD}[{place}]"), entry, 0)?;
+        for (position, entry) in given {
+            let shape = reader.shape(format!("{FIELD}[{position}]"), entry, 0)?;
             shape.check_shell_names(entry)?;
             shapes.push(shape);
         }
         let names = all_names(&shapes)?;
         check_count(shapes.iter().map(|shape| shape.count))?;
-        // One that names other parameters may mean the columns of a table that a step will write.
+        // If a step writes a table, an unknown name may be one of its columns, and the filter is applied later.
         let filter =
             filter.filter(|filter| shapes.len() == spec.parameters.len() || filter.check_names(&names).is_ok());
-        filter.iter().try_for_each(|filter| filter.check_names(&names))?;
+        if let Some(filter) = &filter {
+            filter.check_names(&names)?;
+        }
         Ok(Self { names, shapes, filter })
     }
 }
@@ -73,55 +76,68 @@ impl Space {
         Self { names, derived: Some(Arc::new(derived)), ..Self::default() }
     }
 
-    /// Without the tables that steps write.
+    /// The Sweep's own space, without the tables that its steps write.
     pub fn new(spec: &SweepSpec, inputs: &Inputs) -> Result<Self, Invalid> {
         let Outline { shapes, filter, .. } = Outline::new(spec, inputs)?;
         let entries = shapes.into_iter().map(Entry::of_shape).collect::<Result<_, _>>()?;
         let space = Self::cross(entries, filter.as_ref())?;
         if space.count() == 0 && filter.is_some() {
-            return Err(Invalid::new("spec.where", format!("keeps none of the {} points; loosen it", space.crossed)));
+            return Err(Invalid::new(
+                "spec.where",
+                format!("keeps none of the {} points; loosen it", space.unfiltered_count),
+            ));
         }
         Ok(space)
     }
 
-    /// The combinations of some entries that a filter keeps, which may be none. With no entry there is one point.
+    /// The combinations of `entries` that `filter` keeps, which may be none. With no entries, the space has one empty
+    /// point.
     fn cross(entries: Vec<Entry>, filter: Option<&Filter>) -> Result<Self, Invalid> {
         let mut space = Self {
             names: all_names(entries.iter().map(|entry| &*entry.shape))?,
             warnings: entries.iter().flat_map(|entry| entry.warnings.clone()).collect(),
-            crossed: check_count(entries.iter().map(|entry| entry.count().into()))?,
+            unfiltered_count: check_count(entries.iter().map(|entry| entry.count().into()))?,
             entries,
             kept: None,
             derived: None,
         };
-        space.kept = filter.map(|filter| space.keep(filter).map(Arc::new)).transpose()?;
+        if let Some(filter) = filter {
+            space.kept = Some(Arc::new(space.kept_by(filter)?));
+        }
         Ok(space)
     }
 
-    /// The filter runs once for each combination of the entries that it uses.
-    fn keep(&self, filter: &Filter) -> Result<Kept, Invalid> {
+    /// The combinations that `filter` keeps. It is evaluated only once for each combination of the entries that it
+    /// uses.
+    fn kept_by(&self, filter: &Filter) -> Result<Kept, Invalid> {
         filter.check_names(&self.names)?;
         let is_used = |entry: &Entry| entry.names().iter().any(|name| filter.names().contains(name));
         let used = Self::cross(self.entries.iter().filter(|entry| is_used(entry)).cloned().collect(), None)?;
-        let verdicts = filter.judge(&used.names, used.count(), |index| used.point(index))?;
-        let (mut strides, mut stride) = (Vec::new(), self.crossed);
+        let verdicts = filter.evaluate(&used.names, used.count(), |index| used.point(index))?;
+        let mut strides = Vec::new();
+        let mut stride = self.unfiltered_count;
         for entry in &self.entries {
             stride /= entry.count().max(1);
-            strides.extend(is_used(entry).then_some((stride, entry.count())));
+            if is_used(entry) {
+                strides.push((stride, entry.count()));
+            }
         }
         let among_used = |index: u32| strides.iter().fold(0, |at, (stride, count)| at * count + index / stride % count);
-        Ok((0..self.crossed).map(|index| verdicts[among_used(index) as usize]).collect())
+        Ok((0..self.unfiltered_count).map(|index| verdicts[among_used(index) as usize]).collect())
     }
 
     pub fn count(&self) -> u32 {
-        let crossed = || self.kept.as_ref().map_or(self.crossed, |kept| kept.count());
-        self.derived.as_ref().map_or_else(crossed, |derived| derived.points.len() as u32)
+        match (&self.derived, &self.kept) {
+            (Some(derived), _) => derived.points.len() as u32,
+            (None, Some(kept)) => kept.count(),
+            (None, None) => self.unfiltered_count,
+        }
     }
 
     /// A point's index in each entry.
-    fn places(&self, index: u32) -> impl Iterator<Item = u32> {
+    fn indexes_in_entries(&self, index: u32) -> impl Iterator<Item = u32> {
         let index = self.kept.as_ref().map_or(index, |kept| kept.nth(index));
-        self.entries.iter().scan(self.crossed, move |stride, entry| {
+        self.entries.iter().scan(self.unfiltered_count, move |stride, entry| {
             *stride /= entry.count();
             Some(index / *stride % entry.count())
         })
@@ -133,7 +149,9 @@ impl Space {
             return derived.point(index);
         }
         let mut values = Vec::with_capacity(self.names.len());
-        self.entries.iter().zip(self.places(index)).for_each(|(entry, place)| entry.push(place, &mut values));
+        for (entry, index_in_entry) in self.entries.iter().zip(self.indexes_in_entries(index)) {
+            entry.push(index_in_entry, &mut values);
+        }
         values
     }
 }

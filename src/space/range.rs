@@ -1,11 +1,12 @@
-//! A range of exact decimal steps, indexed and never listed.
+//! A range of numbers in exact decimal steps. A number is computed from its index, so the range is never held as a
+//! list.
 
 use rust_decimal::Decimal;
 
 use super::{Invalid, value};
 use crate::api::{Range, Scalar};
 
-/// Numbers are held as whole multiples of 10^-scale, so that no step is rounded.
+/// A `range` entry. Its numbers are held as whole multiples of 10^-scale, so that no step is rounded.
 #[derive(Debug, Clone)]
 pub struct Steps {
     from: i128,
@@ -48,7 +49,9 @@ impl Steps {
                 .filter(|whole| whole.abs() < i128::MAX / 2);
             whole.ok_or_else(|| Invalid::new(field, "the step is too fine for numbers this large; use a coarser one"))
         };
-        let (from, to, step) = (whole(from)?, whole(to)?, whole(step)?);
+        let from = whole(from)?;
+        let to = whole(to)?;
+        let step = whole(step)?;
         let width = range.width.unwrap_or(0).unsigned_abs() as usize;
         Ok(Self { from, step, scale: scale as usize, width, count: ((to - from) / step).unsigned_abs() + 1 })
     }

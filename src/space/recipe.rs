@@ -1,4 +1,4 @@
-//! From a step to the recipe that the runner follows.
+//! Turns a step into the recipe that the runner follows.
 
 use super::files::{self, Stored};
 use super::flow::INPUTS;
@@ -9,10 +9,10 @@ use crate::wire::recipe::{Program, Recipe};
 fn program(task: &Task, parameters: &[String]) -> Result<Program, Invalid> {
     match (&task.command, &task.script) {
         (Some(command), None) => {
-            let parse = |(place, arg): (usize, &Argument)| {
-                let field = format!("spec.task.command[{place}]");
+            let parse = |(position, arg): (usize, &Argument)| {
+                let field = format!("spec.task.command[{position}]");
                 match arg {
-                    Argument::Text(text) if place == 0 && text.trim().is_empty() => {
+                    Argument::Text(text) if position == 0 && text.trim().is_empty() => {
                         Err(Invalid::new(field, "is empty; name the program"))
                     }
                     Argument::Text(text) => template::parse(&field, text, parameters),
@@ -26,19 +26,26 @@ fn program(task: &Task, parameters: &[String]) -> Result<Program, Invalid> {
     }
 }
 
-/// Every name that a task puts in `$(…)`, for one whose parameters are not all known yet.
+/// Every name that a task puts in `$(…)`. These stand in for the parameters while the real ones are not all known.
 fn used_names(task: &Task) -> Vec<String> {
     let text = serde_json::to_string(task).unwrap_or_default();
     text.split("$(").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0.to_string())).collect()
 }
 
+/// The step's recipe and its stored files. If `parameters` is `None`, any identifier is accepted as a parameter.
 pub fn recipe(step: &Step, parameters: Option<&[String]>, inputs: &Inputs) -> Result<(Recipe, Vec<Stored>), Invalid> {
-    let (task, is_name) = (&step.task, |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
-    let parameters = &parameters.map_or_else(|| used_names(task).into_iter().filter(is_name).collect(), <[_]>::to_vec);
+    let task = &step.task;
+    let is_name = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let parameters: &Vec<String> = &match parameters {
+        Some(known) => known.to_vec(),
+        None => used_names(task).into_iter().filter(is_name).collect(),
+    };
     let mut paths = task.files.iter().flatten().map(|file| file.path.split('/').next());
-    if let Some(place) = paths.position(|first| first == Some(INPUTS)).filter(|_| step.after.is_some()) {
+    if step.after.is_some()
+        && let Some(position) = paths.position(|first| first == Some(INPUTS))
+    {
         let problem = format!("{INPUTS}/ holds the outputs of earlier steps; give another path");
-        return Err(Invalid::new(format!("spec.task.files[{place}].path"), problem));
+        return Err(Invalid::new(format!("spec.task.files[{position}].path"), problem));
     }
     let timeout = seconds("spec.task.runTimeout", task.run_timeout.as_ref(), 0.001)?;
     let working_dir = task.working_dir.as_ref().map(|dir| template::parse("spec.task.workingDir", dir, parameters));

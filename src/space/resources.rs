@@ -11,7 +11,7 @@ const MEMORY: std::ops::RangeInclusive<f64> = 1_048_576.0..=1e15;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Resources {
     pub cpu: u32,
-    /// In bytes, or 0 for whatever the site gives.
+    /// The memory in bytes, or 0 to take whatever the site gives.
     pub memory: u64,
     pub gpu: u32,
 }
@@ -30,7 +30,7 @@ impl std::ops::Add for Resources {
     }
 }
 
-/// An amount of memory.
+/// Parses an optional amount of memory into bytes, and refuses an implausible size.
 pub fn bytes(field: &str, quantity: Option<&Quantity>) -> Result<Option<u64>, Invalid> {
     match quantity.map(Quantity::amount).transpose().map_err(|problem| Invalid::new(field, problem))? {
         Some(bytes) if !MEMORY.contains(&bytes) => {
@@ -51,7 +51,7 @@ impl Resources {
         Ok(Self { cpu: cpu as u32, memory, gpu: given.gpu.map_or(0, i32::unsigned_abs) })
     }
 
-    /// Of so many tasks side by side.
+    /// The resources that `tasks` such tasks need to run side by side.
     pub fn times(self, tasks: u32) -> Self {
         Self { cpu: self.cpu * tasks, memory: self.memory * u64::from(tasks), gpu: self.gpu * tasks }
     }

@@ -1,6 +1,6 @@
 //! Sobol, Latin hypercube and random samples. Any point is computed from its index alone.
 //!
-//! Task keys follow from the points, so nothing here can change what it gives.
+//! Task keys are computed from the points, so no change to this module may change the points that it gives.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -13,22 +13,24 @@ use super::{Invalid, value};
 use crate::api::{Sample, SampleMethod, SampleRange, Scale};
 
 static JOE_KUO: LazyLock<JoeKuoD6> = LazyLock::new(JoeKuoD6::standard);
-/// Below this, a float tells every whole number from the next with room to spare.
+/// The largest end of an integer range. Up to this size, an `f64` tells neighbouring whole numbers apart with room to
+/// spare.
 const LARGEST_INTEGER: f64 = 1e15;
 const ROUNDS: u64 = 8;
 
+/// The values that one parameter of a sample can take.
 #[derive(Debug, Clone)]
-enum Target {
+enum Domain {
     Real(Span),
-    /// With an upper end that is one more than the last number.
+    /// Whole numbers. The span's upper end is one more than the largest number.
     Integer(Span),
     Choice(Vec<String>),
 }
 
 #[derive(Debug, Clone)]
 struct Dimension {
-    target: Target,
-    /// Of its own stream of random numbers. It follows from the seed and the name.
+    domain: Domain,
+    /// The seed of this dimension's stream of random numbers, derived from the sample's seed and the parameter's name.
     key: u64,
     directions: Vec<u32>,
 }
@@ -49,8 +51,8 @@ fn random(key: u64, index: u64) -> u64 {
     bits ^ (bits >> 31)
 }
 
-/// From 0 up to 1.
-fn share(bits: u64) -> f64 {
+/// Turns random bits into a number that is at least 0 and below 1.
+fn fraction(bits: u64) -> f64 {
     (bits >> 11) as f64 / (1_u64 << 53) as f64
 }
 
@@ -68,7 +70,7 @@ fn shuffled(key: u64, mut index: u64, count: u64) -> u64 {
     }
 }
 
-impl Target {
+impl Domain {
     fn new(field: &str, range: &SampleRange) -> Result<Self, Invalid> {
         let span = match range {
             SampleRange { from: Some(from), to: Some(to), values: None, .. } => {
@@ -91,20 +93,23 @@ impl Target {
         } else if [span.from, span.to].iter().all(|end| end.fract() == 0.0 && end.abs() <= LARGEST_INTEGER) {
             Ok(Self::Integer(Span { to: span.to + 1.0, ..span }))
         } else {
-            Err(Invalid::new(field, "with integer, from and to are whole numbers of at most 1e15; round them"))
+            Err(Invalid::new(
+                field,
+                "has integer: true, so from and to must be whole numbers of at most 1e15; round them",
+            ))
         }
     }
 
-    fn at(&self, share: f64) -> Cow<'_, str> {
+    fn at(&self, fraction: f64) -> Cow<'_, str> {
         match self {
-            Self::Real(span) => twelve_digits(span.at(share), 0).into(),
+            Self::Real(span) => twelve_digits(span.at(fraction), 0).into(),
             Self::Integer(span) => {
                 // A power that should be whole may fall just short of it.
-                let number = span.at(share) * if span.scale == Scale::Log { 1.0 + 1e-14 } else { 1.0 };
+                let number = span.at(fraction) * if span.scale == Scale::Log { 1.0 + 1e-14 } else { 1.0 };
                 (number.floor().clamp(span.from, span.to - 1.0) as i64).to_string().into()
             }
             Self::Choice(values) => {
-                Cow::Borrowed(&values[((share * values.len() as f64) as usize).min(values.len() - 1)])
+                Cow::Borrowed(&values[((fraction * values.len() as f64) as usize).min(values.len() - 1)])
             }
         }
     }
@@ -112,7 +117,8 @@ impl Target {
 
 impl Sampler {
     pub fn new(field: &str, sample: &Sample) -> Result<Self, Invalid> {
-        let (ranges, seed) = (&sample.ranges, sample.seed.unwrap_or(0));
+        let ranges = &sample.ranges;
+        let seed = sample.seed.unwrap_or(0);
         let directions = match sample.method {
             SampleMethod::Sobol if ranges.len() > JOE_KUO.max_dims => {
                 let problem = format!("has {} ranges, and the limit is {}; use fewer", ranges.len(), JOE_KUO.max_dims);
@@ -121,12 +127,12 @@ impl Sampler {
             SampleMethod::Sobol => Sobol::<u32>::init_direction_vals::<u32>(ranges.len(), 32, &*JOE_KUO),
             _ => Vec::new(),
         };
-        let dimension = |(place, range): (usize, &SampleRange)| {
+        let dimension = |(position, range): (usize, &SampleRange)| {
             let hash = blake3::derive_key("sweepgrid sample 1", format!("{seed} {}", range.name).as_bytes());
-            // Sobol's dimensions go to the names in their order, so that the order of the list does not matter.
+            // Sobol's dimensions go to the names in sorted order, so that the order of the list does not matter.
             let rank = ranges.iter().filter(|other| other.name < range.name).count();
             Ok(Dimension {
-                target: Target::new(&format!("{field}.ranges[{place}]"), range)?,
+                domain: Domain::new(&format!("{field}.ranges[{position}]"), range)?,
                 key: u64::from_le_bytes(std::array::from_fn(|at| hash[at])),
                 directions: directions.get(rank).cloned().unwrap_or_default(),
             })
@@ -135,31 +141,33 @@ impl Sampler {
         Ok(Self { method: sample.method, seeded: seed != 0, dimensions, count: sample.count.unsigned_abs() })
     }
 
-    /// In each dimension, the first 2^n points of a Sobol sequence are 2^-n apart or more.
+    /// Whether the points are certain to differ. In each dimension, the first 2^n points of a Sobol sequence are at
+    /// least 2^-n apart.
     pub fn is_distinct(&self) -> bool {
         let apart = 0.5 / self.count as f64;
-        let resolves = |dimension: &Dimension| matches!(dimension.target, Target::Real(span) if span.resolves(apart));
+        let resolves = |dimension: &Dimension| matches!(dimension.domain, Domain::Real(span) if span.resolves(apart));
         self.method == SampleMethod::Sobol && self.dimensions.iter().any(resolves)
     }
 
-    fn share(&self, Dimension { key, directions, .. }: &Dimension, index: u32) -> f64 {
-        let drawn = share(random(*key, index.into()));
+    fn fraction(&self, Dimension { key, directions, .. }: &Dimension, index: u32) -> f64 {
+        let drawn = fraction(random(*key, index.into()));
         match self.method {
             SampleMethod::Random => drawn,
             SampleMethod::LatinHypercube => {
                 (shuffled(*key, index.into(), self.count) as f64 + drawn) / self.count as f64
             }
             SampleMethod::Sobol => {
-                let (gray, shift) = (index ^ (index >> 1), if self.seeded { (key >> 32) as u32 } else { 0 });
+                let gray = index ^ (index >> 1);
+                let shift = if self.seeded { (key >> 32) as u32 } else { 0 };
                 let used = directions.iter().enumerate().filter(|(bit, _)| (gray >> bit) & 1 == 1);
-                share(u64::from(used.fold(shift, |bits, (_, direction)| bits ^ direction)) << 32)
+                fraction(u64::from(used.fold(shift, |bits, (_, direction)| bits ^ direction)) << 32)
             }
         }
     }
 
-    /// In the order of the ranges.
+    /// The values of the point `index`, in the order of the sample's ranges.
     pub fn point(&self, index: u32) -> impl Iterator<Item = Cow<'_, str>> {
-        self.dimensions.iter().map(move |dimension| dimension.target.at(self.share(dimension, index)))
+        self.dimensions.iter().map(move |dimension| dimension.domain.at(self.fraction(dimension, index)))
     }
 }
 

@@ -1,4 +1,5 @@
-//! An entry of `spec.parameters` as it is written, with its repeats. Making one costs nothing for each point.
+//! An entry of `spec.parameters` as it is written, including any repeated points. Building a `Shape` does no work per
+//! point.
 
 use std::borrow::Cow;
 
@@ -22,12 +23,14 @@ enum Kind {
     Concat(Vec<Part>),
 }
 
+/// One entry of a `concat`.
 #[derive(Debug)]
 struct Part {
     shape: Shape,
+    /// The index that this entry's first point has in the whole `concat`.
     start: u128,
-    /// For each name of the whole, its place in this part.
-    places: Vec<usize>,
+    /// For each parameter of the whole `concat`, its position in a point of this entry.
+    positions: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -56,7 +59,7 @@ fn check_name(field: &str, name: &str, earlier: &[String]) -> Result<(), Invalid
     Err(Invalid::new(field, format!("{name:?} {problem}")))
 }
 
-/// The names of shapes that stand side by side.
+/// The parameter names of shapes that are crossed or zipped. Refuses repeated names, reserved names and too many names.
 pub fn all_names<'a>(shapes: impl IntoIterator<Item = &'a Shape>) -> Result<Vec<String>, Invalid> {
     let mut names = Vec::new();
     for shape in shapes {
@@ -65,8 +68,8 @@ pub fn all_names<'a>(shapes: impl IntoIterator<Item = &'a Shape>) -> Result<Vec<
             let problem = format!("makes {count} parameters, and the limit is {MOST_NAMES}; pass the rest in a file");
             return Err(Invalid::new(&shape.field, problem));
         }
-        for (place, name) in shape.names.iter().enumerate() {
-            check_name(&shape.field_of_name(place), name, &names)?;
+        for (position, name) in shape.names.iter().enumerate() {
+            check_name(&shape.field_of_name(position), name, &names)?;
             names.push(name.clone());
         }
     }
@@ -78,14 +81,15 @@ impl<'a> Reader<'a> {
         Self { inputs, table_bytes: 0 }
     }
 
-    /// A mistake in any entry is told before a table that is awaited.
+    /// Reads the entries of a `zip` or `concat`. A mistake in any entry is reported in preference to a table that is
+    /// only missing so far.
     pub fn list(&mut self, field: &str, entries: &[Parameter], depth: usize) -> Result<Vec<Shape>, Invalid> {
         if depth > Parameter::MOST_DEPTH {
             return Err(Invalid::new(field, Parameter::TOO_DEEP));
         }
         let mut shapes = Vec::new();
-        for (place, entry) in entries.iter().enumerate() {
-            match self.shape(format!("{field}[{place}]"), entry, depth) {
+        for (position, entry) in entries.iter().enumerate() {
+            match self.shape(format!("{field}[{position}]"), entry, depth) {
                 Err(invalid) if !invalid.awaited => return Err(invalid),
                 shape => shapes.push(shape),
             }
@@ -95,30 +99,34 @@ impl<'a> Reader<'a> {
 
     pub fn shape(&mut self, field: String, entry: &Parameter, depth: usize) -> Result<Shape, Invalid> {
         let Parameter { name, values, range, spaced, zip, concat, table, sample, allow_shell_names: _ } = entry;
-        let (named, nameless) = (
-            [values.is_some(), range.is_some(), spaced.is_some()],
-            [zip.is_some(), concat.is_some(), table.is_some(), sample.is_some()],
-        );
+        let count_given = |fields: &[bool]| fields.iter().filter(|given| **given).count();
+        let kinds_with_name = count_given(&[values.is_some(), range.is_some(), spaced.is_some()]);
+        let kinds_without_name = count_given(&[zip.is_some(), concat.is_some(), table.is_some(), sample.is_some()]);
         let part = |name: &str| format!("{field}.{name}");
-        let one_kind = "give exactly one of values, range, spaced, zip, concat, table and sample";
-        match (named.iter().chain(&nameless).filter(|given| **given).count(), named.contains(&true), name) {
-            (1, true, None) => Err(Invalid::new(part("name"), "is missing; add it")),
-            (1, false, Some(_)) => {
-                Err(Invalid::new(part("name"), "is not used, since the names come from within; remove it"))
-            }
-            (1, ..) => Ok(()),
-            _ => Err(Invalid::new(&field, one_kind)),
-        }?;
+        if kinds_with_name + kinds_without_name != 1 {
+            let problem = "give exactly one of values, range, spaced, zip, concat, table and sample";
+            return Err(Invalid::new(&field, problem));
+        }
+        if kinds_with_name == 1 && name.is_none() {
+            return Err(Invalid::new(part("name"), "is missing; add it"));
+        }
+        if kinds_without_name == 1 && name.is_some() {
+            let problem = "is not used, since zip, concat, table and sample name their own parameters; remove it";
+            return Err(Invalid::new(part("name"), problem));
+        }
         let mut names: Vec<_> = name.iter().cloned().collect();
         let (count, kind) = if let Some(values) = values {
             (values.len() as u128, Kind::Values(value::texts(&part("values"), values)?))
         } else if let Some(range) = range {
-            Steps::new(&part("range"), range).map(|steps| (steps.count, Kind::Range(steps)))?
+            let steps = Steps::new(&part("range"), range)?;
+            (steps.count, Kind::Range(steps))
         } else if let Some(spaced) = spaced {
-            Spacing::new(&part("spaced"), spaced).map(|spacing| (spacing.count.into(), Kind::Spaced(spacing)))?
+            let spacing = Spacing::new(&part("spaced"), spaced)?;
+            (spacing.count.into(), Kind::Spaced(spacing))
         } else if let Some(sample) = sample {
             names.extend(sample.ranges.iter().map(|range| range.name.clone()));
-            Sampler::new(&part("sample"), sample).map(|sampler| (sampler.count.into(), Kind::Sample(sampler)))?
+            let sampler = Sampler::new(&part("sample"), sample)?;
+            (sampler.count.into(), Kind::Sample(sampler))
         } else if let Some(table) = table {
             let sheet = self.inputs.sheet(&part("table"), table, &mut self.table_bytes)?;
             return Ok(Shape::of_sheet(field, sheet));
@@ -139,9 +147,11 @@ impl Shape {
     }
 
     fn zip(field: String, shapes: Vec<Self>) -> Result<Self, Invalid> {
-        let (names, count) = (all_names(&shapes)?, shapes.first().map_or(0, |first| first.count));
+        let names = all_names(&shapes)?;
+        let count = shapes.first().map_or(0, |first| first.count);
         if let Some(other) = shapes.iter().find(|other| other.count != count) {
-            let (own, first) = (other.names.join(", "), shapes[0].names.join(", "));
+            let own = other.names.join(", ");
+            let first = shapes[0].names.join(", ");
             let problem =
                 format!("{own} has {} values, and {first} has {count}; give them the same length", other.count);
             return Err(Invalid::new(&other.field, problem));
@@ -150,24 +160,27 @@ impl Shape {
     }
 
     fn concat(field: String, shapes: Vec<Self>) -> Result<Self, Invalid> {
-        let (names, mut count, mut parts) = (all_names(shapes.first())?, 0_u128, Vec::new());
+        let names = all_names(shapes.first())?;
+        let mut count = 0_u128;
+        let mut parts = Vec::new();
         for shape in shapes {
-            let places: Option<Vec<_>> =
+            let positions: Option<Vec<_>> =
                 names.iter().map(|name| shape.names.iter().position(|own| own == name)).collect();
-            let Some(places) = places.filter(|_| shape.names.len() == names.len()) else {
-                let (own, first) = (shape.names.join(", "), names.join(", "));
+            let Some(positions) = positions.filter(|_| shape.names.len() == names.len()) else {
+                let own = shape.names.join(", ");
+                let first = names.join(", ");
                 let problem =
                     format!("gives {own:.300}, and the first entry gives {first:.300}; use the same names in each");
                 return Err(Invalid::new(shape.field, problem));
             };
             let start = count;
             count = count.saturating_add(shape.count);
-            parts.push(Part { shape, start, places });
+            parts.push(Part { shape, start, positions });
         }
         Ok(Self { field, names, count, kind: Kind::Concat(parts) })
     }
 
-    /// Those of the tables in it.
+    /// The warnings of all the tables in this entry.
     pub fn warnings(&self) -> Vec<String> {
         match &self.kind {
             Kind::Table(sheet) => {
@@ -179,7 +192,8 @@ impl Shape {
         }
     }
 
-    /// `entry` is what the shape was made from.
+    /// Refuses parameter names that a shell sets itself, unless the entry allows them. `entry` is the part of the spec
+    /// that this shape was read from.
     pub fn check_shell_names(&self, entry: &Parameter) -> Result<(), Invalid> {
         if entry.allow_shell_names == Some(true) {
             return Ok(());
@@ -191,29 +205,29 @@ impl Shape {
                 parts.iter().zip(inner).try_for_each(|(part, entry)| part.shape.check_shell_names(entry))
             }
             kind => {
-                // A column may get the name `_` unasked. That is refused only where a script reads it.
+                // A column may be named `_` automatically, so that name is refused only where a script reads it.
                 let is_refused = |name: &String| {
                     shell_names::is_shell_name(name) && !(name == "_" && matches!(kind, Kind::Table(_)))
                 };
                 match self.names.iter().position(is_refused) {
-                    Some(place) => Err(shell_names::refusal(&self.field_of_name(place), &self.names[place])),
+                    Some(position) => Err(shell_names::refusal(&self.field_of_name(position), &self.names[position])),
                     None => Ok(()),
                 }
             }
         }
     }
 
-    fn field_of_name(&self, place: usize) -> String {
+    fn field_of_name(&self, position: usize) -> String {
         let field = &self.field;
         match &self.kind {
             Kind::Values(_) | Kind::Range(_) | Kind::Spaced(_) => format!("{field}.name"),
             Kind::Table(_) => format!("{field}.table"),
-            Kind::Sample(_) => format!("{field}.sample.ranges[{place}].name"),
+            Kind::Sample(_) => format!("{field}.sample.ranges[{position}].name"),
             Kind::Zip(_) | Kind::Concat(_) => field.clone(),
         }
     }
 
-    /// Whether it is known to repeat no point, with no look at each.
+    /// True if the entry is known to repeat no point, without looking at each point.
     pub fn is_distinct(&self) -> bool {
         match &self.kind {
             Kind::Values(_) | Kind::Table(_) => false,
@@ -232,6 +246,7 @@ impl Shape {
         }
     }
 
+    /// The entry of a `concat` that holds the point `index`, and the point's index within that entry.
     fn part(parts: &[Part], index: u32) -> (&Part, u32) {
         let part = &parts[parts.partition_point(|part| part.start <= index.into()) - 1];
         (part, index - part.start as u32)
@@ -245,19 +260,24 @@ impl Shape {
             Kind::Spaced(spacing) => point.push(spacing.get(index).into()),
             Kind::Table(sheet) => point.extend(sheet.row(index).map(Cow::Borrowed)),
             Kind::Sample(sampler) => point.extend(sampler.point(index)),
-            Kind::Zip(shapes) => shapes.iter().for_each(|shape| shape.push(index, point)),
+            Kind::Zip(shapes) => {
+                for shape in shapes {
+                    shape.push(index, point);
+                }
+            }
             Kind::Concat(parts) => {
-                let ((part, index), start) = (Self::part(parts, index), point.len());
+                let (part, index) = Self::part(parts, index);
+                let start = point.len();
                 part.shape.push(index, point);
-                if !part.places.is_sorted() {
+                if !part.positions.is_sorted() {
                     let mut own = point.split_off(start);
-                    point.extend(part.places.iter().map(|place| std::mem::take(&mut own[*place])));
+                    point.extend(part.positions.iter().map(|position| std::mem::take(&mut own[*position])));
                 }
             }
         }
     }
 
-    /// Where the user finds a point.
+    /// Where in the spec or the table the user finds the point `index`, for use in a message.
     pub fn source(&self, index: u32) -> String {
         let field = &self.field;
         match &self.kind {

@@ -1,6 +1,7 @@
-//! The variables that a shell sets itself, so that a parameter of such a name would not reach a script.
+//! The variables that a shell sets itself. A parameter with such a name would not reach a script.
 //!
-//! `sh` is dash at one site, bash at another and BusyBox in a container, so what any of them keeps is refused for all.
+//! `sh` is dash at one site, bash at another and BusyBox in a container, so a name that any of them sets is refused
+//! everywhere.
 
 use super::Invalid;
 
@@ -46,8 +47,8 @@ pub fn refusal(field: &str, name: &str) -> Invalid {
     )
 }
 
-/// Whether a script reads the variable `_`. A column headed `#`, or in another alphabet, gets that name unasked, which
-/// does harm only then.
+/// Whether a script reads the variable `_`. A table's column gets that name automatically if its header is `#` or is in
+/// a non-Latin alphabet, which is harmful only if a script reads the variable.
 pub fn reads_underscore(script: &str) -> bool {
     let ends_name = |after: &str| !after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
     let is_shell = script.lines().next().is_none_or(|first| !first.starts_with("#!") || first.contains("sh"));

@@ -1,18 +1,20 @@
 //! Numbers between two ends, to 12 significant digits.
 //!
-//! Task keys follow from their text, so it can never change. All arithmetic here is IEEE 754's four operations, or
-//! libm's software, and none is the platform's.
+//! Task keys are computed from the text of these numbers, so that text must never change. The arithmetic therefore uses
+//! only IEEE 754's four basic operations and the libm crate, and never the platform's math library.
 
 use super::{Invalid, value};
 use crate::api::{Scalar, Scale, Spaced};
 
-/// Plain decimal for `number` times 10^`shift`.
+/// Writes `number` times 10^`shift` in plain decimal, to 12 significant digits.
 pub fn twelve_digits(number: f64, shift: i32) -> String {
     let scientific = format!("{:.11e}", number.abs());
     let (mantissa, exponent) = scientific.split_once('e').unwrap_or_default();
     let digits = mantissa.replace('.', "");
-    let (digits, whole) = (digits.trim_end_matches('0'), exponent.parse().unwrap_or(0) + shift + 1);
-    let (sign, places) = (if number < 0.0 { "-" } else { "" }, whole.unsigned_abs() as usize);
+    let digits = digits.trim_end_matches('0');
+    let whole = exponent.parse().unwrap_or(0) + shift + 1;
+    let sign = if number < 0.0 { "-" } else { "" };
+    let places = whole.unsigned_abs() as usize;
     match whole {
         _ if digits.is_empty() => "0".into(),
         ..=0 => format!("{sign}0.{}{digits}", "0".repeat(places)),
@@ -41,34 +43,37 @@ impl Span {
                 Some(number) => Ok(number),
                 None => Err(Invalid::new(
                     field,
-                    format!("{text:.40?} is not a number of a size from 1e-300 to 1e300; give one"),
+                    format!(
+                        "{text:.40?} is not a number in the supported range; give 0, or a magnitude from 1e-300 to 1e300"
+                    ),
                 )),
             }
         };
         Ok(Self { from: end("from", from)?, to: end("to", to)?, scale })
     }
 
-    /// The number that is this share of the way.
-    pub fn at(&self, share: f64) -> f64 {
-        let between = |from: f64, to: f64| from + (to - from) * share;
+    /// The number that lies `fraction` of the way from `from` to `to`.
+    pub fn at(&self, fraction: f64) -> f64 {
+        let between = |from: f64, to: f64| from + (to - from) * fraction;
         match self.scale {
-            _ if share == 0.0 => self.from,
-            _ if share == 1.0 => self.to,
+            _ if fraction == 0.0 => self.from,
+            _ if fraction == 1.0 => self.to,
             Scale::Linear => between(self.from, self.to),
             Scale::Log => libm::pow(10.0, between(libm::log10(self.from), libm::log10(self.to))),
         }
     }
 
-    /// Whether numbers that are this share of the way apart surely differ within 12 digits.
-    pub fn resolves(&self, share: f64) -> bool {
+    /// Whether two numbers that are `fraction` of the span apart are sure to differ in their first 12 digits.
+    pub fn resolves(&self, fraction: f64) -> bool {
         let relative = match self.scale {
             Scale::Linear => (self.to - self.from) / self.from.abs().max(self.to.abs()),
             Scale::Log => libm::log10(self.to) - libm::log10(self.from),
         };
-        relative.abs() * share > 1e-10
+        relative.abs() * fraction > 1e-10
     }
 
-    /// Both ends as whole multiples of one power of ten, if that leaves room to multiply them by an index.
+    /// Both ends as whole multiples of one power of ten, and the exponent of that power. Returns `None` if multiplying
+    /// an end by an index could overflow.
     fn whole(&self) -> Option<(i128, i128, i32)> {
         let parts = |number: f64| {
             let text = format!("{number:e}");
@@ -76,7 +81,8 @@ impl Span {
             let decimals = mantissa.split_once('.').map_or(0, |(_, decimals)| decimals.len() as i32);
             Some((mantissa.replace('.', "").parse::<i128>().ok()?, exponent.parse::<i32>().ok()? - decimals))
         };
-        let (from, to) = (parts(self.from)?, parts(self.to)?);
+        let from = parts(self.from)?;
+        let to = parts(self.to)?;
         let shift = from.1.min(to.1);
         let scaled = |(digits, exponent): (i128, i32)| {
             let whole = digits.checked_mul(10_i128.checked_pow(exponent.abs_diff(shift))?)?;
@@ -89,7 +95,7 @@ impl Span {
 #[derive(Debug, Clone)]
 pub struct Spacing {
     span: Span,
-    /// In floats, the way from -0.3 to 0.1 would miss 0.
+    /// The ends as integers, from [`Span::whole`]. With floats, the series from -0.3 to 0.1 would miss 0.
     whole: Option<(i128, i128, i32)>,
     pub count: u64,
 }
@@ -106,7 +112,8 @@ impl Spacing {
     }
 
     pub fn get(&self, index: u32) -> String {
-        let (index, steps) = (i128::from(index), i128::from(self.count.max(2) - 1));
+        let index = i128::from(index);
+        let steps = i128::from(self.count.max(2) - 1);
         match self.whole {
             Some((from, to, shift)) => {
                 twelve_digits((from * (steps - index) + to * index) as f64 / steps as f64, shift)

@@ -1,4 +1,4 @@
-//! Where the tables of a Sweep come from: its own text, a ConfigMap or an upload.
+//! Where the tables of a Sweep come from: the spec itself, a ConfigMap or an upload.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,7 @@ use super::{Inputs, Invalid, Item, check_upload_name};
 use crate::api::{KeyRef, Parameter, SweepSpec, Table};
 use crate::wire::layout::FOLDER_ITEM;
 
-/// In the order in which they are read.
+/// All the tables of `parameters`, including those inside `zip` and `concat`, in the order in which they are read.
 pub(super) fn tables(parameters: &[Parameter]) -> Vec<&Table> {
     fn within(entry: &Parameter) -> impl Iterator<Item = &Table> {
         entry.table.iter().chain(entry.zip.iter().chain(&entry.concat).flat_map(|entries| tables(entries)))
@@ -22,10 +22,11 @@ fn nested(field: &str) -> Invalid {
 
 /// Refuses an `encoding` that is unknown, or that would garble a text which is decoded already.
 pub(super) fn check_encoding(field: &str, table: &Table) -> Result<(), Invalid> {
-    let (field, Some(name)) = (format!("{field}.encoding"), &table.encoding) else { return Ok(()) };
+    let Some(name) = &table.encoding else { return Ok(()) };
+    let field = format!("{field}.encoding");
     let encoding = encoding_named(name).map_err(|problem| Invalid::new(&field, problem))?;
     if encoding != encoding_rs::UTF_8 && table.csv.as_ref().is_some_and(|text| !text.is_ascii()) {
-        return Err(Invalid::new(field, "is for a file, and csv is text already; remove it"));
+        return Err(Invalid::new(field, "applies only to a table in a file, and csv is text already; remove it"));
     }
     Ok(())
 }
@@ -34,7 +35,7 @@ fn split(stored: &str) -> (&str, &str) {
     stored.split_once('/').unwrap_or((stored, ""))
 }
 
-/// The uploads that hold its tables.
+/// The names of the uploads that hold the Sweep's tables.
 pub fn table_uploads(spec: &SweepSpec) -> BTreeSet<String> {
     let names = tables(&spec.parameters).into_iter().filter_map(|table| Some(split(table.stored.as_ref()?).0));
     names.filter(|name| check_upload_name(name).is_ok()).map(String::from).collect()
@@ -61,7 +62,8 @@ impl Inputs {
 
     /// The stored tables that are in `uploads` and not yet in `tables`, as far as the limit on their size allows.
     pub fn unread_tables(&self, spec: &SweepSpec) -> Vec<(String, Item)> {
-        let (mut seen, mut bytes) = (BTreeSet::new(), 0);
+        let mut seen = BTreeSet::new();
+        let mut bytes = 0;
         let names = tables(&spec.parameters).into_iter().filter_map(|table| table.stored.as_ref());
         let names = names.filter(|name| !self.tables.contains_key(*name) && seen.insert(*name));
         let items = names.filter_map(|name| Some((name.clone(), self.table_item("", name).ok()?)));
@@ -73,9 +75,13 @@ impl Inputs {
     }
 
     fn config_table(&self, field: &str, wanted: &KeyRef) -> Result<&[u8], Invalid> {
-        let (name, map) = (&wanted.name, self.config_maps.get(&wanted.name));
+        let name = &wanted.name;
+        let map = self.config_maps.get(&wanted.name);
         if wanted.optional == Some(true) {
-            return Err(Invalid::new(format!("{field}.optional"), "there are no points without the table; remove it"));
+            return Err(Invalid::new(
+                format!("{field}.optional"),
+                "a table cannot be optional, since the points come from it; remove this field",
+            ));
         } else if map.is_none() && self.lenient {
             let problem = format!("the points come from the ConfigMap {name:?}, which the files lack; add it with -f");
             return Err(Invalid::awaited(field, problem));
@@ -83,7 +89,7 @@ impl Inputs {
         Ok(look_up(field, "ConfigMap", wanted, map)?.map_or(&[], |value| &value.0))
     }
 
-    /// The content of a table, if it is at hand.
+    /// The content of a table, or `None` if these inputs do not have it.
     pub fn table_bytes<'a>(&'a self, table: &'a Table) -> Option<&'a [u8]> {
         match (&table.csv, &table.config_map_key_ref, &table.stored) {
             (Some(text), ..) => Some(text.as_bytes()),
@@ -92,8 +98,8 @@ impl Inputs {
         }
     }
 
-    /// `spent` counts the bytes of all the tables so far.
-    pub(super) fn sheet(&self, field: &str, table: &Table, spent: &mut u64) -> Result<Sheet, Invalid> {
+    /// Reads a table. `total_bytes` is the size of all the Sweep's tables so far, and this table's size is added to it.
+    pub(super) fn sheet(&self, field: &str, table: &Table, total_bytes: &mut u64) -> Result<Sheet, Invalid> {
         check_encoding(field, table)?;
         let (field, source, bytes) = match (&table.csv, &table.config_map_key_ref, &table.stored) {
             _ if table.step.is_some() || table.output.is_some() => return Err(nested(field)),
@@ -107,7 +113,7 @@ impl Inputs {
                 let field = format!("{field}.stored");
                 let Some(bytes) = self.tables.get(stored) else {
                     let size = self.table_item(&field, stored)?.size;
-                    check_size(*spent + size).map_err(|problem| Invalid::new(&field, problem))?;
+                    check_size(*total_bytes + size).map_err(|problem| Invalid::new(&field, problem))?;
                     return Err(Invalid::awaited(
                         field,
                         format!("{stored:?} has not been read from the store; give --store"),
@@ -117,8 +123,8 @@ impl Inputs {
             }
             _ => return Err(Invalid::new(field, "give exactly one of csv, configMapKeyRef, stored and step")),
         };
-        *spent += bytes.len() as u64;
-        let sheet = check_size(*spent).and_then(|()| Sheet::read(bytes, table));
+        *total_bytes += bytes.len() as u64;
+        let sheet = check_size(*total_bytes).and_then(|()| Sheet::read(bytes, table));
         sheet.map_err(|problem| Invalid::new(field, source + &problem))
     }
 }

@@ -1,17 +1,17 @@
-//! The tasks of a step, by index and by key, in 21 bytes each.
+//! The tasks of a step, which can be looked up by index and by key. The table takes 21 bytes per task.
 
 use super::TaskKey;
 
-/// Keys are hashes, so their first bytes deal them evenly into buckets of about this many.
+/// The average number of keys in a bucket. Keys are hashes, so their first bytes spread them evenly over the buckets.
 const BUCKET: usize = 4;
 
-/// A task's index is its point's.
+/// The keys of a step's tasks. A task has the same index as its point.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Tasks {
     keys: Vec<TaskKey>,
-    /// The indexes, ordered by key.
+    /// The tasks' indexes, sorted by key.
     by_key: Vec<u32>,
-    /// Where in that order each bucket starts, and where the last one ends.
+    /// The offset in `by_key` at which each bucket starts, followed by the end of the last bucket.
     starts: Vec<u32>,
 }
 
@@ -29,10 +29,15 @@ impl Default for Tasks {
 impl Tasks {
     pub(super) fn new(keys: Vec<TaskKey>) -> Self {
         let buckets = keys.len() / BUCKET + 1;
-        let (mut starts, mut by_key) = (vec![0; buckets + 1], vec![0; keys.len()]);
-        keys.iter().for_each(|key| starts[bucket(*key, buckets)] += 1);
-        (1..=buckets).for_each(|place| starts[place] += starts[place - 1]);
-        // Each bucket is filled from its end, which leaves the mark at its start.
+        let mut starts = vec![0; buckets + 1];
+        let mut by_key = vec![0; keys.len()];
+        for key in &keys {
+            starts[bucket(*key, buckets)] += 1;
+        }
+        for position in 1..=buckets {
+            starts[position] += starts[position - 1];
+        }
+        // `starts` now holds the end of each bucket. Filling a bucket from its end moves that offset to its start.
         for (index, key) in (0..).zip(&keys) {
             let start: &mut u32 = &mut starts[bucket(*key, buckets)];
             *start -= 1;
@@ -58,7 +63,7 @@ impl Tasks {
         near.iter().copied().find(|index| self.key(*index) == key)
     }
 
-    /// The same for the same set of tasks, in whatever order.
+    /// A hash of the set of tasks, which does not depend on their order.
     pub fn digest(&self) -> String {
         let mut hasher = blake3::Hasher::new();
         for indexes in self.by_key.chunks(1024) {

@@ -3,7 +3,8 @@
 use super::{Invalid, check_text, closest};
 use crate::wire::recipe::{Piece, Template};
 
-/// The name in a text that follows `$(`. Anything else, such as a shell's `$(seq 1 3)`, is plain text.
+/// The name in `$(name)`, given the text after `$(`. Returns `None` for anything else, such as a shell's `$(seq 1 3)`,
+/// which stays plain text.
 fn reference(after: &str) -> Option<&str> {
     let name = &after[..after.find(')')?];
     (!name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c))).then_some(name)
@@ -26,7 +27,9 @@ fn resolve(name: &str, parameters: &[String]) -> Result<Piece, String> {
 
 pub fn parse(field: &str, text: &str, parameters: &[String]) -> Result<Template, Invalid> {
     check_text(field, text)?;
-    let (mut pieces, mut literal, mut rest) = (Vec::new(), String::new(), text);
+    let mut pieces = Vec::new();
+    let mut literal = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once("$(") {
         rest = after;
         match (before.strip_suffix('$'), reference(after)) {

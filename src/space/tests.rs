@@ -114,7 +114,8 @@ fn a_repeated_point_is_listed_once_and_the_warning_says_where() {
 #[test]
 fn a_space_at_the_end_of_a_cell_is_kept_with_a_warning_unless_it_is_quoted() {
     let read = |csv: &str| space(json!([{"zip": [{"table": {"csv": csv}}]}]), None).unwrap();
-    let (bare, quoted) = (read("a,b\n1,x\n2, y"), read("a,b\n1,x\n2,\" y\""));
+    let bare = read("a,b\n1,x\n2, y");
+    let quoted = read("a,b\n1,x\n2,\" y\"");
     assert_eq!([listed(&bare), listed(&quoted)], [["1,x", "2, y"]; 2]);
     assert!(bare.warnings[0].starts_with("spec.parameters[0].zip[0].table: line 3: the cell \" y\" keeps"));
     assert!(quoted.warnings.is_empty());
@@ -150,11 +151,17 @@ fn a_bad_entry_is_refused_by_field_and_cause() {
         (json!({"concat": [{"table": {"csv": "a,PWD\n1,x"}}]}), "[0].concat[0].table: \"PWD\" is a variable"),
         (sample("Sobol", 2, 0, unit(&["a", "IFS"])), "ranges[1].name: \"IFS\" is a variable"),
         (json!({"table": {"csv": "a\nx", "encoding": "ansi"}}), "[0].table.encoding: \"ansi\" is not a known"),
-        (json!({"table": {"csv": "a\né", "encoding": "latin1"}}), "[0].table.encoding: is for a file"),
+        (
+            json!({"table": {"csv": "a\né", "encoding": "latin1"}}),
+            "[0].table.encoding: applies only to a table in a file",
+        ),
         (json!({"table": {}}), "[0].table: give exactly one of csv"),
         (json!({"table": {"csv": "PATH\nx"}}), "[0].table: \"PATH\" would shadow"),
         (json!({"table": {"csv": "a,b\n1"}}), "[0].table.csv: line 2: has 1 cell"),
-        (json!({"table": {"configMapKeyRef": {"name": "c", "key": "k", "optional": true}}}), "optional: there are no"),
+        (
+            json!({"table": {"configMapKeyRef": {"name": "c", "key": "k", "optional": true}}}),
+            "optional: a table cannot be optional",
+        ),
     ] {
         let problem = space(json!([entry]), None).unwrap_err();
         assert!(problem.contains(words), "{problem}");
@@ -258,7 +265,8 @@ proptest! {
 
     #[test]
     fn spaced_numbers_are_true_to_twelve_digits(from in 1e-9..1e3, ratio in 1.1..1e9, count in 2..40_u64, log: bool) {
-        let (to, found) = (from * ratio, points(spaced(from, from * ratio, count, if log { "Log" } else { "Linear" })));
+        let to = from * ratio;
+        let found = points(spaced(from, from * ratio, count, if log { "Log" } else { "Linear" }));
         prop_assert_eq!(found.len() as u64, count);
         for (index, text) in found.iter().enumerate() {
             let share = index as f64 / (count - 1) as f64;

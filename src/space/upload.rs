@@ -16,35 +16,37 @@ pub type Digest = String;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredFile {
-    /// Within its folder, or empty for a file by itself.
+    /// The file's path within the uploaded folder. Empty if the upload is a single file.
     pub path: String,
     pub size: u64,
     pub executable: bool,
     pub chunks: Vec<Digest>,
 }
 
-/// One file with no path, or the files of a folder in the order of their paths.
+/// The content of an upload: one file with an empty path, or the files of a folder, sorted by path.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Upload {
     pub files: Vec<StoredFile>,
 }
 
-/// A file or folder as it is staged at a site: a stream of its content, or of an archive.
+/// A file or folder as it is staged at a site. It is sent as a stream of bytes: a file's content, or a folder's
+/// archive.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Item {
-    /// Its kind, and a digest of all that a task can see of it.
+    /// The item's kind, followed by a digest of everything that a task can see of the item.
     pub name: String,
-    /// Or, for what a step has made, that step's name in the store.
+    /// The name of the upload that the item comes from. For a step's outputs, the name of that step in the store.
     pub upload: String,
-    /// Of the stream.
+    /// The length of the item's stream, in bytes.
     pub size: u64,
     files: Vec<StoredFile>,
-    /// For what one step hands to the next, the stream: these bytes, and then these stretches of outputs.
+    /// Set if the item holds what one step hands to the next. The stream is then the given bytes, followed by the given
+    /// spans of stored outputs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub handed: Option<(ByteString, Vec<Span>)>,
 }
 
-/// A stretch of the archive of one attempt's outputs.
+/// A range of bytes in the archive of one attempt's outputs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
     pub shard: String,
@@ -55,7 +57,7 @@ pub struct Span {
     pub bytes: Range<u64>,
 }
 
-/// A stretch of an item's stream.
+/// A consecutive part of an item's stream.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Part<'a> {
     Header(Vec<u8>),
@@ -64,8 +66,11 @@ pub enum Part<'a> {
 
 pub fn check_upload_name(name: &str) -> Result<(), String> {
     static NAME: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new("^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$").ok());
-    let sound = NAME.as_ref().is_some_and(|pattern| pattern.is_match(name));
-    sound.then_some(()).ok_or_else(|| format!("{name:?} cannot name an upload; use up to 128 letters, digits and _.-"))
+    if NAME.as_ref().is_some_and(|pattern| pattern.is_match(name)) {
+        Ok(())
+    } else {
+        Err(format!("{name:?} cannot name an upload; use up to 128 letters, digits and _.-"))
+    }
 }
 
 impl Upload {
@@ -73,7 +78,8 @@ impl Upload {
         matches!(&self.files[..], [only] if only.path.is_empty())
     }
 
-    /// Whether it is what it claims to be, since it comes from a client.
+    /// Whether the paths are sorted and stay inside the folder, and each file has the right number of chunks. An upload
+    /// comes from a client, so none of this can be assumed.
     pub fn is_sound(&self) -> bool {
         let in_order = self.files.is_sorted_by(|a, b| a.path < b.path);
         let inside = self.files.iter().all(|file| archive::stays_inside(file.path.as_bytes()));
@@ -81,7 +87,7 @@ impl Upload {
             && self.files.iter().all(|file| file.size.div_ceil(CHUNK) == file.chunks.len() as u64)
     }
 
-    /// The file or folder at a path within it, or why there is none. `name` is the upload's own.
+    /// The file or folder at `path` within the upload, or why there is none. `name` is the name of the upload.
     pub(super) fn item(&self, name: &str, path: &str, executable: Option<bool>) -> Result<Item, String> {
         let from = |path: &str| &self.files[self.files.partition_point(|file| *file.path < *path)..];
         let folder = if path.is_empty() { String::new() } else { format!("{path}/") };
@@ -96,16 +102,23 @@ impl Upload {
         };
         if files.is_empty() && !path.is_empty() {
             let hint = closest(path, self.files.iter().take(10_000).map(|file| &*file.path));
-            let hint = hint.map_or("upload it anew with that".into(), |likely| format!("did you mean {likely:?}?"));
+            let hint =
+                hint.map_or("add that path and upload again".into(), |likely| format!("did you mean {likely:?}?"));
             return Err(format!("the upload {name:?} has no {path:?}; {hint}"));
         }
-        files.iter_mut().for_each(|file| file.executable = executable.unwrap_or(file.executable));
+        if let Some(executable) = executable {
+            for file in &mut files {
+                file.executable = executable;
+            }
+        }
         let kind = match &files[..] {
-            [only] if only.path.is_empty() => [FILE_ITEM, EXECUTABLE_ITEM][usize::from(only.executable)],
+            [only] if only.path.is_empty() && only.executable => EXECUTABLE_ITEM,
+            [only] if only.path.is_empty() => FILE_ITEM,
             _ => FOLDER_ITEM,
         };
         let mut item = Item { name: kind.into(), upload: name.into(), size: 0, files, handed: None };
-        let (header, mut hasher) = (item.header(), blake3::Hasher::new_derive_key("sweepgrid item 1"));
+        let header = item.header();
+        let mut hasher = blake3::Hasher::new_derive_key("sweepgrid item 1");
         for StoredFile { path, size, executable, chunks } in &item.files {
             hasher.update(format!("{path}\0{size}\0{executable}\0{}\0", chunks.concat()).as_bytes());
         }
@@ -130,21 +143,22 @@ impl Item {
         }
     }
 
-    /// What makes up the stream from `offset` on, to about one chunk's worth. No chunk is read for two pieces.
+    /// The parts of the stream from `offset` on, up to about the size of one chunk. A piece ends where a chunk ends, so
+    /// that no chunk is read twice.
     pub fn piece(&self, offset: u64) -> Vec<Part<'_>> {
         let header = self.header();
         let head = &header[header.len().min(offset as usize)..header.len().min((offset + CHUNK) as usize)];
-        let (mut parts, mut at) = (vec![Part::Header(head.to_vec())], header.len() as u64);
+        let mut parts = vec![Part::Header(head.to_vec())];
+        let mut at = header.len() as u64;
         for file in &self.files {
             for (digest, before) in file.chunks.iter().zip((0..).step_by(CHUNK as usize)) {
                 let length = (file.size - before).min(CHUNK);
                 if at >= offset + CHUNK {
                     return parts;
                 }
-                parts.extend(
-                    (at + length > offset)
-                        .then(|| Part::Chunk(digest, offset.saturating_sub(at) as usize..length as usize)),
-                );
+                if at + length > offset {
+                    parts.push(Part::Chunk(digest, offset.saturating_sub(at) as usize..length as usize));
+                }
                 at += length;
             }
         }

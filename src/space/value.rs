@@ -1,11 +1,12 @@
-//! The one text that each value becomes.
+//! Turns each parameter value into the one text that tasks get.
 
 use serde_json::Value;
 
 use super::{Invalid, check_text};
 use crate::api::Scalar;
 
-/// Linux refuses a longer argument or variable at 128 KiB; this leaves room for a template around it.
+/// The longest value, in bytes. Linux refuses an argument or a variable of over 128 KiB, and this limit leaves room for
+/// the text around the value.
 pub const LONGEST: usize = 64 * 1024;
 
 pub fn text(field: &str, value: &Scalar) -> Result<String, Invalid> {
@@ -33,23 +34,24 @@ pub fn text(field: &str, value: &Scalar) -> Result<String, Invalid> {
     }
 }
 
-/// kubectl turns an unquoted `no` or `on` into a boolean, and this is the only trace that it leaves.
+/// Whether a list has both booleans and strings. kubectl turns an unquoted `no` or `on` into a boolean, and such a mix
+/// is the only sign that it has done so.
 pub fn mixes_booleans_and_text(values: &[Scalar]) -> bool {
     values.iter().any(|value| value.0.is_boolean()) && values.iter().any(|value| value.0.is_string())
 }
 
 pub fn texts(field: &str, values: &[Scalar]) -> Result<Vec<String>, Invalid> {
     if mixes_booleans_and_text(values)
-        && let Some((place, Scalar(flag))) = values.iter().enumerate().find(|(_, value)| value.0.is_boolean())
+        && let Some((position, Scalar(flag))) = values.iter().enumerate().find(|(_, value)| value.0.is_boolean())
     {
         let words = if *flag == true { "y, yes or on" } else { "n, no or off" };
         let problem = format!(
             "is the boolean {flag} in a list with text, which is what kubectl makes of an unquoted {words}; quote the \
              word that you mean, such as \"{flag}\""
         );
-        return Err(Invalid::new(format!("{field}[{place}]"), problem));
+        return Err(Invalid::new(format!("{field}[{position}]"), problem));
     }
-    values.iter().enumerate().map(|(place, value)| text(&format!("{field}[{place}]"), value)).collect()
+    values.iter().enumerate().map(|(position, value)| text(&format!("{field}[{position}]"), value)).collect()
 }
 
 #[cfg(test)]

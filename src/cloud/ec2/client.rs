@@ -17,7 +17,7 @@ use super::{FIELD, replies};
 use crate::fault::{Fault, FaultKind};
 
 const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded; charset=utf-8");
-/// A page of 500 instances is a few megabytes.
+/// The largest reply that is read, in bytes. A page of 500 instances is a few megabytes.
 pub const LONGEST_REPLY: usize = 16 << 20;
 pub const RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -29,7 +29,7 @@ pub struct Client {
     source: Source,
 }
 
-/// The outer errors say only that a request failed.
+/// The message of the innermost error. The outer errors say only that a request failed.
 fn root_cause(error: &(dyn Error + 'static)) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
@@ -62,7 +62,7 @@ impl Client {
             .pool_max_idle_per_host(0)
             .connect_timeout(Duration::from_secs(10))
             .timeout(Duration::from_secs(30));
-        // A proxy would resolve the name in our stead.
+        // A proxy would resolve the name itself, so `Resolver` could not check the addresses.
         let builder = if endpoint.is_aws { builder } else { builder.no_proxy().dns_resolver(Resolver) };
         let http = builder.build().map_err(|error| {
             let message = format!("cannot set up HTTPS: {}; install CA certificates", root_cause(&error));
@@ -71,16 +71,17 @@ impl Client {
         Ok(Self { http, url: endpoint.url, region: region.into(), source })
     }
 
-    /// A launch is sent again only after it was throttled, since not every cloud honours client tokens.
+    /// Sends a request, and retries if it was throttled or the cloud failed. A launch is retried only if it was
+    /// throttled, because not every cloud honours client tokens.
     pub async fn call<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Failure> {
-        let passing = |failure: &Failure| match failure.cause() {
+        let is_retryable = |failure: &Failure| match failure.cause() {
             Some(Cause::Throttled) => true,
             Some(Cause::Internal) => request.action != "RunInstances",
             _ => false,
         };
         for retry in 0..RETRIES {
             match self.send(request).await {
-                Err(failure) if passing(&failure) => {}
+                Err(failure) if is_retryable(&failure) => {}
                 outcome => return outcome,
             }
             tokio::time::sleep((FIRST_PAUSE * (1 << retry)).mul_f64(0.5 + fastrand::f64() / 2.0)).await;
@@ -89,7 +90,8 @@ impl Client {
     }
 
     async fn send<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Failure> {
-        let (action, url) = (request.action, &self.url);
+        let action = request.action;
+        let url = &self.url;
         let fault = |problem: String| {
             let message = format!("{action} at {url}: {problem}; check {FIELD}.endpoint or region, and the network");
             Fault::new(FaultKind::CloudFailed, message)
@@ -102,7 +104,8 @@ impl Client {
         let signed = signed(url, &self.region, keys.clone(), request.body(), SystemTime::now())
             .map_err(|error| Failure::NotSent(fault(format!("cannot sign: {error}"))))?;
         let mut response = self.http.execute(signed).await.map_err(broken)?;
-        let (status, mut body) = (response.status(), Vec::new());
+        let status = response.status();
+        let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(broken)? {
             if body.len() + chunk.len() > LONGEST_REPLY {
                 return Err(Failure::Unanswered(fault(format!("the reply is over {} MiB", LONGEST_REPLY >> 20))));
@@ -110,12 +113,12 @@ impl Client {
             body.extend_from_slice(&chunk);
         }
         // The body is never shown: the endpoint may be any server that the operator can reach, and its user cannot.
-        let foreign = || Failure::Unanswered(fault(format!("the reply (HTTP {status}) is not one of the EC2 API")));
+        let not_ec2 = || Failure::Unanswered(fault(format!("the reply (HTTP {status}) is not one of the EC2 API")));
         if status.is_success() {
-            return replies::parse(&format!("{action}Response"), &body).ok_or_else(foreign);
+            return replies::parse(&format!("{action}Response"), &body).ok_or_else(not_ec2);
         }
-        let error = replies::error(&body).ok_or_else(foreign)?;
-        // An error may quote the request.
+        let error = replies::error(&body).ok_or_else(not_ec2)?;
+        // An error message may quote the request, so the request's secrets are removed from it.
         let secrets = [request.user_data(), keys.session_token()].into_iter().flatten().filter(|text| !text.is_empty());
         let message = secrets.fold(error.message, |message, secret| message.replace(secret, "…"));
         Err(Failure::Error(CloudError {

@@ -41,7 +41,8 @@ impl Source {
         Self::chain(AmazonS3Builder::from_env(), region)
     }
 
-    /// The client of S3 is made only for its chain of credentials, which keeps them and renews them.
+    /// Builds an S3 client only to get its credential provider, which finds, caches and renews the process's
+    /// credentials.
     fn chain(mut builder: AmazonS3Builder, region: &str) -> Result<Self, Fault> {
         if !has_aws_credentials(&builder) {
             return Err(Fault::new(
@@ -50,7 +51,7 @@ impl Source {
                  AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, a web or pod identity, or AWS_METADATA_ENDPOINT",
             ));
         }
-        // The region names the host that gets a web identity's token, so a pool's own word is not taken for it.
+        // The region decides which host is sent a web identity's token, so the pool's region must look like a real one.
         if builder.get_config_value(&Key::Region).is_none() && super::endpoint::is_aws_region(region) {
             builder = builder.with_region(region);
         }
@@ -69,7 +70,7 @@ impl Source {
         }
     }
 
-    /// What a message calls them.
+    /// How a message refers to these credentials.
     pub fn name(&self) -> String {
         match self {
             Self::Secret { name, .. } => format!("the credentials in Secret {name:?}"),

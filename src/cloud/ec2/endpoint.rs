@@ -1,4 +1,4 @@
-//! Where the API is. Whoever can write a pool chooses that, so it must not lead to a metadata service.
+//! The URL of the EC2 API. Anyone who can write a pool chooses the URL, so it must not lead to a metadata service.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -14,16 +14,17 @@ const LINK_LOCAL: &str = "link-local and metadata addresses are refused; give th
 
 pub struct Endpoint {
     pub url: Url,
-    /// It is Amazon's own for the region.
+    /// True if the URL is Amazon's own endpoint for the region.
     pub is_aws: bool,
 }
 
 impl Endpoint {
     pub fn of(spec: &api::Ec2) -> Result<Self, Invalid> {
-        let (region, domains) = (&spec.region, aws_domains(&spec.region));
+        let region = &spec.region;
+        let domains = aws_domains(&spec.region);
         let text = spec.endpoint.clone().or_else(|| Some(format!("https://ec2.{region}.{}", domains.first()?)));
         let text = text.ok_or_else(|| {
-            let problem = format!("{region:?} is no region of AWS; give one such as eu-west-3, or an endpoint");
+            let problem = format!("{region:?} is not a region of AWS; give one such as eu-west-3, or an endpoint");
             Invalid::new(format!("{FIELD}.region"), problem)
         })?;
         let invalid = |problem: &str| Invalid::new(format!("{FIELD}.endpoint"), problem);
@@ -33,7 +34,7 @@ impl Endpoint {
         if host.trim_matches(['[', ']']).parse().is_ok_and(is_link_local) {
             return Err(invalid(LINK_LOCAL));
         }
-        // Other names in Amazon's domains are its customers'.
+        // Only these exact names count, because other names in Amazon's domains belong to its customers.
         let is_aws = (url.scheme(), url.port(), url.path()) == ("https", None, "/")
             && ["ec2", "ec2-fips"]
                 .iter()
@@ -42,14 +43,15 @@ impl Endpoint {
     }
 }
 
-/// By its form. One such as `s3` would make the name of a bucket, which anybody may own.
+/// Whether a text has the form of an AWS region. A "region" such as `s3` would make the endpoint's host name that of a
+/// bucket, which anybody may own.
 pub fn is_aws_region(region: &str) -> bool {
     let Some((names, number)) = region.rsplit_once('-') else { return false };
     let is_name = |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase());
     names.contains('-') && names.split('-').all(is_name) && number.parse::<u8>().is_ok()
 }
 
-/// The usual one first.
+/// The domains under which AWS serves a region, with the usual domain first.
 fn aws_domains(region: &str) -> &'static [&'static str] {
     match region.split('-').next() {
         _ if !is_aws_region(region) => &[],
@@ -74,7 +76,8 @@ fn vetted(addresses: Vec<SocketAddr>) -> io::Result<Vec<SocketAddr>> {
     Ok(addresses)
 }
 
-/// Checks the very addresses that are dialled, since a name may change its meaning after any earlier check.
+/// A DNS resolver that refuses link-local addresses. It checks the very addresses that are connected to, because a name
+/// may resolve differently after any earlier check.
 pub struct Resolver;
 
 impl Resolve for Resolver {

@@ -3,9 +3,9 @@
 use crate::fault::{Fault, FaultKind};
 
 pub enum Failure {
-    /// The request never left.
+    /// The request was never sent.
     NotSent(Fault),
-    /// It may have been carried out, and there is no reply that we can read.
+    /// The request may have been carried out, but no readable reply came back.
     Unanswered(Fault),
     Error(CloudError),
 }
@@ -16,24 +16,24 @@ pub struct CloudError {
     pub status: u16,
     pub code: String,
     pub message: String,
-    /// What to call the credentials.
+    /// How a message refers to the credentials that signed the request.
     pub credentials: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
     Throttled,
-    /// Another subnet may do.
+    /// The zone or the subnet is full. Another subnet may have room.
     NoCapacity,
     Quota,
     Credentials,
     Clock,
     Permission,
     NoSuchInstance,
-    /// The client token has made a VM before.
+    /// An earlier launch with the same client token has already made a VM.
     TokenUsed,
     BadRequest,
-    /// The cloud failed, perhaps halfway.
+    /// The cloud itself failed, perhaps after it had carried out part of the request.
     Internal,
 }
 
@@ -90,7 +90,7 @@ impl Failure {
         if let Self::Error(error) = self { Some(error.cause()) } else { None }
     }
 
-    /// Whether it is certain that there is nothing to show for the call.
+    /// Whether the call is certain to have changed nothing in the cloud.
     pub fn did_nothing(&self) -> bool {
         match self {
             Self::NotSent(_) => true,

@@ -16,7 +16,7 @@ use crate::engine::{Instance, Launch};
 use crate::fault::{Fault, FaultKind};
 use crate::names::{InstanceId, WorkerName};
 
-/// Before it is encoded.
+/// EC2's limit on user data, in bytes before base64 encoding.
 const LONGEST_USER_DATA: usize = 16 << 10;
 pub const MOST_PAGES: usize = 100;
 const TERMINATED_AT_ONCE: usize = 100;
@@ -25,7 +25,7 @@ pub struct Instances {
     client: Client,
     spec: api::Ec2,
     owner: Owner,
-    /// The launches that may have made a VM which is not listed yet.
+    /// When each recent launch was sent, for launches that may have made a VM which is not listed yet.
     recent: Mutex<BTreeMap<WorkerName, Instant>>,
 }
 
@@ -46,8 +46,9 @@ impl Instances {
 
     async fn describe(&self, worker: Option<&WorkerName>) -> Result<Vec<Instance>, Fault> {
         let public = self.spec.use_public_address == Some(true);
-        // By id, since pages may overlap when instances come and go between them.
-        let (mut found, mut token) = (BTreeMap::new(), None);
+        // Instances are collected by ID, since pages may overlap when instances come and go between them.
+        let mut found = BTreeMap::new();
+        let mut token = None;
         for _ in 0..MOST_PAGES {
             let page: Page = self.client.call(&requests::describe(&self.owner, worker, token.as_deref())).await?;
             let all = page.reservation_set.item.iter().flat_map(|reservation| &reservation.instances_set.item);
@@ -81,7 +82,7 @@ impl Instances {
         outcome
     }
 
-    async fn end(&self, ids: &[InstanceId]) -> Result<(), Failure> {
+    async fn terminate_batch(&self, ids: &[InstanceId]) -> Result<(), Failure> {
         match self.client.call::<Terminated>(&requests::terminate(ids)).await {
             Err(failure) if ids.len() == 1 && failure.cause() == Some(Cause::NoSuchInstance) => Ok(()),
             outcome => outcome.map(drop),
@@ -91,9 +92,10 @@ impl Instances {
 
 #[async_trait]
 impl Provider for Instances {
-    /// A client token alone cannot prevent a second VM. On AWS it holds within one zone, so a first subnet that was
-    /// full the last time could now add a VM to that of the second. Other clouds ignore it. So the worker is looked up
-    /// first, and nothing is sent while the VM of an earlier launch could still be unlisted.
+    /// A client token alone cannot prevent a second VM. On AWS a token holds only within one zone, so a repeated launch
+    /// could succeed in a subnet that was full before, although the next subnet already has the VM. Other clouds ignore
+    /// the token. So the worker is looked up first, and no launch is sent while the VM of an earlier launch could still
+    /// be unlisted.
     async fn launch(&self, worker: &WorkerName, user_data: &[u8]) -> Launch {
         if user_data.len() > LONGEST_USER_DATA {
             let message = format!(
@@ -103,16 +105,16 @@ impl Provider for Instances {
             );
             return Launch::Refused(Fault::new(FaultKind::LaunchRefused, message));
         }
-        // Read before the look-up, whose answer is as old as its start.
-        let unsettled = self.recent().contains_key(worker);
+        // This is read before the look-up, because the look-up may show the cloud as it was when the call began.
+        let may_be_unlisted = self.recent().contains_key(worker);
         match self.describe(Some(worker)).await.map(|found| found.into_iter().next()) {
             Ok(Some(instance)) => return Launch::Accepted(instance.id),
             Ok(None) => {}
-            Err(fault) if unsettled => return Launch::Unknown(fault),
+            Err(fault) if may_be_unlisted => return Launch::Unknown(fault),
             Err(fault) => return Launch::Refused(fault),
         }
-        // It is noted before it is sent, in case this future is dropped.
-        if unsettled || self.recent().insert(worker.clone(), Instant::now()).is_some() {
+        // The launch is recorded before it is sent, in case this future is dropped.
+        if may_be_unlisted || self.recent().insert(worker.clone(), Instant::now()).is_some() {
             return Launch::Unknown(failed(format!(
                 "an earlier launch of {worker} may have made a VM, not yet listed"
             )));
@@ -137,12 +139,12 @@ impl Provider for Instances {
     async fn terminate(&self, ids: &[InstanceId]) -> Result<(), Fault> {
         let mut outcome = Ok(());
         for batch in ids.chunks(TERMINATED_AT_ONCE) {
-            let Err(failure) = self.end(batch).await else { continue };
+            let Err(failure) = self.terminate_batch(batch).await else { continue };
             match failure.cause() {
                 // One instance that is unknown or protected fails the call for the others too.
                 Some(Cause::NoSuchInstance | Cause::Permission | Cause::BadRequest) if batch.len() > 1 => {
                     for one in batch.chunks(1) {
-                        outcome = outcome.and(self.end(one).await);
+                        outcome = outcome.and(self.terminate_batch(one).await);
                     }
                 }
                 _ => outcome = outcome.and(Err(failure)),

@@ -32,7 +32,7 @@ const LAG: f64 = 60.0;
 
 pub struct Ec2;
 
-fn part(spec: &Workers) -> Result<&api::Ec2, Invalid> {
+fn ec2_spec(spec: &Workers) -> Result<&api::Ec2, Invalid> {
     spec.ec2.as_ref().ok_or_else(|| Invalid::new(FIELD, "missing; give at least a region and what to launch"))
 }
 
@@ -67,16 +67,18 @@ impl Kind for Ec2 {
     }
 
     fn check(&self, spec: &Workers, allowed: Allowed) -> Result<(), Invalid> {
-        let spec = part(spec)?;
+        let spec = ec2_spec(spec)?;
         let endpoint = Endpoint::of(spec)?;
         check_launch(spec)?;
-        spec.tags.iter().flatten().try_for_each(|(key, value)| check_tag(key, value))?;
+        for (key, value) in spec.tags.iter().flatten() {
+            check_tag(key, value)?;
+        }
         match spec.secret_ref {
             None if !allowed.ambient => Err(Invalid::new(
                 format!("{FIELD}.secretRef"),
                 "missing; name a Secret with credentials, or start the operator with --allow-ambient-credentials",
             )),
-            // A signed request can be replayed, and shows the session token.
+            // Whoever runs the endpoint could replay a signed request, and would see the session token.
             None if !endpoint.is_aws && !allowed.local => Err(Invalid::new(
                 format!("{FIELD}.endpoint"),
                 "the operator's own credentials go only to AWS; give secretRef, or start the operator with --allow-local",
@@ -94,7 +96,7 @@ impl Kind for Ec2 {
     }
 
     fn place(&self, spec: &Workers) -> String {
-        let Ok(spec) = part(spec) else { return "ec2".into() };
+        let Ok(spec) = ec2_spec(spec) else { return "ec2".into() };
         match Endpoint::of(spec) {
             Ok(Endpoint { url, is_aws: false }) => {
                 format!("ec2 {} {}", spec.region, url.as_str().trim_end_matches('/'))
@@ -113,7 +115,7 @@ impl Kind for Ec2 {
 
     fn connect(&self, spec: &Workers, owner: Owner, secret: Option<&SecretData>) -> Result<Arc<dyn Provider>, Fault> {
         let fault = |invalid: Invalid| Fault::new(FaultKind::CloudFailed, invalid.to_string());
-        let spec = part(spec).map_err(fault)?;
+        let spec = ec2_spec(spec).map_err(fault)?;
         let endpoint = Endpoint::of(spec).map_err(fault)?;
         let source = match &spec.secret_ref {
             Some(reference) => Source::secret(&reference.name, secret)?,

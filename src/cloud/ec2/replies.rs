@@ -1,4 +1,4 @@
-//! What we read of the API's XML.
+//! The parts of the API's XML replies that sweepgrid reads.
 
 use quick_xml::events::Event;
 use serde::Deserialize;
@@ -71,7 +71,8 @@ impl Described {
         self.tag_set.as_ref()?.item.iter().find(|tag| tag.key == key)?.value.as_deref()
     }
 
-    /// Nothing if it is another's, since some clouds ignore filters.
+    /// The instance, or `None` if it does not belong to `owner`. The tags are checked here because some clouds ignore
+    /// filters.
     pub fn owned_by(&self, owner: &Owner, public: bool) -> Option<Instance> {
         if self.tag(INSTALLATION_TAG)? != owner.installation || self.tag(POOL_TAG)? != owner.pool {
             return None;
@@ -90,7 +91,7 @@ impl Described {
             id: self.instance_id.as_str().into(),
             worker: self.tag(WORKER_TAG)?.into(),
             power,
-            // It goes on ssh's command line.
+            // The address goes on ssh's command line, so only an IP address is accepted.
             address: address.clone().filter(|address| address.parse::<std::net::IpAddr>().is_ok()),
             reason: reason.map(|text| one_line(text)),
         })
@@ -117,7 +118,8 @@ struct ErrorReply {
     errors: Errors,
 }
 
-/// The root is checked, since serde would take any document for a reply with nothing in it.
+/// Parses a reply whose root element must be `root`. Without that check, serde would take any document for an empty
+/// reply.
 pub fn parse<T: DeserializeOwned>(root: &str, body: &[u8]) -> Option<T> {
     let text = str::from_utf8(body).ok()?;
     let mut reader = quick_xml::Reader::from_str(text);
@@ -131,14 +133,15 @@ pub fn parse<T: DeserializeOwned>(root: &str, body: &[u8]) -> Option<T> {
     quick_xml::de::from_str(text).ok()
 }
 
-/// EC2 has `Response/Errors/Error`. AWS's other APIs have `ErrorResponse/Error`, and moto mixes the two.
+/// Parses an error reply. EC2 nests it as `Response/Errors/Error`, AWS's other APIs as `ErrorResponse/Error`, and moto
+/// mixes the two.
 pub fn error(body: &[u8]) -> Option<Error> {
     let wrapped = |root| parse(root, body).map(|reply: ErrorReply| reply.errors);
     let errors = wrapped("Response").or_else(|| wrapped("ErrorResponse")).or_else(|| parse("ErrorResponse", body));
     errors?.all.into_iter().next()
 }
 
-/// The cloud's own words, made fit for a condition.
+/// Shortens a text from the cloud to one line that fits in the message of a condition.
 pub fn one_line(text: &str) -> String {
     let words: Vec<_> = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|w| !w.is_empty()).collect();
     let mut line = words.join(" ");

@@ -10,7 +10,7 @@ pub const INSTALLATION_TAG: &str = "sweepgrid.dev/installation";
 pub const POOL_TAG: &str = "sweepgrid.dev/pool";
 pub const WORKER_TAG: &str = "sweepgrid.dev/worker";
 
-/// It has no `Debug`, since user data is secret.
+/// One call to the API. The type does not implement `Debug`, because the user data in it is secret.
 pub struct Request {
     pub action: &'static str,
     parameters: Vec<(String, String)>,
@@ -26,7 +26,9 @@ impl Request {
     }
 
     fn set_some(&mut self, name: &str, value: Option<&str>) {
-        self.parameters.extend(value.map(|value| (name.into(), value.into())));
+        if let Some(value) = value {
+            self.set(name, value);
+        }
     }
 
     pub fn user_data(&self) -> Option<&str> {
@@ -43,7 +45,8 @@ fn own_tags<'a>(owner: &'a Owner, worker: Option<&'a WorkerName>) -> impl Iterat
     [(INSTALLATION_TAG, &*owner.installation), (POOL_TAG, &*owner.pool)].into_iter().chain(worker)
 }
 
-/// The subnet is part of it, since a token may not come again with other parameters. It has the 64 characters allowed.
+/// The token that makes a launch idempotent. It covers the subnet, because EC2 refuses a token that is used again with
+/// other parameters. It has 64 characters, which is the most that EC2 allows.
 fn client_token(owner: &Owner, worker: &WorkerName, subnet: Option<&str>) -> String {
     let parts = [&owner.installation, &owner.pool, &**worker, subnet.unwrap_or_default()];
     blake3::hash(parts.join("\n").as_bytes()).to_hex().to_string()

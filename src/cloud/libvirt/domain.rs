@@ -8,13 +8,15 @@ use crate::cloud::Owner;
 use crate::names::{InstanceId, WorkerName};
 use crate::space::{Invalid, bytes};
 
-/// They stand for paths that only the hypervisor knows. No escaped text can hold them.
+/// Stands in the XML for the disk's path, which only the hypervisor knows. No escaped text can contain this marker.
 pub const DISK_PATH: &str = "<DISK>";
+/// Stands in the XML for the seed volume's path, which only the hypervisor knows.
 pub const SEED_PATH: &str = "<SEED>";
-/// No cloud image boots in less.
+/// The least memory of a worker, in bytes. No cloud image boots with less.
 const LEAST_MEMORY: u64 = 128 << 20;
 
-/// A volume has no metadata, so its name must say whose it is. It is that of its domain, with a suffix.
+/// The names of one owner's domains and volumes. A volume has no metadata, so its name must say who owns it. A volume
+/// is named after its domain, with a suffix.
 pub struct Names {
     owner: Owner,
     pub prefix: String,
@@ -36,10 +38,10 @@ impl Names {
     }
 }
 
-/// What each worker is made of.
+/// The virtual hardware and the base image of each worker.
 pub struct Machine {
     pub base_image: String,
-    /// In bytes.
+    /// The size of the disk in bytes, or `None` for the size of the base image.
     pub disk: Option<u64>,
     memory: u64,
     cpu: i32,
@@ -64,6 +66,8 @@ impl Machine {
         })
     }
 
+    /// The XML that defines a worker's domain.
+    ///
     /// - The serial number tells cloud-init to take NoCloud, so that it looks for no metadata service.
     /// - Disks are named by path, since AppArmor's helper does not follow one that is named by its volume.
     /// - Some cloud images do not boot without a serial port, and some not without a display adapter.
@@ -72,8 +76,12 @@ impl Machine {
         let Self { memory, cpu, .. } = self;
         let (kind, model) = if self.emulate { ("qemu", "") } else { ("kvm", r#"<cpu mode="host-passthrough"/>"#) };
         let Owner { installation, pool } = &names.owner;
-        let [name, installation, pool, worker, network] =
-            [&*names.domain(worker), installation, pool, worker, &self.network].map(|text| escape(text).into_owned());
+        let domain = names.domain(worker);
+        let name = escape(&*domain);
+        let installation = escape(installation.as_str());
+        let pool = escape(pool.as_str());
+        let worker = escape(&**worker);
+        let network = escape(self.network.as_str());
         format!(
             r#"<domain type="{kind}">
   <name>{name}</name>
@@ -134,7 +142,8 @@ pub mod tests {
 
     #[test]
     fn a_name_is_known_only_to_its_owner() {
-        let (ours, worker) = (names("lab/a"), WorkerName::from("w-1"));
+        let ours = names("lab/a");
+        let worker = WorkerName::from("w-1");
         let domain = ours.domain(&worker);
         assert_eq!(ours.worker(&domain), Some(worker));
         assert_eq!(names("lab/a/sweep").worker(&domain), None);

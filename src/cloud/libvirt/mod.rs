@@ -1,4 +1,4 @@
-//! VMs on a hypervisor of one's own, by `virsh` there.
+//! VMs on the user's own hypervisor, which are managed by running `virsh` there.
 
 mod domain;
 mod reply;
@@ -24,7 +24,7 @@ const SYSTEM: &str = "qemu:///system";
 
 pub struct Libvirt;
 
-fn part(spec: &Workers) -> api::Libvirt {
+fn libvirt_spec(spec: &Workers) -> api::Libvirt {
     spec.libvirt.clone().unwrap_or_default()
 }
 
@@ -34,7 +34,8 @@ impl Kind for Libvirt {
     }
 
     fn check(&self, spec: &Workers, allowed: Allowed) -> Result<(), Invalid> {
-        let (spec, flag) = (part(spec), "or start the operator with --allow-local");
+        let spec = libvirt_spec(spec);
+        let flag = "or start the operator with --allow-local";
         let refuse = |field: &str, problem: String| Err(Invalid::new(format!("{FIELD}.{field}"), problem));
         match &spec.ssh {
             Some(Ssh { host: None, .. }) => refuse("ssh.host", "is missing; name the hypervisor".into()),
@@ -50,15 +51,15 @@ impl Kind for Libvirt {
     }
 
     fn make(&self, spec: &Workers) -> serde_json::Value {
-        serde_json::json!(api::Libvirt { ssh: None, ..part(spec) })
+        serde_json::json!(api::Libvirt { ssh: None, ..libvirt_spec(spec) })
     }
 
     fn cpus(&self, spec: &Workers) -> Option<u32> {
-        Some(part(spec).cpu.map_or(1, i32::unsigned_abs))
+        Some(libvirt_spec(spec).cpu.map_or(1, i32::unsigned_abs))
     }
 
     fn place(&self, spec: &Workers) -> String {
-        let api::Libvirt { ssh, uri, .. } = part(spec);
+        let api::Libvirt { ssh, uri, .. } = libvirt_spec(spec);
         let uri = uri.unwrap_or(SYSTEM.into());
         let Some(Ssh { host, port, user, jump_hosts, .. }) = ssh else { return format!("libvirt {uri}") };
         // Each user has a session of their own.
@@ -72,14 +73,15 @@ impl Kind for Libvirt {
         Some(&spec.libvirt.as_ref()?.ssh.as_ref()?.secret_ref.as_ref()?.name)
     }
 
-    /// A listing waits for a launch that holds the lock, and so misses only one that is waiting for it.
+    /// A listing waits for a launch that holds the hypervisor's lock, so it can miss only a launch that is still
+    /// waiting for the lock.
     fn lag(&self) -> f64 {
-        f64::from(script::PATIENCE) + 15.0
+        f64::from(script::LOCK_WAIT_SECONDS) + 15.0
     }
 
     fn connect(&self, spec: &Workers, owner: Owner, secret: Option<&SecretData>) -> Result<Arc<dyn Provider>, Fault> {
         let credentials = self.secret(spec).map(|name| Credentials::new(name, secret)).transpose()?;
-        let spec = part(spec);
+        let spec = libvirt_spec(spec);
         let shell = spec.ssh.clone().map_or(Shell::Here, |ssh| Shell::Ssh(Connection::new(ssh, credentials).into()));
         Ok(Arc::new(Hypervisor { shell, spec, names: Names::new(owner) }))
     }
@@ -92,11 +94,12 @@ struct Hypervisor {
 }
 
 impl Hypervisor {
-    /// The script goes on standard input, where no login shell and no other user's `ps` sees it.
+    /// Runs a script on the hypervisor. The script is sent on standard input, where neither the login shell nor another
+    /// user's `ps` sees it.
     async fn call(&self, body: &str) -> Result<Reply, Failure> {
         let script = script::whole(&self.spec, &self.names, body);
         let output = self.shell.run("exec sh -s", script.as_bytes()).await;
-        let output = output.map_err(|fault| Failure::Unclear(of_hypervisor(fault)))?;
+        let output = output.map_err(|fault| Failure::Unclear(with_hypervisor_field(fault)))?;
         Reply::read(&String::from_utf8_lossy(&output.stdout), &output.stderr)
     }
 
@@ -118,7 +121,7 @@ impl Provider for Hypervisor {
         };
         // A login that fails has sent nothing.
         if let Err(fault) = self.shell.connect().await {
-            return Launch::Refused(of_hypervisor(fault));
+            return Launch::Refused(with_hypervisor_field(fault));
         }
         match self.call(&body).await {
             Ok(_) => Launch::Accepted(self.names.domain(worker)),
@@ -140,8 +143,9 @@ impl Provider for Hypervisor {
     }
 }
 
-/// The remedies for ssh name the pool's own `ssh`, which is not the hypervisor's.
-fn of_hypervisor(fault: Fault) -> Fault {
+/// Makes an ssh error name `spec.workers.libvirt.ssh`. Such errors name `spec.ssh`, which is not the hypervisor's
+/// login.
+fn with_hypervisor_field(fault: Fault) -> Fault {
     Fault::new(fault.kind, fault.message.replace("spec.ssh.", &format!("{FIELD}.ssh.")))
 }
 

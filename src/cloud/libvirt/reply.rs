@@ -8,7 +8,7 @@ use crate::engine::{Instance, Power};
 use crate::fault::{Fault, FaultKind};
 use crate::text::clip;
 
-/// The marked lines of a script that came to its end.
+/// The output of a script that ran to its end: the lines that start with `@`.
 #[derive(Debug)]
 pub struct Reply(Vec<String>);
 
@@ -16,6 +16,7 @@ pub struct Reply(Vec<String>);
 pub enum Failure {
     /// No VM was started.
     Refused(Fault),
+    /// The script may have done some or all of its work.
     Unclear(Fault),
 }
 
@@ -25,13 +26,14 @@ impl From<Failure> for Fault {
     }
 }
 
-/// The first words are the cause, and any that follow are from cleaning up.
+/// Joins the first few lines of libvirt's output. The first lines give the cause, and later lines come from cleaning
+/// up.
 fn first_words<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
     let lines = lines.into_iter().map(|line| line.trim().trim_start_matches("error: ")).filter(|line| !line.is_empty());
     clip(&lines.take(6).collect::<Vec<_>>().join("; "), 700)
 }
 
-/// The fault of a step of `hypervisor.sh`.
+/// The fault to report when the named step of `hypervisor.sh` has failed with the output `words`.
 fn diagnose(step: &str, words: &str) -> Fault {
     use FaultKind::{CloudFailed, CredentialsRefused, LaunchRefused};
     let said = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
@@ -42,12 +44,12 @@ fn diagnose(step: &str, words: &str) -> Fault {
         "connect" => (CloudFailed, format!("check that virsh is installed, that libvirt runs, and {FIELD}.uri")),
         "state" => (CloudFailed, "the user needs a home directory that can be written".into()),
         "lock" => {
-            (CloudFailed, "the lock in ~/.local/state/sweepgrid/libvirt cannot be had; see if a virsh hangs".into())
+            (CloudFailed, "cannot take the lock in ~/.local/state/sweepgrid/libvirt; see if a virsh hangs".into())
         }
         "pool" => (CloudFailed, format!("start the pool with virsh pool-start, or change {FIELD}.storagePool")),
         "ended" => (LaunchRefused, "this worker has been ended, and does not boot again".into()),
         "image" => (LaunchRefused, format!("put the image in the storage pool, or change {FIELD}.baseImage")),
-        "size" => (LaunchRefused, format!("give at least that in {FIELD}.disk, or leave it out")),
+        "size" => (LaunchRefused, format!("give at least that size in {FIELD}.disk, or leave it out")),
         "volume" => (LaunchRefused, format!("{FIELD}.storagePool must be a directory with free space")),
         "domain" if said(&["bridge helper"]) => {
             (LaunchRefused, format!("let the user run qemu-bridge-helper on that bridge, or leave out {FIELD}.uri"))
@@ -111,7 +113,7 @@ impl Reply {
             let reason = (power(state) != Power::On).then(|| format!("the domain is {state}"));
             Some((name, (power(state), address, reason)))
         });
-        // A domain takes the place of its volumes.
+        // Domains are inserted last, so volumes count as an instance only if their domain is gone.
         let mut all = BTreeMap::new();
         all.extend(leftovers.chain(domains));
         let instance = |(name, (power, address, reason)): (&str, _)| {

@@ -9,18 +9,19 @@ use crate::names::{InstanceId, WorkerName};
 use crate::remote::quote;
 
 const FUNCTIONS: &str = include_str!("hypervisor.sh");
-/// For how many seconds a call waits for the lock.
-pub const PATIENCE: u32 = 45;
+/// How long a call waits for the lock on the hypervisor.
+pub const LOCK_WAIT_SECONDS: u32 = 45;
 
-/// It is one command in braces, so that nothing runs of a script that arrives in part.
+/// The complete script that runs `body`. It is one command in braces, so that nothing runs if only part of it arrives.
 pub fn whole(spec: &api::Libvirt, names: &Names, body: &str) -> String {
-    let [uri, pool, prefix] =
-        [spec.uri.as_deref().unwrap_or(SYSTEM), spec.storage_pool.as_deref().unwrap_or("default"), &names.prefix]
-            .map(quote);
-    format!("{{\nuri={uri} pool={pool} prefix={prefix} patience={PATIENCE}\n{FUNCTIONS}\n{body}\nexit\n}}\n")
+    let uri = quote(spec.uri.as_deref().unwrap_or(SYSTEM));
+    let pool = quote(spec.storage_pool.as_deref().unwrap_or("default"));
+    let prefix = quote(&names.prefix);
+    format!("{{\nuri={uri} pool={pool} prefix={prefix} patience={LOCK_WAIT_SECONDS}\n{FUNCTIONS}\n{body}\nexit\n}}\n")
 }
 
-/// `printf` is built into the shell, so the seed is on no command line.
+/// The body of a script that launches a worker. The seed is secret, so it is passed with `printf`, which is built into
+/// the shell and appears on no command line.
 pub fn launch(machine: &Machine, names: &Names, worker: &WorkerName, seed: &[u8]) -> String {
     let name = names.domain(worker);
     let domain =
@@ -63,7 +64,9 @@ mod tests {
     async fn text_reaches_virsh_as_it_was_given() {
         let odd = "a'b \"$(echo c)\" `echo d` \\n%s";
         let spec = api::Libvirt { base_image: odd.into(), network: Some(odd.into()), ..Default::default() };
-        let (machine, names, worker) = (Machine::new(&spec).unwrap(), names("lab/a"), "w".into());
+        let machine = Machine::new(&spec).unwrap();
+        let names = names("lab/a");
+        let worker = "w".into();
         let stand_in = "launch() { disk='/a b' seed='/c*'; printf '%s\\n' \"$2\"; domain_xml; seed_base64; }";
         let said = printed(&format!("{stand_in}\n{}", launch(&machine, &names, &worker, b"seed"))).await;
         let xml = machine.domain_xml(&names, &worker).replace(DISK_PATH, "/a b").replace(SEED_PATH, "/c*");

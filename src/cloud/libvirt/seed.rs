@@ -4,7 +4,7 @@ use std::io::{self, Cursor, Write};
 
 use fatfs::{FileSystem, FormatVolumeOptions, FsOptions};
 
-/// For the file system's own tables, and the meta-data.
+/// The bytes that the volume needs beyond the user data, for the file system's own tables and the `meta-data` file.
 const SPARE: usize = 128 << 10;
 
 pub fn volume(worker: &str, user_data: &[u8]) -> io::Result<Vec<u8>> {
@@ -12,7 +12,7 @@ pub fn volume(worker: &str, user_data: &[u8]) -> io::Result<Vec<u8>> {
     fatfs::format_volume(&mut image, FormatVolumeOptions::new().volume_label(*b"cidata     "))?;
     image.set_position(0);
     let files = FileSystem::new(&mut image, FsOptions::new())?;
-    // Quoted, or YAML would take a name such as 1e3 for a number.
+    // The name is quoted, or YAML would take a name such as 1e3 for a number.
     let meta_data = format!("instance-id: {worker:?}\nlocal-hostname: {worker:?}\n");
     for (name, bytes) in [("meta-data", meta_data.as_bytes()), ("user-data", user_data)] {
         let mut file = files.root_dir().create_file(name)?;

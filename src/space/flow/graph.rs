@@ -1,4 +1,4 @@
-//! Which steps wait for which: for their outputs, or for a table that they write.
+//! Which steps wait for which. A step waits for another step's outputs, or for a table that the other step writes.
 
 use std::collections::BTreeSet;
 
@@ -10,10 +10,11 @@ use crate::wire::archive::stays_inside;
 
 /// A table that a step writes.
 #[derive(Debug, Clone)]
-pub struct Generated {
+pub struct GeneratedTable {
     pub field: String,
     pub entry: Parameter,
     pub table: Table,
+    /// The position in the spec of the step that writes the table.
     pub step: usize,
     pub output: String,
 }
@@ -21,20 +22,22 @@ pub struct Generated {
 #[derive(Debug, Clone)]
 pub struct Node {
     pub step: Step,
+    /// The positions of the steps that `after` names, sorted by their names.
     pub after: Vec<usize>,
-    /// Those that its points may come from.
+    /// The tables that this step's points may come from, as indexes into [`Graph::tables`].
     pub tables: BTreeSet<usize>,
 }
 
-/// Steps are known by their places in the spec.
+/// The dependencies between a Sweep's steps. A step is identified by its position in the spec.
 #[derive(Debug, Clone)]
 pub struct Graph {
     pub nodes: Vec<Node>,
-    pub tables: Vec<Generated>,
-    /// Each step comes after all that it waits for.
+    pub tables: Vec<GeneratedTable>,
+    /// The positions of the steps, ordered so that each step comes after every step that it waits for.
     pub order: Vec<usize>,
 }
 
+/// Whether an entry of `spec.parameters` is a table that a step writes.
 pub fn is_generated(entry: &Parameter) -> bool {
     entry.table.as_ref().is_some_and(|table| table.step.is_some() || table.output.is_some())
 }
@@ -52,25 +55,25 @@ fn find(steps: &[Step], field: String, name: &str) -> Result<usize, Invalid> {
     names.clone().position(|known| known == name).ok_or_else(|| unknown(field, "step", name, names))
 }
 
-fn generated(spec: &SweepSpec, steps: &[Step]) -> Result<Vec<Generated>, Invalid> {
+fn generated(spec: &SweepSpec, steps: &[Step]) -> Result<Vec<GeneratedTable>, Invalid> {
     let entries = spec.parameters.iter().enumerate().filter(|(_, entry)| is_generated(entry));
-    let read = |(place, entry): (usize, &Parameter)| {
-        let (field, table) = (format!("spec.parameters[{place}].table"), entry.table.clone().unwrap_or_default());
-        let alone = table.csv.is_none() && table.config_map_key_ref.is_none() && table.stored.is_none();
-        let Some((step, output)) = table.step.clone().zip(table.output.clone()).filter(|_| alone) else {
+    let read = |(position, entry): (usize, &Parameter)| {
+        let field = format!("spec.parameters[{position}].table");
+        let table = entry.table.clone().unwrap_or_default();
+        let has_other_source = table.csv.is_some() || table.config_map_key_ref.is_some() || table.stored.is_some();
+        let (Some(step), Some(output), false) = (table.step.clone(), table.output.clone(), has_other_source) else {
             return Err(Invalid::new(
                 field,
                 "give step and output together, and none of csv, configMapKeyRef and stored",
             ));
         };
-        if *entry
-            != (Parameter {
-                table: entry.table.clone(),
-                allow_shell_names: entry.allow_shell_names,
-                ..Parameter::default()
-            })
-        {
-            return Err(Invalid::new(format!("spec.parameters[{place}]"), "has a table; remove its other fields"));
+        let only_table = Parameter {
+            table: entry.table.clone(),
+            allow_shell_names: entry.allow_shell_names,
+            ..Parameter::default()
+        };
+        if *entry != only_table {
+            return Err(Invalid::new(format!("spec.parameters[{position}]"), "has a table; remove its other fields"));
         } else if !stays_inside(output.as_bytes()) || output.contains(['*', '?', '[', '$']) {
             return Err(Invalid::new(
                 field + ".output",
@@ -78,13 +81,19 @@ fn generated(spec: &SweepSpec, steps: &[Step]) -> Result<Vec<Generated>, Invalid
             ));
         }
         check_encoding(&field, &table)?;
-        Ok(Generated { entry: entry.clone(), step: find(steps, format!("{field}.step"), &step)?, field, table, output })
+        Ok(GeneratedTable {
+            entry: entry.clone(),
+            step: find(steps, format!("{field}.step"), &step)?,
+            field,
+            table,
+            output,
+        })
     };
     entries.map(read).collect()
 }
 
 impl Graph {
-    /// `names` are the parameters that come from no step.
+    /// `names` are the Sweep's parameters, without the columns of the tables that steps write.
     pub fn new(spec: &SweepSpec, names: &[String]) -> Result<Self, Invalid> {
         let all = steps(spec);
         if spec.task.is_some() == spec.steps.is_some() {
@@ -100,55 +109,61 @@ impl Graph {
             return Err(Invalid::new("spec.task", "cannot both write a table and run over it; use spec.steps"));
         }
         let mut graph = Self { nodes: Vec::new(), tables: generated(spec, &all)?, order: Vec::new() };
-        for (place, mut step) in all.iter().cloned().enumerate() {
-            if all[..place].iter().any(|earlier| earlier.name == step.name) {
+        for (position, mut step) in all.iter().cloned().enumerate() {
+            if all[..position].iter().any(|earlier| earlier.name == step.name) {
                 return Err(Invalid::new(
-                    format!("spec.steps[{place}].name"),
+                    format!("spec.steps[{position}].name"),
                     format!("{:?} is the name of an earlier step; rename one", step.name),
                 ));
             }
-            let field = |at| format!("spec.steps[{place}].after[{at}]");
+            let field = |at| format!("spec.steps[{position}].after[{at}]");
             let after = step.after.iter().flatten().enumerate().map(|(at, name)| find(&all, field(at), name));
             let mut after = after.collect::<Result<Vec<_>, _>>()?;
             if step.tolerate_failures == Some(true) && after.is_empty() && graph.tables.is_empty() {
-                let problem = "is about the inputs of a step, and this one has none; give after, or remove it";
-                return Err(Invalid::new(format!("spec.steps[{place}].tolerateFailures"), problem));
+                let problem = "has no effect, since this step has no inputs; give after, or remove this field";
+                return Err(Invalid::new(format!("spec.steps[{position}].tolerateFailures"), problem));
             }
-            // No edit of their order changes a key.
+            // Sorted by name, so that reordering `after` changes no task key.
             after.sort_by_key(|earlier| &all[*earlier].name);
-            for Generated { output, .. } in graph.tables.iter().filter(|table| table.step == place) {
+            for GeneratedTable { output, .. } in graph.tables.iter().filter(|table| table.step == position) {
                 let outputs = step.task.outputs.get_or_insert_default();
-                outputs.extend((!outputs.contains(output)).then(|| output.clone()));
+                if !outputs.contains(output) {
+                    outputs.push(output.clone());
+                }
             }
             graph.nodes.push(Node { step, after, tables: BTreeSet::new() });
         }
-        for place in graph.sorted()? {
-            graph.nodes[place].tables = graph.tables_of(place, names)?;
+        for position in graph.sorted()? {
+            graph.nodes[position].tables = graph.tables_of(position, names)?;
         }
         graph.order = graph.sorted()?;
         Ok(graph)
     }
 
-    fn waits_for(&self, place: usize) -> impl Iterator<Item = usize> {
-        let node = &self.nodes[place];
+    fn waits_for(&self, position: usize) -> impl Iterator<Item = usize> {
+        let node = &self.nodes[position];
         node.after.iter().copied().chain(node.tables.iter().map(|table| self.tables[*table].step))
     }
 
-    /// A step, and all that it comes after.
-    fn ancestry(&self, place: usize) -> BTreeSet<usize> {
-        let (mut found, mut next) = (BTreeSet::new(), vec![place]);
-        while let Some(place) = next.pop() {
-            next.extend(found.insert(place).then(|| self.nodes[place].after.clone()).into_iter().flatten());
+    /// The step at `position`, and every step that it comes after, directly or indirectly.
+    fn ancestry(&self, position: usize) -> BTreeSet<usize> {
+        let mut found = BTreeSet::new();
+        let mut next = vec![position];
+        while let Some(position) = next.pop() {
+            if found.insert(position) {
+                next.extend(&self.nodes[position].after);
+            }
         }
         found
     }
 
+    /// Sorts the steps topologically, and refuses a cycle.
     fn sorted(&self) -> Result<Vec<usize>, Invalid> {
         let mut order = Vec::new();
-        while let Some(first) = (0..self.nodes.len()).find(|place| !order.contains(place)) {
+        while let Some(first) = (0..self.nodes.len()).find(|position| !order.contains(position)) {
             let mut path = vec![first];
             while let Some(earlier) = self.waits_for(path[path.len() - 1]).find(|earlier| !order.contains(earlier)) {
-                if let Some(start) = path.iter().position(|place| *place == earlier) {
+                if let Some(start) = path.iter().position(|step| *step == earlier) {
                     let names: Vec<_> =
                         path[start..].iter().chain([&earlier]).map(|at| &*self.nodes[*at].step.name).collect();
                     let problem = format!("the steps form a cycle: {}; break it", names.join(" needs "));
@@ -161,46 +176,48 @@ impl Graph {
         Ok(order)
     }
 
-    fn tables_of(&self, place: usize, names: &[String]) -> Result<BTreeSet<usize>, Invalid> {
-        let (Node { step, after, .. }, all) = (&self.nodes[place], 0..self.tables.len());
-        let of = |steps: &BTreeSet<usize>| -> BTreeSet<usize> {
+    /// The generated tables that the points of the step at `position` may come from.
+    fn tables_of(&self, position: usize, names: &[String]) -> Result<BTreeSet<usize>, Invalid> {
+        let Node { step, after, .. } = &self.nodes[position];
+        let all = 0..self.tables.len();
+        let written_or_used_by = |steps: &BTreeSet<usize>| -> BTreeSet<usize> {
             let written = all.clone().filter(|table| steps.contains(&self.tables[*table].step));
             written.chain(steps.iter().flat_map(|earlier| self.nodes[*earlier].tables.clone())).collect()
         };
-        let possible = all.clone().filter(|table| !self.ancestry(self.tables[*table].step).contains(&place));
+        // A step cannot run over a table that it writes itself, or that a step after it writes.
+        let possible = all.clone().filter(|table| !self.ancestry(self.tables[*table].step).contains(&position));
         let Some(over) = &step.over else {
-            let generates = self.tables.iter().any(|table| table.step == place);
-            return Ok(if after.is_empty() && !generates {
-                possible.collect()
-            } else {
-                of(&after.iter().copied().collect())
-            });
+            let generates = self.tables.iter().any(|table| table.step == position);
+            if after.is_empty() && !generates {
+                return Ok(possible.collect());
+            }
+            return Ok(written_or_used_by(&after.iter().copied().collect()));
         };
-        let (earlier, mut tables) = (of(&(&self.ancestry(place) - &[place].into())), BTreeSet::new());
+        let mut earlier_steps = self.ancestry(position);
+        earlier_steps.remove(&position);
+        let earlier_tables = written_or_used_by(&earlier_steps);
+        let mut tables = BTreeSet::new();
         for (at, name) in over.iter().enumerate().filter(|(_, name)| !names.contains(name)) {
+            // The columns of a table are unknown until it is written, unless the spec gives `columns`.
             let may_have =
                 |table: &usize| self.tables[*table].table.columns.as_ref().is_none_or(|all| all.contains(name));
-            let (near, far): (BTreeSet<_>, _) =
-                possible.clone().filter(may_have).partition(|table| earlier.contains(table));
-            if near.is_empty() && far.is_empty() {
-                let field = format!("spec.steps[{place}].over[{at}]");
-                return Err(unknown(
-                    field,
-                    "parameter that it can have is named",
-                    name,
-                    names.iter().map(|name| &**name),
-                ));
+            let (of_earlier_steps, of_other_steps): (BTreeSet<_>, _) =
+                possible.clone().filter(may_have).partition(|table| earlier_tables.contains(table));
+            if of_earlier_steps.is_empty() && of_other_steps.is_empty() {
+                let field = format!("spec.steps[{position}].over[{at}]");
+                let known = names.iter().map(String::as_str);
+                return Err(unknown(field, "parameter that this step can use is named", name, known));
             }
-            tables.extend(if near.is_empty() { far } else { near });
+            tables.extend(if of_earlier_steps.is_empty() { of_other_steps } else { of_earlier_steps });
         }
         Ok(tables)
     }
 
-    /// Whether the ends of a step's tasks decide the tasks of a later one.
-    pub fn is_watched(&self, place: usize) -> bool {
+    /// Whether the outcomes of the step at `position` decide which tasks a later step has.
+    pub fn is_watched(&self, position: usize) -> bool {
         let generators = self.tables.iter().map(|table| table.step);
         let tolerant = self.nodes.iter().filter(|node| node.step.tolerate_failures == Some(true));
         let mut deciding = generators.chain(tolerant.flat_map(|node| node.after.iter().copied()));
-        deciding.any(|later| self.ancestry(later).contains(&place))
+        deciding.any(|later| self.ancestry(later).contains(&position))
     }
 }

@@ -1,7 +1,7 @@
 //! A Sweep's steps with their tasks, as far as those are known.
 //!
-//! A task's key covers the keys of its inputs, so all keys follow from the spec before anything runs. Only two things
-//! make a Sweep unfold further: a table that a step has written, and a failure that a later step tolerates.
+//! A task's key covers the keys of its inputs, so most keys follow from the spec before anything runs. Only two events
+//! change a Sweep's tasks later: a step writes a table, or a task fails and a later step tolerates the failure.
 
 mod graph;
 mod need;
@@ -24,30 +24,32 @@ use crate::api::SweepSpec;
 #[derive(Debug, Clone)]
 pub struct Step {
     pub name: String,
-    /// Or why it has no tasks.
+    /// The step's plan, or the reason why the step has no tasks.
     pub plan: Result<Arc<Plan>, String>,
-    /// It holds for the jobs that are in flight while it has no plan.
+    /// How the step's tasks are run. It is known even without a plan, because jobs of the step may still be in flight.
     pub policy: Policy,
-    /// It writes a table, which is read when its tasks have ended.
+    /// True if the step writes a table that has not been read yet. The table is read when the step's tasks have ended.
     pub unread: bool,
-    /// As far as its outcomes have been read: the tasks that failed, and those that are skipped for a failed input.
+    /// The indexes of the tasks that have failed, as far as the step's outcomes have been read.
     pub failed: RoaringBitmap,
+    /// The indexes of the tasks that are skipped because an input failed, as far as the outcomes have been read.
     pub skipped: RoaringBitmap,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct Flow {
-    /// Each comes after those that it needs.
+    /// The steps, ordered so that each comes after the steps that it needs.
     pub steps: Vec<Step>,
-    /// It has `steps`, and not `task`.
+    /// True if the spec has `steps`, and false if it has `task`.
     pub is_workflow: bool,
-    /// What keeps it from unfolding further, though its spec is sound.
+    /// A problem that keeps later steps from getting their tasks although the spec is valid, such as an unreadable
+    /// table.
     pub flaw: Option<Invalid>,
     pub warnings: Vec<String>,
 }
 
 impl Flow {
-    /// As it is before anything has run.
+    /// The Sweep's steps as they are before any task has run.
     pub fn new(spec: &SweepSpec, inputs: &Inputs) -> Result<Self, Invalid> {
         let mut unfolding = Unfolding::new(spec, inputs)?;
         while unfolding.next_points()?.is_some() {
@@ -56,7 +58,8 @@ impl Flow {
         Ok(unfolding.flow)
     }
 
-    /// Checks what its schema cannot, as far as that needs no input and no look at each point.
+    /// Checks what the CRD's schema cannot, as far as that is possible without the inputs and without looking at each
+    /// point.
     pub fn check(spec: &SweepSpec) -> Result<(), Invalid> {
         let names = match Outline::new(spec, &Inputs::lenient()) {
             Ok(outline) => Some(outline.names),
@@ -66,7 +69,8 @@ impl Flow {
         // With a table missing, any name may be a parameter.
         let given: Vec<_> = steps(spec).into_iter().flat_map(|step| step.over).flatten().collect();
         for node in graph::Graph::new(spec, names.as_ref().unwrap_or(&given))?.nodes {
-            let (step, all_known) = (&node.step, names.as_deref().filter(|_| node.tables.is_empty()));
+            let step = &node.step;
+            let all_known = names.as_deref().filter(|_| node.tables.is_empty());
             let checked =
                 recipe::recipe(step, all_known, &Inputs::lenient()).and_then(|_| Plan::policy(spec, step, None));
             checked.map_err(|invalid| locate(spec, &step.name, invalid))?;

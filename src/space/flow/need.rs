@@ -1,4 +1,5 @@
-//! Which tasks of an earlier step each task takes as input: those that agree with it on the names that both have.
+//! Which tasks of an earlier step each task takes as inputs. A task takes the earlier tasks that agree with it on the
+//! parameters that both steps have.
 
 use std::sync::Arc;
 
@@ -9,14 +10,14 @@ use crate::space::{Plan, Space};
 
 const LEFT_OUT: u32 = u32::MAX;
 
-/// The indexes of each group, end to end.
+/// The task indexes of every group, stored end to end in one list.
 #[derive(Debug)]
-struct Lists {
+struct GroupMembers {
     starts: Vec<u32>,
     indexes: Vec<u32>,
 }
 
-impl Lists {
+impl GroupMembers {
     fn new(group_of: &[u32], groups: u32) -> Self {
         let mut indexes: Vec<_> = (0..group_of.len() as u32).collect();
         indexes.sort_by_key(|index| group_of[*index as usize]);
@@ -29,63 +30,83 @@ impl Lists {
     }
 }
 
-/// The tasks that take the same inputs form a group with those.
+/// A step's dependency on one earlier step. Tasks that take the same inputs form a group together with those inputs.
 #[derive(Debug)]
 pub struct Need {
     pub earlier: Arc<Plan>,
-    /// A task may have several inputs, each in a folder of its own.
+    /// True if a task may have several inputs from the earlier step, each in a folder of its own.
     pub gathers: bool,
+    /// True if the step runs without the inputs that failed or were skipped.
     pub tolerant: bool,
-    own: Vec<u32>,
-    theirs: Vec<u32>,
-    takers: Lists,
-    inputs: Lists,
-    /// Of the keys of each group's inputs.
+    group_of_task: Vec<u32>,
+    group_of_earlier_task: Vec<u32>,
+    /// The step's own tasks in each group.
+    takers: GroupMembers,
+    /// The earlier step's tasks in each group.
+    inputs: GroupMembers,
+    /// For each group, a hash of the keys of its inputs.
     digests: Vec<[u8; 32]>,
 }
 
 impl Need {
-    /// A tolerant step is given the earlier tasks that are `lost`, and leaves them out.
+    /// `lost` is given only for a step that tolerates failures. It holds the earlier tasks that failed or were skipped,
+    /// which are left out of the inputs.
     pub fn new(space: &Space, earlier: Arc<Plan>, lost: Option<&RoaringBitmap>) -> Self {
         let shared: Vec<_> = space.names.iter().filter(|name| earlier.space.names.contains(name)).cloned().collect();
         let mut groups = Groups::default();
-        let own: Vec<_> = groups.of(space, &shared).collect();
-        let mut theirs: Vec<_> = groups.of(&earlier.space, &shared).collect();
-        lost.into_iter().flatten().for_each(|index| theirs[index as usize] = LEFT_OUT);
-        let (takers, inputs) = (Lists::new(&own, groups.count()), Lists::new(&theirs, groups.count()));
+        let group_of_task: Vec<_> = groups.of(space, &shared).collect();
+        let mut group_of_earlier_task: Vec<_> = groups.of(&earlier.space, &shared).collect();
+        if let Some(lost) = lost {
+            for index in lost {
+                group_of_earlier_task[index as usize] = LEFT_OUT;
+            }
+        }
+        let takers = GroupMembers::new(&group_of_task, groups.count());
+        let inputs = GroupMembers::new(&group_of_earlier_task, groups.count());
         let gathers = shared.len() < earlier.space.names.len();
         let digest = |group| {
             let mut keys: Vec<_> = inputs.of(group).iter().map(|index| earlier.tasks.key(*index)).collect();
             keys.sort_unstable();
             let mut hasher = blake3::Hasher::new();
-            keys.iter()
-                .fold(hasher.update(&[gathers.into()]), |hasher, key| hasher.update(key.as_bytes()))
-                .finalize()
-                .into()
+            hasher.update(&[gathers.into()]);
+            for key in &keys {
+                hasher.update(key.as_bytes());
+            }
+            hasher.finalize().into()
         };
         let digests = (0..groups.count()).map(digest).collect();
-        Self { earlier, gathers, tolerant: lost.is_some(), own, theirs, takers, inputs, digests }
+        Self {
+            earlier,
+            gathers,
+            tolerant: lost.is_some(),
+            group_of_task,
+            group_of_earlier_task,
+            takers,
+            inputs,
+            digests,
+        }
     }
 
     pub fn groups(&self) -> u32 {
         self.digests.len() as u32
     }
 
-    /// Of one of the step's own tasks.
+    /// The group of the step's own task `index`.
     pub fn group(&self, index: u32) -> u32 {
-        self.own[index as usize]
+        self.group_of_task[index as usize]
     }
 
-    /// Of an earlier task, unless it is left out.
+    /// The group of the earlier step's task `index`, or `None` if that task is left out.
     pub fn group_of_input(&self, index: u32) -> Option<u32> {
-        Some(self.theirs[index as usize]).filter(|group| *group != LEFT_OUT)
+        Some(self.group_of_earlier_task[index as usize]).filter(|group| *group != LEFT_OUT)
     }
 
-    /// In the order of their points.
+    /// The earlier step's tasks in `group`, in the order of their points.
     pub fn inputs(&self, group: u32) -> &[u32] {
         self.inputs.of(group)
     }
 
+    /// The step's own tasks in `group`.
     pub fn takers(&self, group: u32) -> &[u32] {
         self.takers.of(group)
     }
@@ -94,7 +115,7 @@ impl Need {
         &self.digests[self.group(index) as usize]
     }
 
-    /// Where a task finds the outputs, and the rows.
+    /// The two paths at which a task finds its inputs: the folder of output files, and the CSV file of results.
     pub fn paths(&self) -> [String; 2] {
         [format!("{INPUTS}/{}", self.earlier.step), format!("{INPUTS}/{}.csv", self.earlier.step)]
     }

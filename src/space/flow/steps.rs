@@ -6,7 +6,8 @@ use crate::space::Invalid;
 /// The name of the step that `spec.task` is.
 pub const MAIN: &str = "main";
 
-/// The step's own come first, so that an index tells whose an entry is.
+/// Merges a step's own list with the default list. The step's own entries come first, so that an entry's index tells
+/// which list it came from.
 fn merge<T: Clone>(own: &Option<Vec<T>>, defaults: &Option<Vec<T>>, key: fn(&T) -> &String) -> Option<Vec<T>> {
     let inherited =
         defaults.iter().flatten().filter(|default| own.iter().flatten().all(|own| key(own) != key(default)));
@@ -16,33 +17,35 @@ fn merge<T: Clone>(own: &Option<Vec<T>>, defaults: &Option<Vec<T>>, key: fn(&T) 
 fn with_defaults(own: &Task, defaults: &Task) -> Task {
     let program = if own.command.is_some() || own.script.is_some() { own } else { defaults };
     let resources = match (own.resources.clone(), defaults.resources.clone()) {
-        (Some(Resources { cpu, memory, gpu }), Some(usual)) => {
-            Some(Resources { cpu: cpu.or(usual.cpu), memory: memory.or(usual.memory), gpu: gpu.or(usual.gpu) })
+        (Some(Resources { cpu, memory, gpu }), Some(default)) => {
+            Some(Resources { cpu: cpu.or(default.cpu), memory: memory.or(default.memory), gpu: gpu.or(default.gpu) })
         }
-        (own, usual) => own.or(usual),
+        (own, default) => own.or(default),
     };
-    let (env, files) =
-        (merge(&own.env, &defaults.env, |it| &it.name), merge(&own.files, &defaults.files, |it| &it.path));
-    let (command, script, own, usual) =
-        (program.command.clone(), program.script.clone(), own.clone(), defaults.clone());
+    let env = merge(&own.env, &defaults.env, |it| &it.name);
+    let files = merge(&own.files, &defaults.files, |it| &it.path);
+    let command = program.command.clone();
+    let script = program.script.clone();
+    let own = own.clone();
+    let default = defaults.clone();
     Task {
         command,
         script,
         env,
         files,
         resources,
-        outputs: own.outputs.or(usual.outputs),
-        working_dir: own.working_dir.or(usual.working_dir),
-        image: own.image.or(usual.image),
-        expected_duration: own.expected_duration.or(usual.expected_duration),
-        run_timeout: own.run_timeout.or(usual.run_timeout),
-        retries: own.retries.or(usual.retries),
-        max_resumes: own.max_resumes.or(usual.max_resumes),
-        revision: own.revision.or(usual.revision),
+        outputs: own.outputs.or(default.outputs),
+        working_dir: own.working_dir.or(default.working_dir),
+        image: own.image.or(default.image),
+        expected_duration: own.expected_duration.or(default.expected_duration),
+        run_timeout: own.run_timeout.or(default.run_timeout),
+        retries: own.retries.or(default.retries),
+        max_resumes: own.max_resumes.or(default.max_resumes),
+        revision: own.revision.or(default.revision),
     }
 }
 
-/// In the order of the spec.
+/// The Sweep's steps with `stepDefaults` applied, in the order of the spec. `spec.task` counts as one step.
 pub fn steps(spec: &SweepSpec) -> Vec<Step> {
     let main = spec.task.iter().map(|task| Step { name: MAIN.into(), task: task.clone(), ..Step::default() });
     let defaults = spec.step_defaults.clone().unwrap_or_default();
@@ -50,12 +53,15 @@ pub fn steps(spec: &SweepSpec) -> Vec<Step> {
     main.chain(spec.steps.iter().flatten().map(filled)).collect()
 }
 
-/// Moves what was said of a field of `spec.task` to where a step has that field from.
+/// Rewrites an error about a field of `spec.task`, so that it names the field of `spec.steps` or `spec.stepDefaults`
+/// from which `step` has that value.
 pub fn locate(spec: &SweepSpec, step: &str, mut invalid: Invalid) -> Invalid {
     let found = spec.steps.iter().flatten().enumerate().find(|(_, known)| known.name == step);
-    let Some(((place, own), rest)) = found.zip(invalid.field.strip_prefix("spec.task")) else { return invalid };
+    let Some((position, own)) = found else { return invalid };
+    let Some(rest) = invalid.field.strip_prefix("spec.task") else { return invalid };
     let pointer = |rest: &str| rest.replace(['.', '['], "/").replace(']', "");
-    let (own, defaults) = (serde_json::json!(own.task), serde_json::json!(spec.step_defaults));
+    let own = serde_json::json!(own.task);
+    let defaults = serde_json::json!(spec.step_defaults);
     // An entry of a list is known by its index, and all else by its name.
     let head = rest.split_inclusive(']').next().unwrap_or_default();
     let list = head.split('[').next().unwrap_or_default();
@@ -64,7 +70,7 @@ pub fn locate(spec: &SweepSpec, step: &str, mut invalid: Invalid) -> Invalid {
         let merged = [".env", ".files"].contains(&list);
         format!("spec.stepDefaults{}", if merged && own.pointer(&pointer(list)).is_some() { list } else { rest })
     } else {
-        format!("spec.steps[{place}]{rest}")
+        format!("spec.steps[{position}]{rest}")
     };
     invalid
 }

@@ -1,4 +1,5 @@
-//! Makes a flow step by step, so that whoever has the store can read between two steps what the next depends on.
+//! Expands a Sweep into its tasks one step at a time. Between two steps, the caller can read from the store what the
+//! next step depends on: uploads, outcomes, and the tables that earlier steps wrote.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,15 +7,16 @@ use std::sync::Arc;
 
 use roaring::RoaringBitmap;
 
-use super::graph::{Generated, Graph, Node, unknown};
+use super::graph::{GeneratedTable, Graph, Node, unknown};
 use super::{Flow, Need, Step, locate};
 use crate::api::{self, SweepSpec};
 use crate::space::{Entry, Filter, Inputs, Invalid, Plan, Sheet, Space, reads_underscore};
 
-/// What a step has written: a table at each of its points that succeeded.
+/// The files that a step has written for one generated table.
 struct Written {
+    /// For each task of the step that succeeded, the task's index and the table that it wrote.
     tables: Vec<(u32, Entry)>,
-    /// Some of its tasks failed.
+    /// True if some tasks of the step failed or were skipped, so that their tables are missing.
     partial: bool,
 }
 
@@ -24,17 +26,49 @@ impl Written {
     }
 }
 
+/// Parses the file that each task of `writer` wrote for a generated table. All files must have the same columns.
+fn parse_tables(
+    generated: &GeneratedTable,
+    writer: &Plan,
+    files: Vec<(u32, Result<Vec<u8>, String>)>,
+) -> Result<Vec<(u32, Entry)>, Invalid> {
+    let GeneratedTable { field, entry: given, table, output, .. } = generated;
+    let column_set = |entry: &Entry| entry.names().iter().cloned().collect::<BTreeSet<_>>();
+    let mut tables: Vec<(u32, Entry)> = Vec::new();
+    for (index, bytes) in files {
+        let values = writer.space.names.iter().zip(writer.space.point(index));
+        let point: String = values.map(|(name, value)| format!(" {name}={value:.40}")).collect();
+        let source = format!("{output} of step {}{point:.200}", writer.step);
+        let refuse = |problem| Invalid::new(field, format!("{source}: {problem}"));
+        let (sheet, _) = bytes.and_then(|bytes| Sheet::read_any(&bytes, table)).map_err(refuse)?;
+        let entry = Entry::of_sheet(field.trim_end_matches(".table"), sheet)?;
+        entry.shape.check_shell_names(given).map_err(|invalid| refuse(invalid.problem))?;
+        if let Some((_, first)) = tables.first()
+            && column_set(first) != column_set(&entry)
+        {
+            let columns = first.names().join(", ");
+            return Err(refuse(format!("has other columns than the first task's file, which has {columns:.200}")));
+        }
+        tables.push((index, entry));
+    }
+    Ok(tables)
+}
+
+/// A Sweep that is being expanded. For each step, call [`Self::next_points`] and then [`Self::plan`]. If
+/// [`Self::is_watched`] is true, also pass in the step's outcomes with [`Self::settle`] and its tables with
+/// [`Self::read`].
 pub struct Unfolding<'a> {
     spec: &'a SweepSpec,
     graph: Graph,
-    /// The points with no table that a step writes.
+    /// The Sweep's points, without the tables that steps write.
     pub base: Space,
-    /// The Sweep's `where`, if it uses the columns of such a table.
+    /// The Sweep's `where`, if it uses columns of a table that a step writes, and so cannot be applied to `base`.
     late_filter: Option<Filter>,
-    /// Some step has had all of its names.
-    filtered: Cell<bool>,
+    /// True once some step has had all the parameters that `late_filter` uses.
+    late_filter_used: Cell<bool>,
+    /// The generated tables that have been read, by their index in [`Graph::tables`].
     written: BTreeMap<usize, Written>,
-    /// Of the step that is next, or why it has none.
+    /// The points of the next step to be planned, or the reason why that step has none.
     points: Result<Space, String>,
     pub flow: Flow,
 }
@@ -50,97 +84,121 @@ impl<'a> Unfolding<'a> {
             late_filter: filter.filter(|filter| filter.check_names(&base.names).is_err()),
             flow: Flow { is_workflow: spec.steps.is_some(), warnings: base.warnings.clone(), ..Flow::default() },
             base,
-            filtered: Cell::new(false),
+            late_filter_used: Cell::new(false),
             written: BTreeMap::new(),
             points: Err(String::new()),
         })
     }
 
-    /// The place in the spec of the step that is next.
-    fn next(&self) -> Option<usize> {
+    /// The position in the spec of the next step to expand, if any is left.
+    fn next_position(&self) -> Option<usize> {
         self.graph.order.get(self.flow.steps.len()).copied()
     }
 
-    fn last(&self) -> usize {
+    /// The position in the spec of the step that was expanded last.
+    fn last_position(&self) -> usize {
         self.graph.order[self.flow.steps.len() - 1]
     }
 
-    fn made(&self, place: usize) -> &Step {
-        &self.flow.steps[self.graph.order.iter().position(|known| *known == place).unwrap_or(0)]
+    /// The step at `position` in the spec, which must have been expanded already.
+    fn expanded(&self, position: usize) -> &Step {
+        &self.flow.steps[self.graph.order.iter().position(|known| *known == position).unwrap_or(0)]
     }
 
-    /// What is wrong with a step that rests on a table is not the spec's fault alone, and so leaves the others be.
-    fn spare<T>(&mut self, place: usize, result: Result<T, Invalid>) -> Result<Result<T, String>, Invalid> {
-        let node = &self.graph.nodes[place];
+    /// Decides how far an error in the step at `position` reaches. If the step runs over a generated table, the table
+    /// may be at fault, so only that step loses its tasks (the inner `Err`). Otherwise the whole Sweep is invalid (the
+    /// outer `Err`).
+    fn contain_error<T>(&mut self, position: usize, result: Result<T, Invalid>) -> Result<Result<T, String>, Invalid> {
+        let node = &self.graph.nodes[position];
         match result.map_err(|invalid| locate(self.spec, &node.step.name, invalid)) {
             Err(invalid) if node.tables.is_empty() => Err(invalid),
             Err(invalid) => Ok(Err(self.flow.flaw.get_or_insert(invalid).to_string())),
-            Ok(made) => Ok(Ok(made)),
+            Ok(value) => Ok(Ok(value)),
         }
     }
 
-    /// Why a step can have no tasks now.
+    /// The reason why a step cannot have tasks now, if there is one.
     fn obstacle(&self, node: &Node) -> Option<String> {
-        let bare = node.after.iter().find_map(|earlier| self.made(*earlier).plan.as_ref().err().cloned());
-        bare.or_else(|| {
-            node.tables.iter().find_map(|table| {
-                let writer = self.made(self.graph.tables[*table].step);
-                let taken = node.after.iter().any(|earlier| self.graph.nodes[*earlier].tables.contains(table));
-                let tolerated = taken || node.step.tolerate_failures == Some(true);
-                match self.written.get(table) {
-                    None => Some(
-                        writer.plan.clone().err().unwrap_or(format!("waits for the table of step {}", writer.name)),
-                    ),
-                    Some(Written { tables, partial }) if tables.is_empty() || (*partial && !tolerated) => {
-                        Some(format!("is skipped, since step {} failed to write its table", writer.name))
-                    }
-                    Some(_) => None,
-                }
-            })
-        })
-    }
-
-    /// The names that a step runs over, if not all that it can have.
-    fn over(&self, Node { step, after, .. }: &Node) -> Option<Vec<String>> {
-        let theirs = after.iter().flat_map(|earlier| &self.made(*earlier).plan).flat_map(|plan| &plan.space.names);
-        let written = self.written.iter().filter(|(table, _)| after.contains(&self.graph.tables[**table].step));
-        let inherited = || theirs.chain(written.flat_map(|(_, written)| written.names())).cloned().collect();
-        step.over.clone().or_else(|| (!after.is_empty()).then(inherited))
-    }
-
-    fn space(&self, place: usize) -> Result<Space, Invalid> {
-        let (node, mut space) = (&self.graph.nodes[place], self.base.clone());
-        let over = self.over(node);
-        let used = |table: &&usize| {
-            over.as_ref().is_none_or(|over| self.written[table].names().iter().any(|name| over.contains(name)))
-        };
-        let mut tables: BTreeSet<_> = node.tables.iter().filter(used).copied().collect();
-        // A table is joined after those that its writer ran over.
-        let writers = || {
-            self.graph
-                .order
-                .iter()
-                .flat_map(|step| self.written.keys().filter(move |table| self.graph.tables[**table].step == *step))
-        };
-        for table in writers().collect::<Vec<_>>().into_iter().rev().filter(|_| !node.tables.is_empty()) {
-            let theirs = &self.graph.nodes[self.graph.tables[*table].step].tables;
-            tables.extend(theirs.iter().filter(|_| tables.contains(table)).copied().collect::<Vec<_>>());
+        for earlier in &node.after {
+            if let Err(reason) = &self.expanded(*earlier).plan {
+                return Some(reason.clone());
+            }
         }
-        for table in writers().filter(|table| tables.contains(table)) {
-            let (Generated { field, step, .. }, written) = (&self.graph.tables[*table], &self.written[table]);
+        for table in &node.tables {
+            let writer = self.expanded(self.graph.tables[*table].step);
+            let Some(Written { tables, partial }) = self.written.get(table) else {
+                return Some(match &writer.plan {
+                    Ok(_) => format!("waits for the table of step {}", writer.name),
+                    Err(reason) => reason.clone(),
+                });
+            };
+            // If an earlier step already runs over a partial table, the steps after it may do so too.
+            let used_earlier = node.after.iter().any(|earlier| self.graph.nodes[*earlier].tables.contains(table));
+            let tolerated = used_earlier || node.step.tolerate_failures == Some(true);
+            if tables.is_empty() || (*partial && !tolerated) {
+                return Some(format!("is skipped, since step {} failed to write its table", writer.name));
+            }
+        }
+        None
+    }
+
+    /// The parameters that a step runs over, or `None` if it runs over all that are available to it.
+    fn over(&self, Node { step, after, .. }: &Node) -> Option<Vec<String>> {
+        if step.over.is_some() || after.is_empty() {
+            return step.over.clone();
+        }
+        let earlier_plans = after.iter().flat_map(|earlier| &self.expanded(*earlier).plan);
+        let parameters = earlier_plans.flat_map(|plan| &plan.space.names);
+        let written = self.written.iter().filter(|(table, _)| after.contains(&self.graph.tables[**table].step));
+        let columns = written.flat_map(|(_, written)| written.names());
+        Some(parameters.chain(columns).cloned().collect())
+    }
+
+    /// The generated tables that a step's points come from, in the order in which they must be joined. A table comes
+    /// after the tables that its writer ran over, which are included for that reason.
+    fn tables_to_join(&self, node: &Node, over: Option<&[String]>) -> Vec<usize> {
+        let is_used =
+            |table: &usize| over.is_none_or(|over| self.written[table].names().iter().any(|name| over.contains(name)));
+        let mut needed: BTreeSet<_> = node.tables.iter().copied().filter(is_used).collect();
+        let mut in_order = Vec::new();
+        for step in &self.graph.order {
+            in_order.extend(self.written.keys().copied().filter(|table| self.graph.tables[*table].step == *step));
+        }
+        for table in in_order.iter().rev() {
+            if needed.contains(table) {
+                let writer = &self.graph.nodes[self.graph.tables[*table].step];
+                needed.extend(&writer.tables);
+            }
+        }
+        in_order.retain(|table| needed.contains(table));
+        in_order
+    }
+
+    /// The points of the step at `position`.
+    fn space(&self, position: usize) -> Result<Space, Invalid> {
+        let node = &self.graph.nodes[position];
+        let mut space = self.base.clone();
+        let over = self.over(node);
+        let tables = self.tables_to_join(node, over.as_deref());
+        for table in &tables {
+            let GeneratedTable { field, step, .. } = &self.graph.tables[*table];
+            let written = &self.written[table];
             if let Some(name) = written.names().iter().find(|name| space.names.contains(name)) {
-                let writer = &self.made(*step).name;
+                let writer = &self.expanded(*step).name;
                 let problem =
                     format!("the table of step {writer} has a column {name:?}, like another parameter; rename one");
                 return Err(Invalid::new(field, problem));
             }
-            for writer in self.made(*step).plan.iter() {
+            if let Ok(writer) = &self.expanded(*step).plan {
                 space = space.joined(&writer.space, &written.tables)?;
             }
         }
         if let Some(filter) = &self.late_filter {
             match filter.check_names(&space.names) {
-                Ok(()) => (space, _) = (space.filtered(filter)?, self.filtered.replace(true)),
+                Ok(()) => {
+                    space = space.filtered(filter)?;
+                    self.late_filter_used.set(true);
+                }
                 Err(invalid) if tables.len() == self.graph.tables.len() => return Err(invalid),
                 Err(_) => {}
             }
@@ -150,17 +208,23 @@ impl<'a> Unfolding<'a> {
         {
             let columns = node.tables.iter().flat_map(|table| self.written[table].names());
             let known = self.base.names.iter().chain(columns).map(|name| &**name);
-            return Err(unknown(format!("spec.steps[{place}].over[{at}]"), "parameter", name, known));
+            return Err(unknown(format!("spec.steps[{position}].over[{at}]"), "parameter", name, known));
         }
-        // A point that a table or `where` has taken from an earlier step is no point of this one.
-        let earlier =
-            node.after.iter().flat_map(|earlier| &self.made(*earlier).plan).filter(|_| !self.written.is_empty());
-        let space = over.map(|over| space.project(&over)).unwrap_or(space);
+        if let Some(over) = over {
+            space = space.project(&over);
+        }
         self.check_underscore(&node.step, &space)?;
-        Ok(earlier.fold(space, |space, earlier| space.agreeing(&earlier.space)))
+        // If a table or `where` has removed a point from an earlier step, this step does not have that point either.
+        if !self.written.is_empty() {
+            for earlier in node.after.iter().flat_map(|earlier| &self.expanded(*earlier).plan) {
+                space = space.agreeing(&earlier.space);
+            }
+        }
+        Ok(space)
     }
 
-    /// A column headed `#`, or in another alphabet, is named `_`, which bash sets after each command.
+    /// Refuses a script that reads `$_` when a column is named `_`, because bash sets that variable after each command.
+    /// A column gets that name if its header is `#` or is in a non-Latin alphabet.
     fn check_underscore(&self, step: &api::Step, space: &Space) -> Result<(), Invalid> {
         let is_read =
             space.names.iter().any(|name| name == "_") && step.task.script.as_deref().is_some_and(reads_underscore);
@@ -172,11 +236,14 @@ impl<'a> Unfolding<'a> {
         Ok(())
     }
 
-    /// Why `where` has served no step, though all have their tasks.
-    fn idle_filter(&self) -> Option<Invalid> {
-        let whole =
+    /// An error if every step has its tasks, and yet `where` could not be applied to any step.
+    fn unused_filter_error(&self) -> Option<Invalid> {
+        let fully_expanded =
             self.written.len() == self.graph.tables.len() && self.flow.steps.iter().all(|step| step.plan.is_ok());
-        let filter = self.late_filter.as_ref().filter(|_| whole && !self.filtered.get())?;
+        if !fully_expanded || self.late_filter_used.get() {
+            return None;
+        }
+        let filter = self.late_filter.as_ref()?;
         let names: Vec<_> =
             self.base.names.iter().chain(self.written.values().flat_map(Written::names)).cloned().collect();
         let apart = || Invalid::new("spec.where", "no step runs over all of its names; use the columns of one table");
@@ -185,16 +252,16 @@ impl<'a> Unfolding<'a> {
 
     /// Finds the points of the next step, if there is one, and returns the uploads that its tasks name.
     pub fn next_points(&mut self) -> Result<Option<BTreeSet<String>>, Invalid> {
-        let Some(place) = self.next() else {
-            self.flow.flaw = self.flow.flaw.take().or(self.idle_filter());
+        let Some(position) = self.next_position() else {
+            self.flow.flaw = self.flow.flaw.take().or(self.unused_filter_error());
             return Ok(None);
         };
-        let node = &self.graph.nodes[place];
+        let node = &self.graph.nodes[position];
         let points = match self.obstacle(node) {
             Some(why) => Err(why),
             None => {
-                let found = self.space(place).and_then(|space| Ok((Plan::uploads(&node.step, &space)?, space)));
-                self.spare(place, found)?
+                let found = self.space(position).and_then(|space| Ok((Plan::uploads(&node.step, &space)?, space)));
+                self.contain_error(position, found)?
             }
         };
         let uploads = points.as_ref().map(|(uploads, _)| uploads.clone()).unwrap_or_default();
@@ -202,89 +269,78 @@ impl<'a> Unfolding<'a> {
         Ok(Some(uploads))
     }
 
-    /// Adds that step to the flow, and returns it with what the spec says of it.
+    /// Plans the step whose points [`Self::next_points`] has just found. Returns the planned step and its spec.
     pub fn plan(&mut self, inputs: &Inputs) -> Result<(&Step, &api::Step), Invalid> {
-        let place = self.graph.order[self.flow.steps.len()];
+        let position = self.graph.order[self.flow.steps.len()];
         let plan = match std::mem::replace(&mut self.points, Err(String::new())) {
             Ok(space) => {
-                let Node { step, after, .. } = &self.graph.nodes[place];
+                let Node { step, after, .. } = &self.graph.nodes[position];
                 let need = |earlier: &Step| {
                     let lost = (step.tolerate_failures == Some(true)).then(|| &earlier.failed | &earlier.skipped);
                     Some(Need::new(&space, earlier.plan.clone().ok()?, lost.as_ref()))
                 };
-                let needs = after.iter().filter_map(|earlier| need(self.made(*earlier))).collect();
+                let needs = after.iter().filter_map(|earlier| need(self.expanded(*earlier))).collect();
                 let plan = Plan::new(self.spec, step, space, needs, inputs);
-                self.spare(place, plan)?.map(Arc::new)
+                self.contain_error(position, plan)?.map(Arc::new)
             }
             Err(why) => Err(why),
         };
-        let step = &self.graph.nodes[place].step;
-        let unread = plan.is_ok() && self.graph.tables.iter().any(|table| table.step == place);
-        let (name, failed, skipped) = (step.name.clone(), RoaringBitmap::new(), RoaringBitmap::new());
+        let step = &self.graph.nodes[position].step;
+        let unread = plan.is_ok() && self.graph.tables.iter().any(|table| table.step == position);
+        let name = step.name.clone();
+        let failed = RoaringBitmap::new();
+        let skipped = RoaringBitmap::new();
         let policy =
             plan.as_ref().map_or_else(|_| Plan::policy(self.spec, step, None), |plan| Ok(plan.policy.clone()))?;
         Ok((self.flow.steps.push_mut(Step { name, plan, policy, unread, failed, skipped }), step))
     }
 
-    /// Whether the later steps depend on how the tasks of the last one ended.
+    /// Whether later steps depend on the outcomes of the step that was planned last.
     pub fn is_watched(&self) -> bool {
-        self.graph.is_watched(self.last())
+        self.graph.is_watched(self.last_position())
     }
 
-    /// Takes in how those have ended. Returns the files to read from each success, each with its table's number, if
-    /// the step writes tables and has ended.
+    /// Records the outcomes of the step that was planned last. If that step has ended and writes tables, returns the
+    /// number and the path of each table, which the caller must read from every task that succeeded.
     pub fn settle(&mut self, succeeded: &RoaringBitmap, failed: RoaringBitmap) -> Vec<(usize, String)> {
-        let (place, mut skipped) = (self.last(), RoaringBitmap::new());
-        let Ok(plan) = self.made(place).plan.clone() else { return Vec::new() };
-        for (need, earlier) in plan.needs.iter().zip(&self.graph.nodes[place].after) {
-            let lost = &self.made(*earlier).failed | &self.made(*earlier).skipped;
+        let position = self.last_position();
+        let mut skipped = RoaringBitmap::new();
+        let Ok(plan) = self.expanded(position).plan.clone() else { return Vec::new() };
+        for (need, earlier) in plan.needs.iter().zip(&self.graph.nodes[position].after) {
+            let lost = &self.expanded(*earlier).failed | &self.expanded(*earlier).skipped;
             let groups: RoaringBitmap = lost.iter().filter_map(|index| need.group_of_input(index)).collect();
             skipped.extend(groups.iter().flat_map(|group| need.takers(group)));
         }
-        let (skipped, last) = (skipped - succeeded - &failed, self.flow.steps.len() - 1);
+        let skipped = skipped - succeeded - &failed;
+        let last = self.flow.steps.len() - 1;
         let ended = succeeded.len() + failed.len() + skipped.len() == u64::from(plan.tasks.count());
         let step = &mut self.flow.steps[last];
-        (step.failed, step.skipped, step.unread) = (failed, skipped, step.unread && !ended);
-        let own = self.graph.tables.iter().enumerate().filter(|(_, table)| ended && table.step == place);
+        step.failed = failed;
+        step.skipped = skipped;
+        if !ended {
+            return Vec::new();
+        }
+        step.unread = false;
+        let own = self.graph.tables.iter().enumerate().filter(|(_, table)| table.step == position);
         own.map(|(number, table)| (number, table.output.clone())).collect()
     }
 
-    /// Takes in a table: the file that each task of the last step has left, or why it cannot be read.
+    /// Records the generated table `number`. For each successful task of the step that was planned last, `files` has
+    /// the task's index and the content of its file, or the reason why the file cannot be read.
     pub fn read(&mut self, number: usize, files: Vec<(u32, Result<Vec<u8>, String>)>) {
-        let (Generated { field, entry: given, table, output, .. }, step) =
-            (&self.graph.tables[number], self.made(self.last()));
-        let (mut tables, partial) = (Vec::<(u32, Entry)>::new(), !(step.failed.is_empty() && step.skipped.is_empty()));
+        let step = self.expanded(self.last_position());
         let Ok(plan) = &step.plan else { return };
-        let read = files.into_iter().try_for_each(|(index, bytes)| {
-            let point = plan
-                .space
-                .names
-                .iter()
-                .zip(plan.space.point(index))
-                .map(|(name, value)| format!(" {name}={value:.40}"));
-            let source = format!("{output} of step {}{:.200}", step.name, point.collect::<String>());
-            let refuse = |problem| Invalid::new(field, format!("{source}: {problem}"));
-            let sheet = bytes.and_then(|bytes| Sheet::read_any(&bytes, table));
-            let entry = Entry::of_sheet(field.trim_end_matches(".table"), sheet.map_err(refuse)?.0)?;
-            entry.shape.check_shell_names(given).map_err(|invalid| refuse(invalid.problem))?;
-            let set = |entry: &Entry| entry.names().iter().cloned().collect::<BTreeSet<_>>();
-            if let Some((_, first)) = tables.first().filter(|(_, first)| set(first) != set(&entry)) {
-                return Err(refuse(format!(
-                    "has other columns than the first, which has {:.200}",
-                    first.names().join(", ")
-                )));
-            }
-            tables.push((index, entry));
-            Ok(())
-        });
-        match read {
-            Ok(()) => {
+        let partial = !step.failed.is_empty() || !step.skipped.is_empty();
+        match parse_tables(&self.graph.tables[number], plan, files) {
+            Ok(tables) => {
                 if let Some((_, entry)) = tables.iter().find(|(_, entry)| !entry.warnings.is_empty()) {
                     self.flow.warnings.extend(entry.warnings.clone());
                 }
                 self.written.insert(number, Written { tables, partial });
             }
-            Err(invalid) => _ = self.flow.flaw.get_or_insert(invalid),
+            Err(invalid) => {
+                self.flow.flaw.get_or_insert(invalid);
+            }
         }
     }
 }

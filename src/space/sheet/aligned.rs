@@ -1,10 +1,12 @@
-//! Reads rows whose cells runs of spaces part. That is no CSV: a cell is known by its position, and so has a span.
+//! Reads rows whose cells are separated by runs of spaces. Unlike in CSV, an empty cell leaves no mark, so each cell
+//! records the span of characters that it covers.
 
 use super::rows::{Cell, Flaw, Row, line_end_length, quoted_part};
 
 pub struct Aligned<'a> {
     rest: &'a str,
-    /// A single space between two words is part of a cell.
+    /// If true, only a tab or at least two spaces separate cells, and a single space between two words is part of a
+    /// cell.
     wide_gaps: bool,
 }
 
@@ -39,9 +41,14 @@ impl<'a> Aligned<'a> {
         }
     }
 
-    /// Fills a row, and returns its text with its line end. There is none at the end of the file.
+    /// Reads the next row into `row`, and returns the row's text with its line end. Returns `None` at the end of the
+    /// file.
     pub fn read(&mut self, row: &mut Row) -> Option<&'a str> {
-        let (start, mut column) = (Some(self.rest).filter(|rest| !rest.is_empty())?, 0);
+        if self.rest.is_empty() {
+            return None;
+        }
+        let start = self.rest;
+        let mut column = 0;
         loop {
             let next = self.rest.trim_start_matches([' ', '\t']);
             column += self.rest.len() - next.len();
@@ -51,7 +58,8 @@ impl<'a> Aligned<'a> {
             }
             let (text, length) = self.cell(row);
             let span = column..column + next[..length].chars().count();
-            (column, self.rest) = (span.end, &next[length..]);
+            column = span.end;
+            self.rest = &next[length..];
             row.add(Cell { text, quoted: next.starts_with('"'), span });
         }
         self.rest = &self.rest[line_end_length(self.rest)..];

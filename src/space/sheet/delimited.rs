@@ -1,7 +1,7 @@
-//! Reads rows whose cells one character parts, with the csv crate.
+//! Reads rows whose cells are separated by one character, with the csv crate.
 //!
-//! That crate accepts any quoting, and passes over empty lines. So each record is also followed in the text, to find its
-//! line and to notice a broken quote.
+//! The csv crate accepts any quoting, and skips empty lines. So each record is also traced in the original text, to
+//! find its line number and to notice a broken quote.
 
 use std::borrow::Cow;
 use std::io::{self, Read};
@@ -31,7 +31,7 @@ impl Read for Source<'_> {
 }
 
 pub struct Delimited<'a> {
-    /// An empty line is put first, or the csv crate would drop a BOM that the text still has.
+    /// Reads the text after an added empty line, without which the csv crate would drop a BOM that is part of the text.
     reader: csv::Reader<io::Chain<&'static [u8], Source<'a>>>,
     record: csv::StringRecord,
     padded: bool,
@@ -39,9 +39,10 @@ pub struct Delimited<'a> {
     offset: usize,
 }
 
-/// The csv crate sees a quote only directly after a delimiter.
+/// Removes the spaces before each cell, because the csv crate recognises a quote only directly after a delimiter.
 fn without_spaces_before_cells(text: &str, delimiter: u8) -> String {
-    let (mut kept, mut rest) = (String::with_capacity(text.len()), text);
+    let mut kept = String::with_capacity(text.len());
+    let mut rest = text;
     while !rest.is_empty() {
         rest = rest.trim_start_matches(' ');
         let quoted = quoted_part(rest).map_or(0, |inner| inner.len() + 2);
@@ -62,29 +63,35 @@ impl<'a> Delimited<'a> {
         Self { reader, record: csv::StringRecord::new(), padded, offset: 0 }
     }
 
-    /// Fills a row, and returns its text with its line end. There is none at the end of the file.
+    /// Reads the next row into `row`, and returns the row's text with its line end. Returns `None` at the end of the
+    /// file.
     pub fn read(&mut self, row: &mut Row) -> Option<&str> {
-        let (start, source) = (self.offset, self.reader.get_mut().get_mut().1);
+        let start = self.offset;
+        let source = self.reader.get_mut().get_mut().1;
         source.delimiters_in_row = 0;
         let is_empty_line = source.text[start..].chars().next().map(|first| matches!(first, '\r' | '\n'))?;
         let outcome = if is_empty_line { Ok(false) } else { self.reader.read_record(&mut self.record) };
         let text = &self.reader.get_ref().get_ref().1.text;
         match outcome {
             Ok(true) => {
-                for (place, field) in self.record.iter().enumerate() {
-                    self.offset += usize::from(place > 0);
+                for (position, field) in self.record.iter().enumerate() {
+                    self.offset += usize::from(position > 0);
                     self.offset += add_cell(row, field, &text[self.offset..], self.padded);
                 }
             }
             Ok(false) => {}
-            Err(_) => (row.flaw, self.offset) = (Some(Flaw::TooWide), text.len()),
+            Err(_) => {
+                row.flaw = Some(Flaw::TooWide);
+                self.offset = text.len();
+            }
         }
         self.offset += line_end_length(&text[self.offset..]);
         Some(&text[start..self.offset])
     }
 }
 
-/// `field` is what the csv crate made of the start of `written`. Returns how many bytes of `written` that took.
+/// Adds a cell to `row`. `written` is the file's text from the start of the cell, and `field` is the cell as the csv
+/// crate parsed it. Returns how many bytes of `written` the cell takes.
 fn add_cell(row: &mut Row, field: &str, written: &str, padded: bool) -> usize {
     let quoted = written.starts_with('"');
     let (text, length) = match quoted_part(written) {

@@ -1,17 +1,18 @@
-//! Finds a file's delimiter, by trying each on its first rows.
+//! Finds a file's delimiter, by trying each candidate on the file's first rows.
 
-use super::Trouble;
+use super::LineError;
 use super::layout::{Layout, first_rows};
 use super::rows::{Cell, Delimiter, Row};
 
+/// The result of reading the first rows of a file with one delimiter.
 struct Trial {
     rows: Vec<Row>,
-    /// Of the header, if one was found.
+    /// The line of the header, if a header was found.
     line: Option<usize>,
-    outcome: Result<Layout, Trouble>,
+    outcome: Result<Layout, LineError>,
 }
 
-/// Whether the header and every row have a space at each delimiter, which is then no part of a cell.
+/// Whether the header and every row have a space beside each delimiter. Such spaces are not part of any cell.
 fn is_padded(rows: &[Row]) -> bool {
     let spaced = |pair: &[Cell]| {
         pair[0].text.ends_with(' ') || pair[1].text.starts_with(' ') || pair.iter().any(|cell| cell.text.is_empty())
@@ -25,27 +26,30 @@ fn is_padded(rows: &[Row]) -> bool {
 }
 
 impl Trial {
-    fn new(text: &str, delimiter: Delimiter, columns: Option<&[String]>, told: bool) -> Self {
+    fn new(text: &str, delimiter: Delimiter, columns: Option<&[String]>, delimiter_given: bool) -> Self {
         let rows = first_rows(text, delimiter);
         let layout = match rows.is_empty() {
-            true => Err(Trouble::new(1, "is empty; give a header and at least one row")),
-            false => Layout::new(&rows, delimiter, columns, told),
+            true => Err(LineError::new(1, "is empty; give a header and at least one row")),
+            false => Layout::new(&rows, delimiter, columns, delimiter_given),
         };
         let from = layout.as_ref().map_or(0, |layout| rows.partition_point(|row| row.line < layout.line));
         if let Delimiter::Char(byte) = delimiter
-            && !told
+            && !delimiter_given
             && is_padded(&rows[from..])
         {
-            return Self::new(text, Delimiter::Padded(byte), columns, told);
+            return Self::new(text, Delimiter::Padded(byte), columns, delimiter_given);
         }
         let line = layout.as_ref().ok().map(|layout| layout.line);
         let outcome = layout.and_then(|layout| {
-            rows[layout.skip..].iter().try_for_each(|row| layout.cells(row).map(drop)).map(|()| layout)
+            for row in &rows[layout.skip..] {
+                layout.cells(row)?;
+            }
+            Ok(layout)
         });
         Self { rows, line, outcome }
     }
 
-    /// Whether the delimiter is more than a character of a few cells.
+    /// Whether the delimiter seems to separate columns, and does not merely occur inside a few cells.
     fn applies(&self) -> bool {
         let cut = |row: &Row| row.cells.len() > 1;
         let first = self.rows.iter().find(|row| !row.is_comment());
@@ -72,45 +76,53 @@ impl Trial {
     }
 }
 
-/// Wide gaps part the cells if they can, so that a cell may hold single spaces.
-fn aligned(text: &str, columns: Option<&[String]>, told: bool) -> Trial {
-    let [gaps, spaces] = [Delimiter::Gap, Delimiter::Space].map(|delimiter| Trial::new(text, delimiter, columns, told));
+/// Tries the file as aligned columns. Wide gaps are preferred as the delimiter, so that a cell may hold single spaces.
+fn aligned(text: &str, columns: Option<&[String]>, delimiter_given: bool) -> Trial {
+    let gaps = Trial::new(text, Delimiter::Gap, columns, delimiter_given);
+    let spaces = Trial::new(text, Delimiter::Space, columns, delimiter_given);
     let spaces_fit = spaces.is_full() && (!gaps.is_full() || spaces.line < gaps.line && !gaps.applies());
     if spaces_fit || !gaps.applies() { spaces } else { gaps }
 }
 
-/// For a delimiter that the user or the file gives.
-pub fn given(text: &str, byte: u8, columns: Option<&[String]>) -> Result<Layout, Trouble> {
-    if byte == b' ' { aligned(text, columns, true) } else { Trial::new(text, Delimiter::Char(byte), columns, true) }
-        .outcome
+/// The layout of a file whose delimiter the user or the file itself has given.
+pub fn given(text: &str, byte: u8, columns: Option<&[String]>) -> Result<Layout, LineError> {
+    let trial = if byte == b' ' {
+        aligned(text, columns, true)
+    } else {
+        Trial::new(text, Delimiter::Char(byte), columns, true)
+    };
+    trial.outcome
 }
 
-/// The reading whose header comes first, unless two have it on one line.
-fn best(mut trials: Vec<Trial>) -> Option<Result<Layout, Trouble>> {
+/// Chooses the successful trial whose header comes first. Two successful trials with the header on the same line are an
+/// error. If all trials failed, returns the error of the trial that got furthest.
+fn best(mut trials: Vec<Trial>) -> Option<Result<Layout, LineError>> {
     trials.sort_by_key(|trial| trial.line);
-    let mut sound = trials.iter().enumerate().filter_map(|(place, trial)| Some((place, trial.outcome.as_ref().ok()?)));
-    let place = match (sound.next(), sound.next()) {
+    let mut sound =
+        trials.iter().enumerate().filter_map(|(position, trial)| Some((position, trial.outcome.as_ref().ok()?)));
+    let position = match (sound.next(), sound.next()) {
         (Some((_, one)), Some((_, other))) if one.line == other.line && !other.delimiter.is_blank() => {
             let problem = format!("may be parted by {} or by {}; set delimiter", one.delimiter, other.delimiter);
-            return Some(Err(Trouble::new(one.line, problem)));
+            return Some(Err(LineError::new(one.line, problem)));
         }
-        // What it takes for a title is a header, if the rows below fit that for a while.
-        (Some((place, layout)), _) => {
+        // A failed trial wins if it found a header in what this layout takes for a title, and its rows fit that header
+        // beyond this layout's own header. The file then most likely has the failed trial's layout, and a bad row.
+        (Some((position, layout)), _) => {
             let outlasts = |trial: &Trial| {
                 trial.header().is_some_and(|header| header.line < layout.line && header.filled() > 1)
-                    && trial.outcome.as_ref().is_err_and(|trouble| trouble.line > layout.line)
+                    && trial.outcome.as_ref().is_err_and(|error| error.line > layout.line)
             };
-            trials.iter().position(outlasts).unwrap_or(place)
+            trials.iter().position(outlasts).unwrap_or(position)
         }
         (None, _) => {
-            let reached = |place: &usize| trials[*place].outcome.as_ref().err().map(|trouble| trouble.line);
+            let reached = |position: &usize| trials[*position].outcome.as_ref().err().map(|error| error.line);
             (0..trials.len()).rev().max_by_key(reached)?
         }
     };
-    Some(trials.swap_remove(place).outcome)
+    Some(trials.swap_remove(position).outcome)
 }
 
-pub fn detect(text: &str, columns: Option<&[String]>) -> Result<Layout, Trouble> {
+pub fn detect(text: &str, columns: Option<&[String]>) -> Result<Layout, LineError> {
     let trial = |byte| Trial::new(text, Delimiter::Char(byte), columns, false);
     let mut trials: Vec<_> = Delimiter::USUAL.into_iter().map(trial).filter(Trial::applies).collect();
     let spaced = aligned(text, columns, false);
@@ -122,8 +134,8 @@ pub fn detect(text: &str, columns: Option<&[String]>) -> Result<Layout, Trouble>
     // With tabs, or with spaces after commas, a ragged row must not pass for an aligned one.
     let rival = text.contains('\t') || spaced.header().is_some_and(|row| row.cells.iter().any(delimited));
     if spaced.has_columns() && !plain && trials.is_empty() && spaced.line == spaced.rows.first().map(|row| row.line) {
-        let problem = "may be one column, or several that spaces part; set delimiter to \",\" for one, or to \" \"";
-        return Err(Trouble::new(spaced.line.unwrap_or(1), problem));
+        let problem = "may be one column, or several separated by spaces; set delimiter to \",\" for one, or to \" \"";
+        return Err(LineError::new(spaced.line.unwrap_or(1), problem));
     }
     let ragged =
         spaced.outcome.is_err() && trials.is_empty() && Trial::new(text, Delimiter::Gap, columns, false).applies();

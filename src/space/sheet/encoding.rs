@@ -1,4 +1,4 @@
-//! From a file's bytes to its text, for tables, manifests and logs alike. Nothing is guessed.
+//! Decodes a file's bytes into text, for tables, manifests and logs alike. The encoding is never guessed.
 
 use std::borrow::Cow;
 
@@ -12,13 +12,13 @@ pub fn encoding_named(name: &str) -> Result<&'static Encoding, String> {
     })
 }
 
-/// With LF, CRLF or CR.
+/// Counts the line ends in a text, whether they are LF, CRLF or CR.
 pub(super) fn count_line_ends(text: &str) -> usize {
     text.matches(['\r', '\n']).count() - text.matches("\r\n").count()
 }
 
-/// Reads the encoding that a BOM says, or else `encoding`, or else UTF-8. `option` is the field or flag with which the
-/// user can name an encoding, if there is one.
+/// Decodes `bytes` in the encoding that their BOM names, or else in `encoding`, or else as UTF-8. `option` is the field
+/// or flag with which the user can name an encoding, if there is one, and is used in the error message.
 pub fn decode<'a>(
     bytes: &'a [u8],
     encoding: Option<&'static Encoding>,
@@ -43,7 +43,7 @@ pub fn decode<'a>(
     Err(format!("line {line}: {problem}; save the file as UTF-8{other_way}"))
 }
 
-/// As `decode`, for a file that should hold rows.
+/// Like [`decode`], but for a file that should hold a table. Workbooks and compressed files are refused as such.
 pub fn decode_table(bytes: &[u8], encoding: Option<&'static Encoding>, option: &str) -> Result<String, String> {
     match bytes {
         [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {

@@ -1,4 +1,5 @@
-//! Reads a table, however a person or a program saved it. What is ambiguous or ragged is refused, with its line.
+//! Reads a table, however a person or a program saved it. A table that is ambiguous, or whose rows differ in length, is
+//! refused with the number of the line at fault.
 
 mod aligned;
 mod delimited;
@@ -18,33 +19,35 @@ pub use rows::{Delimiter, Flaw, Row, Rows};
 
 use crate::api::Table;
 
-/// Of all the tables of a spec together, and again of all that its steps write. They are held in memory, and stored with each definition.
+/// The limit on the size of all the tables of a spec together. The same limit applies separately to all the tables that
+/// its steps write. Tables are held in memory, and are stored with each definition of the Sweep.
 pub const MOST_BYTES: u64 = 32 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: {problem}")]
-struct Trouble {
+struct LineError {
     line: usize,
     problem: String,
 }
 
-impl Trouble {
+impl LineError {
     fn new(line: usize, problem: impl ToString) -> Self {
         Self { line, problem: problem.to_string() }
     }
 }
 
-/// A table's names and rows.
+/// A table's column names and rows.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Sheet {
     pub names: Vec<String>,
-    /// Every cell, end to end.
+    /// The text of every cell, end to end.
     text: String,
-    /// Where each cell starts, and where the last ends.
+    /// The offset in `text` at which each cell starts, followed by the end of the last cell.
     bounds: Vec<u32>,
-    /// On which each row starts.
+    /// The line of the file on which each row starts.
     lines: Vec<u32>,
-    /// About the first cell that has a space at an end, and no quotes to show that it is meant.
+    /// A warning about the first cell that starts or ends with a space, and has no quotes to show that the space is
+    /// meant.
     pub warning: Option<String>,
 }
 
@@ -57,17 +60,23 @@ pub fn check_size(bytes: u64) -> Result<(), String> {
 }
 
 impl Sheet {
-    /// `table` says how to read the bytes, wherever they came from.
+    /// Reads a table that must have at least one row. `table` gives the options, such as the delimiter, but not the
+    /// content.
     pub fn read(bytes: &[u8], table: &Table) -> Result<Self, String> {
         let (sheet, line) = Self::read_any(bytes, table)?;
-        let bare = || format!("line {line}: no row follows it; add one, or give columns if it is no header");
-        (sheet.count() > 0).then_some(sheet).ok_or_else(bare)
+        if sheet.count() == 0 {
+            return Err(format!(
+                "line {line}: no row follows the header; add a row, or give columns if this line is not a header"
+            ));
+        }
+        Ok(sheet)
     }
 
-    /// It may have no rows. Also returns the header's line.
+    /// Reads a table that may have no rows. Also returns the line of the header.
     pub fn read_any(bytes: &[u8], table: &Table) -> Result<(Self, usize), String> {
         check_size(bytes.len() as u64)?;
-        let (delimiter, columns) = (table.delimiter.as_deref(), table.columns.as_deref());
+        let delimiter = table.delimiter.as_deref();
+        let columns = table.columns.as_deref();
         let encoding = table.encoding.as_deref().map(encoding_named).transpose()?;
         let text = decode_table(bytes, encoding, "table.encoding")?;
         let hint = layout::hint(&text);
@@ -76,11 +85,11 @@ impl Sheet {
             Some(&[byte]) => detect::given(&text, byte, columns),
             Some(_) => return Err("delimiter is not one ASCII character; give one such as \",\"".into()),
         };
-        let layout = layout.map_err(|trouble| trouble.to_string())?;
+        let layout = layout.map_err(|error| error.to_string())?;
         let names = layout.names.iter().flatten().cloned().collect();
         let mut sheet = Self { names, text: String::new(), bounds: vec![0], lines: Vec::new(), warning: None };
         for row in Rows::new(&text, layout.delimiter).skip(usize::from(hint.is_some()) + layout.skip) {
-            for cell in layout.cells(&row).map_err(|trouble| trouble.to_string())? {
+            for cell in layout.cells(&row).map_err(|error| error.to_string())? {
                 sheet.text.push_str(cell);
                 sheet.bounds.push(sheet.text.len() as u32);
             }
@@ -88,7 +97,8 @@ impl Sheet {
             if sheet.warning.is_none()
                 && let Some(cell) = row.cells.iter().find(is_spaced)
             {
-                let (line, start) = (row.line, cell.text.chars().take(40).collect::<String>());
+                let line = row.line;
+                let start = cell.text.chars().take(40).collect::<String>();
                 sheet.warning = Some(format!(
                     "line {line}: the cell {start:?} keeps the space at its start or end; remove that, or quote the cell"
                 ));
@@ -102,10 +112,15 @@ impl Sheet {
     }
 
     fn check_rows_are_points(&self) -> Result<(), String> {
-        let found =
-            if units::first_row_has_units(self) { Some((0, "units")) } else { totals::find(self).zip(Some("totals")) };
-        let Some((index, kind)) = found else { return Ok(()) };
-        let (line, cells) = (self.line(index), self.row(index).collect::<Vec<_>>().join(", "));
+        let (index, kind) = if units::first_row_has_units(self) {
+            (0, "units")
+        } else if let Some(index) = totals::find(self) {
+            (index, "totals")
+        } else {
+            return Ok(());
+        };
+        let line = self.line(index);
+        let cells = self.row(index).collect::<Vec<_>>().join(", ");
         let cells: String = cells.chars().take(80).collect();
         Err(format!(
             "line {line}: {cells:?} looks like a row of {kind}; remove it, or set allRows: true on the table if it is a point"
@@ -113,15 +128,15 @@ impl Sheet {
     }
 
     fn cell(&self, index: u32, column: usize) -> &str {
-        let place = index as usize * self.names.len() + column;
-        &self.text[self.bounds[place] as usize..self.bounds[place + 1] as usize]
+        let position = index as usize * self.names.len() + column;
+        &self.text[self.bounds[position] as usize..self.bounds[position + 1] as usize]
     }
 
     pub fn count(&self) -> u32 {
         self.lines.len() as u32
     }
 
-    /// In the order of `names`.
+    /// The cells of the row `index`, in the order of `names`.
     pub fn row(&self, index: u32) -> impl Iterator<Item = &str> {
         let bounds = &self.bounds[index as usize * self.names.len()..][..=self.names.len()];
         bounds.windows(2).map(|cell| &self.text[cell[0] as usize..cell[1] as usize])

@@ -1,4 +1,4 @@
-//! The rows and cells of a text, whatever parts them.
+//! Splits a text into rows and cells, with any kind of delimiter.
 
 use std::fmt;
 use std::ops::Range;
@@ -11,7 +11,7 @@ use super::encoding::count_line_ends;
 pub enum Delimiter {
     /// An ASCII character.
     Char(u8),
-    /// The same, with spaces around it that belong to no cell.
+    /// An ASCII character, with spaces around it that belong to no cell.
     Padded(u8),
     /// Any run of spaces and tabs.
     Space,
@@ -20,7 +20,7 @@ pub enum Delimiter {
 }
 
 impl Delimiter {
-    /// Those that are looked for.
+    /// The characters that are tried when the user gives no delimiter.
     pub const USUAL: [u8; 4] = *b",;\t|";
 
     pub fn of(byte: u8) -> Self {
@@ -45,7 +45,7 @@ impl fmt::Display for Delimiter {
 pub struct Cell {
     pub text: String,
     pub quoted: bool,
-    /// Where it stands in its row, in characters. Only aligned columns have it.
+    /// The characters of the row that the cell covers. It is set only for aligned columns.
     pub span: Range<usize>,
 }
 
@@ -59,12 +59,12 @@ pub enum Flaw {
     TooWide,
 }
 
-/// Empty ones past this are dropped, since a spreadsheet may save thousands.
+/// The most cells in a row. Empty cells beyond this limit are dropped, since a spreadsheet may save thousands of them.
 const MOST_CELLS: usize = 1024;
 
 #[derive(Debug, Clone)]
 pub struct Row {
-    /// On which it starts, from 1.
+    /// The line on which the row starts, counted from 1.
     pub line: usize,
     pub cells: Vec<Cell>,
     pub after_blank: bool,
@@ -73,7 +73,8 @@ pub struct Row {
 
 /// What stands between the quote that starts a text and the quote that closes it, as it is written.
 pub(super) fn quoted_part(text: &str) -> Option<&str> {
-    let (inner, mut from) = (text.strip_prefix('"')?, 0);
+    let inner = text.strip_prefix('"')?;
+    let mut from = 0;
     loop {
         let quote = from + inner[from..].find('"')?;
         if !inner[quote + 1..].starts_with('"') {
@@ -93,7 +94,7 @@ enum Reader<'a> {
     Aligned(Aligned<'a>),
 }
 
-/// The rows that are not blank.
+/// An iterator over the rows of a text, which skips blank rows.
 pub struct Rows<'a> {
     reader: Reader<'a>,
     line: usize,
@@ -123,7 +124,7 @@ impl Iterator for Rows<'_> {
                 Reader::Aligned(reader) => reader.read(&mut row)?,
             };
             self.line += count_line_ends(written);
-            // What changed the ends of the rows changed those inside the cells too.
+            // A program that converted the file's line ends also converted those inside quoted cells, so undo that.
             if let Some(ending) = ["\r\n", "\r"].into_iter().find(|ending| written.ends_with(ending)) {
                 for cell in row.cells.iter_mut().filter(|cell| cell.text.contains(ending)) {
                     cell.text = cell.text.replace(ending, "\n");
@@ -137,7 +138,7 @@ impl Iterator for Rows<'_> {
     }
 }
 
-/// With a decimal point or comma.
+/// Whether a text is a number, with either a decimal point or a decimal comma.
 pub(super) fn is_number(text: &str) -> bool {
     text.contains(|c: char| c.is_ascii_digit()) && text.trim().replace(',', ".").parse::<f64>().is_ok()
 }
@@ -165,7 +166,7 @@ impl Row {
         self.cells.iter().filter(|cell| cell.is_filled()).count()
     }
 
-    /// Without the empty cells at its end.
+    /// The number of cells, not counting the empty cells at the end of the row.
     pub fn width(&self) -> usize {
         self.cells.iter().rposition(Cell::is_filled).map_or(0, |last| last + 1)
     }
@@ -174,13 +175,14 @@ impl Row {
         self.cells.iter().any(Cell::is_number)
     }
 
-    /// A spreadsheet's `#N/A` or `#VALUE!` starts none.
+    /// Whether the row starts with `#`. A spreadsheet's error value, such as `#N/A` or `#VALUE!`, does not start a
+    /// comment.
     pub fn is_comment(&self) -> bool {
         let is_error = |text: &str| text == "#N/A" || (!text.contains(' ') && text.ends_with(['!', '?']));
         self.cells.first().map(|cell| cell.text.trim()).is_some_and(|text| text.starts_with('#') && !is_error(text))
     }
 
-    /// The line that is drawn under a header.
+    /// Whether the row is a line that is drawn under a header, such as `-----`.
     pub fn is_rule(&self) -> bool {
         self.cells.iter().all(|cell| cell.text.chars().all(|c| "-=+: ".contains(c)))
     }

@@ -1,4 +1,5 @@
-//! Finds a row that sums up the others. A word such as "total" may be a value, so it takes a second sign.
+//! Finds a row that sums up the other rows. A word such as "total" may be an ordinary value, so a second sign is
+//! required.
 
 use super::Sheet;
 
@@ -28,15 +29,15 @@ const TOTALS: [&str; 22] = [
 ];
 const SUMS: [&str; 3] = ["sum", "σ", "∑"];
 const MEANS: [&str; 6] = ["mean", "average", "avg", "mittelwert", "moyenne", "среднее"];
-/// In a column that also has one of these, "sum" or "mean" is one choice among several.
+/// If a column also holds one of these words, then "sum" or "mean" in that column is an ordinary value.
 const CHOICES: [&str; 8] = ["min", "max", "median", "none", "prod", "low", "high", "last"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Label {
-    /// No value is spelt so: "Grand Total", "Total:" or a formula.
+    /// A label that no ordinary value would have: "Grand Total", "Total:" or a formula.
     Certain,
     Total,
-    /// Such as "Total (n=3)", or "North Total".
+    /// A word for "total" among other words, such as "Total (n=3)" or "North Total".
     TotalInPhrase,
     Sum,
     Mean,
@@ -47,7 +48,8 @@ fn label(cell: &str) -> Option<Label> {
         return None;
     }
     let cell = cell.trim().to_lowercase();
-    let (word, mut words) = (cell.trim_end_matches([':', ' ']), cell.split([' ', ':']));
+    let word = cell.trim_end_matches([':', ' ']);
+    let mut words = cell.split([' ', ':']);
     if word == "grand total" || (TOTALS.contains(&word) && word != cell) || cell.starts_with("=sum(") {
         Some(Label::Certain)
     } else if TOTALS.contains(&word) {
@@ -61,7 +63,7 @@ fn label(cell: &str) -> Option<Label> {
     }
 }
 
-/// A cell's number, and half of its last digit, by which rounding may have moved it.
+/// A cell's number, and how far rounding may have moved it, which is half a unit of its last digit.
 fn amount(cell: &str, decimal_mark: char) -> Option<(f64, f64)> {
     let is_ornament = |c: char| c.is_whitespace() || "'%$€£".contains(c) || (".,".contains(c) && c != decimal_mark);
     let plain = cell.replace(is_ornament, "").replace(',', ".");
@@ -83,13 +85,14 @@ fn sums_up(sheet: &Sheet, row: u32, column: usize, others: &std::ops::Range<u32>
     })
 }
 
-/// In a column that numbers the rows, 3 is the sum of 1 and 2 by chance.
+/// Whether a column holds 1, 2, 3 and so on. In such a column, 3 is the sum of 1 and 2 only by chance.
 fn numbers_the_rows(sheet: &Sheet, column: usize) -> bool {
     (0..sheet.count()).all(|row| sheet.cell(row, column).trim().parse() == Ok(row + 1))
 }
 
 fn is_total(sheet: &Sheet, row: u32) -> bool {
-    let (columns, is_last) = (0..sheet.names.len(), row + 1 == sheet.count());
+    let columns = 0..sheet.names.len();
+    let is_last = row + 1 == sheet.count();
     let others = if row == 0 { 1..sheet.count() } else { 0..row };
     let other_cells = |column| others.clone().map(move |other| sheet.cell(other, column).trim());
     let is_blank = |column| sheet.cell(row, column).trim().is_empty();
@@ -114,11 +117,11 @@ fn is_total(sheet: &Sheet, row: u32) -> bool {
     }
 }
 
-/// The index of the first such row.
+/// The index of the first row that sums up other rows, if there is one.
 pub fn find(sheet: &Sheet) -> Option<u32> {
     let last = sheet.count().checked_sub(1).filter(|last| *last > 0)?;
-    // Each look at a row reads all the others. A word that comes more often than this is a value, or the label of
-    // subtotals, of which the first is enough.
+    // Checking a row reads all the others, so only three labelled rows are checked. A label that comes more often is
+    // an ordinary value, or marks subtotals, and then finding the first subtotal is enough.
     let labelled = (0..last).filter(|row| sheet.row(*row).any(|cell| label(cell).is_some())).take(3);
     labelled.chain([last]).find(|row| is_total(sheet, *row))
 }

@@ -4,17 +4,17 @@ use super::Sheet;
 use super::rows::is_number;
 
 const PREFIXES: [&str; 12] = ["", "p", "n", "u", "µ", "μ", "m", "c", "d", "k", "M", "G"];
-/// They take a prefix, and their case matters.
+/// The symbols of units that can take one of [`PREFIXES`]. Their case matters.
 const SYMBOLS: &str = "m g s l L M mol Hz Pa bar K J W Wh V A N T eV Da Gy Sv Bq B bp b U rad Ω ohm cal S";
 const WORDS: &str = "% ‰ ° °c °f ℃ c f degc deg degree degrees celsius kelvin h hr hrs hour hours min mins minute minutes \
                      sec secs msec second seconds d day days week weeks month months y yr year years rpm ppm ppb psi atm \
                      hpa mmhg db iu cfu cells count counts reads percent å au a.u. in inch ft lb lbs oz mph gram grams \
                      meter meters metre metres byte bytes kib mib gib tb px usd eur gbp $ € £";
-/// What stands where a column has no unit, or a row has no number.
+/// The placeholders that people write where a column has no unit, or a row has no number.
 const NOTHING: [&str; 12] = ["", "-", "–", "—", "na", "n/a", "nan", "none", "null", "auto", "default", "blank"];
 const ROW_LABELS: [&str; 5] = ["unit", "units", "einheit", "unité", "unidad"];
 
-/// Such as `mg`, `m/s^2` or `mol L-1`.
+/// Whether a text is a unit, such as `mg`, `m/s^2` or `mol L-1`.
 fn is_unit(text: &str) -> bool {
     let is_known = |factor: &str| {
         let factor = factor.trim_end_matches(|c: char| c.is_ascii_digit() || "^-⁻¹²³".contains(c));
@@ -33,17 +33,19 @@ fn is_nothing(text: &str) -> bool {
     NOTHING.contains(&&*in_brackets(text).unwrap_or(text).to_lowercase())
 }
 
-/// It does if it has no number, and a unit stands over a column of numbers.
+/// Whether the first row gives units: the row has no number, and a unit stands above a column of numbers.
 pub fn first_row_has_units(sheet: &Sheet) -> bool {
     if sheet.count() < 2 {
         return false;
     }
-    // No column has a unit, and a dash says so.
+    // A row of dashes is a row of units in which no column has a unit.
     let has_only_dashes = sheet.row(0).all(|cell| ["", "-", "–", "—"].contains(&cell.trim()));
     if has_only_dashes && sheet.names.len() > 1 && sheet.row(1).any(is_number) {
         return true;
     }
-    let (mut has_unit, mut has_clear_unit, mut has_other_text) = (false, false, false);
+    let mut has_unit = false;
+    let mut has_clear_unit = false;
+    let mut has_other_text = false;
     for (column, cell) in sheet.row(0).map(str::trim).enumerate() {
         if is_nothing(cell) || ROW_LABELS.contains(&&*cell.trim_matches(['#', ':', ' ']).to_lowercase()) {
             continue;
