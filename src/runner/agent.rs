@@ -10,14 +10,14 @@ use crate::files::{at, create, exists, optional, probe, read_part, remove, remov
 use crate::items::Items;
 use crate::wire::call::{self, Claim, Inspection, JOURNAL_BUDGET, Reply, Request, Take};
 use crate::wire::layout::{CHECKPOINTS, ITEMS, JobFile, handed_tag, sweep_of, tagged};
-use crate::{claim, machine, submit, sys};
+use crate::{claim, machine, signals, submit, sys};
 
 const FAULT_TAIL: u64 = 1000;
 const SHARDS: &str = ".";
 
 pub fn serve(site: &Path) -> io::Result<()> {
     // A dropped connection must not come between a submission and its marker.
-    sys::catch_signals();
+    signals::install_handlers();
     let mut input = Vec::new();
     io::stdin().read_to_end(&mut input)?;
     let requests = call::decode_requests(&input).map_err(io::Error::other)?;

@@ -24,7 +24,7 @@ use crate::wire::journal::{End, Ending, Extras, RESULT_LIMIT};
 use crate::wire::layout::Artifact;
 use crate::wire::pack::PackedTask;
 use crate::workshop::Workshop;
-use crate::{apart, sys};
+use crate::{apart, signals, sys};
 
 const STDERR_TAIL: usize = 1000;
 /// After a failure, a `tee` in the background gets so long to pass on the last words.
@@ -232,7 +232,7 @@ impl<'a> Attempt<'a> {
         let mut ending = *waited.as_ref().unwrap_or(&Ending::Interrupted);
         let succeeded = ending == Ending::Exit(0);
         // Looking for processes costs more than a quick task, and one that has written nothing has nothing to lose.
-        self.left_nothing = succeeded && !capture.is_open() && !sys::group_exists(group) && is_empty(&self.dir);
+        self.left_nothing = succeeded && !capture.is_open() && !signals::group_exists(group) && is_empty(&self.dir);
         if !self.left_nothing || self.result.exists() {
             let leftovers = Leftovers { group, started, argv: &launch.argv, dir: &self.dir, result: &self.result };
             let hurry = |waited| supervisor.halted().is_some() || (!succeeded && waited >= LAST_WORDS);

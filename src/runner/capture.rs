@@ -3,15 +3,16 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
 use crate::files::{create, remove};
 use crate::room::Room;
 use crate::secrets::Masker;
-use crate::sys;
 use crate::wire::layout::Artifact;
 use crate::workshop::Workshop;
 
@@ -188,10 +189,19 @@ impl<'a> Capture<'a> {
         self.streams.iter().any(|stream| stream.pipe.is_some())
     }
 
+    /// Waits until a read of a pipe would not block, and says of which streams that holds. A closed one is never ready.
+    fn wait_for_output(&self, timeout: Duration) -> [bool; 2] {
+        let pipes = self.streams.iter().filter_map(|stream| stream.pipe.as_ref());
+        let mut polled: Vec<_> = pipes.map(|pipe| PollFd::new(pipe, PollFlags::IN)).collect();
+        // A signal makes the call fail, and then no pipe is ready.
+        let _ = poll(&mut polled, Timespec::try_from(timeout).ok().as_ref());
+        let mut ready = polled.iter().map(|pipe| !pipe.revents().is_empty());
+        self.streams.each_ref().map(|stream| stream.pipe.is_some() && ready.next() == Some(true))
+    }
+
     /// Reads what is ready or comes within the timeout, and says whether anything did.
     fn read(&mut self, timeout: Duration) -> bool {
-        let pipes = self.streams.each_ref().map(|stream| stream.pipe.as_ref().map(File::as_raw_fd));
-        let ready = sys::readable(pipes, timeout);
+        let ready = self.wait_for_output(timeout);
         for (stream, _) in self.streams.iter_mut().zip(ready).filter(|(_, ready)| *ready) {
             stream.read();
             self.grown = true;

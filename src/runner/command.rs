@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::glob::Mark;
+use crate::glob::GlobByte;
 use crate::wire::brief::Brief;
 use crate::wire::recipe::{Piece, Program, Template};
 
@@ -59,13 +59,13 @@ impl Launch {
     }
 
     /// A glob in which no value is a pattern.
-    pub fn pattern(&self, template: &Template) -> Result<Vec<Mark>, String> {
-        let mut marks = Vec::new();
+    pub fn pattern(&self, template: &Template) -> Result<Vec<GlobByte>, String> {
+        let mut pattern = Vec::new();
         for piece in template {
-            let special = matches!(piece, Piece::Text(_));
-            marks.extend(value(piece, &self.env)?.as_bytes().iter().map(|byte| (*byte, special)));
+            let kind = if matches!(piece, Piece::Text(_)) { GlobByte::Syntax } else { GlobByte::Literal };
+            pattern.extend(value(piece, &self.env)?.as_bytes().iter().copied().map(kind));
         }
-        Ok(marks)
+        Ok(pattern)
     }
 
     fn program(&self) -> &OsStr {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::files::{at, optional};
-use crate::sys;
+use crate::signals::{self, Signal};
 use crate::wire::layout::{JOB_SCRIPT, JobFile};
 
 pub fn launch(shard: &Path, jobs: u32) -> io::Result<()> {
@@ -21,7 +21,7 @@ pub fn launch(shard: &Path, jobs: u32) -> io::Result<()> {
         // SAFETY: setsid(2) is safe between fork and exec.
         unsafe {
             command.pre_exec(|| {
-                sys::setsid();
+                let _ = rustix::process::setsid();
                 Ok(())
             })
         };
@@ -62,7 +62,7 @@ pub fn terminate(ids: &[&str]) -> io::Result<()> {
             let since =
                 File::create_new(&asked).err().and_then(|_| asked.metadata().ok()?.modified().ok()?.elapsed().ok());
             let again = since.is_some_and(|since| since > 3 * crate::slots::GRACE);
-            sys::signal_group(leader, if again { sys::SIGKILL } else { sys::SIGTERM });
+            signals::send_to_group(leader, if again { Signal::KILL } else { Signal::TERM });
         }
     }
     Ok(())

@@ -9,12 +9,12 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use crate::apart;
 use crate::files::{at, remove};
 use crate::shared::{SharedFile, Sharing};
 use crate::wire::archive::{self, Member};
 use crate::wire::layout::{EXECUTABLE_ITEM, FOLDER_ITEM};
 use crate::wire::recipe::InlineFile;
-use crate::{apart, sys};
 
 /// A file of this size is shared, and not copied for each task.
 const SHARED_FROM: u64 = 32 << 20;
@@ -200,7 +200,8 @@ impl Furnishing {
         let reflink = |from: &File| {
             let cloned = apart::writing(|| {
                 let file = open_to_write(&whole, mode)?;
-                if sys::reflink(from, &file) { date(&file, modified) } else { Err(ErrorKind::Unsupported.into()) }
+                rustix::fs::ioctl_ficlone(&file, from)?;
+                date(&file, modified)
             });
             cloned.inspect_err(|_| _ = remove(&whole)).ok()
         };

@@ -1,59 +1,124 @@
-//! Matches one name against a pattern with `*`, `?` and `[...]`, as a shell does.
+//! Matches one file name against a pattern with `*`, `?` and `[...]`, as a shell does.
+//!
+//! The `glob` crate does the matching. This module translates to its syntax, which has no escape character and refuses
+//! some patterns that a shell accepts.
 
-/// A byte of a pattern, and whether it may be special. Those that came from a value are not.
-pub type Mark = (u8, bool);
+use ::glob::Pattern;
 
-pub fn is_plain(pattern: &[Mark]) -> bool {
-    !pattern.iter().any(|mark| matches!(mark, (b'*' | b'?' | b'[', true)))
+/// One byte of a pattern.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum GlobByte {
+    /// From the text of the spec, where it may be a wildcard.
+    Syntax(u8),
+    /// From the value of a parameter or a variable, so it matches only itself.
+    Literal(u8),
 }
 
-/// Whether a class matches the byte, and what follows the class. `None` if it is never closed.
-fn class(pattern: &[Mark], byte: u8) -> Option<(bool, &[Mark])> {
-    let negated = matches!(pattern.first(), Some((b'!' | b'^', true)));
-    let pattern = &pattern[usize::from(negated)..];
-    let end = 1 + pattern.get(1..)?.iter().position(|mark| *mark == (b']', true))?;
-    let (mut set, mut found) = (&pattern[..end], false);
-    while let [(low, _), (b'-', true), (high, _), rest @ ..] | [(low @ high, _), rest @ ..] = set {
-        (set, found) = (rest, found || (*low..=*high).contains(&byte));
-    }
-    Some((found != negated, &pattern[end + 1..]))
-}
+use GlobByte::{Literal, Syntax};
 
-/// What is left of both after the first character, if that matches.
-fn step<'a>(pattern: &'a [Mark], name: &'a [u8]) -> Option<(&'a [Mark], &'a [u8])> {
-    let ((&first, pattern), (&byte, rest)) = (pattern.split_first()?, name.split_first()?);
-    let after_character = &rest[rest.iter().take_while(|byte| **byte & 0xc0 == 0x80).count()..];
-    match (first, class(pattern, byte).filter(|_| first == (b'[', true))) {
-        ((b'?', true), _) => Some((pattern, after_character)),
-        (_, Some((found, pattern))) => found.then_some((pattern, after_character)),
-        ((wanted, _), None) => (wanted == byte).then_some((pattern, rest)),
-    }
-}
-
-/// A name that starts with a dot is matched only by a pattern that does.
-pub fn matches<'a>(mut pattern: &'a [Mark], mut name: &'a [u8]) -> bool {
-    if name.starts_with(b".") && pattern.first().is_none_or(|mark| mark.0 != b'.') {
-        return false;
-    }
-    let mut last_star = None;
-    loop {
-        if let [(b'*', true), rest @ ..] = pattern {
-            (pattern, last_star) = (rest, Some((rest, name)));
-        } else if pattern.is_empty() && name.is_empty() {
-            return true;
-        } else if let Some(next) = step(pattern, name) {
-            (pattern, name) = next;
-        } else if let Some((after_star, [_, later @ ..])) = last_star {
-            (pattern, name, last_star) = (after_star, later, Some((after_star, later)));
-        } else {
-            return false;
+impl GlobByte {
+    pub fn byte(self) -> u8 {
+        match self {
+            Syntax(byte) | Literal(byte) => byte,
         }
     }
+}
+
+pub fn has_wildcard(pattern: &[GlobByte]) -> bool {
+    pattern.iter().any(|byte| matches!(byte, Syntax(b'*' | b'?' | b'[')))
+}
+
+/// A pattern for one component of a path.
+pub struct NamePattern {
+    pattern: Option<Pattern>,
+    starts_with_dot: bool,
+}
+
+impl NamePattern {
+    pub fn new(pattern: &[GlobByte]) -> Self {
+        Self {
+            pattern: Pattern::new(&String::from_utf8_lossy(&translate(pattern))).ok(),
+            starts_with_dot: pattern.first().is_some_and(|first| first.byte() == b'.'),
+        }
+    }
+
+    /// A name that starts with a dot is matched only by a pattern that does.
+    pub fn matches(&self, name: &[u8]) -> bool {
+        if name.starts_with(b".") && !self.starts_with_dot {
+            return false;
+        }
+        self.pattern.as_ref().is_some_and(|pattern| pattern.matches(&String::from_utf8_lossy(name)))
+    }
+}
+
+fn translate(mut pattern: &[GlobByte]) -> Vec<u8> {
+    let mut text = Vec::new();
+    while let [first, rest @ ..] = pattern {
+        pattern = rest;
+        if *first == Syntax(b'[')
+            && let Some((class, after_class)) = translate_class(rest)
+        {
+            text.extend(class);
+            pattern = after_class;
+            continue;
+        }
+        match *first {
+            // The crate refuses `**` within a name.
+            Syntax(b'*') if text.ends_with(b"*") => {}
+            Literal(byte @ (b'*' | b'?' | b'[')) | Syntax(byte @ b'[') => text.extend([b'[', byte, b']']),
+            other => text.push(other.byte()),
+        }
+    }
+    text
+}
+
+/// Takes what follows a `[`. Returns the class and the rest of the pattern, or `None` if the class is never closed.
+fn translate_class(pattern: &[GlobByte]) -> Option<(Vec<u8>, &[GlobByte])> {
+    let negated = matches!(pattern.first(), Some(Syntax(b'!' | b'^')));
+    let pattern = &pattern[usize::from(negated)..];
+    // A `]` in the first position is a member of the class.
+    let end = 1 + pattern.get(1..)?.iter().position(|byte| *byte == Syntax(b']'))?;
+    let members = &pattern[..end];
+
+    // The crate takes `]` as a member only in the first position, `!` only after it, and `-` safely only in the last.
+    // No name has a slash, so the range `/-/` fills a position and matches nothing.
+    let mut class = if negated { b"[!".to_vec() } else { b"[".to_vec() };
+    if members.contains(&Literal(b']')) {
+        class.extend(b"]/-/");
+    } else if members[0] != Syntax(b']') {
+        class.extend(b"/-/");
+    }
+    let has_dash = members.contains(&Literal(b'-'));
+    for (index, member) in members.iter().enumerate() {
+        let is_placed_elsewhere = match member {
+            Literal(b']' | b'-') => true,
+            Syntax(b']') => class.contains(&b']'),
+            Syntax(b'-') => has_dash && index + 1 == members.len(),
+            _ => false,
+        };
+        if !is_placed_elsewhere {
+            class.push(member.byte());
+        }
+    }
+    if has_dash {
+        class.push(b'-');
+    }
+    class.push(b']');
+    Some((class, &pattern[end + 1..]))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// In `pattern`, text between `<` and `>` stands for a parameter's value.
+    fn matches(pattern: &str, name: &[u8]) -> bool {
+        let mut bytes = Vec::new();
+        for (index, piece) in pattern.split(['<', '>']).enumerate() {
+            bytes.extend(piece.bytes().map(if index % 2 == 0 { Syntax } else { Literal }));
+        }
+        NamePattern::new(&bytes).matches(name)
+    }
 
     #[test]
     fn patterns_match_as_in_a_shell() {
@@ -61,17 +126,42 @@ mod tests {
             ("*.csv", "a.b.csv", true),
             ("*.csv", "a.csv.gz", false),
             ("*", ".hidden", false),
+            ("*.csv", ".csv", false),
             (".*", ".hidden", true),
             ("a?c", "aéc", true),
             ("a*b*c", "abcbc", true),
+            ("a**c", "abc", true),
             ("[a-c]x[!0-9]", "bxy", true),
             ("[a-c]x[!0-9]", "bx7", false),
+            ("[^a]", "b", true),
+            ("[^a]", "a", false),
             ("[]x]", "]", true),
+            ("[-x]", "-", true),
+            ("[-x]", "a", false),
+            ("[é]", "è", false),
             ("a[b", "a[b", true),
+            (r"a\*", r"a\b", true),
         ] {
-            let marks: Vec<_> = pattern.bytes().map(|byte| (byte, true)).collect();
-            assert_eq!(matches(&marks, name.as_bytes()), expected, "{pattern} {name}");
+            assert_eq!(matches(pattern, name.as_bytes()), expected, "{pattern} {name}");
         }
-        assert!(matches(&[(b'*', false)], b"*") && !matches(&[(b'*', false)], b"a"));
+        assert!(matches("*.csv", b"not-utf8-\xff.csv"));
+    }
+
+    #[test]
+    fn a_value_is_never_a_pattern() {
+        for (pattern, name, expected) in [
+            ("<*>", "*", true),
+            ("<*>", "a", false),
+            ("<*>*", "*a", true),
+            ("<[a]?>*", "[a]?x", true),
+            ("<[a]?>*", "abx", false),
+            ("[<a-c>]", "b", false),
+            ("[<a-c>]", "-", true),
+            ("[<!a>]", "b", false),
+            ("[<!a>]", "!", true),
+            ("[a<]>]", "]", true),
+        ] {
+            assert_eq!(matches(pattern, name.as_bytes()), expected, "{pattern} {name}");
+        }
     }
 }

@@ -7,7 +7,8 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use crate::{strays, sys};
+use crate::signals::{self, Signal};
+use crate::strays;
 
 pub struct Guard(Child);
 
@@ -41,7 +42,7 @@ impl Guard {
 
 /// The guard's side: when the pipe closes, whatever is still listed has lost its runner.
 pub fn watch(work: &Path) -> io::Result<()> {
-    sys::catch_signals();
+    signals::install_handlers();
     let mut groups = HashSet::new();
     for line in io::stdin().lock().lines().map_while(Result::ok) {
         match line.split_at_checked(1).map(|(sign, group)| (sign, group.parse::<u32>())) {
@@ -50,7 +51,7 @@ pub fn watch(work: &Path) -> io::Result<()> {
             _ => false,
         };
     }
-    groups.into_iter().for_each(|group| sys::signal_group(group, sys::SIGKILL));
+    groups.into_iter().for_each(|group| signals::send_to_group(group, Signal::KILL));
     strays::kill(work);
     Ok(())
 }

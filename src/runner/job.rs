@@ -17,6 +17,7 @@ use crate::guard::Guard;
 use crate::janitor::Janitor;
 use crate::journal::Journal;
 use crate::process::Supervisor;
+use crate::signals;
 use crate::slots::{GRACE, Slots};
 use crate::sys::{self, lock};
 use crate::wire::call::{Claim, Take};
@@ -72,7 +73,7 @@ fn claim_and_run(shard: &Path, number: u32, deadline: Option<Deadline>, node: &s
         return Ok(());
     }
     let shop = Workshop::new(shard, number, None)?;
-    sys::catch_signals();
+    signals::install_handlers();
     let take = |link| if shop.brief.shared { claim::take_for_runner(shard, number, link) } else { Ok(true) };
     if !take(JobFile::Claim)? {
         return Ok(());
@@ -163,7 +164,7 @@ impl Job<'_> {
         if let Some(deadline) = self.deadline.as_ref().filter(|deadline| Instant::now() >= deadline.at) {
             slots.halt(Ending::Walltime, deadline.grace);
         }
-        if sys::signalled() {
+        if signals::stop_requested() {
             slots.halt(Ending::Interrupted, GRACE);
         }
     }

@@ -11,7 +11,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crate::capture::Capture;
 use crate::packing::MOST_FILES;
-use crate::{strays, sys};
+use crate::signals::{self, Signal};
+use crate::strays;
 
 /// For a process that has an output open, or that is at work on another file of the task.
 pub const WRITER_PATIENCE: Duration = Duration::from_secs(30);
@@ -156,11 +157,11 @@ impl Leftovers<'_> {
         loop {
             let mut processes = self.find();
             // One may have forked and ended while we looked.
-            if processes.is_empty() && (!before.is_empty() || sys::group_exists(self.group)) {
+            if processes.is_empty() && (!before.is_empty() || signals::group_exists(self.group)) {
                 processes = self.find();
             }
             if processes.is_empty() {
-                sys::signal_group(self.group, sys::SIGKILL);
+                signals::send_to_group(self.group, Signal::KILL);
                 return Left { found: !before.is_empty(), ..Left::default() };
             }
             let mut now_open = self.written_by(&processes);
@@ -181,7 +182,7 @@ impl Leftovers<'_> {
                 Duration::ZERO
             };
             if began.elapsed() >= patience || hurry(began.elapsed()) {
-                sys::signal_group(self.group, sys::SIGKILL);
+                signals::send_to_group(self.group, Signal::KILL);
                 strays::kill(self.dir);
                 return Left { found: true, killed: true, cut_short: !patience.is_zero(), unfinished: open };
             }

@@ -1,6 +1,6 @@
 //! The runner: runs a pack inside a job, and answers the operator's calls on a frontend.
 //!
-//! It needs only `std` and `wire`, so that `build.rs` can link it statically with one call to rustc.
+//! `build.rs` builds it as a static program, with the crates that `static.toml` lists. Of sweepgrid it uses only `wire`.
 
 mod agent;
 mod apart;
@@ -31,6 +31,7 @@ mod relay;
 mod room;
 mod secrets;
 mod shared;
+mod signals;
 mod slots;
 mod spellings;
 mod strays;

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::furnish::Furnishing;
-use crate::glob::{self, Mark};
+use crate::glob::{self, GlobByte, NamePattern};
 use crate::packing::{MOST_FILES, Packer};
 
 pub struct Harvest<'a> {
@@ -20,8 +20,8 @@ pub struct Harvest<'a> {
     pub problem: Option<String>,
 }
 
-fn text(marks: &[Mark]) -> Vec<u8> {
-    marks.iter().map(|mark| mark.0).collect()
+fn text(pattern: &[GlobByte]) -> Vec<u8> {
+    pattern.iter().map(|byte| byte.byte()).collect()
 }
 
 impl<'a> Harvest<'a> {
@@ -33,11 +33,11 @@ impl<'a> Harvest<'a> {
         self.problem.get_or_insert(problem);
     }
 
-    pub fn gather(&mut self, pattern: &[Mark]) {
+    pub fn gather(&mut self, pattern: &[GlobByte]) {
         let shown = String::from_utf8_lossy(&text(pattern)).into_owned();
-        let parts = pattern.split(|mark| mark.0 == b'/').filter(|part| !matches!(part, [] | [(b'.', _)]));
+        let parts = pattern.split(|byte| byte.byte() == b'/').filter(|part| !part.is_empty() && text(part) != b".");
         let parts: Vec<_> = parts.collect();
-        let plain = parts.iter().take_while(|part| glob::is_plain(part));
+        let plain = parts.iter().take_while(|part| !glob::has_wildcard(part));
         let start: PathBuf = plain.map(|part| OsStr::from_bytes(&text(part)).to_owned()).collect();
         let all_plain = !parts.is_empty() && start.iter().count() == parts.len();
         self.takes_given = all_plain || self.items.iter().any(|item| start.starts_with(item));
@@ -66,7 +66,7 @@ impl<'a> Harvest<'a> {
     }
 
     /// Says whether anything matched.
-    fn descend(&mut self, path: &Path, parts: &[&[Mark]]) -> bool {
+    fn descend(&mut self, path: &Path, parts: &[&[GlobByte]]) -> bool {
         let Some((part, rest)) = parts.split_first() else { return self.take(path, false) };
         if !self.packer.dir.join(path).is_dir() {
             return false;
@@ -74,15 +74,16 @@ impl<'a> Harvest<'a> {
         let Some(here) = self.resolve(path) else { return false };
         self.packer.enter(&here);
         let is_real_dir = |name: &OsString| here.join(name).symlink_metadata().is_ok_and(|entry| entry.is_dir());
-        let next: Vec<(PathBuf, &[&[Mark]])> = match part {
-            [(b'*', true), (b'*', true)] => {
+        let next: Vec<(PathBuf, &[&[GlobByte]])> = match part {
+            [GlobByte::Syntax(b'*'), GlobByte::Syntax(b'*')] => {
                 let below = self.names_in(path, &here).into_iter().filter(|name| !rest.is_empty() && is_real_dir(name));
                 let below = below.filter(|name| !name.as_bytes().starts_with(b"."));
                 below.map(|name| (path.join(name), parts)).chain([(path.into(), rest)]).collect()
             }
-            _ if glob::is_plain(part) => vec![(path.join(OsStr::from_bytes(&text(part))), rest)],
+            _ if !glob::has_wildcard(part) => vec![(path.join(OsStr::from_bytes(&text(part))), rest)],
             _ => {
-                let names = self.names_in(path, &here).into_iter().filter(|name| glob::matches(part, name.as_bytes()));
+                let pattern = NamePattern::new(part);
+                let names = self.names_in(path, &here).into_iter().filter(|name| pattern.matches(name.as_bytes()));
                 names.map(|name| (path.join(name), rest)).collect()
             }
         };
@@ -162,7 +163,7 @@ mod tests {
         let (mut furnishing, items) = (Furnishing::new(&dir), ["data/given.csv".to_string()]);
         furnishing.item(items[0].as_ref(), "f-1", &tempfile::tempfile().unwrap(), None).unwrap();
         let mut harvest = Harvest::new(&dir, &furnishing, &items);
-        harvest.gather(&pattern.bytes().map(|byte| (byte, true)).collect::<Vec<_>>());
+        harvest.gather(&pattern.bytes().map(GlobByte::Syntax).collect::<Vec<_>>());
         (harvest.packer.paths().map(|path| path.to_str().unwrap()).collect::<Vec<_>>().join(" "), harvest.problem)
     }
 

@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use crate::capture::Capture;
 use crate::guard::Guard;
+use crate::signals;
 use crate::slots::Slots;
-use crate::sys::{self, lock};
+use crate::sys::lock;
 use crate::wire::journal::Ending;
 
 #[derive(Clone, Copy)]
@@ -48,14 +49,14 @@ impl Supervisor<'_> {
             return None;
         }
         // Slurm wakes every process before it signals any, so that is a warning which no task can outrun.
-        while sys::woken_within(Duration::from_secs(5)) && !sys::signalled() {
+        while signals::continued_within(Duration::from_secs(5)) && !signals::stop_requested() {
             thread::sleep(Duration::from_millis(20));
         }
         match ending {
             // A task may answer the signal by saving its state, and exit with any status.
-            _ if sys::signalled() => return Some(Ending::Interrupted),
-            Ending::Signal(signal) if sys::ends_jobs(signal) => {}
-            Ending::Exit(code) if sys::ends_jobs(code - 128) => {}
+            _ if signals::stop_requested() => return Some(Ending::Interrupted),
+            Ending::Signal(signal) if signals::ends_jobs(signal) => {}
+            Ending::Exit(code) if signals::ends_jobs(code - 128) => {}
             _ => return None,
         }
         thread::sleep(Duration::from_secs(1));

@@ -16,7 +16,7 @@ use crate::wire::inbox::Letter;
 use crate::wire::layout::{BRIEF, JobFile};
 use crate::wire::relay::{Answer, Kept, NODE_VARIABLE, POD_VARIABLE, Question, TOKEN_VARIABLE, URL_VARIABLE};
 use crate::workshop::Workshop;
-use crate::{http, sys};
+use crate::{http, signals, sys};
 
 const TICK: Duration = Duration::from_millis(250);
 /// With nothing to tell, the inbox is asked for so often.
@@ -66,7 +66,7 @@ pub fn run(dir: &Path, job: u32, deadline: Option<Deadline>) -> io::Result<()> {
     let Answer::Granted { brief, pack, loaded } = relay.insist(&Question::Claim { pod }, FIRST_PATIENCE)? else {
         return Ok(());
     };
-    sys::catch_signals();
+    signals::install_handlers();
     for (path, bytes) in
         [(dir.join(BRIEF), brief), (relay.file(JobFile::Pack), pack), (relay.file(JobFile::Inbox), vec![])]
     {
@@ -132,7 +132,7 @@ impl Relay {
     pub fn await_contact(&self) {
         let cut_off = || sys::lock(&self.contact).elapsed() > CUT_OFF;
         if cut_off() {
-            while cut_off() && !sys::signalled() && sys::lock(&self.contact).elapsed() < PATIENCE {
+            while cut_off() && !signals::stop_requested() && sys::lock(&self.contact).elapsed() < PATIENCE {
                 thread::sleep(QUIET);
             }
             thread::sleep(2 * QUIET);

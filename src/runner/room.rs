@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::sys;
 use crate::wire::room::{Reservation, Reservations, TOTAL_REACHED, can_spare};
 
 pub const DISK_SHORT: &str = "the site's disk is nearly full";
@@ -22,7 +21,8 @@ impl Room {
     }
 
     fn disk_can_spare(&self) -> u64 {
-        sys::disk_space(&self.dir).map_or(u64::MAX, |(size, free)| can_spare(size, free))
+        let Ok(disk) = rustix::fs::statvfs(&self.dir) else { return u64::MAX };
+        can_spare(disk.f_frsize.saturating_mul(disk.f_blocks), disk.f_frsize.saturating_mul(disk.f_bavail))
     }
 
     /// The most that could be taken now, and why no more.

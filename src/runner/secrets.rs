@@ -6,8 +6,9 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
+use memchr::memmem;
+
 use crate::spellings::{json_unescaped, spellings};
-use crate::sys;
 use crate::wire::brief::Brief;
 use crate::wire::mask::{MASK, SHORTEST_MASKED};
 
@@ -45,7 +46,7 @@ impl Secrets {
 
     /// The name of a Secret whose value is among these bytes.
     pub fn held_by(&self, bytes: &[u8]) -> Option<&str> {
-        self.spellings.iter().find(|(spelling, _)| sys::find(bytes, spelling).is_some()).map(|(_, name)| &**name)
+        self.spellings.iter().find(|(spelling, _)| memmem::find(bytes, spelling).is_some()).map(|(_, name)| &**name)
     }
 
     /// The same for a result, whose JSON may spell any character as an escape.
@@ -105,7 +106,8 @@ impl<'a> Masker<'a> {
         let mut found = Vec::new();
         for value in self.masked {
             let mut from = 0;
-            while let Some(start) = sys::find(&self.held[from..], value).map(|at| from + at).filter(|at| *at < decided)
+            while let Some(start) =
+                memmem::find(&self.held[from..], value).map(|at| from + at).filter(|at| *at < decided)
             {
                 found.push((start, start + value.len()));
                 from = start + 1;

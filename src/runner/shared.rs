@@ -5,23 +5,27 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+
 use crate::files::{at, create, exists, optional, remove, set_mode};
 use crate::furnish::{BACKDATED, Source};
 use crate::items::Items;
-use crate::sys::{self, lock};
+use crate::sys::lock;
 use crate::wire::layout::tagged;
 
 /// Marks beside a copy: a task has written it, and one task has had the file.
 const WRITTEN: &str = "written";
 const WANTED: &str = "wanted";
-/// The size of an event of inotify that names no file.
-const EVENT_BYTES: usize = 16;
+/// A task that goes on writing goes on making inotify events, so one look at the queue reads no more than this.
+const MOST_EVENTS: usize = 64_000;
 
 /// A shared copy as it was when a task was given it.
 pub struct SharedFile {
@@ -65,8 +69,38 @@ fn retire(copy: &Path) {
 
 /// Sees the writes that are made on this machine, also those whose maker then sets the file's time back.
 struct Watcher {
-    events: File,
+    events: OwnedFd,
+    /// The path of each copy, by its watch descriptor.
     copies: HashMap<i32, PathBuf>,
+}
+
+impl Watcher {
+    fn new() -> Option<Self> {
+        let events = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).ok()?;
+        Some(Self { events, copies: HashMap::new() })
+    }
+
+    fn watch(&mut self, copy: &Path) {
+        if let Ok(watch) = inotify::add_watch(&self.events, copy, WatchFlags::MODIFY) {
+            self.copies.insert(watch, copy.into());
+        }
+    }
+
+    fn retire_written_copies(&mut self) {
+        let mut buffer = [MaybeUninit::uninit(); 1024];
+        let mut events = inotify::Reader::new(&self.events, &mut buffer);
+        let mut count = 0;
+        // Events that are in the buffer have left the queue, so stopping before it is empty would lose them.
+        while count < MOST_EVENTS || !events.is_buffer_empty() {
+            let Ok(event) = events.next() else { return };
+            count += 1;
+            if let Some(copy) = self.copies.remove(&event.wd())
+                && event.events().contains(ReadFlags::MODIFY)
+            {
+                retire(&copy);
+            }
+        }
+    }
 }
 
 pub struct Sharing {
@@ -104,30 +138,16 @@ impl Sharing {
 
     /// Says whether a task now has the copy at this path. Not every filesystem has hard links.
     pub fn link(&self, file: &SharedFile, path: &Path) -> bool {
-        let start = || sys::inotify().map(|events| Mutex::new(Watcher { events, copies: HashMap::new() }));
-        if let Some(watcher) = self.watcher.get_or_init(start) {
-            let mut watcher = lock(watcher);
-            if let Some(watch) = sys::watch_writes(&watcher.events, &file.copy) {
-                watcher.copies.insert(watch, file.copy.clone());
-            }
+        if let Some(watcher) = self.watcher.get_or_init(|| Watcher::new().map(Mutex::new)) {
+            lock(watcher).watch(&file.copy);
         }
         fs::hard_link(&file.copy, path).is_ok()
     }
 
     /// Retires the copies that have been written on this machine, so that jobs on other machines know of it too.
     pub fn notice_writes(&self) {
-        let Some(Some(watcher)) = self.watcher.get() else { return };
-        let (mut watcher, mut events) = (lock(watcher), [0; 64 * EVENT_BYTES]);
-        // A task that goes on writing goes on making events, so the queue is not read for ever.
-        for _ in 0..1000 {
-            let Ok(length @ 1..) = (&watcher.events).read(&mut events) else { return };
-            for event in events[..length].chunks_exact(EVENT_BYTES) {
-                let word = |at: usize| [event[at], event[at + 1], event[at + 2], event[at + 3]];
-                let copy = watcher.copies.remove(&i32::from_ne_bytes(word(0)));
-                if let Some(copy) = copy.filter(|_| u32::from_ne_bytes(word(4)) & sys::IN_MODIFY != 0) {
-                    retire(&copy);
-                }
-            }
+        if let Some(Some(watcher)) = self.watcher.get() {
+            lock(watcher).retire_written_copies();
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use crate::sys;
+use crate::signals::{self, Signal};
 use crate::wire::backlog::Backlog;
 use crate::wire::journal::Ending;
 use crate::wire::pack::PackedTask;
@@ -21,7 +21,7 @@ struct Running {
 impl Running {
     fn end(&mut self, group: u32, why: Ending, grace: Duration) {
         if self.doom.is_none() {
-            sys::signal_group(group, sys::SIGTERM);
+            signals::send_to_group(group, Signal::TERM);
             self.doom = Some((why, Instant::now() + grace));
         }
     }
@@ -86,7 +86,7 @@ impl Slots {
                 running.end(group, why, grace);
             }
             if running.doom.is_some_and(|(_, kill_at)| Instant::now() >= kill_at) {
-                sys::signal_group(group, sys::SIGKILL);
+                signals::send_to_group(group, Signal::KILL);
             }
         }
     }

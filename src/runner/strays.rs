@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use crate::sys;
+use crate::signals::{self, Signal};
 
 /// The processes of this machine.
 pub fn all() -> impl Iterator<Item = u32> {
@@ -27,7 +27,7 @@ pub fn kill(dir: &Path) {
     for _ in 0..100 {
         let mut found = false;
         for pid in all().filter(|pid| is_of(*pid, dir)) {
-            sys::signal_process(pid, sys::SIGKILL);
+            signals::send_to_process(pid, Signal::KILL);
             found = true;
         }
         if !found {
