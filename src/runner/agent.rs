@@ -6,13 +6,15 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use crate::files::{at, create, exists, optional, probe, read_part, remove, remove_tree};
+use crate::files::{create, exists, optional, probe, read_part, remove, remove_tree, with_path};
 use crate::items::Items;
 use crate::wire::call::{self, Claim, Inspection, JOURNAL_BUDGET, Reply, Request, Take};
 use crate::wire::layout::{CHECKPOINTS, ITEMS, JobFile, handed_tag, sweep_of, tagged};
 use crate::{claim, machine, signals, submit, sys};
 
+/// How many bytes of a failed job's console are sent to the operator.
 const FAULT_TAIL: u64 = 1000;
+/// The folder of the site that holds the shards, which is the site's directory itself.
 const SHARDS: &str = ".";
 
 pub fn serve(site: &Path) -> io::Result<()> {
@@ -22,23 +24,28 @@ pub fn serve(site: &Path) -> io::Result<()> {
     io::stdin().read_to_end(&mut input)?;
     let requests = call::decode_requests(&input).map_err(io::Error::other)?;
     let mut agent = Agent { site, budget: JOURNAL_BUDGET };
-    let answer = |request| agent.answer(request).unwrap_or_else(|error| Reply::Failed(error.to_string()));
-    io::stdout().write_all(&call::encode_replies(&requests.into_iter().map(answer).collect::<Vec<_>>()))
+    let mut replies = Vec::new();
+    for request in requests {
+        replies.push(agent.answer(request).unwrap_or_else(|error| Reply::Failed(error.to_string())));
+    }
+    io::stdout().write_all(&call::encode_replies(&replies))
 }
 
 struct Agent<'a> {
     site: &'a Path,
+    /// How many more bytes of journals this call may return.
     budget: usize,
 }
 
-fn plain(name: &str) -> io::Result<&str> {
+/// Refuses a name that could reach outside its folder, or a hidden file.
+fn plain_name(name: &str) -> io::Result<&str> {
     let odd = name.is_empty() || name.starts_with('.') || name.contains('/');
     if odd { Err(io::Error::other(format!("{name:?} is not a plain name"))) } else { Ok(name) }
 }
 
 impl Agent<'_> {
     fn shard(&self, name: &str) -> io::Result<PathBuf> {
-        Ok(self.site.join(plain(name)?))
+        Ok(self.site.join(plain_name(name)?))
     }
 
     /// The directories and handed items in a folder of the site whose names pass a test.
@@ -47,16 +54,28 @@ impl Agent<'_> {
         for entry in optional(&dir, fs::read_dir(&dir))?.into_iter().flatten() {
             let entry = entry?;
             let (name, is_dir) = (entry.file_name().to_string_lossy().into_owned(), entry.file_type()?.is_dir());
-            if plain(&name).is_ok() && (is_dir || tagged(&name).is_some()) && test(&name) {
+            if plain_name(&name).is_ok() && (is_dir || tagged(&name).is_some()) && test(&name) {
                 paths.push(format!("{folder}/{name}"));
             }
         }
         Ok(paths)
     }
 
+    /// Tries every path, and returns the first error.
+    fn clear_all(&self, paths: &[String]) -> io::Result<()> {
+        let mut outcome = Ok(());
+        for path in paths {
+            let cleared = self.clear(path);
+            outcome = outcome.and(cleared);
+        }
+        outcome
+    }
+
     fn clear(&self, path: &str) -> io::Result<()> {
         match path.split_once('/') {
-            Some((folder @ (SHARDS | CHECKPOINTS | ITEMS), name)) => remove(&self.site.join(folder).join(plain(name)?)),
+            Some((folder @ (SHARDS | CHECKPOINTS | ITEMS), name)) => {
+                remove(&self.site.join(folder).join(plain_name(name)?))
+            }
             _ => Err(io::Error::other(format!("{path:?} is not ours to remove"))),
         }
     }
@@ -82,11 +101,11 @@ impl Agent<'_> {
             }
             Request::Inspect { shard, job, offset } => self.inspect(&self.shard(&shard)?, job, offset),
             Request::Read { shard, file, offset, most } => {
-                read_part(&self.shard(&shard)?.join(plain(&file)?), offset, most).map(Reply::Bytes)
+                read_part(&self.shard(&shard)?.join(plain_name(&file)?), offset, most).map(Reply::Bytes)
             }
-            Request::Discard { shard, file } => done(remove(&self.shard(&shard)?.join(plain(&file)?))),
+            Request::Discard { shard, file } => done(remove(&self.shard(&shard)?.join(plain_name(&file)?))),
             Request::Keep { shard, file, item } => {
-                done(self.items().keep(plain(&item)?, &self.shard(&shard)?.join(plain(&file)?)))
+                done(self.items().keep(plain_name(&item)?, &self.shard(&shard)?.join(plain_name(&file)?)))
             }
             Request::Remove { shard } => done(remove_tree(&self.shard(&shard)?)),
             Request::Strays { keep } => {
@@ -102,13 +121,13 @@ impl Agent<'_> {
                 };
                 Ok(Reply::Paths([self.paths(CHECKPOINTS, listed)?, self.paths(ITEMS, handed)?].concat()))
             }
-            Request::Clear { paths } => done(paths.iter().map(|path| self.clear(path)).fold(Ok(()), Result::and)),
+            Request::Clear { paths } => done(self.clear_all(&paths)),
             Request::DropCheckpoint { sweep, name } => {
-                done(remove(&self.site.join(CHECKPOINTS).join(plain(&sweep)?).join(plain(&name)?)))
+                done(remove(&self.site.join(CHECKPOINTS).join(plain_name(&sweep)?).join(plain_name(&name)?)))
             }
-            Request::Stock { item } => self.items().stock(plain(&item)?).map(Reply::Stock),
+            Request::Stock { item } => self.items().received_bytes(plain_name(&item)?).map(Reply::Stock),
             Request::Supply { item, offset, bytes, last } => {
-                done(self.items().supply(plain(&item)?, offset, &bytes, last))
+                done(self.items().write_chunk(plain_name(&item)?, offset, &bytes, last))
             }
         }
     }
@@ -136,21 +155,25 @@ fn post(shard: &Path, job: u32, take: Take, letters: &[u8]) -> io::Result<Claim>
     let claim = claim::look(shard, job, take)?;
     if !letters.is_empty() && !matches!(claim, Claim::Missing | Claim::Revoked) {
         let path = shard.join(JobFile::Inbox.of(job));
-        let mut inbox = at(&path, fs::File::options().append(true).open(&path))?;
+        let mut inbox = with_path(&path, fs::File::options().append(true).open(&path))?;
         // The first newline ends whatever an earlier write left torn.
-        at(&path, inbox.write_all(&[b"\n", letters].concat()).and_then(|()| inbox.sync_data()))?;
+        with_path(&path, inbox.write_all(&[b"\n", letters].concat()).and_then(|()| inbox.sync_data()))?;
     }
     Ok(claim)
 }
 
 fn stage(shard: &Path, files: &[(String, Vec<u8>)]) -> io::Result<()> {
-    at(shard, DirBuilder::new().mode(0o700).create(shard))?;
-    files.iter().try_for_each(|(name, bytes)| {
+    with_path(shard, DirBuilder::new().mode(0o700).create(shard))?;
+    for (name, bytes) in files {
         let path = shard.join(name);
         let mut file = create(&path, 0o600)?;
-        // NFS reports a full quota only when the data is flushed.
-        at(&path, if bytes.is_empty() { Ok(()) } else { file.write_all(bytes).and_then(|()| file.sync_data()) })
-    })
+        if !bytes.is_empty() {
+            with_path(&path, file.write_all(bytes))?;
+            // NFS reports a full quota only when the data is flushed.
+            with_path(&path, file.sync_data())?;
+        }
+    }
+    Ok(())
 }
 
 fn tail(console: &Path) -> io::Result<String> {

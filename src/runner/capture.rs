@@ -10,22 +10,22 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use crate::budget::DiskBudget;
+use crate::context::JobContext;
 use crate::files::{create, remove};
-use crate::room::Room;
 use crate::secrets::Masker;
 use crate::wire::layout::Artifact;
-use crate::workshop::Workshop;
 
-/// Of stdout and of stderr, both ends.
+/// The head and the tail of stdout, and those of stderr.
 pub type Printed = [Vec<u8>; 2];
 
-/// Held of each stream's head, and again of its tail.
+/// How many bytes of a stream's head stay in memory, and how many of its tail.
 const END: usize = 32 * 1024;
-/// Of a stream that is longer than this, the start and the tail are kept.
+/// A stream that is longer than this loses its middle.
 const MOST_KEPT: u64 = 256 << 20;
-/// Room is taken in such steps, since each asks the filesystem how much it has free.
-const ROOM_STEP: u64 = 256 << 10;
-/// Between two showings of a running task's output, each of which is a write to a file server. Quick tasks have none.
+/// Disk space is reserved in steps of this size, since each step asks the filesystem how much it has free.
+const BUDGET_STEP: u64 = 256 << 10;
+/// How often a running task's output is published. Each time is a write to a file server, which quick tasks avoid.
 const SHOW_EVERY: Duration = Duration::from_secs(2);
 const PIPE_CAPACITY: usize = 1 << 20;
 
@@ -36,20 +36,20 @@ fn gap(bytes: u64) -> String {
 /// The file of a long stream.
 struct Spill<'a> {
     path: PathBuf,
-    room: &'a Room,
+    budget: &'a DiskBudget,
     file: Option<File>,
     written: u64,
-    /// The room that it has taken.
+    /// The bytes that the file has taken from the budget.
     taken: u64,
-    /// Why it has been given up.
-    trouble: Option<String>,
+    /// Why the file was abandoned, if it was.
+    error: Option<String>,
 }
 
 impl Spill<'_> {
     fn try_write(&mut self, bytes: &[u8]) -> Result<(), String> {
         while self.written + bytes.len() as u64 > self.taken {
-            self.room.take(ROOM_STEP)?;
-            self.taken += ROOM_STEP;
+            self.budget.take(BUDGET_STEP)?;
+            self.taken += BUDGET_STEP;
         }
         let file = match &mut self.file {
             Some(file) => file,
@@ -61,25 +61,29 @@ impl Spill<'_> {
     }
 
     fn write(&mut self, bytes: &[u8]) {
-        if self.trouble.is_none()
+        if self.error.is_none()
             && let Err(why) = self.try_write(bytes)
         {
             self.give_up(why);
         }
     }
 
-    /// What does not fit must not keep the disk full for the tasks.
+    /// Removes the file, so that a log which does not fit leaves the disk to the tasks.
     fn give_up(&mut self, why: String) {
-        (self.file, self.written, self.trouble) = (None, 0, Some(why));
-        self.room.give_back(std::mem::take(&mut self.taken));
+        self.file = None;
+        self.written = 0;
+        self.error = Some(why);
+        self.budget.give_back(std::mem::take(&mut self.taken));
         let _ = remove(&self.path);
     }
 
     fn close(&mut self) {
-        if let Some(Err(error)) = self.file.take().map(|file| file.sync_data()) {
+        if let Some(file) = self.file.take()
+            && let Err(error) = file.sync_data()
+        {
             self.give_up(error.to_string());
         }
-        self.room.give_back(self.taken - self.written);
+        self.budget.give_back(self.taken - self.written);
     }
 }
 
@@ -95,10 +99,18 @@ struct Stream<'a> {
 }
 
 impl<'a> Stream<'a> {
-    fn new(artifact: Artifact, path: PathBuf, masker: Masker<'a>, room: &'a Room) -> Self {
-        let spill = Spill { path, room, file: None, written: 0, taken: 0, trouble: None };
-        let (head, tail) = Default::default();
-        Self { name: artifact.name(), pipe: None, masker, head, tail, length: 0, most_kept: MOST_KEPT, spill }
+    fn new(artifact: Artifact, path: PathBuf, masker: Masker<'a>, budget: &'a DiskBudget) -> Self {
+        let spill = Spill { path, budget, file: None, written: 0, taken: 0, error: None };
+        Self {
+            name: artifact.name(),
+            pipe: None,
+            masker,
+            head: Vec::new(),
+            tail: VecDeque::new(),
+            length: 0,
+            most_kept: MOST_KEPT,
+            spill,
+        }
     }
 
     fn read(&mut self) {
@@ -119,7 +131,8 @@ impl<'a> Stream<'a> {
     }
 
     fn keep(&mut self, bytes: &[u8]) {
-        let (was_long, fits) = (self.is_long(), self.most_kept.saturating_sub(self.length).min(bytes.len() as u64));
+        let was_long = self.is_long();
+        let fits = self.most_kept.saturating_sub(self.length).min(bytes.len() as u64);
         self.length += bytes.len() as u64;
         if self.is_long() {
             if !was_long {
@@ -143,7 +156,7 @@ impl<'a> Stream<'a> {
         bytes
     }
 
-    /// Returns the size of its file, and adds a note if anything was left out.
+    /// Returns the size of the stream's file, and adds a note if anything was left out.
     fn close(&mut self, notes: &mut Vec<String>) -> u64 {
         let rest = self.masker.pass(&[], true);
         self.keep(&rest);
@@ -156,7 +169,7 @@ impl<'a> Stream<'a> {
             self.spill.write(&self.tail.make_contiguous()[END - (past_the_limit - missing) as usize..]);
         }
         self.spill.close();
-        if let Some(why) = &self.spill.trouble {
+        if let Some(why) = &self.spill.error {
             notes.push(format!("the middle of {}, since {why}", self.name));
         } else if missing > 0 {
             notes.push(format!("{missing} bytes of {}, since it is over {} MiB", self.name, self.most_kept >> 20));
@@ -167,24 +180,24 @@ impl<'a> Stream<'a> {
 
 pub struct Capture<'a> {
     streams: [Stream<'a>; 2],
-    /// Gets both streams now and then, if they have grown.
+    /// Called with both streams now and then, if they have grown.
     show: &'a mut dyn FnMut(&Printed),
     shown: Instant,
     grown: bool,
 }
 
 impl<'a> Capture<'a> {
-    pub fn new(shop: &'a Workshop<'a>, place: u32, child: &mut Child, show: &'a mut dyn FnMut(&Printed)) -> Self {
+    pub fn new(context: &'a JobContext<'a>, place: u32, child: &mut Child, show: &'a mut dyn FnMut(&Printed)) -> Self {
         let stream = |artifact, pipe: Option<OwnedFd>| {
-            let (path, masker) = (shop.artifact(artifact, place), Masker::new(&shop.secrets));
-            Stream { pipe: pipe.map(File::from), ..Stream::new(artifact, path, masker, &shop.room_for_logs) }
+            let (path, masker) = (context.artifact(artifact, place), Masker::new(&context.secrets));
+            Stream { pipe: pipe.map(File::from), ..Stream::new(artifact, path, masker, &context.log_budget) }
         };
         let stdout = stream(Artifact::Stdout, child.stdout.take().map(OwnedFd::from));
         let stderr = stream(Artifact::Stderr, child.stderr.take().map(OwnedFd::from));
         Self { streams: [stdout, stderr], show, shown: Instant::now(), grown: false }
     }
 
-    /// Some process can still print.
+    /// Whether some process can still print.
     pub fn is_open(&self) -> bool {
         self.streams.iter().any(|stream| stream.pipe.is_some())
     }
@@ -202,13 +215,16 @@ impl<'a> Capture<'a> {
     /// Reads what is ready or comes within the timeout, and says whether anything did.
     fn read(&mut self, timeout: Duration) -> bool {
         let ready = self.wait_for_output(timeout);
-        for (stream, _) in self.streams.iter_mut().zip(ready).filter(|(_, ready)| *ready) {
-            stream.read();
-            self.grown = true;
+        for (stream, is_ready) in self.streams.iter_mut().zip(ready) {
+            if is_ready {
+                stream.read();
+                self.grown = true;
+            }
         }
         if self.grown && self.shown.elapsed() >= SHOW_EVERY {
             (self.show)(&self.streams.each_ref().map(Stream::ends));
-            (self.shown, self.grown) = (Instant::now(), false);
+            self.shown = Instant::now();
+            self.grown = false;
         }
         ready.contains(&true)
     }
@@ -257,12 +273,14 @@ mod tests {
     use crate::secrets::Secrets;
 
     /// The ends, the file and the notes of a stream that has `END` of each letter.
-    fn capture(letters: &str, most_kept: usize, room: u64) -> (String, Option<String>, Vec<String>) {
+    fn capture(letters: &str, most_kept: usize, budget: u64) -> (String, Option<String>, Vec<String>) {
         let (dir, secrets, mut notes) = (tempfile::tempdir().unwrap(), Secrets::default(), Vec::new());
-        let (path, room) = (dir.path().join("out"), Room::new(dir.path(), room));
-        let mut stream = Stream::new(Artifact::Stdout, path.clone(), Masker::new(&secrets), &room);
+        let (path, budget) = (dir.path().join("out"), DiskBudget::new(dir.path(), budget));
+        let mut stream = Stream::new(Artifact::Stdout, path.clone(), Masker::new(&secrets), &budget);
         stream.most_kept = most_kept as u64;
-        letters.bytes().for_each(|letter| stream.keep(&[letter; END]));
+        for letter in letters.bytes() {
+            stream.keep(&[letter; END]);
+        }
         let (size, file) = (stream.close(&mut notes), std::fs::read_to_string(path).ok());
         assert_eq!(size as usize, file.as_ref().map_or(0, String::len));
         (String::from_utf8(stream.ends()).unwrap(), file, notes)
@@ -284,7 +302,7 @@ mod tests {
         let (_, file, notes) = capture("abcdef", 3 * END, 1 << 30);
         assert_eq!(file, Some(spelt("abc") + "\n[65536 bytes left out]\n" + &spelt("f")));
         assert!(notes[0].starts_with("65536 bytes of stdout"), "{notes:?}");
-        let (ends, file, notes) = capture("abcdefghij", 100 * END, ROOM_STEP);
+        let (ends, file, notes) = capture("abcdefghij", 100 * END, BUDGET_STEP);
         assert!(file.is_none() && ends.ends_with(&spelt("j")));
         assert_eq!(notes, ["the middle of stdout, since the Sweep has reached spec.maxKept"]);
     }

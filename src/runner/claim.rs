@@ -4,7 +4,7 @@ use std::io;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use crate::files::{at, exists, optional};
+use crate::files::{exists, optional, with_path};
 use crate::sys::now_ms;
 use crate::wire::call::{Claim, Take};
 use crate::wire::layout::JobFile;
@@ -16,11 +16,11 @@ fn take(path: &Path, owner: &str) -> io::Result<bool> {
     let made = symlink(owner, path);
     match path.read_link() {
         Ok(winner) => Ok(winner == Path::new(owner)),
-        Err(error) => at(path, made.and(Err(error))),
+        Err(error) => with_path(path, made.and(Err(error))),
     }
 }
 
-/// `link` is the claim or the load.
+/// Says whether this runner has won `link`, which is [`JobFile::Claim`] or [`JobFile::Load`].
 pub fn take_for_runner(shard: &Path, job: u32, link: JobFile) -> io::Result<bool> {
     take(&shard.join(link.of(job)), &format!("runner-{}-{}", std::process::id(), now_ms()))
 }

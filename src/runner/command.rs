@@ -58,7 +58,7 @@ impl Launch {
         Ok(Self { argv, env, dir: given.map_or_else(|| dir.into(), |given| dir.join(given)) })
     }
 
-    /// A glob in which no value is a pattern.
+    /// Fills in a glob. The values of parameters and variables match only themselves.
     pub fn pattern(&self, template: &Template) -> Result<Vec<GlobByte>, String> {
         let mut pattern = Vec::new();
         for piece in template {
@@ -79,7 +79,7 @@ impl Launch {
         command
     }
 
-    /// Why it did not start, with the code that a shell gives for a command that it cannot find or cannot run.
+    /// Why the command did not start, with the code that a shell gives for a command that it cannot find or cannot run.
     pub fn failure(&self, error: &io::Error) -> (i32, String) {
         if !self.dir.is_dir() {
             return (126, format!("spec.task.workingDir: there is no directory {} here", self.dir.display()));

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::command::Launch;
-use crate::files::{at, create, exists, read, remove};
+use crate::files::{create, exists, read, remove_on_error, with_path};
 use crate::items::Items;
 use crate::wire::brief::Container;
 use crate::wire::layout::image_item;
@@ -20,13 +20,13 @@ const KIND: &str = "sweepgrid-launch";
 
 pub struct Apptainer {
     program: PathBuf,
-    /// Up to and with the runner's path.
+    /// Apptainer's arguments, which end with the runner's path.
     args: Vec<OsString>,
-    /// Of the registry's image that it was built from, if Apptainer has recorded that.
+    /// The digest of the registry's image that ours was built from, if Apptainer has recorded it.
     pub digest: Option<String>,
 }
 
-fn must(what: &str, command: &mut Command) -> io::Result<()> {
+fn run_checked(what: &str, command: &mut Command) -> io::Result<()> {
     let output = command.output()?;
     if output.status.success() {
         return Ok(());
@@ -34,7 +34,7 @@ fn must(what: &str, command: &mut Command) -> io::Result<()> {
     Err(io::Error::other(format!("spec.task.image: {what}: {}", String::from_utf8_lossy(&output.stderr).trim())))
 }
 
-/// Once for the site, however many jobs start together.
+/// Builds an image once for the site, however many jobs start together.
 fn build(program: &Path, source: &str, items: &Items, name: &str) -> io::Result<PathBuf> {
     let image = items.path(name);
     items.note_use(name)?;
@@ -42,22 +42,25 @@ fn build(program: &Path, source: &str, items: &Items, name: &str) -> io::Result<
     let _ = lock.lock();
     if !exists(&image)? {
         let draft = image.with_extension(format!("{}.sif", std::process::id()));
-        let built = must(
+        let built = run_checked(
             "Apptainer cannot fetch it",
             Command::new(program).args(["--silent", "build"]).arg(&draft).arg(source),
         );
-        built.and_then(|()| at(&draft, fs::rename(&draft, &image))).inspect_err(|_| _ = remove(&draft))?;
+        remove_on_error(&draft, built.and_then(|()| with_path(&draft, fs::rename(&draft, &image))))?;
     }
     Ok(image)
 }
 
-/// From the labels that Apptainer 1.5 and later give an image which they build from a registry's. An earlier one passes
-/// on the labels that the image came with, and those describe some other image.
+/// Reads the digest from the labels that Apptainer 1.5 and later give an image which they build from a registry's.
+/// An earlier Apptainer passes on the labels that the image came with, and those describe some other image.
 fn recorded_digest(labels: &str, source: &str) -> Option<String> {
     let label = |name: &str| labels.lines().find_map(|line| line.trim().strip_prefix(name)?.strip_prefix(": "));
     let (name, source) = (label("org.opencontainers.image.base.name")?, source.strip_prefix("docker://")?);
     let is_source = [source.into(), format!("{source}:latest")].iter().any(|source| name.ends_with(source));
-    label("org.opencontainers.image.base.digest").filter(|_| is_source).map(String::from)
+    if !is_source {
+        return None;
+    }
+    label("org.opencontainers.image.base.digest").map(String::from)
 }
 
 impl Apptainer {
@@ -83,13 +86,20 @@ impl Apptainer {
             let _ = fs::hard_link(&image, items.path(&item));
         }
         let runner = std::env::current_exe()?;
-        let ours = [Some(home), Some(&*runner).filter(|runner| !runner.starts_with(home))];
-        let binds = ours.into_iter().flatten().map(OsString::from).chain(container.binds.iter().map(OsString::from));
+        let mut binds = vec![OsString::from(home)];
+        if !runner.starts_with(home) {
+            binds.push(runner.clone().into());
+        }
+        binds.extend(container.binds.iter().map(OsString::from));
         let mut args: Vec<OsString> = vec!["--silent".into(), "exec".into()];
-        args.extend(gpus.then(|| "--nv".into()));
-        args.extend(binds.flat_map(|bind| ["--bind".into(), bind]));
+        if gpus {
+            args.push("--nv".into());
+        }
+        for bind in binds {
+            args.extend(["--bind".into(), bind]);
+        }
         args.extend([image.into(), runner.into()]);
-        must("Apptainer cannot run it", Command::new(&program).args(&args).arg("--version"))?;
+        run_checked("Apptainer cannot run it", Command::new(&program).args(&args).arg("--version"))?;
         Ok(Self { program, args, digest })
     }
 
@@ -99,7 +109,7 @@ impl Apptainer {
             Line::new("argv").each(launch.argv.iter().map(|arg| arg.as_bytes())),
         ];
         lines.extend(launch.env.iter().map(|(name, value)| Line::new("env").bytes(name).bytes(value.as_bytes())));
-        at(file, create(file, 0o600)?.write_all(&document(KIND, lines)))?;
+        with_path(file, create(file, 0o600)?.write_all(&document(KIND, lines)))?;
         let mut command = Command::new(&self.program);
         command.args(&self.args).arg("enter").arg(file);
         Ok(command)
@@ -107,7 +117,8 @@ impl Apptainer {
 }
 
 fn read_launch(bytes: &[u8]) -> Result<Launch, Malformed> {
-    let (mut launch, word) = (Launch::default(), |line: &mut Fields<'_>| line.bytes().map(OsString::from_vec));
+    let mut launch = Launch::default();
+    let word = |line: &mut Fields<'_>| line.bytes().map(OsString::from_vec);
     for mut line in read_document(KIND, bytes)? {
         match line.kind {
             "dir" => launch.dir = word(&mut line)?.into(),
@@ -118,7 +129,7 @@ fn read_launch(bytes: &[u8]) -> Result<Launch, Malformed> {
     Ok(launch)
 }
 
-/// The side within the container.
+/// Runs inside the container, and replaces this process with the task that `file` describes.
 pub fn enter(file: &Path) -> io::Result<()> {
     let launch = read(file, read_launch)?;
     let _ = fs::remove_file(file);

@@ -3,11 +3,12 @@
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::wire::line::Malformed;
 
-pub fn at<T>(path: &Path, result: io::Result<T>) -> io::Result<T> {
+/// Puts a path in front of an error's message.
+pub fn with_path<T>(path: &Path, result: io::Result<T>) -> io::Result<T> {
     result.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
 }
 
@@ -15,35 +16,41 @@ pub fn at<T>(path: &Path, result: io::Result<T>) -> io::Result<T> {
 pub fn optional<T>(path: &Path, result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        other => at(path, other).map(Some),
+        other => with_path(path, other).map(Some),
     }
 }
 
 pub fn exists(path: &Path) -> io::Result<bool> {
-    at(path, path.try_exists())
+    with_path(path, path.try_exists())
 }
 
 pub fn is_empty(dir: &Path) -> bool {
     fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_none())
 }
 
+/// The paths in a directory. What cannot be read is left out.
+pub fn children(dir: &Path) -> Vec<PathBuf> {
+    let Ok(entries) = fs::read_dir(dir) else { return Vec::new() };
+    entries.flatten().map(|entry| entry.path()).collect()
+}
+
 pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
-    at(path, fs::set_permissions(path, Permissions::from_mode(mode)))
+    with_path(path, fs::set_permissions(path, Permissions::from_mode(mode)))
 }
 
 /// At most `most` bytes from `offset` on. A missing file is empty.
 pub fn read_part(path: &Path, offset: u64, most: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if let Some(mut file) = optional(path, File::open(path))? {
-        at(path, file.seek(SeekFrom::Start(offset)).and_then(|_| file.take(most).read_to_end(&mut bytes)))?;
+        with_path(path, file.seek(SeekFrom::Start(offset)).and_then(|_| file.take(most).read_to_end(&mut bytes)))?;
     }
     Ok(bytes)
 }
 
-/// A reader sees the old content or the new, never a part.
+/// Replaces a file's content. A reader sees the old content or the new, never a part.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let draft = path.with_added_extension(std::process::id().to_string());
-    at(path, fs::write(&draft, bytes).and_then(|()| fs::rename(&draft, path)))
+    with_path(path, fs::write(&draft, bytes).and_then(|()| fs::rename(&draft, path)))
 }
 
 /// Removes a directory, even if a task made parts of it read-only. Links are not followed.
@@ -51,14 +58,16 @@ pub fn remove_tree(dir: &Path) -> io::Result<()> {
     if fs::remove_dir(dir).or_else(|_| fs::remove_dir_all(dir)).is_ok() {
         return Ok(());
     }
-    unlock(dir);
+    make_writable(dir);
     optional(dir, fs::remove_dir_all(dir)).map(drop)
 }
 
-fn unlock(dir: &Path) {
+fn make_writable(dir: &Path) {
     if dir.symlink_metadata().is_ok_and(|entry| entry.is_dir()) {
         let _ = set_mode(dir, 0o700);
-        fs::read_dir(dir).into_iter().flatten().flatten().for_each(|entry| unlock(&entry.path()));
+        for path in children(dir) {
+            make_writable(&path);
+        }
     }
 }
 
@@ -79,7 +88,7 @@ pub fn probe(dir: &Path) -> io::Result<()> {
 /// Makes a file and the directories above it.
 pub fn create(path: &Path, mode: u32) -> io::Result<File> {
     let made = path.parent().map_or(Ok(()), fs::create_dir_all);
-    at(path, made.and_then(|()| File::options().write(true).create(true).truncate(true).mode(mode).open(path)))
+    with_path(path, made.and_then(|()| File::options().write(true).create(true).truncate(true).mode(mode).open(path)))
 }
 
 /// Removes a file, a link or a directory, if it is there.
@@ -87,6 +96,14 @@ pub fn remove(path: &Path) -> io::Result<()> {
     fs::remove_file(path).or_else(|_| remove_tree(path))
 }
 
+/// Passes on the result of writing a file, and removes the file if the write has failed.
+pub fn remove_on_error<T>(path: &Path, result: io::Result<T>) -> io::Result<T> {
+    if result.is_err() {
+        let _ = remove(path);
+    }
+    result
+}
+
 pub fn read<T>(path: &Path, decode: fn(&[u8]) -> Result<T, Malformed>) -> io::Result<T> {
-    at(path, fs::read(path).and_then(|bytes| decode(&bytes).map_err(io::Error::other)))
+    with_path(path, fs::read(path).and_then(|bytes| decode(&bytes).map_err(io::Error::other)))
 }

@@ -5,22 +5,22 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::files::{at, create};
+use crate::files::{create, with_path};
 use crate::wire::brief::Brief;
 
-/// Where schedulers list a job's devices. The first is set if none is.
+/// The variables in which schedulers list a job's devices. If none of them is set, tasks get the first.
 const VARIABLES: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
 
 pub struct Gpus {
     variable: &'static str,
     devices: Vec<String>,
-    each: usize,
+    per_task: usize,
     /// Where the jobs of a machine with no scheduler lock its devices.
     locks: Option<PathBuf>,
 }
 
-/// It is held until it is dropped.
-pub struct Share {
+/// The GPUs of one attempt. Dropping this value releases them.
+pub struct GpuAllocation {
     pub variable: &'static str,
     pub devices: String,
     _locks: Vec<File>,
@@ -44,28 +44,34 @@ impl Gpus {
                 devices.join(",")
             )));
         }
-        Ok(Some(Self { variable, devices, each: brief.gpus as usize, locks: brief.machine_gpus.map(|_| locks.into()) }))
+        Ok(Some(Self {
+            variable,
+            devices,
+            per_task: brief.gpus as usize,
+            locks: brief.machine_gpus.map(|_| locks.into()),
+        }))
     }
 
-    pub fn take(&self, slot: u32) -> io::Result<Share> {
-        let share = |devices: &[String], _locks| Share { variable: self.variable, devices: devices.join(","), _locks };
+    pub fn take(&self, slot: u32) -> io::Result<GpuAllocation> {
+        let allocation =
+            |devices: &[String], _locks| GpuAllocation { variable: self.variable, devices: devices.join(","), _locks };
         let Some(dir) = &self.locks else {
-            return Ok(share(&self.devices[slot as usize * self.each..][..self.each], Vec::new()));
+            return Ok(allocation(&self.devices[slot as usize * self.per_task..][..self.per_task], Vec::new()));
         };
-        // Whoever holds this chooses alone, so two tasks cannot each take half of what both need.
-        let turn = create(&dir.join("turn"), 0o600)?;
-        at(dir, turn.lock())?;
+        // Whoever holds this lock chooses alone, so two tasks cannot each take half of what both need.
+        let chooser = create(&dir.join("turn"), 0o600)?;
+        with_path(dir, chooser.lock())?;
         loop {
             let (mut devices, mut locks) = (Vec::new(), Vec::new());
             for (number, device) in self.devices.iter().enumerate() {
                 let lock = create(&dir.join(number.to_string()), 0o600)?;
-                if locks.len() < self.each && lock.try_lock().is_ok() {
+                if locks.len() < self.per_task && lock.try_lock().is_ok() {
                     devices.push(device.clone());
                     locks.push(lock);
                 }
             }
-            if locks.len() == self.each {
-                return Ok(share(&devices, locks));
+            if locks.len() == self.per_task {
+                return Ok(allocation(&devices, locks));
             }
             std::thread::sleep(Duration::from_millis(100));
         }

@@ -7,13 +7,13 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
+use crate::escaped;
 use crate::signals::{self, Signal};
-use crate::strays;
 
 pub struct Guard(Child);
 
 impl Guard {
-    /// `work` has the directories of the tasks.
+    /// Starts the guard. `work` is the folder that holds the tasks' directories.
     pub fn start(work: &Path) -> io::Result<Self> {
         // Our stdin may be the lock that shows the job to be alive. The guard holds it too.
         let lock = io::stdin().as_fd().try_clone_to_owned()?;
@@ -35,7 +35,8 @@ impl Guard {
         }
     }
 
-    pub fn dismiss(mut self) {
+    /// Closes the guard's pipe, and waits for the guard to exit.
+    pub fn stop(mut self) {
         let _ = self.0.wait();
     }
 }
@@ -45,13 +46,17 @@ pub fn watch(work: &Path) -> io::Result<()> {
     signals::install_handlers();
     let mut groups = HashSet::new();
     for line in io::stdin().lock().lines().map_while(Result::ok) {
-        match line.split_at_checked(1).map(|(sign, group)| (sign, group.parse::<u32>())) {
-            Some(("+", Ok(group))) => groups.insert(group),
-            Some(("-", Ok(group))) => groups.remove(&group),
-            _ => false,
-        };
+        let Some((sign, group)) = line.split_at_checked(1) else { continue };
+        let Ok(group) = group.parse::<u32>() else { continue };
+        if sign == "+" {
+            groups.insert(group);
+        } else if sign == "-" {
+            groups.remove(&group);
+        }
     }
-    groups.into_iter().for_each(|group| signals::send_to_group(group, Signal::KILL));
-    strays::kill(work);
+    for group in groups {
+        signals::send_to_group(group, Signal::KILL);
+    }
+    escaped::kill(work);
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::files::{at, create, exists, optional, remove};
+use crate::files::{children, create, exists, optional, remove, remove_on_error, with_path};
 use crate::wire::layout;
 
 /// An item that nothing has asked for in this time is removed.
@@ -20,7 +20,7 @@ const SHARED: &str = "shared";
 pub struct Items(pub PathBuf);
 
 impl Items {
-    /// Of an image that was built.
+    /// The path of an item that is not a stream, which is an image that Apptainer has built.
     pub fn path(&self, item: &str) -> PathBuf {
         self.0.join(item)
     }
@@ -42,22 +42,23 @@ impl Items {
         create(&self.beside(item, USED), 0o600)?.set_modified(SystemTime::now())
     }
 
-    /// The bytes that have come, or `None` if it is whole.
-    pub fn stock(&self, item: &str) -> io::Result<Option<u64>> {
+    /// How many bytes of an item have come, or `None` if the item is whole.
+    pub fn received_bytes(&self, item: &str) -> io::Result<Option<u64>> {
         self.note_use(item)?;
         let part = self.beside(item, PART);
         let length = optional(&part, part.metadata())?.map_or(0, |part| part.len());
         Ok((!exists(&self.stream(item))?).then_some(length))
     }
 
-    pub fn supply(&self, item: &str, offset: u64, bytes: &[u8], last: bool) -> io::Result<()> {
+    pub fn write_chunk(&self, item: &str, offset: u64, bytes: &[u8], last: bool) -> io::Result<()> {
         // An earlier call that was given up for lost may still be writing. Some filesystems have no locks.
-        let (part, turn) = (self.beside(item, PART), create(&self.beside(item, LOCK), 0o600)?);
-        let _ = turn.lock();
-        match self.stock(item)? {
+        let lock = create(&self.beside(item, LOCK), 0o600)?;
+        let _ = lock.lock();
+        let part = self.beside(item, PART);
+        match self.received_bytes(item)? {
             None => return Ok(()),
             Some(length) if length < offset => {
-                return at(&part, Err(io::Error::other("has lost what was sent before")));
+                return with_path(&part, Err(io::Error::other("has lost what was sent before")));
             }
             Some(_) => {}
         }
@@ -66,15 +67,15 @@ impl Items {
             file.write_all_at(bytes, offset)?;
             file.sync_data()
         };
-        let finished = at(&part, write()).and_then(|()| if last { self.keep(item, &part) } else { Ok(()) });
+        let finished = with_path(&part, write()).and_then(|()| if last { self.keep(item, &part) } else { Ok(()) });
         // What does not fit must not keep the disk full for everyone else.
-        finished.inspect_err(|_| _ = remove(&part))
+        remove_on_error(&part, finished)
     }
 
-    /// Makes a whole stream the item.
+    /// Moves a complete file into place as the item's stream.
     pub fn keep(&self, item: &str, stream: &Path) -> io::Result<()> {
         self.note_use(item)?;
-        at(stream, fs::rename(stream, self.stream(item)))
+        with_path(stream, fs::rename(stream, self.stream(item)))
     }
 
     pub fn discard(&self, item: &str) {
@@ -86,10 +87,15 @@ impl Items {
             let age = path.metadata().and_then(|marker| marker.modified()).ok().and_then(|time| time.elapsed().ok());
             path.extension().is_some_and(|extension| extension == USED) && age.is_some_and(|age| age > KEPT_UNUSED)
         };
-        for marker in self.0.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(old) {
+        for marker in children(&self.0).into_iter().filter(old) {
             let item = marker.file_stem().unwrap_or_default().to_string_lossy();
             let beside = [SHARED, PART, LOCK, USED].map(|extension| self.beside(&item, extension));
-            let _ = [self.stream(&item), self.path(&item)].iter().chain(&beside).try_for_each(|path| remove(path));
+            // The marker goes last, so that a removal which fails is tried again.
+            for path in [self.stream(&item), self.path(&item)].iter().chain(&beside) {
+                if remove(path).is_err() {
+                    break;
+                }
+            }
         }
     }
 }
@@ -102,12 +108,12 @@ mod tests {
     fn an_item_resumes_where_it_stopped_and_goes_when_it_has_long_been_unused() {
         let dir = tempfile::tempdir().unwrap();
         let items = Items(dir.path().join("items"));
-        items.supply("f-1", 0, b"first ", false).unwrap();
-        assert_eq!(items.stock("f-1").unwrap(), Some(6));
-        assert!(items.supply("f-1", 7, b"econd", true).is_err());
-        items.supply("f-1", 6, b"second", true).unwrap();
+        items.write_chunk("f-1", 0, b"first ", false).unwrap();
+        assert_eq!(items.received_bytes("f-1").unwrap(), Some(6));
+        assert!(items.write_chunk("f-1", 7, b"econd", true).is_err());
+        items.write_chunk("f-1", 6, b"second", true).unwrap();
         assert_eq!(
-            (items.stock("f-1").unwrap(), fs::read(items.stream("f-1")).unwrap()),
+            (items.received_bytes("f-1").unwrap(), fs::read(items.stream("f-1")).unwrap()),
             (None, b"first second".into())
         );
 

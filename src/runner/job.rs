@@ -12,9 +12,10 @@ use std::time::{Duration, Instant};
 use crate::attempt::Attempt;
 use crate::capture::Printed;
 use crate::claim;
+use crate::context::JobContext;
+use crate::dir_cleaner::DirCleaner;
 use crate::files::{exists, read, read_part, replace};
 use crate::guard::Guard;
-use crate::janitor::Janitor;
 use crate::journal::Journal;
 use crate::process::Supervisor;
 use crate::signals;
@@ -26,10 +27,9 @@ use crate::wire::journal::{Ending, Entry, HEARTBEAT_SECONDS};
 use crate::wire::layout::{self, JobFile};
 use crate::wire::log;
 use crate::wire::pack::{self, PackedTask};
-use crate::workshop::Workshop;
 
 const TICK: Duration = Duration::from_millis(50);
-/// Between looks at the inbox while no slot is free, and between flushes: each is a call to a file server.
+/// How often the journal is flushed, and the inbox read while no slot is free. Each is a call to a file server.
 const FILE_TICK: Duration = Duration::from_millis(500);
 const EVERY_PLACE: Range<u32> = 0..u32::MAX;
 
@@ -49,75 +49,86 @@ impl Deadline {
 }
 
 struct Job<'a> {
-    shop: Workshop<'a>,
+    context: JobContext<'a>,
     deadline: Option<Deadline>,
     journal: Journal,
     guard: Guard,
     slots: Mutex<Slots>,
     /// Wakes the slots that wait for a task.
-    news: Condvar,
+    backlog_changed: Condvar,
 }
 
 pub fn run(shard: &Path, number: u32, deadline: Option<Deadline>, node: &str) -> io::Result<()> {
     if let Err(error) = claim_and_run(shard, number, deadline, node) {
-        // On a full disk even this fails, which must not keep us from leaving the mark.
+        // `eprintln!` would panic on a full disk, before the fault file is written.
         let _ = io::Write::write_all(&mut io::stderr(), format!("{error}\n").as_bytes());
         let _ = fs::write(shard.join(JobFile::Fault.of(number)), node);
     }
     Ok(())
 }
 
-/// Setting up can take long, as when an image is fetched. It comes before the claim, so the job can still be taken back.
+/// Sets the job up before claiming it, so that the operator can still take the job back during a long fetch of an
+/// image.
 fn claim_and_run(shard: &Path, number: u32, deadline: Option<Deadline>, node: &str) -> io::Result<()> {
     if !matches!(claim::look(shard, number, Take::Nothing)?, Claim::Nobody | Claim::Emptied) {
         return Ok(());
     }
-    let shop = Workshop::new(shard, number, None)?;
+    let context = JobContext::new(shard, number, None)?;
     signals::install_handlers();
-    let take = |link| if shop.brief.shared { claim::take_for_runner(shard, number, link) } else { Ok(true) };
+    let take = |link| if context.brief.shared { claim::take_for_runner(shard, number, link) } else { Ok(true) };
     if !take(JobFile::Claim)? {
         return Ok(());
     }
     let loaded = take(JobFile::Load)?;
-    run_claimed(shop, deadline, node, loaded)
+    run_claimed(context, deadline, node, loaded)
 }
 
 /// `loaded` says that the job still has the tasks of its pack.
-pub fn run_claimed(shop: Workshop<'_>, deadline: Option<Deadline>, node: &str, loaded: bool) -> io::Result<()> {
-    let slots = Mutex::new(Slots::new(read(&shop.shard.join(JobFile::Pack.of(shop.job)), pack::decode)?));
-    let (journal, guard) = (Journal::open(&shop.shard, shop.job)?, Guard::start(&shop.work)?);
+pub fn run_claimed(context: JobContext<'_>, deadline: Option<Deadline>, node: &str, loaded: bool) -> io::Result<()> {
+    let slots = Mutex::new(Slots::new(read(&context.shard.join(JobFile::Pack.of(context.job)), pack::decode)?));
+    let journal = Journal::open(&context.shard, context.job)?;
+    let guard = Guard::start(&context.work)?;
     journal.record(&Entry::Begin { at_ms: sys::now_ms(), node: node.into() })?;
-    if let Some(digest) = shop.apptainer.as_ref().and_then(|apptainer| apptainer.digest.clone()) {
+    if let Some(digest) = context.apptainer.as_ref().and_then(|apptainer| apptainer.digest.clone()) {
         journal.record(&Entry::Image { digest, pullable: true })?;
     }
-    Job { shop, deadline, journal, guard, slots, news: Condvar::new() }.run(loaded)
+    Job { context, deadline, journal, guard, slots, backlog_changed: Condvar::new() }.run(loaded)
 }
 
 impl Job<'_> {
     fn run(self, loaded: bool) -> io::Result<()> {
-        let (mut slots, mut read) = (lock(&self.slots), 0);
+        let mut slots = lock(&self.slots);
         let packed = slots.backlog.received();
         if !loaded {
             self.skip(&mut slots, 0..packed)?;
         }
-        if self.shop.brief.linger_ms == 0 {
+        if self.context.brief.linger_ms == 0 {
             self.skip(&mut slots, packed..u32::MAX)?;
         }
         drop(slots);
-        self.obey(&mut read)?;
+        let mut inbox_offset = 0;
+        self.read_inbox(&mut inbox_offset)?;
+        // Nothing is sent on this channel. Each slot holds a sender, so it disconnects when the last slot has ended.
         let (alive, all_ended) = mpsc::channel::<()>();
         let outcome = thread::scope(|scope| {
-            let slot = |number, alive| {
-                let _alive: mpsc::Sender<()> = alive;
-                self.or_halt(self.fill_slot(number))
-            };
-            let slots = (0..self.shop.slots).map(|number| (number, alive.clone()));
-            let slots: Vec<_> = slots.map(|(number, alive)| scope.spawn(move || slot(number, alive))).collect();
+            let mut threads = Vec::new();
+            for slot in 0..self.context.slots {
+                let (job, alive) = (&self, alive.clone());
+                threads.push(scope.spawn(move || {
+                    let _alive = alive;
+                    job.halt_on_error(job.run_slot(slot))
+                }));
+            }
             drop(alive);
-            let supervised = self.supervise(&all_ended, read);
-            slots.into_iter().filter_map(|slot| slot.join().ok()).fold(supervised, Result::and)
+            let mut outcome = self.supervise(&all_ended, inbox_offset);
+            for thread in threads {
+                if let Ok(slot_outcome) = thread.join() {
+                    outcome = outcome.and(slot_outcome);
+                }
+            }
+            outcome
         });
-        self.guard.dismiss();
+        self.guard.stop();
         outcome?;
         self.journal.sync()?;
         self.journal.record(&Entry::Finish)?;
@@ -125,39 +136,45 @@ impl Job<'_> {
     }
 
     /// A job that cannot keep its journal must not go on running tasks.
-    fn or_halt(&self, outcome: io::Result<()>) -> io::Result<()> {
-        outcome.inspect_err(|_| lock(&self.slots).halt(Ending::Interrupted, GRACE))
+    fn halt_on_error(&self, outcome: io::Result<()>) -> io::Result<()> {
+        if outcome.is_err() {
+            lock(&self.slots).halt(Ending::Interrupted, GRACE);
+        }
+        outcome
     }
 
-    fn supervise(&self, all_ended: &Receiver<()>, mut read: u64) -> io::Result<()> {
-        let (mut looked, mut beat, mut outcome) = (Instant::now(), Instant::now(), Ok(()));
+    fn supervise(&self, all_ended: &Receiver<()>, mut inbox_offset: u64) -> io::Result<()> {
+        let mut last_inbox_read = Instant::now();
+        let mut last_heartbeat = Instant::now();
+        let mut outcome = Ok(());
         while all_ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-            if looked.elapsed() >= FILE_TICK || self.is_hungry() {
-                outcome = outcome.and(self.or_halt(self.obey(&mut read).and_then(|()| self.journal.sync())));
-                looked = Instant::now();
+            if last_inbox_read.elapsed() >= FILE_TICK || self.has_idle_slot() {
+                outcome = outcome
+                    .and(self.halt_on_error(self.read_inbox(&mut inbox_offset).and_then(|()| self.journal.sync())));
+                last_inbox_read = Instant::now();
             }
-            if beat.elapsed().as_secs() >= HEARTBEAT_SECONDS {
-                outcome = outcome.and(self.or_halt(self.journal.record(&Entry::Heartbeat)));
-                beat = Instant::now();
+            if last_heartbeat.elapsed().as_secs() >= HEARTBEAT_SECONDS {
+                outcome = outcome.and(self.halt_on_error(self.journal.record(&Entry::Heartbeat)));
+                last_heartbeat = Instant::now();
             }
-            self.shop.sharing.notice_writes();
+            self.context.sharing.notice_writes();
             let mut slots = lock(&self.slots);
             self.check_halt(&mut slots);
-            slots.enforce(self.shop.brief.recipe.timeout_ms.map(Duration::from_millis));
-            let forgotten = slots.busy == 0
+            slots.enforce(self.context.brief.recipe.timeout_ms.map(Duration::from_millis));
+            let idle_too_long = slots.busy == 0
                 && slots.backlog.peek().is_none()
-                && sys::millis(slots.last_end.elapsed()) > self.shop.brief.linger_ms;
-            if forgotten || slots.halted().is_some() {
+                && sys::millis(slots.last_end.elapsed()) > self.context.brief.linger_ms;
+            if idle_too_long || slots.halted().is_some() {
                 outcome = outcome.and(self.skip(&mut slots, EVERY_PLACE));
             }
         }
         outcome
     }
 
-    /// A slot has just come free, with nothing for it.
-    fn is_hungry(&self) -> bool {
+    /// Whether a slot has just come free, and has no task to start.
+    fn has_idle_slot(&self) -> bool {
         let slots = lock(&self.slots);
-        slots.busy < self.shop.slots && !slots.backlog.is_spent() && slots.last_end.elapsed() < GRACE
+        slots.busy < self.context.slots && !slots.backlog.is_spent() && slots.last_end.elapsed() < GRACE
     }
 
     fn check_halt(&self, slots: &mut Slots) {
@@ -169,21 +186,27 @@ impl Job<'_> {
         }
     }
 
-    /// Reads the inbox from `read` on. A pack that is gone means that nobody wants this job any more.
-    fn obey(&self, read: &mut u64) -> io::Result<()> {
-        let file = |kind: JobFile| self.shop.shard.join(kind.of(self.shop.job));
-        let (mut letters, taken) = inbox::read(&read_part(&file(JobFile::Inbox), *read, u64::MAX)?);
-        *read += taken as u64;
-        letters.extend((!exists(&file(JobFile::Pack))?).then_some(Letter::Cancel));
+    /// Reads the inbox from `offset` on. A pack that is gone means that nobody wants this job any more.
+    fn read_inbox(&self, offset: &mut u64) -> io::Result<()> {
+        let file = |kind: JobFile| self.context.shard.join(kind.of(self.context.job));
+        let (mut letters, taken) = inbox::read(&read_part(&file(JobFile::Inbox), *offset, u64::MAX)?);
+        *offset += taken as u64;
+        if !exists(&file(JobFile::Pack))? {
+            letters.push(Letter::Cancel);
+        }
         let mut slots = lock(&self.slots);
         for letter in letters {
             match letter {
                 Letter::Task { place, task } => {
-                    self.news.notify_one();
-                    slots.backlog.add(place, task).map_or(Ok(()), |entry| self.journal.record(&entry))?;
+                    self.backlog_changed.notify_one();
+                    if let Some(entry) = slots.backlog.add(place, task) {
+                        self.journal.record(&entry)?;
+                    }
                 }
                 Letter::Skip(places) => self.skip(&mut slots, places)?,
-                Letter::Kill(place) => _ = slots.unwanted.insert(place),
+                Letter::Kill(place) => {
+                    slots.unwanted.insert(place);
+                }
                 Letter::Cancel => slots.halt(Ending::Interrupted, GRACE),
             }
         }
@@ -191,22 +214,29 @@ impl Job<'_> {
     }
 
     fn skip(&self, slots: &mut Slots, places: Range<u32>) -> io::Result<()> {
-        self.news.notify_all();
-        slots.backlog.skip(places).map_or(Ok(()), |entry| self.journal.record(&entry))
+        self.backlog_changed.notify_all();
+        if let Some(entry) = slots.backlog.skip(places) {
+            self.journal.record(&entry)?;
+        }
+        Ok(())
     }
 
-    /// The first round of tasks always starts, or a task that needs the whole walltime would never be tried.
+    /// Whether a task fits in the walltime that is left. The first round of tasks always fits, or
+    /// a task that needs the whole walltime would never be tried.
     fn fits(&self, slots: &Slots, task: &PackedTask) -> bool {
         let needs = Duration::from_millis(task.needs_ms).max(slots.longest_run);
         let left = self.deadline.as_ref().map(|deadline| deadline.at.saturating_duration_since(Instant::now()));
-        slots.backlog.started < self.shop.slots || left.is_none_or(|left| needs <= left)
+        slots.backlog.started < self.context.slots || left.is_none_or(|left| needs <= left)
     }
 
     /// Waits for a task, until none can come.
     fn take_next(&self) -> io::Result<Option<(u32, PackedTask)>> {
-        self.shop.relay.into_iter().for_each(|relay| relay.await_contact());
+        if let Some(relay) = self.context.relay {
+            relay.await_contact();
+        }
         let nothing_yet = |slots: &mut Slots| slots.backlog.peek().is_none() && !slots.backlog.is_spent();
-        let mut slots = self.news.wait_while(lock(&self.slots), nothing_yet).unwrap_or_else(PoisonError::into_inner);
+        let mut slots =
+            self.backlog_changed.wait_while(lock(&self.slots), nothing_yet).unwrap_or_else(PoisonError::into_inner);
         self.check_halt(&mut slots);
         if slots.halted().is_some() || slots.backlog.peek().is_some_and(|task| !self.fits(&slots, task)) {
             self.skip(&mut slots, EVERY_PLACE)?;
@@ -217,18 +247,19 @@ impl Job<'_> {
         Ok(Some((place, task)))
     }
 
-    fn fill_slot(&self, slot: u32) -> io::Result<()> {
-        let mut janitor = Janitor::new();
+    fn run_slot(&self, slot: u32) -> io::Result<()> {
+        let mut cleaner = DirCleaner::new();
         while let Some((place, task)) = self.take_next()? {
-            let (live, mut shown) = (self.shop.shard.join(layout::live(self.shop.job, &task.key, task.attempt)), false);
+            let live = self.context.shard.join(layout::live(self.context.job, &task.key, task.attempt));
+            let mut shown = false;
             // Only shared files can be read from outside, and the task goes on whether or not this one is written.
             let mut show = |printed: &Printed| {
-                if self.shop.brief.shared {
+                if self.context.brief.shared {
                     shown |= replace(&live, &log::encode(&task.key, task.attempt, printed)).is_ok();
                 }
             };
             let supervisor = Supervisor { slots: &self.slots, guard: &self.guard };
-            let (end, printed) = Attempt::run(&self.shop, supervisor, (slot, &mut janitor), (place, &task), &mut show);
+            let (end, printed) = Attempt::run(&self.context, supervisor, slot, &mut cleaner, place, &task, &mut show);
             // What kept this task from running would keep the next from it too.
             let lasting = matches!(end.ending, Ending::Interrupted | Ending::DiskFull | Ending::InputMissing);
             if lasting && !end.problem.is_empty() {
@@ -241,7 +272,8 @@ impl Job<'_> {
                 let _ = fs::remove_file(&live);
             }
             let mut slots = lock(&self.slots);
-            (slots.busy, slots.last_end) = (slots.busy - 1, Instant::now());
+            slots.busy -= 1;
+            slots.last_end = Instant::now();
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::files::at;
+use crate::files::with_path;
 use crate::sys::lock;
 use crate::wire::journal::Entry;
 use crate::wire::layout::JobFile;
@@ -22,7 +22,7 @@ struct Appender {
 
 impl Appender {
     fn open(path: PathBuf) -> io::Result<Self> {
-        let file = at(&path, File::options().append(true).create(true).open(&path))?;
+        let file = with_path(&path, File::options().append(true).create(true).open(&path))?;
         Ok(Self { path, file, writing: Mutex::new(()), unsynced: AtomicBool::new(false) })
     }
 
@@ -30,11 +30,11 @@ impl Appender {
         let _writing = lock(&self.writing);
         let written = (&self.file).write_all(bytes);
         self.unsynced.store(true, Ordering::Release);
-        at(&self.path, written)
+        with_path(&self.path, written)
     }
 
     fn sync(&self) -> io::Result<()> {
-        if self.unsynced.swap(false, Ordering::Acquire) { at(&self.path, self.file.sync_data()) } else { Ok(()) }
+        if self.unsynced.swap(false, Ordering::Acquire) { with_path(&self.path, self.file.sync_data()) } else { Ok(()) }
     }
 }
 

@@ -10,23 +10,24 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::capture::Capture;
+use crate::escaped;
+use crate::files::children;
 use crate::packing::MOST_FILES;
 use crate::signals::{self, Signal};
-use crate::strays;
 
-/// For a process that has an output open, or that is at work on another file of the task.
-pub const WRITER_PATIENCE: Duration = Duration::from_secs(30);
-/// For one that is at work or is a part of the script, and has no such file open yet.
-const WORKER_PATIENCE: Duration = Duration::from_secs(5);
-/// One that has used no CPU for so long is taken for a daemon.
+/// How long to wait for a process that has an output open, or that is at work on another file of the task.
+pub const WRITER_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long to wait for a process that is at work or is a part of the script, and has no file of the task open yet.
+const WORKER_TIMEOUT: Duration = Duration::from_secs(5);
+/// A process that has used no CPU for this long is taken for a daemon.
 const IDLE: Duration = Duration::from_millis(500);
-/// The same for one that has a file of the task open, such as its own log.
+/// A process with a file of the task open, such as its own log, is taken for a daemon when idle for this long.
 const IDLE_WITH_FILE: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// Process numbers cannot have gone all the way round within this time.
 const RECENT: Duration = Duration::from_millis(500);
 const MOST_RECENT_PROCESSES: u32 = 200;
-/// Between two looks at the task's files.
+/// How often the task's files are checked for changes.
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 const SHELLS: [&[u8]; 6] = [b"sh", b"bash", b"dash", b"ash", b"ksh", b"zsh"];
 
@@ -35,28 +36,29 @@ struct Process {
     pid: u32,
     is_shell: bool,
     cpu_ticks: u64,
-    /// It is running, or waiting for a disk.
+    /// The process is running, or waiting for a disk.
     busy: bool,
 }
 
-/// What the wait came to.
+/// How the wait for a task's leftover processes ended.
 #[derive(Default)]
-pub struct Left {
+pub struct WaitOutcome {
     /// The task had left some process behind.
     pub found: bool,
-    /// Not all of them ended by themselves.
+    /// Some leftover process did not end by itself.
     pub killed: bool,
-    /// Some of those were at work, and so no daemons.
+    /// A process was killed while at work, so it was not a daemon.
     pub cut_short: bool,
-    /// The files of the task that those had open for writing, or had just changed.
+    /// The files of the task that the killed processes had open for writing, or had just changed.
     pub unfinished: BTreeSet<PathBuf>,
 }
 
 /// Finds the files that are being written by a process which does not keep them open, as with `echo >>file` in a loop.
 struct Changes {
     next_look: Instant,
+    /// The size and the time of each file at the last look.
     seen: Option<HashMap<PathBuf, (u64, SystemTime)>>,
-    /// Each with when it was last seen to change.
+    /// The files that have changed, each with when a change was last seen.
     changed: HashMap<PathBuf, Instant>,
 }
 
@@ -66,29 +68,33 @@ impl Changes {
     }
 
     fn look(&mut self, dir: &Path, result: &Path) {
-        let (began, mut files, mut unread) = (Instant::now(), HashMap::new(), vec![dir.into(), result.into()]);
-        while let Some::<PathBuf>(path) = unread.pop().filter(|_| files.len() < MOST_FILES) {
-            match path.symlink_metadata() {
-                Ok(entry) if entry.is_dir() => {
-                    unread.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
-                }
-                Ok(entry) => files.extend(entry.modified().ok().map(|time| (path, (entry.len(), time)))),
-                Err(_) => {}
+        let began = Instant::now();
+        let mut files = HashMap::new();
+        let mut unread: Vec<PathBuf> = vec![dir.into(), result.into()];
+        while files.len() < MOST_FILES
+            && let Some(path) = unread.pop()
+        {
+            let Ok(entry) = path.symlink_metadata() else { continue };
+            if entry.is_dir() {
+                unread.extend(children(&path));
+            } else if let Ok(modified) = entry.modified() {
+                files.insert(path, (entry.len(), modified));
             }
         }
         if let Some(seen) = &self.seen {
             let changed = files.iter().filter(|(path, now)| seen.get(*path) != Some(now));
             self.changed.extend(changed.map(|(path, _)| (path.clone(), began)));
         }
+        self.seen = Some(files);
         // A large folder is looked at seldom.
-        (self.seen, self.next_look) = (Some(files), Instant::now() + LOOK_EVERY.max(began.elapsed() * 10));
+        self.next_look = Instant::now() + LOOK_EVERY.max(began.elapsed() * 10);
     }
 
     fn recent(&mut self, dir: &Path, result: &Path) -> impl Iterator<Item = PathBuf> {
         if Instant::now() >= self.next_look {
             self.look(dir, result);
         }
-        self.changed.retain(|_, at| at.elapsed() < WORKER_PATIENCE);
+        self.changed.retain(|_, at| at.elapsed() < WORKER_TIMEOUT);
         self.changed.keys().cloned()
     }
 }
@@ -111,18 +117,21 @@ impl Leftovers<'_> {
         let fields: Vec<_> = str::from_utf8(after_name).ok()?.split_whitespace().collect();
         let number = |place: usize| fields.get(place)?.parse::<u64>().ok();
         let (state, group, cpu_ticks) = (*fields.first()?, number(2)?, number(11)? + number(12)?);
-        let ours = !matches!(state, "Z" | "X") && (group == u64::from(self.group) || strays::is_of(pid, self.dir));
+        let ours = !matches!(state, "Z" | "X") && (group == u64::from(self.group) || escaped::is_of(pid, self.dir));
         ours.then_some(Process { pid, is_shell: SHELLS.contains(&name), cpu_ticks, busy: matches!(state, "R" | "D") })
     }
 
-    /// Reading all of /proc would cost a quick task more than its own work, so only the newest numbers are tried for it.
+    /// Finds the task's processes. Reading all of /proc would cost a quick task more than its own work, so after a
+    /// quick task only the newest process ids are tried.
     fn find(&self) -> Vec<Process> {
         let newest = || fs::read_to_string("/proc/sys/kernel/ns_last_pid").ok()?.trim().parse::<u32>().ok();
         let near = |newest: &u32| (self.group..self.group + MOST_RECENT_PROCESSES).contains(newest);
-        match (self.started.elapsed() < RECENT).then(newest).flatten().filter(near) {
-            Some(newest) => (self.group + 1..=newest).filter_map(|pid| self.process(pid)).collect(),
-            None => strays::all().filter_map(|pid| self.process(pid)).collect(),
+        if self.started.elapsed() < RECENT
+            && let Some(newest) = newest().filter(near)
+        {
+            return (self.group + 1..=newest).filter_map(|pid| self.process(pid)).collect();
         }
+        escaped::all().filter_map(|pid| self.process(pid)).collect()
     }
 
     /// The files of the task that these processes have open for writing.
@@ -143,26 +152,28 @@ impl Leftovers<'_> {
         !own.is_empty() && fs::read(format!("/proc/{}/cmdline", process.pid)).is_ok_and(|line| line.ends_with(&own))
     }
 
-    /// Kills whatever is left when the wait is over.
+    /// Waits for the leftover processes, and kills those that outlast the wait.
     /// `has_output` says whether any of some files is an output or the result, and `hurry` ends the wait.
     pub fn wait(
         &self,
         capture: &mut Capture<'_>,
         has_output: impl Fn(&BTreeSet<PathBuf>) -> bool,
-        hurry: impl Fn(Duration) -> bool,
-    ) -> Left {
+        stop_early: impl Fn(Duration) -> bool,
+    ) -> WaitOutcome {
         let (began, mut active) = (Instant::now(), Instant::now());
-        let (mut before, mut open, mut writes_output) = (Vec::new(), BTreeSet::new(), false);
+        let mut before = Vec::new();
+        let mut open = BTreeSet::new();
+        let mut writes_output = false;
         let mut changes = Changes::new();
         loop {
             let mut processes = self.find();
-            // One may have forked and ended while we looked.
+            // A process may have forked and ended while we looked.
             if processes.is_empty() && (!before.is_empty() || signals::group_exists(self.group)) {
                 processes = self.find();
             }
             if processes.is_empty() {
                 signals::send_to_group(self.group, Signal::KILL);
-                return Left { found: !before.is_empty(), ..Left::default() };
+                return WaitOutcome { found: !before.is_empty(), ..WaitOutcome::default() };
             }
             let mut now_open = self.written_by(&processes);
             now_open.extend(changes.recent(self.dir, self.result));
@@ -174,17 +185,17 @@ impl Leftovers<'_> {
                 active = Instant::now();
             }
             let in_script = processes.iter().any(|process| process.is_shell || self.is_subshell(process));
-            let patience = if writes_output || (!open.is_empty() && active.elapsed() < IDLE_WITH_FILE) {
-                WRITER_PATIENCE
+            let timeout = if writes_output || (!open.is_empty() && active.elapsed() < IDLE_WITH_FILE) {
+                WRITER_TIMEOUT
             } else if in_script || active.elapsed() < IDLE {
-                WORKER_PATIENCE
+                WORKER_TIMEOUT
             } else {
                 Duration::ZERO
             };
-            if began.elapsed() >= patience || hurry(began.elapsed()) {
+            if began.elapsed() >= timeout || stop_early(began.elapsed()) {
                 signals::send_to_group(self.group, Signal::KILL);
-                strays::kill(self.dir);
-                return Left { found: true, killed: true, cut_short: !patience.is_zero(), unfinished: open };
+                escaped::kill(self.dir);
+                return WaitOutcome { found: true, killed: true, cut_short: !timeout.is_zero(), unfinished: open };
             }
             before = processes;
             capture.read_for((began.elapsed() / 2).clamp(Duration::from_millis(2), LONGEST_PAUSE));

@@ -10,7 +10,7 @@ fn number_after(file: &Path, label: &str) -> Option<u64> {
         .find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok())
 }
 
-/// In bytes, or 0 if it is not known.
+/// The machine's memory in bytes, or 0 if it is not known.
 pub fn memory() -> u64 {
     number_after(Path::new("/proc/meminfo"), "MemTotal:").unwrap_or(0) * 1024
 }

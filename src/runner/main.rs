@@ -1,24 +1,27 @@
 //! The runner: runs a pack inside a job, and answers the operator's calls on a frontend.
 //!
-//! `build.rs` builds it as a static program, with the crates that `static.toml` lists. Of sweepgrid it uses only `wire`.
+//! `build.rs` builds it as a static program, with the crates that `static.toml` lists. Of sweepgrid it uses only
+//! `wire`.
 
 mod agent;
-mod apart;
 mod attempt;
+mod budget;
 mod capture;
 mod checkpoint;
 mod claim;
 mod command;
 mod container;
+mod context;
 mod detached;
+mod dir_cleaner;
+mod escaped;
 mod files;
-mod furnish;
 mod glob;
 mod gpus;
 mod guard;
 mod http;
+mod inputs;
 mod items;
-mod janitor;
 mod job;
 mod journal;
 mod leftovers;
@@ -28,20 +31,18 @@ mod outputs;
 mod packing;
 mod process;
 mod relay;
-mod room;
 mod secrets;
 mod shared;
 mod signals;
 mod slots;
+mod spawn_lock;
 mod spellings;
-mod strays;
 mod submit;
 mod sys;
 mod unnamed;
 #[expect(dead_code, reason = "the other half of each format is the operator's")]
 #[path = "../wire/mod.rs"]
 mod wire;
-mod workshop;
 
 use std::io;
 use std::path::Path;
@@ -61,14 +62,17 @@ fn run(args: &[&str]) -> io::Result<()> {
         }
         ["serve", site] => agent::serve(Path::new(site)),
         ["job", shard, job, started, walltime, node] => {
-            let walltime = (!walltime.is_empty()).then(|| number(walltime)).transpose()?;
-            let deadline =
-                walltime.map(|walltime| number(started).map(|started| job::Deadline::new(started, walltime)));
-            job::run(Path::new(shard), number(job)?, deadline.transpose()?, node)
+            let deadline = match *walltime {
+                "" => None,
+                walltime => Some(job::Deadline::new(number(started)?, number(walltime)?)),
+            };
+            job::run(Path::new(shard), number(job)?, deadline, node)
         }
         ["pod", dir, job, walltime @ ..] => {
-            let walltime = walltime.first().map(|walltime| number(walltime)).transpose()?;
-            let deadline = walltime.map(|walltime| job::Deadline::new(sys::now_ms() / 1000, walltime));
+            let deadline = match walltime.first() {
+                None => None,
+                Some(walltime) => Some(job::Deadline::new(sys::now_ms() / 1000, number(walltime)?)),
+            };
             relay::run(Path::new(dir), number(job)?, deadline)
         }
         ["enter", launch] => container::enter(Path::new(launch)),

@@ -5,17 +5,17 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::furnish::Furnishing;
 use crate::glob::{self, GlobByte, NamePattern};
+use crate::inputs::InputFiles;
 use crate::packing::{MOST_FILES, Packer};
 
-pub struct Harvest<'a> {
+pub struct OutputCollector<'a> {
     pub packer: Packer,
-    furnishing: &'a Furnishing,
+    inputs: &'a InputFiles,
     /// Where the stored files and the inputs are.
     items: &'a [String],
-    /// The pattern at hand names stored files or inputs outright. Otherwise those that are unchanged are passed over.
-    takes_given: bool,
+    /// The current pattern names stored files or inputs outright. Any other pattern skips the unchanged ones.
+    takes_inputs: bool,
     /// The first thing that is wrong. What else was found is kept all the same.
     pub problem: Option<String>,
 }
@@ -24,27 +24,27 @@ fn text(pattern: &[GlobByte]) -> Vec<u8> {
     pattern.iter().map(|byte| byte.byte()).collect()
 }
 
-impl<'a> Harvest<'a> {
-    pub fn new(dir: &Path, furnishing: &'a Furnishing, items: &'a [String]) -> Self {
-        Self { packer: Packer::new(dir), furnishing, items, takes_given: false, problem: None }
+impl<'a> OutputCollector<'a> {
+    pub fn new(dir: &Path, inputs: &'a InputFiles, items: &'a [String]) -> Self {
+        Self { packer: Packer::new(dir), inputs, items, takes_inputs: false, problem: None }
     }
 
-    pub fn refuse(&mut self, problem: String) {
+    pub fn fail(&mut self, problem: String) {
         self.problem.get_or_insert(problem);
     }
 
-    pub fn gather(&mut self, pattern: &[GlobByte]) {
+    pub fn add_matches(&mut self, pattern: &[GlobByte]) {
         let shown = String::from_utf8_lossy(&text(pattern)).into_owned();
         let parts = pattern.split(|byte| byte.byte() == b'/').filter(|part| !part.is_empty() && text(part) != b".");
         let parts: Vec<_> = parts.collect();
         let plain = parts.iter().take_while(|part| !glob::has_wildcard(part));
         let start: PathBuf = plain.map(|part| OsStr::from_bytes(&text(part)).to_owned()).collect();
         let all_plain = !parts.is_empty() && start.iter().count() == parts.len();
-        self.takes_given = all_plain || self.items.iter().any(|item| start.starts_with(item));
+        self.takes_inputs = all_plain || self.items.iter().any(|item| start.starts_with(item));
         if shown.starts_with('/') || parts.iter().any(|part| text(part) == b"..") {
-            self.refuse(format!("the output {shown:?} is outside of the task's directory"));
+            self.fail(format!("the output {shown:?} is outside of the task's directory"));
         } else if !self.descend(Path::new(""), &parts) {
-            self.refuse(format!("nothing in the task's directory matches the output {shown:?}"));
+            self.fail(format!("nothing in the task's directory matches the output {shown:?}"));
         }
     }
 
@@ -52,7 +52,7 @@ impl<'a> Harvest<'a> {
     fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
         let real = self.packer.dir.join(path).canonicalize().ok()?;
         if !real.starts_with(&self.packer.dir) {
-            self.refuse(format!("the output {path:?} leaves the task's directory by a link"));
+            self.fail(format!("the output {path:?} leaves the task's directory by a link"));
             return None;
         }
         Some(real)
@@ -60,12 +60,12 @@ impl<'a> Harvest<'a> {
 
     fn names_in(&mut self, path: &Path, real: &Path) -> Vec<OsString> {
         self.packer.names_in(real).unwrap_or_else(|error| {
-            self.refuse(format!("the folder {path:?} cannot be read: {error}"));
+            self.fail(format!("the folder {path:?} cannot be read: {error}"));
             Vec::new()
         })
     }
 
-    /// Says whether anything matched.
+    /// Takes what matches `parts` below `path`, and says whether anything matched.
     fn descend(&mut self, path: &Path, parts: &[&[GlobByte]]) -> bool {
         let Some((part, rest)) = parts.split_first() else { return self.take(path, false) };
         if !self.packer.dir.join(path).is_dir() {
@@ -87,22 +87,25 @@ impl<'a> Harvest<'a> {
                 names.map(|name| (path.join(name), rest)).collect()
             }
         };
-        next.into_iter().fold(false, |found, (path, parts)| self.descend(&path, parts) | found)
+        let mut found = false;
+        for (path, parts) in next {
+            found |= self.descend(&path, parts);
+        }
+        found
     }
 
-    /// Takes a file, or a folder with all that is in it, and says whether it did. What is `in_folder` must be taken.
+    /// Takes a file, or a folder with all that is in it, and says whether it did. With `in_folder`, an entry
+    /// that cannot be taken is a problem.
     fn take(&mut self, path: &Path, in_folder: bool) -> bool {
         let found = self.resolve(path).and_then(|real| Some((real.metadata().ok()?, real)));
         let Some((entry, real)) = found.filter(|(entry, _)| entry.is_dir() || entry.is_file()) else {
             if in_folder {
-                self.refuse(format!(
-                    "the output {path:?} is a broken link, a pipe or a socket; have the task remove it"
-                ));
+                self.fail(format!("the output {path:?} is a broken link, a pipe or a socket; have the task remove it"));
             }
             return false;
         };
-        let given = self.furnishing.is_unchanged(path, &entry) && !self.furnishing.is_inline(path);
-        let passed_over = given && !self.takes_given;
+        let is_unchanged_input = self.inputs.is_unchanged(path, &entry) && !self.inputs.is_inline(path);
+        let passed_over = is_unchanged_input && !self.takes_inputs;
         if entry.is_dir() {
             return self.take_folder(path, &real, passed_over);
         } else if passed_over {
@@ -110,7 +113,7 @@ impl<'a> Harvest<'a> {
         }
         match self.packer.open(&real, &entry) {
             Ok(_) => self.packer.add(path, &entry),
-            Err(error) => self.refuse(format!("the output {path:?} cannot be read: {error}")),
+            Err(error) => self.fail(format!("the output {path:?} cannot be read: {error}")),
         }
         true
     }
@@ -118,7 +121,7 @@ impl<'a> Harvest<'a> {
     fn take_folder(&mut self, path: &Path, real: &Path, passed_over: bool) -> bool {
         let is_this = |above: &Path| self.packer.dir.join(above).canonicalize().is_ok_and(|above| above == real);
         if path.ancestors().skip(1).any(is_this) {
-            self.refuse(format!("the output {path:?} is a link to a folder that holds it; have the task remove it"));
+            self.fail(format!("the output {path:?} is a link to a folder that holds it; have the task remove it"));
             return true;
         }
         let mut taken = !passed_over;
@@ -128,16 +131,19 @@ impl<'a> Harvest<'a> {
             }
             taken |= self.take(&path.join(name), true);
         }
-        if let Some(entry) = real.metadata().ok().filter(|_| taken && !path.as_os_str().is_empty()) {
+        if taken
+            && !path.as_os_str().is_empty()
+            && let Ok(entry) = real.metadata()
+        {
             self.packer.add(path, &entry);
         }
         taken
     }
 
-    /// After the last pattern.
-    pub fn count(&mut self) {
+    /// Records a problem if there are too many files. Call it after the last pattern.
+    pub fn check_file_count(&mut self) {
         if self.packer.files() > MOST_FILES {
-            self.refuse(format!("it left over {MOST_FILES} output files; put them in an archive"));
+            self.fail(format!("it left over {MOST_FILES} output files; put them in an archive"));
         }
     }
 }
@@ -149,7 +155,7 @@ mod tests {
     use super::*;
     use crate::files::create;
 
-    fn harvest(pattern: &str) -> (String, Option<String>) {
+    fn collect_outputs(pattern: &str) -> (String, Option<String>) {
         let outer = tempfile::tempdir().unwrap();
         let dir = outer.path().canonicalize().unwrap().join("task");
         for file in ["../secret", "a.csv", ".b.csv", "deep/er/c.csv", "deep/d.txt", "odd/e", "odder/f"] {
@@ -160,11 +166,11 @@ mod tests {
         for (link, target) in links {
             symlink(target, dir.join(link)).unwrap();
         }
-        let (mut furnishing, items) = (Furnishing::new(&dir), ["data/given.csv".to_string()]);
-        furnishing.item(items[0].as_ref(), "f-1", &tempfile::tempfile().unwrap(), None).unwrap();
-        let mut harvest = Harvest::new(&dir, &furnishing, &items);
-        harvest.gather(&pattern.bytes().map(GlobByte::Syntax).collect::<Vec<_>>());
-        (harvest.packer.paths().map(|path| path.to_str().unwrap()).collect::<Vec<_>>().join(" "), harvest.problem)
+        let (mut inputs, items) = (InputFiles::new(&dir), ["data/given.csv".to_string()]);
+        inputs.add_item(items[0].as_ref(), "f-1", &tempfile::tempfile().unwrap(), None).unwrap();
+        let mut collector = OutputCollector::new(&dir, &inputs, &items);
+        collector.add_matches(&pattern.bytes().map(GlobByte::Syntax).collect::<Vec<_>>());
+        (collector.packer.paths().map(|path| path.to_str().unwrap()).collect::<Vec<_>>().join(" "), collector.problem)
     }
 
     #[test]
@@ -180,14 +186,14 @@ mod tests {
             ("deep/empty", "deep/empty"),
             ("data", "data data/given.csv"),
         ] {
-            assert_eq!(harvest(pattern), (found.into(), None), "{pattern}");
+            assert_eq!(collect_outputs(pattern), (found.into(), None), "{pattern}");
         }
     }
 
     #[test]
     fn what_cannot_be_kept_of_a_folder_is_named() {
-        assert!(harvest("odd").1.unwrap().contains("\"odd/loop\" is a link to a folder that holds it"));
-        assert!(harvest("odder").1.unwrap().contains("\"odder/broken\" is a broken link"));
+        assert!(collect_outputs("odd").1.unwrap().contains("\"odd/loop\" is a link to a folder that holds it"));
+        assert!(collect_outputs("odder").1.unwrap().contains("\"odder/broken\" is a broken link"));
     }
 
     #[test]
@@ -202,7 +208,7 @@ mod tests {
             ("data/*.csv", "nothing in the task's directory matches"),
             ("missing", "nothing in the task's directory matches"),
         ] {
-            let (found, said) = harvest(pattern);
+            let (found, said) = collect_outputs(pattern);
             assert!(found.is_empty() && said.as_ref().unwrap().contains(problem), "{pattern}: {found} {said:?}");
         }
     }

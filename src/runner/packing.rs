@@ -8,18 +8,18 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::files::{at, create, remove, set_mode};
+use crate::files::{create, remove_on_error, set_mode, with_path};
 use crate::wire::archive::{self, Member};
 
 pub const MOST_FILES: usize = 100_000;
 
 pub struct Packer {
-    /// With no link in it.
+    /// The directory to pack, by a path that has no symbolic link in it.
     pub dir: PathBuf,
-    /// By their paths below `dir`.
+    /// The archive's members, by their paths below `dir`.
     members: BTreeMap<PathBuf, Member>,
     files: usize,
-    /// The modes that files and folders had before we opened them up, by their inodes.
+    /// The modes that files and folders had before we made them readable, by their inodes.
     modes: HashMap<u64, u32>,
 }
 
@@ -29,8 +29,8 @@ impl Packer {
         Self { dir: dir.into(), members: BTreeMap::new(), files: 0, modes: HashMap::new() }
     }
 
-    /// Lets us read what its owner has shut, as `chmod -R 644` shuts every folder.
-    fn open_up(&mut self, real: &Path, entry: &Metadata) {
+    /// Adds the permissions that we need to read an entry. After `chmod -R 644`, for example, no folder can be entered.
+    fn make_readable(&mut self, real: &Path, entry: &Metadata) {
         let needed = if entry.is_dir() { 0o500 } else { 0o400 };
         if entry.mode() & needed != needed && set_mode(real, entry.mode() | needed).is_ok() {
             self.modes.insert(entry.ino(), entry.mode());
@@ -40,7 +40,7 @@ impl Packer {
     /// Makes what is in a folder reachable.
     pub fn enter(&mut self, real: &Path) {
         if let Ok(entry) = real.metadata() {
-            self.open_up(real, &entry);
+            self.make_readable(real, &entry);
         }
     }
 
@@ -50,7 +50,7 @@ impl Packer {
     }
 
     pub fn open(&mut self, real: &Path, entry: &Metadata) -> io::Result<File> {
-        self.open_up(real, entry);
+        self.make_readable(real, entry);
         File::open(real)
     }
 
@@ -72,24 +72,24 @@ impl Packer {
         self.members.keys()
     }
 
-    /// Returns the archive's size. With no members there is none.
+    /// Writes the archive, and returns its size. With no members it writes nothing, and returns 0.
     pub fn write(&self, to: &Path) -> io::Result<u64> {
         if self.members.is_empty() {
             return Ok(0);
         }
-        self.fill(to).inspect_err(|_| _ = remove(to))
+        remove_on_error(to, self.fill(to))
     }
 
     fn fill(&self, to: &Path) -> io::Result<u64> {
         let mut archive = create(to, 0o600)?;
-        at(to, archive.write_all(&archive::header(self.members.values())))?;
+        with_path(to, archive.write_all(&archive::header(self.members.values())))?;
         for (path, member) in self.members.iter().filter(|(_, member)| member.size > 0) {
             let copied =
                 File::open(self.dir.join(path)).and_then(|file| io::copy(&mut file.take(member.size), &mut archive));
-            if at(path, copied)? < member.size {
-                return at(path, Err(io::Error::other("shrank after the task had ended")));
+            if with_path(path, copied)? < member.size {
+                return with_path(path, Err(io::Error::other("shrank after the task had ended")));
             }
         }
-        at(to, archive.sync_data().and_then(|()| archive.metadata())).map(|archive| archive.len())
+        with_path(to, archive.sync_data().and_then(|()| archive.metadata())).map(|archive| archive.len())
     }
 }

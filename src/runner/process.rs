@@ -1,4 +1,4 @@
-//! Sees a task's processes to their end, and says how it ended.
+//! Waits for a task's first process, and says how the task ended.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -27,9 +27,13 @@ impl Supervisor<'_> {
         self.guard.add(group);
         lock(self.slots).started(group, place);
         let status = capture.read_until_exit(child);
-        let doom = lock(self.slots).ended(group);
+        let stopped_for = lock(self.slots).ended(group);
         let status = status?;
-        Ok(doom.unwrap_or(status.code().map_or_else(|| Ending::Signal(status.signal().unwrap_or(0)), Ending::Exit)))
+        Ok(match (stopped_for, status.code()) {
+            (Some(ending), _) => ending,
+            (None, Some(code)) => Ending::Exit(code),
+            (None, None) => Ending::Signal(status.signal().unwrap_or(0)),
+        })
     }
 
     /// Why the whole job is ending, if it is.
@@ -37,7 +41,7 @@ impl Supervisor<'_> {
         lock(self.slots).halted()
     }
 
-    /// Nothing is left of a task's process group.
+    /// Tells the guard that nothing is left of a task's process group.
     pub fn forget(self, group: u32) {
         self.guard.remove(group);
     }

@@ -8,25 +8,27 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::files::{at, optional, read_part};
+use crate::context::JobContext;
+use crate::files::{optional, read_part, with_path};
 use crate::items::Items;
 use crate::job::{self, Deadline};
 use crate::wire::archive::CHUNK;
 use crate::wire::inbox::Letter;
 use crate::wire::layout::{BRIEF, JobFile};
 use crate::wire::relay::{Answer, Kept, NODE_VARIABLE, POD_VARIABLE, Question, TOKEN_VARIABLE, URL_VARIABLE};
-use crate::workshop::Workshop;
 use crate::{http, signals, sys};
 
 const TICK: Duration = Duration::from_millis(250);
-/// With nothing to tell, the inbox is asked for so often.
+/// How often the inbox is asked for while the journal has nothing new.
 const QUIET: Duration = Duration::from_secs(1);
 const LOG_EVERY: Duration = Duration::from_secs(10);
-/// Well within the five minutes after which a silent job is given up.
+/// After this long without an answer, the job starts no more tasks. That is well within the five minutes after which
+/// the operator gives up a silent job.
 const CUT_OFF: Duration = Duration::from_secs(150);
-/// How long the operator is waited for: before the job has done anything, and when it has results to lose.
-const FIRST_PATIENCE: Duration = Duration::from_secs(120);
-const PATIENCE: Duration = Duration::from_secs(86_400);
+/// How long a request is retried when the job has no results to lose.
+const SHORT_RETRY: Duration = Duration::from_secs(120);
+/// How long a request is retried when the job has results to lose.
+const LONG_RETRY: Duration = Duration::from_secs(86_400);
 
 pub struct Relay {
     url: String,
@@ -37,7 +39,7 @@ pub struct Relay {
     contact: Mutex<Instant>,
 }
 
-/// How much of each file has crossed.
+/// How many bytes of the inbox have been received, and how many of the journal and the log have been sent.
 #[derive(Default)]
 struct Progress {
     epoch: u64,
@@ -46,7 +48,7 @@ struct Progress {
     log: u64,
 }
 
-/// Tasks have no use for these, and one is a secret.
+/// Reads a variable and removes it from the environment. Tasks have no use for the relay's, and the token is secret.
 fn take_variable(name: &str) -> io::Result<String> {
     let value = std::env::var(name).map_err(|_| io::Error::other(format!("{name} is not set")))?;
     // SAFETY: no other thread has been started yet.
@@ -63,26 +65,28 @@ pub fn run(dir: &Path, job: u32, deadline: Option<Deadline>) -> io::Result<()> {
         job,
         contact: Instant::now().into(),
     };
-    let Answer::Granted { brief, pack, loaded } = relay.insist(&Question::Claim { pod }, FIRST_PATIENCE)? else {
+    let Answer::Granted { brief, pack, loaded } = relay.ask_with_retries(&Question::Claim { pod }, SHORT_RETRY)? else {
         return Ok(());
     };
     signals::install_handlers();
     for (path, bytes) in
         [(dir.join(BRIEF), brief), (relay.file(JobFile::Pack), pack), (relay.file(JobFile::Inbox), vec![])]
     {
-        at(&path, fs::write(&path, bytes))?;
+        with_path(&path, fs::write(&path, bytes))?;
     }
-    let (mut progress, (working, ended)) = (Progress::default(), mpsc::channel::<()>());
+    let mut progress = Progress::default();
+    // Nothing is sent on this channel. It disconnects when the job has ended.
+    let (working, ended) = mpsc::channel::<()>();
     // What was said before the job began comes before its first task.
     relay.sync(&mut progress)?;
     let outcome = thread::scope(|scope| {
         let (relay, progress) = (&relay, &mut progress);
         scope.spawn(move || relay.mirror(progress, &ended));
         let _working = working;
-        job::run_claimed(Workshop::new(dir, job, Some(relay))?, deadline, &node, loaded)
+        job::run_claimed(JobContext::new(dir, job, Some(relay))?, deadline, &node, loaded)
     });
     if let Err(error) = &outcome {
-        relay.insist(&Question::Fail { words: error.to_string() }, FIRST_PATIENCE)?;
+        relay.ask_with_retries(&Question::Fail { words: error.to_string() }, SHORT_RETRY)?;
     }
     // The log comes first, since the journal's end lets the operator remove the pod.
     relay.keep(Kept::Log, &relay.file(JobFile::Log), progress.log)?;
@@ -99,11 +103,11 @@ impl Relay {
         Answer::decode(&http::post(&self.url, &self.token, &question.encode(self.job))?).map_err(io::Error::other)
     }
 
-    fn insist(&self, question: &Question, patience: Duration) -> io::Result<Answer> {
+    fn ask_with_retries(&self, question: &Question, timeout: Duration) -> io::Result<Answer> {
         let first = Instant::now();
         loop {
             match self.ask(question) {
-                Err(_) if first.elapsed() < patience => thread::sleep((first.elapsed() / 4).clamp(TICK, 5 * QUIET)),
+                Err(_) if first.elapsed() < timeout => thread::sleep((first.elapsed() / 4).clamp(TICK, 5 * QUIET)),
                 answer => {
                     let unreachable = |error| format!("cannot reach the operator at {}: {error}", self.url);
                     return answer.map_err(|error| io::Error::other(unreachable(error)));
@@ -112,7 +116,8 @@ impl Relay {
         }
     }
 
-    /// One exchange, which may fail and is then made again at the next tick.
+    /// Sends what is new in the journal, and receives what is new in the inbox. A failed exchange is repeated next
+    /// tick.
     fn sync(&self, progress: &mut Progress) -> io::Result<()> {
         let Progress { epoch, inbox, journal: offset, .. } = *progress;
         let journal = read_part(&self.file(JobFile::Journal), offset, CHUNK)?;
@@ -128,11 +133,12 @@ impl Relay {
         File::options().append(true).open(self.file(JobFile::Inbox))?.write_all(&letters)
     }
 
-    /// Waits while the job is cut off, since its tasks may then be placed elsewhere. Afterwards the inbox gets a turn.
+    /// Waits while the job is cut off, since its tasks may then be placed elsewhere. Then waits for the inbox to
+    /// be read.
     pub fn await_contact(&self) {
         let cut_off = || sys::lock(&self.contact).elapsed() > CUT_OFF;
         if cut_off() {
-            while cut_off() && !signals::stop_requested() && sys::lock(&self.contact).elapsed() < PATIENCE {
+            while cut_off() && !signals::stop_requested() && sys::lock(&self.contact).elapsed() < LONG_RETRY {
                 thread::sleep(QUIET);
             }
             thread::sleep(2 * QUIET);
@@ -150,9 +156,11 @@ impl Relay {
             let unsent = length(JobFile::Log) - progress.log;
             if unsent >= CHUNK || (unsent > 0 && logged.elapsed() >= LOG_EVERY) {
                 let bytes = read_part(&self.file(JobFile::Log), progress.log, CHUNK).unwrap_or_default();
-                let (sent, keep) =
-                    (bytes.len() as u64, Question::Keep { what: Kept::Log, offset: progress.log, bytes });
-                (progress.log, logged) = (progress.log + self.ask(&keep).map_or(0, |_| sent), Instant::now());
+                let length = bytes.len() as u64;
+                if self.ask(&Question::Keep { what: Kept::Log, offset: progress.log, bytes }).is_ok() {
+                    progress.log += length;
+                }
+                logged = Instant::now();
             }
         }
     }
@@ -161,16 +169,19 @@ impl Relay {
     pub fn keep(&self, what: Kept, path: &Path, offset: u64) -> io::Result<()> {
         let length = optional(path, path.metadata())?.map_or(0, |file| file.len());
         for offset in (offset..length).step_by(CHUNK as usize) {
-            self.insist(&Question::Keep { what, offset, bytes: read_part(path, offset, CHUNK)? }, PATIENCE)?;
+            self.ask_with_retries(
+                &Question::Keep { what, offset, bytes: read_part(path, offset, CHUNK)? },
+                LONG_RETRY,
+            )?;
         }
         Ok(())
     }
 
-    /// Stops short if the store no longer has the item.
+    /// Downloads an item. It stops short, with no error, if the store no longer has the item.
     pub fn fetch(&self, items: &Items, item: &str) -> io::Result<()> {
-        while let Some(offset) = items.stock(item)? {
-            match self.insist(&Question::Fetch { item: item.into(), offset }, PATIENCE)? {
-                Answer::Piece { bytes, last } => items.supply(item, offset, &bytes, last)?,
+        while let Some(offset) = items.received_bytes(item)? {
+            match self.ask_with_retries(&Question::Fetch { item: item.into(), offset }, LONG_RETRY)? {
+                Answer::Piece { bytes, last } => items.write_chunk(item, offset, &bytes, last)?,
                 _ => break,
             }
         }

@@ -10,7 +10,7 @@ use memchr::memmem;
 
 use crate::spellings::{json_unescaped, spellings};
 use crate::wire::brief::Brief;
-use crate::wire::mask::{MASK, SHORTEST_MASKED};
+use crate::wire::mask::{MASK, lines_to_mask};
 
 const READ_AT_ONCE: u64 = 1 << 20;
 
@@ -18,7 +18,7 @@ const READ_AT_ONCE: u64 = 1 << 20;
 pub struct Secrets {
     /// Each way in which a value may be written, with the name of its Secret.
     spellings: BTreeMap<Vec<u8>, String>,
-    /// The same, and each line of a value that has several. A line alone is masked, and fails nothing.
+    /// Each spelling of a value, and each of its lines. A line alone is masked, but fails no attempt.
     masked: Vec<Vec<u8>>,
 }
 
@@ -35,8 +35,7 @@ impl Secrets {
         let mut secrets = Self::default();
         for (name, value) in values {
             secrets.spellings.extend(spellings(&value).into_iter().map(|spelling| (spelling, name.clone())));
-            let lines = value.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
-            secrets.masked.extend(lines.filter(|line| line.len() >= SHORTEST_MASKED).map(Vec::from));
+            secrets.masked.extend(lines_to_mask(&value).map(Vec::from));
         }
         secrets.masked.extend(secrets.spellings.keys().cloned());
         secrets.masked.sort();
@@ -49,10 +48,12 @@ impl Secrets {
         self.spellings.iter().find(|(spelling, _)| memmem::find(bytes, spelling).is_some()).map(|(_, name)| &**name)
     }
 
-    /// The same for a result, whose JSON may spell any character as an escape.
+    /// The name of a Secret whose value is in a result, where JSON may spell any character as an escape.
     pub fn held_by_result(&self, result: &[u8]) -> Option<&str> {
-        let decoded = || (!self.spellings.is_empty()).then(|| json_unescaped(&String::from_utf8_lossy(result)));
-        self.held_by(result).or_else(|| self.held_by(decoded()?.as_bytes()))
+        if self.spellings.is_empty() {
+            return None;
+        }
+        self.held_by(result).or_else(|| self.held_by(json_unescaped(&String::from_utf8_lossy(result)).as_bytes()))
     }
 
     pub fn are_in_file(&self, path: &Path) -> io::Result<bool> {
@@ -77,7 +78,7 @@ pub struct Masker<'a> {
     masked: &'a [Vec<u8>],
     /// The end of what has come, which may be the start of a value.
     held: Vec<u8>,
-    /// So many of the held bytes belong to a value that has been masked already.
+    /// How many of the held bytes belong to a value that has been masked already.
     covered: usize,
 }
 

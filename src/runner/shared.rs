@@ -1,7 +1,7 @@
 //! The large files that tasks share: one read-only copy at the site, to which each task's directory has a hard link.
 //!
-//! No mode stops root, or an owner who changes the mode. A copy that has been written is retired: every attempt that had
-//! it is void, and from then on each task gets a copy of its own from the item's stream, which no task can reach.
+//! No mode stops root, or an owner who changes the mode. A copy that has been written is retired: every attempt that
+//! had it is void, and from then on each task gets a copy of its own from the item's stream, which no task can reach.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -15,14 +15,15 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-use crate::files::{at, create, exists, optional, remove, set_mode};
-use crate::furnish::{BACKDATED, Source};
+use crate::files::{create, exists, optional, remove, remove_on_error, set_mode, with_path};
+use crate::inputs::{BACKDATED, Source};
 use crate::items::Items;
 use crate::sys::lock;
 use crate::wire::layout::tagged;
 
-/// Marks beside a copy: a task has written it, and one task has had the file.
+/// The extension of the marker beside a shared copy which says that a task has written the copy.
 const WRITTEN: &str = "written";
+/// The extension of the marker which says that one task has had the file, so sharing it will pay.
 const WANTED: &str = "wanted";
 /// A task that goes on writing goes on making inotify events, so one look at the queue reads no more than this.
 const MOST_EVENTS: usize = 64_000;
@@ -31,7 +32,7 @@ const MOST_EVENTS: usize = 64_000;
 pub struct SharedFile {
     copy: PathBuf,
     size: u64,
-    /// Whole seconds, and in the past, so that any write changes it on any filesystem.
+    /// The copy's time is in whole seconds and in the past, so that any write changes it on any filesystem.
     modified: SystemTime,
     mode: u32,
     inode: Option<u64>,
@@ -42,8 +43,8 @@ impl SharedFile {
         File::open(&self.copy)
     }
 
-    /// Its inode, if it is as it was made. Only opening a file makes a network filesystem ask its server.
-    fn sound_inode(&self) -> Option<u64> {
+    /// The copy's inode, if the copy is unchanged. Only opening a file makes a network filesystem ask its server.
+    fn inode_if_unchanged(&self) -> Option<u64> {
         let now = File::open(&self.copy).and_then(|file| file.metadata()).ok()?;
         let same = now.len() == self.size && now.modified().ok()? == self.modified;
         let usable = now.mode() & self.mode & 0o700 == self.mode & 0o700;
@@ -53,15 +54,15 @@ impl SharedFile {
     fn make(&self, source: &Source<'_>) -> io::Result<()> {
         let draft = self.copy.with_extension(format!("{}-{:?}", std::process::id(), std::thread::current().id()));
         let made = source.copy_to(&draft, 0o600, self.modified).and_then(|_| {
-            at(&draft, File::open(&draft).and_then(|file| file.sync_all()))?;
+            with_path(&draft, File::open(&draft).and_then(|file| file.sync_all()))?;
             set_mode(&draft, self.mode)?;
-            at(&draft, fs::rename(&draft, &self.copy))
+            with_path(&draft, fs::rename(&draft, &self.copy))
         });
-        made.inspect_err(|_| _ = remove(&draft))
+        remove_on_error(&draft, made)
     }
 }
 
-/// The mark comes first, so that nobody makes the copy again.
+/// Takes a shared copy out of use. The marker comes first, so that nobody makes the copy again.
 fn retire(copy: &Path) {
     let _ = create(&copy.with_extension(WRITTEN), 0o600);
     let _ = remove(copy);
@@ -116,8 +117,8 @@ impl Sharing {
     /// The site's copy of one large file of an item, which is made if there is none. `None` if it is not to be shared.
     pub fn copy_of(&self, item: &str, source: &Source<'_>, mode: u32) -> io::Result<Option<SharedFile>> {
         let copy = self.items.shared(item).join(source.offset.to_string());
-        let turn = create(&copy.with_extension("lock"), 0o600)?;
-        let _ = turn.lock();
+        let lock = create(&copy.with_extension("lock"), 0o600)?;
+        let _ = lock.lock();
         // What one step hands to the next often has a single taker, and a copy for sharing would outlast it.
         let first_taker = tagged(item).is_some() && File::create_new(copy.with_extension(WANTED)).is_ok();
         if first_taker || exists(&copy.with_extension(WRITTEN))? {
@@ -129,14 +130,15 @@ impl Sharing {
         if optional(&file.copy, file.copy.symlink_metadata())?.is_none() {
             file.make(source)?;
         }
-        file.inode = file.sound_inode();
+        file.inode = file.inode_if_unchanged();
         if file.inode.is_none() {
             retire(&file.copy);
+            return Ok(None);
         }
-        Ok(file.inode.map(|_| file))
+        Ok(Some(file))
     }
 
-    /// Says whether a task now has the copy at this path. Not every filesystem has hard links.
+    /// Links a shared copy to `path`, and says whether that worked. Not every filesystem has hard links.
     pub fn link(&self, file: &SharedFile, path: &Path) -> bool {
         if let Some(watcher) = self.watcher.get_or_init(|| Watcher::new().map(Mutex::new)) {
             lock(watcher).watch(&file.copy);
@@ -154,7 +156,7 @@ impl Sharing {
     /// Whether a copy has been changed since a task was given it.
     pub fn was_changed(&self, file: &SharedFile) -> bool {
         self.notice_writes();
-        let changed = file.sound_inode().is_none();
+        let changed = file.inode_if_unchanged().is_none();
         if changed {
             retire(&file.copy);
         }

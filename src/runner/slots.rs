@@ -8,28 +8,28 @@ use crate::wire::backlog::Backlog;
 use crate::wire::journal::Ending;
 use crate::wire::pack::PackedTask;
 
-/// From SIGTERM to SIGKILL.
+/// The time from SIGTERM to SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(10);
 
 struct Running {
     place: u32,
     started: Instant,
     /// Why we sent SIGTERM, and when SIGKILL follows.
-    doom: Option<(Ending, Instant)>,
+    stopping: Option<(Ending, Instant)>,
 }
 
 impl Running {
-    fn end(&mut self, group: u32, why: Ending, grace: Duration) {
-        if self.doom.is_none() {
+    fn stop(&mut self, group: u32, why: Ending, grace: Duration) {
+        if self.stopping.is_none() {
             signals::send_to_group(group, Signal::TERM);
-            self.doom = Some((why, Instant::now() + grace));
+            self.stopping = Some((why, Instant::now() + grace));
         }
     }
 }
 
 pub struct Slots {
     pub backlog: Backlog<PackedTask>,
-    /// The slots that have a task.
+    /// How many slots have a task.
     pub busy: u32,
     /// When a task last ended.
     pub last_end: Instant,
@@ -63,29 +63,29 @@ impl Slots {
     }
 
     pub fn started(&mut self, group: u32, place: u32) {
-        self.running.insert(group, Running { place, started: Instant::now(), doom: None });
+        self.running.insert(group, Running { place, started: Instant::now(), stopping: None });
     }
 
     /// Returns why we ended the task, if we did.
     pub fn ended(&mut self, group: u32) -> Option<Ending> {
         let running = self.running.remove(&group)?;
         self.longest_run = self.longest_run.max(running.started.elapsed());
-        running.doom.map(|(why, _)| why)
+        running.stopping.map(|(why, _)| why)
     }
 
     /// Signals the tasks whose time is up.
     pub fn enforce(&mut self, timeout: Option<Duration>) {
         for (&group, running) in &mut self.running {
             if timeout.is_some_and(|timeout| running.started.elapsed() >= timeout) {
-                running.end(group, Ending::Timeout, GRACE);
+                running.stop(group, Ending::Timeout, GRACE);
             }
             if self.unwanted.contains(&running.place) {
-                running.end(group, Ending::Interrupted, GRACE);
+                running.stop(group, Ending::Interrupted, GRACE);
             }
             if let Some((why, grace)) = self.halt {
-                running.end(group, why, grace);
+                running.stop(group, why, grace);
             }
-            if running.doom.is_some_and(|(_, kill_at)| Instant::now() >= kill_at) {
+            if running.stopping.is_some_and(|(_, kill_at)| Instant::now() >= kill_at) {
                 signals::send_to_group(group, Signal::KILL);
             }
         }

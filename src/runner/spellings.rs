@@ -4,19 +4,19 @@ use crate::wire::mask::SHORTEST_MASKED;
 
 /// Which characters an encoder of JSON escapes, though it need not.
 struct Dialect {
-    /// As Python and PHP do.
-    past_ascii: bool,
-    /// As PHP does.
+    /// Escapes all that is not ASCII, as Python and PHP do.
+    non_ascii: bool,
+    /// Escapes `/`, as PHP does.
     slash: bool,
-    /// As Go does.
+    /// Escapes `<`, `>` and `&`, as Go does.
     html: bool,
 }
 
 const DIALECTS: [Dialect; 4] = [
-    Dialect { past_ascii: false, slash: false, html: false },
-    Dialect { past_ascii: true, slash: false, html: false },
-    Dialect { past_ascii: true, slash: true, html: false },
-    Dialect { past_ascii: false, slash: false, html: true },
+    Dialect { non_ascii: false, slash: false, html: false },
+    Dialect { non_ascii: true, slash: false, html: false },
+    Dialect { non_ascii: true, slash: true, html: false },
+    Dialect { non_ascii: false, slash: false, html: true },
 ];
 
 fn in_json(text: &str, dialect: &Dialect) -> String {
@@ -26,7 +26,7 @@ fn in_json(text: &str, dialect: &Dialect) -> String {
         '\n' => "\\n".into(),
         '\r' => "\\r".into(),
         '\t' => "\\t".into(),
-        _ if c < ' ' || (dialect.past_ascii && !c.is_ascii()) || (dialect.html && "<>&".contains(c)) => {
+        _ if c < ' ' || (dialect.non_ascii && !c.is_ascii()) || (dialect.html && "<>&".contains(c)) => {
             c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
         }
         _ => c.into(),
@@ -34,7 +34,7 @@ fn in_json(text: &str, dialect: &Dialect) -> String {
     text.chars().map(escape).collect()
 }
 
-/// Within `$'...'`, which Bash uses for a value with bytes that its locale cannot print.
+/// Spells a value as within `$'...'`, which Bash uses for a value with bytes that its locale cannot print.
 fn in_dollar_quotes(value: &[u8]) -> String {
     let escape = |byte: &u8| match byte {
         b'\'' | b'\\' | b'\n' | b'\r' | b'\t' => byte.escape_ascii().to_string(),
@@ -44,7 +44,7 @@ fn in_dollar_quotes(value: &[u8]) -> String {
     value.iter().map(escape).collect()
 }
 
-/// As `export -p` prints it.
+/// Spells a value as `export -p` prints it.
 fn in_double_quotes(text: &str) -> String {
     text.chars().map(|c| if "\"$`\\".contains(c) { format!("\\{c}") } else { c.into() }).collect()
 }
@@ -66,10 +66,14 @@ pub fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
 pub fn json_unescaped(text: &str) -> String {
     let (mut chars, mut units) = (text.chars(), Vec::new());
     while let Some(c) = chars.next() {
-        let c = match if c == '\\' { chars.next() } else { None } {
+        let escaped = if c == '\\' { chars.next() } else { None };
+        let c = match escaped {
             None => c,
             Some('u') => {
-                units.extend(u16::from_str_radix(&chars.by_ref().take(4).collect::<String>(), 16));
+                let digits: String = chars.by_ref().take(4).collect();
+                if let Ok(unit) = u16::from_str_radix(&digits, 16) {
+                    units.push(unit);
+                }
                 continue;
             }
             Some('b') => '\u{8}',

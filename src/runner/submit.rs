@@ -6,28 +6,29 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::files::{at, exists, replace};
+use crate::files::{exists, replace, with_path};
 use crate::wire::call::{Ran, Reply, decode_replies, encode_replies};
 
 const LOCK: &str = "submit.lock";
-const LOCK_PATIENCE: Duration = Duration::from_secs(30);
-/// Made by the first of `submit` and `seal`, and holds the reply that any later call gets.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
+/// The file that the first call of `submit` or `seal` makes. It holds the reply that any later call gets.
 const MARKER: &str = "submit.marker";
 
 pub fn run(argv: &[String], stdin: Stdio) -> io::Result<Ran> {
     let (program, args) = argv.split_first().ok_or_else(|| io::Error::other("empty command"))?;
-    let output = at(Path::new(program), Command::new(program).args(args).stdin(stdin).output())?;
+    let output = with_path(Path::new(program), Command::new(program).args(args).stdin(stdin).output())?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     Ok(Ran { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) })
 }
 
-/// Some cluster filesystems have no locks. There the marker and the claims alone keep a task from running twice.
+/// Locks a shard's submission. Some cluster filesystems have no locks, and on those the marker and the claims alone
+/// keep a task from running twice.
 fn lock(shard: &Path) -> io::Result<File> {
     let path = shard.join(LOCK);
-    let file = at(&path, File::options().read(true).append(true).create(true).open(&path))?;
+    let file = with_path(&path, File::options().read(true).append(true).create(true).open(&path))?;
     let asked = Instant::now();
     while let Err(TryLockError::WouldBlock) = file.try_lock() {
-        if asked.elapsed() > LOCK_PATIENCE {
+        if asked.elapsed() > LOCK_TIMEOUT {
             return Err(io::Error::other("the command that submits this shard has not ended yet"));
         }
         std::thread::sleep(Duration::from_millis(50));
@@ -39,12 +40,13 @@ fn lock(shard: &Path) -> io::Result<File> {
 fn mark(shard: &Path, reply: Reply) -> io::Result<Option<Reply>> {
     let path = shard.join(MARKER);
     match File::create_new(&path) {
-        Ok(mut file) => at(&path, file.write_all(&encode_replies(&[reply]))).map(|()| None),
+        Ok(mut file) => with_path(&path, file.write_all(&encode_replies(&[reply]))).map(|()| None),
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            let earlier = decode_replies(&at(&path, fs::read(&path))?).ok().and_then(|mut replies| replies.pop());
+            let earlier =
+                decode_replies(&with_path(&path, fs::read(&path))?).ok().and_then(|mut replies| replies.pop());
             Ok(Some(earlier.unwrap_or(Reply::Unrecorded)))
         }
-        Err(error) => at(&path, Err(error)),
+        Err(error) => with_path(&path, Err(error)),
     }
 }
 
@@ -63,7 +65,7 @@ pub fn seal(shard: &Path) -> io::Result<Reply> {
     // With no directory, either staging never happened or someone removed it; only the scheduler knows.
     // Making it shuts out a staging that is still on its way.
     let verdict = if exists(shard)? { Reply::Unsubmitted } else { Reply::Unrecorded };
-    at(shard, fs::create_dir_all(shard))?;
+    with_path(shard, fs::create_dir_all(shard))?;
     let _lock = lock(shard)?;
     Ok(mark(shard, verdict.clone())?.unwrap_or(verdict))
 }

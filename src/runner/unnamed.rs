@@ -6,21 +6,21 @@ use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::furnish::Furnishing;
+use crate::budget::DiskBudget;
+use crate::inputs::InputFiles;
 use crate::packing::{MOST_FILES, Packer};
-use crate::room::Room;
 use crate::secrets::Secrets;
 
 const MOST_BYTES: u64 = 2 << 30;
-/// For each reason, so many of the files that are left out are named.
+/// How many of the files that are left out a note names, for each reason.
 const NAMED: usize = 3;
 const NAME_CHARS: usize = 100;
 const UNFINISHED: &str = "the script left a process behind that was still writing, and was killed";
 const SECRET: &str = "a Secret's value is never stored";
 
-pub struct Unnamed<'a> {
+pub struct UnnamedFiles<'a> {
     packer: Packer,
-    furnishing: &'a Furnishing,
+    inputs: &'a InputFiles,
     secrets: &'a Secrets,
     files: Vec<(PathBuf, Metadata)>,
     folders: Vec<(PathBuf, Metadata)>,
@@ -28,16 +28,31 @@ pub struct Unnamed<'a> {
     left_out: BTreeMap<String, (usize, Vec<PathBuf>)>,
 }
 
-impl<'a> Unnamed<'a> {
-    /// Looks through a directory.
-    pub fn find(dir: &Path, furnishing: &'a Furnishing, secrets: &'a Secrets) -> Self {
-        let (files, folders, left_out) = Default::default();
-        let mut found = Self { packer: Packer::new(dir), furnishing, secrets, files, folders, left_out };
+impl<'a> UnnamedFiles<'a> {
+    /// Finds the new and changed files in a task's directory.
+    pub fn find(dir: &Path, inputs: &'a InputFiles, secrets: &'a Secrets) -> Self {
+        let mut found = Self {
+            packer: Packer::new(dir),
+            inputs,
+            secrets,
+            files: Vec::new(),
+            folders: Vec::new(),
+            left_out: BTreeMap::new(),
+        };
         // The task may have put a link in place of its directory.
-        let mut unread = Vec::from_iter(dir.symlink_metadata().is_ok_and(|dir| dir.is_dir()).then(PathBuf::new));
+        if !dir.symlink_metadata().is_ok_and(|dir| dir.is_dir()) {
+            return found;
+        }
+        let mut unread = vec![PathBuf::new()];
         while let Some(folder) = unread.pop() {
             match found.packer.names_in(&dir.join(&folder)) {
-                Ok(names) => unread.extend(names.into_iter().filter_map(|name| found.consider(folder.join(name)))),
+                Ok(names) => {
+                    for name in names {
+                        if let Some(subfolder) = found.consider(folder.join(name)) {
+                            unread.push(subfolder);
+                        }
+                    }
+                }
                 Err(error) => found.leave_out(folder, &error.to_string()),
             }
         }
@@ -52,7 +67,7 @@ impl<'a> Unnamed<'a> {
         }
     }
 
-    /// Returns the path if it is a folder to look into.
+    /// Records one entry of a folder. Returns its path if it is a folder to look into.
     fn consider(&mut self, path: PathBuf) -> Option<PathBuf> {
         let (dir, whole) = (&self.packer.dir, self.packer.dir.join(&path));
         let mut entry = whole.symlink_metadata().ok()?;
@@ -63,17 +78,20 @@ impl<'a> Unnamed<'a> {
                 self.leave_out(path, "a link that leads outside, or nowhere, is not followed");
                 return None;
             };
-            (real, entry) = (target, whole.metadata().ok()?);
+            real = target;
+            entry = whole.metadata().ok()?;
             if entry.is_dir() {
                 self.leave_out(path, "a folder is kept under its own name, and a link to it is not");
                 return None;
             }
         }
-        let is_new = !self.furnishing.is_unchanged(&real, &entry);
+        let is_new = !self.inputs.is_unchanged(&real, &entry);
         if self.secrets.held_by(path.as_os_str().as_bytes()).is_some() {
             self.leave_out(path, SECRET);
         } else if entry.is_dir() {
-            self.folders.extend(is_new.then(|| (path.clone(), entry)));
+            if is_new {
+                self.folders.push((path.clone(), entry));
+            }
             return Some(path);
         } else if entry.is_file() && is_new {
             self.files.push((path, entry));
@@ -91,13 +109,13 @@ impl<'a> Unnamed<'a> {
     }
 
     /// Chooses the smallest first, so that one large file does not push out all the others. Returns their size.
-    fn choose(&mut self, (room, why_no_more): (u64, &str), unfinished: &BTreeSet<PathBuf>) -> u64 {
+    fn choose(&mut self, most_bytes: u64, why_no_more: &str, unfinished: &BTreeSet<PathBuf>) -> u64 {
         let (mut files, mut bytes) = (std::mem::take(&mut self.files), 0);
         files.sort_by(|(a, one), (b, other)| (one.len(), a).cmp(&(other.len(), b)));
         for (path, entry) in files {
             let why_not = if bytes + entry.len() > MOST_BYTES || self.packer.files() >= MOST_FILES {
                 Some(format!("a task keeps {} GiB in {MOST_FILES} files unless it names its outputs", MOST_BYTES >> 30))
-            } else if bytes + entry.len() > room {
+            } else if bytes + entry.len() > most_bytes {
                 Some(why_no_more.into())
             } else {
                 self.why_not(&path, &entry)
@@ -122,18 +140,27 @@ impl<'a> Unnamed<'a> {
 
     /// Returns the size of the archive, or 0 if there is none, and a note for each reason why something is missing.
     /// `unfinished` are the files that a process had open when it was killed.
-    pub fn keep(mut self, to: &Path, room: &Room, unfinished: &BTreeSet<PathBuf>) -> (u64, Vec<String>) {
+    pub fn keep(mut self, to: &Path, budget: &DiskBudget, unfinished: &BTreeSet<PathBuf>) -> (u64, Vec<String>) {
         if self.files.is_empty() {
             return (0, self.notes());
         }
-        let bytes = self.choose(room.most(), unfinished);
-        let written = room.take(bytes).map_err(String::from).and_then(|_reservation| {
-            self.packer.write(to).map_err(|error| error.to_string()).inspect_err(|_| room.give_back(bytes))
-        });
+        let (most_bytes, why_no_more) = budget.most();
+        let bytes = self.choose(most_bytes, why_no_more, unfinished);
+        let written = self.write(to, budget, bytes);
         match written {
             Ok(size) => (size, self.notes()),
             Err(why) => (0, vec![format!("all of its files, since {why}")]),
         }
+    }
+
+    /// Writes the archive, whose `bytes` count against the budget only if the write succeeds.
+    fn write(&self, to: &Path, budget: &DiskBudget, bytes: u64) -> Result<u64, String> {
+        let _reservation = budget.take(bytes)?;
+        let written = self.packer.write(to);
+        if written.is_err() {
+            budget.give_back(bytes);
+        }
+        written.map_err(|error| error.to_string())
     }
 
     fn notes(&self) -> Vec<String> {

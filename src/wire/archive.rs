@@ -3,18 +3,19 @@
 use super::line::{Fields, Line, Malformed, document, lines, read_document};
 
 const KIND: &str = "sweepgrid-archive";
-/// The pieces in which large things are moved and stored. Digests depend on it, so it can never change.
+/// The size of the pieces in which large things are moved and stored. Digests depend on it, so it can never change.
 pub const CHUNK: u64 = 4 << 20;
 
-/// The modes of files whose permissions were not recorded. The reader's umask narrows them.
+/// The mode of a file whose permissions were not recorded. The reader's umask narrows it.
 const PLAIN: u32 = 0o666;
+/// The mode of an executable whose permissions were not recorded. The reader's umask narrows it.
 const EXECUTABLE: u32 = 0o777;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Member {
-    /// Its parts are joined by `/`.
+    /// A relative path, whose parts are joined by `/`. The folders above a file need no member of their own.
     pub path: Vec<u8>,
-    /// 0 for a folder. The folders above a file need no member of their own.
+    /// The size in bytes, which is 0 for a folder.
     pub size: u64,
     pub is_folder: bool,
     /// The nine permission bits.

@@ -11,6 +11,7 @@ pub struct Backlog<T> {
     unseen: u32,
     /// Every place before this one has been started or given up.
     unstarted: u32,
+    /// How many tasks have been started.
     pub started: u32,
 }
 
@@ -20,24 +21,25 @@ impl<T> Backlog<T> {
         Self { unseen: waiting.len() as u32, waiting, unstarted: 0, started: 0 }
     }
 
-    /// Places that never arrived before this one are given up. Returns the entry that says so.
+    /// Queues a task. Earlier places that never arrived are given up, and the journal's entry for them is returned.
     pub fn add(&mut self, place: u32, task: T) -> Option<Entry> {
         if place < self.unseen {
             return None;
         }
-        let missed = (place > self.unseen).then(|| self.skip(self.unseen..place)).flatten();
+        let missed = if place > self.unseen { self.skip(self.unseen..place) } else { None };
         self.waiting.push_back((place, task));
         self.unseen = place + 1;
         missed
     }
 
-    /// Returns the entry which says that these places will never start.
+    /// Gives up these places. Returns the journal's entry which says so, unless they were given up already.
     pub fn skip(&mut self, places: Range<u32>) -> Option<Entry> {
-        let (places, before) = (places.start.min(self.unseen).max(self.unstarted)..places.end, self.waiting.len());
+        let places = places.start.min(self.unseen).max(self.unstarted)..places.end;
+        let before = self.waiting.len();
         self.waiting.retain(|(place, _)| !places.contains(place));
-        let news = self.waiting.len() < before || places.end > self.unseen;
+        let changed = self.waiting.len() < before || places.end > self.unseen;
         self.unseen = self.unseen.max(places.end);
-        news.then_some(Entry::Close(places))
+        changed.then_some(Entry::Close(places))
     }
 
     pub fn received(&self) -> u32 {
@@ -50,11 +52,12 @@ impl<T> Backlog<T> {
 
     pub fn start(&mut self) -> Option<(u32, T)> {
         let (place, task) = self.waiting.pop_front()?;
-        (self.unstarted, self.started) = (place + 1, self.started + 1);
+        self.unstarted = place + 1;
+        self.started += 1;
         Some((place, task))
     }
 
-    /// No task waits, and none will come.
+    /// Whether no task waits, and none will come.
     pub fn is_spent(&self) -> bool {
         self.waiting.is_empty() && self.unseen == u32::MAX
     }

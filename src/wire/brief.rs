@@ -26,20 +26,20 @@ pub struct Keeping {
     pub checkpoints: bool,
 }
 
-/// It has no `Debug`, so that no log can show its secrets.
+/// What all the jobs of a shard are told. This type has no `Debug`, so that no log can show its secrets.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Brief {
     pub pool: String,
     pub sweep: String,
     /// How many tasks run at once.
     pub slots: u32,
-    /// With nothing left to run, a job waits so long for more tasks in its inbox.
+    /// How long a job with nothing left to run waits for more tasks in its inbox.
     pub linger_ms: u64,
     /// The job works in the very directory that the operator staged, and not in a copy.
     pub shared: bool,
-    /// Of each task.
+    /// How many GPUs each task gets.
     pub gpus: u32,
-    /// With no scheduler to allot them, the machine's GPUs, which its jobs divide by locks.
+    /// How many GPUs the machine has, if no scheduler allots them. The machine's jobs then divide them by locks.
     pub machine_gpus: Option<u32>,
     pub parameters: Vec<String>,
     pub recipe: Recipe,
@@ -48,7 +48,7 @@ pub struct Brief {
     pub secret_names: Vec<(String, String)>,
     pub container: Option<Container>,
     pub keeping: Keeping,
-    /// Stands for the pool's setup. A checkpoint is offered only under the one that it was made with.
+    /// Identifies the pool's setup. A checkpoint is offered only under the setup that it was made with.
     pub setup: String,
 }
 
@@ -58,9 +58,9 @@ impl Brief {
         let mut lines = vec![job.show(self.shared).show(self.gpus).maybe(self.machine_gpus).each(&self.parameters)];
         lines.extend(self.recipe.lines());
         lines.extend(self.secrets.iter().map(|(name, value)| Line::new("secret").bytes(name).bytes(value)));
-        lines.extend(self.container.iter().map(|Container { image, built_as, binds }| {
-            Line::new("container").bytes(image).maybe(built_as.as_ref()).each(binds)
-        }));
+        if let Some(Container { image, built_as, binds }) = &self.container {
+            lines.push(Line::new("container").bytes(image).maybe(built_as.as_ref()).each(binds));
+        }
         lines.extend(self.secret_names.iter().map(|(variable, name)| Line::new("masked").bytes(variable).bytes(name)));
         let Keeping { files, logs, checkpoints } = self.keeping;
         lines.push(Line::new("keeping").maybe(files).show(logs).show(checkpoints));

@@ -14,7 +14,7 @@ pub const JOURNAL_BUDGET: usize = 4 << 20;
 pub enum Take {
     #[default]
     Nothing,
-    /// The tasks of its pack. The job keeps its place in the queue.
+    /// The tasks of the job's pack. The job keeps its place in the queue.
     Tasks,
     Job,
 }
@@ -53,7 +53,7 @@ pub enum Request {
         job: u32,
         offset: u64,
     },
-    /// Return at most so many bytes of a shard's file. One that is missing is empty.
+    /// Return at most `most` bytes of a shard's file. A missing file reads as empty.
     Read {
         shard: String,
         file: String,
@@ -73,17 +73,17 @@ pub enum Request {
     Remove {
         shard: String,
     },
-    /// Name every shard but these. Answered by [`Reply::Paths`].
+    /// Name every shard but those in `keep`. Answered by [`Reply::Paths`].
     Strays {
         keep: Vec<String>,
     },
-    /// Remove the items that have long been unused. Name the checkpoints and handed items of these Sweeps, or if `others` is
-    /// set, of all but these. Answered by [`Reply::Paths`].
+    /// Remove the items that have long been unused. Name the checkpoints and handed items of these Sweeps, or if
+    /// `others` is set, of all but these. Answered by [`Reply::Paths`].
     Tidy {
         sweeps: Vec<String>,
         others: bool,
     },
-    /// Remove what one of those has named.
+    /// Remove paths that the reply to [`Request::Strays`] or [`Request::Tidy`] has named.
     Clear {
         paths: Vec<String>,
     },
@@ -96,7 +96,7 @@ pub enum Request {
     Stock {
         item: String,
     },
-    /// Write a piece of an item. With `last`, it is whole.
+    /// Write a piece of an item. `last` says that this piece completes the item.
     Supply {
         item: String,
         offset: u64,
@@ -117,10 +117,10 @@ pub struct Ran {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Claim {
     Nobody,
-    /// Nobody, and we have taken back the tasks of its pack.
+    /// Nobody has the job, and we have taken back the tasks of its pack.
     Emptied,
     Runner,
-    /// We took it back, so none of its tasks has started or will.
+    /// We took the job back, so none of its tasks has started or will.
     Revoked,
     /// The pack is not there.
     Missing,
@@ -130,11 +130,11 @@ pub enum Claim {
 pub struct Inspection {
     pub claim: Claim,
     pub journal: Vec<u8>,
-    /// The budget ran out before the journal did.
+    /// [`JOURNAL_BUDGET`] ran out before the journal did.
     pub more: bool,
     /// What the job printed, if it failed outside of any task.
     pub fault: String,
-    /// Where it did so.
+    /// The node on which the job failed outside of any task.
     pub node: String,
 }
 
@@ -145,7 +145,7 @@ pub enum Reply {
     Facts {
         now_ms: u64,
         cpus: u32,
-        /// In bytes, or 0 if it is not known.
+        /// The machine's memory in bytes, or 0 if it is not known.
         memory: u64,
     },
     Ran(Ran),
@@ -156,9 +156,9 @@ pub enum Reply {
     Posted(Claim),
     Inspected(Inspection),
     Bytes(Vec<u8>),
-    /// The bytes that have come, or nothing if the item is whole.
+    /// How many bytes of an item have come, or `None` if the item is whole.
     Stock(Option<u64>),
-    /// Below the site's directory.
+    /// Paths relative to the site's directory.
     Paths(Vec<String>),
 }
 
@@ -173,7 +173,7 @@ impl Request {
             Self::Seal { shard } => Line::new("seal").bytes(shard),
             Self::Run { argv } => Line::new("run").each(argv),
             Self::Post { shard, job, take, letters } => {
-                Line::new("post").bytes(shard).show(job).bytes(word(&TAKES, take)).bytes(letters)
+                Line::new("post").bytes(shard).show(job).bytes(name_of(&TAKES, take)).bytes(letters)
             }
             Self::Inspect { shard, job, offset } => Line::new("inspect").bytes(shard).show(job).show(offset),
             Self::Read { shard, file, offset, most } => {
@@ -203,7 +203,7 @@ impl Request {
             "post" => Self::Post {
                 shard: line.text()?,
                 job: line.value()?,
-                take: meaning(&TAKES, &mut line)?,
+                take: read_named(&TAKES, &mut line)?,
                 letters: line.bytes()?,
             },
             "inspect" => Self::Inspect { shard: line.text()?, job: line.value()?, offset: line.value()? },
@@ -235,11 +235,11 @@ const CLAIMS: [(Claim, &str); 5] = [
     (Claim::Missing, "missing"),
 ];
 
-fn word<T: PartialEq>(words: &[(T, &'static str)], value: &T) -> &'static str {
+fn name_of<T: PartialEq>(words: &[(T, &'static str)], value: &T) -> &'static str {
     words.iter().find(|known| known.0 == *value).map_or("", |known| known.1)
 }
 
-fn meaning<T: Copy>(words: &[(T, &str)], line: &mut Fields<'_>) -> Result<T, Malformed> {
+fn read_named<T: Copy>(words: &[(T, &str)], line: &mut Fields<'_>) -> Result<T, Malformed> {
     let word = line.text()?;
     words.iter().find(|known| known.1 == word).map(|known| known.0).ok_or_else(|| line.unknown())
 }
@@ -254,9 +254,9 @@ impl Reply {
             Self::Unsubmitted => Line::new("unsubmitted"),
             Self::Unrecorded => Line::new("unrecorded"),
             Self::Inspected(Inspection { claim, journal, more, fault, node }) => {
-                Line::new("inspected").bytes(word(&CLAIMS, claim)).bytes(journal).show(more).bytes(fault).bytes(node)
+                Line::new("inspected").bytes(name_of(&CLAIMS, claim)).bytes(journal).show(more).bytes(fault).bytes(node)
             }
-            Self::Posted(claim) => Line::new("posted").bytes(word(&CLAIMS, claim)),
+            Self::Posted(claim) => Line::new("posted").bytes(name_of(&CLAIMS, claim)),
             Self::Bytes(bytes) => Line::new("bytes").bytes(bytes),
             Self::Stock(length) => Line::new("stock").maybe(*length),
             Self::Paths(paths) => Line::new("paths").each(paths),
@@ -272,7 +272,7 @@ impl Reply {
             "unsubmitted" => Self::Unsubmitted,
             "unrecorded" => Self::Unrecorded,
             "inspected" => {
-                let claim = meaning(&CLAIMS, &mut line)?;
+                let claim = read_named(&CLAIMS, &mut line)?;
                 Self::Inspected(Inspection {
                     claim,
                     journal: line.bytes()?,
@@ -281,7 +281,7 @@ impl Reply {
                     node: line.text()?,
                 })
             }
-            "posted" => Self::Posted(meaning(&CLAIMS, &mut line)?),
+            "posted" => Self::Posted(read_named(&CLAIMS, &mut line)?),
             "bytes" => Self::Bytes(line.bytes()?),
             "stock" => Self::Stock(line.maybe()?),
             "paths" => Self::Paths(line.rest(Fields::text)?),
@@ -298,7 +298,7 @@ pub fn decode_requests(bytes: &[u8]) -> Result<Vec<Request>, Malformed> {
     read_document(REQUESTS, bytes)?.into_iter().map(Request::decode).collect()
 }
 
-/// Starts on a new line, in case a login script has left one unfinished.
+/// The text starts on a new line, in case a login script has left one unfinished.
 pub fn encode_replies(replies: &[Reply]) -> Vec<u8> {
     [b"\n".to_vec(), document(REPLIES, replies.iter().map(Reply::encode))].concat()
 }

@@ -5,16 +5,16 @@ use std::ops::Range;
 use super::line::{Fields, Line, Malformed, lines};
 use super::pack::PackedTask;
 
-/// A job's tasks are known by their places: those of its pack count from 0, and those sent later follow.
+/// A message to a job. Tasks are known by their places: those of the pack count from 0, and those sent later follow.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Letter {
     Task {
         place: u32,
         task: PackedTask,
     },
-    /// Start none of these. To `u32::MAX` also means that no more tasks will come.
+    /// Start no task in these places. A range that ends at `u32::MAX` also means that no more tasks will come.
     Skip(Range<u32>),
-    /// End this task, if it is running.
+    /// End the task in this place, if it is running.
     Kill(u32),
     /// End every task, and the job.
     Cancel,
@@ -45,7 +45,7 @@ impl Letter {
 
 /// The letters at the head of `bytes`, and how many bytes they took.
 ///
-/// A line that is unfinished, or shows a network filesystem's hole, is waited for. A torn one is passed over,
+/// A line that is unfinished, or shows a network filesystem's hole, is waited for. A torn line is passed over,
 /// since a write that failed is made again.
 pub fn read(bytes: &[u8]) -> (Vec<Letter>, usize) {
     let whole: Vec<_> = lines(bytes).take_while(|line| line.ends_with(b"\n") && !line.contains(&0)).collect();

@@ -15,19 +15,19 @@ pub const HEARTBEAT_SECONDS: u64 = 20;
 pub enum Ending {
     Exit(i32),
     Signal(i32),
-    /// It passed `runTimeout`.
+    /// The task ran longer than `runTimeout`.
     Timeout,
-    /// The kernel killed it for want of memory.
+    /// The kernel killed the task for want of memory.
     OutOfMemory,
-    /// It failed, and so did a write of ours beside it.
+    /// The disk was full: a write of the runner's own failed for want of space.
     DiskFull,
     /// The job's walltime ran out.
     Walltime,
     /// The job was told to end, or could not go on.
     Interrupted,
-    /// A large file that it shared with other tasks was changed while it ran.
+    /// A large file that tasks shared was changed while this task ran.
     InputChanged,
-    /// A file that it needs is not at the site, or not in the store.
+    /// A file that the task needs is not at the site, or not in the store.
     InputMissing,
 }
 
@@ -35,7 +35,7 @@ pub enum Ending {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Extras {
     pub files: u64,
-    /// Stdout and stderr.
+    /// The sizes of the files for stdout and stderr.
     pub streams: [u64; 2],
     /// What was not kept, and why.
     pub left_out: String,
@@ -44,11 +44,11 @@ pub struct Extras {
 /// A checkpoint directory that was not empty when its attempt ended.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Checkpoint {
-    /// Of the directory, if it stays at the site. Empty if it goes with its job.
+    /// The directory's name, if the directory stays at the site. Empty if it is removed with its job.
     pub name: String,
-    /// The attempt changed it.
+    /// The attempt changed the checkpoint.
     pub advanced: bool,
-    /// The size of its archive, or 0 if it has none.
+    /// The size of the checkpoint's archive, or 0 if there is none.
     pub bytes: u64,
 }
 
@@ -58,11 +58,11 @@ pub struct End {
     pub task: u32,
     pub ending: Ending,
     pub run_ms: u64,
-    /// One byte over [`RESULT_LIMIT`] means that there was more.
+    /// The content of `SWEEP_RESULT`. One byte over [`RESULT_LIMIT`] means that there was more.
     pub result: Vec<u8>,
     /// The end of stderr, unless the attempt succeeded.
     pub stderr: Vec<u8>,
-    /// The size of its archive of outputs, or 0 if it has none.
+    /// The size of the attempt's archive of outputs, or 0 if there is none.
     pub outputs: u64,
     /// What the runner found wrong, such as an output that is missing.
     pub problem: String,
@@ -71,10 +71,19 @@ pub struct End {
 }
 
 impl End {
-    /// With nothing written or left.
+    /// The end of an attempt that wrote nothing and left nothing.
     pub fn bare(task: u32, ending: Ending, run_ms: u64) -> Self {
-        let (result, stderr, problem) = Default::default();
-        Self { task, ending, run_ms, result, stderr, outputs: 0, problem, extras: None, checkpoint: None }
+        Self {
+            task,
+            ending,
+            run_ms,
+            result: Vec::new(),
+            stderr: Vec::new(),
+            outputs: 0,
+            problem: String::new(),
+            extras: None,
+            checkpoint: None,
+        }
     }
 
     fn line(&self) -> Line {
@@ -115,8 +124,10 @@ impl End {
             _ => return Err(line.unknown()),
         };
         let mut end = Self::bare(task, ending, line.value()?);
-        (end.result, end.stderr, end.outputs, end.problem) =
-            (line.bytes()?, line.bytes()?, line.value()?, line.text()?);
+        end.result = line.bytes()?;
+        end.stderr = line.bytes()?;
+        end.outputs = line.value()?;
+        end.problem = line.text()?;
         while line.has_more() {
             match line.text()?.as_str() {
                 "extras" => {
@@ -138,13 +149,13 @@ impl End {
 pub enum Entry {
     Begin {
         at_ms: u64,
-        /// As the scheduler names it.
+        /// The node's name, as the scheduler gives it.
         node: String,
     },
-    /// The digest of the image that the job's tasks run in. It comes before their ends.
+    /// The digest of the image that the job's tasks run in. This entry comes before any task's end.
     Image {
         digest: String,
-        /// The registry can be asked for the image by it.
+        /// The image can be pulled from its registry by this digest.
         pullable: bool,
     },
     Start {
@@ -155,7 +166,7 @@ pub enum Entry {
     /// No task in these places will be started.
     Close(Range<u32>),
     Heartbeat,
-    /// The marker: nothing of this job runs any more, and nothing follows.
+    /// The last entry: nothing of this job runs any more, and nothing follows.
     Finish,
     /// Never written. It stands for a line that cannot be read, in a journal that will not change any more.
     Damaged,

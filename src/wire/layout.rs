@@ -6,9 +6,11 @@ pub const ITEMS: &str = ".items";
 pub const CHECKPOINTS: &str = ".checkpoints";
 /// A lock for each GPU of a machine with no scheduler.
 pub const GPU_LOCKS: &str = ".gpus";
-/// How an item's name starts.
+/// The prefix of an item that is a plain file.
 pub const FILE_ITEM: &str = "f-";
+/// The prefix of an item that is an executable file.
 pub const EXECUTABLE_ITEM: &str = "x-";
+/// The prefix of an item that is a folder.
 pub const FOLDER_ITEM: &str = "d-";
 
 pub const BRIEF: &str = "brief";
@@ -21,9 +23,11 @@ pub enum JobFile {
     Pack,
     /// A symbolic link, made by whoever gets the job: the runner, or the operator revoking it.
     Claim,
-    /// The same for the tasks in the pack, which the operator can take back and still leave the job in its queue.
+    /// A symbolic link, made by whoever gets the tasks in the pack. The operator can take those back and still leave
+    /// the job in its queue.
     Load,
-    /// Staged empty, since a network filesystem may remember for a minute that a file did not exist.
+    /// The operator's messages. Staged empty, since a network filesystem may remember for a minute that a file did not
+    /// exist.
     Inbox,
     Journal,
     /// The output of the tasks.
@@ -70,8 +74,9 @@ pub enum Artifact {
     Outputs,
     /// With `outputs` unset, an archive of the files that the task made or changed.
     Files,
-    /// A whole stream, if it is too long for the job's log.
+    /// The whole of stdout, if it is too long for the job's log.
     Stdout,
+    /// The whole of stderr, if it is too long for the job's log.
     Stderr,
     /// An archive of a checkpoint that would otherwise go with its job or its VM.
     Checkpoint,
@@ -105,16 +110,16 @@ pub fn stream(item: &str) -> String {
     format!("{item}.stream")
 }
 
-/// What an attempt in a job has printed so far. It is removed when the job's log has all of it.
+/// The file with what an attempt has printed so far. It is removed when the job's log has all of that output.
 pub fn live(job: u32, task: &str, attempt: u32) -> String {
     format!("{job}.{task}.{attempt}.live")
 }
 
-/// Between a Sweep's name and a step's, in the name of that step. No Sweep's name has it.
+/// Separates a Sweep's name from a step's, in the full name of the step. No Sweep's name has this character.
 pub const STEP_MARK: char = '_';
 const HANDED: &str = "in-";
 
-/// The Sweep that a step is of.
+/// The name of the Sweep that a step belongs to.
 pub fn sweep_of(step: &str) -> &str {
     step.split(STEP_MARK).next().unwrap_or_default()
 }
@@ -124,12 +129,13 @@ pub fn image_item(digest: &str) -> String {
     format!("image-{}", digest.replace(|c: char| !c.is_ascii_alphanumeric(), "-"))
 }
 
-/// What follows the kind in the name of each item that one step of a Sweep hands to another, and that goes with it.
+/// The tag of the items that one step of a Sweep hands to another, which are removed with the Sweep. In an item's name
+/// the tag follows the prefix.
 pub fn handed_tag(step: &str) -> String {
     format!("{HANDED}{}-", super::line::checksum(sweep_of(step).as_bytes()))
 }
 
-/// The start of that tag on, if the item has one.
+/// An item's name without its prefix, if the name has a tag from [`handed_tag`].
 pub fn tagged(item: &str) -> Option<&str> {
     item.get(FILE_ITEM.len()..).filter(|rest| rest.starts_with(HANDED))
 }

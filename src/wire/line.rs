@@ -89,12 +89,15 @@ impl<'a> Fields<'a> {
         let mut bytes = Vec::with_capacity(field.len());
         let mut escaped = field.iter().copied();
         while let Some(byte) = escaped.next() {
-            bytes.push(match (byte == b'\\').then(|| escaped.next()) {
-                None => byte,
-                Some(Some(b't')) => b'\t',
-                Some(Some(b'n')) => b'\n',
-                Some(Some(b'0')) => 0,
-                Some(_) => b'\\',
+            if byte != b'\\' {
+                bytes.push(byte);
+                continue;
+            }
+            bytes.push(match escaped.next() {
+                Some(b't') => b'\t',
+                Some(b'n') => b'\n',
+                Some(b'0') => 0,
+                _ => b'\\',
             });
         }
         Ok(bytes)
@@ -106,8 +109,10 @@ impl<'a> Fields<'a> {
 
     pub fn maybe<T: FromStr>(&mut self) -> Result<Option<T>, Malformed> {
         let text = self.text()?;
-        let parsed = (!text.is_empty()).then(|| text.parse()).transpose();
-        parsed.map_err(|_| Malformed(format!("a {} line has a bad field {text:?}", self.kind)))
+        if text.is_empty() {
+            return Ok(None);
+        }
+        text.parse().map(Some).map_err(|_| Malformed(format!("a {} line has a bad field {text:?}", self.kind)))
     }
 
     pub fn value<T: FromStr>(&mut self) -> Result<T, Malformed> {

@@ -9,7 +9,7 @@ const KIND: &str = "output";
 pub struct Output {
     pub task: String,
     pub attempt: u32,
-    /// Its stdout and its stderr.
+    /// The attempt's stdout and stderr.
     pub streams: [Vec<u8>; 2],
 }
 

@@ -10,10 +10,10 @@ pub struct PackedTask {
     pub attempt: u32,
     /// The task is not started with less walltime left than this.
     pub needs_ms: u64,
-    /// The names of its stored files and folders, in the order of the recipe's paths. One more is the checkpoint
-    /// that an earlier attempt left in the store.
+    /// The names of the task's stored files and folders, in the order of the recipe's paths. An extra name at the end
+    /// is the checkpoint that an earlier attempt left in the store.
     pub items: Vec<String>,
-    /// In the order of the brief's parameters.
+    /// The values of the task's parameters, in the order of the brief's.
     pub values: Vec<String>,
 }
 
@@ -33,7 +33,8 @@ impl PackedTask {
     }
 }
 
-/// The share of a job's walltime, and the most seconds, that its runner keeps for stopping tasks and ending the journal.
+/// The share of a job's walltime, and the most seconds, that its runner keeps for stopping tasks and ending the
+/// journal.
 pub const MARGIN: (f64, f64) = (0.05, 30.0);
 
 pub fn margin(walltime: f64) -> f64 {

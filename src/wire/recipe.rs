@@ -42,7 +42,7 @@ pub struct Recipe {
     pub files: Vec<InlineFile>,
     /// Where in the task's directory each of its items goes.
     pub item_paths: Vec<String>,
-    /// Globs, of which only the text is a pattern.
+    /// The globs of the outputs. Only a [`Piece::Text`] can hold wildcards.
     pub outputs: Vec<Template>,
     pub working_dir: Option<Template>,
 }
@@ -65,7 +65,7 @@ fn read_template(line: &mut Fields<'_>) -> Result<Template, Malformed> {
 }
 
 impl Recipe {
-    /// About how many bytes it adds to every submission.
+    /// About how many bytes the recipe adds to every submission.
     pub fn size(&self) -> usize {
         let text = |template: &Template| -> usize {
             template.iter().map(|(Piece::Text(text) | Piece::Parameter(text) | Piece::Variable(text))| text.len()).sum()
@@ -84,12 +84,16 @@ impl Recipe {
             Program::Script(script) => vec![Line::new("script").bytes(script)],
         };
         lines.extend(self.env.iter().map(|(name, value)| write_template(Line::new("env").bytes(name), value)));
-        lines.extend(self.timeout_ms.map(|timeout| Line::new("timeout").show(timeout)));
+        if let Some(timeout) = self.timeout_ms {
+            lines.push(Line::new("timeout").show(timeout));
+        }
         let file = |file: &InlineFile| Line::new("file").bytes(&file.path).show(file.executable).bytes(&file.content);
         lines.extend(self.files.iter().map(file));
         lines.extend(self.item_paths.iter().map(|path| Line::new("item").bytes(path)));
         lines.extend(self.outputs.iter().map(|glob| write_template(Line::new("output"), glob)));
-        lines.extend(self.working_dir.iter().map(|dir| write_template(Line::new("cwd"), dir)));
+        if let Some(dir) = &self.working_dir {
+            lines.push(write_template(Line::new("cwd"), dir));
+        }
         lines
     }
 

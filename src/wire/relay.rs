@@ -18,9 +18,9 @@ pub const NODE_VARIABLE: &str = "SWEEPGRID_NODE";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kept {
     Log,
-    /// Sent whole when the job ends, for an operator that starts later.
+    /// The journal is sent whole when the job ends, for an operator that starts later.
     Journal,
-    /// Of the task in this place.
+    /// An artifact of the task in this place.
     Artifact(Artifact, u32),
 }
 
@@ -87,7 +87,7 @@ impl Question {
         document(QUESTION, [line])
     }
 
-    /// With the number of the job that asks.
+    /// Returns the number of the job that asks, and its question.
     pub fn decode(bytes: &[u8]) -> Result<(u32, Self), Malformed> {
         let mut line = only_line(QUESTION, bytes)?;
         let job = line.value()?;

@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::budget::DiskBudget;
 use crate::container::Apptainer;
-use crate::files::{at, create, optional, read, remove};
-use crate::furnish::Furnishing;
+use crate::files::{create, optional, read, remove, with_path};
 use crate::gpus::Gpus;
+use crate::inputs::InputFiles;
 use crate::items::Items;
 use crate::machine;
 use crate::open_files::OpenFiles;
 use crate::relay::Relay;
-use crate::room::Room;
 use crate::secrets::Secrets;
 use crate::shared::Sharing;
 use crate::sys::lock;
@@ -23,7 +23,7 @@ use crate::wire::layout::{self, Artifact, BRIEF, CHECKPOINTS, GPU_LOCKS, ITEMS, 
 use crate::wire::recipe::Program;
 use crate::wire::relay::Kept;
 
-pub struct Workshop<'a> {
+pub struct JobContext<'a> {
     pub brief: Brief,
     pub shard: PathBuf,
     pub job: u32,
@@ -32,10 +32,10 @@ pub struct Workshop<'a> {
     pub open_files: OpenFiles,
     pub secrets: Secrets,
     pub sharing: Sharing,
-    /// For unnamed files, if they are kept.
-    pub room_for_files: Option<Room>,
-    pub room_for_logs: Room,
-    /// It has the tasks' own directories.
+    /// The disk space for unnamed files. `None` if the Sweep names its outputs.
+    pub file_budget: Option<DiskBudget>,
+    pub log_budget: DiskBudget,
+    /// The folder that holds the tasks' own directories.
     pub work: PathBuf,
     pub script: PathBuf,
     pub checkpoints: PathBuf,
@@ -47,17 +47,20 @@ pub struct Workshop<'a> {
     memory_kills: AtomicU64,
 }
 
-impl<'a> Workshop<'a> {
+impl<'a> JobContext<'a> {
     pub fn new(shard: &Path, job: u32, relay: Option<&'a Relay>) -> io::Result<Self> {
-        let (brief, shard) = (read(&shard.join(BRIEF), Brief::decode)?, at(shard, shard.canonicalize())?);
+        let (brief, shard) = (read(&shard.join(BRIEF), Brief::decode)?, with_path(shard, shard.canonicalize())?);
         let work = shard.join(JobFile::Work.of(job));
-        let home = shard.parent().filter(|_| brief.shared).unwrap_or(&shard);
+        let home = match shard.parent() {
+            Some(site) if brief.shared => site,
+            _ => &shard,
+        };
         let (script, checkpoints) = (work.join("script"), home.join(CHECKPOINTS).join(&brief.sweep));
-        at(&work, fs::create_dir(&work).or_else(|error| if work.is_dir() { Ok(()) } else { Err(error) }))?;
+        with_path(&work, fs::create_dir(&work).or_else(|error| if work.is_dir() { Ok(()) } else { Err(error) }))?;
         if let Program::Script(text) = &brief.recipe.program {
             // All tasks run this one file, so none may write it.
             remove(&script)?;
-            at(&script, create(&script, 0o444)?.write_all(text.as_bytes()))?;
+            with_path(&script, create(&script, 0o444)?.write_all(text.as_bytes()))?;
         }
         let (items, gpus) = (Items(home.join(ITEMS)), Gpus::of(&brief, &home.join(GPU_LOCKS))?);
         let prepare = |container| Apptainer::prepare(container, home, &items, gpus.is_some());
@@ -68,8 +71,8 @@ impl<'a> Workshop<'a> {
             open_files,
             secrets: Secrets::of(&brief),
             sharing: Sharing::new(Items(home.join(ITEMS))),
-            room_for_files: brief.keeping.files.map(|bytes| Room::new(&shard, bytes)),
-            room_for_logs: Room::new(&shard, brief.keeping.logs),
+            file_budget: brief.keeping.files.map(|bytes| DiskBudget::new(&shard, bytes)),
+            log_budget: DiskBudget::new(&shard, brief.keeping.logs),
             fetching: Mutex::default(),
             memory_kills: machine::memory_kills().into(),
             brief,
@@ -89,7 +92,7 @@ impl<'a> Workshop<'a> {
     fn stream(&self, name: &str) -> io::Result<Option<File>> {
         let mut path = self.items.stream(name);
         if let Some(relay) = self.relay {
-            let _alone = lock(&self.fetching);
+            let _one_at_a_time = lock(&self.fetching);
             relay.fetch(&self.items, name)?;
         } else if !self.brief.shared {
             path = self.shard.join(layout::stream(name));
@@ -97,16 +100,17 @@ impl<'a> Workshop<'a> {
         optional(&path, File::open(&path))
     }
 
-    /// An item that is missing or damaged gives the error `UnexpectedEof`, and is staged again for the next job.
-    pub fn place_item(
+    /// Puts an item in a task's directory. An item that is missing or damaged gives the error `UnexpectedEof`, and is
+    /// staged again for the next job.
+    pub fn copy_item(
         &self,
-        into: &mut Furnishing,
+        into: &mut InputFiles,
         path: &Path,
         item: &str,
         sharing: Option<&Sharing>,
     ) -> io::Result<()> {
         let stream = self.stream(item)?.ok_or(ErrorKind::UnexpectedEof.into());
-        match stream.and_then(|stream| into.item(path, item, &stream, sharing)) {
+        match stream.and_then(|stream| into.add_item(path, item, &stream, sharing)) {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
                 self.items.discard(item);
                 Err(io::Error::new(error.kind(), format!("the stored content of {path:?} was missing or damaged")))
@@ -121,14 +125,14 @@ impl<'a> Workshop<'a> {
     }
 
     /// A pod sends an artifact to the store. Any other job leaves it to be fetched.
-    pub fn hand_in(&self, artifact: Artifact, place: u32) -> io::Result<()> {
+    pub fn deliver(&self, artifact: Artifact, place: u32) -> io::Result<()> {
         let Some(relay) = self.relay else { return Ok(()) };
         let path = self.artifact(artifact, place);
         relay.keep(Kept::Artifact(artifact, place), &path, 0)?;
         remove(&path)
     }
 
-    /// Whether the kernel has killed a process for want of memory, other than those that were asked about before.
+    /// Whether the kernel has killed a process for want of memory. Each kill makes only one call return true.
     pub fn ran_out_of_memory(&self) -> bool {
         let kills = machine::memory_kills();
         let one_more = |known| (known < kills).then_some(known + 1);

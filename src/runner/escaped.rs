@@ -21,9 +21,10 @@ pub fn is_of(pid: u32, dir: &Path) -> bool {
     fs::read(format!("/proc/{pid}/environ")).unwrap_or_default().split(|byte| *byte == 0).any(names_it)
 }
 
-/// Those of the task with this directory, or of every task in it. It reads all of /proc, so it is not for every task.
+/// Kills the processes of the task with this directory, or of every task in it. It reads all of /proc, so it is too
+/// slow to call after every task.
 pub fn kill(dir: &Path) {
-    // One may fork while we look.
+    // A process may fork while we look.
     for _ in 0..100 {
         let mut found = false;
         for pid in all().filter(|pid| is_of(*pid, dir)) {

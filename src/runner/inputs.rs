@@ -9,17 +9,18 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::apart;
-use crate::files::{at, remove};
+use crate::files::{remove_on_error, with_path};
 use crate::shared::{SharedFile, Sharing};
+use crate::spawn_lock;
 use crate::wire::archive::{self, Member};
 use crate::wire::layout::{EXECUTABLE_ITEM, FOLDER_ITEM};
 use crate::wire::recipe::InlineFile;
 
-/// A file of this size is shared, and not copied for each task.
+/// A file of at least this size is shared, and not copied for each task.
 const SHARED_FROM: u64 = 32 << 20;
-/// If the smaller files of a folder add up to more than this, they are shared from the next size on.
+/// If a folder's files below [`SHARED_FROM`] add up to more than this, [`SHARED_FROM_IN_LARGE_FOLDER`] applies.
 const MOST_COPIED: u64 = 256 << 20;
+/// The size from which files are shared in a folder that would cost too much to copy.
 const SHARED_FROM_IN_LARGE_FOLDER: u64 = 64 << 10;
 /// gzip, bzip2 and xz refuse to unpack a file that has other links.
 const PACKED: [&str; 6] = ["gz", "tgz", "bz2", "tbz2", "xz", "txz"];
@@ -27,7 +28,7 @@ const PACKED: [&str; 6] = ["gz", "tgz", "bz2", "tbz2", "xz", "txz"];
 const MOST_COPIED_LARGE: u64 = 1 << 30;
 /// No process starts while a file is open for writing, so a large one is written in pieces.
 const PIECE: u64 = 8 << 20;
-/// Files are dated so far back that a write gives them another time, even on a filesystem that keeps whole seconds.
+/// How far back files are dated, so that a write changes their time even on a filesystem that keeps whole seconds.
 pub const BACKDATED: Duration = Duration::from_secs(2);
 
 /// The content of one file, within an item's stream.
@@ -41,7 +42,7 @@ fn open_to_write(path: &Path, mode: u32) -> io::Result<File> {
     File::options().write(true).create(true).truncate(false).mode(mode).open(path)
 }
 
-fn date(file: &File, modified: SystemTime) -> io::Result<Metadata> {
+fn set_time(file: &File, modified: SystemTime) -> io::Result<Metadata> {
     file.set_modified(modified)?;
     file.metadata()
 }
@@ -49,18 +50,21 @@ fn date(file: &File, modified: SystemTime) -> io::Result<Metadata> {
 impl Source<'_> {
     pub fn copy_to(&self, path: &Path, mode: u32, modified: SystemTime) -> io::Result<Metadata> {
         let (mut stream, mut done) = (self.stream, 0);
-        at(path, stream.seek(SeekFrom::Start(self.offset)))?;
+        with_path(path, stream.seek(SeekFrom::Start(self.offset)))?;
         loop {
             let piece = PIECE.min(self.size - done);
-            let finished = apart::writing(|| {
+            let finished = spawn_lock::writing(|| {
                 let mut file = open_to_write(path, mode)?;
                 file.seek(SeekFrom::Start(done))?;
                 if io::copy(&mut stream.take(piece), &mut file)? < piece {
                     return Err(ErrorKind::UnexpectedEof.into());
                 }
-                (done + piece == self.size).then(|| date(&file, modified)).transpose()
+                if done + piece < self.size {
+                    return Ok(None);
+                }
+                set_time(&file, modified).map(Some)
             });
-            match at(path, finished)? {
+            match with_path(path, finished)? {
                 Some(made) => return Ok(made),
                 None => done += piece,
             }
@@ -95,31 +99,38 @@ impl From<&Metadata> for Stamp {
     }
 }
 
-enum Given {
+enum InputKind {
     Folder,
-    /// From the spec or a ConfigMap.
+    /// A file from the spec or a ConfigMap.
     Inline(Stamp),
-    /// From an upload or an earlier step.
+    /// A file from an upload or an earlier step.
     Stored(Stamp),
 }
 
-/// What has been put in a directory. Paths are below it.
-pub struct Furnishing {
+/// The files and folders that the runner has put in a directory, by their paths relative to that directory.
+pub struct InputFiles {
     dir: PathBuf,
     modified: SystemTime,
-    given: HashMap<PathBuf, Given>,
+    entries: HashMap<PathBuf, InputKind>,
     shared: Vec<(PathBuf, SharedFile)>,
     prefers_copies: bool,
     copied_large: u64,
 }
 
-impl Furnishing {
+impl InputFiles {
     pub fn new(dir: &Path) -> Self {
-        let (modified, given, shared) = (SystemTime::now() - BACKDATED, HashMap::new(), Vec::new());
-        Self { dir: dir.into(), modified, given, shared, prefers_copies: false, copied_large: 0 }
+        Self {
+            dir: dir.into(),
+            modified: SystemTime::now() - BACKDATED,
+            entries: HashMap::new(),
+            shared: Vec::new(),
+            prefers_copies: false,
+            copied_large: 0,
+        }
     }
 
-    /// For an attempt after one that may have failed because a file was read-only, or had other links.
+    /// Copies large files where they would be linked. An earlier attempt may have failed because a file was read-only,
+    /// or had other links.
     pub fn prefer_copies(&mut self) {
         self.prefers_copies = true;
     }
@@ -127,43 +138,45 @@ impl Furnishing {
     fn takes_copy(&mut self, path: &Path, size: u64) -> bool {
         let is_packed = path.extension().is_some_and(|found| PACKED.iter().any(|packed| found == *packed));
         let takes = (is_packed || self.prefers_copies) && self.copied_large + size <= MOST_COPIED_LARGE;
-        self.copied_large += if takes { size } else { 0 };
+        if takes {
+            self.copied_large += size;
+        }
         takes
     }
 
     /// Makes a folder and those above it, each with one call.
-    pub fn folder(&mut self, path: &Path, mode: u32) -> io::Result<()> {
-        if path.as_os_str().is_empty() || self.given.contains_key(path) {
+    fn make_folder(&mut self, path: &Path, mode: u32) -> io::Result<()> {
+        if path.as_os_str().is_empty() || self.entries.contains_key(path) {
             return Ok(());
         }
-        self.folder_for(path)?;
+        self.make_parent(path)?;
         let whole = self.dir.join(path);
-        at(&whole, DirBuilder::new().mode(mode | 0o700).create(&whole))?;
-        self.given.insert(path.into(), Given::Folder);
+        with_path(&whole, DirBuilder::new().mode(mode | 0o700).create(&whole))?;
+        self.entries.insert(path.into(), InputKind::Folder);
         Ok(())
     }
 
-    fn folder_for(&mut self, path: &Path) -> io::Result<()> {
-        path.parent().map_or(Ok(()), |parent| self.folder(parent, 0o777))
+    fn make_parent(&mut self, path: &Path) -> io::Result<()> {
+        path.parent().map_or(Ok(()), |parent| self.make_folder(parent, 0o777))
     }
 
-    pub fn inline(&mut self, InlineFile { path, executable, content }: &InlineFile) -> io::Result<()> {
-        self.folder_for(path.as_ref())?;
+    pub fn add_inline(&mut self, InlineFile { path, executable, content }: &InlineFile) -> io::Result<()> {
+        self.make_parent(path.as_ref())?;
         let whole = self.dir.join(path);
-        let made = apart::writing(|| {
+        let made = spawn_lock::writing(|| {
             let mut file = open_to_write(&whole, if *executable { 0o777 } else { 0o666 })?;
             file.write_all(content)?;
-            date(&file, self.modified)
+            set_time(&file, self.modified)
         });
-        self.given.insert(path.into(), Given::Inline(Stamp::from(&at(&whole, made)?)));
+        self.entries.insert(path.into(), InputKind::Inline(Stamp::from(&with_path(&whole, made)?)));
         Ok(())
     }
 
     /// Puts an item at a path. Without `sharing` even its large files are copied. A stream that is damaged gives the
     /// error `UnexpectedEof`.
-    pub fn item(&mut self, path: &Path, item: &str, stream: &File, sharing: Option<&Sharing>) -> io::Result<()> {
+    pub fn add_item(&mut self, path: &Path, item: &str, stream: &File, sharing: Option<&Sharing>) -> io::Result<()> {
         let (members, mut offset) = if item.starts_with(FOLDER_ITEM) {
-            self.folder(path, 0o777)?;
+            self.make_folder(path, 0o777)?;
             read_members(stream)?
         } else {
             (vec![Member::file("", stream.metadata()?.len(), item.starts_with(EXECUTABLE_ITEM))], 0)
@@ -173,37 +186,38 @@ impl Furnishing {
         for Member { path: within, size, is_folder, mode } in members {
             let path = if within.is_empty() { path.into() } else { path.join(OsStr::from_bytes(&within)) };
             if is_folder {
-                self.folder(&path, mode)?;
+                self.make_folder(&path, mode)?;
                 continue;
             }
-            self.folder_for(&path)?;
+            self.make_parent(&path)?;
             let (source, mode) = (Source { stream, offset, size }, mode | 0o600);
-            let made = match sharing.filter(|_| size >= shared_from) {
-                Some(sharing) => self.large_file(&path, (item, &source), mode, sharing)?,
-                None => source.copy_to(&self.dir.join(&path), mode, self.modified)?,
+            let made = match sharing {
+                Some(sharing) if size >= shared_from => self.large_file(&path, item, &source, mode, sharing)?,
+                _ => source.copy_to(&self.dir.join(&path), mode, self.modified)?,
             };
-            self.given.insert(path, Given::Stored(Stamp::from(&made)));
+            self.entries.insert(path, InputKind::Stored(Stamp::from(&made)));
             offset += size;
         }
         Ok(())
     }
 
-    /// A reflink if the filesystem can, else a hard link to the shared copy, else a copy.
+    /// Makes a reflink if the filesystem can, else a hard link to the shared copy, else a copy.
     fn large_file(
         &mut self,
         path: &Path,
-        (item, source): (&str, &Source<'_>),
+        item: &str,
+        source: &Source<'_>,
         mode: u32,
         sharing: &Sharing,
     ) -> io::Result<Metadata> {
         let (whole, modified) = (self.dir.join(path), self.modified);
         let reflink = |from: &File| {
-            let cloned = apart::writing(|| {
+            let cloned = spawn_lock::writing(|| {
                 let file = open_to_write(&whole, mode)?;
                 rustix::fs::ioctl_ficlone(&file, from)?;
-                date(&file, modified)
+                set_time(&file, modified)
             });
-            cloned.inspect_err(|_| _ = remove(&whole)).ok()
+            remove_on_error(&whole, cloned).ok()
         };
         // Only a file that is a whole stream can be cloned straight from it.
         let alone = !item.starts_with(FOLDER_ITEM);
@@ -218,7 +232,7 @@ impl Furnishing {
             }
             if sharing.link(&shared, &whole) {
                 self.shared.push((path.into(), shared));
-                return at(&whole, fs::metadata(&whole));
+                return with_path(&whole, fs::metadata(&whole));
             }
         }
         source.copy_to(&whole, mode, modified)
@@ -226,15 +240,15 @@ impl Furnishing {
 
     /// Whether what is at a path now is what was put there.
     pub fn is_unchanged(&self, path: &Path, now: &Metadata) -> bool {
-        match self.given.get(path) {
-            Some(Given::Folder) => now.is_dir(),
-            Some(Given::Inline(stamp) | Given::Stored(stamp)) => *stamp == Stamp::from(now),
+        match self.entries.get(path) {
+            Some(InputKind::Folder) => now.is_dir(),
+            Some(InputKind::Inline(stamp) | InputKind::Stored(stamp)) => *stamp == Stamp::from(now),
             None => false,
         }
     }
 
     pub fn is_inline(&self, path: &Path) -> bool {
-        matches!(self.given.get(path), Some(Given::Inline(_)))
+        matches!(self.entries.get(path), Some(InputKind::Inline(_)))
     }
 
     /// A shared file that this task or another has changed. All are looked at, so that each such copy is retired.
@@ -261,16 +275,16 @@ mod tests {
         fn with(item: &str, stream: &[u8]) -> Self {
             let dir = tempfile::tempdir().unwrap();
             let items = Items(dir.path().join("items"));
-            items.supply(item, 0, stream, true).unwrap();
+            items.write_chunk(item, 0, stream, true).unwrap();
             Self { dir, sharing: Sharing::new(items) }
         }
 
-        fn furnish(&self, task: &str, item: &str) -> io::Result<(Furnishing, PathBuf)> {
+        fn prepare_dir(&self, task: &str, item: &str) -> io::Result<(InputFiles, PathBuf)> {
             let (dir, stream) = (self.dir.path().join(task), Items(self.dir.path().join("items")).stream(item));
             fs::create_dir(&dir)?;
-            let mut furnishing = Furnishing::new(&dir);
-            furnishing.item("in/it".as_ref(), item, &File::open(stream)?, Some(&self.sharing))?;
-            Ok((furnishing, dir.join("in/it")))
+            let mut inputs = InputFiles::new(&dir);
+            inputs.add_item("in/it".as_ref(), item, &File::open(stream)?, Some(&self.sharing))?;
+            Ok((inputs, dir.join("in/it")))
         }
     }
 
@@ -278,7 +292,7 @@ mod tests {
     fn a_write_to_a_large_file_reaches_no_other_task_unnoticed_even_if_its_time_is_set_back() {
         let member = Member::file("deep/big", SHARED_FROM, false);
         let site = Site::with("d-1", &[archive::header([&member]), vec![7; SHARED_FROM as usize]].concat());
-        let [(reader, read), (_, written)] = ["reader", "writer"].map(|task| site.furnish(task, "d-1").unwrap());
+        let [(reader, read), (_, written)] = ["reader", "writer"].map(|task| site.prepare_dir(task, "d-1").unwrap());
         assert_eq!(reader.changed_shared_file(&site.sharing), None);
 
         let written = written.join("deep/big");
@@ -290,7 +304,7 @@ mod tests {
         let reached = fs::read(read.join("deep/big")).unwrap()[0] == 9;
         assert_eq!(reader.changed_shared_file(&site.sharing), reached.then_some("in/it/deep/big".as_ref()));
 
-        let later = site.furnish("later", "d-1").unwrap().1.join("deep/big");
+        let later = site.prepare_dir("later", "d-1").unwrap().1.join("deep/big");
         assert_eq!((fs::read(&later).unwrap()[0], later.metadata().unwrap().nlink()), (7, 1));
     }
 
@@ -298,7 +312,7 @@ mod tests {
     fn a_stream_that_is_cut_short_is_known_for_damaged() {
         let stream = [archive::header([&Member::file("a", 9, false)]), b"short".to_vec()].concat();
         for length in [10, stream.len()] {
-            let failed = Site::with("d-1", &stream[..length]).furnish("task", "d-1").err();
+            let failed = Site::with("d-1", &stream[..length]).prepare_dir("task", "d-1").err();
             assert_eq!(failed.map(|error| error.kind()), Some(ErrorKind::UnexpectedEof));
         }
     }
@@ -306,12 +320,16 @@ mod tests {
     #[test]
     fn a_file_can_be_run_at_once_while_other_slots_start_processes() {
         let site = &Site::with("x-1", b"#!/bin/sh\n");
-        let fill_slot = |slot| {
+        let run_slot = |slot| {
             for task in 0..100 {
-                let (_, program) = site.furnish(&format!("{slot}-{task}"), "x-1").unwrap();
-                assert!(apart::spawn(&mut std::process::Command::new(program)).unwrap().wait().unwrap().success());
+                let (_, program) = site.prepare_dir(&format!("{slot}-{task}"), "x-1").unwrap();
+                assert!(spawn_lock::spawn(&mut std::process::Command::new(program)).unwrap().wait().unwrap().success());
             }
         };
-        std::thread::scope(|scope| (0..16).for_each(|slot| _ = scope.spawn(move || fill_slot(slot))));
+        std::thread::scope(|scope| {
+            for slot in 0..16 {
+                scope.spawn(move || run_slot(slot));
+            }
+        });
     }
 }

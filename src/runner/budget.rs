@@ -1,4 +1,4 @@
-//! The room that a job has for what is kept without being asked for: unnamed files, and long logs.
+//! The disk space that a job may use for what is kept without being asked for: unnamed files, and long logs.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -7,15 +7,15 @@ use crate::wire::room::{Reservation, Reservations, TOTAL_REACHED, can_spare};
 
 pub const DISK_SHORT: &str = "the site's disk is nearly full";
 
-pub struct Room {
-    /// On the disk that it is kept on until it is fetched.
+pub struct DiskBudget {
+    /// A directory on the disk where the files stay until they are fetched.
     dir: PathBuf,
     /// What was left of the Sweep's total when the job was made, less what the job has taken.
     left: AtomicU64,
     writing: Reservations,
 }
 
-impl Room {
+impl DiskBudget {
     pub fn new(dir: &Path, bytes: u64) -> Self {
         Self { dir: dir.into(), left: bytes.into(), writing: Reservations::default() }
     }
@@ -36,7 +36,11 @@ impl Room {
     pub fn take(&self, bytes: u64) -> Result<Reservation<'_>, &'static str> {
         let taken = self.left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(bytes));
         taken.map_err(|_| TOTAL_REACHED)?;
-        self.writing.reserve(bytes, || self.disk_can_spare()).ok_or(DISK_SHORT).inspect_err(|_| self.give_back(bytes))
+        let Some(reservation) = self.writing.reserve(bytes, || self.disk_can_spare()) else {
+            self.give_back(bytes);
+            return Err(DISK_SHORT);
+        };
+        Ok(reservation)
     }
 
     pub fn give_back(&self, bytes: u64) {
