@@ -57,8 +57,6 @@ fn build_command(package: &Path, target: &str, profile: &str) -> Result<Command>
         "-Ctarget-feature=+crt-static".to_string(),
         // Without this symbol, std falls back from posix_spawn to the slower fork when a directory is set.
         "-Clink-arg=-Wl,-u,posix_spawn_file_actions_addchdir_np".to_string(),
-        // The package's own `sweepgrid-runner` target reports the warnings.
-        "--cap-lints=allow".to_string(),
     ];
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         flags.push(format!("-Clinker={linker}"));
