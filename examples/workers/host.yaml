@@ -1,5 +1,5 @@
 # Makes a Debian cloud image a host that the user "sweeper" can log in to. Fill in the word that begins with REPLACE
-# with the public half of the key in the pool's spec.ssh.secretRef. See docs/workers/joining.md.
+# with the public half of the key in the pool's spec.ssh.secretRef. See docs/guides/workers/joining.md.
 apiVersion: v1
 kind: Secret
 metadata: {name: host-worker}

@@ -1,5 +1,5 @@
 # Makes a Debian 13 cloud image join an HTCondor pool. Fill in the two words that begin with REPLACE.
-# docs/workers/joining.md says how to set up the frontend, and how to make the token.
+# docs/guides/workers/joining.md says how to set up the frontend, and how to make the token.
 apiVersion: v1
 kind: Secret
 metadata: {name: htcondor-worker}

@@ -79,7 +79,7 @@ virsh_start() {
   [[ $(on_machine libvirt virsh "$1-list" --name) == *default* ]] || on_machine libvirt virsh -q "$1-start" default
 }
 
-# It is set up as docs/workers/joining.md says, and listens where guests can reach it.
+# It is set up as docs/guides/workers/joining.md says, and listens where guests can reach it.
 make_libvirt_front() {
   local dir=$STATE/libvirt-front
   make_frontend libvirt-front trixie 2229

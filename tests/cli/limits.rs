@@ -22,7 +22,7 @@ fn what_is_too_large_or_too_deep_is_refused_under_a_memory_cap() {
     let files: Vec<_> = (0..5).map(|file| json!({"path": format!("f{file}"), "content": long(1 << 20)})).collect();
     let workers = json!({"max": 1, "userDataSecretRef": {"name": "a"}, "libvirt": {"baseImage": "a"}});
     let pool = object("BackendPool", &long(201), json!({"hosts": {}, "workers": workers}));
-    let manual = include_str!("../../docs/limits.md");
+    let manual = include_str!("../../docs/reference/limits.md");
     for (manifest, said, written) in [
         (sweep(json!({"parameters": [range("a"), range("b"), range("c")]})), "10000000", "repeats | 10 million"),
         (sweep(json!({"parameters": [{"name": "i", "values": [long(65_537)]}]})), "65536", "cell | 64 KiB"),

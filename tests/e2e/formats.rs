@@ -105,7 +105,7 @@ fn record_others(store: &Path) {
 
 /// Some outcomes are stored, some only in journals, and some tasks are in no job yet.
 #[test]
-#[ignore = "it makes the fixture of a new format; docs/contributing.md says how"]
+#[ignore = "it makes the fixture of a new format; docs/internals/contributing.md says how"]
 fn record() {
     let to = PathBuf::from(std::env::var_os("SWEEPGRID_RECORD").expect("set SWEEPGRID_RECORD to the new folder"));
     let mut lab = Lab::named(NAME, &[Hosts]);

@@ -129,7 +129,10 @@ fn prometheus_sees_what_the_statuses_say_and_no_series_outlives_its_object() {
         ["le", "namespace", "phase", "pool", "reason", "state", "version"]
     );
     // Released names are for ever, and the manual is their list.
-    assert_eq!(matches(r"# TYPE (\w+)", &served), matches(r"\| `(sweepgrid_\w+)`", &read("docs/monitoring.md")));
+    assert_eq!(
+        matches(r"# TYPE (\w+)", &served),
+        matches(r"\| `(sweepgrid_\w+)`", &read("docs/operator/monitoring.md"))
+    );
     let head = command("curl", &["-sI", &format!("http://{}/metrics", lab.address)]);
     assert_says(head, "content-type: text/plain; version=0.0.4");
 
@@ -162,5 +165,5 @@ fn every_alert_fires_when_it_should() {
     command("promtool", &["test", "rules", &format!("{ROOT}/{cases}")]);
     let names = matches(r"alert: (\w+)", &read(alerts));
     assert_eq!(names, matches(r#"alertname="(\w+)"#, &read(cases)));
-    assert_eq!(names, matches(r"\| `(Sweepgrid\w+)`", &read("docs/monitoring.md")));
+    assert_eq!(names, matches(r"\| `(Sweepgrid\w+)`", &read("docs/operator/monitoring.md")));
 }

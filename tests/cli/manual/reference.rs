@@ -1,4 +1,4 @@
-//! Writes docs/reference.md from the CRDs.
+//! Writes docs/reference/fields.md from the CRDs.
 
 use std::collections::{HashMap, VecDeque};
 use std::fs;
@@ -115,9 +115,12 @@ fn reference() -> String {
 
 #[test]
 fn the_field_reference_is_current() {
-    let (path, current) = (format!("{ROOT}/docs/reference.md"), reference());
+    let (path, current) = (format!("{ROOT}/docs/reference/fields.md"), reference());
     if std::env::var_os("SWEEPGRID_RENEW").is_some() {
         fs::write(&path, &current).unwrap();
     }
-    assert!(fs::read_to_string(path).is_ok_and(|text| text == current), "docs/reference.md is stale; run: {RENEW}");
+    assert!(
+        fs::read_to_string(path).is_ok_and(|text| text == current),
+        "docs/reference/fields.md is stale; run: {RENEW}"
+    );
 }
