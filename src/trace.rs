@@ -48,7 +48,15 @@ pub fn cycle(now: f64, actions: &[Action], wake: Option<f64>) {
             Action::Send { site, messages: mail } => {
                 let mail: Vec<_> = mail
                     .iter()
-                    .map(|it| json!([it.step, it.shard, it.job, it.id, format!("{:?} {:?}", it.take, it.messages)]))
+                    .map(|it| {
+                        json!([
+                            it.step,
+                            it.shard,
+                            it.job,
+                            it.id,
+                            format!("{:?} {:?}", it.take, it.messages).replace("position:", "place:")
+                        ])
+                    })
                     .collect();
                 json!(["send", site, mail])
             }
@@ -120,7 +128,7 @@ fn record() {
     let seeds = std::env::var("TRACE_SEEDS").unwrap();
     let (first, end) = seeds.split_once("..").unwrap();
     for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
-        let held = crate::dispatch::simulated::run_seed(seed);
+        let held = crate::sim::faults::run_seed(seed);
         println!("trace {} {held}", finish(&format!("seed-{seed}")));
     }
     if let Ok(only) = std::env::var("TRACE_CASES") {

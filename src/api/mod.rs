@@ -3,6 +3,7 @@
 #![expect(clippy::duplicated_attributes, reason = "printer columns of one type are not duplicates")]
 
 mod crds;
+mod kind;
 mod managers;
 mod parameter;
 mod pool;
@@ -16,6 +17,7 @@ mod worker;
 mod workers;
 
 pub use crds::crds;
+pub(crate) use kind::Kind;
 pub use managers::{Hosts, HtCondor, Kubernetes, Local, Oar, Slurm, Toleration, VolumeClaim};
 pub use parameter::{Parameter, Range, Sample, SampleMethod, SampleRange, Scale, Spaced, Table};
 pub use pool::{Apptainer, BackendPool, BackendPoolSpec, EnvVar, Limits, ModelMode, ModelSpec, SecretRef, Ssh};

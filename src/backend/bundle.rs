@@ -7,7 +7,7 @@ use crate::api::BackendPoolSpec;
 use crate::record::{Attempt, Intent, KeptBytes};
 use crate::space::{Item, Plan};
 use crate::store::Handed;
-use crate::wire::brief::{Brief, Container, Keeping};
+use crate::wire::job_spec::{Container, JobSpec, Keeping};
 use crate::wire::layout::image_item;
 use crate::wire::pack;
 
@@ -56,10 +56,10 @@ impl Bundle<'_> {
     }
 
     /// For a job that works in a copy of its files, under a scheduler.
-    pub fn brief(&self) -> Brief {
+    pub fn job_spec(&self) -> JobSpec {
         let Self { intent, plan, secrets, room, .. } = *self;
         let given = plan.secrets.iter().filter(|used| secrets.iter().any(|(variable, _)| *variable == used.variable));
-        Brief {
+        JobSpec {
             pool: intent.pool.to_string(),
             sweep: intent.step.to_string(),
             slots: intent.slots,

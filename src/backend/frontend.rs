@@ -12,23 +12,23 @@ use super::copies::Copies;
 use super::faults::{last_words, unexpected};
 use super::job_script::{JobScript, job_fault};
 use super::scheduler::{Answer, Argv, Scheduler, State};
-use super::{Bundle, Depot, JobManager, Way, machine};
+use super::{Bundle, ConnectParams, JobManager, SiteFiles, machine};
 use crate::engine::{JobCursor, JobMessages, JobObservation, PollResult, SchedulerState, SiteInfo, Submission};
 use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
 use crate::names::{JobId, ShardName};
 use crate::record::Intent;
 use crate::remote::{Connection, Credentials, Sequencer, Shell, quote};
-use crate::wire::brief::Brief;
 use crate::wire::call::{Claim, Inspection, Ran, Reply, Request};
-use crate::wire::inbox::Letter;
+use crate::wire::inbox::JobMessage;
+use crate::wire::job_spec::JobSpec;
 use crate::wire::journal;
 use crate::wire::layout::{BRIEF, JobFile};
 
 pub struct Frontend {
     scheduler: &'static dyn Scheduler,
     pub agent: Arc<Agent>,
-    depot: Depot,
+    site_files: SiteFiles,
     sequencer: Sequencer,
     /// What the scheduler's probes printed.
     probed: Mutex<String>,
@@ -61,8 +61,8 @@ pub fn read<T>(
 }
 
 impl Frontend {
-    pub(super) fn new(scheduler: &'static dyn Scheduler, way: Way<'_>) -> Result<Self, Fault> {
-        let Way { site, endpoint, secret, frontends, pace, shelf, .. } = way;
+    pub(super) fn new(scheduler: &'static dyn Scheduler, way: ConnectParams<'_>) -> Result<Self, Fault> {
+        let ConnectParams { site, endpoint, secret, frontends, pace, store, .. } = way;
         let (shell, frontend) = match &endpoint.ssh {
             None => (Shell::Here, endpoint.manager.clone()),
             Some(ssh) => {
@@ -77,9 +77,9 @@ impl Frontend {
         };
         let agent =
             Arc::new(Agent::new(shell, endpoint.directory(site), endpoint.runner_path.clone(), scheduler.unset()));
-        let depot = Depot::new(Arc::clone(&agent), shelf.clone());
+        let site_files = SiteFiles::new(Arc::clone(&agent), store.clone());
         let sequencer = frontends.sequencer(frontend, pace);
-        Ok(Self { scheduler, agent, depot, sequencer, probed: Mutex::default(), copies: Copies::default() })
+        Ok(Self { scheduler, agent, site_files, sequencer, probed: Mutex::default(), copies: Copies::default() })
     }
 
     /// Only who has logged in may take the frontend's turn, so a dead address holds up no other pool.
@@ -97,7 +97,7 @@ impl Frontend {
     async fn stage(&self, bundle: Bundle<'_>) -> Result<(Argv, Transfer), Fault> {
         let (Bundle { intent, pool, padding_bytes, .. }, paths) = (&bundle, self.agent.paths().await?);
         let (items, mut sent) = (bundle.items(intent.packs.iter().flatten()), Transfer::default());
-        self.depot.supply_all(&items, &mut sent).await?;
+        self.site_files.supply_all(&items, &mut sent).await?;
 
         let (capabilities, facts) = (self.scheduler.capabilities(), self.scheduler.job_facts(intent));
         let carried = paths.runner.strip_prefix(&paths.dir).filter(|_| !capabilities.journal.is_live());
@@ -105,10 +105,10 @@ impl Frontend {
         let dir = if !capabilities.journal.is_live() { "\"$PWD\"".into() } else { quote(&paths.shard(&intent.shard)) };
         let mut files = JobScript { pool, dir, runner, facts, login: pool.local.is_none() }.files();
         let machine_gpus = (!capabilities.has_scheduler()).then(|| machine::gpus(pool));
-        let mut brief = Brief { shared: capabilities.journal.is_live(), machine_gpus, ..bundle.brief() };
+        let mut job_spec = JobSpec { shared: capabilities.journal.is_live(), machine_gpus, ..bundle.job_spec() };
         // A worker's files go with its VM.
-        brief.keeping.checkpoints = !capabilities.journal.is_live() || pool.workers.is_some();
-        files.push((BRIEF.into(), brief.encode()));
+        job_spec.keeping.checkpoints = !capabilities.journal.is_live() || pool.workers.is_some();
+        files.push((BRIEF.into(), job_spec.encode()));
         files.extend(self.scheduler.submit_file(&paths, &bundle).map(|(name, text)| (name.into(), text.into_bytes())));
         files.extend((0..).map(|job| JobFile::Pack.of(job)).zip(bundle.packs()));
         files.extend((0..intent.packs.len() as u32).map(|job| (JobFile::Inbox.of(job), Vec::new())));
@@ -234,7 +234,7 @@ impl JobManager for Frontend {
             shard: mail.shard.to_string(),
             job: mail.job,
             take: mail.take,
-            letters: mail.messages.iter().flat_map(Letter::encode).collect(),
+            messages: mail.messages.iter().flat_map(JobMessage::encode).collect(),
         };
         let replies = self.agent.call(&mail.iter().map(request).collect::<Vec<_>>()).await?;
         Ok(replies.into_iter().map(|reply| if let Reply::Posted(claim) = reply { Some(claim) } else { None }).collect())
@@ -283,7 +283,7 @@ impl JobManager for Frontend {
         self.agent.uninstall(keep_checkpoints).await
     }
 
-    fn depot(&self) -> Option<&Depot> {
-        Some(&self.depot)
+    fn site_files(&self) -> Option<&SiteFiles> {
+        Some(&self.site_files)
     }
 }

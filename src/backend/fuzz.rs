@@ -6,9 +6,9 @@ use super::scheduler::tests::{intent, ran};
 use super::scheduler::{Answer, Scheduler};
 use super::slurm::Slurm;
 use crate::fuzz;
-use crate::wire::brief::Brief;
 use crate::wire::call::{self, Claim, Inspection, Reply, Request, Take};
-use crate::wire::inbox::Letter;
+use crate::wire::inbox::JobMessage;
+use crate::wire::job_spec::JobSpec;
 use crate::wire::journal::Entry;
 use crate::wire::line::{Line, lines};
 use crate::wire::relay::{Kept, Question};
@@ -60,29 +60,29 @@ fn what_is_read_of_a_journal_a_pack_or_a_call_is_the_same_when_written_again() {
         Reply::Ran(ran(Some(1), "a", "b")),
         Reply::Done,
     ]));
-    let post = Request::Post { shard: "s".into(), job: 1, take: Take::Job, letters: Letter::Cancel.encode() };
+    let post = Request::Post { shard: "s".into(), job: 1, take: Take::Job, messages: JobMessage::Cancel.encode() };
     samples
         .push(call::encode_requests(&[post, Request::Stage { shard: "s".into(), files: vec![("a".into(), vec![0])] }]));
     samples.extend([
         Question::Sync { epoch: 1, inbox: 2, offset: 3, journal: b"j".into() }.encode(4),
         Question::Keep { what: Kept::Artifact(Default::default(), 5), offset: 6, bytes: b"b".into() }.encode(7),
-        relay::Answer::Granted { brief: b"b".into(), pack: b"p".into(), loaded: true }.encode(),
-        relay::Answer::Synced { epoch: 1, inbox: 2, letters: b"l".into(), journal: 3 }.encode(),
+        relay::Answer::Granted { job_spec: b"b".into(), pack: b"p".into(), loaded: true }.encode(),
+        relay::Answer::Synced { epoch: 1, inbox: 2, messages: b"l".into(), journal: 3 }.encode(),
         archive::header(&[archive::Member::file(b"a/.b/c", 1, false)]),
         log::encode("task", 1, &[b"out".into(), b"err".into()]),
     ]);
     fuzz::each(&samples, 2, |bytes, _| {
         for bytes in [bytes, &sealed(bytes)] {
-            let ((entries, taken), (letters, _)) = (journal::read(bytes, true), inbox::read(bytes));
+            let ((entries, taken), (messages, _)) = (journal::read(bytes, true), inbox::read(bytes));
             assert!(taken <= bytes.len() && entries.starts_with(&journal::read(bytes, false).0));
             let entries: Vec<_> = entries.into_iter().filter(|entry| *entry != Entry::Damaged).collect();
             assert_eq!(journal::read(&entries.iter().flat_map(Entry::encode).collect::<Vec<_>>(), false).0, entries);
-            assert_eq!(inbox::read(&letters.iter().flat_map(Letter::encode).collect::<Vec<_>>()).0, letters);
+            assert_eq!(inbox::read(&messages.iter().flat_map(JobMessage::encode).collect::<Vec<_>>()).0, messages);
             pack::decode(bytes)
                 .into_iter()
                 .for_each(|tasks| assert_eq!(pack::decode(&pack::encode(tasks.clone())), Ok(tasks)));
-            Brief::decode(bytes).into_iter().for_each(|brief| {
-                assert!(Brief::decode(&brief.encode()).is_ok_and(|again| again.encode() == brief.encode()))
+            JobSpec::decode(bytes).into_iter().for_each(|job_spec| {
+                assert!(JobSpec::decode(&job_spec.encode()).is_ok_and(|again| again.encode() == job_spec.encode()))
             });
             call::decode_replies(bytes)
                 .into_iter()

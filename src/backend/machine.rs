@@ -7,7 +7,7 @@ use super::agent::Paths;
 use super::frontend::Frontend;
 use super::job_script::JobFacts;
 use super::scheduler::{Answer, Argv, Scheduler, State, walltime_text};
-use super::{Bundle, JobManager, Kind, Way};
+use super::{Bundle, ConnectParams, JobManager, Kind};
 use crate::api::BackendPoolSpec;
 use crate::engine::{Allocation, Capabilities, Files, Journal, PoolParams, SchedulerState};
 use crate::fault::Fault;
@@ -90,7 +90,7 @@ impl Kind for Machine {
         Ok(())
     }
 
-    fn connect(&'static self, way: Way<'_>) -> Result<Arc<dyn JobManager>, Fault> {
+    fn connect(&'static self, way: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
         Ok(Arc::new(Frontend::new(self, way)?))
     }
 }

@@ -3,7 +3,6 @@
 mod agent;
 mod bundle;
 mod copies;
-mod depot;
 mod faults;
 mod frontend;
 #[cfg(test)]
@@ -15,6 +14,7 @@ mod machine;
 mod oar;
 mod scheduler;
 mod settings;
+mod site_files;
 mod slurm;
 mod workers;
 
@@ -23,9 +23,9 @@ use std::sync::Arc;
 pub use agent::RUNNER;
 use async_trait::async_trait;
 pub use bundle::Bundle;
-pub use depot::Depot;
 pub use kubernetes::{RUNNER_PATH, Relay, shard_path};
 pub use settings::{Settings, check, secrets};
+pub use site_files::SiteFiles;
 
 use crate::api::BackendPoolSpec;
 use crate::engine::{Capabilities, JobCursor, JobMessages, PollResult, PoolParams, SiteInfo, Submission};
@@ -35,7 +35,7 @@ use crate::names::{JobId, ShardName, SiteId, WorkerName};
 use crate::record::Intent;
 use crate::remote::{Frontends, Pace, SecretData};
 use crate::space::Invalid;
-use crate::store::{Endpoint, Shelf};
+use crate::store::{Endpoint, NamespaceStore};
 use crate::wire::call::Claim;
 
 /// Every job manager. A new one is a file, and a line here.
@@ -55,17 +55,20 @@ trait Kind: Sync {
     /// Checks its part of a spec, and sets what follows from that.
     fn check(&self, spec: &BackendPoolSpec, params: &mut PoolParams) -> Result<(), Invalid>;
     /// It does nothing until it is called.
-    fn connect(&'static self, way: Way<'_>) -> Result<Arc<dyn JobManager>, Fault>;
+    fn connect(&'static self, way: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault>;
 }
 
+/// A site's job manager, or why none could be made.
+pub type Manager = Result<Arc<dyn JobManager>, Fault>;
+
 /// All that it takes to reach a site.
-pub struct Way<'a> {
+pub struct ConnectParams<'a> {
     pub site: &'a SiteId,
     pub endpoint: &'a Endpoint,
     pub secret: Option<&'a SecretData>,
     pub frontends: &'a Frontends,
     pub pace: Arc<Pace>,
-    pub shelf: &'a Shelf,
+    pub store: &'a NamespaceStore,
     /// Only the operator has one.
     pub relay: Option<&'a Arc<Relay>>,
 }
@@ -94,10 +97,10 @@ pub trait JobManager: Send + Sync {
     /// Removes all that the pool has at the site, but perhaps for the checkpoints that a later `run` may want.
     async fn leave(&self, keep_checkpoints: bool) -> Result<(), Fault>;
     /// The site's files, unless its jobs reach the store by themselves.
-    fn depot(&self) -> Option<&Depot>;
+    fn site_files(&self) -> Option<&SiteFiles>;
 }
 
-pub fn manager(way: Way<'_>) -> Result<Arc<dyn JobManager>, Fault> {
+pub fn manager(way: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
     let name = &way.endpoint.manager;
     let unknown = || Fault::new(FaultKind::SchedulerFailed, format!("this release has no job manager {name:?}"));
     KINDS.into_iter().find(|kind| kind.name() == name).ok_or_else(unknown)?.connect(way)

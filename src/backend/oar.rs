@@ -10,7 +10,7 @@ use super::agent::Paths;
 use super::frontend::Frontend;
 use super::job_script::JobFacts;
 use super::scheduler::{Answer, Argv, Scheduler, State, check_extras, words};
-use super::{Bundle, JobManager, Kind, Way};
+use super::{Bundle, ConnectParams, JobManager, Kind};
 use crate::api::{self, BackendPoolSpec};
 use crate::engine::{Allocation, Capabilities, Files, Journal, Memory, PoolParams, SchedulerReason, SchedulerState};
 use crate::fault::Fault;
@@ -129,7 +129,7 @@ impl Kind for Oar {
         check_extras("spec.oar.extraArgs", extra_args.as_ref(), ours)
     }
 
-    fn connect(&'static self, way: Way<'_>) -> Result<Arc<dyn JobManager>, Fault> {
+    fn connect(&'static self, way: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
         Ok(Arc::new(Frontend::new(self, way)?))
     }
 }

@@ -118,7 +118,7 @@ pub mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::space::{Flow, Inputs};
+    use crate::space::{Inputs, StepGraph};
 
     /// Of two jobs, each with two slots of four CPUs, a GiB and a GPU.
     pub fn intent() -> Intent {
@@ -130,14 +130,14 @@ pub mod tests {
 
     pub fn with_bundle<T>(pool: Value, read: impl FnOnce(&Paths, &Bundle<'_>) -> T) -> T {
         let spec = json!({"parameters": [{"name": "i", "values": [1]}], "task": {"script": "true"}});
-        let flow = Flow::new(&serde_json::from_value(spec).unwrap(), &Inputs::default()).unwrap();
+        let graph = StepGraph::new(&serde_json::from_value(spec).unwrap(), &Inputs::default()).unwrap();
         let paths = Paths { dir: "/w/p-1".into(), helper: "/w/p-1/runner".into(), runner: "/w/p-1/runner".into() };
         read(
             &paths,
             &Bundle {
                 intent: &intent(),
                 pool: &serde_json::from_value(pool).unwrap(),
-                plan: flow.plans().next().unwrap(),
+                plan: graph.plans().next().unwrap(),
                 handed: &Default::default(),
                 room: Default::default(),
                 secrets: &[],

@@ -5,7 +5,7 @@ use serde_json::value::to_raw_value;
 
 use super::manifest::{self, Manifests};
 use super::output::{Format, Printer};
-use super::place::open_store;
+use super::store_args::open_store;
 use crate::space::{Space, table_uploads};
 use crate::store::Location;
 
@@ -27,7 +27,7 @@ async fn with_store(args: &Args, manifests: &Manifests) -> anyhow::Result<Space>
     if !table_uploads(spec).is_empty() {
         let store =
             open_store(&args.store).await.context("it has a stored table, so give the --store that holds it")?;
-        store.shelf(&manifests.namespace).add_tables(spec, &mut inputs).await?;
+        store.namespace(&manifests.namespace).add_tables(spec, &mut inputs).await?;
     }
     Ok(manifest::points(spec, &inputs)?)
 }

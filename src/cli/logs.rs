@@ -9,11 +9,11 @@ use serde_json::json;
 use serde_json::value::to_raw_value;
 
 use super::output::{Format, Printer, Style, harmless, plain};
-use super::place::{self, Keeper};
-use super::results::{Choice, Condition};
-use crate::dispatch::logs::{self, Asked, Attempts, Printed, Query};
+use super::results::{Condition, Filter};
+use super::store_args::{self, Keeper};
 use crate::names::SweepName;
 use crate::record::Verdict;
+use crate::results::logs::{self, Asked, Attempts, Printed, Query};
 use crate::space::MAIN;
 use crate::store::{Cell, Records};
 use crate::text::clip;
@@ -53,7 +53,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
-    place: place::Args,
+    place: store_args::Args,
 }
 
 fn attempts(text: &str) -> Result<Attempts, &'static str> {
@@ -67,7 +67,7 @@ fn attempts(text: &str) -> Result<Attempts, &'static str> {
 
 /// The tasks that the flags choose.
 struct Chosen {
-    choices: [Choice; 2],
+    choices: [Filter; 2],
     columns: Vec<String>,
     parameters: usize,
     step: String,
@@ -196,11 +196,11 @@ impl LogPrinter<'_> {
 
 impl Args {
     async fn choose(&self) -> anyhow::Result<(Chosen, Keeper)> {
-        let start = |columns: Vec<String>, head: place::Head| {
+        let start = |columns: Vec<String>, head: store_args::Head| {
             let failed =
                 self.failed.then(|| "sweep_state=Failed".parse()).transpose().map_err(|why: String| anyhow!(why))?;
             let choices =
-                [Choice::new(self.conditions.clone(), &columns)?, Choice::new(Vec::from_iter(failed), &columns)?];
+                [Filter::new(self.conditions.clone(), &columns)?, Filter::new(Vec::from_iter(failed), &columns)?];
             let step = if head.mixed { String::new() } else { self.step.clone().unwrap_or(MAIN.into()) };
             Ok(Chosen { choices, columns, parameters: head.parameters, step, tasks: Vec::new() })
         };
@@ -212,7 +212,7 @@ impl Args {
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let (Chosen { tasks, .. }, keeper) = args.choose().await?;
     let (records, sweep): (&dyn Records, _) = match &keeper {
-        Keeper::Store(shelf, sweep) => (shelf, sweep.clone()),
+        Keeper::Store(store, sweep) => (store, sweep.clone()),
         Keeper::Operator(port) => (&**port, args.name.as_deref().unwrap_or_default().into()),
     };
     let single = tasks.len() == 1 && args.attempt != Attempts::All;
@@ -221,9 +221,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     for tasks in tasks.chunks(TASKS_PER_QUERY) {
         let query = Query { tasks: tasks.iter().map(|(task, _)| task.clone()).collect(), attempts: args.attempt };
         match &keeper {
-            Keeper::Store(shelf, sweep) => {
-                let sites = logs::sites_of_run(shelf, sweep, args.place.secrets()).await?;
-                let mut found = pin!(logs::find(shelf.clone(), sweep, sites, query).await?);
+            Keeper::Store(store, sweep) => {
+                let sites = logs::sites_of_run(store, sweep, args.place.secrets()).await?;
+                let mut found = pin!(logs::find(store.clone(), sweep, sites, query).await?);
                 while let Some(batch) = found.try_next().await? {
                     for printed in batch {
                         printer.show(tasks, printed).await?;

@@ -11,9 +11,9 @@ use kube::runtime::wait::await_condition;
 use serde_json::json;
 
 use super::output::{Style, report_outcome};
-use super::place;
+use super::store_args;
 use crate::api::{RETRY_ANNOTATION, Sweep};
-use crate::store::{Definition, Unfold};
+use crate::store::{Definition, Expansion};
 
 /// For the operator to take it.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
-    place: place::Args,
+    place: store_args::Args,
 }
 
 async fn in_cluster(Args { name, place, .. }: Args, token: String) -> anyhow::Result<u64> {
@@ -50,17 +50,17 @@ async fn in_cluster(Args { name, place, .. }: Args, token: String) -> anyhow::Re
 
 async fn in_store(Args { name, place, .. }: Args, token: String) -> anyhow::Result<u64> {
     let stored = place.in_store(name).await?;
-    let (shelf, sweep) = (stored.store.shelf(&stored.namespace), &stored.name);
-    let earlier = shelf.definition(sweep).await?.ok_or_else(|| stored.missing())?;
+    let (store, sweep) = (stored.store.namespace(&stored.namespace), &stored.name);
+    let earlier = store.definition(sweep).await?.ok_or_else(|| stored.missing())?;
     let lock = stored.store.lock_sweep(&stored.namespace, sweep).await?;
-    let unfold = async |retry, read_all| {
+    let expansion = async |retry, read_all| {
         let wanted = Definition::new(earlier.uid.clone(), earlier.spec.clone(), earlier.inputs.clone(), retry);
-        let unfold =
-            Unfold { records: &shelf, sweep, earlier: Some(&earlier), read_all, uploads: &mut BTreeSet::new() };
-        anyhow::Ok(unfold.run(wanted).await??)
+        let expansion =
+            Expansion { records: &store, sweep, earlier: Some(&earlier), read_all, uploads: &mut BTreeSet::new() };
+        anyhow::Ok(expansion.run(wanted).await??)
     };
-    let failed = unfold(None, true).await?.flow.steps.iter().map(|step| step.failed.len()).sum();
-    shelf.define(sweep, &unfold(Some(token), false).await?.definition).await?;
+    let failed = expansion(None, true).await?.graph.steps.iter().map(|step| step.failed.len()).sum();
+    store.define(sweep, &expansion(Some(token), false).await?.definition).await?;
     lock.release().await;
     Ok(failed)
 }

@@ -10,9 +10,10 @@ use super::output::{Format, print_table};
 use super::session::{Purpose, Session};
 use crate::api::{BackendPool, BackendPoolSpec, Local};
 use crate::dispatch::Referenced;
+use crate::results::Live;
 use crate::space::{Inputs, Invalid, config_map_refs, steps};
 use crate::status::Progress;
-use crate::store::{Definition, Live, Location, Store, Unfold};
+use crate::store::{Definition, Expansion, Location, Store};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,9 +60,10 @@ async fn check_inputs(manifests: &Manifests, store: &Store) -> anyhow::Result<()
     secrets.map_err(refuse)?;
     let has_files = steps(spec).iter().any(|step| step.task.files.is_some());
     if has_files || spec.steps.is_some() || config_map_refs(spec).next().is_some() || manifests.sweep.space.is_none() {
-        let (records, inputs) = (&store.shelf(&manifests.namespace), Inputs { config_maps, ..Inputs::default() });
-        let unfold = Unfold { records, sweep: name, earlier: None, read_all: false, uploads: &mut BTreeSet::new() };
-        unfold.run(Definition::new(String::new(), spec.clone(), inputs, None)).await?.map_err(refuse)?;
+        let (records, inputs) = (&store.namespace(&manifests.namespace), Inputs { config_maps, ..Inputs::default() });
+        let expansion =
+            Expansion { records, sweep: name, earlier: None, read_all: false, uploads: &mut BTreeSet::new() };
+        expansion.run(Definition::new(String::new(), spec.clone(), inputs, None)).await?.map_err(refuse)?;
     }
     Ok(())
 }
@@ -91,10 +93,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     session.end(ended.is_none()).await?.finish(ended.as_ref().map_or(&[], |(view, _)| &view.failures));
     let (view, failure) = ended.context("interrupted; run it again to resume")?;
     let live = Live { stopped: matches!(view.progress, Progress::Stopped(_)), ..Live::default() };
-    let shelf = store.shelf(&manifests.namespace);
-    let table = shelf.table(&name, None, None, live).await?;
+    let records = store.namespace(&manifests.namespace);
+    let table = records.table(&name, None, None, live).await?;
     let stored = match &table {
-        Some(table) => table.whole_successes(&shelf, &name).await?,
+        Some(table) => table.whole_successes(&records, &name).await?,
         None => 0,
     };
     if stored < view.tasks.succeeded.unsigned_abs() && failure.is_none() {

@@ -13,8 +13,8 @@ use super::progress::Display;
 use crate::api::{BackendPool, SweepSpec};
 use crate::cloud::Allowed;
 use crate::dispatch::{
-    self, Context, Desired, Handle, PoolWish, Referenced, SecretWish, Snapshot, Standing, SweepReport, SweepWish,
-    TaskSecrets,
+    self, Context, Desired, DesiredPool, DesiredSecret, DesiredSweep, Handle, Referenced, Snapshot, SweepReport,
+    SweepState, TaskSecrets,
 };
 use crate::fault::FaultKind;
 use crate::names::SweepName;
@@ -64,7 +64,7 @@ impl Session {
     pub async fn start<S>(store: &Store, name: SweepName, manifests: &Manifests<S>) -> anyhow::Result<Self> {
         let Manifests { namespace, pools, secrets, .. } = manifests;
         let (lock, store) = (store.lock_sweep(namespace, &name).await?, store.claim().await?);
-        let found = store.shelf(namespace).in_flight().await?;
+        let found = store.namespace(namespace).in_flight().await?;
         raise_open_file_limit();
         let operators = |site| found.sites.get(site).is_some_and(|site| site.owner.is_none());
         if found.intents.iter().any(|(intent, _)| *intent.step.sweep() == name && operators(&intent.site)) {
@@ -74,12 +74,12 @@ impl Session {
         }
         let context = Context::new(store.clone(), Allowed::ALL, Some(name.clone()));
         let (dispatch, dispatcher) = dispatch::start(context, namespace);
-        let pool = |pool: &BackendPool| PoolWish::new(pool, Ok(&pool.spec));
+        let pool = |pool: &BackendPool| DesiredPool::new(pool, Ok(&pool.spec));
         let desired = Desired {
             pools: pools.iter().map(|(name, object)| (name.clone(), pool(object))).collect(),
             secrets: secrets
                 .iter()
-                .map(|(name, data)| (name.clone(), SecretWish { data: Arc::new(data.clone()), deleting: false }))
+                .map(|(name, data)| (name.clone(), DesiredSecret { data: Arc::new(data.clone()), deleting: false }))
                 .collect(),
             ..Desired::default()
         };
@@ -111,7 +111,7 @@ impl Session {
         let earlier = self.desired.sweeps.remove(&self.name);
         let (uid, generation) = earlier
             .map_or_else(|| (format!("run-{:016x}", fastrand::u64(..)), 1), |wish| (wish.uid, wish.generation + 1));
-        let wish = SweepWish {
+        let wish = DesiredSweep {
             uid,
             generation,
             referenced: Arc::new(Referenced::new(&spec, &self.sources.0, &self.sources.1)),
@@ -219,17 +219,17 @@ impl Session {
                 .any(|fault| matches!(fault.kind, FaultKind::Unreachable | FaultKind::CloudFailed));
             let (view, idle) = (&report.view, report.view.shards.is_empty());
             // Jobs in flight are seen to their end, whatever else is wrong.
-            let standing = if idle { Standing::of(report) } else { Standing::of_tasks(view) };
+            let standing = if idle { SweepState::of(report) } else { SweepState::of_tasks(view) };
             let failure = match standing {
                 _ if session.purpose == Purpose::Check && snapshot.pools.values().any(|pool| pool.view.connecting) => {
                     return None;
                 }
-                Standing::WaitingForPool(why)
+                SweepState::WaitingForPool(why)
                     if !(outage && session.reached) && view.shards.len() == view.leftovers.len() =>
                 {
                     Some(format!("no pool can run the Sweep: {why}"))
                 }
-                Standing::WaitingForPool(_) | Standing::Starting | Standing::Running | Standing::Suspended => {
+                SweepState::WaitingForPool(_) | SweepState::Starting | SweepState::Running | SweepState::Suspended => {
                     return None;
                 }
                 _ => standing.trouble(),

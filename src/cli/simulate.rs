@@ -15,7 +15,7 @@ use crate::model::LoggedJob;
 use crate::names::PoolName;
 use crate::sim::{Bill, Contest, Given, RIVALS, RunTime, Scenario, Seconds, Work};
 use crate::space::sheet::encoding_named;
-use crate::space::{Flow, Plan};
+use crate::space::{Plan, StepGraph};
 use crate::status::Progress;
 
 #[derive(clap::Args)]
@@ -58,7 +58,7 @@ pub(super) fn scenario<S>(manifests: &Manifests<S>, work: Work, log: &[LoggedJob
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let mut manifests = args.files.read()?;
     super::run::settle_pools(&mut manifests, "/".into())?;
-    let plan = Arc::new(Flow::new(&manifests.sweep.spec, &manifests.inputs())?);
+    let plan = Arc::new(StepGraph::new(&manifests.sweep.spec, &manifests.inputs())?);
     if let Some(step) = plan.steps.iter().find(|step| step.unread) {
         bail!(BadInput(format!(
             "step {} writes a table, and nothing is really run here; give the table as csv",

@@ -2,20 +2,21 @@
 
 use anyhow::Context;
 
-use super::port::{SweepPort, step_query};
+use super::operator_client::{SweepClient, step_query};
 use crate::names::SweepName;
-use crate::store::{Cell, Shelf, Table};
+use crate::results::Table;
+use crate::store::{Cell, NamespaceStore};
 
 /// What the store has of one Sweep.
 pub enum Source {
-    Store(Shelf, SweepName, Box<Table>),
-    Operator(Box<SweepPort>),
+    Store(NamespaceStore, SweepName, Box<Table>),
+    Operator(Box<SweepClient>),
 }
 
 /// What is left of a source when its table has been read.
 pub enum Keeper {
-    Store(Shelf, SweepName),
-    Operator(Box<SweepPort>),
+    Store(NamespaceStore, SweepName),
+    Operator(Box<SweepClient>),
 }
 
 /// What the names of a table's columns do not tell.
@@ -35,11 +36,11 @@ impl Source {
         mut each: impl FnMut(&mut T, Vec<Cell>) -> anyhow::Result<()>,
     ) -> anyhow::Result<(T, Keeper)> {
         match self {
-            Self::Store(shelf, sweep, table) => {
+            Self::Store(store, sweep, table) => {
                 let head = Head { parameters: table.parameters().len(), mixed: table.is_mixed() };
                 let mut taker = start(table.columns(), head)?;
                 table.into_rows().try_for_each(|row| each(&mut taker, row?))?;
-                Ok((taker, Keeper::Store(shelf, sweep)))
+                Ok((taker, Keeper::Store(store, sweep)))
             }
             Self::Operator(port) => {
                 let (mut start, mut taker) = (Some(start), None);

@@ -15,11 +15,11 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::meter::Meter;
+use super::operator_client::UploadClient;
 use super::output::{Style, report_outcome};
-use super::port::UploadPort;
-use super::{BadInput, place};
+use super::{BadInput, store_args};
 use crate::space::{Digest, StoredFile, Upload, check_upload_name};
-use crate::store::{Shelf, Store};
+use crate::store::{NamespaceStore, Store};
 use crate::wire::archive::CHUNK;
 
 const MOST_FILES: usize = 200_000;
@@ -38,18 +38,18 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
-    place: place::Args,
+    place: store_args::Args,
 }
 
 enum Target<'a> {
-    Store(Shelf, &'a str),
-    Operator(Box<UploadPort>),
+    Store(NamespaceStore, &'a str),
+    Operator(Box<UploadClient>),
 }
 
 impl Target<'_> {
     async fn chunks(&self) -> anyhow::Result<BTreeSet<Digest>> {
         match self {
-            Self::Store(shelf, name) => Ok(shelf.chunks(name).await?),
+            Self::Store(store, name) => Ok(store.chunks(name).await?),
             Self::Operator(port) => {
                 Ok(serde_json::from_slice(&port.call(Method::GET, "/chunks", Bytes::new()).await?)?)
             }
@@ -59,7 +59,7 @@ impl Target<'_> {
     async fn put(&self, chunk: Vec<u8>) -> anyhow::Result<u64> {
         let size = chunk.len() as u64;
         match self {
-            Self::Store(shelf, name) => shelf.put_chunk(name, &chunk).await?,
+            Self::Store(store, name) => store.put_chunk(name, &chunk).await?,
             Self::Operator(port) => _ = port.call(Method::POST, "/chunks", chunk.into()).await?,
         }
         Ok(size)
@@ -67,7 +67,7 @@ impl Target<'_> {
 
     async fn commit(&self, upload: &Upload) -> anyhow::Result<()> {
         match self {
-            Self::Store(shelf, name) => Ok(shelf.commit_upload(name, upload).await?),
+            Self::Store(store, name) => Ok(store.commit_upload(name, upload).await?),
             Self::Operator(port) => {
                 port.call(Method::POST, "/commit", serde_json::to_vec(upload)?.into()).await.map(drop)
             }
@@ -76,7 +76,7 @@ impl Target<'_> {
 
     async fn delete(&self) -> anyhow::Result<bool> {
         match self {
-            Self::Store(shelf, name) => Ok(shelf.delete_upload(name).await?),
+            Self::Store(store, name) => Ok(store.delete_upload(name).await?),
             Self::Operator(port) => Ok(port.call(Method::POST, "/delete", Bytes::new()).await? == "true"),
         }
     }
@@ -143,10 +143,10 @@ pub async fn run(Args { name, path, output, place, .. }: Args) -> anyhow::Result
     let files = path.map(|path| files(&path)).transpose().map_err(BadInput)?;
     let target = if place.is_offline() {
         let namespace = place.files(None).read_namespace()?;
-        Target::Store(Store::create(&place.store.unwrap_or_default()).await?.shelf(&namespace), &name)
+        Target::Store(Store::create(&place.store.unwrap_or_default()).await?.namespace(&namespace), &name)
     } else {
         let (client, namespace) = place.connect().await?;
-        Target::Operator(UploadPort::new(client, &namespace, &name).await?.into())
+        Target::Operator(UploadClient::new(client, &namespace, &name).await?.into())
     };
     let Some(mut files) = files else {
         if !target.delete().await? {

@@ -13,7 +13,7 @@ use kube::{Api, Client, ResourceExt};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::dispatch::Tenure;
+use crate::dispatch::LeaseGuard;
 
 /// Where the standbys reach the holder.
 const ADDRESS_ANNOTATION: &str = "sweepgrid.dev/address";
@@ -82,7 +82,7 @@ impl Election {
     }
 
     /// The tenure ends a third sooner than any standby takes the Lease for free, counting from before the write.
-    async fn claim(&self, mut lease: Lease, tenure: &Tenure) -> anyhow::Result<()> {
+    async fn claim(&self, mut lease: Lease, lease_guard: &LeaseGuard) -> anyhow::Result<()> {
         let (asked, now) = (Instant::now(), Some(MicroTime(Timestamp::now())));
         let (ours, old) = (holder(&lease) == Some(&self.identity), lease.spec.take());
         let transitions = old.as_ref().map(|old| old.lease_transitions.unwrap_or(0).saturating_add((!ours).into()));
@@ -100,13 +100,17 @@ impl Election {
             Some(_) => self.call(self.leases.replace(&self.lease.name, &PostParams::default(), &lease)).await?,
             None => self.call(self.leases.create(&PostParams::default(), &lease)).await?,
         };
-        tenure.last_until(asked + self.duration * 2 / 3);
+        lease_guard.last_until(asked + self.duration * 2 / 3);
         Ok(())
     }
 
     /// Returns when we lead. Until then `leader` has the address of whoever does, once it has been seen to write: a
     /// Lease that was only found may be a dead leader's.
-    pub async fn win(&self, tenure: &Tenure, leader: &watch::Sender<Option<SocketAddr>>) -> anyhow::Result<()> {
+    pub async fn win(
+        &self,
+        lease_guard: &LeaseGuard,
+        leader: &watch::Sender<Option<SocketAddr>>,
+    ) -> anyhow::Result<()> {
         let (mut seen, mut alive) = ((None, Instant::now()), false);
         loop {
             let attempt = async {
@@ -118,7 +122,7 @@ impl Election {
                 let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds?.try_into().ok());
                 let fresh = seen.1.elapsed() < seconds.map_or(self.duration, Duration::from_secs);
                 let Some(holder) = holder(&lease).filter(|holder| fresh && *holder != self.identity) else {
-                    return self.claim(lease, tenure).await.map(|()| true);
+                    return self.claim(lease, lease_guard).await.map(|()| true);
                 };
                 let address = lease.annotations().get(ADDRESS_ANNOTATION).and_then(|address| address.parse().ok());
                 if alive && leader.send_if_modified(|known| std::mem::replace(known, address) != address) {
@@ -154,14 +158,14 @@ impl Election {
     }
 
     /// Renews the Lease, and returns only when it is lost.
-    pub async fn keep(&self, tenure: &Tenure) -> anyhow::Error {
+    pub async fn keep(&self, lease_guard: &LeaseGuard) -> anyhow::Error {
         let renewing = async {
             loop {
                 sleep(RENEW_EVERY.min(self.duration / 7)).await;
                 let renewed = match self.read().await {
                     Ok(lease) => match holder(&lease).filter(|holder| *holder != self.identity) {
                         Some(other) => return format!("{other} has taken it"),
-                        None => self.claim(lease, tenure).await,
+                        None => self.claim(lease, lease_guard).await,
                     },
                     Err(error) => Err(error),
                 };
@@ -172,10 +176,10 @@ impl Election {
         };
         let why = tokio::select! {
             biased;
-            () = tenure.run_out() => "it was not renewed in time".into(),
+            () = lease_guard.run_out() => "it was not renewed in time".into(),
             why = renewing => why,
         };
-        tenure.end();
+        lease_guard.end();
         anyhow!("lost the Lease {}, since {why}; start again to stand by", self.lease)
     }
 

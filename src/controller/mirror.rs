@@ -9,9 +9,8 @@ use kube::core::PartialObjectMeta;
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
 
-use super::cache::Kind;
 use super::writer::{Writer, Written, is_deleted, progress_gap, set_finalizer};
-use crate::api::{FINALIZER, Shard, ShardSpec, ShardStatus, Worker, WorkerSpec, WorkerStatus};
+use crate::api::{FINALIZER, Kind, Shard, ShardSpec, ShardStatus, Worker, WorkerSpec, WorkerStatus};
 
 pub trait Mirrored: Kind + Serialize {
     type Spec: Default;

@@ -2,8 +2,8 @@
 
 mod cache;
 mod conditions;
+mod desired;
 mod election;
-mod http;
 mod mirror;
 mod namespace;
 mod pool_status;
@@ -12,7 +12,6 @@ mod secrets;
 mod sources;
 mod standby;
 mod sweep_status;
-mod wishes;
 mod writer;
 
 use std::collections::HashMap;
@@ -22,7 +21,6 @@ use std::sync::Arc;
 use anyhow::{Context as _, bail};
 use cache::Cluster;
 pub use election::LeaseName;
-pub use http::{TICKET_HEADER, UID_HEADER, sweep_path, ticket_name, upload_path};
 use kube::{Api, Client};
 use namespace::Namespace;
 pub use replica::{Candidacy, run};
@@ -47,7 +45,7 @@ pub struct Options {
 struct Operator {
     client: Client,
     context: Context,
-    server: Arc<http::Server>,
+    server: Arc<crate::server::Server>,
     url: String,
 }
 
@@ -60,12 +58,12 @@ async fn lead(client: Client, mut context: Context, listener: TcpListener, optio
     scopes.extend(scopes.is_empty().then_some(None));
     let relay = Arc::new(Relay::new(client.clone(), url.clone(), options.helper_image, context.store.clone()));
     context.relay = Some(Arc::clone(&relay));
-    let server = Arc::new(http::Server::new(client.clone(), context.store.clone(), relay, scopes.len()));
+    let server = Arc::new(crate::server::Server::new(client.clone(), context.store.clone(), relay, scopes.len()));
     let operator = Operator { client, context, server: Arc::clone(&server), url };
     tracing::info!(url = operator.url, store = %operator.context.store.location, "starting");
 
     let mut tasks = JoinSet::new();
-    tasks.spawn(async { Ok(axum::serve(listener, http::routes(server)).await?) });
+    tasks.spawn(async { Ok(axum::serve(listener, crate::server::routes(server)).await?) });
     for scope in scopes {
         tasks.spawn(operator.clone().serve(scope));
     }
@@ -117,7 +115,7 @@ impl Operator {
 
     fn start(&self, name: &str, cluster: &Arc<Cluster>, tasks: &mut JoinSet<()>) -> Arc<Notify> {
         let (handle, dispatch) = dispatch::start(self.context.clone(), name);
-        self.server.add(name, handle.inquiries.clone());
+        self.server.add(name, handle.queries.clone());
         let wake = Arc::new(Notify::new());
         tasks.spawn(dispatch);
         tasks.spawn(Namespace::new(name, &self.client, Arc::clone(cluster), handle, &self.url).run(Arc::clone(&wake)));

@@ -9,13 +9,14 @@ use kube::{Client, Resource};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::cache::{Cache, Cluster, Kind};
+use super::cache::{Cache, Cluster};
+use super::desired::{pool_wish, sweep_wish};
 use super::mirror::{Mirror, Wanted, owner};
 use super::secrets::Secrets;
 use super::sources::Sources;
-use super::wishes::{pool_wish, sweep_wish};
 use super::writer::{Notice, STATUS_GAP, Writer, Written, is_deleted, progress_gap};
 use super::{conditions, pool_status, sweep_status};
+use crate::api::Kind;
 use crate::api::{BackendPool, BackendPoolStatus, Shard, Sweep, SweepStatus, Worker, WorkerSpec};
 use crate::backend;
 use crate::dispatch::{Abandoned, Desired, Handle, Snapshot};

@@ -69,8 +69,8 @@ impl Replica {
         let ((leader, known), (standing, promoted)) = (watch::channel(None), oneshot::channel::<()>());
         let port = axum::serve(self.listener()?, standby::routes(known)?);
         tokio::spawn(port.with_graceful_shutdown(async { _ = promoted.await }).into_future());
-        let tenure = self.context.tenure.clone();
-        election.win(&tenure, &leader).await?;
+        let lease_guard = self.context.lease_guard.clone();
+        election.win(&lease_guard, &leader).await?;
         let leading = async {
             let lock = await_lock(&self.context.store).await?;
             drop(standing);
@@ -78,7 +78,7 @@ impl Replica {
         };
         tokio::select! {
             biased;
-            lost = election.keep(&tenure) => Err(lost),
+            lost = election.keep(&lease_guard) => Err(lost),
             failed = leading => failed,
         }
     }
@@ -107,7 +107,7 @@ pub async fn run(
         failed = working => failed,
         () = stop => Ok(()),
     };
-    replica.context.tenure.end();
+    replica.context.lease_guard.end();
     drop(replica.port);
     if let Some(lock) = replica.lock {
         lock.release().await;

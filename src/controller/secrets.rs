@@ -8,13 +8,13 @@ use kube::ResourceExt;
 use kube::core::PartialObjectMeta;
 
 use super::writer::{Writer, has_finalizer, is_deleted};
-use crate::dispatch::SecretWish;
+use crate::dispatch::DesiredSecret;
 
 type Listed = BTreeMap<String, Arc<PartialObjectMeta<Secret>>>;
 
 /// Each Secret that we hold, with the cached version that made us read it.
 #[derive(Default)]
-pub struct Secrets(BTreeMap<String, (Option<String>, SecretWish)>);
+pub struct Secrets(BTreeMap<String, (Option<String>, DesiredSecret)>);
 
 impl Secrets {
     /// A Secret is used only once it is held, so that it cannot vanish with jobs still at its site.
@@ -23,7 +23,7 @@ impl Secrets {
         writer: &mut Writer,
         listed: &Listed,
         named: &BTreeSet<&str>,
-    ) -> BTreeMap<String, SecretWish> {
+    ) -> BTreeMap<String, DesiredSecret> {
         let wanted =
             |name: &String| listed.get(name).is_some_and(|secret| named.contains(&**name) || has_finalizer(&**secret));
         self.0.retain(|name, _| wanted(name));
@@ -39,7 +39,10 @@ impl Secrets {
             if has_finalizer(&secret) {
                 let deleting = is_deleted(&secret);
                 let data = secret.data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)).collect();
-                self.0.insert(name.clone(), (cached.resource_version(), SecretWish { data: Arc::new(data), deleting }));
+                self.0.insert(
+                    name.clone(),
+                    (cached.resource_version(), DesiredSecret { data: Arc::new(data), deleting }),
+                );
             } else if is_deleted(&secret) {
                 self.0.remove(name);
             }

@@ -8,8 +8,9 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
 use kube::core::PartialObjectMeta;
 
-use super::cache::{Cluster, Kind};
+use super::cache::Cluster;
 use super::writer::Writer;
+use crate::api::Kind;
 use crate::api::{SweepSpec, TASK_ENV_LABEL};
 use crate::dispatch::Referenced;
 use crate::remote::SecretData;

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::conditions::{self, Health, Summary};
 use super::writer::{Notice, STATUS_GAP};
 use crate::api::{ABANDON_ANNOTATION, Phase, SweepStatus};
-use crate::dispatch::{Standing, SweepReport};
+use crate::dispatch::{SweepReport, SweepState};
 
 /// Every reason for which a Sweep is not Ready. Each is a series of the metrics, which alerts name.
 pub const UNREADY_REASONS: [&str; 8] = [
@@ -48,22 +48,26 @@ fn deletion(leftovers: &[String]) -> Summary {
 
 impl Subject<'_> {
     fn summary(&self) -> (Phase, Summary) {
-        let (view, standing) = (&self.report.view, Standing::of(self.report));
+        let (view, standing) = (&self.report.view, SweepState::of(self.report));
         if self.deleting {
             return (self.old.phase.unwrap_or(Phase::Pending), deletion(&view.leftovers));
         }
         let (trouble, total) = (standing.trouble().unwrap_or_default(), view.tasks.total);
         let (health, reason, message) = match standing {
-            Standing::Invalid(_) => (Health::Failed, "Invalid", trouble),
-            Standing::StoreFailed(_) => (Health::InProgress, "StoreFailed", trouble),
-            Standing::WaitingForInput(_) => (Health::InProgress, "WaitingForInput", trouble),
-            Standing::Starting => (Health::InProgress, "Starting", "reaching its pools, and staging its files".into()),
-            Standing::WaitingForPool(_) => (Health::InProgress, "WaitingForPool", trouble),
-            Standing::Running => (Health::Healthy, "Running", format!("running {total} tasks")),
-            Standing::Suspended => (Health::Healthy, "Suspended", "spec.suspend is set, so nothing new starts".into()),
-            Standing::StoppedByFailures(why) => (Health::Failed, "StoppedByFailures", why.into()),
-            Standing::TasksFailed(_) => (Health::Healthy, "TasksFailed", trouble + "; see status.failures"),
-            Standing::Succeeded => (Health::Healthy, "Succeeded", format!("all {total} tasks succeeded")),
+            SweepState::Invalid(_) => (Health::Failed, "Invalid", trouble),
+            SweepState::StoreFailed(_) => (Health::InProgress, "StoreFailed", trouble),
+            SweepState::WaitingForInput(_) => (Health::InProgress, "WaitingForInput", trouble),
+            SweepState::Starting => {
+                (Health::InProgress, "Starting", "reaching its pools, and staging its files".into())
+            }
+            SweepState::WaitingForPool(_) => (Health::InProgress, "WaitingForPool", trouble),
+            SweepState::Running => (Health::Healthy, "Running", format!("running {total} tasks")),
+            SweepState::Suspended => {
+                (Health::Healthy, "Suspended", "spec.suspend is set, so nothing new starts".into())
+            }
+            SweepState::StoppedByFailures(why) => (Health::Failed, "StoppedByFailures", why.into()),
+            SweepState::TasksFailed(_) => (Health::Healthy, "TasksFailed", trouble + "; see status.failures"),
+            SweepState::Succeeded => (Health::Healthy, "Succeeded", format!("all {total} tasks succeeded")),
         };
         let stale = self.report.notes().into_iter().next().filter(|_| self.report.stale.total() > 0);
         let message = [message].into_iter().chain(stale).collect::<Vec<_>>().join("; ");

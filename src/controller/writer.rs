@@ -11,8 +11,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::cache::Kind;
-use crate::api::FINALIZER;
+use crate::api::{FINALIZER, Kind};
 use crate::metrics::Passes;
 
 const MANAGER: &str = "sweepgrid";

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::storing::Storing;
+use super::storing::RetryingStore;
 use super::{Abandoned, Dispatch, Message, outputs};
-use crate::backend::{Bundle, JobManager};
+use crate::backend::{Bundle, Manager};
 use crate::engine::{Action, Collected, Event, JobLog, JobMessages, Submission, SubmitRequest};
 use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
@@ -12,17 +12,15 @@ use crate::names::{JobId, ShardName, SiteId, StepId};
 use crate::record::{Intent, Outcome};
 use crate::space::Plan;
 
-pub type Manager = Result<Arc<dyn JobManager>, Fault>;
-
 async fn keep_logs_and_remove(
     manager: Manager,
-    store: &Storing,
+    store: &RetryingStore,
     intent: &Intent,
     jobs: Vec<JobLog>,
 ) -> Result<(), Fault> {
     let manager = manager?;
-    if let Some(depot) = manager.depot() {
-        outputs::keep_logs(depot, store, intent, jobs).await?;
+    if let Some(site_files) = manager.site_files() {
+        outputs::keep_logs(site_files, store, intent, jobs).await?;
     }
     manager.remove(&intent.shard).await
 }
@@ -31,14 +29,14 @@ async fn stage(manager: Manager, plan: &Plan, sent: &mut Transfer) -> Result<boo
     let (manager, mut items) = (manager?, plan.common_items().cloned().collect::<Vec<_>>());
     items.sort_by(|a, b| a.name.cmp(&b.name));
     items.dedup_by(|a, b| a.name == b.name);
-    let Some(depot) = manager.depot() else { return Ok(true) };
-    depot.supply(&items, sent).await
+    let Some(site_files) = manager.site_files() else { return Ok(true) };
+    site_files.supply(&items, sent).await
 }
 
 async fn tidy(manager: Manager, steps: &[StepId], others: bool) -> Result<(), Fault> {
     let manager = manager?;
-    let Some(depot) = manager.depot() else { return Ok(()) };
-    depot.tidy(steps, others).await
+    let Some(site_files) = manager.site_files() else { return Ok(()) };
+    site_files.tidy(steps, others).await
 }
 
 impl Dispatch {
@@ -74,7 +72,7 @@ impl Dispatch {
                 self.call(async move { Event::Found { ids: async { manager?.look_up(&intent).await }.await, intent } });
             }
             Action::StoreFeed { intent, feed } => self.call(async move {
-                store.insist(|| store.shelf.put_feed(&intent, &feed)).await;
+                store.retry_until_ok(|| store.put_feed(&intent, &feed)).await;
                 Event::FeedStored { intent }
             }),
             Action::Send { site, messages } => self.send(site, messages),
@@ -93,8 +91,8 @@ impl Dispatch {
                 self.call(async move {
                     let collected = match manager {
                         Ok(manager) => {
-                            let (depot, store, intent) = (manager.depot(), &store, &*intent);
-                            outputs::Collection { depot, store, intent, keep, discard }.run(outcomes, now).await
+                            let (site_files, store, intent) = (manager.site_files(), &store, &*intent);
+                            outputs::Collection { site_files, store, intent, keep, discard }.run(outcomes, now).await
                         }
                         Err(fault) => Collected { done: Vec::new(), left: outcomes, fault: Some(fault) },
                     };
@@ -107,7 +105,7 @@ impl Dispatch {
                 self.call(async move { Event::Tidied { site, result: tidy(manager, &steps, false).await, steps } });
             }
             Action::SaveModel { pool, learner } => self.call(async move {
-                store.insist(|| store.shelf.put_model(&pool, &learner)).await;
+                store.retry_until_ok(|| store.put_model(&pool, &learner)).await;
                 Event::ModelSaved { pool }
             }),
             Action::Retire { intent, logs, abandoned } => {
@@ -116,7 +114,7 @@ impl Dispatch {
                     let result =
                         if abandoned { Ok(()) } else { keep_logs_and_remove(manager, &store, &intent, logs).await };
                     if result.is_ok() {
-                        store.insist(|| store.shelf.delete_intent(&intent.step, &intent.shard)).await;
+                        store.retry_until_ok(|| store.delete_intent(&intent.step, &intent.shard)).await;
                     }
                     Event::Retired { intent, result }
                 });
@@ -142,7 +140,7 @@ impl Dispatch {
                 let manager = manager?;
                 manager.reach().await?;
                 if let Some(endpoint) = &endpoint {
-                    store.insist(|| store.shelf.put_site(&site, endpoint)).await;
+                    store.retry_until_ok(|| store.put_site(&site, endpoint)).await;
                     store.tell(Message::Recorded(site.clone())).await;
                 }
                 let info = manager.prepare(&keep).await?;
@@ -156,7 +154,7 @@ impl Dispatch {
     fn send(&mut self, site: SiteId, messages: Vec<JobMessages>) {
         for JobMessages { shard, job, id, reason, .. } in &messages {
             if let Some(reason) = reason {
-                let (namespace, id) = (&self.store.shelf.namespace, id.as_deref());
+                let (namespace, id) = (&self.store.namespace, id.as_deref());
                 tracing::debug!(%namespace, %shard, job, id, "a job gets no more tasks, since {reason}");
             }
         }
@@ -175,8 +173,8 @@ impl Dispatch {
             self.desired.sweeps.get(intent.step.sweep()).and_then(|wish| wish.referenced.secrets.as_ref().ok());
         let secrets = secrets.and_then(|steps| steps.get(&plan.step)).cloned().unwrap_or_default();
         self.call(async move {
-            store.insist(|| store.shelf.put_intent(&intent)).await;
-            let handed = store.shelf.hand_over(&intent.step, &plan, inputs).await;
+            store.retry_until_ok(|| store.put_intent(&intent)).await;
+            let handed = store.hand_over(&intent.step, &plan, inputs).await;
             let handed = handed.map_err(|error| Fault::new(FaultKind::FilesFailed, error.to_string()));
             let (submission, staging) = match manager.and_then(|manager| Ok((manager, handed?))) {
                 Ok((manager, handed)) => {
@@ -185,7 +183,7 @@ impl Dispatch {
                 }
                 Err(fault) => (Submission::NotSent(fault), Transfer::default()),
             };
-            let (namespace, Intent { shard, pool, slots, .. }) = (&store.shelf.namespace, &*intent);
+            let (namespace, Intent { shard, pool, slots, .. }) = (&store.namespace, &*intent);
             let tasks: usize = intent.packs.iter().map(Vec::len).sum();
             tracing::debug!(%namespace, %shard, %pool, tasks, slots, ?submission);
             Event::Submitted { intent, submission, staging }
@@ -197,10 +195,10 @@ impl Dispatch {
         let writes = self.sweeps.get_mut(step.sweep()).map(|loader| loader.count_write(&step));
         let merge = writes.is_some_and(|writes| writes.is_multiple_of(self.context.writes_per_merge));
         self.call(async move {
-            store.insist(|| store.shelf.append(&step, &outcomes)).await;
+            store.retry_until_ok(|| store.append(&step, &outcomes)).await;
             // A merge that was torn reads as damage until it is made again.
             if merge {
-                store.insist(|| store.shelf.compact(&step)).await;
+                store.retry_until_ok(|| store.compact(&step)).await;
             }
             Event::OutcomesStored { step, outcomes }
         });
@@ -215,7 +213,7 @@ impl Dispatch {
                 None => Ok(()),
             };
             if result.is_ok() {
-                store.insist(|| store.shelf.delete_site(&site)).await;
+                store.retry_until_ok(|| store.delete_site(&site)).await;
             }
             Event::Left { site, result }
         });
@@ -236,7 +234,7 @@ impl Dispatch {
             endpoint.directory(id),
             shards.iter().map(shard).collect::<String>()
         );
-        tracing::warn!(namespace = %self.store.shelf.namespace, pool = %endpoint.pool, "{message}");
+        tracing::warn!(namespace = %self.store.namespace, pool = %endpoint.pool, "{message}");
         let _ = self.abandoned.send(Abandoned { pool: endpoint.pool.clone(), message });
     }
 }

@@ -37,7 +37,7 @@ impl Dispatch {
 
     fn owner(&self, Account { pool, owner, .. }: &Account) -> Owner {
         let run = owner.as_ref().map(|sweep| format!("/{sweep}")).unwrap_or_default();
-        let mut pool = format!("{}/{pool}{run}", self.store.shelf.namespace);
+        let mut pool = format!("{}/{pool}{run}", self.store.namespace);
         if pool.len() > LONGEST_OWNER {
             pool = format!("{pool:.LONGEST_OWNER$}-{:.32}", blake3::hash(pool.as_bytes()).to_hex().as_str());
         }
@@ -58,7 +58,7 @@ impl Dispatch {
         if self.clouds.get(id).is_some_and(|known| known.account == account && known.secret == secret) {
             return;
         }
-        let provider = self.context.outside.provider(&account.spec, self.owner(&account), secret.as_deref());
+        let provider = self.context.connector.provider(&account.spec, self.owner(&account), secret.as_deref());
         self.engine.set_cloud(id.clone(), account.pool.clone(), Span::from_secs(kind.map_or(0.0, |kind| kind.lag())));
         self.clouds.insert(id.clone(), CloudAccess { account, secret, provider, recorded: false });
     }
@@ -99,7 +99,7 @@ impl Dispatch {
             FleetCall::Save(roster) => {
                 let name = Account::roster(&pool, self.context.only.as_ref());
                 self.report(pool, async move {
-                    store.insist(|| store.shelf.put_roster(&name, &roster)).await;
+                    store.retry_until_ok(|| store.put_fleet(&name, &roster)).await;
                     FleetEvent::Saved
                 });
             }
@@ -112,7 +112,7 @@ impl Dispatch {
                         Ok((provider, user_data)) => provider.launch(&worker, &user_data).await,
                         Err(fault) => Launch::Refused(fault),
                     };
-                    tracing::debug!(namespace = %store.shelf.namespace, %worker, ?launch);
+                    tracing::debug!(namespace = %store.namespace, %worker, ?launch);
                     FleetEvent::Launched { worker, launch }
                 });
             }
@@ -123,7 +123,7 @@ impl Dispatch {
                 self.report(pool, async move {
                     let instances = async { provider?.list().await }.await;
                     if let Some(account) = account.filter(|_| instances.is_ok()) {
-                        store.insist(|| store.shelf.put_cloud(&cloud, &account)).await;
+                        store.retry_until_ok(|| store.put_cloud(&cloud, &account)).await;
                         store.tell(Message::CloudRecorded(cloud.clone(), account.into())).await;
                     }
                     FleetEvent::Listed { cloud, asked, instances }
@@ -133,7 +133,7 @@ impl Dispatch {
                 let provider = self.provider(&cloud);
                 self.report(pool, async move {
                     let result = async { provider?.terminate(&ids).await }.await;
-                    tracing::debug!(namespace = %store.shelf.namespace, ?ids, ?result, "terminating");
+                    tracing::debug!(namespace = %store.namespace, ?ids, ?result, "terminating");
                     FleetEvent::Terminated { cloud, ids, result }
                 });
             }
@@ -153,11 +153,11 @@ impl Dispatch {
             FleetCall::Leave { cloud, abandoned } => {
                 if !abandoned.is_empty() {
                     let message = format!("these VMs may still be running, and cost money: {}", abandoned.join(", "));
-                    tracing::warn!(namespace = %store.shelf.namespace, %pool, "{message}");
+                    tracing::warn!(namespace = %store.namespace, %pool, "{message}");
                     let _ = self.abandoned.send(Abandoned { pool: pool.clone(), message });
                 }
                 self.report(pool, async move {
-                    store.insist(|| store.shelf.delete_cloud(&cloud)).await;
+                    store.retry_until_ok(|| store.delete_cloud(&cloud)).await;
                     FleetEvent::Left { cloud }
                 });
             }

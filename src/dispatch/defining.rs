@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::SweepWish;
+use super::DesiredSweep;
 use crate::api::SweepSpec;
 use crate::names::SweepName;
 use crate::record::{Edition, PoolSetups, Setups};
 use crate::reuse::{Basis, Reruns};
-use crate::space::{Flow, Inputs, Invalid};
-use crate::store::{Definition, Error, Shelf, Unfold, Unfolded};
+use crate::space::{Inputs, Invalid, StepGraph};
+use crate::store::{Definition, Error, Expanded, Expansion, NamespaceStore};
 
 /// Why a Sweep's spec has no flow of its own, or only part of one.
 #[derive(Debug, Clone)]
@@ -28,7 +28,7 @@ impl From<&Invalid> for Flaw {
 
 #[derive(Default)]
 pub struct Defined {
-    pub flow: Option<Flow>,
+    pub graph: Option<StepGraph>,
     /// One for each of its steps.
     pub bases: Vec<Basis>,
     pub flaw: Option<Flaw>,
@@ -55,7 +55,7 @@ fn is_asked_anew(stored: &Definition, wanted: &Definition) -> bool {
 
 /// The tasks that would run again if the Sweep took the setups of the pools. `None` if it has them already.
 async fn stale(
-    shelf: &Shelf,
+    store: &NamespaceStore,
     sweep: &SweepName,
     definition: &Definition,
     taken: &Setups,
@@ -64,45 +64,45 @@ async fn stale(
     if !taken.is_behind(pools) || definition.spec.reuses_any_setup() {
         return Ok(None);
     }
-    let unfold =
-        Unfold { records: shelf, sweep, earlier: Some(definition), read_all: true, uploads: &mut BTreeSet::new() };
-    Ok(Some(unfold.run_on(definition.clone(), pools).await?.map(|unfolded| unfolded.reruns()).unwrap_or_default()))
+    let expansion =
+        Expansion { records: store, sweep, earlier: Some(definition), read_all: true, uploads: &mut BTreeSet::new() };
+    Ok(Some(expansion.run_on(definition.clone(), pools).await?.map(|expanded| expanded.reruns()).unwrap_or_default()))
 }
 
-fn wanted(wish: &SweepWish) -> Result<Definition, String> {
-    let SweepWish { spec, uid, referenced, retry, .. } = wish;
+fn wanted(wish: &DesiredSweep) -> Result<Definition, String> {
+    let DesiredSweep { spec, uid, referenced, retry, .. } = wish;
     let inputs = Inputs { config_maps: referenced.config_maps.clone(), ..Inputs::default() };
     Ok(Definition::new(uid.clone(), SweepSpec::clone(&*spec.clone()?), inputs, retry.clone()))
 }
 
 /// While its definition is damaged, a Sweep's jobs are followed by the spec alone, or they would keep their place in the
 /// pools until it is mended. No earlier failure counts meanwhile.
-pub async fn stand_in(shelf: &Shelf, sweep: &SweepName, wish: Option<SweepWish>) -> Option<Defined> {
-    let unfold = Unfold { records: shelf, sweep, earlier: None, read_all: false, uploads: &mut BTreeSet::new() };
+pub async fn stand_in(store: &NamespaceStore, sweep: &SweepName, wish: Option<DesiredSweep>) -> Option<Defined> {
+    let expansion = Expansion { records: store, sweep, earlier: None, read_all: false, uploads: &mut BTreeSet::new() };
     // The setups may be what is damaged.
-    let setups = shelf.setups(sweep).await.unwrap_or_default();
-    let Unfolded { flow, mut bases, .. } = unfold.run_with(wanted(&wish?).ok()?, &setups).await.ok()?.ok()?;
+    let setups = store.setups(sweep).await.unwrap_or_default();
+    let Expanded { graph, mut bases, .. } = expansion.run_with(wanted(&wish?).ok()?, &setups).await.ok()?.ok()?;
     for basis in &mut bases {
         basis.edition = Edition { failures_since: u32::MAX, ..Edition::default() };
     }
-    Some(Defined { flow: Some(flow), bases, ..Defined::default() })
+    Some(Defined { graph: Some(graph), bases, ..Defined::default() })
 }
 
 /// With no valid spec the stored one serves, so that jobs in flight are still followed and their outcomes kept.
 pub async fn define(
-    shelf: &Shelf,
+    store: &NamespaceStore,
     sweep: &SweepName,
-    wish: Option<SweepWish>,
+    wish: Option<DesiredSweep>,
     pools: Pools,
     in_flight: bool,
 ) -> Result<Defined, Error> {
-    let (stored, mut defined) = (shelf.definition(sweep).await?, Defined::default());
-    let unfold = |uploads| Unfold { records: shelf, sweep, earlier: stored.as_ref(), read_all: false, uploads };
+    let (stored, mut defined) = (store.definition(sweep).await?, Defined::default());
+    let expansion = |uploads| Expansion { records: store, sweep, earlier: stored.as_ref(), read_all: false, uploads };
     let as_stored = async || {
         let Some(stored) = &stored else { return Ok::<_, Error>(None) };
-        let unfold =
-            Unfold { records: shelf, sweep, earlier: Some(stored), read_all: false, uploads: &mut BTreeSet::new() };
-        Ok(unfold.run(stored.clone()).await?.ok())
+        let expansion =
+            Expansion { records: store, sweep, earlier: Some(stored), read_all: false, uploads: &mut BTreeSet::new() };
+        Ok(expansion.run(stored.clone()).await?.ok())
     };
     let mut sound = None;
     match wish.as_ref().filter(|wish| !wish.deleting).map(wanted) {
@@ -110,7 +110,7 @@ pub async fn define(
         Some(Ok(wanted)) => {
             let unchanged =
                 stored.as_ref().is_some_and(|stored| stored.uid == wanted.uid && stored.spec == wanted.spec);
-            let taken = shelf.setups(sweep).await?;
+            let taken = store.setups(sweep).await?;
             let mut setups = taken.clone();
             let due = pools.follow || stored.as_ref().is_none_or(|stored| is_asked_anew(stored, &wanted));
             // With AnySetup the setups choose among a task's successes, and an edit of a pool is to change no row.
@@ -119,27 +119,27 @@ pub async fn define(
             } else {
                 setups.add_new(&pools.setups);
             }
-            let mut outcome = unfold(&mut defined.uploads).run_with(wanted, &setups).await?;
+            let mut outcome = expansion(&mut defined.uploads).run_with(wanted, &setups).await?;
             // A flaw that the stored spec does not have comes from the edit, and not from a table.
-            if let Some(flaw) = outcome.as_ref().ok().and_then(|unfolded| unfolded.flow.flaw.clone())
-                && let Some(unfolded) = as_stored().await?.filter(|unfolded| unfolded.flow.flaw.is_none())
+            if let Some(flaw) = outcome.as_ref().ok().and_then(|expanded| expanded.graph.flaw.clone())
+                && let Some(expanded) = as_stored().await?.filter(|expanded| expanded.graph.flaw.is_none())
             {
-                (outcome, sound) = (Err(flaw), Some(unfolded));
+                (outcome, sound) = (Err(flaw), Some(expanded));
             }
             match outcome {
-                Ok(Unfolded { flow, definition, bases, .. }) => {
+                Ok(Expanded { graph, definition, bases, .. }) => {
                     // The setups come first, since only the old definition shows that the Sweep was to take them.
                     if setups != taken {
-                        shelf.put_setups(sweep, &setups).await?;
+                        store.put_setups(sweep, &setups).await?;
                     }
                     if stored.as_ref() != Some(&definition) {
-                        shelf.define(sweep, &definition).await?;
+                        store.define(sweep, &definition).await?;
                     }
                     return Ok(Defined {
-                        flaw: flow.flaw.as_ref().map(Flaw::from),
-                        flow: Some(flow),
+                        flaw: graph.flaw.as_ref().map(Flaw::from),
+                        graph: Some(graph),
                         bases,
-                        stale: stale(shelf, sweep, &definition, &setups, &pools.setups).await?,
+                        stale: stale(store, sweep, &definition, &setups, &pools.setups).await?,
                         ..defined
                     });
                 }
@@ -150,9 +150,9 @@ pub async fn define(
         None => {}
     }
     if stored.as_ref().is_some_and(|stored| in_flight || wish.is_some_and(|wish| wish.uid == stored.uid))
-        && let Some(Unfolded { flow, bases, .. }) = if sound.is_some() { sound } else { as_stored().await? }
+        && let Some(Expanded { graph, bases, .. }) = if sound.is_some() { sound } else { as_stored().await? }
     {
-        (defined.flow, defined.bases) = (Some(flow), bases);
+        (defined.graph, defined.bases) = (Some(graph), bases);
     }
     Ok(defined)
 }

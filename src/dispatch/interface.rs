@@ -7,8 +7,8 @@ use std::time::Duration;
 use kube::{Resource, ResourceExt};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::outside::{Outside, Real};
-use super::{Message, Referenced, Tenure};
+use super::connector::{Connector, Real};
+use super::{LeaseGuard, Message, Referenced};
 use crate::api::{ABANDON_ANNOTATION, BackendPoolSpec, RETRY_ANNOTATION, SweepSpec};
 use crate::backend::Relay;
 use crate::cloud::Allowed;
@@ -17,9 +17,10 @@ use crate::fault::Fault;
 use crate::names::{PoolName, SiteId, SweepName, WorkerName};
 use crate::reason::describe_reruns;
 use crate::remote::{Frontends, SecretData};
+use crate::results::Live;
 use crate::reuse::Reruns;
 use crate::status::SweepSummary;
-use crate::store::{Live, Store};
+use crate::store::Store;
 use crate::text::clip;
 
 /// What the loops of one process share.
@@ -33,26 +34,26 @@ pub struct Context {
     pub allowed: Allowed,
     /// For `run`: the one Sweep of the store that this process is in charge of.
     pub only: Option<SweepName>,
-    pub tenure: Tenure,
-    pub(super) outside: Arc<dyn Outside>,
+    pub lease_guard: LeaseGuard,
+    pub connector: Arc<dyn Connector>,
     /// The shortest time between snapshots.
-    pub(super) snapshot_gap: Duration,
+    pub snapshot_gap: Duration,
     /// After so many segments of a step, its small ones are merged.
-    pub(super) writes_per_merge: u32,
+    pub writes_per_merge: u32,
 }
 
 impl Context {
     /// In the real world, for as long as the process lives.
     pub fn new(store: Store, allowed: Allowed, only: Option<SweepName>) -> Self {
-        let ((frontends, tenure), snapshot_gap) = (Default::default(), Duration::from_millis(50));
+        let ((frontends, lease_guard), snapshot_gap) = (Default::default(), Duration::from_millis(50));
         Self {
             store,
             frontends,
             relay: None,
             allowed,
             only,
-            tenure,
-            outside: Arc::new(Real),
+            lease_guard,
+            connector: Arc::new(Real),
             snapshot_gap,
             writes_per_merge: 64,
         }
@@ -60,7 +61,7 @@ impl Context {
 }
 
 #[derive(Clone, PartialEq)]
-pub struct SweepWish {
+pub struct DesiredSweep {
     pub uid: String,
     pub generation: i64,
     /// Or why the object cannot be read.
@@ -80,19 +81,19 @@ pub struct SweepWish {
 }
 
 /// As a status shows it again.
-pub fn retry_wish(sweep: &impl Resource) -> Option<String> {
+pub fn retry_request(sweep: &impl Resource) -> Option<String> {
     sweep.annotations().get(RETRY_ANNOTATION).map(|value| clip(value, 100))
 }
 
 #[derive(Clone, PartialEq)]
-pub struct PoolWish {
+pub struct DesiredPool {
     /// Or why the object cannot be read.
     pub spec: Result<Arc<BackendPoolSpec>, String>,
     pub deleting: bool,
     pub abandon: bool,
 }
 
-impl PoolWish {
+impl DesiredPool {
     pub fn new(object: &impl Resource, spec: Result<&BackendPoolSpec, String>) -> Self {
         Self {
             spec: spec.cloned().map(Arc::new),
@@ -103,7 +104,7 @@ impl PoolWish {
 }
 
 #[derive(Clone, PartialEq)]
-pub struct SecretWish {
+pub struct DesiredSecret {
     pub data: Arc<SecretData>,
     /// It may be used only to finish and clean up.
     pub deleting: bool,
@@ -113,9 +114,9 @@ pub struct SecretWish {
 #[derive(Clone, Default, PartialEq)]
 pub struct Desired {
     pub serial: u64,
-    pub sweeps: BTreeMap<SweepName, SweepWish>,
-    pub pools: BTreeMap<PoolName, PoolWish>,
-    pub secrets: BTreeMap<String, SecretWish>,
+    pub sweeps: BTreeMap<SweepName, DesiredSweep>,
+    pub pools: BTreeMap<PoolName, DesiredPool>,
+    pub secrets: BTreeMap<String, DesiredSecret>,
     /// The workers whose objects have been deleted.
     pub dismissed: BTreeSet<WorkerName>,
 }
@@ -180,12 +181,12 @@ pub struct Handle {
     desired: watch::Sender<Option<Arc<Desired>>>,
     pub snapshots: watch::Receiver<Arc<Snapshot>>,
     pub abandoned: mpsc::UnboundedReceiver<Abandoned>,
-    pub inquiries: Inquiries,
+    pub queries: QueryHandle,
 }
 
 /// Asks a loop what it knows beyond the store.
 #[derive(Clone)]
-pub struct Inquiries(mpsc::Sender<Message>);
+pub struct QueryHandle(mpsc::Sender<Message>);
 
 impl Handle {
     pub(super) fn new(
@@ -194,7 +195,7 @@ impl Handle {
         abandoned: mpsc::UnboundedReceiver<Abandoned>,
         messages: mpsc::Sender<Message>,
     ) -> Self {
-        Self { desired, snapshots, abandoned, inquiries: Inquiries(messages) }
+        Self { desired, snapshots, abandoned, queries: QueryHandle(messages) }
     }
 
     /// Hands down what is desired. Its serial is set here, and moves only if something has changed.
@@ -216,7 +217,7 @@ impl Handle {
     }
 }
 
-impl Inquiries {
+impl QueryHandle {
     /// Tells the Sweeps that use an upload that it has changed.
     pub async fn uploaded(&self, name: String) {
         let _ = self.0.send(Message::Uploaded(name)).await;
@@ -228,7 +229,7 @@ impl Inquiries {
     }
 
     /// The way to each site that is in use.
-    pub async fn sites(&self) -> super::logs::Sites {
+    pub async fn sites(&self) -> crate::results::logs::Sites {
         let (reply, answer) = oneshot::channel();
         let _ = self.0.send(Message::Sites(reply)).await;
         answer.await.unwrap_or_default()

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::defining::{Defined, Flaw};
-use super::{Referenced, SweepWish};
+use super::{DesiredSweep, Referenced};
 use crate::names::{ShardName, StepId};
 use crate::record::Outcome;
 use crate::reuse::Reruns;
@@ -63,7 +63,7 @@ enum Version {
 }
 
 impl Version {
-    fn of(wish: Option<&SweepWish>) -> Self {
+    fn of(wish: Option<&DesiredSweep>) -> Self {
         wish.map_or(Self::NoObject, |wish| Self::Object {
             uid: wish.uid.clone(),
             generation: wish.generation,
@@ -130,7 +130,7 @@ impl SweepLoader {
     }
 
     /// Whether the last expansion, finished or not, was of this version of the object.
-    pub fn is_for(&self, wish: Option<&SweepWish>) -> bool {
+    pub fn is_for(&self, wish: Option<&DesiredSweep>) -> bool {
         self.version == Some(Version::of(wish))
     }
 
@@ -188,7 +188,7 @@ impl SweepLoader {
 
     // The changes of state.
 
-    pub fn start_expanding(&mut self, wish: Option<&SweepWish>, now: Time) {
+    pub fn start_expanding(&mut self, wish: Option<&DesiredSweep>, now: Time) {
         self.state = LoadState::Expanding { damage: self.damage().cloned() };
         self.version = Some(Version::of(wish));
         self.began = now;
@@ -211,7 +211,7 @@ impl SweepLoader {
         self.next_expansion = now + (4.0 * (now - self.began)).clamp(Span::ZERO, LONGEST_PAUSE_BETWEEN_EXPANSIONS);
     }
 
-    pub fn start_releasing(&mut self, wish: Option<&SweepWish>) {
+    pub fn start_releasing(&mut self, wish: Option<&DesiredSweep>) {
         self.stop_seeking_upload();
         self.state = LoadState::Releasing;
         self.version = Some(Version::of(wish));

@@ -2,7 +2,7 @@
 
 use super::Message;
 use super::loader::LoaderEvent;
-use super::storing::Storing;
+use super::storing::RetryingStore;
 use crate::names::{ShardName, StepId, SweepName};
 use crate::store::Error;
 
@@ -10,7 +10,7 @@ use crate::store::Error;
 const OUTCOMES_PER_MESSAGE: usize = 1000;
 
 pub struct Load {
-    pub store: Storing,
+    pub store: RetryingStore,
     pub sweep: SweepName,
     /// Each after those that it needs.
     pub steps: Vec<StepId>,
@@ -26,7 +26,7 @@ impl Load {
     /// Says whether other outputs are damaged than the engine was told. An error ends only the audit.
     async fn read_step(&self, step: &StepId) -> Result<bool, Error> {
         let Self { store, sweep, thorough, .. } = self;
-        let (mut reader, mut audit) = (store.shelf.outcomes(step), store.shelf.audit(step, *thorough).await);
+        let (mut reader, mut audit) = (store.outcomes(step), store.audit(step, *thorough).await);
         while let Some(segment) = reader.next().await {
             let outcomes = segment.unwrap_or_else(|error| {
                 if audit.is_ok() {
@@ -59,7 +59,7 @@ impl Load {
             }
         }
         for (shard, step) in self.unreadable {
-            match self.store.shelf.intent(&step, &shard).await {
+            match self.store.intent(&step, &shard).await {
                 Ok(intent) => mended.push((shard, intent)),
                 Err(error) => damage = damage.or(Some(error.to_string())),
             }

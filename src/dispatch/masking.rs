@@ -3,7 +3,7 @@
 
 use super::Dispatch;
 use crate::engine::Event;
-use crate::wire::mask::{MASK, SHORTEST_MASKED};
+use crate::wire::mask::{MASK, lines_to_mask};
 
 impl Dispatch {
     pub(super) fn mask_secrets(&self, event: &mut Event) {
@@ -14,9 +14,8 @@ impl Dispatch {
             let variables =
                 wish.iter().flat_map(|wish| &wish.referenced.secrets).flat_map(|steps| steps.values()).flatten();
             for (_, value) in variables {
-                let value = String::from_utf8_lossy(value);
-                for line in value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_MASKED) {
-                    fault.message = fault.message.replace(line, MASK);
+                for line in lines_to_mask(value) {
+                    fault.message = fault.message.replace(&*String::from_utf8_lossy(line), MASK);
                 }
             }
         }

@@ -1,39 +1,36 @@
 //! The loop that owns a namespace's engine. It never waits on I/O: calls run beside it and come back as messages.
 
-mod bulletin;
 mod calls;
 mod clouds;
+pub mod connector;
 mod defining;
 mod interface;
+mod lease_guard;
 mod loader;
 mod loading;
-pub mod logs;
 mod masking;
 mod outputs;
-mod outside;
 mod pools;
 mod referenced;
 mod restoring;
-#[cfg(test)]
-pub mod simulated;
-mod standing;
+mod run_status;
 mod storing;
+mod sweep_state;
 mod sweeps;
-mod tenure;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use bulletin::Bulletin;
 pub use interface::{
-    Abandoned, Context, Desired, Handle, Inquiries, PoolReport, PoolWish, SecretWish, Snapshot, SweepReport, SweepWish,
-    retry_wish,
+    Abandoned, Context, Desired, DesiredPool, DesiredSecret, DesiredSweep, Handle, PoolReport, QueryHandle, Snapshot,
+    SweepReport, retry_request,
 };
+pub use lease_guard::LeaseGuard;
 pub use referenced::{Referenced, TaskSecrets};
-pub use standing::Standing;
-use storing::Storing;
-pub use tenure::Tenure;
+pub use run_status::RunStatus;
+use storing::RetryingStore;
+pub use sweep_state::SweepState;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::Instant;
@@ -41,8 +38,9 @@ use tokio::time::Instant;
 use crate::engine::{Engine, Event, FleetEvent};
 use crate::names::{CloudId, PoolName, SiteId, SweepName};
 use crate::record::PoolSetups;
+use crate::results::{Live, logs};
 use crate::status::Progress;
-use crate::store::{Account, Live};
+use crate::store::{Account, NamespaceStore};
 use crate::time::{Span, Time};
 
 /// So many messages wait for the loop at most, and then their calls do.
@@ -89,7 +87,7 @@ impl Clock {
 
 struct Dispatch {
     context: Context,
-    store: Storing,
+    store: RetryingStore,
     clock: Clock,
     engine: Engine,
     desired: Arc<Desired>,
@@ -113,11 +111,11 @@ pub fn start(context: Context, namespace: &str) -> (Handle, impl Future<Output =
     let (desired, wishes) = watch::channel(None);
     let (publish, snapshots) = watch::channel(Arc::default());
     let (abandoned, notices) = mpsc::unbounded_channel();
-    let store = Storing::new(context.store.shelf(namespace), messages.clone());
-    let (bulletins, news) = watch::channel(None);
-    let posting = bulletin::post(store.shelf.clone(), context.only.clone(), news);
+    let store = RetryingStore::new(context.store.namespace(namespace), messages.clone());
+    let (run_statuses, news) = watch::channel(None);
+    let posting = run_status::post(NamespaceStore::clone(&store), context.only.clone(), news);
     let dispatch = Dispatch {
-        clock: Clock::new(context.outside.unix_time()),
+        clock: Clock::new(context.connector.unix_time()),
         context,
         store,
         engine: Engine::new(fastrand::u64(..)),
@@ -132,7 +130,7 @@ pub fn start(context: Context, namespace: &str) -> (Handle, impl Future<Output =
         calls: JoinSet::new(),
         abandoned,
     };
-    let running = async { tokio::join!(dispatch.run(wishes, inbox, publish, bulletins), posting).0 };
+    let running = async { tokio::join!(dispatch.run(wishes, inbox, publish, run_statuses), posting).0 };
     (Handle::new(desired, snapshots, notices, messages), running)
 }
 
@@ -142,9 +140,9 @@ impl Dispatch {
         mut wishes: watch::Receiver<Option<Arc<Desired>>>,
         mut inbox: mpsc::Receiver<Message>,
         publish: watch::Sender<Arc<Snapshot>>,
-        bulletins: watch::Sender<Option<Bulletin>>,
+        run_statuses: watch::Sender<Option<RunStatus>>,
     ) {
-        let Some(found) = restoring::load(&self.store.shelf, &mut wishes, &publish).await else { return };
+        let Some(found) = restoring::load(&self.store, &mut wishes, &publish).await else { return };
         self.restore(found);
         if wishes.wait_for(Option::is_some).await.is_err() {
             return;
@@ -189,8 +187,8 @@ impl Dispatch {
                         snapshot.pools.values().for_each(|report| crate::trace::pool(&report.view));
                     }
                     let only = self.context.only.as_ref();
-                    if let Some(bulletin) = only.and_then(|sweep| Bulletin::of(sweep, &self.desired, &snapshot)) {
-                        bulletins.send_replace(Some(bulletin));
+                    if let Some(run_status) = only.and_then(|sweep| RunStatus::of(sweep, &self.desired, &snapshot)) {
+                        run_statuses.send_replace(Some(run_status));
                     }
                     publish.send_replace(Arc::new(snapshot));
                 }
@@ -205,7 +203,7 @@ impl Dispatch {
     /// A call's last message goes the same way as those that it sent before, and so cannot overtake them.
     fn spawn(&mut self, call: impl Future<Output = Message> + Send + 'static) {
         let store = self.store.clone();
-        self.calls.spawn(self.context.tenure.bound(async move { store.tell(call.await).await }));
+        self.calls.spawn(self.context.lease_guard.bound(async move { store.tell(call.await).await }));
     }
 
     fn desire(&mut self, desired: Arc<Desired>) {
@@ -251,7 +249,7 @@ impl Dispatch {
         let held =
             self.engine.tasks_in_flight(sweep).map(|(task, running, pool)| (task, (running, pool.clone()))).collect();
         let stopped = matches!(sweeps::summary(&self.engine, sweep)?.progress, Progress::Stopped(_));
-        Some(Live { held, stopped, flow: self.engine.single_step(sweep).filter(|_| self.is_loaded(sweep)) })
+        Some(Live { held, stopped, graph: self.engine.single_step(sweep).filter(|_| self.is_loaded(sweep)) })
     }
 
     fn snapshot(&self) -> Snapshot {

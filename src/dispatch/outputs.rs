@@ -2,8 +2,8 @@
 
 use futures::{StreamExt, stream};
 
-use super::storing::Storing;
-use crate::backend::Depot;
+use super::storing::RetryingStore;
+use crate::backend::SiteFiles;
 use crate::engine::{Collected, JobLog};
 use crate::fault::{Fault, FaultKind};
 use crate::reason::NotKept;
@@ -22,10 +22,15 @@ const WRITES_AT_ONCE: usize = 16;
 const LAG: Span = Span::from_secs(60.0);
 
 /// What the attempts that were cut off in a job had last shown is added to its log.
-pub async fn keep_logs(depot: &Depot, store: &Storing, intent: &Intent, jobs: Vec<JobLog>) -> Result<(), Fault> {
+pub async fn keep_logs(
+    site_files: &SiteFiles,
+    store: &RetryingStore,
+    intent: &Intent,
+    jobs: Vec<JobLog>,
+) -> Result<(), Fault> {
     let put = async |job: u32, offset: u64, bytes: &[u8]| {
         if !bytes.is_empty() {
-            store.insist(|| store.shelf.put_log(&intent.step, &intent.shard, job, offset, bytes)).await;
+            store.retry_until_ok(|| store.put_log(&intent.step, &intent.shard, job, offset, bytes)).await;
         }
         offset + bytes.len() as u64
     };
@@ -34,7 +39,7 @@ pub async fn keep_logs(depot: &Depot, store: &Storing, intent: &Intent, jobs: Ve
         let batch = unread.split_off(unread.len().saturating_sub(LOG_JOBS));
         let most = LOG_BYTES / batch.len() as u64;
         let parts = batch.iter().map(|(job, offset, _)| (JobFile::Log.of(*job), *offset, most)).collect();
-        for (bytes, (job, offset, cut_off)) in depot.read(&intent.shard, parts).await?.iter().zip(batch) {
+        for (bytes, (job, offset, cut_off)) in site_files.read(&intent.shard, parts).await?.iter().zip(batch) {
             let mut end = put(job, offset, bytes).await;
             if bytes.len() as u64 == most {
                 unread.push((job, end, cut_off));
@@ -42,7 +47,7 @@ pub async fn keep_logs(depot: &Depot, store: &Storing, intent: &Intent, jobs: Ve
             }
             for attempts in cut_off.chunks(LOG_JOBS) {
                 let part = |cut: &Attempt| (layout::live(job, &cut.task.to_string(), cut.number), 0, CHUNK);
-                let lines = depot.read(&intent.shard, attempts.iter().map(part).collect()).await?.concat();
+                let lines = site_files.read(&intent.shard, attempts.iter().map(part).collect()).await?.concat();
                 if !lines.is_empty() {
                     // The log's last line may be torn.
                     end = put(job, end, &[b"\n", &lines[..]].concat()).await;
@@ -79,17 +84,17 @@ impl Fetch {
     }
 
     /// An artifact that the site lacks may have been fetched before a restart, or sent by its pod.
-    async fn take(&mut self, bytes: Vec<u8>, store: &Storing, intent: &Intent) -> Result<(), Error> {
+    async fn take(&mut self, bytes: Vec<u8>, store: &RetryingStore, intent: &Intent) -> Result<(), Error> {
         let arrived = bytes.len() as u64 == self.wanted();
         let remaining = self.size - self.offset;
-        let put = || store.shelf.put_outputs(&intent.step, &self.archive, self.offset, &bytes, remaining);
-        if arrived && !store.insist(put).await {
+        let put = || store.put_outputs(&intent.step, &self.archive, self.offset, &bytes, remaining);
+        if arrived && !store.retry_until_ok(put).await {
             self.progress = Progress::GivenUp(NotKept::StoreNearlyFull);
             return Ok(());
         } else if arrived {
             self.offset += self.wanted();
         }
-        while self.offset < self.size && store.shelf.has_outputs(&intent.step, &self.archive, self.offset).await? {
+        while self.offset < self.size && store.has_outputs(&intent.step, &self.archive, self.offset).await? {
             self.offset += self.wanted();
         }
         if self.offset == self.size {
@@ -101,7 +106,12 @@ impl Fetch {
     }
 }
 
-async fn fetch_all(depot: Option<&Depot>, store: &Storing, intent: &Intent, all: &mut [Fetch]) -> Result<(), Fault> {
+async fn fetch_all(
+    site_files: Option<&SiteFiles>,
+    store: &RetryingStore,
+    intent: &Intent,
+    all: &mut [Fetch],
+) -> Result<(), Fault> {
     loop {
         let mut size = 0;
         let fits = |fetch: &&mut Fetch| {
@@ -111,9 +121,9 @@ async fn fetch_all(depot: Option<&Depot>, store: &Storing, intent: &Intent, all:
         let due = all.iter_mut().filter(|fetch| fetch.progress == Progress::Fetching);
         let batch: Vec<_> = due.take(ARCHIVES_PER_CALL).take_while(fits).collect();
         let parts: Vec<_> = batch.iter().map(|fetch| (fetch.archive.file(), fetch.offset, fetch.wanted())).collect();
-        let read = match depot {
+        let read = match site_files {
             _ if batch.is_empty() => return Ok(()),
-            Some(depot) => depot.read(&intent.shard, parts).await?,
+            Some(site_files) => site_files.read(&intent.shard, parts).await?,
             None => vec![Vec::new(); batch.len()],
         };
         let writes: Vec<_> =
@@ -128,8 +138,8 @@ async fn fetch_all(depot: Option<&Depot>, store: &Storing, intent: &Intent, all:
 
 /// The artifacts of some attempts of one shard, to be brought into the store.
 pub struct Collection<'a> {
-    pub depot: Option<&'a Depot>,
-    pub store: &'a Storing,
+    pub site_files: Option<&'a SiteFiles>,
+    pub store: &'a RetryingStore,
     pub intent: &'a Intent,
     /// The site holds on to the outputs of successes, for a later step.
     pub keep: bool,
@@ -145,13 +155,13 @@ impl Collection<'_> {
                 |(archive, size)| Fetch { outcome: place, archive, size, offset: 0, progress: Progress::Fetching };
             all.extend(outcome.artifacts().map(fetch));
         }
-        let fault = fetch_all(self.depot, self.store, self.intent, &mut all).await.err();
+        let fault = fetch_all(self.site_files, self.store, self.intent, &mut all).await.err();
         let (mut waits, mut late) = (vec![false; outcomes.len()], None);
         for fetch in &mut all {
             let outcome = &mut outcomes[fetch.outcome];
             if fetch.progress == Progress::Short {
                 // A pod has sent all that it could before its journal named it.
-                if self.depot.is_none() && fetch.archive.artifact.is_extra() {
+                if self.site_files.is_none() && fetch.archive.artifact.is_extra() {
                     fetch.progress = Progress::GivenUp(NotKept::StoreNearlyFull);
                 } else if now - outcome.at > LAG {
                     fetch.progress = Progress::GivenUp(NotKept::Vanished);
@@ -171,12 +181,12 @@ impl Collection<'_> {
         }
         for (archive, size) in &self.discard {
             // What stays only takes room, and goes with the Sweep's results.
-            let _ = self.store.shelf.delete_outputs(&self.intent.step, archive, *size).await;
+            let _ = self.store.delete_outputs(&self.intent.step, archive, *size).await;
         }
-        if let Some(depot) = self.depot.filter(|_| fault.is_none()) {
+        if let Some(site_files) = self.site_files.filter(|_| fault.is_none()) {
             let done = outcomes.iter().zip(&waits).filter(|(_, waits)| !**waits).map(|(outcome, _)| outcome);
             // What stays is removed with the shard, or with the Sweep's checkpoints.
-            let _ = self.tidy(depot, done).await;
+            let _ = self.tidy(site_files, done).await;
         }
         let (mut done, mut left) = (Vec::new(), Vec::new());
         for (outcome, waits) in outcomes.into_iter().zip(waits) {
@@ -186,7 +196,7 @@ impl Collection<'_> {
     }
 
     /// Frees the site of what the store now has, but for what a task there is about to need.
-    async fn tidy(&self, depot: &Depot, done: impl Iterator<Item = &Outcome>) -> Result<(), Fault> {
+    async fn tidy(&self, site_files: &SiteFiles, done: impl Iterator<Item = &Outcome>) -> Result<(), Fault> {
         let Intent { step, shard, .. } = self.intent;
         let (mut kept, mut spent, mut checkpoints) = (Vec::new(), Vec::new(), Vec::new());
         for outcome in done {
@@ -209,8 +219,8 @@ impl Collection<'_> {
             }
         }
         // An artifact that was fetched before a restart is no longer there to be kept.
-        let _ = depot.keep(shard, kept).await;
-        depot.discard(shard, spent).await?;
-        depot.drop_checkpoints(step, checkpoints, items).await
+        let _ = site_files.keep(shard, kept).await;
+        site_files.discard(shard, spent).await?;
+        site_files.drop_checkpoints(step, checkpoints, items).await
     }
 }

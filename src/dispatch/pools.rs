@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Context, Dispatch, PoolReport, PoolWish};
+use super::{Context, DesiredPool, Dispatch, PoolReport};
 use crate::api::BackendPoolSpec;
-use crate::backend::{self, JobManager, Settings, Way};
+use crate::backend::{self, ConnectParams, JobManager, Settings};
 use crate::engine::PoolMode;
 use crate::fault::Fault;
 use crate::names::{PoolName, SiteId, WorkerName};
@@ -35,7 +35,7 @@ pub struct SiteAccess {
 }
 
 /// The mode that a pool has whatever its spec says, if it is to go.
-fn leaving_mode(wish: &PoolWish) -> Option<PoolMode> {
+fn leaving_mode(wish: &DesiredPool) -> Option<PoolMode> {
     if wish.abandon {
         Some(PoolMode::Abandon)
     } else if wish.deleting {
@@ -55,15 +55,15 @@ impl Dispatch {
         }
         let recorded = recorded || known.is_some_and(|site| site.recorded);
         let pace = Arc::clone(&self.pools.entry(endpoint.pool.clone()).or_default().pace);
-        pace.belongs_to(&self.store.shelf.namespace, &endpoint.pool);
-        let Context { frontends, relay, outside, .. } = &self.context;
-        let manager = outside.manager(Way {
+        pace.belongs_to(&self.store.namespace, &endpoint.pool);
+        let Context { frontends, relay, connector, .. } = &self.context;
+        let manager = connector.manager(ConnectParams {
             site: id,
             endpoint: &endpoint,
             secret: secret.as_deref(),
             frontends,
             pace,
-            shelf: &self.store.shelf,
+            store: &self.store,
             relay: relay.as_ref(),
         });
         self.engine.set_site(id.clone(), endpoint.pool.clone());
@@ -95,7 +95,7 @@ impl Dispatch {
         }
     }
 
-    fn steer_pool(&mut self, name: &PoolName, wish: &PoolWish) {
+    fn steer_pool(&mut self, name: &PoolName, wish: &DesiredPool) {
         let checked = wish.spec.clone().and_then(|spec| match backend::check(name, &spec, self.context.allowed) {
             Ok(settings) => Ok((spec, settings)),
             Err(invalid) => Err(invalid.to_string()),
@@ -111,7 +111,7 @@ impl Dispatch {
     }
 
     /// The mode of a pool with a valid spec and these sites.
-    fn mode(&self, wish: &PoolWish, spec: &BackendPoolSpec, sites: Vec<SiteId>) -> PoolMode {
+    fn mode(&self, wish: &DesiredPool, spec: &BackendPoolSpec, sites: Vec<SiteId>) -> PoolMode {
         // The user data is needed only for new workers, so its Secret may go while the pool stays.
         let user_data = spec.workers.as_ref().map(|workers| &*workers.user_data_secret_ref.name);
         let is_being_deleted = |name: &&str| self.desired.secrets.get(*name).is_some_and(|secret| secret.deleting);
@@ -128,14 +128,14 @@ impl Dispatch {
         }
     }
 
-    fn apply_settings(&mut self, name: &PoolName, wish: &PoolWish, spec: Arc<BackendPoolSpec>, settings: Settings) {
+    fn apply_settings(&mut self, name: &PoolName, wish: &DesiredPool, spec: Arc<BackendPoolSpec>, settings: Settings) {
         let Settings { endpoints, mut params, calls_per_minute } = settings;
         let owned = |endpoint| Endpoint { owner: self.context.only.clone(), ..endpoint };
         let mut endpoints: Vec<_> = endpoints.into_iter().map(owned).collect();
         let kind = endpoints.first().map(|endpoint| endpoint.manager.clone());
         let sites_are_workers = params.workers.is_some() && !params.capabilities.has_scheduler();
         let worker_site = if sites_are_workers { endpoints.pop() } else { None };
-        let site = |endpoint: &Endpoint| endpoint.site(&self.context.store.installation, &self.store.shelf.namespace);
+        let site = |endpoint: &Endpoint| endpoint.site(&self.context.store.installation, &self.store.namespace);
         let sites: Vec<_> = endpoints.iter().map(site).collect();
         params.mode = self.mode(wish, &spec, sites.clone());
 

@@ -6,15 +6,15 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Desired, Dispatch, Snapshot, SweepReport, SweepWish};
+use super::{Desired, DesiredSweep, Dispatch, Snapshot, SweepReport};
 use crate::names::{PoolName, StepId, SweepName};
-use crate::store::{Account, Error, InFlight, Shelf};
+use crate::store::{Account, Error, InFlight, NamespaceStore};
 
 const RETRY: Duration = Duration::from_secs(5);
 
 fn unread(desired: &Desired, error: &Error) -> Snapshot {
     let report = SweepReport { current: true, store_trouble: Some(error.to_string()), ..SweepReport::default() };
-    let report = |(name, wish): (&SweepName, &SweepWish)| {
+    let report = |(name, wish): (&SweepName, &DesiredSweep)| {
         (name.clone(), SweepReport { retry: wish.retry.clone(), ..report.clone() })
     };
     let sweeps = desired.sweeps.iter().map(report).collect();
@@ -23,16 +23,16 @@ fn unread(desired: &Desired, error: &Error) -> Snapshot {
 
 /// Tries until it succeeds, and meanwhile has the Sweeps say what is wrong. `None` if the loop is to end.
 pub async fn load(
-    shelf: &Shelf,
+    store: &NamespaceStore,
     wishes: &mut watch::Receiver<Option<Arc<Desired>>>,
     publish: &watch::Sender<Arc<Snapshot>>,
 ) -> Option<InFlight> {
     loop {
-        let error = match shelf.in_flight().await {
+        let error = match store.in_flight().await {
             Ok(found) => return Some(found),
             Err(error) => error,
         };
-        tracing::error!(namespace = %shelf.namespace, "nothing is placed, since {error}");
+        tracing::error!(namespace = %store.namespace, "nothing is placed, since {error}");
         let again = Instant::now() + RETRY;
         wishes.mark_changed();
         while let Ok(changed) = timeout_at(again, wishes.changed()).await {

@@ -5,17 +5,25 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 
 use super::Message;
-use crate::store::{Error, Shelf};
+use crate::store::{Error, NamespaceStore};
 
 #[derive(Clone)]
-pub struct Storing {
-    pub shelf: Shelf,
+pub struct RetryingStore {
+    store: NamespaceStore,
     messages: mpsc::Sender<Message>,
 }
 
-impl Storing {
-    pub fn new(shelf: Shelf, messages: mpsc::Sender<Message>) -> Self {
-        Self { shelf, messages }
+impl std::ops::Deref for RetryingStore {
+    type Target = NamespaceStore;
+
+    fn deref(&self) -> &NamespaceStore {
+        &self.store
+    }
+}
+
+impl RetryingStore {
+    pub fn new(store: NamespaceStore, messages: mpsc::Sender<Message>) -> Self {
+        Self { store, messages }
     }
 
     /// Sends a message to the loop. If the loop has gone, so soon will the call.
@@ -24,14 +32,14 @@ impl Storing {
     }
 
     /// Tries a write until it succeeds. Meanwhile the Sweeps say what is wrong.
-    pub async fn insist<T, F: Future<Output = Result<T, Error>>>(&self, write: impl Fn() -> F) -> T {
+    pub async fn retry_until_ok<T, F: Future<Output = Result<T, Error>>>(&self, write: impl Fn() -> F) -> T {
         let (number, mut failures) = (fastrand::u64(..), 0);
         let written = loop {
             let error = match write().await {
                 Ok(written) => break written,
                 Err(error) => error,
             };
-            tracing::error!(namespace = %self.shelf.namespace, "{error}");
+            tracing::error!(namespace = %self.store.namespace, "{error}");
             self.tell(Message::StoreTrouble(number, Some(error.to_string()))).await;
             failures += 1;
             tokio::time::sleep(Duration::from_secs(failures.min(15))).await;

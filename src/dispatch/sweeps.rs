@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::defining::{Defined, Flaw, Pools, define, stand_in};
 use super::loader::{Findings, LoaderEvent, SweepLoader};
 use super::loading::Load;
-use super::{Dispatch, Message, SweepReport, SweepWish};
+use super::{DesiredSweep, Dispatch, Message, SweepReport};
 use crate::engine::{Engine, Event, Submission, SweepMode};
 use crate::fault::{Fault, FaultKind};
 use crate::names::{ShardName, SweepName};
@@ -19,7 +19,7 @@ pub(super) fn summary(engine: &Engine, name: &SweepName) -> Option<SweepSummary>
     engine.sweep_view(name).map(SweepSummary::from)
 }
 
-fn is_leaving(wish: Option<&SweepWish>) -> bool {
+fn is_leaving(wish: Option<&DesiredSweep>) -> bool {
     wish.is_none_or(|wish| wish.deleting)
 }
 
@@ -85,7 +85,7 @@ impl Dispatch {
     }
 
     /// `wish` is `None` for a Sweep that only the store knows. Returns when to look at the Sweep again.
-    fn steer_sweep(&mut self, name: &SweepName, wish: Option<&SweepWish>, now: Time) -> Option<Time> {
+    fn steer_sweep(&mut self, name: &SweepName, wish: Option<&DesiredSweep>, now: Time) -> Option<Time> {
         let (is_idle, is_tidy) = (self.engine.is_idle(name), self.engine.is_tidy(name));
         let loader = self.sweeps.get(name)?;
         let may_expand = !is_leaving(wish) && loader.is_sound();
@@ -139,7 +139,13 @@ impl Dispatch {
         !loader.is_busy() && loader.findings().stale.as_ref().is_some_and(|stale| stale.total() == 0 || is_unfinished())
     }
 
-    fn tell_engine_what_is_wanted(&mut self, name: &SweepName, wish: Option<&SweepWish>, is_outdated: bool, now: Time) {
+    fn tell_engine_what_is_wanted(
+        &mut self,
+        name: &SweepName,
+        wish: Option<&DesiredSweep>,
+        is_outdated: bool,
+        now: Time,
+    ) {
         let Some(loader) = self.sweeps.get_mut(name) else { return };
         // The Sweep of a `run` can be run again, unless its results are to be removed.
         let is_resumable = self.context.only.is_some() && wish.is_some_and(|wish| !wish.purge);
@@ -161,17 +167,17 @@ impl Dispatch {
         self.engine.set_calibration(name, wish.and_then(|wish| wish.calibration));
     }
 
-    fn expand(&mut self, name: SweepName, wish: Option<SweepWish>, takes_new_setups: bool) {
+    fn expand(&mut self, name: SweepName, wish: Option<DesiredSweep>, takes_new_setups: bool) {
         let store = self.store.clone();
         let pools = Pools { setups: self.setups.clone(), follow: takes_new_setups };
         let is_in_flight = !self.engine.is_idle(&name);
         let has_unpolled_jobs = !self.engine.polls_all_jobs(&name);
         self.spawn(async move {
-            let defined = match define(&store.shelf, &name, wish.clone(), pools, is_in_flight).await {
+            let defined = match define(&store, &name, wish.clone(), pools, is_in_flight).await {
                 Ok(defined) => defined,
                 Err(error) => {
                     let wish = wish.filter(|_| has_unpolled_jobs && matches!(error, Error::Damaged { .. }));
-                    let defined = stand_in(&store.shelf, &name, wish).await.unwrap_or_default();
+                    let defined = stand_in(&store, &name, wish).await.unwrap_or_default();
                     Defined { damage: Some(error.to_string()), ..defined }
                 }
             };
@@ -184,10 +190,10 @@ impl Dispatch {
         let (store, unreadable) = (self.store.clone(), self.engine.unreadable_shards(&name));
         self.spawn(async move {
             for (shard, step) in &unreadable {
-                store.insist(|| store.shelf.delete_intent(step, shard)).await;
+                store.retry_until_ok(|| store.delete_intent(step, shard)).await;
             }
             if purge {
-                store.insist(|| store.shelf.purge(&name)).await;
+                store.retry_until_ok(|| store.purge(&name)).await;
             }
             Message::Loader(name, LoaderEvent::Released)
         });
@@ -197,17 +203,17 @@ impl Dispatch {
         let now = self.clock.now();
         let Some(loader) = self.sweeps.get_mut(name) else { return };
         match event {
-            LoaderEvent::Expanded(Defined { damage: Some(why), flow: None, .. }) => {
+            LoaderEvent::Expanded(Defined { damage: Some(why), graph: None, .. }) => {
                 loader.finish(Some(why), now);
                 // With no steps, no outcome can be judged. That does not matter to a Sweep whose jobs are to be cancelled.
                 if is_leaving(self.desired.sweeps.get(name)) {
                     self.engine.finish_loading(name);
                 }
             }
-            LoaderEvent::Expanded(Defined { flow, bases, flaw, uploads, stale, damage }) => {
-                let warnings = flow.as_ref().map(|flow| flow.warnings.clone()).unwrap_or_default();
+            LoaderEvent::Expanded(Defined { graph, bases, flaw, uploads, stale, damage }) => {
+                let warnings = graph.as_ref().map(|graph| graph.warnings.clone()).unwrap_or_default();
                 loader.set_findings(Findings { flaw, warnings, uploads, stale }, now);
-                let mut steps = self.engine.set_steps(name, flow, &bases);
+                let mut steps = self.engine.set_steps(name, graph, &bases);
                 let was_damaged = loader.damage().is_some();
                 if was_damaged {
                     steps = self.engine.start_rereading(name);

@@ -37,7 +37,7 @@ use crate::model::Learner;
 use crate::names::{CloudId, PoolName, ShardName, SiteId, StepId, SweepName, WorkerName};
 use crate::record::{Feed, FleetRecord, Intent, Outcome};
 use crate::reuse::Basis;
-use crate::space::{Flow, TaskKey};
+use crate::space::{StepGraph, TaskKey};
 use crate::time::{Span, Time};
 
 /// The ledgers, limits and models of one namespace.
@@ -199,8 +199,8 @@ impl Engine {
 
     /// Gives a Sweep its steps, with a basis for each. Returns the steps whose stored outcomes must now be read: call
     /// [`Self::load_outcomes`] for each in that order, and then [`Self::finish_loading`].
-    pub fn set_steps(&mut self, name: &SweepName, flow: Option<Flow>, bases: &[Basis]) -> Vec<StepId> {
-        cycle::loading::set_steps(&mut self.state, &mut self.pacing, name, flow, bases)
+    pub fn set_steps(&mut self, name: &SweepName, graph: Option<StepGraph>, bases: &[Basis]) -> Vec<StepId> {
+        cycle::loading::set_steps(&mut self.state, &mut self.pacing, name, graph, bases)
     }
 
     /// Returns all steps that have tasks, to be read as after [`Self::set_steps`]. Their ledgers stay as they are, and
@@ -285,7 +285,7 @@ impl Engine {
     }
 
     /// The steps and the basis of a Sweep that has a single `task`.
-    pub fn single_step(&self, name: &SweepName) -> Option<(Flow, Basis)> {
+    pub fn single_step(&self, name: &SweepName) -> Option<(StepGraph, Basis)> {
         self.state.sweeps.get(name)?.single_step()
     }
 

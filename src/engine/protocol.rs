@@ -11,7 +11,7 @@ use crate::reason::JobReason;
 use crate::record::{ArchiveRef, Attempt, Feed, Intent, KeptBytes, Outcome, Verdict};
 use crate::space::{Plan, TaskKey};
 use crate::wire::call::{Claim, Take};
-use crate::wire::inbox::Letter;
+use crate::wire::inbox::JobMessage;
 use crate::wire::journal::Entry;
 
 /// Something that the engine wants done. Each action must be answered by the event that its comment names.
@@ -205,7 +205,7 @@ pub struct JobMessages {
     pub id: Option<JobId>,
     /// What to claim back from the job if it has not started yet.
     pub take: Take,
-    pub messages: Vec<Letter>,
+    pub messages: Vec<JobMessage>,
     /// Why the job is to take no more tasks, if it is not.
     pub reason: Option<JobReason>,
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::pools::{Allocation, Capabilities, Pool, PoolMode, PoolParams};
 use crate::names::SweepName;
 use crate::record::{Attempt, Intent, Outcome, Verdict};
-use crate::space::{Flow, Inputs, Plan, Resources, TaskKey};
+use crate::space::{Inputs, Plan, Resources, StepGraph, TaskKey};
 use crate::time::{Span, Time};
 
 pub fn at(seconds: f64) -> Time {
@@ -19,13 +19,13 @@ pub fn secs(seconds: f64) -> Span {
 }
 
 /// The steps of a Sweep with so many points. `spec` gives its other fields.
-pub fn flow(points: u32, mut spec: Value) -> Flow {
+pub fn graph(points: u32, mut spec: Value) -> StepGraph {
     spec["parameters"] = json!([{"name": "i", "range": {"from": 1, "to": points}}]);
-    Flow::new(&serde_json::from_value(spec).unwrap(), &Inputs::default()).unwrap()
+    StepGraph::new(&serde_json::from_value(spec).unwrap(), &Inputs::default()).unwrap()
 }
 
 pub fn plan(tasks: u32) -> Arc<Plan> {
-    Arc::clone(flow(tasks, json!({"task": {"script": "true"}})).plans().next().unwrap())
+    Arc::clone(graph(tasks, json!({"task": {"script": "true"}})).plans().next().unwrap())
 }
 
 pub fn attempt(task: TaskKey) -> Attempt {

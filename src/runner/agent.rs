@@ -96,8 +96,8 @@ impl Agent<'_> {
             Request::Submit { shard, argv } => submit::submit(&self.shard(&shard)?, &argv),
             Request::Seal { shard } => submit::seal(&self.shard(&shard)?),
             Request::Run { argv } => submit::run(&argv, Stdio::null()).map(Reply::Ran),
-            Request::Post { shard, job, take, letters } => {
-                post(&self.shard(&shard)?, job, take, &letters).map(Reply::Posted)
+            Request::Post { shard, job, take, messages } => {
+                post(&self.shard(&shard)?, job, take, &messages).map(Reply::Posted)
             }
             Request::Inspect { shard, job, offset } => self.inspect(&self.shard(&shard)?, job, offset),
             Request::Read { shard, file, offset, most } => {
@@ -151,13 +151,13 @@ impl Agent<'_> {
     }
 }
 
-fn post(shard: &Path, job: u32, take: Take, letters: &[u8]) -> io::Result<Claim> {
+fn post(shard: &Path, job: u32, take: Take, messages: &[u8]) -> io::Result<Claim> {
     let claim = claim::look(shard, job, take)?;
-    if !letters.is_empty() && !matches!(claim, Claim::Missing | Claim::Revoked) {
+    if !messages.is_empty() && !matches!(claim, Claim::Missing | Claim::Revoked) {
         let path = shard.join(JobFile::Inbox.of(job));
         let mut inbox = with_path(&path, fs::File::options().append(true).open(&path))?;
         // The first newline ends whatever an earlier write left torn.
-        with_path(&path, inbox.write_all(&[b"\n", letters].concat()).and_then(|()| inbox.sync_data()))?;
+        with_path(&path, inbox.write_all(&[b"\n", messages].concat()).and_then(|()| inbox.sync_data()))?;
     }
     Ok(claim)
 }

@@ -59,11 +59,11 @@ impl<'a> Attempt<'a> {
         supervisor: Supervisor<'a>,
         slot: u32,
         cleaner: &mut DirCleaner,
-        place: u32,
+        position: u32,
         task: &'a PackedTask,
         show: &mut dyn FnMut(&Printed),
     ) -> (End, Printed) {
-        let dir = context.work.join(place.to_string());
+        let dir = context.work.join(position.to_string());
         let mut attempt = Self {
             context,
             supervisor,
@@ -74,7 +74,7 @@ impl<'a> Attempt<'a> {
             dir,
             left_nothing: false,
             unfinished: BTreeSet::new(),
-            end: End::bare(place, Ending::Interrupted, 0),
+            end: End::bare(position, Ending::Interrupted, 0),
             printed: Printed::default(),
             extras: Extras::default(),
             notes: Vec::new(),
@@ -87,7 +87,7 @@ impl<'a> Attempt<'a> {
             };
             attempt.end.outputs = 0;
             attempt.end.problem = error.to_string();
-            let _ = remove(&context.artifact(Artifact::Outputs, place));
+            let _ = remove(&context.artifact(Artifact::Outputs, position));
         }
         attempt.finish(cleaner)
     }
@@ -129,7 +129,8 @@ impl<'a> Attempt<'a> {
     fn try_run(&mut self, slot: u32, show: &mut dyn FnMut(&Printed)) -> io::Result<()> {
         self.prepare_dir()?;
         let gpus = self.context.gpus.as_ref().map(|gpus| gpus.take(slot)).transpose()?;
-        let launch = Launch::new(&self.context.brief, self.variables(gpus.as_ref()), &self.dir, &self.context.script);
+        let launch =
+            Launch::new(&self.context.job_spec, self.variables(gpus.as_ref()), &self.dir, &self.context.script);
         match &launch {
             Ok(launch) => self.execute(launch, show)?,
             Err(why) => self.never_started(126, why),
@@ -176,35 +177,36 @@ impl<'a> Attempt<'a> {
     }
 
     fn prepare_dir(&mut self) -> io::Result<()> {
-        let JobContext { brief, sharing, .. } = self.context;
+        let JobContext { job_spec, sharing, .. } = self.context;
         with_path(&self.dir, fs::create_dir(&self.dir))?;
         self.checkpoint.open(self.task)?;
-        for file in &brief.recipe.files {
+        for file in &job_spec.recipe.files {
             self.inputs.add_inline(file)?;
         }
         // A site remembers which files get written. A job with files of its own cannot know why an earlier attempt
         // ended.
-        let sharing = (brief.shared || self.task.attempt == 1).then_some(sharing);
+        let sharing = (job_spec.shared || self.task.attempt == 1).then_some(sharing);
         if self.task.attempt > 1 {
             self.inputs.prefer_copies();
         }
-        for (path, item) in brief.recipe.item_paths.iter().zip(&self.task.items) {
+        for (path, item) in job_spec.recipe.item_paths.iter().zip(&self.task.items) {
             self.context.copy_item(&mut self.inputs, path.as_ref(), item, sharing)?;
         }
         Ok(())
     }
 
     fn variables(&self, gpus: Option<&GpuAllocation>) -> Vec<(String, OsString)> {
-        let (brief, task) = (&self.context.brief, self.task);
+        let (job_spec, task) = (&self.context.job_spec, self.task);
         let ours: [(&str, OsString); 6] = [
             ("SWEEP_TASK", task.key.clone().into()),
             ("SWEEP_ATTEMPT", task.attempt.to_string().into()),
-            ("SWEEP_POOL", brief.pool.clone().into()),
+            ("SWEEP_POOL", job_spec.pool.clone().into()),
             ("SWEEP_DIR", self.dir.clone().into()),
             ("SWEEP_RESULT", self.result.clone().into()),
             ("SWEEP_CHECKPOINT_DIR", self.checkpoint.dir.clone().into()),
         ];
-        let parameters = brief.parameters.iter().zip(&task.values).map(|(name, value)| (name.as_str(), value.into()));
+        let parameters =
+            job_spec.parameters.iter().zip(&task.values).map(|(name, value)| (name.as_str(), value.into()));
         let all = parameters
             .chain(ours)
             .chain(gpus.map(|allocation| (allocation.variable, allocation.devices.clone().into())));
@@ -289,7 +291,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn collect_outputs(&self, launch: &Launch) -> OutputCollector<'_> {
-        let recipe = &self.context.brief.recipe;
+        let recipe = &self.context.job_spec.recipe;
         let mut collector = OutputCollector::new(&self.dir, &self.inputs, &recipe.item_paths);
         for glob in &recipe.outputs {
             match launch.pattern(glob) {
@@ -303,7 +305,7 @@ impl<'a> Attempt<'a> {
 
     /// Archives the task's files, whether it succeeded or not. A missing output or a full disk fails the attempt.
     fn keep_files(&mut self, launch: &Launch) -> io::Result<()> {
-        let (context, place) = (self.context, self.end.task);
+        let (context, position) = (self.context, self.end.task);
         let OutputCollector { packer, problem, .. } = self.collect_outputs(launch);
         if let Some(problem) = problem {
             self.fail(problem);
@@ -314,15 +316,15 @@ impl<'a> Attempt<'a> {
         {
             return with_path(&context.work, Err(error));
         }
-        self.end.outputs = packer.write(&context.artifact(Artifact::Outputs, place))?;
+        self.end.outputs = packer.write(&context.artifact(Artifact::Outputs, position))?;
         if self.end.outputs > 0 {
-            context.deliver(Artifact::Outputs, place)?;
+            context.deliver(Artifact::Outputs, position)?;
         }
         if !self.left_nothing
             && let Some(budget) = &context.file_budget
         {
             let found = UnnamedFiles::find(&self.dir, &self.inputs, &context.secrets);
-            let (bytes, notes) = found.keep(&context.artifact(Artifact::Files, place), budget, &self.unfinished);
+            let (bytes, notes) = found.keep(&context.artifact(Artifact::Files, position), budget, &self.unfinished);
             self.extras.files = bytes;
             self.notes.extend(notes);
         }

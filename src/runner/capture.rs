@@ -187,9 +187,14 @@ pub struct Capture<'a> {
 }
 
 impl<'a> Capture<'a> {
-    pub fn new(context: &'a JobContext<'a>, place: u32, child: &mut Child, show: &'a mut dyn FnMut(&Printed)) -> Self {
+    pub fn new(
+        context: &'a JobContext<'a>,
+        position: u32,
+        child: &mut Child,
+        show: &'a mut dyn FnMut(&Printed),
+    ) -> Self {
         let stream = |artifact, pipe: Option<OwnedFd>| {
-            let (path, masker) = (context.artifact(artifact, place), Masker::new(&context.secrets));
+            let (path, masker) = (context.artifact(artifact, position), Masker::new(&context.secrets));
             Stream { pipe: pipe.map(File::from), ..Stream::new(artifact, path, masker, &context.log_budget) }
         };
         let stdout = stream(Artifact::Stdout, child.stdout.take().map(OwnedFd::from));
@@ -272,22 +277,22 @@ mod tests {
     use super::*;
     use crate::secrets::Secrets;
 
-    /// The ends, the file and the notes of a stream that has `END` of each letter.
-    fn capture(letters: &str, most_kept: usize, budget: u64) -> (String, Option<String>, Vec<String>) {
+    /// The ends, the file and the notes of a stream that has `END` of each message.
+    fn capture(messages: &str, most_kept: usize, budget: u64) -> (String, Option<String>, Vec<String>) {
         let (dir, secrets, mut notes) = (tempfile::tempdir().unwrap(), Secrets::default(), Vec::new());
         let (path, budget) = (dir.path().join("out"), DiskBudget::new(dir.path(), budget));
         let mut stream = Stream::new(Artifact::Stdout, path.clone(), Masker::new(&secrets), &budget);
         stream.most_kept = most_kept as u64;
-        for letter in letters.bytes() {
-            stream.keep(&[letter; END]);
+        for message in messages.bytes() {
+            stream.keep(&[message; END]);
         }
         let (size, file) = (stream.close(&mut notes), std::fs::read_to_string(path).ok());
         assert_eq!(size as usize, file.as_ref().map_or(0, String::len));
         (String::from_utf8(stream.ends()).unwrap(), file, notes)
     }
 
-    fn spelt(letters: &str) -> String {
-        letters.chars().map(|letter| letter.to_string().repeat(END)).collect()
+    fn spelt(messages: &str) -> String {
+        messages.chars().map(|message| message.to_string().repeat(END)).collect()
     }
 
     #[test]

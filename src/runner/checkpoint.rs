@@ -47,8 +47,8 @@ impl<'a> Checkpoint<'a> {
     /// The directory's name covers the pool's setup and the inputs, which the task's key does not. So a task never
     /// finds a checkpoint that was made with another setup or other inputs.
     pub fn of(context: &'a JobContext<'a>, task: &PackedTask) -> Self {
-        let items = task.items.iter().take(context.brief.recipe.item_paths.len());
-        let causes = items.fold(context.brief.setup.clone(), |causes, item| causes + " " + item);
+        let items = task.items.iter().take(context.job_spec.recipe.item_paths.len());
+        let causes = items.fold(context.job_spec.setup.clone(), |causes, item| causes + " " + item);
         let name = format!("{}.{}", task.key, checksum(causes.as_bytes()));
         Self { context, dir: context.checkpoints.join(&name), name, before: None }
     }
@@ -73,7 +73,7 @@ impl<'a> Checkpoint<'a> {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => self.before = self.state(),
             Err(_) => with_path(&self.dir, fs::create_dir_all(&self.dir))?,
         }
-        let stored_checkpoint = task.items.get(self.context.brief.recipe.item_paths.len());
+        let stored_checkpoint = task.items.get(self.context.job_spec.recipe.item_paths.len());
         if self.before.is_none()
             && let Some(item) = stored_checkpoint
         {
@@ -92,7 +92,7 @@ impl<'a> Checkpoint<'a> {
     }
 
     /// Sends the whole checkpoint to the store, or nothing. Returns the size of its archive.
-    fn send(&self, place: u32) -> Option<u64> {
+    fn send(&self, position: u32) -> Option<u64> {
         let (no_inputs, secrets) = (InputFiles::new(&self.dir), &self.context.secrets);
         let mut collector = OutputCollector::new(&self.dir, &no_inputs, &[]);
         collector.add_matches(&[]);
@@ -101,22 +101,22 @@ impl<'a> Checkpoint<'a> {
         if collector.problem.is_some() || collector.packer.paths().any(is_secret) {
             return None;
         }
-        let bytes = collector.packer.write(&self.context.artifact(Artifact::Checkpoint, place)).ok()?;
-        self.context.deliver(Artifact::Checkpoint, place).ok()?;
+        let bytes = collector.packer.write(&self.context.artifact(Artifact::Checkpoint, position)).ok()?;
+        self.context.deliver(Artifact::Checkpoint, position).ok()?;
         Some(bytes)
     }
 
     /// Describes the checkpoint for the journal. After a success at a site the directory stays until the operator
     /// removes it, since only the operator can say that the result is good.
-    pub fn close(self, place: u32, succeeded: bool, cleaner: &mut DirCleaner) -> Option<journal::Checkpoint> {
+    pub fn close(self, position: u32, succeeded: bool, cleaner: &mut DirCleaner) -> Option<journal::Checkpoint> {
         if is_empty(&self.dir) && succeeded {
             cleaner.remove_empty(self.dir);
             return None;
         }
-        let brief = &self.context.brief;
-        let name = if brief.shared { self.name.clone() } else { String::new() };
+        let job_spec = &self.context.job_spec;
+        let name = if job_spec.shared { self.name.clone() } else { String::new() };
         if succeeded {
-            if !brief.shared {
+            if !job_spec.shared {
                 self.discard();
             }
             return Some(journal::Checkpoint { name, advanced: false, bytes: 0 });
@@ -127,8 +127,8 @@ impl<'a> Checkpoint<'a> {
             return None;
         };
         let advanced = self.before != Some(now);
-        let bytes = if advanced && brief.keeping.checkpoints { self.send(place).unwrap_or(0) } else { 0 };
+        let bytes = if advanced && job_spec.keeping.checkpoints { self.send(position).unwrap_or(0) } else { 0 };
         // Progress that the next attempt will not find is no progress.
-        Some(journal::Checkpoint { name, advanced: advanced && (brief.shared || bytes > 0), bytes })
+        Some(journal::Checkpoint { name, advanced: advanced && (job_spec.shared || bytes > 0), bytes })
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::glob::GlobByte;
-use crate::wire::brief::Brief;
+use crate::wire::job_spec::JobSpec;
 use crate::wire::recipe::{Piece, Program, Template};
 
 pub type Variables = Vec<(String, OsString)>;
@@ -44,17 +44,17 @@ fn fill(template: &Template, variables: &Variables) -> Result<OsString, String> 
 
 impl Launch {
     /// `env` has the parameters and our own variables.
-    pub fn new(brief: &Brief, mut env: Variables, dir: &Path, script: &Path) -> Result<Self, String> {
+    pub fn new(job_spec: &JobSpec, mut env: Variables, dir: &Path, script: &Path) -> Result<Self, String> {
         // No entry of `env` sees another, so their order decides nothing, as the task's key assumes.
-        let own = brief.recipe.env.iter().map(|(name, value)| Ok((name.clone(), fill(value, &env)?)));
+        let own = job_spec.recipe.env.iter().map(|(name, value)| Ok((name.clone(), fill(value, &env)?)));
         let own = own.collect::<Result<Variables, String>>()?;
         env.extend(own);
-        env.extend(brief.secrets.iter().map(|(name, value)| (name.clone(), OsStr::from_bytes(value).into())));
-        let argv = match &brief.recipe.program {
+        env.extend(job_spec.secrets.iter().map(|(name, value)| (name.clone(), OsStr::from_bytes(value).into())));
+        let argv = match &job_spec.recipe.program {
             Program::Command(args) => args.iter().map(|arg| fill(arg, &env)).collect::<Result<_, _>>()?,
             Program::Script(text) => interpreter(text).into_iter().map(OsString::from).chain([script.into()]).collect(),
         };
-        let given = brief.recipe.working_dir.as_ref().map(|given| fill(given, &env)).transpose()?;
+        let given = job_spec.recipe.working_dir.as_ref().map(|given| fill(given, &env)).transpose()?;
         Ok(Self { argv, env, dir: given.map_or_else(|| dir.into(), |given| dir.join(given)) })
     }
 

@@ -12,7 +12,7 @@ use std::process::Command;
 use crate::command::Launch;
 use crate::files::{create, exists, read, remove_on_error, with_path};
 use crate::items::Items;
-use crate::wire::brief::Container;
+use crate::wire::job_spec::Container;
 use crate::wire::layout::image_item;
 use crate::wire::line::{Fields, Line, Malformed, document, read_document};
 

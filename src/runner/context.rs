@@ -18,16 +18,16 @@ use crate::relay::Relay;
 use crate::secrets::Secrets;
 use crate::shared::Sharing;
 use crate::sys::lock;
-use crate::wire::brief::Brief;
+use crate::wire::job_spec::JobSpec;
 use crate::wire::layout::{self, Artifact, BRIEF, CHECKPOINTS, GPU_LOCKS, ITEMS, JobFile};
 use crate::wire::recipe::Program;
 use crate::wire::relay::Kept;
 
 pub struct JobContext<'a> {
-    pub brief: Brief,
+    pub job_spec: JobSpec,
     pub shard: PathBuf,
     pub job: u32,
-    /// How many tasks run at once: as many as the brief says, if the limit on open files allows that.
+    /// How many tasks run at once: as many as the job spec says, if the limit on open files allows that.
     pub slots: u32,
     pub open_files: OpenFiles,
     pub secrets: Secrets,
@@ -49,33 +49,33 @@ pub struct JobContext<'a> {
 
 impl<'a> JobContext<'a> {
     pub fn new(shard: &Path, job: u32, relay: Option<&'a Relay>) -> io::Result<Self> {
-        let (brief, shard) = (read(&shard.join(BRIEF), Brief::decode)?, with_path(shard, shard.canonicalize())?);
+        let (job_spec, shard) = (read(&shard.join(BRIEF), JobSpec::decode)?, with_path(shard, shard.canonicalize())?);
         let work = shard.join(JobFile::Work.of(job));
         let home = match shard.parent() {
-            Some(site) if brief.shared => site,
+            Some(site) if job_spec.shared => site,
             _ => &shard,
         };
-        let (script, checkpoints) = (work.join("script"), home.join(CHECKPOINTS).join(&brief.sweep));
+        let (script, checkpoints) = (work.join("script"), home.join(CHECKPOINTS).join(&job_spec.sweep));
         with_path(&work, fs::create_dir(&work).or_else(|error| if work.is_dir() { Ok(()) } else { Err(error) }))?;
-        if let Program::Script(text) = &brief.recipe.program {
+        if let Program::Script(text) = &job_spec.recipe.program {
             // All tasks run this one file, so none may write it.
             remove(&script)?;
             with_path(&script, create(&script, 0o444)?.write_all(text.as_bytes()))?;
         }
-        let (items, gpus) = (Items(home.join(ITEMS)), Gpus::of(&brief, &home.join(GPU_LOCKS))?);
+        let (items, gpus) = (Items(home.join(ITEMS)), Gpus::of(&job_spec, &home.join(GPU_LOCKS))?);
         let prepare = |container| Apptainer::prepare(container, home, &items, gpus.is_some());
-        let apptainer = brief.container.as_ref().map(prepare).transpose()?;
-        let (open_files, slots) = OpenFiles::provide_for(brief.slots);
+        let apptainer = job_spec.container.as_ref().map(prepare).transpose()?;
+        let (open_files, slots) = OpenFiles::provide_for(job_spec.slots);
         Ok(Self {
             slots,
             open_files,
-            secrets: Secrets::of(&brief),
+            secrets: Secrets::of(&job_spec),
             sharing: Sharing::new(Items(home.join(ITEMS))),
-            file_budget: brief.keeping.files.map(|bytes| DiskBudget::new(&shard, bytes)),
-            log_budget: DiskBudget::new(&shard, brief.keeping.logs),
+            file_budget: job_spec.keeping.files.map(|bytes| DiskBudget::new(&shard, bytes)),
+            log_budget: DiskBudget::new(&shard, job_spec.keeping.logs),
             fetching: Mutex::default(),
             memory_kills: machine::memory_kills().into(),
-            brief,
+            job_spec,
             shard,
             job,
             work,
@@ -94,7 +94,7 @@ impl<'a> JobContext<'a> {
         if let Some(relay) = self.relay {
             let _one_at_a_time = lock(&self.fetching);
             relay.fetch(&self.items, name)?;
-        } else if !self.brief.shared {
+        } else if !self.job_spec.shared {
             path = self.shard.join(layout::stream(name));
         }
         optional(&path, File::open(&path))
@@ -119,16 +119,16 @@ impl<'a> JobContext<'a> {
         }
     }
 
-    /// Where the task in a place leaves an artifact.
-    pub fn artifact(&self, artifact: Artifact, place: u32) -> PathBuf {
-        self.shard.join(artifact.of(self.job, place))
+    /// Where the task in a position leaves an artifact.
+    pub fn artifact(&self, artifact: Artifact, position: u32) -> PathBuf {
+        self.shard.join(artifact.of(self.job, position))
     }
 
     /// A pod sends an artifact to the store. Any other job leaves it to be fetched.
-    pub fn deliver(&self, artifact: Artifact, place: u32) -> io::Result<()> {
+    pub fn deliver(&self, artifact: Artifact, position: u32) -> io::Result<()> {
         let Some(relay) = self.relay else { return Ok(()) };
-        let path = self.artifact(artifact, place);
-        relay.keep(Kept::Artifact(artifact, place), &path, 0)?;
+        let path = self.artifact(artifact, position);
+        relay.keep(Kept::Artifact(artifact, position), &path, 0)?;
         remove(&path)
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::files::{create, with_path};
-use crate::wire::brief::Brief;
+use crate::wire::job_spec::JobSpec;
 
 /// The variables in which schedulers list a job's devices. If none of them is set, tasks get the first.
 const VARIABLES: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
@@ -28,11 +28,11 @@ pub struct GpuAllocation {
 
 impl Gpus {
     /// A job that is confined to its devices, as under OAR and Kubernetes, is told nothing and counts them from 0.
-    pub fn of(brief: &Brief, locks: &Path) -> io::Result<Option<Self>> {
-        if brief.gpus == 0 {
+    pub fn of(job_spec: &JobSpec, locks: &Path) -> io::Result<Option<Self>> {
+        if job_spec.gpus == 0 {
             return Ok(None);
         }
-        let count = brief.machine_gpus.unwrap_or(brief.gpus * brief.slots);
+        let count = job_spec.machine_gpus.unwrap_or(job_spec.gpus * job_spec.slots);
         let listed = |name: &&'static str| Some((*name, std::env::var(name).ok().filter(|list| !list.is_empty())?));
         let (variable, devices) = match VARIABLES.iter().find_map(listed) {
             Some((variable, list)) => (variable, list.split(',').map(|device| device.trim().into()).collect()),
@@ -47,8 +47,8 @@ impl Gpus {
         Ok(Some(Self {
             variable,
             devices,
-            per_task: brief.gpus as usize,
-            locks: brief.machine_gpus.map(|_| locks.into()),
+            per_task: job_spec.gpus as usize,
+            locks: job_spec.machine_gpus.map(|_| locks.into()),
         }))
     }
 

@@ -22,7 +22,7 @@ use crate::signals;
 use crate::slots::{GRACE, Slots};
 use crate::sys::{self, lock};
 use crate::wire::call::{Claim, Take};
-use crate::wire::inbox::{self, Letter};
+use crate::wire::inbox::{self, JobMessage};
 use crate::wire::journal::{Ending, Entry, HEARTBEAT_SECONDS};
 use crate::wire::layout::{self, JobFile};
 use crate::wire::log;
@@ -75,7 +75,7 @@ fn claim_and_run(shard: &Path, number: u32, deadline: Option<Deadline>, node: &s
     }
     let context = JobContext::new(shard, number, None)?;
     signals::install_handlers();
-    let take = |link| if context.brief.shared { claim::take_for_runner(shard, number, link) } else { Ok(true) };
+    let take = |link| if context.job_spec.shared { claim::take_for_runner(shard, number, link) } else { Ok(true) };
     if !take(JobFile::Claim)? {
         return Ok(());
     }
@@ -102,7 +102,7 @@ impl Job<'_> {
         if !loaded {
             self.skip(&mut slots, 0..packed)?;
         }
-        if self.context.brief.linger_ms == 0 {
+        if self.context.job_spec.linger_ms == 0 {
             self.skip(&mut slots, packed..u32::MAX)?;
         }
         drop(slots);
@@ -160,10 +160,10 @@ impl Job<'_> {
             self.context.sharing.notice_writes();
             let mut slots = lock(&self.slots);
             self.check_halt(&mut slots);
-            slots.enforce(self.context.brief.recipe.timeout_ms.map(Duration::from_millis));
+            slots.enforce(self.context.job_spec.recipe.timeout_ms.map(Duration::from_millis));
             let idle_too_long = slots.busy == 0
                 && slots.backlog.peek().is_none()
-                && sys::millis(slots.last_end.elapsed()) > self.context.brief.linger_ms;
+                && sys::millis(slots.last_end.elapsed()) > self.context.job_spec.linger_ms;
             if idle_too_long || slots.halted().is_some() {
                 outcome = outcome.and(self.skip(&mut slots, EVERY_PLACE));
             }
@@ -189,33 +189,33 @@ impl Job<'_> {
     /// Reads the inbox from `offset` on. A pack that is gone means that nobody wants this job any more.
     fn read_inbox(&self, offset: &mut u64) -> io::Result<()> {
         let file = |kind: JobFile| self.context.shard.join(kind.of(self.context.job));
-        let (mut letters, taken) = inbox::read(&read_part(&file(JobFile::Inbox), *offset, u64::MAX)?);
+        let (mut messages, taken) = inbox::read(&read_part(&file(JobFile::Inbox), *offset, u64::MAX)?);
         *offset += taken as u64;
         if !exists(&file(JobFile::Pack))? {
-            letters.push(Letter::Cancel);
+            messages.push(JobMessage::Cancel);
         }
         let mut slots = lock(&self.slots);
-        for letter in letters {
-            match letter {
-                Letter::Task { place, task } => {
+        for message in messages {
+            match message {
+                JobMessage::Task { position, task } => {
                     self.backlog_changed.notify_one();
-                    if let Some(entry) = slots.backlog.add(place, task) {
+                    if let Some(entry) = slots.backlog.add(position, task) {
                         self.journal.record(&entry)?;
                     }
                 }
-                Letter::Skip(places) => self.skip(&mut slots, places)?,
-                Letter::Kill(place) => {
-                    slots.unwanted.insert(place);
+                JobMessage::Skip(positions) => self.skip(&mut slots, positions)?,
+                JobMessage::Kill(position) => {
+                    slots.unwanted.insert(position);
                 }
-                Letter::Cancel => slots.halt(Ending::Interrupted, GRACE),
+                JobMessage::Cancel => slots.halt(Ending::Interrupted, GRACE),
             }
         }
         Ok(())
     }
 
-    fn skip(&self, slots: &mut Slots, places: Range<u32>) -> io::Result<()> {
+    fn skip(&self, slots: &mut Slots, positions: Range<u32>) -> io::Result<()> {
         self.backlog_changed.notify_all();
-        if let Some(entry) = slots.backlog.skip(places) {
+        if let Some(entry) = slots.backlog.skip(positions) {
             self.journal.record(&entry)?;
         }
         Ok(())
@@ -241,25 +241,26 @@ impl Job<'_> {
         if slots.halted().is_some() || slots.backlog.peek().is_some_and(|task| !self.fits(&slots, task)) {
             self.skip(&mut slots, EVERY_PLACE)?;
         }
-        let Some((place, task)) = slots.backlog.start() else { return Ok(None) };
-        self.journal.record(&Entry::Start { task: place, at_ms: sys::now_ms() })?;
+        let Some((position, task)) = slots.backlog.start() else { return Ok(None) };
+        self.journal.record(&Entry::Start { task: position, at_ms: sys::now_ms() })?;
         slots.busy += 1;
-        Ok(Some((place, task)))
+        Ok(Some((position, task)))
     }
 
     fn run_slot(&self, slot: u32) -> io::Result<()> {
         let mut cleaner = DirCleaner::new();
-        while let Some((place, task)) = self.take_next()? {
+        while let Some((position, task)) = self.take_next()? {
             let live = self.context.shard.join(layout::live(self.context.job, &task.key, task.attempt));
             let mut shown = false;
             // Only shared files can be read from outside, and the task goes on whether or not this one is written.
             let mut show = |printed: &Printed| {
-                if self.context.brief.shared {
+                if self.context.job_spec.shared {
                     shown |= replace(&live, &log::encode(&task.key, task.attempt, printed)).is_ok();
                 }
             };
             let supervisor = Supervisor { slots: &self.slots, guard: &self.guard };
-            let (end, printed) = Attempt::run(&self.context, supervisor, slot, &mut cleaner, place, &task, &mut show);
+            let (end, printed) =
+                Attempt::run(&self.context, supervisor, slot, &mut cleaner, position, &task, &mut show);
             // What kept this task from running would keep the next from it too.
             let lasting = matches!(end.ending, Ending::Interrupted | Ending::DiskFull | Ending::InputMissing);
             if lasting && !end.problem.is_empty() {

@@ -115,7 +115,7 @@ impl Leftovers<'_> {
         let (before, after_name) = stat.split_at(stat.iter().rposition(|byte| *byte == b')')? + 1);
         let name = before.get(before.iter().position(|byte| *byte == b'(')? + 1..before.len() - 1)?;
         let fields: Vec<_> = str::from_utf8(after_name).ok()?.split_whitespace().collect();
-        let number = |place: usize| fields.get(place)?.parse::<u64>().ok();
+        let number = |position: usize| fields.get(position)?.parse::<u64>().ok();
         let (state, group, cpu_ticks) = (*fields.first()?, number(2)?, number(11)? + number(12)?);
         let ours = !matches!(state, "Z" | "X") && (group == u64::from(self.group) || escaped::is_of(pid, self.dir));
         ours.then_some(Process { pid, is_shell: SHELLS.contains(&name), cpu_ticks, busy: matches!(state, "R" | "D") })

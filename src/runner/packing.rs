@@ -24,7 +24,7 @@ pub struct Packer {
 }
 
 impl Packer {
-    /// `dir` must have been resolved before the task ran, since the task may put a link in its place.
+    /// `dir` must have been resolved before the task ran, since the task may put a link in its position.
     pub fn new(dir: &Path) -> Self {
         Self { dir: dir.into(), members: BTreeMap::new(), files: 0, modes: HashMap::new() }
     }

@@ -22,10 +22,10 @@ pub struct Supervisor<'a> {
 
 impl Supervisor<'_> {
     /// Waits for the task's first process. If we have signalled it, its own status says nothing.
-    pub fn wait(self, child: &mut Child, place: u32, capture: &mut Capture<'_>) -> io::Result<Ending> {
+    pub fn wait(self, child: &mut Child, position: u32, capture: &mut Capture<'_>) -> io::Result<Ending> {
         let group = child.id();
         self.guard.add(group);
-        lock(self.slots).started(group, place);
+        lock(self.slots).started(group, position);
         let status = capture.read_until_exit(child);
         let stopped_for = lock(self.slots).ended(group);
         let status = status?;

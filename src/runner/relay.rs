@@ -13,7 +13,7 @@ use crate::files::{optional, read_part, with_path};
 use crate::items::Items;
 use crate::job::{self, Deadline};
 use crate::wire::archive::CHUNK;
-use crate::wire::inbox::Letter;
+use crate::wire::inbox::JobMessage;
 use crate::wire::layout::{BRIEF, JobFile};
 use crate::wire::relay::{Answer, Kept, NODE_VARIABLE, POD_VARIABLE, Question, TOKEN_VARIABLE, URL_VARIABLE};
 use crate::{http, signals, sys};
@@ -65,12 +65,13 @@ pub fn run(dir: &Path, job: u32, deadline: Option<Deadline>) -> io::Result<()> {
         job,
         contact: Instant::now().into(),
     };
-    let Answer::Granted { brief, pack, loaded } = relay.ask_with_retries(&Question::Claim { pod }, SHORT_RETRY)? else {
+    let Answer::Granted { job_spec, pack, loaded } = relay.ask_with_retries(&Question::Claim { pod }, SHORT_RETRY)?
+    else {
         return Ok(());
     };
     signals::install_handlers();
     for (path, bytes) in
-        [(dir.join(BRIEF), brief), (relay.file(JobFile::Pack), pack), (relay.file(JobFile::Inbox), vec![])]
+        [(dir.join(BRIEF), job_spec), (relay.file(JobFile::Pack), pack), (relay.file(JobFile::Inbox), vec![])]
     {
         with_path(&path, fs::write(&path, bytes))?;
     }
@@ -121,16 +122,16 @@ impl Relay {
     fn sync(&self, progress: &mut Progress) -> io::Result<()> {
         let Progress { epoch, inbox, journal: offset, .. } = *progress;
         let journal = read_part(&self.file(JobFile::Journal), offset, CHUNK)?;
-        let letters = match self.ask(&Question::Sync { epoch, inbox, offset, journal }) {
-            Ok(Answer::Synced { epoch, inbox, letters, journal }) => {
+        let messages = match self.ask(&Question::Sync { epoch, inbox, offset, journal }) {
+            Ok(Answer::Synced { epoch, inbox, messages, journal }) => {
                 *progress = Progress { epoch, inbox, journal, ..*progress };
-                letters
+                messages
             }
-            Ok(_) => Letter::Cancel.encode(),
+            Ok(_) => JobMessage::Cancel.encode(),
             Err(_) => return Ok(()),
         };
         *sys::lock(&self.contact) = Instant::now();
-        File::options().append(true).open(self.file(JobFile::Inbox))?.write_all(&letters)
+        File::options().append(true).open(self.file(JobFile::Inbox))?.write_all(&messages)
     }
 
     /// Waits while the job is cut off, since its tasks may then be placed elsewhere. Then waits for the inbox to

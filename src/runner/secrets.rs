@@ -9,7 +9,7 @@ use std::path::Path;
 use memchr::memmem;
 
 use crate::spellings::{json_unescaped, spellings};
-use crate::wire::brief::Brief;
+use crate::wire::job_spec::JobSpec;
 use crate::wire::mask::{MASK, lines_to_mask};
 
 const READ_AT_ONCE: u64 = 1 << 20;
@@ -23,12 +23,12 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    pub fn of(brief: &Brief) -> Self {
+    pub fn of(job_spec: &JobSpec) -> Self {
         let value = |variable: &String| {
-            let given = brief.secrets.iter().find(|(name, _)| name == variable).map(|(_, value)| value.clone());
+            let given = job_spec.secrets.iter().find(|(name, _)| name == variable).map(|(_, value)| value.clone());
             given.or_else(|| std::env::var_os(variable).map(OsStringExt::into_vec))
         };
-        Self::new(brief.secret_names.iter().filter_map(|(variable, name)| Some((name.clone(), value(variable)?))))
+        Self::new(job_spec.secret_names.iter().filter_map(|(variable, name)| Some((name.clone(), value(variable)?))))
     }
 
     fn new(values: impl Iterator<Item = (String, Vec<u8>)>) -> Self {

@@ -12,7 +12,7 @@ use crate::wire::pack::PackedTask;
 pub const GRACE: Duration = Duration::from_secs(10);
 
 struct Running {
-    place: u32,
+    position: u32,
     started: Instant,
     /// Why we sent SIGTERM, and when SIGKILL follows.
     stopping: Option<(Ending, Instant)>,
@@ -62,8 +62,8 @@ impl Slots {
         self.halt.map(|(why, _)| why)
     }
 
-    pub fn started(&mut self, group: u32, place: u32) {
-        self.running.insert(group, Running { place, started: Instant::now(), stopping: None });
+    pub fn started(&mut self, group: u32, position: u32) {
+        self.running.insert(group, Running { position, started: Instant::now(), stopping: None });
     }
 
     /// Returns why we ended the task, if we did.
@@ -79,7 +79,7 @@ impl Slots {
             if timeout.is_some_and(|timeout| running.started.elapsed() >= timeout) {
                 running.stop(group, Ending::Timeout, GRACE);
             }
-            if self.unwanted.contains(&running.place) {
+            if self.unwanted.contains(&running.position) {
                 running.stop(group, Ending::Interrupted, GRACE);
             }
             if let Some((why, grace)) = self.halt {

@@ -9,7 +9,7 @@ use super::pull::pull;
 use super::scenario::{Draw, Scenario};
 use crate::model::Learner;
 use crate::names::PoolName;
-use crate::space::Flow;
+use crate::space::StepGraph;
 
 type Models = BTreeMap<PoolName, Learner>;
 
@@ -54,18 +54,18 @@ impl<'a> Contest<'a> {
         Self { scenario, draws: seeds.iter().map(|seed| scenario.draw(*seed)).collect(), seeds }
     }
 
-    fn run(&self, draw: &Draw, plan: &Arc<Flow>, models: Models, seed: u64) -> Summary {
+    fn run(&self, draw: &Draw, plan: &Arc<StepGraph>, models: Models, seed: u64) -> Summary {
         Simulation::new(draw, &self.scenario.world, models, seed).apply("sweep".into(), Arc::clone(plan), 0.0).run()
     }
 
     /// The engine on each draw, knowing only what the pools' specs say.
-    pub fn cold(&self, plan: &Arc<Flow>) -> Vec<Summary> {
+    pub fn cold(&self, plan: &Arc<StepGraph>) -> Vec<Summary> {
         self.warm(plan, &vec![Models::new(); self.seeds.len()])
     }
 
     /// The same for several Sweeps, each with when it is applied.
-    pub fn stream(&self, plans: &[(Arc<Flow>, f64)]) -> Vec<Summary> {
-        let apply = |simulation: Simulation, (number, (plan, at)): (usize, &(Arc<Flow>, f64))| {
+    pub fn stream(&self, plans: &[(Arc<StepGraph>, f64)]) -> Vec<Summary> {
+        let apply = |simulation: Simulation, (number, (plan, at)): (usize, &(Arc<StepGraph>, f64))| {
             simulation.apply(format!("sweep-{number}").into(), Arc::clone(plan), *at)
         };
         let start = |(draw, seed): (_, &u64)| Simulation::new(draw, &self.scenario.world, Models::new(), *seed);
@@ -73,7 +73,7 @@ impl<'a> Contest<'a> {
     }
 
     /// For each draw, the models that the same Sweep left an hour before, on another draw with no incident.
-    pub fn models(&self, plan: &Arc<Flow>) -> Vec<Models> {
+    pub fn models(&self, plan: &Arc<StepGraph>) -> Vec<Models> {
         let learnt = |seed: &u64| {
             let mut models = self.run(&self.scenario.calm().draw(!seed), plan, Models::new(), *seed).models;
             for model in models.values_mut() {
@@ -85,7 +85,7 @@ impl<'a> Contest<'a> {
         self.seeds.iter().map(learnt).collect()
     }
 
-    pub fn warm(&self, plan: &Arc<Flow>, models: &[Models]) -> Vec<Summary> {
+    pub fn warm(&self, plan: &Arc<StepGraph>, models: &[Models]) -> Vec<Summary> {
         self.draws
             .iter()
             .zip(&self.seeds)

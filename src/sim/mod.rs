@@ -8,6 +8,8 @@ pub mod cloud;
 pub mod cluster;
 mod contest;
 mod driver;
+#[cfg(test)]
+pub mod faults;
 mod packed;
 mod pull;
 pub mod runner;

@@ -8,11 +8,11 @@ use super::cluster::{Cluster, Notice, Status};
 use super::truth::Witness;
 use crate::engine::{JobCursor, JobMessages, JobObservation, SchedulerState};
 use crate::record::{Attempt, Intent};
-use crate::space::{Flow, Plan, TaskKey, Tasks};
+use crate::space::{Plan, StepGraph, TaskKey, Tasks};
 use crate::time::Span;
 use crate::wire::backlog::Backlog;
 use crate::wire::call::{Claim, Take};
-use crate::wire::inbox::Letter;
+use crate::wire::inbox::JobMessage;
 use crate::wire::journal::{End, Ending, Entry, HEARTBEAT_SECONDS};
 use crate::wire::pack;
 
@@ -45,7 +45,7 @@ impl Work {
 enum Event {
     Done {
         job: usize,
-        place: u32,
+        position: u32,
         ending: Ending,
     },
     /// It may have been idle for too long.
@@ -61,7 +61,7 @@ struct Runner {
     deadline: f64,
     claim: Claim,
     backlog: Backlog<Task>,
-    inbox: Vec<(Letter, Option<Task>)>,
+    inbox: Vec<(JobMessage, Option<Task>)>,
     running: Vec<(u32, TaskKey, f64)>,
     last_end: f64,
     longest_run: f64,
@@ -97,8 +97,8 @@ impl<W: Witness + Default> Nodes<W> {
         }
     }
 
-    pub fn number_steps(&mut self, flow: &Flow) {
-        flow.plans().fold(0, |before, plan| {
+    pub fn number_steps(&mut self, graph: &StepGraph) {
+        graph.plans().fold(0, |before, plan| {
             self.steps.insert(plan.step.clone(), before);
             before + plan.tasks.count() as usize
         });
@@ -131,17 +131,17 @@ impl<W: Witness + Default> Nodes<W> {
     }
 
     pub fn post(&mut self, job: usize, mail: &JobMessages, now: f64) -> Claim {
-        let task = |letter: &Letter| match letter {
-            Letter::Task { task, .. } => task
+        let task = |message: &JobMessage| match message {
+            JobMessage::Task { task, .. } => task
                 .key
                 .parse()
                 .ok()
                 .map(|key| self.runners[job].work.task(&self.times, key, task.needs_ms as f64 / 1000.0)),
             _ => None,
         };
-        let letters: Vec<_> = mail.messages.iter().map(|letter| (letter.clone(), task(letter))).collect();
+        let messages: Vec<_> = mail.messages.iter().map(|message| (message.clone(), task(message))).collect();
         let runner = &mut self.runners[job];
-        runner.inbox.extend(letters);
+        runner.inbox.extend(messages);
         runner.claim = match (runner.claim, mail.take) {
             (Claim::Nobody | Claim::Emptied, Take::Job) => Claim::Revoked,
             (Claim::Nobody, Take::Tasks) => Claim::Emptied,
@@ -212,7 +212,7 @@ impl<W: Witness + Default> Nodes<W> {
     fn happen(&mut self, event: Event, now: f64) {
         let (Event::Done { job, .. } | Event::Linger(job) | Event::Deadline(job)) = event;
         match event {
-            Event::Done { place, ending, .. } => self.end(job, |running| running == place, ending, now),
+            Event::Done { position, ending, .. } => self.end(job, |running| running == position, ending, now),
             Event::Linger(_) => {}
             Event::Deadline(_) => self.halt(job, Ending::Walltime, now),
         }
@@ -243,15 +243,17 @@ impl<W: Witness + Default> Nodes<W> {
         if self.cluster.jobs[job].status != Status::Running || self.runners[job].claim != Claim::Runner {
             return;
         }
-        for letter in std::mem::take(&mut self.runners[job].inbox) {
+        for message in std::mem::take(&mut self.runners[job].inbox) {
             let runner = &mut self.runners[job];
-            match letter {
-                (Letter::Task { place, .. }, task) => {
-                    runner.journal.extend(task.and_then(|task| runner.backlog.add(place, task)))
+            match message {
+                (JobMessage::Task { position, .. }, task) => {
+                    runner.journal.extend(task.and_then(|task| runner.backlog.add(position, task)))
                 }
-                (Letter::Skip(places), _) => runner.journal.extend(runner.backlog.skip(places)),
-                (Letter::Kill(place), _) => self.end(job, |running| running == place, Ending::Interrupted, now),
-                (Letter::Cancel, _) => self.halt(job, Ending::Interrupted, now),
+                (JobMessage::Skip(positions), _) => runner.journal.extend(runner.backlog.skip(positions)),
+                (JobMessage::Kill(position), _) => {
+                    self.end(job, |running| running == position, Ending::Interrupted, now)
+                }
+                (JobMessage::Cancel, _) => self.halt(job, Ending::Interrupted, now),
             }
         }
         while self.start_next(job, now) {}
@@ -276,16 +278,16 @@ impl<W: Witness + Default> Nodes<W> {
         if runner.backlog.started >= runner.slots && runner.backlog.peek().is_some_and(too_long) {
             runner.journal.extend(runner.backlog.skip(0..u32::MAX));
         }
-        let Some((place, task)) = runner.backlog.start() else { return false };
-        runner.journal.push(Entry::Start { task: place, at_ms: millis(now) });
-        runner.running.push((place, task.key, now));
+        let Some((position, task)) = runner.backlog.start() else { return false };
+        runner.journal.push(Entry::Start { task: position, at_ms: millis(now) });
+        runner.running.push((position, task.key, now));
         let (end, ending) = match self.cluster.end_of(self.cluster.jobs[job].pool, now, task.work) {
             end if end - now > runner.work.timeout => (now + runner.work.timeout, Ending::Timeout),
             end => (end, Ending::Exit((self.random.f64() < self.failures).into())),
         };
-        self.agenda.add(end, Event::Done { job, place, ending });
+        self.agenda.add(end, Event::Done { job, position, ending });
 
-        self.truth.started(job, place, task.key);
+        self.truth.started(job, position, task.key);
         true
     }
 }

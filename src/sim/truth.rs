@@ -7,7 +7,7 @@ use crate::wire::journal::Ending;
 
 /// Is told of every attempt.
 pub trait Witness {
-    fn started(&mut self, job: usize, place: u32, key: TaskKey);
+    fn started(&mut self, job: usize, position: u32, key: TaskKey);
     /// With no ending, its job was killed under it.
     fn stopped(&mut self, job: usize, key: TaskKey, ending: Option<Ending>);
 }

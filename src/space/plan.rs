@@ -240,9 +240,11 @@ mod tests {
         let file = |path, chunk| json!({"path": path, "size": 1, "executable": false, "chunks": [chunk]});
         let uploads = json!({"u": {"files": [file("1", "a"), file("2", "b"), file("same", "a")]}});
         let inputs = json!({"config_maps": {"c": {"y": "eQ=="}}, "uploads": uploads});
-        let flow =
-            crate::space::Flow::new(&serde_json::from_value(spec).unwrap(), &serde_json::from_value(inputs).unwrap())?;
-        Ok(flow.steps[0].plan.clone().unwrap())
+        let graph = crate::space::StepGraph::new(
+            &serde_json::from_value(spec).unwrap(),
+            &serde_json::from_value(inputs).unwrap(),
+        )?;
+        Ok(graph.steps[0].plan.clone().unwrap())
     }
 
     fn digest(edit: impl FnOnce(&mut Value)) -> String {

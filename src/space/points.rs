@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::derived::Derived;
-use super::flow::is_generated;
 use super::kept::Kept;
 use super::shape::{Reader, Shape, all_names};
+use super::step_graph::is_generated;
 use super::{Entry, Filter, Inputs, Invalid};
 use crate::api::SweepSpec;
 

@@ -1,7 +1,7 @@
 //! Turns a step into the recipe that the runner follows.
 
 use super::files::{self, Stored};
-use super::flow::INPUTS;
+use super::step_graph::INPUTS;
 use super::{Inputs, Invalid, check_text, env, seconds, template};
 use crate::api::{Argument, Step, Task};
 use crate::wire::recipe::{Program, Recipe};

@@ -44,8 +44,8 @@ fn unit(names: &[&str]) -> Value {
 
 #[test]
 fn each_shape_gives_its_points() {
-    let letters = json!({"name": "b", "values": ["x", "x", "y"]});
-    let pairs = json!({"zip": [range("a", 1, 3), letters]});
+    let messages = json!({"name": "b", "values": ["x", "x", "y"]});
+    let pairs = json!({"zip": [range("a", 1, 3), messages]});
     let powers = "0.0001 0.000316227766017 0.001 0.00316227766017 0.01 0.0316227766017 0.1 0.316227766017 1";
     for (entry, expected) in [
         (spaced(0.0, 1.0, 4, "Linear"), "0 0.333333333333 0.666666666667 1"),
@@ -58,7 +58,7 @@ fn each_shape_gives_its_points() {
         (pairs.clone(), "1,x 2,x 3,y"),
         (json!({"concat": [range("a", 1, 2), range("a", 8, 9), {"name": "a", "values": ["z"]}]}), "1 2 8 9 z"),
         (json!({"concat": [pairs, {"table": {"csv": "b,a\nz,007"}}]}), "1,x 2,x 3,y 007,z"),
-        (json!({"zip": [{"concat": [range("a", 1, 2), range("a", 1, 1)]}, letters]}), "1,x 2,x 1,y"),
+        (json!({"zip": [{"concat": [range("a", 1, 2), range("a", 1, 1)]}, messages]}), "1,x 2,x 1,y"),
         (json!({"table": {"csv": "1:2", "delimiter": ":", "columns": ["a", "b"]}}), "1,2"),
     ] {
         assert_eq!(points(entry).join(" "), expected);

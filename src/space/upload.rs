@@ -43,15 +43,16 @@ pub struct Item {
     /// Set if the item holds what one step hands to the next. The stream is then the given bytes, followed by the given
     /// spans of stored outputs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub handed: Option<(ByteString, Vec<Span>)>,
+    pub handed: Option<(ByteString, Vec<ArchivePart>)>,
 }
 
 /// A range of bytes in the archive of one attempt's outputs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Span {
+pub struct ArchivePart {
     pub shard: String,
     pub job: u32,
-    pub place: u32,
+    #[serde(rename = "place")]
+    pub position: u32,
     #[serde(default)]
     pub artifact: Artifact,
     pub bytes: Range<u64>,
@@ -129,7 +130,7 @@ impl Upload {
 }
 
 impl Item {
-    pub fn handed(name: String, step: &str, head: Vec<u8>, spans: Vec<Span>) -> Self {
+    pub fn handed(name: String, step: &str, head: Vec<u8>, spans: Vec<ArchivePart>) -> Self {
         let size = head.len() as u64 + spans.iter().map(|span| span.bytes.end - span.bytes.start).sum::<u64>();
         Self { name, upload: step.into(), size, files: Vec::new(), handed: Some((ByteString(head), spans)) }
     }

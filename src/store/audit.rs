@@ -10,7 +10,7 @@ use futures::TryStreamExt;
 
 use super::causes::Damage;
 use super::outputs::archive_at;
-use super::{Error, Shelf, envelope};
+use super::{Error, NamespaceStore, envelope};
 use crate::names::StepId;
 use crate::record::{ArchiveRef, Outcome, Verdict};
 use crate::wire::layout::Artifact;
@@ -19,7 +19,7 @@ use crate::wire::layout::Artifact;
 const THOROUGH: (u32, u64) = (256, 64 << 20);
 
 pub struct Audit<'a> {
-    shelf: &'a Shelf,
+    store: &'a NamespaceStore,
     step: &'a StepId,
     reported: Damage,
     found: BTreeSet<ArchiveRef>,
@@ -33,11 +33,11 @@ fn holds_files(archive: &ArchiveRef) -> bool {
     matches!(archive.artifact, Artifact::Outputs | Artifact::Files)
 }
 
-impl Shelf {
+impl NamespaceStore {
     pub async fn audit<'a>(&'a self, step: &'a StepId, thorough: bool) -> Result<Audit<'a>, Error> {
         let (reported, may_read) = (self.damage(step).await?, if thorough { THOROUGH } else { (0, 0) });
         Ok(Audit {
-            shelf: self,
+            store: self,
             step,
             reported,
             found: BTreeSet::new(),
@@ -53,7 +53,7 @@ impl Audit<'_> {
         if self.chunks.is_none() {
             let (mut chunks, header) = (Vec::new(), envelope::seal(&[]).len() as u64);
             let mut listing =
-                self.shelf.objects.0.list(Some(&self.shelf.path(&["sweeps", &self.step.to_string(), "outputs"])));
+                self.store.objects.0.list(Some(&self.store.path(&["sweeps", &self.step.to_string(), "outputs"])));
             while let Some(chunk) = listing.try_next().await? {
                 let size = chunk.size.saturating_sub(header);
                 chunks.extend(archive_at(&chunk.location).map(|archive| (self.hasher.hash_one(archive), size)));
@@ -69,7 +69,7 @@ impl Audit<'_> {
     async fn reads_whole(&self, archive: &ArchiveRef, size: u64) -> Result<bool, Error> {
         let mut offset = 0;
         while offset < size {
-            match self.shelf.chunk(self.step, archive, offset).await {
+            match self.store.chunk(self.step, archive, offset).await {
                 Ok(bytes) => offset += bytes.len() as u64,
                 Err(Error::Damaged { .. } | Error::Missing(_)) => return Ok(false),
                 Err(error) => return Err(error),
@@ -106,7 +106,7 @@ impl Audit<'_> {
     pub async fn finish(self) -> Result<bool, Error> {
         let news = self.found != self.reported.artifacts;
         if news {
-            self.shelf.restate_damage(self.step, &self.reported, &self.found).await?;
+            self.store.restate_damage(self.step, &self.reported, &self.found).await?;
         }
         Ok(news)
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use object_store::path::Path;
 
 use super::objects::encode;
-use super::{Error, Shelf};
+use super::{Error, NamespaceStore};
 use crate::names::{StepId, SweepName};
 use crate::record::{ArchiveRef, Setups};
 
@@ -17,7 +17,7 @@ pub struct Damage {
     lists: Vec<Path>,
 }
 
-impl Shelf {
+impl NamespaceStore {
     pub async fn setups(&self, sweep: &SweepName) -> Result<Setups, Error> {
         Ok(self.objects.get(&self.path(&["sweeps", sweep, "setups"])).await?.unwrap_or_default())
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Shelf};
+use super::{Error, NamespaceStore};
 use crate::api::Workers;
 use crate::names::{CloudId, PoolName, SweepName};
 use crate::record::FleetRecord;
@@ -27,7 +27,11 @@ impl Account {
     }
 }
 
-impl Shelf {
+impl NamespaceStore {
+    pub async fn fleet_record(&self, name: &str) -> Result<Option<FleetRecord>, Error> {
+        self.objects.get(&self.path(&["rosters", name])).await
+    }
+
     pub async fn put_cloud(&self, cloud: &CloudId, account: &Account) -> Result<(), Error> {
         self.objects.replace(&self.path(&["clouds", cloud]), account).await
     }
@@ -36,7 +40,7 @@ impl Shelf {
         self.objects.delete(&self.path(&["clouds", cloud])).await
     }
 
-    pub async fn put_roster(&self, name: &str, roster: &FleetRecord) -> Result<(), Error> {
+    pub async fn put_fleet(&self, name: &str, roster: &FleetRecord) -> Result<(), Error> {
         self.objects.replace(&self.path(&["rosters", name]), roster).await
     }
 }

@@ -5,8 +5,11 @@ use std::collections::HashSet;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::value::to_raw_value;
 
-use super::Cell;
 use crate::record::Columns;
+use serde_json::value::RawValue;
+
+/// JSON text, or nothing.
+pub type Cell = Option<Box<RawValue>>;
 
 /// Tasks that each name their results differently would otherwise make a table of their number squared.
 const MOST: usize = 2000;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Shelf};
+use super::{Error, NamespaceStore};
 use crate::api::{Duration, Resources, SweepSpec, Task};
 use crate::names::SweepName;
 use crate::record::Edition;
@@ -98,7 +98,7 @@ impl Definition {
     }
 }
 
-impl Shelf {
+impl NamespaceStore {
     pub async fn definition(&self, sweep: &SweepName) -> Result<Option<Definition>, Error> {
         match self.objects.get_with_version(&self.path(&["sweeps", sweep, "definition"])).await? {
             Some((1, definition)) => self.migrate(sweep, definition).await.map(Some),

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
 
-use super::{Error, Holder, Live, Shelf, Store, Unfold, envelope};
+use super::{Error, Expansion, Holder, NamespaceStore, Store, envelope};
 use crate::engine::Engine;
 use crate::fuzz;
 use crate::names::SweepName;
+use crate::results::Live;
 use crate::time::Time;
 
 async fn store(objects: impl IntoIterator<Item = (String, Vec<u8>)>) -> Store {
@@ -20,19 +21,19 @@ async fn store(objects: impl IntoIterator<Item = (String, Vec<u8>)>) -> Store {
 }
 
 /// As a restart and the commands would. Returns the rows of all Sweeps.
-async fn read_all(shelf: &Shelf) -> Result<usize, Error> {
-    let (found, mut engine, mut rows) = (shelf.in_flight().await?, Engine::new(0), 0);
+async fn read_all(store: &NamespaceStore) -> Result<usize, Error> {
+    let (found, mut engine, mut rows) = (store.in_flight().await?, Engine::new(0), 0);
     found.intents.into_iter().for_each(|(intent, feeds)| engine.restore_shard(intent, feeds, Time::from_secs(2e9)));
     found
         .rosters
         .into_iter()
         .for_each(|(pool, roster)| engine.restore_fleet(pool.into(), roster, Time::from_secs(2e9)));
     engine.advance(Time::from_secs(2e9));
-    for sweep in shelf.objects.folders(&shelf.path(&["sweeps"])).await? {
-        let table = async || shelf.table(&sweep.as_str().into(), None, None, Live::default()).await;
+    for sweep in store.objects.folders(&store.path(&["sweeps"])).await? {
+        let table = async || store.table(&sweep.as_str().into(), None, None, Live::default()).await;
         if let Some((one, other)) = table().await?.zip(table().await?) {
             rows += one.into_rows().collect::<Result<Vec<_>, _>>()?.len();
-            shelf.report(&sweep.as_str().into(), other).await?;
+            store.report(&sweep.as_str().into(), other).await?;
         }
     }
     Ok(rows)
@@ -46,16 +47,16 @@ async fn what_each_format_stored_of_workers_and_pods_opens_whole() {
 }
 
 async fn assert_workers_and_pods_open(format: u32) {
-    let shelf = store(fuzz::fixture_of(format, "store")).await.shelf("others");
-    let found = shelf.in_flight().await.unwrap();
+    let store = store(fuzz::fixture_of(format, "store")).await.namespace("others");
+    let found = store.in_flight().await.unwrap();
     assert_eq!(
         [found.sites.len(), found.intents.len(), found.clouds.len(), found.rosters.len(), found.models.len()],
         [2, 2, 1, 1, 2]
     );
     let (pods, _) = found.intents.iter().find(|(intent, _)| &*intent.pool == "node").unwrap();
-    assert_eq!(shelf.relayed(&pods.shard).await.unwrap().unwrap().packs.len(), 1);
-    assert!(matches!(shelf.holders(&pods.shard).await.unwrap()[&0], Holder::Pod { .. }));
-    assert_eq!(read_all(&shelf).await.unwrap(), 2);
+    assert_eq!(store.relayed(&pods.shard).await.unwrap().unwrap().packs.len(), 1);
+    assert!(matches!(store.holders(&pods.shard).await.unwrap()[&0], Holder::Pod { .. }));
+    assert_eq!(read_all(&store).await.unwrap(), 2);
 }
 
 #[tokio::test]
@@ -64,7 +65,7 @@ async fn a_feed_with_another_number_than_its_name_makes_its_intent_unreadable() 
     let (path, _) = objects.iter().find(|(path, _)| path.contains("/feeds/")).unwrap().clone();
     let feed = envelope::seal(br#"{"number":4294967295,"at":0,"packs":[]}"#);
     let store = store(objects.into_iter().chain([(path.clone(), feed)])).await;
-    let found = store.shelf(path.split('/').nth(1).unwrap()).in_flight().await.unwrap();
+    let found = store.namespace(path.split('/').nth(1).unwrap()).in_flight().await.unwrap();
     assert_eq!(found.unreadable.values().filter(|(_, why)| why.contains("its number is not")).count(), 1);
 }
 
@@ -80,7 +81,7 @@ fn a_fuzzed_object_with_a_right_checksum_is_read_or_called_damaged() {
     fuzz::each(&bodies, 20, |body, sample| {
         runtime.block_on(async {
             let store = store(objects.iter().cloned().chain([(paths[sample].clone(), envelope::seal(body))])).await;
-            let read = read_all(&store.shelf(paths[sample].split('/').nth(1).unwrap())).await;
+            let read = read_all(&store.namespace(paths[sample].split('/').nth(1).unwrap())).await;
             assert!(matches!(read, Ok(_) | Err(Error::Damaged { .. })), "{read:?}");
         });
     });
@@ -90,21 +91,21 @@ fn a_fuzzed_object_with_a_right_checksum_is_read_or_called_damaged() {
 /// its tasks and editions.
 #[tokio::test]
 async fn a_migrated_definition_unfolds_to_the_very_tasks_and_editions_that_were_stored() {
-    let shelf = store(fuzz::fixture("../1-refused/store")).await.shelf("default");
+    let store = store(fuzz::fixture("../1-refused/store")).await.namespace("default");
     for sweep in ["spec", "tables", "written"].map(SweepName::from) {
-        let stored = shelf.definition(&sweep).await.unwrap().unwrap();
+        let stored = store.definition(&sweep).await.unwrap().unwrap();
         let uploads = &mut BTreeSet::new();
-        let unfold = Unfold { records: &shelf, sweep: &sweep, earlier: Some(&stored), read_all: false, uploads };
-        let unfolded = unfold.run(stored.clone()).await.unwrap().unwrap();
+        let expansion = Expansion { records: &store, sweep: &sweep, earlier: Some(&stored), read_all: false, uploads };
+        let expanded = expansion.run(stored.clone()).await.unwrap().unwrap();
         assert!(stored.migrated_from.is_some());
-        assert_eq!((unfolded.flow.flaw, unfolded.definition), (None, stored));
+        assert_eq!((expanded.graph.flaw, expanded.definition), (None, stored));
     }
 }
 
 #[tokio::test]
 async fn a_spec_that_needs_no_migration_stays_as_it_was_written() {
-    let shelf = store(fuzz::fixture("store")).await.shelf("formats");
+    let store = store(fuzz::fixture("store")).await.namespace("formats");
     for sweep in ["plain", "flow"].map(SweepName::from) {
-        assert_eq!(shelf.definition(&sweep).await.unwrap().unwrap().migrated_from, None);
+        assert_eq!(store.definition(&sweep).await.unwrap().unwrap().migrated_from, None);
     }
 }

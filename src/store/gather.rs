@@ -7,11 +7,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::columns::ResultColumns;
 use super::outputs::read_members;
-use super::{ArchiveRef, Cell, Error, Shelf};
+use super::{ArchiveRef, Cell, Error, NamespaceStore};
 use crate::engine::StoredInputs;
 use crate::names::StepId;
 use crate::record::Outcome;
-use crate::space::{Item, Need, Plan, Span, TaskKey};
+use crate::space::{ArchivePart, Item, Need, Plan, TaskKey};
 use crate::wire::archive::{self, CHUNK, Member};
 use crate::wire::layout::{Artifact, FILE_ITEM, FOLDER_ITEM, handed_tag};
 
@@ -39,8 +39,14 @@ impl ArchiveRef {
         Item::handed(self.item_name(step), &step.to_string(), Vec::new(), vec![self.span(0..size)])
     }
 
-    fn span(&self, bytes: std::ops::Range<u64>) -> Span {
-        Span { shard: self.shard.to_string(), job: self.job, place: self.position, artifact: self.artifact, bytes }
+    fn span(&self, bytes: std::ops::Range<u64>) -> ArchivePart {
+        ArchivePart {
+            shard: self.shard.to_string(),
+            job: self.job,
+            position: self.position,
+            artifact: self.artifact,
+            bytes,
+        }
     }
 }
 
@@ -72,7 +78,7 @@ fn rows(need: &Need, inputs: &[(u32, Arc<Outcome>)]) -> Vec<u8> {
     writer.into_inner().unwrap_or_default()
 }
 
-impl Shelf {
+impl NamespaceStore {
     /// One archive of several, each in a folder named after its task.
     async fn gathered(&self, step: &StepId, inputs: &[(u32, Arc<Outcome>)]) -> Result<Item, Error> {
         let read = async |(task, (archive, size)): (String, (ArchiveRef, u64))| {
@@ -122,15 +128,15 @@ impl Shelf {
         &self,
         step: &StepId,
         head: &[u8],
-        spans: &[Span],
+        spans: &[ArchivePart],
         offset: u64,
     ) -> Result<Vec<u8>, Error> {
         let start = &head[head.len().min(offset as usize)..head.len().min((offset + CHUNK) as usize)];
         let (mut wanted, mut at) = (Vec::new(), head.len() as u64);
-        for Span { shard, job, place, artifact, bytes } in spans {
+        for ArchivePart { shard, job, position, artifact, bytes } in spans {
             let (from, length) = (offset.saturating_sub(at), bytes.end - bytes.start);
             let to = length.min((offset + CHUNK).saturating_sub(at));
-            let archive = || ArchiveRef { shard: shard.into(), job: *job, position: *place, artifact: *artifact };
+            let archive = || ArchiveRef { shard: shard.into(), job: *job, position: *position, artifact: *artifact };
             wanted.extend((from < to).then(|| (archive(), bytes.start + from..bytes.start + to)));
             at += length;
         }

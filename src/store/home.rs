@@ -63,9 +63,9 @@ impl Home {
 impl Store {
     async fn has_work_in_flight(&self) -> Result<bool, Error> {
         for namespace in self.namespaces().await? {
-            let shelf = self.shelf(&namespace);
+            let store = self.namespace(&namespace);
             for folder in ["intents", "clouds", "sites"] {
-                if !self.objects.list(&shelf.path(&[folder])).await?.is_empty() {
+                if !self.objects.list(&store.path(&[folder])).await?.is_empty() {
                     return Ok(true);
                 }
             }
@@ -87,7 +87,7 @@ impl Store {
                 // What was in flight when the copy was made is the original's.
                 for namespace in self.namespaces().await? {
                     for folder in IN_FLIGHT {
-                        self.shelf(&namespace).delete_folder(&[folder]).await?;
+                        self.namespace(&namespace).delete_folder(&[folder]).await?;
                     }
                 }
             }

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::objects::encode;
-use super::{Account, Error, Shelf};
+use super::{Account, Error, NamespaceStore};
 use crate::api::Ssh;
 use crate::model::Learner;
 use crate::names::{CloudId, PoolName, ShardName, SiteId, StepId, SweepName};
@@ -85,7 +85,7 @@ pub struct InFlight {
     pub rosters: BTreeMap<String, FleetRecord>,
 }
 
-impl Shelf {
+impl NamespaceStore {
     /// Each object in a folder, with the last two parts of its path. A damaged one does not hide the others.
     async fn read_all<T: DeserializeOwned>(
         &self,

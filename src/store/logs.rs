@@ -4,10 +4,10 @@ use bytes::Bytes;
 use object_store::PutMode;
 use object_store::path::Path;
 
-use super::{Error, Shelf};
+use super::{Error, NamespaceStore};
 use crate::names::{ShardName, StepId};
 
-impl Shelf {
+impl NamespaceStore {
     pub async fn put_log(
         &self,
         step: &StepId,

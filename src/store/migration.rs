@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Definition, Error, Shelf, Unfold};
+use super::{Definition, Error, Expansion, NamespaceStore};
 use crate::api::{Parameter, Scalar, SweepSpec, Table};
 use crate::names::SweepName;
 use crate::space::{Filter, Inputs, Sheet, is_shell_name, mixes_booleans_and_text, reads_underscore, steps};
@@ -79,13 +79,18 @@ fn migrate_spec(spec: &mut SweepSpec, inputs: &Inputs) {
     spec.filter = spec.filter.as_deref().map(Filter::with_text_comparisons_marked);
 }
 
-impl Shelf {
+impl NamespaceStore {
     /// How many steps of a definition have the very tasks that were stored for them, and whether it has a flaw.
     async fn try_out(&self, sweep: &SweepName, definition: &Definition) -> Result<(usize, bool), Error> {
-        let unfold =
-            Unfold { records: self, sweep, earlier: Some(definition), read_all: false, uploads: &mut BTreeSet::new() };
-        match unfold.run(definition.clone()).await {
-            Ok(Ok(unfolded)) => Ok((unfolded.definition.steps_alike(definition), unfolded.flow.flaw.is_some())),
+        let expansion = Expansion {
+            records: self,
+            sweep,
+            earlier: Some(definition),
+            read_all: false,
+            uploads: &mut BTreeSet::new(),
+        };
+        match expansion.run(definition.clone()).await {
+            Ok(Ok(expanded)) => Ok((expanded.definition.steps_alike(definition), expanded.graph.flaw.is_some())),
             // Whoever goes on to use the definition meets these too, and knows what to do about them.
             Ok(Err(_)) | Err(Error::Damaged { .. } | Error::Missing(_)) => Ok((0, false)),
             Err(error) => Err(error),
@@ -130,7 +135,7 @@ impl Shelf {
 
     pub(super) async fn migrate(&self, sweep: &SweepName, mut definition: Definition) -> Result<Definition, Error> {
         let written = definition.spec.clone();
-        super::laborious(|| migrate_spec(&mut definition.spec, &definition.inputs));
+        super::block_in_place(|| migrate_spec(&mut definition.spec, &definition.inputs));
         self.migrate_written_tables(sweep, &mut definition).await?;
         if definition.spec != written {
             definition.migrated_from = Some(written);

@@ -26,13 +26,13 @@
 //! its own.
 
 mod audit;
-mod bulletins;
 mod causes;
 mod clouds;
 mod columns;
 mod definition;
 mod ends;
 mod envelope;
+mod expansion;
 #[cfg(test)]
 mod formats;
 mod gather;
@@ -47,10 +47,8 @@ mod objects;
 mod outcomes;
 mod outputs;
 mod relays;
-mod report;
+mod run_status;
 mod spool;
-mod table;
-mod unfold;
 mod uploads;
 
 use std::io::ErrorKind;
@@ -58,10 +56,12 @@ use std::path::{Path as FilePath, PathBuf};
 use std::sync::Arc;
 
 pub use clouds::Account;
+pub use columns::{Cell, ResultColumns};
 pub use definition::Definition;
 pub use ends::Ends;
 #[cfg(test)]
 pub use envelope::seal as sealed;
+pub use expansion::{EachOutcome, Expanded, Expansion, Records};
 pub use gather::Handed;
 pub use in_flight::{Endpoint, InFlight, Restored};
 pub use location::{Location, has_aws_credentials};
@@ -72,9 +72,7 @@ pub use outputs::Download;
 pub use relays::{Holder, Relayed};
 use serde::{Deserialize, Serialize};
 pub use spool::Spool;
-pub use table::{Cell, Given, Live, Table};
 use tokio::runtime::{Handle, RuntimeFlavor};
-pub use unfold::{EachOutcome, Records, Unfold, Unfolded};
 
 use crate::names::{StepId, SweepName};
 pub use crate::record::ArchiveRef;
@@ -145,7 +143,7 @@ pub struct Store {
 
 /// One namespace's part of the store.
 #[derive(Clone)]
-pub struct Shelf {
+pub struct NamespaceStore {
     objects: Objects,
     dir: Option<Arc<FilePath>>,
     /// Shared by all namespaces, as the disk is.
@@ -188,8 +186,8 @@ impl Store {
         Self { objects, extras_under_way: Arc::default(), location, installation: "test".into(), secret: "test".into() }
     }
 
-    pub fn shelf(&self, namespace: &str) -> Shelf {
-        Shelf {
+    pub fn namespace(&self, namespace: &str) -> NamespaceStore {
+        NamespaceStore {
             objects: self.objects.clone(),
             dir: self.location.dir().map(Arc::from),
             extras_under_way: Arc::clone(&self.extras_under_way),
@@ -203,7 +201,7 @@ impl Store {
 }
 
 /// Work that takes long. Meanwhile another thread, if there is one, takes over this one's tasks.
-fn laborious<T>(work: impl FnOnce() -> T) -> T {
+pub fn block_in_place<T>(work: impl FnOnce() -> T) -> T {
     match Handle::current().runtime_flavor() {
         RuntimeFlavor::CurrentThread => work(),
         _ => tokio::task::block_in_place(work),
@@ -216,8 +214,8 @@ fn remove_empty(dir: &FilePath) {
     let _ = std::fs::remove_dir(dir);
 }
 
-impl Shelf {
-    fn path(&self, parts: &[&str]) -> Path {
+impl NamespaceStore {
+    pub fn path(&self, parts: &[&str]) -> Path {
         ["namespaces", &self.namespace].iter().chain(parts).copied().collect()
     }
 

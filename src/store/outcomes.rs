@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use object_store::path::Path;
 
 use super::objects::encode;
-use super::{Error, Shelf};
+use super::{Error, NamespaceStore};
 use crate::names::StepId;
 use crate::record::Outcome;
 
@@ -15,7 +15,7 @@ const MERGED: u64 = 4 << 20;
 
 /// Reads every segment of a Sweep, while they may be being merged. An outcome may come twice.
 pub struct Reader<'a> {
-    shelf: &'a Shelf,
+    store: &'a NamespaceStore,
     folder: Path,
     seen: HashSet<Path>,
     queue: Vec<Path>,
@@ -28,13 +28,13 @@ impl Reader<'_> {
     pub async fn next(&mut self) -> Option<Result<Vec<Outcome>, Error>> {
         loop {
             while let Some(path) = self.queue.pop() {
-                match self.shelf.objects.get(&path).await.transpose() {
+                match self.store.objects.get(&path).await.transpose() {
                     None => self.listings = 2,
                     read => return read,
                 }
             }
             self.listings = self.listings.checked_sub(1)?;
-            match self.shelf.objects.list(&self.folder).await {
+            match self.store.objects.list(&self.folder).await {
                 Ok(all) => self.queue.extend(
                     all.into_iter().rev().map(|object| object.location).filter(|path| self.seen.insert(path.clone())),
                 ),
@@ -44,10 +44,10 @@ impl Reader<'_> {
     }
 }
 
-impl Shelf {
+impl NamespaceStore {
     pub fn outcomes(&self, step: &StepId) -> Reader<'_> {
         Reader {
-            shelf: self,
+            store: self,
             folder: self.path(&["sweeps", &step.to_string(), "outcomes"]),
             seen: HashSet::new(),
             queue: Vec::new(),
@@ -94,37 +94,37 @@ mod tests {
     use super::*;
     use crate::store::{Location, Store};
 
-    async fn shelf_with_segments(dir: &tempfile::TempDir, count: u32) -> Shelf {
-        let shelf = Store::create(&Location::Directory(dir.path().into())).await.unwrap().shelf("ns");
+    async fn shelf_with_segments(dir: &tempfile::TempDir, count: u32) -> NamespaceStore {
+        let store = Store::create(&Location::Directory(dir.path().into())).await.unwrap().namespace("ns");
         for attempt in 0..count {
             let outcome = json!({"task": "0", "attempt": attempt, "edition": 1, "verdict": "Lost", "pool": "p", "shard": "s", "job": 0, "at": attempt, "waited": 0, "ran": 0});
-            shelf.append(&StepId::parse("s"), &[serde_json::from_str(&outcome.to_string()).unwrap()]).await.unwrap();
+            store.append(&StepId::parse("s"), &[serde_json::from_str(&outcome.to_string()).unwrap()]).await.unwrap();
         }
-        shelf
+        store
     }
 
     #[tokio::test]
     async fn a_reader_misses_nothing_when_segments_are_merged_under_it() {
         let dir = tempfile::tempdir().unwrap();
-        let shelf = shelf_with_segments(&dir, 5).await;
-        let mut reader = shelf.outcomes(&StepId::parse("s"));
+        let store = shelf_with_segments(&dir, 5).await;
+        let mut reader = store.outcomes(&StepId::parse("s"));
         let mut seen = reader.next().await.unwrap().unwrap();
-        shelf.compact(&StepId::parse("s")).await.unwrap();
+        store.compact(&StepId::parse("s")).await.unwrap();
         while let Some(segment) = reader.next().await {
             seen.extend(segment.unwrap());
         }
         assert_eq!(seen.iter().map(|outcome| outcome.attempt).collect::<Vec<_>>(), [0, 0, 1, 2, 3, 4]);
-        assert_eq!(shelf.objects.list(&shelf.path(&["sweeps"])).await.unwrap().len(), 1);
+        assert_eq!(store.objects.list(&store.path(&["sweeps"])).await.unwrap().len(), 1);
     }
 
     #[tokio::test]
     async fn a_damaged_segment_is_reported_kept_and_hides_no_other() {
         let dir = tempfile::tempdir().unwrap();
-        let shelf = shelf_with_segments(&dir, 3).await;
-        let first = dir.path().join(shelf.objects.list(&shelf.path(&["sweeps"])).await.unwrap()[0].location.as_ref());
+        let store = shelf_with_segments(&dir, 3).await;
+        let first = dir.path().join(store.objects.list(&store.path(&["sweeps"])).await.unwrap()[0].location.as_ref());
         std::fs::write(&first, "torn").unwrap();
-        shelf.compact(&StepId::parse("s")).await.unwrap();
-        let mut reader = shelf.outcomes(&StepId::parse("s"));
+        store.compact(&StepId::parse("s")).await.unwrap();
+        let mut reader = store.outcomes(&StepId::parse("s"));
         assert!(matches!(reader.next().await, Some(Err(Error::Damaged { .. }))));
         assert_eq!(reader.next().await.unwrap().unwrap().len(), 2);
         assert_eq!(std::fs::read(first).unwrap(), b"torn");

@@ -6,7 +6,7 @@ use object_store::PutMode;
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Records, Shelf};
+use super::{Error, NamespaceStore, Records};
 use crate::names::StepId;
 use crate::record::{ArchiveRef, Outcome};
 use crate::wire::archive::{CHUNK, Member, read_header};
@@ -68,8 +68,9 @@ pub(super) async fn read_member(
     let Some((archive, _)) = outcome.artifact(Artifact::Outputs) else { return absent() };
     let (members, start) = read_members(records, step, &archive).await?;
     let is_it = |member: &Member| member.path == path.as_bytes() && !member.is_folder;
-    let Some(place) = members.iter().position(is_it) else { return absent() };
-    let (start, size) = (start + members[..place].iter().map(|member| member.size).sum::<u64>(), members[place].size);
+    let Some(position) = members.iter().position(is_it) else { return absent() };
+    let (start, size) =
+        (start + members[..position].iter().map(|member| member.size).sum::<u64>(), members[position].size);
     if let Err(why) = allow(size) {
         return Ok(Err(why));
     }
@@ -81,11 +82,11 @@ pub(super) async fn read_member(
     Ok(Ok(bytes))
 }
 
-impl Shelf {
+impl NamespaceStore {
     /// Of the chunk that holds the byte at `offset`.
     fn output_path(&self, step: &StepId, archive: &ArchiveRef, offset: u64) -> Path {
-        let ArchiveRef { shard, job, position: place, artifact } = archive;
-        let mut name = format!("{job}-{place}-{:06}", offset / CHUNK);
+        let ArchiveRef { shard, job, position, artifact } = archive;
+        let mut name = format!("{job}-{position}-{:06}", offset / CHUNK);
         if *artifact != Artifact::Outputs {
             name = format!("{name}.{}", artifact.name());
         }

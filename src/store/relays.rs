@@ -7,7 +7,7 @@ use k8s_openapi::ByteString;
 use object_store::PutMode;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Shelf};
+use super::{Error, NamespaceStore};
 use crate::names::{ShardName, StepId};
 use crate::space::Item;
 
@@ -16,7 +16,8 @@ pub struct Relayed {
     #[serde(rename = "sweep")]
     pub step: StepId,
     /// With no Secret in it: a pod gets those from Kubernetes.
-    pub brief: ByteString,
+    #[serde(rename = "brief")]
+    pub job_spec: ByteString,
     pub packs: Vec<ByteString>,
     pub items: Vec<Arc<Item>>,
 }
@@ -35,7 +36,7 @@ pub enum Holder {
     },
 }
 
-impl Shelf {
+impl NamespaceStore {
     pub async fn put_relayed(&self, shard: &ShardName, relayed: &Relayed) -> Result<(), Error> {
         self.objects.create(&self.path(&["relays", shard, "staged"]), relayed).await
     }

@@ -27,7 +27,7 @@ pub struct Spool {
 }
 
 impl Error {
-    pub(super) fn temporary(cause: impl Into<io::Error>) -> Self {
+    pub fn temporary(cause: impl Into<io::Error>) -> Self {
         Self::Temporary { dir: std::env::temp_dir(), cause: cause.into() }
     }
 }

@@ -8,7 +8,7 @@ use k8s_openapi::ByteString;
 use object_store::PutMode;
 use object_store::path::Path;
 
-use super::{Error, Shelf};
+use super::{Error, NamespaceStore};
 use crate::api::SweepSpec;
 use crate::names::StepId;
 use crate::space::{Digest, Inputs, Item, Part, Upload, table_uploads};
@@ -16,7 +16,7 @@ use crate::space::{Digest, Inputs, Item, Part, Upload, table_uploads};
 /// Of small files. A piece has at most two whole chunks, so this costs little memory.
 const READS_AT_ONCE: usize = 16;
 
-impl Shelf {
+impl NamespaceStore {
     fn chunk_path(&self, upload: &str, digest: &str) -> Path {
         self.path(&["uploads", upload, "chunks", digest])
     }

@@ -22,24 +22,24 @@ impl<T> Backlog<T> {
     }
 
     /// Queues a task. Earlier places that never arrived are given up, and the journal's entry for them is returned.
-    pub fn add(&mut self, place: u32, task: T) -> Option<Entry> {
-        if place < self.unseen {
+    pub fn add(&mut self, position: u32, task: T) -> Option<Entry> {
+        if position < self.unseen {
             return None;
         }
-        let missed = if place > self.unseen { self.skip(self.unseen..place) } else { None };
-        self.waiting.push_back((place, task));
-        self.unseen = place + 1;
+        let missed = if position > self.unseen { self.skip(self.unseen..position) } else { None };
+        self.waiting.push_back((position, task));
+        self.unseen = position + 1;
         missed
     }
 
-    /// Gives up these places. Returns the journal's entry which says so, unless they were given up already.
-    pub fn skip(&mut self, places: Range<u32>) -> Option<Entry> {
-        let places = places.start.min(self.unseen).max(self.unstarted)..places.end;
+    /// Gives up these positions. Returns the journal's entry which says so, unless they were given up already.
+    pub fn skip(&mut self, positions: Range<u32>) -> Option<Entry> {
+        let positions = positions.start.min(self.unseen).max(self.unstarted)..positions.end;
         let before = self.waiting.len();
-        self.waiting.retain(|(place, _)| !places.contains(place));
-        let changed = self.waiting.len() < before || places.end > self.unseen;
-        self.unseen = self.unseen.max(places.end);
-        changed.then_some(Entry::Close(places))
+        self.waiting.retain(|(position, _)| !positions.contains(position));
+        let changed = self.waiting.len() < before || positions.end > self.unseen;
+        self.unseen = self.unseen.max(positions.end);
+        changed.then_some(Entry::Close(positions))
     }
 
     pub fn received(&self) -> u32 {
@@ -51,10 +51,10 @@ impl<T> Backlog<T> {
     }
 
     pub fn start(&mut self) -> Option<(u32, T)> {
-        let (place, task) = self.waiting.pop_front()?;
-        self.unstarted = place + 1;
+        let (position, task) = self.waiting.pop_front()?;
+        self.unstarted = position + 1;
         self.started += 1;
-        Some((place, task))
+        Some((position, task))
     }
 
     /// Whether no task waits, and none will come.

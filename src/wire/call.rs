@@ -40,12 +40,12 @@ pub enum Request {
     Run {
         argv: Vec<String>,
     },
-    /// Take back what can be, and append the letters to the job's inbox. Answered by [`Reply::Posted`].
+    /// Take back what can be, and append the messages to the job's inbox. Answered by [`Reply::Posted`].
     Post {
         shard: String,
         job: u32,
         take: Take,
-        letters: Vec<u8>,
+        messages: Vec<u8>,
     },
     /// Return the journal from `offset` on.
     Inspect {
@@ -172,8 +172,8 @@ impl Request {
             Self::Submit { shard, argv } => Line::new("submit").bytes(shard).each(argv),
             Self::Seal { shard } => Line::new("seal").bytes(shard),
             Self::Run { argv } => Line::new("run").each(argv),
-            Self::Post { shard, job, take, letters } => {
-                Line::new("post").bytes(shard).show(job).bytes(name_of(&TAKES, take)).bytes(letters)
+            Self::Post { shard, job, take, messages } => {
+                Line::new("post").bytes(shard).show(job).bytes(name_of(&TAKES, take)).bytes(messages)
             }
             Self::Inspect { shard, job, offset } => Line::new("inspect").bytes(shard).show(job).show(offset),
             Self::Read { shard, file, offset, most } => {
@@ -204,7 +204,7 @@ impl Request {
                 shard: line.text()?,
                 job: line.value()?,
                 take: read_named(&TAKES, &mut line)?,
-                letters: line.bytes()?,
+                messages: line.bytes()?,
             },
             "inspect" => Self::Inspect { shard: line.text()?, job: line.value()?, offset: line.value()? },
             "read" => {
@@ -320,7 +320,7 @@ mod tests {
             Request::Submit { shard: shard(), argv: vec!["oarsub".into(), "it's".into()] },
             Request::Seal { shard: shard() },
             Request::Run { argv: vec![String::new()] },
-            Request::Post { shard: shard(), job: 1, take: Take::Tasks, letters: vec![10] },
+            Request::Post { shard: shard(), job: 1, take: Take::Tasks, messages: vec![10] },
             Request::Inspect { shard: shard(), job: 1, offset: 2 },
             Request::Read { shard: shard(), file: "f".into(), offset: 2, most: 3 },
             Request::Discard { shard: shard(), file: "f".into() },

@@ -52,7 +52,7 @@ pub struct Checkpoint {
     pub bytes: u64,
 }
 
-/// The end of an attempt. `task` is its place in the job.
+/// The end of an attempt. `task` is its position in the job.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct End {
     pub task: u32,
@@ -163,7 +163,7 @@ pub enum Entry {
         at_ms: u64,
     },
     End(End),
-    /// No task in these places will be started.
+    /// No task in these positions will be started.
     Close(Range<u32>),
     Heartbeat,
     /// The last entry: nothing of this job runs any more, and nothing follows.
@@ -179,7 +179,7 @@ impl Entry {
             Self::Start { task, at_ms } => Line::new("start").show(task).show(at_ms),
             Self::Image { digest, pullable } => Line::new("image").bytes(digest).show(pullable),
             Self::End(end) => end.line(),
-            Self::Close(places) => Line::new("close").show(places.start).show(places.end),
+            Self::Close(positions) => Line::new("close").show(positions.start).show(positions.end),
             Self::Heartbeat => Line::new("heartbeat"),
             Self::Finish => Line::new("finish"),
             Self::Damaged => Line::new("damaged"),

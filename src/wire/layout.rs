@@ -100,8 +100,8 @@ impl Artifact {
     }
 
     /// The file of the task in a place of a job.
-    pub fn of(self, job: u32, place: u32) -> String {
-        format!("{job}.{place}.{}", self.name())
+    pub fn of(self, job: u32, position: u32) -> String {
+        format!("{job}.{position}.{}", self.name())
     }
 }
 

@@ -2,9 +2,9 @@
 
 pub mod archive;
 pub mod backlog;
-pub mod brief;
 pub mod call;
 pub mod inbox;
+pub mod job_spec;
 pub mod journal;
 pub mod layout;
 pub mod line;

@@ -13,7 +13,7 @@ pub struct PackedTask {
     /// The names of the task's stored files and folders, in the order of the recipe's paths. An extra name at the end
     /// is the checkpoint that an earlier attempt left in the store.
     pub items: Vec<String>,
-    /// The values of the task's parameters, in the order of the brief's.
+    /// The values of the task's parameters, in the order of the job spec's.
     pub values: Vec<String>,
 }
 

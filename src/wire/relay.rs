@@ -20,7 +20,7 @@ pub enum Kept {
     Log,
     /// The journal is sent whole when the job ends, for an operator that starts later.
     Journal,
-    /// An artifact of the task in this place.
+    /// An artifact of the task in this position.
     Artifact(Artifact, u32),
 }
 
@@ -44,7 +44,7 @@ pub enum Answer {
     Gone,
     /// `loaded` is false if the tasks of the pack have been taken back.
     Granted {
-        brief: Vec<u8>,
+        job_spec: Vec<u8>,
         pack: Vec<u8>,
         loaded: bool,
     },
@@ -52,7 +52,7 @@ pub enum Answer {
     Synced {
         epoch: u64,
         inbox: u64,
-        letters: Vec<u8>,
+        messages: Vec<u8>,
         journal: u64,
     },
     Piece {
@@ -78,7 +78,7 @@ impl Question {
             Self::Keep { what, offset, bytes } => match what {
                 Kept::Log => line("log"),
                 Kept::Journal => line("journal"),
-                Kept::Artifact(artifact, place) => line(artifact.name()).show(place),
+                Kept::Artifact(artifact, position) => line(artifact.name()).show(position),
             }
             .show(offset)
             .bytes(bytes),
@@ -111,9 +111,9 @@ impl Answer {
     pub fn encode(&self) -> Vec<u8> {
         let line = match self {
             Self::Gone => Line::new("gone"),
-            Self::Granted { brief, pack, loaded } => Line::new("granted").bytes(brief).bytes(pack).show(loaded),
-            Self::Synced { epoch, inbox, letters, journal } => {
-                Line::new("synced").show(epoch).show(inbox).bytes(letters).show(journal)
+            Self::Granted { job_spec, pack, loaded } => Line::new("granted").bytes(job_spec).bytes(pack).show(loaded),
+            Self::Synced { epoch, inbox, messages, journal } => {
+                Line::new("synced").show(epoch).show(inbox).bytes(messages).show(journal)
             }
             Self::Piece { bytes, last } => Line::new("piece").bytes(bytes).show(last),
             Self::Done => Line::new("done"),
@@ -125,11 +125,11 @@ impl Answer {
         let mut line = only_line(ANSWER, bytes)?;
         Ok(match line.kind {
             "gone" => Self::Gone,
-            "granted" => Self::Granted { brief: line.bytes()?, pack: line.bytes()?, loaded: line.value()? },
+            "granted" => Self::Granted { job_spec: line.bytes()?, pack: line.bytes()?, loaded: line.value()? },
             "synced" => Self::Synced {
                 epoch: line.value()?,
                 inbox: line.value()?,
-                letters: line.bytes()?,
+                messages: line.bytes()?,
                 journal: line.value()?,
             },
             "piece" => Self::Piece { bytes: line.bytes()?, last: line.value()? },
@@ -161,8 +161,8 @@ mod tests {
         }
         for answer in [
             Answer::Gone,
-            Answer::Granted { brief: bytes(), pack: vec![], loaded: true },
-            Answer::Synced { epoch: 1, inbox: 2, letters: bytes(), journal: 3 },
+            Answer::Granted { job_spec: bytes(), pack: vec![], loaded: true },
+            Answer::Synced { epoch: 1, inbox: 2, messages: bytes(), journal: 3 },
             Answer::Piece { bytes: bytes(), last: false },
             Answer::Done,
         ] {

@@ -12,7 +12,7 @@ use crate::backend::agent::Paths;
 use crate::backend::frontend::Frontend;
 use crate::backend::job_script::{JobFacts, SCRIPTS};
 use crate::backend::scheduler::{Answer, Argv, Scheduler, State, check_extras, walltime_text, words};
-use crate::backend::{Bundle, JobManager, Kind, Way};
+use crate::backend::{Bundle, ConnectParams, JobManager, Kind};
 use crate::engine::{Allocation, Capabilities, Files, Journal, PoolParams, SchedulerState};
 use crate::fault::{Fault, FaultKind};
 use crate::model::Line;
@@ -165,7 +165,7 @@ impl Kind for HtCondor {
         check_extras("spec.htcondor.extraCommands", extra_commands.as_ref(), ours)
     }
 
-    fn connect(&'static self, way: Way<'_>) -> Result<Arc<dyn JobManager>, Fault> {
+    fn connect(&'static self, way: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
         Ok(Arc::new(Broker(Frontend::new(self, way)?)))
     }
 }

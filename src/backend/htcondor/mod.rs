@@ -12,14 +12,14 @@ use events::History;
 
 use super::faults::unexpected;
 use super::frontend::{Frontend, read};
-use super::{Bundle, Depot, JobManager};
+use super::{Bundle, JobManager, SiteFiles};
 use crate::engine::{JobCursor, JobMessages, JobObservation, PollResult, SchedulerState, SiteInfo, Submission};
 use crate::fault::Fault;
 use crate::model::Transfer;
 use crate::names::{JobId, ShardName, WorkerName};
 use crate::record::Intent;
 use crate::wire::call::{Claim, Reply, Request, Take};
-use crate::wire::inbox::Letter;
+use crate::wire::inbox::JobMessage;
 use crate::wire::layout::JobFile;
 
 /// Of an event log. The queue has the last word if the end is beyond it.
@@ -71,8 +71,8 @@ impl JobManager for Broker {
     /// Only a poll shows whether a job was removed in time. One that runs cannot be told anything, only removed.
     async fn send(&self, mail: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault> {
         let (mut doomed, mut if_unstarted) = (Vec::new(), Vec::new());
-        for JobMessages { id, messages: letters, .. } in mail.iter().filter(|mail| mail.take == Take::Job) {
-            if letters.contains(&Letter::Cancel) { &mut doomed } else { &mut if_unstarted }.extend(id.clone());
+        for JobMessages { id, messages, .. } in mail.iter().filter(|mail| mail.take == Take::Job) {
+            if messages.contains(&JobMessage::Cancel) { &mut doomed } else { &mut if_unstarted }.extend(id.clone());
         }
         let mut told = true;
         if !(doomed.is_empty() && if_unstarted.is_empty()) {
@@ -136,7 +136,7 @@ impl JobManager for Broker {
         self.0.leave(keep_checkpoints).await
     }
 
-    fn depot(&self) -> Option<&Depot> {
-        self.0.depot()
+    fn site_files(&self) -> Option<&SiteFiles> {
+        self.0.site_files()
     }
 }

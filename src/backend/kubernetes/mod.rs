@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use relay::Relay;
 
-use super::{JobManager, Kind, Way};
+use super::{ConnectParams, JobManager, Kind};
 use crate::api::BackendPoolSpec;
 use crate::engine::{Allocation, Capabilities, Files, Images, Journal, PoolParams};
 use crate::fault::{Fault, FaultKind};
@@ -82,7 +82,7 @@ impl Kind for Kubernetes {
         Ok(())
     }
 
-    fn connect(&'static self, way: Way<'_>) -> Result<Arc<dyn JobManager>, Fault> {
+    fn connect(&'static self, way: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
         let refuse = |why: String| Err(Fault::new(FaultKind::SchedulerFailed, why));
         match way.relay {
             None => refuse(

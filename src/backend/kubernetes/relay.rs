@@ -46,7 +46,7 @@ impl Relay {
     pub(super) async fn shard(&self, namespace: &str, name: &ShardName) -> Result<Option<Arc<Shard>>, Error> {
         let (mut shards, key) = (self.shards.lock().await, (namespace.to_string(), name.clone()));
         if !shards.contains_key(&key) {
-            let loaded = Shard::load(self.store.shelf(namespace), name).await?;
+            let loaded = Shard::load(self.store.namespace(namespace), name).await?;
             shards.extend(loaded.map(|shard| (key.clone(), Arc::new(shard))));
         }
         Ok(shards.get(&key).cloned())
@@ -57,7 +57,7 @@ impl Relay {
         for job in shards.remove(&(namespace.to_string(), name.clone())).iter().flat_map(|shard| &shard.jobs) {
             job.lock().await.holder = Holder::Revoked;
         }
-        self.store.shelf(namespace).delete_relay(name).await
+        self.store.namespace(namespace).delete_relay(name).await
     }
 
     /// An evicted pod can be gone before the next poll, and its reason with it. It is there while its runner waits for us.

@@ -9,9 +9,10 @@ use tokio::sync::Mutex;
 
 use crate::engine::JobMessages;
 use crate::names::ShardName;
-use crate::store::{ArchiveRef, Error, Holder, Relayed, Shelf};
+use crate::record::ArchiveRef;
+use crate::store::{Error, Holder, NamespaceStore, Relayed};
 use crate::wire::call::{Claim, Take};
-use crate::wire::inbox::Letter;
+use crate::wire::inbox::JobMessage;
 use crate::wire::journal::Entry;
 use crate::wire::relay::{Answer, Kept, Question};
 
@@ -66,7 +67,7 @@ impl Job {
 
     /// Its pod counts as ended. If it was only cut off, it is to stop when it comes back.
     pub fn dismiss(&mut self) {
-        let cancel = Letter::Cancel.encode();
+        let cancel = JobMessage::Cancel.encode();
         if !self.inbox.bytes.ends_with(&cancel) {
             self.inbox.bytes.extend(cancel);
         }
@@ -79,7 +80,7 @@ impl Job {
 
 pub struct Shard {
     name: ShardName,
-    shelf: Shelf,
+    store: NamespaceStore,
     staged: Relayed,
     /// Tells a runner that the inbox has started over.
     epoch: u64,
@@ -87,21 +88,21 @@ pub struct Shard {
 }
 
 impl Shard {
-    pub async fn load(shelf: Shelf, name: &ShardName) -> Result<Option<Self>, Error> {
-        let Some(staged) = shelf.relayed(name).await? else { return Ok(None) };
-        let (mut holders, mut jobs) = (shelf.holders(name).await?, Vec::new());
+    pub async fn load(store: NamespaceStore, name: &ShardName) -> Result<Option<Self>, Error> {
+        let Some(staged) = store.relayed(name).await? else { return Ok(None) };
+        let (mut holders, mut jobs) = (store.holders(name).await?, Vec::new());
         for number in 0..staged.packs.len() as u32 {
             let holder = holders.remove(&number).unwrap_or_default();
-            let bytes = if let Holder::Pod { .. } = holder { shelf.journal(name, number).await? } else { Vec::new() };
+            let bytes = if let Holder::Pod { .. } = holder { store.journal(name, number).await? } else { Vec::new() };
             let (inbox, journal) = (Tape::default(), Tape { dropped: 0, bytes });
             let (failure, eviction, image) = (None, None, None);
             jobs.push(Mutex::new(Job { holder, inbox, journal, failure, eviction, image, heard: Instant::now() }));
         }
-        Ok(Some(Self { name: name.clone(), shelf, staged, epoch: fastrand::u64(1..), jobs }))
+        Ok(Some(Self { name: name.clone(), store, staged, epoch: fastrand::u64(1..), jobs }))
     }
 
     async fn hand(&self, number: u32, job: &mut Job, to: Holder) -> Result<(), Error> {
-        self.shelf.put_holder(&self.name, number, &to).await.map(|()| job.holder = to)
+        self.store.put_holder(&self.name, number, &to).await.map(|()| job.holder = to)
     }
 
     pub async fn send(&self, mail: &JobMessages) -> Result<Claim, Error> {
@@ -111,7 +112,7 @@ impl Shard {
             (Holder::Nobody, Take::Tasks) => self.hand(mail.job, &mut job, Holder::Emptied).await?,
             _ => {}
         }
-        job.inbox.bytes.extend(mail.messages.iter().flat_map(Letter::encode));
+        job.inbox.bytes.extend(mail.messages.iter().flat_map(JobMessage::encode));
         Ok(job.claim())
     }
 
@@ -123,8 +124,8 @@ impl Shard {
         }
         Ok(match &job.holder {
             Holder::Pod { name, loaded } if *name == pod => {
-                let (brief, pack) = (self.staged.brief.0.clone(), self.staged.packs[number as usize].0.clone());
-                Answer::Granted { brief, pack, loaded: *loaded }
+                let (job_spec, pack) = (self.staged.job_spec.0.clone(), self.staged.packs[number as usize].0.clone());
+                Answer::Granted { job_spec, pack, loaded: *loaded }
             }
             _ => Answer::Gone,
         })
@@ -134,7 +135,7 @@ impl Shard {
         let Some(item) = self.staged.items.iter().find(|known| known.name == item && offset <= known.size) else {
             return Ok(Answer::Gone);
         };
-        match self.shelf.piece(item, offset).await {
+        match self.store.piece(item, offset).await {
             Ok(bytes) => Ok(Answer::Piece { last: offset + bytes.len() as u64 >= item.size, bytes }),
             Err(Error::Missing(_) | Error::Damaged { .. } | Error::Artifact(_)) => Ok(Answer::Gone),
             Err(error) => Err(error),
@@ -142,7 +143,7 @@ impl Shard {
     }
 
     pub async fn answer(&self, number: u32, question: Question) -> Result<Answer, Error> {
-        let (job, Self { name, shelf, staged: Relayed { step, .. }, .. }) = (&self.jobs[number as usize], self);
+        let (job, Self { name, store, staged: Relayed { step, .. }, .. }) = (&self.jobs[number as usize], self);
         job.lock().await.heard = Instant::now();
         match question {
             Question::Claim { pod } => return self.claim(number, pod).await,
@@ -151,24 +152,24 @@ impl Shard {
             Question::Sync { epoch, inbox, offset, journal } => {
                 let mut job = job.lock().await;
                 job.journal.write(offset, &journal);
-                let letters = job.inbox.from(if epoch == self.epoch { inbox } else { 0 }).to_vec();
+                let messages = job.inbox.from(if epoch == self.epoch { inbox } else { 0 }).to_vec();
                 return Ok(Answer::Synced {
                     epoch: self.epoch,
                     inbox: job.inbox.end(),
-                    letters,
+                    messages,
                     journal: job.journal.end(),
                 });
             }
             Question::Keep { what: Kept::Log, offset, bytes } => {
-                shelf.put_log(step, name, number, offset, &bytes).await?
+                store.put_log(step, name, number, offset, &bytes).await?
             }
-            Question::Keep { what: Kept::Artifact(artifact, place), offset, bytes } => {
+            Question::Keep { what: Kept::Artifact(artifact, position), offset, bytes } => {
                 // An extra that the store has no room for is found missing when its outcome is collected, and left out.
-                let archive = ArchiveRef { shard: name.clone(), job: number, position: place, artifact };
-                shelf.put_outputs(step, &archive, offset, &bytes, bytes.len() as u64).await?;
+                let archive = ArchiveRef { shard: name.clone(), job: number, position, artifact };
+                store.put_outputs(step, &archive, offset, &bytes, bytes.len() as u64).await?;
             }
             Question::Keep { what: Kept::Journal, offset, bytes } => {
-                shelf.put_journal(name, number, offset, &bytes).await?;
+                store.put_journal(name, number, offset, &bytes).await?;
                 job.lock().await.journal.write(offset, &bytes);
             }
             Question::Fail { words } => job.lock().await.failure = Some(words),

@@ -18,17 +18,17 @@ use super::Relay;
 use super::manifest::{self, SHARD_LABEL, SITE_LABEL, TOKEN_KEY};
 use super::pods::{Evidence, INDEX_LABEL, image};
 use crate::backend::job_script::job_fault;
-use crate::backend::{Bundle, Depot, JobManager, Way};
+use crate::backend::{Bundle, ConnectParams, JobManager, SiteFiles};
 use crate::engine::{JobCursor, JobMessages, JobObservation, PollResult, SchedulerState, SiteInfo, Submission};
 use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
 use crate::names::{JobId, ShardName, SiteId};
 use crate::record::Intent;
 use crate::remote::Sequencer;
-use crate::store::{self, Holder, Relayed, Shelf};
+use crate::store::{self, Holder, NamespaceStore, Relayed};
 use crate::text::clip;
-use crate::wire::brief::Brief;
 use crate::wire::call::{Claim, JOURNAL_BUDGET};
+use crate::wire::job_spec::JobSpec;
 use crate::wire::journal::{self, Entry};
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -36,7 +36,7 @@ const DEADLINE: Duration = Duration::from_secs(30);
 pub struct Site {
     id: SiteId,
     relay: Arc<Relay>,
-    shelf: Shelf,
+    store: NamespaceStore,
     sequencer: Sequencer,
     jobs: Api<Job>,
     pods: Api<Pod>,
@@ -75,12 +75,12 @@ async fn shards<K: Clone + DeserializeOwned + Debug>(api: &Api<K>, which: &ListP
 }
 
 impl Site {
-    pub fn new(relay: &Arc<Relay>, Way { site, frontends, pace, shelf, .. }: Way<'_>) -> Self {
-        let (client, namespace) = (|| relay.client.clone(), &shelf.namespace);
+    pub fn new(relay: &Arc<Relay>, ConnectParams { site, frontends, pace, store, .. }: ConnectParams<'_>) -> Self {
+        let (client, namespace) = (|| relay.client.clone(), &store.namespace);
         Self {
             id: site.clone(),
             relay: Arc::clone(relay),
-            shelf: shelf.clone(),
+            store: store.clone(),
             sequencer: frontends.sequencer(site.to_string(), pace),
             jobs: Api::namespaced(client(), namespace),
             pods: Api::namespaced(client(), namespace),
@@ -108,14 +108,14 @@ impl Site {
 
     /// The token's Secret comes before the Job, whose pods would otherwise back off for want of it.
     async fn stage(&self, bundle: &Bundle<'_>) -> Result<Job, Fault> {
-        let (intent, namespace) = (bundle.intent, &self.shelf.namespace);
+        let (intent, namespace) = (bundle.intent, &self.store.namespace);
         let relayed = Relayed {
             step: intent.step.clone(),
-            brief: ByteString(Brief { secrets: Vec::new(), ..bundle.brief() }.encode()),
+            job_spec: ByteString(JobSpec { secrets: Vec::new(), ..bundle.job_spec() }.encode()),
             packs: bundle.packs().map(ByteString).collect(),
             items: bundle.items(intent.packs.iter().flatten()),
         };
-        self.shelf.put_relayed(&intent.shard, &relayed).await.map_err(unstored)?;
+        self.store.put_relayed(&intent.shard, &relayed).await.map_err(unstored)?;
         let token = json!({TOKEN_KEY: self.relay.token(namespace, &intent.shard).to_string()});
         let secret = typed(json!({"metadata": manifest::metadata(intent), "immutable": true, "stringData": token}))?;
         call(self.secrets.create(&PostParams::default(), &secret)).await?;
@@ -175,7 +175,7 @@ impl JobManager for Site {
     async fn send(&self, mail: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault> {
         let mut claims = Vec::new();
         for mail in mail {
-            claims.push(match self.relay.shard(&self.shelf.namespace, &mail.shard).await {
+            claims.push(match self.relay.shard(&self.store.namespace, &mail.shard).await {
                 Ok(Some(shard)) => shard.send(mail).await.ok(),
                 Ok(None) => Some(Claim::Revoked),
                 Err(_) => None,
@@ -188,7 +188,7 @@ impl JobManager for Site {
         // A holder is read before the pods are, so a pod that it names and that is not listed has really gone.
         let mut before = Vec::new();
         for cursor in &cursors {
-            let shard = self.relay.shard(&self.shelf.namespace, &cursor.shard).await.map_err(unstored)?;
+            let shard = self.relay.shard(&self.store.namespace, &cursor.shard).await.map_err(unstored)?;
             let (mut holder, mut silence) = (Holder::Revoked, Duration::MAX);
             if let Some(shard) = &shard {
                 let job = shard.jobs[cursor.job as usize].lock().await;
@@ -274,14 +274,14 @@ impl JobManager for Site {
 
     async fn remove(&self, shard: &ShardName) -> Result<(), Fault> {
         self.delete_shard(shard).await?;
-        self.relay.forget(&self.shelf.namespace, shard).await.map_err(unstored)
+        self.relay.forget(&self.store.namespace, shard).await.map_err(unstored)
     }
 
     async fn leave(&self, _: bool) -> Result<(), Fault> {
         self.delete("").await
     }
 
-    fn depot(&self) -> Option<&Depot> {
+    fn site_files(&self) -> Option<&SiteFiles> {
         None
     }
 }

@@ -12,7 +12,7 @@ use crate::api::WorkerPolicy::{QueuePerWorker, SharedQueue, WorkerPerJob};
 use crate::cli::output::{aligned, print_text, time};
 use crate::cli::{manifest, simulate};
 use crate::sim::{Contest, RunTime, Seconds, Work, geometric_mean};
-use crate::space::{Flow, Inputs};
+use crate::space::{Inputs, StepGraph};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,11 +32,11 @@ struct Load {
     run_time: RunTime,
 }
 
-fn plans(load: &Load) -> anyhow::Result<Vec<(Arc<Flow>, f64)>> {
+fn plans(load: &Load) -> anyhow::Result<Vec<(Arc<StepGraph>, f64)>> {
     let plan = |number: u32| {
         let task = json!({"script": format!("sweep {number}")});
         let spec = json!({"parameters": [{"name": "i", "range": {"from": 1, "to": load.tasks}}], "task": task});
-        let plan = Flow::new(&serde_json::from_value(spec)?, &Inputs::default())?;
+        let plan = StepGraph::new(&serde_json::from_value(spec)?, &Inputs::default())?;
         Ok((Arc::new(plan), f64::from(number) * load.every.map_or(0.0, |every| every.0)))
     };
     (0..load.sweeps).map(plan).collect()

@@ -9,7 +9,7 @@ use crate::cli::manifest::{self, Manifests};
 use crate::cli::output::{aligned, print_text, time};
 use crate::cli::simulate;
 use crate::sim::{Contest, RunTime, Work, geometric_mean};
-use crate::space::{Flow, Inputs};
+use crate::space::{Inputs, StepGraph};
 
 /// The six jobs of an image pair, each with those that it needs.
 const SERVICES: [(&str, &[&str]); 6] = [
@@ -47,12 +47,12 @@ fn measure<S>(
         "pools": [pool],
         "placement": {"pipelining": service, "waitTimeout": "3000s", "tasksPerJob": 1},
     });
-    let flow = Arc::new(Flow::new(&serde_json::from_value(spec)?, &Inputs::default())?);
+    let graph = Arc::new(StepGraph::new(&serde_json::from_value(spec)?, &Inputs::default())?);
     let run_time: RunTime = serde_json::from_value(json!({"median": "3m", "sigma": 0.1}))?;
     let work = Work::Steps(SERVICES.map(|_| Work::Drawn { tasks: pairs, run_time }).into());
     let mut scenario = simulate::scenario(manifests, work, &[])?;
     scenario.pools.retain(|known| *known.name == *pool);
-    let runs = Contest::new(&scenario, 0..seeds).cold(&flow);
+    let runs = Contest::new(&scenario, 0..seeds).cold(&graph);
     let sound =
         runs.iter().all(|run| run.truth.repeats == 0 && run.sweeps[0].view.tasks.succeeded == i64::from(6 * pairs));
     anyhow::ensure!(sound, "{pool}, {pairs} pairs: a task ran twice, or never");

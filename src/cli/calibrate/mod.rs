@@ -10,7 +10,7 @@ use anyhow::Context;
 use serde_json::json;
 
 use super::output::{Style, report, time};
-use super::{BadInput, place};
+use super::{BadInput, store_args};
 use crate::api::{BackendPoolSpec, Duration, ModelStatus, SweepSpec};
 
 const LEVELS: u32 = 5;
@@ -40,7 +40,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
-    place: place::Args,
+    place: store_args::Args,
 }
 
 fn seconds(text: &str) -> Result<f64, String> {

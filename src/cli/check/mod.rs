@@ -9,14 +9,14 @@ use kube::runtime::wait::await_condition;
 use serde_json::json;
 use steps::{Finding, QUEUED, is_of_a_machine, steps};
 
-use super::errand::{Errand, Failed, PATIENCE};
 use super::output::{Style, aligned, report};
 use super::session::{Purpose, Session};
-use super::{BadInput, place};
+use super::temporary_sweep::{Failed, PATIENCE, TemporarySweep};
+use super::{BadInput, store_args};
 use crate::api::{self, BackendPool, BackendPoolSpec, CHECK_ANNOTATION, SweepSpec};
 use crate::engine::PoolView;
 use crate::fault::Fault;
-use crate::space::Flow;
+use crate::space::StepGraph;
 use crate::status::Progress;
 use crate::store::Store;
 
@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
-    place: place::Args,
+    place: store_args::Args,
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
@@ -54,7 +54,7 @@ impl Args {
             "task": {"script": "true", "expectedDuration": "0.1s", "retries": 0, "image": image},
             "pools": [self.pool], "placement": {"tasksPerJob": 1}, "onDelete": "DeleteResults",
         }))?;
-        Flow::check(&spec).map_err(|invalid| BadInput(invalid.to_string()))?;
+        StepGraph::check(&spec).map_err(|invalid| BadInput(invalid.to_string()))?;
         Ok(spec)
     }
 
@@ -109,16 +109,16 @@ fn ready(pool: Option<&BackendPool>) -> Option<(bool, Finding)> {
 }
 
 async fn in_cluster(args: &Args) -> anyhow::Result<(BackendPoolSpec, Option<Finding>)> {
-    let (errand, pool) = Errand::new(args.place.connect().await?, &args.pool, args.name()).await?;
+    let (temporary_sweep, pool) = TemporarySweep::new(args.place.connect().await?, &args.pool, args.name()).await?;
     let wait = async |limit, test: &(dyn Fn(&(bool, Finding)) -> bool + Sync)| {
-        let shown = await_condition(errand.pools.clone(), &args.pool, |pool: Option<&BackendPool>| {
+        let shown = await_condition(temporary_sweep.pools.clone(), &args.pool, |pool: Option<&BackendPool>| {
             ready(pool).is_some_and(|ready| test(&ready))
         });
         ready(tokio::time::timeout(limit, shown).await.ok()?.ok()?.as_ref())
     };
     let work = async {
-        let Ok(outcome) = tokio::time::timeout(args.timeout, errand.outcome(Some(1))).await else {
-            let pool = errand.pools.get(&args.pool).await?;
+        let Ok(outcome) = tokio::time::timeout(args.timeout, temporary_sweep.outcome(Some(1))).await else {
+            let pool = temporary_sweep.pools.get(&args.pool).await?;
             let connected = ready(Some(&pool)).is_some_and(|(_, (reason, _))| reason != "Connecting");
             return Ok(Some(args.late(connected, pool.status.and_then(|status| status.wait_reason))));
         };
@@ -136,7 +136,7 @@ async fn in_cluster(args: &Args) -> anyhow::Result<(BackendPoolSpec, Option<Find
             }
         })
     };
-    let finding = errand.run(args.sweep(&pool.spec)?, CHECK_ANNOTATION, work).await?;
+    let finding = temporary_sweep.run(args.sweep(&pool.spec)?, CHECK_ANNOTATION, work).await?;
     Ok((pool.spec, finding))
 }
 

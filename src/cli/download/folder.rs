@@ -13,7 +13,8 @@ use bytes::Bytes;
 
 use super::record::{Record, hash};
 use crate::cli::meter::Meter;
-use crate::store::{ArchiveRef, Download};
+use crate::record::ArchiveRef;
+use crate::store::Download;
 use crate::wire::archive;
 
 const MOST_NAME_BYTES: usize = 200;
@@ -123,11 +124,11 @@ impl<'a, F: AsyncFn(u64) -> anyhow::Result<Bytes>> Folder<'a, F> {
     }
 
     /// A file appears under its name only when it is whole.
-    async fn unpack(&mut self, record: &Record, place: usize, start: u64, meter: &Meter) -> anyhow::Result<()> {
-        let (member, path, part) = (&record.members[place], record.path(place), record.part(start));
+    async fn unpack(&mut self, record: &Record, position: usize, start: u64, meter: &Meter) -> anyhow::Result<()> {
+        let (member, path, part) = (&record.members[position], record.path(position), record.part(start));
         if member.is_folder {
             return Ok(self.make_folder(&path, member.mode)?);
-        } else if record.is_intact(place) {
+        } else if record.is_intact(position) {
             meter.add(member.size);
             return Ok(());
         }
@@ -147,7 +148,7 @@ impl<'a, F: AsyncFn(u64) -> anyhow::Result<Bytes>> Folder<'a, F> {
         if !(same_size && hash(&path).is_ok_and(|found| found == content)) {
             self.move_aside(&path)?;
         }
-        record.note(place, &part, content)?;
+        record.note(position, &part, content)?;
         fs::rename(part, path)?;
         if member.mode & 0o200 == 0 {
             file.set_permissions(Permissions::from_mode(file.metadata()?.mode() & !0o222))?;
@@ -159,10 +160,10 @@ impl<'a, F: AsyncFn(u64) -> anyhow::Result<Bytes>> Folder<'a, F> {
         let record = self.record().await.with_context(|| self.root.join(&self.below).display().to_string())?;
         let mut start = record.start;
         meter.add(start);
-        for (place, member) in record.members.iter().enumerate() {
-            self.unpack(&record, place, start, meter)
+        for (position, member) in record.members.iter().enumerate() {
+            self.unpack(&record, position, start, meter)
                 .await
-                .with_context(|| record.path(place).display().to_string())?;
+                .with_context(|| record.path(position).display().to_string())?;
             start += member.size;
         }
         Ok(self.tally)
@@ -184,14 +185,12 @@ mod tests {
     }
 
     /// Fetches the archive of an attempt a byte at a time, until it has taken so many bytes of the files' contents.
-    async fn get(root: &Path, place: u32, files: &[(&str, &str)], budget: u64) -> Option<Tally> {
+    async fn get(root: &Path, position: u32, files: &[(&str, &str)], budget: u64) -> Option<Tally> {
         let members: Vec<_> = files.iter().map(|(name, text)| Member::file(*name, text.len() as u64, false)).collect();
         let header = archive::header(&members);
         let stream: Vec<_> = header.iter().copied().chain(files.iter().flat_map(|(_, text)| text.bytes())).collect();
-        let archive = (
-            ArchiveRef { shard: "s".into(), job: 0, position: place, artifact: Default::default() },
-            stream.len() as u64,
-        );
+        let archive =
+            (ArchiveRef { shard: "s".into(), job: 0, position, artifact: Default::default() }, stream.len() as u64);
         let content_bytes = Cell::new(0);
         let fetch = async |offset: u64| {
             content_bytes.set(content_bytes.get() + u64::from(offset >= header.len() as u64));
@@ -219,8 +218,8 @@ mod tests {
             assert_eq!(get(root, 1, &[("a", "first")], budget).await.is_some(), finishes);
         }
         assert_eq!(listing(root), "a:first");
-        for (place, name, left) in [(2, "a", "a:again"), (3, "a/b/c", "a/ a/b/ a/b/c:again"), (4, "a", "a:again")] {
-            assert!(get(root, place, &[(name, "again")], 5).await.unwrap().moved_aside.is_empty());
+        for (position, name, left) in [(2, "a", "a:again"), (3, "a/b/c", "a/ a/b/ a/b/c:again"), (4, "a", "a:again")] {
+            assert!(get(root, position, &[(name, "again")], 5).await.unwrap().moved_aside.is_empty());
             assert_eq!(listing(root), left);
         }
     }

@@ -16,10 +16,10 @@ use serde_json::json;
 
 use super::BadInput;
 use super::meter::Meter;
+use super::operator_client::step_query;
 use super::output::{Style, harmless, report_outcome};
-use super::place::{self, Source};
-use super::port::step_query;
-use super::results::{Choice, Condition};
+use super::results::{Condition, Filter};
+use super::store_args::{self, Source};
 use crate::names::SweepName;
 use crate::space::MAIN;
 use crate::store::{Download, Error, Records};
@@ -49,7 +49,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
-    place: place::Args,
+    place: store_args::Args,
 }
 
 impl Args {
@@ -64,7 +64,7 @@ impl Args {
                 "--where: there is no parameter {name:?}; the parameters are {}",
                 names.join(", ")
             ))),
-            None => Ok(Choice::new(self.conditions.clone(), &names)?.wants_point(&values)),
+            None => Ok(Filter::new(self.conditions.clone(), &names)?.wants_point(&values)),
         }
     }
 }
@@ -105,9 +105,9 @@ async fn choose(args: &Args) -> anyhow::Result<Chosen> {
         anyhow::Ok(())
     };
     let records: Box<dyn Records> = match source {
-        Source::Store(shelf, _, table) => {
+        Source::Store(store, _, table) => {
             table.into_downloads().try_for_each(|download| consider(download?))?;
-            Box::new(shelf)
+            Box::new(store)
         }
         Source::Operator(port) => {
             let path = format!("/outputs{}", step_query(args.step.as_deref()));

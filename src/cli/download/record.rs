@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::store::ArchiveRef;
+use crate::record::ArchiveRef;
 use crate::wire::archive::{self, Member};
 
 /// Below the download's own folder: the records, and the files that are being fetched.

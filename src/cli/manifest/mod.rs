@@ -67,7 +67,7 @@ impl Args {
         let mut manifests = objects.around(self.choose(sweeps)?, self.namespace.clone(), "default").with_sweep()?;
         // A store that cannot be read is reported by the command, which goes on to read it.
         let stored = match Store::open(store).await {
-            Ok(store) => store.shelf(&manifests.namespace).definition(&manifests.sweep.name).await.ok().flatten(),
+            Ok(store) => store.namespace(&manifests.namespace).definition(&manifests.sweep.name).await.ok().flatten(),
             Err(_) => None,
         };
         if let Some(stored) = stored.filter(|stored| stored.was_written_as(&manifests.sweep.spec)) {

@@ -12,7 +12,7 @@ use super::yaml::{self, Document};
 use crate::api::{BackendPool, Sweep};
 use crate::cli::{BadInput, input};
 use crate::sim::{WORLD_VERSION, World};
-use crate::space::{Flow, Invalid};
+use crate::space::{Invalid, StepGraph};
 
 /// Several times what the API server takes for one object.
 const MOST_BYTES: u64 = 16 << 20;
@@ -100,7 +100,8 @@ impl Objects {
             }
             "Sweep" => typed(object, doubt).and_then(|sweep: Sweep| {
                 unique(&self.sweeps, &sweep)?;
-                if let Some(invalid) = document.misread_version.clone().or_else(|| Flow::check(&sweep.spec).err()) {
+                if let Some(invalid) = document.misread_version.clone().or_else(|| StepGraph::check(&sweep.spec).err())
+                {
                     self.refusals.push((sweep.name_any(), format!("{}: {label}: {invalid}", file.display())));
                 }
                 self.sweeps.push(sweep);

@@ -3,7 +3,7 @@
 use crate::api::SweepSpec;
 use crate::cli::BadInput;
 use crate::names::SweepName;
-use crate::space::{Inputs, Invalid, Space, Unfolding};
+use crate::space::{GraphBuilder, Inputs, Invalid, Space};
 
 /// A Sweep that is valid as far as the files show.
 pub struct SweepFile {
@@ -25,9 +25,9 @@ impl SweepFile {
 
 /// Those that are known before anything runs, once all else has been checked that needs no task's key.
 pub fn points(spec: &SweepSpec, inputs: &Inputs) -> Result<Space, Invalid> {
-    let mut unfolding = Unfolding::new(spec, inputs)?;
-    while unfolding.next_points()?.is_some() && spec.steps.is_some() {
-        unfolding.plan(inputs)?;
+    let mut builder = GraphBuilder::new(spec, inputs)?;
+    while builder.next_points()?.is_some() && spec.steps.is_some() {
+        builder.plan(inputs)?;
     }
-    Ok(unfolding.base)
+    Ok(builder.base)
 }

@@ -11,7 +11,8 @@ pub use columns::harmless;
 use json::Written;
 use serde_json::value::RawValue;
 
-use crate::store::{Cell, Table};
+use crate::results::Table;
+use crate::store::Cell;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {

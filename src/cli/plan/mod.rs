@@ -15,7 +15,7 @@ use super::{BadInput, cluster};
 use crate::api::Objective;
 use crate::model::Phases;
 use crate::reason::describe_reruns;
-use crate::store::{Location, Unfolded};
+use crate::store::{Expanded, Location};
 
 #[derive(clap::Args)]
 #[command(mut_group("cluster", |group| group.requires("live")))]
@@ -92,14 +92,14 @@ fn text(pools: &[Known], split: &Split) -> String {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let sources = sources::gather(&args).await?;
-    let first = sources.sweep.as_ref().and_then(|sweep| sweep.flow.plans().next());
+    let first = sources.sweep.as_ref().and_then(|sweep| sweep.graph.plans().next());
     let objective = args.objective.or(first.map(|plan| plan.policy.objective)).unwrap_or_default();
     let steps = sources.sweep.as_ref().filter(|_| args.tasks.is_none()).map(work::work).unwrap_or_default();
     let sum = |count: fn(&work::StepWork) -> Option<u64>| steps.iter().filter_map(count).sum();
     let split = match (args.tasks, &sources.sweep) {
         (Some(tasks), _) => split::by_overhead(&sources.pools, objective, tasks.into(), 1),
         // When a step ends depends on the others, which only `simulate` can tell.
-        (None, Some(sweep)) if sweep.flow.is_workflow => Split {
+        (None, Some(sweep)) if sweep.graph.is_workflow => Split {
             reused: sum(|step| step.reused),
             ..split::by_overhead(&sources.pools, objective, sum(|step| step.run), 1)
         },
@@ -114,7 +114,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         let [n0, half] = [phases.n0, phases.n_half].map(|jobs| jobs.map(|jobs| jobs.round() as u64));
         json!({"larger": larger.name, "smaller": smaller.name, "n0": n0, "nHalf": half, "deltaInfinity": phases.delta_infinity})
     };
-    let reruns = sources.sweep.as_ref().filter(|_| args.tasks.is_none()).map(Unfolded::reruns).unwrap_or_default();
+    let reruns = sources.sweep.as_ref().filter(|_| args.tasks.is_none()).map(Expanded::reruns).unwrap_or_default();
     let why = describe_reruns(&reruns, "would run again");
     let json = json!({
         "objective": objective,

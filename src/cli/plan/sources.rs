@@ -12,15 +12,15 @@ use kube::{Api, Client, ResourceExt};
 use super::Args;
 use crate::api::{BackendPool, KeyRef, ModelStatus, Sweep, SweepSpec};
 use crate::cli::manifest::{self, Manifests, SweepFile};
-use crate::cli::port::SweepPort;
-use crate::cli::{BadInput, place};
+use crate::cli::operator_client::SweepClient;
+use crate::cli::{BadInput, store_args};
 use crate::cloud::Allowed;
 use crate::engine::PoolParams;
 use crate::model::{Learner, Line};
 use crate::names::{PoolName, StepId, SweepName};
-use crate::record::Setups;
+use crate::record::{ArchiveRef, Setups};
 use crate::space::{Inputs, Policy, config_data, config_map_refs};
-use crate::store::{ArchiveRef, Definition, EachOutcome, Error, Records, Unfold, Unfolded};
+use crate::store::{Definition, EachOutcome, Error, Expanded, Expansion, Records};
 
 pub struct Known {
     pub name: PoolName,
@@ -40,7 +40,7 @@ pub struct Sources {
     /// Those that the work can go to.
     pub pools: Vec<Known>,
     /// With the outcomes that its tasks have already.
-    pub sweep: Option<Unfolded>,
+    pub sweep: Option<Expanded>,
 }
 
 fn measured(model: &ModelStatus, prior: Line) -> Option<Learner> {
@@ -81,7 +81,7 @@ async fn applied(
     namespace: &str,
     file: &SweepFile,
     inputs: &mut Inputs,
-) -> anyhow::Result<Option<(SweepPort, Definition)>> {
+) -> anyhow::Result<Option<(SweepClient, Definition)>> {
     for KeyRef { name, .. } in config_map_refs(&file.spec) {
         if !inputs.config_maps.contains_key(&name) {
             let found = Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(&name).await?;
@@ -93,7 +93,7 @@ async fn applied(
     let Some(sweep) = sweep.filter(|sweep| sweep.status.as_ref().is_some_and(|status| status.tasks.is_some())) else {
         return Ok(None);
     };
-    let port = SweepPort::new(sweeps, &sweep).await?;
+    let port = SweepClient::new(sweeps, &sweep).await?;
     let definition: Definition = serde_json::from_slice(&port.get("/definition").await?)?;
     (inputs.uploads, inputs.tables) = (definition.inputs.uploads.clone(), definition.inputs.tables.clone());
     Ok(Some((port, definition)))
@@ -111,12 +111,12 @@ pub async fn gather(args: &Args) -> anyhow::Result<Sources> {
     let (mut inputs, Manifests { sweep, namespace, mut pools, .. }) = (manifests.inputs(), manifests);
     let (mut stored, mut records, mut earlier) = (BTreeMap::new(), Box::new(NoRecords) as Box<dyn Records>, None);
     if let Some(dir) = &args.store {
-        let shelf = place::open_store(dir).await?.shelf(&namespace);
-        stored = shelf.in_flight().await?.models;
+        let store = store_args::open_store(dir).await?.namespace(&namespace);
+        stored = store.in_flight().await?.models;
         if let Some(sweep) = &sweep {
-            earlier = shelf.definition(&sweep.name).await?;
+            earlier = store.definition(&sweep.name).await?;
         }
-        records = Box::new(shelf);
+        records = Box::new(store);
     }
     if let Some(client) = client {
         let live = Api::<BackendPool>::namespaced(client.clone(), &namespace).list(&ListParams::default()).await;
@@ -131,7 +131,7 @@ pub async fn gather(args: &Args) -> anyhow::Result<Sources> {
         }
     }
 
-    let mut unfolded = None;
+    let mut expanded = None;
     if let Some(SweepFile { name, mut spec, .. }) = sweep {
         args.objective
             .into_iter()
@@ -139,10 +139,12 @@ pub async fn gather(args: &Args) -> anyhow::Result<Sources> {
         // Each `run` creates its Sweep again, and so reopens the failures.
         let uid = earlier.as_ref().filter(|_| args.live).map(|earlier| earlier.uid.clone()).unwrap_or_default();
         let (records, earlier, uploads) = (&*records, earlier.as_ref(), &mut BTreeSet::new());
-        let unfold = Unfold { records, sweep: &name, earlier, read_all: true, uploads };
-        unfolded = Some(unfold.run_on(Definition::new(uid, spec, inputs, None), &place::setups(&pools)).await??);
+        let expansion = Expansion { records, sweep: &name, earlier, read_all: true, uploads };
+        expanded =
+            Some(expansion.run_on(Definition::new(uid, spec, inputs, None), &store_args::setups(&pools)).await??);
     }
-    let mut policies: Vec<_> = unfolded.iter().flat_map(|it| it.flow.plans()).map(|plan| plan.policy.clone()).collect();
+    let mut policies: Vec<_> =
+        expanded.iter().flat_map(|it| it.graph.plans()).map(|plan| plan.policy.clone()).collect();
     policies.extend(policies.is_empty().then(Policy::default));
     let named = policies.iter().flat_map(|policy| policy.pools.iter().flatten());
     if let Some(missing) = named.into_iter().find(|name| !pools.contains_key(&name.into())) {
@@ -179,5 +181,5 @@ pub async fn gather(args: &Args) -> anyhow::Result<Sources> {
     if known.is_empty() {
         bail!(BadInput("there is no BackendPool to plan for; add one with -f, or use a cluster's with --live".into()));
     }
-    Ok(Sources { pools: known, sweep: unfolded })
+    Ok(Sources { pools: known, sweep: expanded })
 }

@@ -7,7 +7,7 @@ use crate::engine::{Action, Engine, Event, FleetCall, FleetEvent, PoolMode, Pool
 use crate::model::{Offer, Transfer};
 use crate::names::{SiteId, SweepName};
 use crate::status::{Progress, SweepSummary};
-use crate::store::Unfolded;
+use crate::store::Expanded;
 use crate::time::{Span, Time};
 
 /// The engine's clock stands still while it plans.
@@ -69,8 +69,8 @@ pub fn by_overhead(pools: &[Known], objective: Objective, tasks: u64, pack: u64)
     Split { shares, mean_overhead: Some(mean), pack, ..Split::default() }
 }
 
-pub fn of_sweep(sources: &Sources, sweep: &Unfolded) -> anyhow::Result<Split> {
-    let Some(plan) = sweep.flow.plans().next() else { return Ok(Split::default()) };
+pub fn of_sweep(sources: &Sources, sweep: &Expanded) -> anyhow::Result<Split> {
+    let Some(plan) = sweep.graph.plans().next() else { return Ok(Split::default()) };
     let (mut engine, name, objective) = (Engine::new(0), SweepName::default(), plan.policy.objective);
     for pool in &sources.pools {
         let machines = if pool.params.workers.is_some() {
@@ -96,7 +96,7 @@ pub fn of_sweep(sources: &Sources, sweep: &Unfolded) -> anyhow::Result<Split> {
         }
     }
     engine.set_sweep_mode(&name, SweepMode::Run);
-    engine.set_steps(&name, Some(sweep.flow.clone()), &sweep.bases);
+    engine.set_steps(&name, Some(sweep.graph.clone()), &sweep.bases);
     for end in sweep.ends.iter().flat_map(|ends| ends.of(0..plan.tasks.count())) {
         engine.load_outcomes(&name.main_step(), &[end?.1]);
     }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::cli::output::aligned;
 use crate::space::Step;
-use crate::store::{Ends, Unfolded};
+use crate::store::{Ends, Expanded};
 
 /// The counts are missing for a step whose tasks are not known yet.
 #[derive(Serialize)]
@@ -19,7 +19,7 @@ pub struct StepWork {
     why: Option<String>,
 }
 
-pub fn work(Unfolded { flow, ends, .. }: &Unfolded) -> Vec<StepWork> {
+pub fn work(Expanded { graph, ends, .. }: &Expanded) -> Vec<StepWork> {
     let of_step = |(step, ends): (&Step, &Ends)| {
         let tasks = step.plan.as_ref().ok().map(|plan| u64::from(plan.tasks.count()));
         let reused = ends.succeeded.len();
@@ -34,7 +34,7 @@ pub fn work(Unfolded { flow, ends, .. }: &Unfolded) -> Vec<StepWork> {
             why,
         }
     };
-    flow.steps.iter().zip(ends).map(of_step).collect()
+    graph.steps.iter().zip(ends).map(of_step).collect()
 }
 
 pub fn text(steps: &[StepWork]) -> String {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::output::print_json;
-use super::place::{self, Source};
+use super::store_args::{self, Source};
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    place: place::Args,
+    place: store_args::Args,
 }
 
 #[derive(Deserialize)]
@@ -52,7 +52,7 @@ fn page(data: &str) -> String {
 
 pub async fn run(Args { name, output, place }: Args) -> anyhow::Result<()> {
     let data = match place.sweep(name, None).await? {
-        Source::Store(shelf, sweep, table) => String::from_utf8(shelf.report(&sweep, *table).await?.into_bytes()?)?,
+        Source::Store(store, sweep, table) => String::from_utf8(store.report(&sweep, *table).await?.into_bytes()?)?,
         Source::Operator(port) => String::from_utf8(port.get("/report").await?.into())?,
     };
     if output.as_ref().is_some_and(|output| output.as_os_str() == "json") {

@@ -1,13 +1,13 @@
 //! `sweepgrid results`.
 
-mod choice;
+mod filter;
 mod order;
 
-pub use choice::{Choice, Condition};
+pub use filter::{Condition, Filter};
 use order::Order;
 
 use super::output::{Format, Printer};
-use super::place;
+use super::store_args;
 use crate::store::Cell;
 
 #[derive(clap::Args)]
@@ -30,11 +30,11 @@ pub struct Args {
     #[arg(long, value_name = "COLUMN,...", value_delimiter = ',', allow_hyphen_values = true)]
     sort: Vec<String>,
     #[command(flatten)]
-    place: place::Args,
+    place: store_args::Args,
 }
 
 struct Sink {
-    choice: Choice,
+    choice: Filter,
     order: Order,
     printer: Printer,
 }
@@ -52,7 +52,7 @@ impl Sink {
 
 pub async fn run(Args { name, output, step, conditions, sort, place }: Args) -> anyhow::Result<()> {
     let start = |columns: Vec<String>, _| {
-        let (choice, order) = (Choice::new(conditions, &columns)?, Order::new(&sort, &columns)?);
+        let (choice, order) = (Filter::new(conditions, &columns)?, Order::new(&sort, &columns)?);
         Ok(Sink { choice, order, printer: Printer::of_results(output.unwrap_or_else(Format::for_stdout), columns)? })
     };
     let source = place.sweep(name, step.as_deref()).await?;

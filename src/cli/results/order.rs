@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::choice::{Number, place};
+use super::filter::{Number, place};
 use crate::cli::BadInput;
 use crate::cli::output::plain;
 use crate::store::Cell;

@@ -5,7 +5,7 @@ use console::{Style, measure_text_width};
 use crate::api::{PoolShare, TaskCounts, WorkerCounts};
 use crate::cli::output::words::{counts, listed, others};
 use crate::cli::output::{harmless, time};
-use crate::dispatch::Bulletin;
+use crate::dispatch::RunStatus;
 use crate::time::Time;
 
 const BAR: i64 = 24;
@@ -45,15 +45,18 @@ fn pool(share: &PoolShare, total: i64, workers: Option<&WorkerCounts>) -> Row {
 }
 
 /// `now` is in Unix seconds.
-pub fn rows(name: &str, bulletin: &Bulletin, now: Time) -> Vec<Row> {
-    let left =
-        bulletin.finish.map(|finish| (finish - now).as_secs().round()).filter(|left| *left >= 1.0 && !bulletin.over);
+pub fn rows(name: &str, run_status: &RunStatus, now: Time) -> Vec<Row> {
+    let left = run_status
+        .finish
+        .map(|finish| (finish - now).as_secs().round())
+        .filter(|left| *left >= 1.0 && !run_status.over);
     let forecast = left.map(|left| format!("; about {} left", time(left))).unwrap_or_default();
-    let whole = progress(format!("{name} {:?}", bulletin.phase), bulletin.tasks, &bulletin.message, forecast);
-    let steps = bulletin.steps.iter().map(|step| {
+    let whole = progress(format!("{name} {:?}", run_status.phase), run_status.tasks, &run_status.message, forecast);
+    let steps = run_status.steps.iter().map(|step| {
         progress(format!("step {}", step.name), step.tasks, step.message.as_deref().unwrap_or_default(), String::new())
     });
-    let pools = bulletin.pools.iter().map(|share| pool(share, bulletin.tasks.total, bulletin.workers.get(&share.name)));
+    let pools =
+        run_status.pools.iter().map(|share| pool(share, run_status.tasks.total, run_status.workers.get(&share.name)));
     [whole].into_iter().chain(steps).chain(pools).collect()
 }
 
@@ -89,13 +92,13 @@ mod tests {
     #[test]
     fn a_frame_has_the_forecast_and_a_bar_for_each_step_and_pool() {
         let tasks = TaskCounts { total: 12, succeeded: 6, failed: 1, running: 2, queued: 1, ..TaskCounts::default() };
-        let bulletin = json!({
+        let run_status = json!({
             "phase": "Running", "message": "", "tasks": tasks, "steps": [{"name": "fit", "tasks": tasks}],
             "pools": [{"name": "ec2", "queued": 0, "running": 2, "succeeded": 3, "failed": 0, "reason": "why"}],
             "workers": {"ec2": {"total": 3, "booting": 1, "ready": 2, "stopping": 0, "hours": 0}},
             "failures": [], "finish": 130, "over": false, "beat": 0,
         });
-        let lines = bars(&rows("a", &serde_json::from_value(bulletin).unwrap(), Time::from_secs(100.0)));
+        let lines = bars(&rows("a", &serde_json::from_value(run_status).unwrap(), Time::from_secs(100.0)));
         assert_eq!(
             lines.iter().map(|line| console::strip_ansi_codes(line)).collect::<Vec<_>>(),
             [

@@ -13,9 +13,9 @@ use screen::Screen;
 use serde_json::json;
 
 use super::output::{Style, print_json};
-use super::place;
+use super::store_args;
 use crate::api::{BackendPool, Phase, Sweep, WorkerCounts};
-use crate::dispatch::{Bulletin, retry_wish};
+use crate::dispatch::{RunStatus, retry_request};
 use crate::time::Time;
 
 /// As often as a status changes.
@@ -35,16 +35,16 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
-    place: place::Args,
+    place: store_args::Args,
 }
 
 fn has_ended(phase: Phase) -> bool {
     matches!(phase, Phase::Succeeded | Phase::Failed | Phase::Invalid)
 }
 
-fn bulletin(sweep: &Sweep, workers: BTreeMap<String, WorkerCounts>) -> Bulletin {
+fn run_status(sweep: &Sweep, workers: BTreeMap<String, WorkerCounts>) -> RunStatus {
     let status = sweep.status.clone().unwrap_or_default();
-    let retry = retry_wish(sweep);
+    let retry = retry_request(sweep);
     // The end of an earlier spec is not the end of this one.
     let current = status.observed_generation == sweep.metadata.generation && status.observed_retry == retry;
     let ready = status.conditions.iter().find(|condition| condition.type_ == "Ready");
@@ -53,7 +53,7 @@ fn bulletin(sweep: &Sweep, workers: BTreeMap<String, WorkerCounts>) -> Bulletin 
         Some((phase, ready)) => (phase, ready.message.clone()),
         None => (Phase::Pending, "waiting for the operator".into()),
     };
-    Bulletin {
+    RunStatus {
         phase,
         message,
         tasks: status.tasks.unwrap_or_default(),
@@ -75,16 +75,16 @@ async fn workers(pools: &Api<BackendPool>) -> BTreeMap<String, WorkerCounts> {
 }
 
 /// It asks again and again, since an open watch would outlast the right to read the Sweep.
-async fn in_cluster(Args { name, output, place }: Args) -> anyhow::Result<Bulletin> {
+async fn in_cluster(Args { name, output, place }: Args) -> anyhow::Result<RunStatus> {
     let (sweeps, mut sweep) = place.in_cluster(name).await?;
     let pools = Api::namespaced(Client::from(sweeps.clone()), &sweep.namespace().unwrap_or_default());
     let (name, mut heard) = (sweep.name_any(), Instant::now());
     let mut screen = Screen::new(&name, output);
     loop {
-        let bulletin = bulletin(&sweep, workers(&pools).await);
-        screen.show(&bulletin);
-        if bulletin.over {
-            return Ok(bulletin);
+        let run_status = run_status(&sweep, workers(&pools).await);
+        screen.show(&run_status);
+        if run_status.over {
+            return Ok(run_status);
         }
         tokio::time::sleep(LOOK_EVERY).await;
         match tokio::time::timeout(SILENCE, sweeps.get_opt(&name)).await.context("the API server does not answer")? {
@@ -97,25 +97,25 @@ async fn in_cluster(Args { name, output, place }: Args) -> anyhow::Result<Bullet
     }
 }
 
-async fn in_store(Args { name, output, place }: Args) -> anyhow::Result<Bulletin> {
+async fn in_store(Args { name, output, place }: Args) -> anyhow::Result<RunStatus> {
     let stored = place.in_store(name).await?;
-    let (shelf, sweep) = (stored.store.shelf(&stored.namespace), &stored.name);
+    let (store, sweep) = (stored.store.namespace(&stored.namespace), &stored.name);
     let (mut screen, mut beat, mut heard) = (Screen::new(sweep, output), None, Instant::now());
     // A `run` that was started together with us has yet to remove the last one's.
-    if shelf.bulletin::<Bulletin>(sweep).await?.is_some_and(|bulletin| bulletin.over) {
+    if store.run_status::<RunStatus>(sweep).await?.is_some_and(|run_status| run_status.over) {
         tokio::time::sleep(2 * LOOK_EVERY).await;
     }
     loop {
-        match shelf.bulletin::<Bulletin>(sweep).await? {
-            Some(bulletin) if beat.replace(bulletin.beat) != Some(bulletin.beat) => {
+        match store.run_status::<RunStatus>(sweep).await? {
+            Some(run_status) if beat.replace(run_status.beat) != Some(run_status.beat) => {
                 heard = Instant::now();
-                screen.show(&bulletin);
-                if bulletin.over {
-                    return Ok(bulletin);
+                screen.show(&run_status);
+                if run_status.over {
+                    return Ok(run_status);
                 }
             }
             Some(_) if heard.elapsed() > SILENCE => bail!("its run seems to have been killed; run it again to resume"),
-            None if heard.elapsed() > START && shelf.definition(sweep).await?.is_none() => bail!(stored.missing()),
+            None if heard.elapsed() > START && store.definition(sweep).await?.is_none() => bail!(stored.missing()),
             None if heard.elapsed() > SILENCE => {
                 bail!("no run has worked on Sweep {sweep} in this store; an operator's Sweep is watched in its cluster")
             }
@@ -127,7 +127,7 @@ async fn in_store(Args { name, output, place }: Args) -> anyhow::Result<Bulletin
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let output = args.output;
-    let Bulletin { phase, message, tasks, steps, pools, failures, .. } =
+    let RunStatus { phase, message, tasks, steps, pools, failures, .. } =
         if args.place.is_offline() { in_store(args).await } else { in_cluster(args).await }?;
     if output == Style::Json {
         print_json(&json!({

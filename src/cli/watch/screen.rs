@@ -6,7 +6,7 @@ use console::{Term, truncate_str};
 
 use super::frame;
 use crate::cli::output::{Style, words};
-use crate::dispatch::Bulletin;
+use crate::dispatch::RunStatus;
 use crate::time::Time;
 
 /// A write that fails is passed over: the exit status is of use to a caller that reads nothing.
@@ -32,10 +32,11 @@ impl Screen {
         }
     }
 
-    pub fn show(&mut self, bulletin: &Bulletin) {
+    pub fn show(&mut self, run_status: &RunStatus) {
         let now = Time::of(std::time::SystemTime::now());
-        let rows = frame::rows(&self.name, bulletin, now);
-        let new = bulletin.failures.iter().filter(|failure| self.told.insert((failure.task.clone(), failure.attempts)));
+        let rows = frame::rows(&self.name, run_status, now);
+        let new =
+            run_status.failures.iter().filter(|failure| self.told.insert((failure.task.clone(), failure.attempts)));
         let mut lines: Vec<_> = new.flat_map(words::failure).collect();
         if self.term.is_term() && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb") {
             // A line that wrapped, or scrolled out of sight, could not be cleared.

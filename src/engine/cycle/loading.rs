@@ -5,18 +5,18 @@ use crate::engine::state::State;
 use crate::names::{PoolName, StepId, SweepName};
 use crate::record::Outcome;
 use crate::reuse::Basis;
-use crate::space::Flow;
+use crate::space::StepGraph;
 
 /// Gives a Sweep its steps. Returns those whose stored outcomes must be loaded.
 pub fn set_steps(
     state: &mut State,
     pacing: &mut Pacing,
     name: &SweepName,
-    flow: Option<Flow>,
+    graph: Option<StepGraph>,
     bases: &[Basis],
 ) -> Vec<StepId> {
     pacing.note_change();
-    let to_load = state.sweeps.get_or_add(name).set_steps(flow, bases);
+    let to_load = state.sweeps.get_or_add(name).set_steps(graph, bases);
     // What could not be staged for a step may be an upload that has been replaced, or an output that will be made again.
     for step in &to_load {
         for pool in state.pools.iter_mut() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::engine::testing::{at, flow, params};
+use crate::engine::testing::{at, graph, params};
 use crate::engine::{
     Action, Engine, Event, JobObservation, PollResult, SchedulerState, SiteInfo, Submission, SweepMode,
 };
@@ -33,7 +33,7 @@ fn after_a_lost_answer(found: Option<JobId>) -> (Engine, Arc<Intent>) {
     engine.set_site("site".into(), "p".into());
     engine.set_pool("p".into(), params(), at(0.0));
     engine.set_sweep_mode(&sweep, SweepMode::Run);
-    engine.set_steps(&sweep, Some(flow(1, json!({"task": {"script": "true"}}))), &[]);
+    engine.set_steps(&sweep, Some(graph(1, json!({"task": {"script": "true"}}))), &[]);
     engine.finish_loading(&sweep);
     open_site(&mut engine, 0.0);
 

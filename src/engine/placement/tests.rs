@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::engine::pools::{PoolMode, PoolParams};
 use crate::engine::sweeps::SweepMode;
-use crate::engine::testing::{at, flow, params};
+use crate::engine::testing::{at, graph, params};
 use crate::model::Line;
 use crate::names::{SiteId, SweepName};
 
@@ -23,7 +23,7 @@ fn add_sweep(state: &mut State, name: &str, tasks: u32, mut spec: Value) {
     spec["task"]["expectedDuration"] = json!("10s");
     let sweep = state.sweeps.get_or_add(&name.into());
     sweep.set_mode(SweepMode::Run);
-    sweep.set_steps(Some(flow(tasks, spec)), &[]);
+    sweep.set_steps(Some(graph(tasks, spec)), &[]);
     sweep.finish_loading(&|_| true);
 }
 

@@ -17,7 +17,7 @@ use crate::record::Attempt;
 use crate::space::TaskKey;
 use crate::time::{Span, Time};
 use crate::wire::call::{Claim, Take};
-use crate::wire::inbox::Letter;
+use crate::wire::inbox::JobMessage;
 use crate::wire::journal::HEARTBEAT_SECONDS;
 
 /// A runner whose journal stands still for this long is taken to hang.
@@ -108,7 +108,7 @@ pub struct Job {
     /// The most that a delivered message has claimed back.
     claimed: Take,
     /// The messages that have not been delivered yet.
-    outbox: Vec<Letter>,
+    outbox: Vec<JobMessage>,
     /// The positions of the tasks that we have asked the runner to kill.
     killed: BTreeSet<u32>,
     kill: Kill,
@@ -324,7 +324,7 @@ impl Job {
             self.withdraw(reason);
         } else if self.is_open() {
             self.request = JobRequest::Closed(reason);
-            self.outbox.push(Letter::Skip(self.tasks.given_count()..u32::MAX));
+            self.outbox.push(JobMessage::Skip(self.tasks.given_count()..u32::MAX));
         }
     }
 
@@ -333,7 +333,7 @@ impl Job {
         if !self.is_withdrawn() {
             self.request = JobRequest::Withdrawn(reason);
             self.tasks.recall_from(0);
-            self.outbox.push(Letter::Skip(0..u32::MAX));
+            self.outbox.push(JobMessage::Skip(0..u32::MAX));
         }
     }
 
@@ -342,7 +342,7 @@ impl Job {
         self.withdraw(reason);
         if !self.is_cancelled() {
             self.request = JobRequest::Cancelled(reason);
-            self.outbox.push(Letter::Cancel);
+            self.outbox.push(JobMessage::Cancel);
         }
         self.kill_after_grace(now);
     }
@@ -365,14 +365,14 @@ impl Job {
 
     pub(super) fn recall_from(&mut self, position: u32) {
         self.tasks.recall_from(position);
-        self.outbox.push(Letter::Skip(position..self.tasks.given_count()));
+        self.outbox.push(JobMessage::Skip(position..self.tasks.given_count()));
     }
 
     /// Has the runner kill those of its running tasks that `which` picks.
     pub fn kill_tasks(&mut self, which: impl Fn(TaskKey) -> bool) {
         for (position, _) in self.tasks.running() {
             if which(self.tasks.attempt(position).task) && self.killed.insert(position) {
-                self.outbox.push(Letter::Kill(position));
+                self.outbox.push(JobMessage::Kill(position));
             }
         }
     }
@@ -384,11 +384,11 @@ impl Job {
 
     // Messages.
 
-    pub(super) fn queue_message(&mut self, message: Letter) {
+    pub(super) fn queue_message(&mut self, message: JobMessage) {
         self.outbox.push(message);
     }
 
-    pub fn outbox(&self) -> &[Letter] {
+    pub fn outbox(&self) -> &[JobMessage] {
         &self.outbox
     }
 

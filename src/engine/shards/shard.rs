@@ -10,7 +10,7 @@ use crate::names::JobId;
 use crate::record::{Attempt, Feed, Intent, KeptBytes, Outcome};
 use crate::space::Plan;
 use crate::time::{Span, Time};
-use crate::wire::inbox::Letter;
+use crate::wire::inbox::JobMessage;
 
 /// A call for a shard that failed although its site is open is made again after this long.
 const RETRY: Span = Span::from_secs(10.0);
@@ -36,7 +36,7 @@ pub struct Shard {
     /// How many feeds the shard has had.
     feeds: u32,
     /// The messages of a feed that is not in the store yet, each with its job's number.
-    unstored_feed: Vec<(usize, Letter)>,
+    unstored_feed: Vec<(usize, JobMessage)>,
     /// The part of the time until the scheduler had the jobs that was due to the size of their files.
     staging_time: Span,
     /// The rest of the time until the scheduler had the jobs.
@@ -222,7 +222,7 @@ impl Shard {
     pub fn add_to_feed(&mut self, job: usize, attempts: &[Attempt], plan: &Plan, now: Time) -> u32 {
         let positions = self.jobs[job].give(attempts, now);
         for (position, attempt) in positions.clone().zip(attempts) {
-            self.unstored_feed.push((job, Letter::Task { place: position, task: attempt.packed(plan) }));
+            self.unstored_feed.push((job, JobMessage::Task { position, task: attempt.packed(plan) }));
         }
         positions.start
     }

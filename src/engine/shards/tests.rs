@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::*;
 use crate::engine::testing::{at, attempts, intent, outcome};
 use crate::record::{Feed, Outputs, Verdict};
-use crate::wire::inbox::Letter;
+use crate::wire::inbox::JobMessage;
 
 /// One shard with one job, which has begun and has two tasks.
 fn in_flight() -> (Shards, Intent) {
@@ -63,5 +63,5 @@ fn a_restored_shard_is_in_doubt_and_asks_back_the_feeds_that_may_never_have_been
     let job = shard.job(0).job;
     assert_eq!(shard.state(), ShardState::InDoubt);
     assert_eq!((job.tasks().waiting_count(), job.tasks().recalled_count()), (2, 3));
-    assert_eq!(job.outbox(), [Letter::Skip(2..5)]);
+    assert_eq!(job.outbox(), [JobMessage::Skip(2..5)]);
 }

@@ -12,7 +12,7 @@ use crate::names::{PoolName, StepId, SweepName};
 use crate::reason::StopReason;
 use crate::record::Outcome;
 use crate::reuse::{Basis, Lineage};
-use crate::space::{FailureLimit, Flow, Need, Plan};
+use crate::space::{FailureLimit, Need, Plan, StepGraph};
 use crate::time::Time;
 
 /// With no `maxFailures`, a Sweep stops if so many tasks fail before any succeeds.
@@ -38,8 +38,8 @@ pub struct Sweep {
     name: SweepName,
     mode: SweepMode,
     /// The steps as the spec defines them. Empty until the spec has been expanded.
-    flow: Flow,
-    /// The steps of `flow`, and any that an edit has dropped, which may still have jobs. The step `main` is always among
+    graph: StepGraph,
+    /// The steps of `graph`, and any that an edit has dropped, which may still have jobs. The step `main` is always among
     /// them: it stands for the Sweep until that has been expanded, and has no tasks if the spec has no such step.
     steps: BTreeMap<StepId, Step>,
     /// Whether stored outcomes are being read into the ledgers, so that the steps' gates are out of date.
@@ -60,7 +60,7 @@ impl Sweep {
             steps: BTreeMap::from([(name.main_step(), Step::new(name.main_step()))]),
             name,
             mode: SweepMode::default(),
-            flow: Flow::default(),
+            graph: StepGraph::default(),
             is_loading: false,
             unjudged: Vec::new(),
             stopped: None,
@@ -108,8 +108,8 @@ impl Sweep {
         self.calibration_padding.is_some() && !std::mem::replace(&mut self.has_begun_calibrating, true)
     }
 
-    pub fn flow(&self) -> &Flow {
-        &self.flow
+    pub fn graph(&self) -> &StepGraph {
+        &self.graph
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
@@ -134,7 +134,7 @@ impl Sweep {
 
     /// The ids of the steps that the spec has now, each after the steps that it needs.
     fn defined_steps(&self) -> Vec<StepId> {
-        self.flow.steps.iter().map(|step| self.name.step(&step.name)).collect()
+        self.graph.steps.iter().map(|step| self.name.step(&step.name)).collect()
     }
 
     /// The ids of the steps that the spec has now in their order, followed by the ids of all others.
@@ -147,14 +147,14 @@ impl Sweep {
 
     /// Takes the Sweep's steps as they have been expanded, with a basis for each. Returns the steps whose ledgers have
     /// started over, and so need their stored outcomes.
-    pub fn set_steps(&mut self, flow: Option<Flow>, bases: &[Basis]) -> Vec<StepId> {
-        let is_valid = flow.as_ref().is_some_and(|flow| flow.flaw.is_none());
-        self.flow = flow.unwrap_or_default();
+    pub fn set_steps(&mut self, graph: Option<StepGraph>, bases: &[Basis]) -> Vec<StepId> {
+        let is_valid = graph.as_ref().is_some_and(|graph| graph.flaw.is_none());
+        self.graph = graph.unwrap_or_default();
         self.is_loading = true;
         let mut to_load = Vec::new();
         let mut changing: Vec<StepId> = Vec::new();
         for (index, id) in self.steps_in_order().into_iter().enumerate() {
-            let defined = self.flow.steps.get(index);
+            let defined = self.graph.steps.get(index);
             let plan = defined.and_then(|step| step.plan.clone().ok());
             let presence = match (&plan, defined) {
                 (Some(_), _) => Presence::Current,
@@ -185,7 +185,7 @@ impl Sweep {
 
     /// How later steps take the outputs of this one.
     fn needs_of(&self, step: &StepId) -> impl Iterator<Item = &Need> {
-        self.flow.plans().flat_map(|later| &later.needs).filter(move |need| need.earlier.step == step.name())
+        self.graph.plans().flat_map(|later| &later.needs).filter(move |need| need.earlier.step == step.name())
     }
 
     /// Whether a later step takes this one's outputs task by task, so that a site should keep those that it has made.
@@ -199,7 +199,7 @@ impl Sweep {
             step.forget_lineage();
         }
         self.is_loading = true;
-        self.flow.plans().map(|plan| self.name.step(&plan.step)).collect()
+        self.graph.plans().map(|plan| self.name.step(&plan.step)).collect()
     }
 
     pub fn earlier_steps<'a>(&'a self, plan: &'a Plan) -> EarlierSteps<'a> {
@@ -314,7 +314,7 @@ impl Sweep {
 
     /// Whether a step has yet to write the table from which later steps take their parameters.
     pub fn has_unknown_tasks(&self) -> bool {
-        self.flow.steps.iter().any(|step| step.unread)
+        self.graph.steps.iter().any(|step| step.unread)
     }
 
     /// Whether the spec should be expanded again. That is so when a step has written its table, when a task waits only
@@ -324,15 +324,15 @@ impl Sweep {
             let step = &self.steps[&self.name.step(&defined.name)];
             (defined.unread && step.ledger().has_ended()) || step.needs_new_keys()
         };
-        !self.is_loading && self.flow.steps.iter().any(needs_it)
+        !self.is_loading && self.graph.steps.iter().any(needs_it)
     }
 
     /// The steps and the basis of a Sweep that has a single `task`.
-    pub fn single_step(&self) -> Option<(Flow, Basis)> {
-        if self.flow.is_workflow || self.flow.plans().next().is_none() {
+    pub fn single_step(&self) -> Option<(StepGraph, Basis)> {
+        if self.graph.is_workflow || self.graph.plans().next().is_none() {
             return None;
         }
-        Some((self.flow.clone(), self.step(&self.name.main_step())?.basis()))
+        Some((self.graph.clone(), self.step(&self.name.main_step())?.basis()))
     }
 }
 

@@ -24,7 +24,7 @@ pub struct SweepView {
 pub fn sweep(state: &State, name: &SweepName) -> Option<SweepView> {
     let sweep = state.sweeps.get(name)?;
     Some(SweepView {
-        is_workflow: sweep.flow().is_workflow,
+        is_workflow: sweep.graph().is_workflow,
         steps: sweep.steps_in_order().iter().filter_map(|id| state.step(id)).map(step::view).collect(),
         may_get_more_tasks: sweep.has_unknown_tasks() || sweep.steps().any(|it| it.ledger().has_replaced_a_success()),
     })

@@ -95,7 +95,7 @@ pub(super) fn view(step: StepRef<'_>) -> StepView {
     };
     let never_to_run = if matches!(phase, StepPhase::Stopped(_)) { unplaced } else { 0 };
     let can_forecast = step.is_active() && !has_ended && count(TaskState::Blocked) == 0;
-    let defined = step.sweep.flow().steps.iter().find(|defined| defined.name == step.id().name());
+    let defined = step.sweep.graph().steps.iter().find(|defined| defined.name == step.id().name());
     StepView {
         id: step.id().clone(),
         definition: defined.map(|defined| defined.plan.as_ref().map(drop).map_err(String::clone)),

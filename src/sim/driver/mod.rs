@@ -21,7 +21,7 @@ use crate::model::Learner;
 use crate::names::{PoolName, ShardName, SiteId, StepId, SweepName};
 use crate::record::{Edition, Feed, FleetRecord, Intent, Outcome};
 use crate::reuse::Basis;
-use crate::space::Flow;
+use crate::space::StepGraph;
 use crate::status::{Progress, SweepSummary};
 use crate::time::{Span, Time};
 
@@ -71,7 +71,7 @@ pub struct Summary {
 
 struct Applied {
     name: SweepName,
-    flow: Arc<Flow>,
+    graph: Arc<StepGraph>,
     at: f64,
     outcomes: BTreeMap<StepId, Vec<Outcome>>,
     forecasts: Vec<(f64, f64)>,
@@ -128,10 +128,10 @@ impl Simulation {
         }
     }
 
-    pub fn apply(mut self, name: SweepName, flow: Arc<Flow>, at: f64) -> Self {
-        self.nodes.number_steps(&flow);
+    pub fn apply(mut self, name: SweepName, graph: Arc<StepGraph>, at: f64) -> Self {
+        self.nodes.number_steps(&graph);
         self.agenda.add(at, Step::Apply(self.sweeps.len()));
-        self.sweeps.push(Applied { name, flow, at, outcomes: BTreeMap::new(), forecasts: Vec::new(), settled: None });
+        self.sweeps.push(Applied { name, graph, at, outcomes: BTreeMap::new(), forecasts: Vec::new(), settled: None });
         self
     }
 
@@ -292,15 +292,15 @@ impl Simulation {
     }
 
     fn load(&mut self, sweep: usize) {
-        let Applied { name, flow, at, outcomes, .. } = &self.sweeps[sweep];
+        let Applied { name, graph, at, outcomes, .. } = &self.sweeps[sweep];
         let Some(engine) = self.engine.as_mut().filter(|_| *at <= self.now) else { return };
         engine.set_sweep_mode(name, SweepMode::Run);
         engine.set_steps(
             name,
-            Some(Flow::clone(flow)),
-            &vec![Basis { edition: EDITION, ..Basis::default() }; flow.steps.len()],
+            Some(StepGraph::clone(graph)),
+            &vec![Basis { edition: EDITION, ..Basis::default() }; graph.steps.len()],
         );
-        for step in flow.plans().map(|plan| name.step(&plan.step)) {
+        for step in graph.plans().map(|plan| name.step(&plan.step)) {
             engine.load_outcomes(&step, outcomes.get(&step).map_or(&[], Vec::as_slice));
         }
         engine.finish_loading(name);

@@ -12,7 +12,7 @@ use super::driver::{Simulation, Summary};
 use super::{Contest, Given, Scenario, Work, World};
 use crate::engine::{Allocation, Capabilities, Files, Journal, PoolParams};
 use crate::model::{Line, median};
-use crate::space::{Flow, Inputs};
+use crate::space::{Inputs, StepGraph};
 use crate::status::Progress;
 use crate::time::Span;
 
@@ -44,10 +44,10 @@ fn scenario(pools: Vec<Given>, world: Value, tasks: u32, median: &str, sigma: f6
     Scenario::new(pools, serde_json::from_value::<World>(world).unwrap(), Work::Drawn { tasks, run_time }, &[]).unwrap()
 }
 
-fn plan(tasks: u32, mut spec: Value) -> Arc<Flow> {
+fn plan(tasks: u32, mut spec: Value) -> Arc<StepGraph> {
     spec["parameters"] = json!([{"name": "i", "range": {"from": 1, "to": tasks}}]);
     spec["task"]["script"] = json!(format!("one of {tasks}"));
-    Arc::new(Flow::new(&serde_json::from_value(spec).unwrap(), &Inputs::default()).unwrap())
+    Arc::new(StepGraph::new(&serde_json::from_value(spec).unwrap(), &Inputs::default()).unwrap())
 }
 
 fn run(scenario: &Scenario, spec: Value) -> Summary {

@@ -15,7 +15,7 @@ use crate::cli::output::time;
 use crate::cli::{job_log, manifest, simulate};
 use crate::model::median;
 use crate::sim::{Contest, RIVALS, RunTime, Scenario, Setting, Summary, Work, geometric_mean};
-use crate::space::{Flow, Inputs};
+use crate::space::{Inputs, StepGraph};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -115,7 +115,7 @@ fn measure(args: &Args, (world, work, scenario): (String, String, Scenario)) -> 
         let placement = json!({"duplicateStragglers": copies});
         let task = json!({"script": "true", "expectedDuration": expected.map(time)});
         let spec = json!({"parameters": [{"name": "i", "range": {"from": 1, "to": tasks}}], "task": task, "placement": placement});
-        anyhow::Ok(Arc::new(Flow::new(&serde_json::from_value(spec)?, &Inputs::default())?))
+        anyhow::Ok(Arc::new(StepGraph::new(&serde_json::from_value(spec)?, &Inputs::default())?))
     };
     let contest = Contest::new(&scenario, args.first_seed..args.first_seed + args.seeds);
     let (hinted, cold) = (plan(Some(usual), false)?, contest.cold(&plan(None, false)?));

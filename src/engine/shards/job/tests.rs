@@ -33,7 +33,7 @@ fn a_request_only_grows_stronger_and_each_is_sent_once() {
         job.cancel(JobReason::SweepLeaving, at(2.0));
     }
     assert_eq!(job.request, JobRequest::Cancelled(JobReason::SweepLeaving));
-    assert_eq!(job.outbox(), [Letter::Skip(4..u32::MAX), Letter::Skip(0..u32::MAX), Letter::Cancel]);
+    assert_eq!(job.outbox(), [JobMessage::Skip(4..u32::MAX), JobMessage::Skip(0..u32::MAX), JobMessage::Cancel]);
 }
 
 #[test]

@@ -1,13 +1,13 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::engine::testing::{attempt, flow, outcome};
+use crate::engine::testing::{attempt, graph, outcome};
 use crate::record::Verdict;
 
 fn loaded(points: u32, spec: Value) -> Sweep {
     let mut sweep = Sweep::new("s".into());
     sweep.set_mode(SweepMode::Run);
-    sweep.set_steps(Some(flow(points, spec)), &[]);
+    sweep.set_steps(Some(graph(points, spec)), &[]);
     sweep.finish_loading(&|_| true);
     sweep
 }
@@ -53,16 +53,16 @@ fn max_failures_counts_over_all_steps() {
 #[test]
 fn only_the_steps_whose_tasks_have_changed_are_loaded_again() {
     let mut sweep = loaded(3, two_steps());
-    assert_eq!(sweep.set_steps(Some(flow(3, two_steps())), &[]), []);
+    assert_eq!(sweep.set_steps(Some(graph(3, two_steps())), &[]), []);
     let mut edited = two_steps();
     edited["steps"][1]["script"] = json!("other");
-    assert_eq!(sweep.set_steps(Some(flow(3, edited)), &[]), [sweep.name.step("b")]);
+    assert_eq!(sweep.set_steps(Some(graph(3, edited)), &[]), [sweep.name.step("b")]);
 }
 
 #[test]
 fn a_step_that_an_edit_drops_stays_until_the_sweep_goes_and_holds_up_no_success() {
     let mut sweep = loaded(1, two_steps());
-    sweep.set_steps(Some(flow(1, json!({"steps": [{"name": "a", "script": "a"}]}))), &[]);
+    sweep.set_steps(Some(graph(1, json!({"steps": [{"name": "a", "script": "a"}]}))), &[]);
     sweep.finish_loading(&|_| true);
     assert!(sweep.steps[&sweep.name.step("b")].is_dropped());
     assert!(!sweep.has_succeeded());

@@ -1,0 +1,179 @@
+//! Reads what the store has of a Sweep, with the key that the operator writes on that Sweep.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::{Method, StatusCode};
+use kube::{Api, Client, ResourceExt};
+use reqwest::Response;
+use tokio::sync::Mutex;
+
+use super::route::{Route, accepted};
+use crate::api::{KEY_ANNOTATION, Sweep, SweepSpec};
+use crate::names::{StepId, SweepName};
+use crate::record::{ArchiveRef, Setups};
+use crate::server::{TICKET_HEADER, UID_HEADER, sweep_path};
+use crate::space::Inputs;
+use crate::store::{self, Records};
+
+/// Together they outlast several of the operator's turns to write a key.
+const ASKINGS: u32 = 100;
+const PAUSE: Duration = Duration::from_millis(300);
+/// A key that is refused is followed by a new one, which only a restart of the operator can void so soon.
+const KEYS_PER_CALL: u32 = 4;
+
+pub struct SweepClient {
+    route: Route,
+    sweeps: Api<Sweep>,
+    name: String,
+    uid: String,
+    path: String,
+    key: Mutex<String>,
+}
+
+fn key_of(sweep: &impl ResourceExt) -> String {
+    let key = sweep.annotations().get(KEY_ANNOTATION);
+    key.filter(|key| key.bytes().all(|byte| byte.is_ascii_graphic())).cloned().unwrap_or_default()
+}
+
+impl SweepClient {
+    pub async fn new(sweeps: Api<Sweep>, sweep: &Sweep) -> anyhow::Result<Self> {
+        let (name, namespace) = (sweep.name_any(), sweep.namespace().unwrap_or_default());
+        let url = sweep.status.as_ref().and_then(|status| status.operator_url.as_ref());
+        let url = url.ok_or_else(|| anyhow!("no operator has seen Sweep {name} yet; is one running?"))?;
+        let (route, path) = (Route::new(&Client::from(sweeps.clone()), url).await?, sweep_path(&namespace, &name));
+        Ok(Self { route, sweeps, name, uid: sweep.uid().unwrap_or_default(), path, key: Mutex::new(key_of(sweep)) })
+    }
+
+    async fn send(&self, method: Method, rest: &str, key: &str, body: Bytes) -> anyhow::Result<Response> {
+        let headers = [(UID_HEADER, self.uid.as_str()), (TICKET_HEADER, key)];
+        self.route.send(method, &format!("{}{rest}", self.path), &headers, body).await
+    }
+
+    async fn replace_key(&self, refused: &str) -> anyhow::Result<()> {
+        let mut key = self.key.lock().await;
+        for _ in 0..ASKINGS {
+            // A call beside this one may have been first.
+            if *key != refused {
+                return Ok(());
+            }
+            accepted(self.send(Method::POST, "/key", "", Bytes::new()).await?).await?;
+            *key = key_of(&self.sweeps.get_metadata(&self.name).await.context("cannot read the Sweep")?);
+            if *key == refused {
+                tokio::time::sleep(PAUSE).await;
+            }
+        }
+        bail!("the operator's key does not show on Sweep {}; does something remove {KEY_ANNOTATION}?", self.name)
+    }
+
+    async fn open(&self, method: Method, rest: &str, body: Bytes) -> anyhow::Result<Response> {
+        accepted(self.answer(method, rest, body).await?).await
+    }
+
+    /// With a new key, if the operator refuses the one that we have.
+    async fn answer(&self, method: Method, rest: &str, body: Bytes) -> anyhow::Result<Response> {
+        let mut left = KEYS_PER_CALL;
+        loop {
+            let key = self.key.lock().await.clone();
+            let response = self.send(method.clone(), rest, &key, body.clone()).await?;
+            left -= 1;
+            if response.status() != StatusCode::FORBIDDEN || left == 0 {
+                return Ok(response);
+            }
+            self.replace_key(&key).await?;
+        }
+    }
+
+    pub async fn get(&self, rest: &str) -> anyhow::Result<Bytes> {
+        Ok(self.open(Method::GET, rest, Bytes::new()).await?.bytes().await?)
+    }
+
+    /// Hands over each line as it comes.
+    pub async fn lines(&self, rest: &str, mut each: impl FnMut(&[u8]) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        let mut lines = Lines::of(self.open(Method::GET, rest, Bytes::new()).await?);
+        while let Some(line) = lines.next().await? {
+            each(line)?;
+        }
+        Ok(())
+    }
+
+    /// For a question that is too long for a path.
+    pub async fn ask(&self, rest: &str, body: Bytes) -> anyhow::Result<Lines> {
+        Ok(Lines::of(self.open(Method::POST, rest, body).await?))
+    }
+
+    async fn causes(&self, step: &StepId) -> Result<(Setups, BTreeSet<ArchiveRef>), store::Error> {
+        let path = format!("/causes{}", step_query(Some(step.name())));
+        async { Ok(serde_json::from_slice(&self.get(&path).await?)?) }.await.map_err(elsewhere)
+    }
+}
+
+/// The lines of an answer, as they come.
+pub struct Lines {
+    response: Response,
+    bytes: Vec<u8>,
+    /// So many of them have been handed over.
+    taken: usize,
+}
+
+impl Lines {
+    fn of(response: Response) -> Self {
+        Self { response, bytes: Vec::new(), taken: 0 }
+    }
+
+    pub async fn next(&mut self) -> anyhow::Result<Option<&[u8]>> {
+        loop {
+            if let Some(length) = self.bytes[self.taken..].iter().position(|byte| *byte == b'\n') {
+                let start = self.taken;
+                self.taken += length + 1;
+                return Ok(Some(&self.bytes[start..self.taken]));
+            }
+            let Some(more) = self.response.chunk().await.context("the answer was cut short")? else { return Ok(None) };
+            self.bytes.drain(..std::mem::take(&mut self.taken));
+            self.bytes.extend(more);
+        }
+    }
+}
+
+/// The end of a path that asks about one step.
+pub fn step_query(step: Option<&str>) -> String {
+    step.map(|step| format!("?step={step}")).unwrap_or_default()
+}
+
+fn elsewhere(error: anyhow::Error) -> store::Error {
+    store::Error::Elsewhere(format!("{error:#}"))
+}
+
+#[async_trait]
+impl Records for SweepClient {
+    /// Only the uploads of the Sweep as it was applied can be had, and those come with its definition.
+    async fn complete(&self, _: &SweepSpec, _: BTreeSet<String>, _: &mut Inputs) -> Result<(), store::Error> {
+        Ok(())
+    }
+
+    async fn setups(&self, sweep: &SweepName) -> Result<Setups, store::Error> {
+        Ok(self.causes(&sweep.main_step()).await?.0)
+    }
+
+    async fn damaged(&self, step: &StepId) -> Result<BTreeSet<ArchiveRef>, store::Error> {
+        Ok(self.causes(step).await?.1)
+    }
+
+    async fn each_outcome(&self, step: &StepId, each: &mut store::EachOutcome<'_>) -> Result<(), store::Error> {
+        let path = format!("/outcomes{}", step_query(Some(step.name())));
+        self.lines(&path, |line| Ok(each(serde_json::from_slice(line)?)?)).await.map_err(elsewhere)
+    }
+
+    async fn archive(&self, step: &StepId, archive: &ArchiveRef, offset: u64) -> Result<Bytes, store::Error> {
+        let (ArchiveRef { shard, job, position, artifact }, query) = (archive, step_query(Some(step.name())));
+        let path = format!("/outputs/{shard}/{job}/{position}/{}/{offset}{query}", artifact.name());
+        let response = self.answer(Method::GET, &path, Bytes::new()).await.map_err(elsewhere)?;
+        if response.status() == StatusCode::GONE {
+            return Err(store::Error::Artifact(response.text().await.unwrap_or_default().into()));
+        }
+        async { Ok(accepted(response).await?.bytes().await?) }.await.map_err(elsewhere)
+    }
+}

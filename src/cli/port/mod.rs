@@ -1,8 +1,0 @@
-//! Calls to the operator's port, with nothing but the user's kubeconfig. `controller::http` has the other side.
-
-mod route;
-mod sweep;
-mod upload;
-
-pub use sweep::{SweepPort, step_query};
-pub use upload::UploadPort;

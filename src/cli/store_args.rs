@@ -1,0 +1,126 @@
+//! The flags that say where a command finds the store: behind a cluster's operator, or at hand beside `run`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use anyhow::{Context, bail};
+use kube::{Api, Client};
+
+use super::operator_client::SweepClient;
+pub use super::source::{Head, Keeper, Source};
+use super::{BadInput, cluster, manifest};
+use crate::api::{BackendPool, Sweep};
+use crate::names::{PoolName, SweepName};
+use crate::reason::describe_reruns;
+use crate::record::{PoolSetups, Setup};
+use crate::remote::SecretData;
+use crate::results::{Given, Live};
+use crate::store::{self, Location, Store};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// Default: the kubeconfig's. With --store or -f, the manifests', or else "default".
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+    /// Use this store, a directory or s3://BUCKET/PREFIX, and no cluster.
+    #[arg(long, value_name = "STORE", conflicts_with = "cluster")]
+    pub store: Option<Location>,
+    /// Use these manifests, with the store of `run`, and no cluster.
+    #[arg(short = 'f', long = "filename", value_name = "FILE", conflicts_with = "cluster")]
+    pub filenames: Vec<PathBuf>,
+    #[command(flatten)]
+    cluster: cluster::Args,
+    /// Kept from the one reading of the manifests, which may come from stdin.
+    #[arg(skip)]
+    secrets: OnceLock<BTreeMap<String, SecretData>>,
+}
+
+/// A Sweep in a store that is at hand.
+pub struct Stored {
+    pub store: Store,
+    pub namespace: String,
+    pub name: SweepName,
+    /// What the manifests say of it.
+    given: Option<Given>,
+}
+
+impl Stored {
+    pub fn missing(&self) -> BadInput {
+        BadInput(format!(
+            "the store {} has no Sweep {} in the namespace {}",
+            self.store.location, self.name, self.namespace
+        ))
+    }
+}
+
+pub fn setups(pools: &BTreeMap<PoolName, BackendPool>) -> PoolSetups {
+    pools.iter().map(|(name, pool)| (name.clone(), Setup::of(&pool.spec))).collect()
+}
+
+pub async fn open_store(location: &Location) -> anyhow::Result<Store> {
+    match Store::open(location).await {
+        Err(error @ store::Error::NoStore(_)) => bail!(BadInput(error.to_string())),
+        opened => Ok(opened?),
+    }
+}
+
+impl Args {
+    pub fn is_offline(&self) -> bool {
+        self.store.is_some() || !self.filenames.is_empty()
+    }
+
+    pub fn files(&self, sweep: Option<String>) -> manifest::Args {
+        manifest::Args { filenames: self.filenames.clone(), sweep, namespace: self.namespace.clone() }
+    }
+
+    /// Those of the pools in the manifests, once a Sweep has been looked up.
+    pub fn secrets(&self) -> &BTreeMap<String, SecretData> {
+        self.secrets.get_or_init(BTreeMap::new)
+    }
+
+    /// With the namespace.
+    pub async fn connect(&self) -> anyhow::Result<(Client, String)> {
+        let client = self.cluster.connect().await.context("to go without a cluster, give -f or --store")?;
+        let namespace = self.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
+        Ok((client, namespace))
+    }
+
+    pub async fn in_cluster(&self, name: Option<String>) -> anyhow::Result<(Api<Sweep>, Sweep)> {
+        let ((client, namespace), name) = (self.connect().await?, name.unwrap_or_default());
+        let api = Api::<Sweep>::namespaced(client, &namespace);
+        let sweep = api.get_opt(&name).await.context("cannot read the Sweep")?;
+        Ok((api, sweep.ok_or_else(|| BadInput(format!("there is no Sweep {name} in the namespace {namespace}")))?))
+    }
+
+    /// With manifests, the name may be left out.
+    pub async fn in_store(&self, name: Option<String>) -> anyhow::Result<Stored> {
+        let (name, namespace, given) = if self.filenames.is_empty() {
+            (name.unwrap_or_default().into(), self.namespace.clone().unwrap_or("default".into()), None)
+        } else {
+            let manifests = self.files(name).read_beside(&self.store.clone().unwrap_or_default()).await?;
+            self.secrets.get_or_init(|| manifests.secrets);
+            let (spec, config_maps, pools) = (manifests.sweep.spec, manifests.config_maps, setups(&manifests.pools));
+            (manifests.sweep.name, manifests.namespace, Some(Given { spec, config_maps, pools }))
+        };
+        Ok(Stored { store: open_store(&self.store.clone().unwrap_or_default()).await?, namespace, name, given })
+    }
+
+    pub async fn sweep(&self, name: Option<String>, step: Option<&str>) -> anyhow::Result<Source> {
+        if !self.is_offline() {
+            let (sweeps, sweep) = self.in_cluster(name).await?;
+            if let Some(note) = sweep.status.as_ref().and_then(|status| status.stale.and(status.notes.first())) {
+                stderr_line!("warning: {note}");
+            }
+            return SweepClient::new(sweeps, &sweep).await.map(|port| Source::Operator(port.into()));
+        }
+        let mut stored = self.in_store(name).await?;
+        let (store, given) = (stored.store.namespace(&stored.namespace), stored.given.take());
+        let table = store.table(&stored.name, given, step, Live::default()).await?.ok_or_else(|| stored.missing())?;
+        if let Some(note) = describe_reruns(&table.reruns(), "have yet to run again") {
+            stderr_line!("warning: {note}");
+        }
+        Ok(Source::Store(store, stored.name, table.into()))
+    }
+}

@@ -1,0 +1,36 @@
+//! From a Sweep or a pool as the cache has it to what its dispatch loop is told.
+
+use std::sync::Arc;
+
+use kube::core::DeserializeGuard;
+use kube::{Resource, ResourceExt};
+
+use super::sources::Sources;
+use super::writer::is_deleted;
+use crate::api::{BackendPool, CALIBRATION_ANNOTATION, CHECK_ANNOTATION, OnDelete, Sweep};
+use crate::dispatch::{DesiredPool, DesiredSweep, retry_request};
+
+fn readable<K>(object: &DeserializeGuard<K>) -> Result<&K, String> {
+    object.0.as_ref().map_err(|invalid| format!("the object cannot be read: {}", invalid.error))
+}
+
+pub fn sweep_wish(object: &DeserializeGuard<Sweep>, sources: &mut Sources) -> DesiredSweep {
+    let spec = readable(object).map(|sweep| &sweep.spec);
+    let (uid, generation) = (object.uid().unwrap_or_default(), object.meta().generation.unwrap_or_default());
+    DesiredSweep {
+        referenced: sources.referenced(uid.clone(), generation, spec.as_ref().map_or(&Default::default(), |spec| spec)),
+        uid,
+        generation,
+        retry: retry_request(object),
+        check: object.annotations().contains_key(CHECK_ANNOTATION),
+        deleting: is_deleted(object),
+        purge: spec.as_ref().is_ok_and(|spec| spec.on_delete == Some(OnDelete::DeleteResults)),
+        suspend: spec.as_ref().is_ok_and(|spec| spec.suspend == Some(true)),
+        calibration: object.annotations().get(CALIBRATION_ANNOTATION).map(|bytes| bytes.parse().unwrap_or(0)),
+        spec: spec.cloned().map(Arc::new),
+    }
+}
+
+pub fn pool_wish(object: &DeserializeGuard<BackendPool>) -> DesiredPool {
+    DesiredPool::new(object, readable(object).map(|pool| &pool.spec))
+}

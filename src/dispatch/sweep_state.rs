@@ -1,0 +1,74 @@
+//! Where a Sweep stands: the one reading of its report that its status, `watch` and `run` share.
+
+use super::SweepReport;
+use crate::api::{Phase, TaskCounts};
+use crate::status::{Progress, SweepSummary};
+
+/// Each is named as the reason of the Ready condition that it gives.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum SweepState<'a> {
+    Invalid(&'a str),
+    StoreFailed(&'a str),
+    WaitingForInput(&'a str),
+    Starting,
+    WaitingForPool(&'a str),
+    Running,
+    Suspended,
+    StoppedByFailures(&'a str),
+    TasksFailed(TaskCounts),
+    Succeeded,
+}
+
+impl<'a> SweepState<'a> {
+    pub fn of(report: &'a SweepReport) -> Self {
+        match report {
+            SweepReport { invalid: Some(why), .. } => Self::Invalid(why),
+            SweepReport { store_trouble: Some(why), .. } => Self::StoreFailed(why),
+            SweepReport { awaited: Some(why), .. } => Self::WaitingForInput(why),
+            SweepReport { view, .. } => Self::of_tasks(view),
+        }
+    }
+
+    /// Whatever is wrong with its spec, its inputs or the store.
+    pub fn of_tasks(view: &'a SweepSummary) -> Self {
+        match &view.progress {
+            Progress::Starting => Self::Starting,
+            Progress::Waiting(why) => Self::WaitingForPool(why),
+            Progress::Running => Self::Running,
+            Progress::Suspended => Self::Suspended,
+            Progress::Stopped(why) => Self::StoppedByFailures(why),
+            Progress::Ended if view.tasks.failed > 0 => Self::TasksFailed(view.tasks),
+            Progress::Ended => Self::Succeeded,
+        }
+    }
+
+    pub fn phase(self) -> Phase {
+        match self {
+            Self::Invalid(_) => Phase::Invalid,
+            Self::StoreFailed(_) | Self::WaitingForInput(_) | Self::Starting | Self::WaitingForPool(_) => {
+                Phase::Pending
+            }
+            Self::Running => Phase::Running,
+            Self::Suspended => Phase::Suspended,
+            Self::StoppedByFailures(_) | Self::TasksFailed(_) => Phase::Failed,
+            Self::Succeeded => Phase::Succeeded,
+        }
+    }
+
+    /// What it waits for, or why it has failed.
+    pub fn trouble(self) -> Option<String> {
+        match self {
+            Self::Invalid(why) | Self::StoreFailed(why) | Self::WaitingForInput(why) | Self::WaitingForPool(why) => {
+                Some(why.into())
+            }
+            Self::StoppedByFailures(why) => Some(format!("stopped, since {why}")),
+            Self::TasksFailed(TaskCounts { failed, total, skipped: 0, .. }) => {
+                Some(format!("{failed} of {total} tasks failed"))
+            }
+            Self::TasksFailed(TaskCounts { failed, total, skipped, .. }) => {
+                Some(format!("{failed} of {total} tasks failed, and {skipped} were skipped"))
+            }
+            Self::Starting | Self::Running | Self::Suspended | Self::Succeeded => None,
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! What a user reads of a Sweep: its results table, what its tasks printed, and the data of its report.
+
+pub mod logs;
+pub mod report;
+mod table;
+
+pub use table::{Given, Live, Table};

@@ -1,0 +1,74 @@
+//! Holds the table of a Sweep that has ended against what its tasks really did, and against its status.
+
+use std::collections::HashMap;
+
+use super::judge::Token;
+use super::objects::Objects;
+use super::operator::{NAMESPACE, Process};
+use super::world::{State, World};
+use crate::dispatch::SweepReport;
+use crate::names::SweepName;
+
+/// `input` is the success that the table shows for the same point in the step before.
+fn check_causes(
+    state: &State,
+    success: Token,
+    input: Option<Token>,
+    keeps_old_setups: bool,
+) -> Result<(), &'static str> {
+    let judge = &state.nodes.truth;
+    let job = &judge.jobs[success.0];
+    if job.setup != judge.setups[&job.pool] && !keeps_old_setups {
+        Err("which ran with another setup than its pool has")
+    } else if judge.input_of(success) != input {
+        Err("which was made from another result than the table has")
+    } else if judge.written.contains(&success) && !state.has_output(success) {
+        Err("whose output is not in the store")
+    } else {
+        Ok(())
+    }
+}
+
+pub async fn check(
+    world: &World,
+    leader: &Process,
+    objects: &Objects,
+    name: &SweepName,
+    report: &SweepReport,
+) -> Result<(), String> {
+    let Process { store, handle, .. } = leader;
+    let live = handle.queries.live(name, &objects.desired.sweeps[name].uid).await.unwrap();
+    let table = store.namespace(NAMESPACE).table(name, None, None, live).await.map_err(|error| error.to_string())?;
+    let (table, mut counts) = (table.ok_or("promise 1: there is no table")?, HashMap::<String, i64>::new());
+    // By point, of the step before.
+    let (columns, mut successes) = (table.columns(), HashMap::new());
+    for row in table.into_rows() {
+        let cells = row.unwrap().into_iter().map(|cell| cell.map_or(String::new(), |cell| cell.get().replace('"', "")));
+        let row: HashMap<_, _> = columns.iter().map(String::as_str).zip(cells).collect();
+        let mut state = world.state();
+        if row["sweep_state"] == "Succeeded" {
+            let success = (row["job"].parse().unwrap(), row["place"].parse().unwrap());
+            let input = successes.insert(row["i"].clone(), success);
+            let keeps_old_setups = objects.any_setup.contains(name) || report.stale.total() > 0;
+            check_causes(&state, success, input, keeps_old_setups)
+                .map_err(|why| format!("promise 11: {name} ends with the row {row:?}, {why}"))?;
+        }
+        let key = row["sweep_task"].parse().unwrap();
+        let has_result = state.judge().has_result(key);
+        let task = state.judge().tasks.entry(key).or_default();
+        let right = match &*row["sweep_state"] {
+            "Succeeded" => row["key"] == format!("k{}", row["sweep_task"]),
+            // Only after ten losses does one use a retry.
+            "Failed" => !has_result && task.failures + task.losses.saturating_sub(10) > objects.fewest_retries[name],
+            state => state == "Skipped" && report.view.tasks.failed > 0,
+        };
+        right.then_some(()).ok_or_else(|| format!("promise 1 or 4: {name} ends with the row {row:?}"))?;
+        *counts.entry(row["sweep_state"].clone()).or_default() += 1;
+    }
+    let (counts, tasks) =
+        (["Succeeded", "Failed", "Skipped"].map(|state| counts.get(state).copied().unwrap_or(0)), report.view.tasks);
+    let agree = counts == [tasks.succeeded, tasks.failed, tasks.skipped];
+    agree
+        .then_some(())
+        .ok_or_else(|| format!("promise 1: the table of {name} has {counts:?}, and its status {tasks:?}"))
+}

@@ -1,0 +1,21 @@
+//! The last word of a Sweep's `run`.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Error, NamespaceStore};
+use crate::names::SweepName;
+
+impl NamespaceStore {
+    pub async fn put_run_status(&self, sweep: &SweepName, run_status: &impl Serialize) -> Result<(), Error> {
+        self.objects.replace(&self.path(&["sweeps", sweep, "progress"]), run_status).await
+    }
+
+    pub async fn delete_run_status(&self, sweep: &SweepName) -> Result<(), Error> {
+        self.objects.delete(&self.path(&["sweeps", sweep, "progress"])).await
+    }
+
+    pub async fn run_status<T: DeserializeOwned>(&self, sweep: &SweepName) -> Result<Option<T>, Error> {
+        self.objects.get(&self.path(&["sweeps", sweep, "progress"])).await
+    }
+}

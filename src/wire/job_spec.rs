@@ -1,0 +1,141 @@
+//! A job spec: what all the jobs of a shard are told.
+
+use super::line::{Fields, Line, Malformed, document, read_document};
+use super::recipe::Recipe;
+
+const KIND: &str = "sweepgrid-brief";
+
+/// How Apptainer runs the tasks.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Container {
+    /// A path at the site, or an address that Apptainer can build from.
+    pub image: String,
+    /// The name under which an image that has to be built is kept.
+    pub built_as: Option<String>,
+    pub binds: Vec<String>,
+}
+
+/// What a job keeps of its attempts without being asked.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Keeping {
+    /// How many more bytes of unnamed files the Sweep may keep. `None` if its `outputs` say what is kept.
+    pub files: Option<u64>,
+    /// How many more bytes of long logs the Sweep may keep.
+    pub logs: u64,
+    /// Checkpoints go to the store, since the job's own files will not last.
+    pub checkpoints: bool,
+}
+
+/// What all the jobs of a shard are told. This type has no `Debug`, so that no log can show its secrets.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct JobSpec {
+    pub pool: String,
+    pub sweep: String,
+    /// How many tasks run at once.
+    pub slots: u32,
+    /// How long a job with nothing left to run waits for more tasks in its inbox.
+    pub linger_ms: u64,
+    /// The job works in the very directory that the operator staged, and not in a copy.
+    pub shared: bool,
+    /// How many GPUs each task gets.
+    pub gpus: u32,
+    /// How many GPUs the machine has, if no scheduler allots them. The machine's jobs then divide them by locks.
+    pub machine_gpus: Option<u32>,
+    pub parameters: Vec<String>,
+    pub recipe: Recipe,
+    pub secrets: Vec<(String, Vec<u8>)>,
+    /// Each variable that comes from a Secret, with that Secret's name. A pod has the values in its environment.
+    pub secret_names: Vec<(String, String)>,
+    pub container: Option<Container>,
+    pub keeping: Keeping,
+    /// Identifies the pool's setup. A checkpoint is offered only under the setup that it was made with.
+    pub setup: String,
+}
+
+impl JobSpec {
+    pub fn encode(&self) -> Vec<u8> {
+        let job = Line::new("job").bytes(&self.pool).bytes(&self.sweep).show(self.slots).show(self.linger_ms);
+        let mut lines = vec![job.show(self.shared).show(self.gpus).maybe(self.machine_gpus).each(&self.parameters)];
+        lines.extend(self.recipe.lines());
+        lines.extend(self.secrets.iter().map(|(name, value)| Line::new("secret").bytes(name).bytes(value)));
+        if let Some(Container { image, built_as, binds }) = &self.container {
+            lines.push(Line::new("container").bytes(image).maybe(built_as.as_ref()).each(binds));
+        }
+        lines.extend(self.secret_names.iter().map(|(variable, name)| Line::new("masked").bytes(variable).bytes(name)));
+        let Keeping { files, logs, checkpoints } = self.keeping;
+        lines.push(Line::new("keeping").maybe(files).show(logs).show(checkpoints));
+        lines.push(Line::new("setup").bytes(&self.setup));
+        document(KIND, lines)
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
+        let mut lines = read_document(KIND, bytes)?.into_iter();
+        let mut job = lines.next().ok_or_else(|| Malformed("the brief is empty".into()))?;
+        let mut job_spec = Self {
+            pool: job.text()?,
+            sweep: job.text()?,
+            slots: job.value()?,
+            linger_ms: job.value()?,
+            shared: job.value()?,
+            gpus: job.value()?,
+            machine_gpus: job.maybe()?,
+            parameters: job.rest(Fields::text)?,
+            ..Self::default()
+        };
+        for mut line in lines {
+            match line.kind {
+                "secret" => job_spec.secrets.push((line.text()?, line.bytes()?)),
+                "masked" => job_spec.secret_names.push((line.text()?, line.text()?)),
+                "keeping" => {
+                    job_spec.keeping =
+                        Keeping { files: line.maybe()?, logs: line.value()?, checkpoints: line.value()? };
+                }
+                "setup" => job_spec.setup = line.text()?,
+                "container" => {
+                    let (image, built_as) = (line.text()?, line.maybe()?);
+                    job_spec.container = Some(Container { image, built_as, binds: line.rest(Fields::text)? });
+                }
+                _ => job_spec.recipe.read(&mut line)?,
+            }
+        }
+        Ok(job_spec)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::recipe::{InlineFile, Piece, Program};
+    use super::*;
+
+    #[test]
+    fn a_brief_is_read_as_it_was_written() {
+        let template = vec![Piece::Text("a\tb".into()), Piece::Parameter("x".into()), Piece::Variable("HOME".into())];
+        for program in [Program::Command(vec![template.clone(), vec![]]), Program::Script("echo\n".into())] {
+            let job_spec = JobSpec {
+                pool: "lab".into(),
+                sweep: "s".into(),
+                slots: 4,
+                linger_ms: 3,
+                shared: true,
+                gpus: 1,
+                machine_gpus: Some(2),
+                parameters: vec!["x".into(), "y".into()],
+                recipe: Recipe {
+                    program,
+                    env: vec![("E".into(), template.clone())],
+                    timeout_ms: Some(5),
+                    files: vec![InlineFile { path: "a/b".into(), executable: true, content: vec![0, 10, 255] }],
+                    item_paths: vec!["data".into()],
+                    outputs: vec![template.clone()],
+                    working_dir: Some(template.clone()),
+                },
+                secrets: vec![("S".into(), vec![200])],
+                secret_names: vec![("S".into(), "tokens".into())],
+                keeping: Keeping { files: Some(6), logs: 7, checkpoints: true },
+                setup: "8".into(),
+                container: Some(Container { image: "i".into(), built_as: Some("b".into()), binds: vec!["/x".into()] }),
+            };
+            assert!(JobSpec::decode(&job_spec.encode()).unwrap() == job_spec);
+        }
+    }
+}
