@@ -25,6 +25,7 @@ mod placement;
 mod report;
 mod run;
 mod seeing;
+mod structure;
 mod tasks;
 mod transfers;
 mod unruly;
