@@ -121,7 +121,8 @@ pub fn pool(view: &PoolView) {
     );
 }
 
-/// `TRACE_SEEDS` is `FIRST..END`, and `TRACE_CASES` a part of the placement cases' names.
+/// `TRACE_SEEDS` is `FIRST..END`, and `TRACE_CASES` a part of the placement cases' names. The cases need the feature
+/// `bench`.
 #[test]
 #[ignore = "scaffolding"]
 fn record() {
@@ -131,6 +132,7 @@ fn record() {
         let held = crate::sim::faults::run_seed(seed);
         println!("trace {} {held}", finish(&format!("seed-{seed}")));
     }
+    #[cfg(feature = "bench")]
     if let Ok(only) = std::env::var("TRACE_CASES") {
         crate::cli::bench::placement::trace(&only);
     }

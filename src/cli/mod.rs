@@ -4,6 +4,7 @@
 #[macro_use]
 mod stderr;
 
+#[cfg(feature = "bench")]
 pub(crate) mod bench;
 mod calibrate;
 mod check;
@@ -86,12 +87,15 @@ enum Command {
     /// Run a Sweep against simulated pools, in virtual time.
     Simulate(simulate::Args),
     /// The placement benchmark, for hack/bench. Not a stable interface.
+    #[cfg(feature = "bench")]
     #[command(hide = true)]
     BenchPlacement(bench::placement::Args),
     /// The benchmark of workers, for hack/bench. Not a stable interface.
+    #[cfg(feature = "bench")]
     #[command(hide = true)]
     BenchWorkers(bench::workers::Args),
     /// The benchmark of workflows, for hack/bench. Not a stable interface.
+    #[cfg(feature = "bench")]
     #[command(hide = true)]
     BenchWorkflows(bench::workflows::Args),
     /// Run the controllers against a Kubernetes cluster.
@@ -170,8 +174,11 @@ async fn execute(command: Command) -> anyhow::Result<()> {
         Command::Calibrate(args) => calibrate::run(args).await,
         Command::Fit(args) => fit::run(&args),
         Command::Simulate(args) => simulate::run(&args),
+        #[cfg(feature = "bench")]
         Command::BenchPlacement(args) => bench::placement::run(&args),
+        #[cfg(feature = "bench")]
         Command::BenchWorkers(args) => bench::workers::run(&args),
+        #[cfg(feature = "bench")]
         Command::BenchWorkflows(args) => bench::workflows::run(&args),
         Command::Operator(args) => operator::run(args).await,
         Command::Crds(args) => crds::run(&args),

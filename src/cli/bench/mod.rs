@@ -1,4 +1,4 @@
-//! The benchmarks that run in the simulator.
+//! The benchmarks that run in the simulator. They are compiled only with the cargo feature `bench`.
 
 pub mod placement;
 pub mod workers;

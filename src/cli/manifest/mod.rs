@@ -13,6 +13,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
 use self::objects::Objects;
+#[cfg(feature = "bench")]
 pub use self::objects::{document, own_format};
 pub use self::sweep_file::{SweepFile, points};
 use super::BadInput;

@@ -48,6 +48,7 @@ pub fn own_format<T: DeserializeOwned>(prefix: &str, value: Value) -> Result<T, 
 }
 
 /// The one document of a YAML file.
+#[cfg(feature = "bench")]
 pub fn document(path: &Path) -> Result<Value, String> {
     let bytes = input::read(path, MOST_BYTES).map_err(|error| error.to_string())?;
     Ok(yaml::documents(&bytes)?.pop().ok_or("is empty")?.value)
