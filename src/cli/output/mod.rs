@@ -6,8 +6,8 @@ pub mod words;
 
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
-use columns::Columns;
-pub use columns::harmless;
+use columns::StreamedTable;
+pub use columns::{aligned, harmless};
 use json::Written;
 use serde_json::value::RawValue;
 
@@ -37,7 +37,7 @@ pub struct Printer {
     format: Format,
     columns: Vec<String>,
     rows: u64,
-    aligned: Columns,
+    table: StreamedTable,
     /// What becomes of each field of a CSV.
     field: fn(String) -> String,
 }
@@ -69,10 +69,11 @@ impl Printer {
     }
 
     fn start(format: Format, columns: Vec<String>, field: fn(String) -> String) -> io::Result<Self> {
-        let (out, aligned) = (BufWriter::new(io::stdout()), Columns::default());
-        let mut printer = Self { out, format, columns: columns.clone(), rows: 0, aligned, field };
+        let out = BufWriter::new(io::stdout());
+        let mut printer =
+            Self { out, format, columns: columns.clone(), rows: 0, table: StreamedTable::default(), field };
         match format {
-            Format::Table => printer.aligned.row(&mut printer.out, columns.into_iter())?,
+            Format::Table => printer.table.row(&mut printer.out, columns.into_iter())?,
             Format::Csv => printer.csv(columns)?,
             Format::Json => {
                 json::note(Written::ArrayStart);
@@ -94,7 +95,7 @@ impl Printer {
         self.rows += 1;
         let object = || serde_json::to_string(&self.columns.iter().zip(cells).collect::<indexmap::IndexMap<_, _>>());
         match self.format {
-            Format::Table => self.aligned.row(&mut self.out, cells.iter().map(plain)),
+            Format::Table => self.table.row(&mut self.out, cells.iter().map(plain)),
             Format::Csv => self.csv(cells.iter().map(plain)),
             Format::Json => {
                 let object = object()?;
@@ -110,10 +111,10 @@ impl Printer {
             json::note(Written::All);
             self.out.write_all(b"\n]\n")?;
         }
-        self.aligned.flush(&mut self.out)?;
+        self.table.flush(&mut self.out)?;
         self.out.flush()?;
-        if !self.aligned.hidden.is_empty() {
-            stderr_line!("no room for {}; -o csv has them", self.aligned.hidden.join(", "));
+        if !self.table.hidden.is_empty() {
+            stderr_line!("no room for {}; -o csv has them", self.table.hidden.join(", "));
         }
         Ok(())
     }
@@ -160,17 +161,6 @@ pub fn report(style: Style, json: &impl serde::Serialize, text: &str) -> io::Res
 pub fn report_outcome(style: Style, json: &impl serde::Serialize, line: &str) -> io::Result<()> {
     stderr_line!("{line}");
     if style == Style::Json { print_json(json) } else { Ok(()) }
-}
-
-/// Lines of aligned columns, as kubectl prints them.
-pub fn aligned<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = [header.map(String::from)].into_iter().chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect::<Vec<_>>().join("   ")
-    };
-    rows.iter().map(|row| line(row).trim_end().to_string() + "\n").collect()
 }
 
 /// A time for people.
