@@ -12,7 +12,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    // Written to a closed pipe, the generator would panic.
+    // The script goes into a buffer, because the generator would panic if it wrote to a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut super::Cli::command(), "sweepgrid", &mut script);
     Ok(std::io::stdout().write_all(&script)?)

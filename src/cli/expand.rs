@@ -21,9 +21,10 @@ pub struct Args {
     output: Format,
 }
 
-/// The points of a Sweep that the files alone do not give.
-async fn with_store(args: &Args, manifests: &Manifests) -> anyhow::Result<Space> {
-    let (spec, mut inputs) = (&manifests.sweep.spec, manifests.inputs());
+/// Computes the points of a Sweep for which the manifests are not enough, such as a Sweep with a stored table.
+async fn points_from_store(args: &Args, manifests: &Manifests) -> anyhow::Result<Space> {
+    let spec = &manifests.sweep.spec;
+    let mut inputs = manifests.inputs();
     if !table_uploads(spec).is_empty() {
         let store =
             open_store(&args.store).await.context("it has a stored table, so give the --store that holds it")?;
@@ -36,9 +37,11 @@ pub async fn run(args: &Args) -> anyhow::Result<()> {
     let mut manifests = args.files.read()?;
     let space = match manifests.sweep.space.take() {
         Some(space) => space,
-        None => with_store(args, &manifests).await.with_context(|| format!("Sweep {}", manifests.sweep.name))?,
+        None => points_from_store(args, &manifests).await.with_context(|| format!("Sweep {}", manifests.sweep.name))?,
     };
-    space.warnings.iter().for_each(|warning| stderr_line!("warning: {warning}"));
+    for warning in &space.warnings {
+        stderr_line!("warning: {warning}");
+    }
     for step in manifests.sweep.spec.parameters.iter().filter_map(|entry| entry.table.as_ref()?.step.as_ref()) {
         stderr_line!("warning: the table that step {step} writes is left out; `sweepgrid results` has its rows");
     }

@@ -36,11 +36,15 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     if let Some(partition) = &args.partition {
         jobs.retain(|job| job.partition == job_log::id(partition));
     }
-    let asked = [("user", &args.user), ("partition", &args.partition)];
-    let asked: Vec<_> =
-        asked.iter().filter_map(|(what, value)| Some(format!("the {what} {}", value.as_ref()?))).collect();
-    if jobs.is_empty() && !asked.is_empty() {
-        return Err(bad(format!("no job has {}; a CSV needs a column of that name", asked.join(" and "))).into());
+    let mut filters = Vec::new();
+    if let Some(user) = &args.user {
+        filters.push(format!("the user {user}"));
+    }
+    if let Some(partition) = &args.partition {
+        filters.push(format!("the partition {partition}"));
+    }
+    if jobs.is_empty() && !filters.is_empty() {
+        return Err(bad(format!("no job has {}; a CSV needs a column of that name", filters.join(" and "))).into());
     }
     let fitted = fit_log(&jobs).map_err(bad)?;
     let Fitted { per_job, base, iqr, samples, users, most_in_flight } = fitted;

@@ -10,7 +10,7 @@ use serde_json::value::to_raw_value;
 
 use super::output::{Format, Printer, Style, harmless, plain};
 use super::results::{Condition, Filter};
-use super::store_args::{self, Keeper};
+use super::store_args::{self, RecordsLocation};
 use crate::names::SweepName;
 use crate::record::Verdict;
 use crate::results::logs::{self, Asked, Attempts, Printed, Query};
@@ -53,7 +53,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
-    place: store_args::Args,
+    store_args: store_args::Args,
 }
 
 fn attempts(text: &str) -> Result<Attempts, &'static str> {
@@ -65,30 +65,35 @@ fn attempts(text: &str) -> Result<Attempts, &'static str> {
     }
 }
 
-/// The tasks that the flags choose.
-struct Chosen {
-    choices: [Filter; 2],
+/// Collects the tasks that the flags select, from the rows of the results table.
+struct Selection {
+    /// The conditions of `--where`.
+    where_filter: Filter,
+    /// The condition of `--failed`, if that flag is given.
+    failed_filter: Filter,
     columns: Vec<String>,
+    /// How many of the first columns are parameters.
     parameters: usize,
+    /// The step of all the rows. It is empty if the table has a `sweep_step` column instead.
     step: String,
-    /// Each with its name for people.
+    /// Each selected task, with the title that is printed above its output.
     tasks: Vec<(Asked, String)>,
 }
 
-impl Chosen {
+impl Selection {
     fn consider(&mut self, row: Vec<Cell>) -> anyhow::Result<()> {
-        if !self.choices.iter().all(|choice| choice.wants(&row)) {
+        if !self.where_filter.matches(&row) || !self.failed_filter.matches(&row) {
             return Ok(());
         }
-        let ours = |name| self.columns.iter().rposition(|column| column == name).map(|place| plain(&row[place]));
+        let builtin = |name| self.columns.iter().rposition(|column| column == name).map(|index| plain(&row[index]));
         // With --step the table has no such column, and a result may have that name.
-        let step = ours("sweep_step").filter(|_| self.step.is_empty());
+        let step = builtin("sweep_step").filter(|_| self.step.is_empty());
         let point = self.columns.iter().zip(&row).take(self.parameters).filter(|(_, value)| value.is_some());
         let point = point.map(|(name, value)| format!("{name}={}", clip(&plain(value), VALUE_CHARS)));
         let title: Vec<_> = step.iter().map(|step| format!("step {step}")).chain(point).collect();
-        let task = ours("sweep_task").context("the table has no keys")?.parse()?;
-        let succeeded = ours("sweep_state").is_some_and(|state| state == "Succeeded");
-        let success = ours("sweep_attempts").filter(|_| succeeded).and_then(|attempt| attempt.parse().ok());
+        let task = builtin("sweep_task").context("the table has no keys")?.parse()?;
+        let succeeded = builtin("sweep_state").is_some_and(|state| state == "Succeeded");
+        let success = builtin("sweep_attempts").filter(|_| succeeded).and_then(|attempt| attempt.parse().ok());
         self.tasks.push((Asked { step: step.unwrap_or_else(|| self.step.clone()), task, success }, title.join(" ")));
         Ok(())
     }
@@ -108,7 +113,7 @@ fn heading(title: &str, Printed { attempt, pool, verdict, message, gap, .. }: &P
     harmless(&format!("==> {} <==", parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")))
 }
 
-/// Byte for byte, unless stdout is a terminal.
+/// Writes a task's output to stdout: byte for byte, or with control characters escaped if stdout is a terminal.
 fn write(bytes: &[u8]) -> io::Result<()> {
     let mut out = io::stdout().lock();
     if !out.is_terminal() {
@@ -124,14 +129,14 @@ struct LogPrinter<'a> {
     records: &'a dyn Records,
     sweep: SweepName,
     only: Option<Stream>,
-    /// The output of a single attempt has stdout to itself.
+    /// Only one attempt is printed, so its heading goes to stderr and stdout holds nothing but its output.
     single: bool,
     shown: u64,
     json: Option<Printer>,
 }
 
 impl LogPrinter<'_> {
-    /// Passes on a stream, a few megabytes at a time. Returns its last byte.
+    /// Passes one stream of an attempt to `take`, a few megabytes at a time. Returns the stream's last byte.
     async fn read(
         &self,
         step: &str,
@@ -143,15 +148,22 @@ impl LogPrinter<'_> {
             return Ok(None);
         }
         let Some((archive, size)) = &printed.whole[stream as usize] else {
-            let ends = &[&printed.stdout, &printed.stderr][stream as usize].0;
-            return Ok(take(ends).map(|()| ends.last().copied())?);
+            let inline = match stream {
+                Stream::Stdout => &printed.stdout.0,
+                Stream::Stderr => &printed.stderr.0,
+            };
+            take(inline)?;
+            return Ok(inline.last().copied());
         };
-        let (step, mut offset, mut last) = (self.sweep.step(step), 0, None);
+        let step = self.sweep.step(step);
+        let mut offset = 0;
+        let mut last = None;
         while offset < *size {
             let bytes = self.records.archive(&step, archive, offset).await;
             let bytes = bytes.with_context(|| format!("the log cannot be read past its first {offset} bytes"))?;
             take(&bytes)?;
-            (offset, last) = (offset + bytes.len() as u64, bytes.last().copied());
+            offset += bytes.len() as u64;
+            last = bytes.last().copied();
         }
         Ok(last)
     }
@@ -195,34 +207,36 @@ impl LogPrinter<'_> {
 }
 
 impl Args {
-    async fn choose(&self) -> anyhow::Result<(Chosen, Keeper)> {
-        let start = |columns: Vec<String>, head: store_args::Head| {
-            let failed =
-                self.failed.then(|| "sweep_state=Failed".parse()).transpose().map_err(|why: String| anyhow!(why))?;
-            let choices =
-                [Filter::new(self.conditions.clone(), &columns)?, Filter::new(Vec::from_iter(failed), &columns)?];
-            let step = if head.mixed { String::new() } else { self.step.clone().unwrap_or(MAIN.into()) };
-            Ok(Chosen { choices, columns, parameters: head.parameters, step, tasks: Vec::new() })
+    async fn select(&self) -> anyhow::Result<(Selection, RecordsLocation)> {
+        let start = |columns: Vec<String>, info: store_args::ColumnInfo| {
+            let mut failed = Vec::new();
+            if self.failed {
+                failed.push("sweep_state=Failed".parse().map_err(|why: String| anyhow!(why))?);
+            }
+            let where_filter = Filter::new(self.conditions.clone(), &columns)?;
+            let failed_filter = Filter::new(failed, &columns)?;
+            let step = if info.mixed { String::new() } else { self.step.clone().unwrap_or(MAIN.into()) };
+            Ok(Selection { where_filter, failed_filter, columns, parameters: info.parameters, step, tasks: Vec::new() })
         };
-        let source = self.place.sweep(self.name.clone(), self.step.as_deref()).await?;
-        source.rows(self.step.as_deref(), start, Chosen::consider).await
+        let source = self.store_args.sweep(self.name.clone(), self.step.as_deref()).await?;
+        source.rows(self.step.as_deref(), start, Selection::consider).await
     }
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (Chosen { tasks, .. }, keeper) = args.choose().await?;
-    let (records, sweep): (&dyn Records, _) = match &keeper {
-        Keeper::Store(store, sweep) => (store, sweep.clone()),
-        Keeper::Operator(port) => (&**port, args.name.as_deref().unwrap_or_default().into()),
+    let (Selection { tasks, .. }, location) = args.select().await?;
+    let (records, sweep): (&dyn Records, _) = match &location {
+        RecordsLocation::Store(store, sweep) => (store, sweep.clone()),
+        RecordsLocation::Operator(operator) => (&**operator, args.name.as_deref().unwrap_or_default().into()),
     };
     let single = tasks.len() == 1 && args.attempt != Attempts::All;
     let json = (args.output == Style::Json).then(|| Printer::new(Format::Json, JSON_FIELDS.map(String::from).into()));
     let mut printer = LogPrinter { records, sweep, only: args.stream, single, shown: 0, json: json.transpose()? };
     for tasks in tasks.chunks(TASKS_PER_QUERY) {
         let query = Query { tasks: tasks.iter().map(|(task, _)| task.clone()).collect(), attempts: args.attempt };
-        match &keeper {
-            Keeper::Store(store, sweep) => {
-                let sites = logs::sites_of_run(store, sweep, args.place.secrets()).await?;
+        match &location {
+            RecordsLocation::Store(store, sweep) => {
+                let sites = logs::sites_of_run(store, sweep, args.store_args.secrets()).await?;
                 let mut found = pin!(logs::find(store.clone(), sweep, sites, query).await?);
                 while let Some(batch) = found.try_next().await? {
                     for printed in batch {
@@ -230,8 +244,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                     }
                 }
             }
-            Keeper::Operator(port) => {
-                let mut lines = port.ask("/logs", serde_json::to_vec(&query)?.into()).await?;
+            RecordsLocation::Operator(operator) => {
+                let mut lines = operator.ask("/logs", serde_json::to_vec(&query)?.into()).await?;
                 while let Some(line) = lines.next().await? {
                     let printed = serde_json::from_slice::<Result<_, String>>(line)?.map_err(|why| anyhow!(why))?;
                     printer.show(tasks, printed).await?;
@@ -246,5 +260,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         (count, 0, _) => stderr_line!("none of {count} task(s) has ended, or has output to show yet"),
         _ => {}
     }
-    Ok(printer.json.map_or(Ok(()), Printer::finish)?)
+    if let Some(json) = printer.json {
+        json.finish()?;
+    }
+    Ok(())
 }

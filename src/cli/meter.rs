@@ -7,10 +7,10 @@ use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::progress::LINE_GAP;
 
-/// The bytes of a transfer: a bar on a terminal, and a line now and then elsewhere.
+/// Shows how many bytes have been transferred: as a bar on a terminal, and otherwise as an occasional line.
 pub struct Meter {
     bar: ProgressBar,
-    told: Mutex<Instant>,
+    last_printed: Mutex<Instant>,
 }
 
 impl Meter {
@@ -18,17 +18,17 @@ impl Meter {
         let style = ProgressStyle::with_template("[{bar:24}] {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::new(total).with_style(style.progress_chars("=> ")).with_finish(ProgressFinish::AndClear);
-        Self { bar, told: Mutex::new(Instant::now()) }
+        Self { bar, last_printed: Mutex::new(Instant::now()) }
     }
 
     pub fn add(&self, bytes: u64) {
         self.bar.inc(bytes);
-        if let Ok(mut told) = self.told.lock()
+        if let Ok(mut last_printed) = self.last_printed.lock()
             && self.bar.is_hidden()
-            && told.elapsed() >= LINE_GAP
+            && last_printed.elapsed() >= LINE_GAP
         {
             stderr_line!("{} of {}", HumanBytes(self.bar.position()), HumanBytes(self.bar.length().unwrap_or(0)));
-            *told = Instant::now();
+            *last_printed = Instant::now();
         }
     }
 }

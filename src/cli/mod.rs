@@ -1,6 +1,6 @@
 //! The command line. Internal: only `main` calls it.
 
-// First, so that all the others have its macro.
+// This module comes first, so that all the others can use its macro.
 #[macro_use]
 mod stderr;
 
@@ -112,18 +112,20 @@ enum Command {
 struct BadInput(String);
 
 /// The signals that ask us to stop.
-struct Signals([Signal; 2]);
+struct Signals {
+    interrupt: Signal,
+    terminate: Signal,
+}
 
 impl Signals {
     fn new() -> io::Result<Self> {
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
     }
 
     async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
         }
     }
 }
@@ -143,7 +145,7 @@ fn start_logging(command: &Command) -> LogFormat {
     };
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| default.into());
     let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    // It would report a failed write with `eprintln!`, which panics on the same closed stderr.
+    // The subscriber would report a failed write with `eprintln!`, which panics on the same closed stderr.
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).log_internal_errors(false);
     match format {
         LogFormat::Text => log.with_ansi(colour).with_target(false).init(),
@@ -186,6 +188,17 @@ async fn execute(command: Command) -> anyhow::Result<()> {
     }
 }
 
+/// Joins an error and its causes into one line. Many errors repeat their cause's text, so a repeat is left out.
+fn describe(error: &anyhow::Error) -> String {
+    let mut message = String::from("error");
+    for cause in error.chain().map(ToString::to_string) {
+        if !message.contains(&cause) {
+            message += &format!(": {cause}");
+        }
+    }
+    message
+}
+
 pub fn main() -> ExitCode {
     let wants_json = output::json::is_asked_for(&std::env::args_os().collect::<Vec<_>>());
     let command = parse().unwrap_or_else(|error| {
@@ -208,23 +221,20 @@ pub fn main() -> ExitCode {
             }
             ExitCode::SUCCESS
         }
-        // Whoever reads our output, such as `head`, has had enough.
+        // The program that reads our output, such as `head`, has closed it.
         Err(error)
             if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
         {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            // Many errors repeat their source's text in their own.
-            let tell =
-                |told: String, cause: String| if told.contains(&cause) { told } else { format!("{told}: {cause}") };
-            let words = error.chain().map(ToString::to_string).fold("error".into(), tell);
+            let message = describe(&error);
             match log_format {
-                LogFormat::Json if tracing::enabled!(tracing::Level::ERROR) => tracing::error!("{words}"),
-                _ => stderr_line!("{words}"),
+                LogFormat::Json if tracing::enabled!(tracing::Level::ERROR) => tracing::error!("{message}"),
+                _ => stderr_line!("{message}"),
             }
             if wants_json {
-                output::json::conclude(Some(words.trim_start_matches("error: ")));
+                output::json::conclude(Some(message.trim_start_matches("error: ")));
             }
             let invalid = error.chain().any(|cause| cause.is::<crate::space::Invalid>());
             ExitCode::from(if invalid || error.is::<BadInput>() { 2 } else { 1 })

@@ -1,4 +1,4 @@
-//! Shows on stderr how a `run` is going: a bar on a terminal, and a line now and then elsewhere.
+//! Shows the progress of a `run` on stderr: as a bar on a terminal, and otherwise as an occasional line.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -10,12 +10,14 @@ use crate::api::Failure;
 use crate::status::SweepSummary;
 use crate::time::Time;
 
+/// The least time between two lines of progress, when stderr is not a terminal.
 pub const LINE_GAP: Duration = Duration::from_secs(10);
 
 pub struct Display {
     bar: ProgressBar,
-    told: HashSet<String>,
-    last_line: (String, Instant),
+    printed: HashSet<String>,
+    last_line: String,
+    last_line_at: Instant,
 }
 
 impl Display {
@@ -24,14 +26,14 @@ impl Display {
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::new(1).with_style(style.progress_chars("=> "));
         bar.enable_steady_tick(Duration::from_millis(500));
-        Self { bar, told: HashSet::new(), last_line: (String::new(), Instant::now()) }
+        Self { bar, printed: HashSet::new(), last_line: String::new(), last_line_at: Instant::now() }
     }
 
     /// Prints a line, unless it has been printed before.
     pub fn tell(&mut self, line: String) {
-        if !self.told.contains(&line) {
+        if !self.printed.contains(&line) {
             self.bar.suspend(|| stderr_line!("{line}"));
-            self.told.insert(line);
+            self.printed.insert(line);
         }
     }
 
@@ -43,22 +45,28 @@ impl Display {
             line += &format!(" ({})", each.join(", "));
         }
         let now = Time::of(std::time::SystemTime::now());
-        line.extend(view.finish.filter(|finish| (*finish - now).as_secs() >= 1.0).map(|finish| {
-            format!(", about {} left", crate::api::Duration::from_seconds((finish - now).as_secs().round()))
-        }));
-        if self.bar.is_hidden() && line != self.last_line.0 && self.last_line.1.elapsed() >= LINE_GAP {
+        if let Some(finish) = view.finish {
+            let seconds_left = (finish - now).as_secs();
+            if seconds_left >= 1.0 {
+                line += &format!(", about {} left", crate::api::Duration::from_seconds(seconds_left.round()));
+            }
+        }
+        if self.bar.is_hidden() && line != self.last_line && self.last_line_at.elapsed() >= LINE_GAP {
             stderr_line!("{line}");
-            self.last_line = (line.clone(), Instant::now());
+            self.last_line.clone_from(&line);
+            self.last_line_at = Instant::now();
         }
         self.bar.set_length(tasks.total.unsigned_abs());
         self.bar.set_position((tasks.succeeded + tasks.failed + tasks.skipped).unsigned_abs());
         self.bar.set_message(line);
     }
 
-    /// Replaces the bar with its last words, and the first failures.
+    /// Removes the bar, and prints the first failures and the final counts.
     pub fn finish(self, failures: &[Failure]) {
         self.bar.finish_and_clear();
-        failures.iter().flat_map(words::failure).for_each(|line| stderr_line!("{line}"));
+        for line in failures.iter().flat_map(words::failure) {
+            stderr_line!("{line}");
+        }
         stderr_line!("{} in {:.1?}", self.bar.message(), self.bar.elapsed());
     }
 }

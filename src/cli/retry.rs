@@ -15,8 +15,8 @@ use super::store_args;
 use crate::api::{RETRY_ANNOTATION, Sweep};
 use crate::store::{Definition, Expansion};
 
-/// For the operator to take it.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// How long to wait for the operator to notice the request.
+const OPERATOR_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,19 +26,21 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
-    place: store_args::Args,
+    store_args: store_args::Args,
 }
 
-async fn in_cluster(Args { name, place, .. }: Args, token: String) -> anyhow::Result<u64> {
-    let (api, sweep) = place.in_cluster(name).await?;
-    let (name, patch) = (sweep.name_any(), json!({"metadata": {"annotations": {RETRY_ANNOTATION: token}}}));
+/// Asks the operator for the retry with an annotation. Returns how many tasks had failed.
+async fn in_cluster(Args { name, store_args, .. }: Args, token: String) -> anyhow::Result<u64> {
+    let (api, sweep) = store_args.in_cluster(name).await?;
+    let name = sweep.name_any();
+    let patch = json!({"metadata": {"annotations": {RETRY_ANNOTATION: token}}});
     api.patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await.context("cannot annotate the Sweep")?;
-    let taken = |sweep: Option<&Sweep>| {
+    let is_observed = |sweep: Option<&Sweep>| {
         sweep.is_none_or(|sweep| {
             sweep.status.as_ref().is_some_and(|status| status.observed_retry.as_ref() == Some(&token))
         })
     };
-    let Ok(seen) = tokio::time::timeout(PATIENCE, await_condition(api, &name, taken)).await else {
+    let Ok(seen) = tokio::time::timeout(OPERATOR_TIMEOUT, await_condition(api, &name, is_observed)).await else {
         bail!("no operator has taken it yet; the failed tasks reopen when one does");
     };
     let status = seen?.and_then(|sweep| sweep.status).context("the Sweep was deleted")?;
@@ -48,9 +50,11 @@ async fn in_cluster(Args { name, place, .. }: Args, token: String) -> anyhow::Re
     Ok(sweep.status.and_then(|status| status.tasks).map_or(0, |tasks| tasks.failed as u64))
 }
 
-async fn in_store(Args { name, place, .. }: Args, token: String) -> anyhow::Result<u64> {
-    let stored = place.in_store(name).await?;
-    let (store, sweep) = (stored.store.namespace(&stored.namespace), &stored.name);
+/// Records the retry in the Sweep's stored definition. Returns how many tasks had failed.
+async fn in_store(Args { name, store_args, .. }: Args, token: String) -> anyhow::Result<u64> {
+    let stored = store_args.in_store(name).await?;
+    let store = stored.store.namespace(&stored.namespace);
+    let sweep = &stored.name;
     let earlier = store.definition(sweep).await?.ok_or_else(|| stored.missing())?;
     let lock = stored.store.lock_sweep(&stored.namespace, sweep).await?;
     let expansion = async |retry, read_all| {
@@ -66,7 +70,9 @@ async fn in_store(Args { name, place, .. }: Args, token: String) -> anyhow::Resu
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (token, offline, output) = (Timestamp::now().to_string(), args.place.is_offline(), args.output);
+    let token = Timestamp::now().to_string();
+    let offline = args.store_args.is_offline();
+    let output = args.output;
     let failed = if offline { in_store(args, token).await } else { in_cluster(args, token).await }?;
     let then = if offline && failed > 0 { "; `sweepgrid run` runs them" } else { "" };
     Ok(report_outcome(output, &json!({"reopened": failed}), &format!("{failed} failed task(s) reopened{then}"))?)

@@ -27,15 +27,19 @@ pub struct Args {
     output: Option<Format>,
 }
 
-/// In a cluster a pool may yet be applied, and `suspend` lifted. Here they never will. With no pool at all, this
-/// machine stands in, with its files in `work_dir`.
+/// Refuses a Sweep that is suspended or names a missing pool. An operator would wait for such a Sweep to be fixed, but
+/// nothing can fix it during a `run`. If the manifests have no pool at all, adds a local pool that works in `work_dir`.
 pub fn settle_pools(manifests: &mut Manifests, work_dir: String) -> Result<(), BadInput> {
     let Manifests { sweep: SweepFile { name, spec, .. }, pools, .. } = manifests;
     if spec.suspend == Some(true) {
         return Err(BadInput(format!("Sweep {name}: spec.suspend: is set, so nothing would run; remove it")));
-    } else if pools.is_empty() {
-        let of_steps = spec.steps.iter_mut().flatten().filter_map(|step| step.pools.take()).count();
-        if spec.pools.take().is_some() || of_steps > 0 {
+    }
+    if pools.is_empty() {
+        let mut named_pools = spec.pools.take().is_some();
+        for step in spec.steps.iter_mut().flatten() {
+            named_pools |= step.pools.take().is_some();
+        }
+        if named_pools {
             stderr_line!("no BackendPool was given, so this machine stands in for spec.pools");
         }
         let spec = BackendPoolSpec { local: Some(Local {}), work_dir: Some(work_dir), ..BackendPoolSpec::default() };
@@ -43,12 +47,16 @@ pub fn settle_pools(manifests: &mut Manifests, work_dir: String) -> Result<(), B
     }
     let named = spec.pools.iter().chain(spec.steps.iter().flatten().flat_map(|step| &step.pools));
     let missing = named.flatten().find(|pool| !pools.contains_key(&pool.into()));
-    missing.map_or(Ok(()), |pool| {
-        Err(BadInput(format!("Sweep {name}: spec.pools: the files have no BackendPool {pool}; add its file with -f")))
-    })
+    match missing {
+        Some(pool) => Err(BadInput(format!(
+            "Sweep {name}: spec.pools: the files have no BackendPool {pool}; add its file with -f"
+        ))),
+        None => Ok(()),
+    }
 }
 
-/// In a cluster what a task names may yet be applied. Here it never will.
+/// Refuses a Sweep that names a missing Secret, ConfigMap or upload. An operator would wait for it, but it cannot
+/// appear during a `run`.
 async fn check_inputs(manifests: &Manifests, store: &Store) -> anyhow::Result<()> {
     let SweepFile { name, spec, .. } = &manifests.sweep;
     let refuse = |invalid: Invalid| {
@@ -60,7 +68,8 @@ async fn check_inputs(manifests: &Manifests, store: &Store) -> anyhow::Result<()
     secrets.map_err(refuse)?;
     let has_files = steps(spec).iter().any(|step| step.task.files.is_some());
     if has_files || spec.steps.is_some() || config_map_refs(spec).next().is_some() || manifests.sweep.space.is_none() {
-        let (records, inputs) = (&store.namespace(&manifests.namespace), Inputs { config_maps, ..Inputs::default() });
+        let records = &store.namespace(&manifests.namespace);
+        let inputs = Inputs { config_maps, ..Inputs::default() };
         let expansion =
             Expansion { records, sweep: name, earlier: None, read_all: false, uploads: &mut BTreeSet::new() };
         expansion.run(Definition::new(String::new(), spec.clone(), inputs, None)).await?.map_err(refuse)?;
@@ -68,8 +77,8 @@ async fn check_inputs(manifests: &Manifests, store: &Store) -> anyhow::Result<()
     Ok(())
 }
 
-/// Where tasks run if no pool is given: beside the results, unless that path cannot be a pool's `workDir`, which is text
-/// on one line.
+/// Chooses where tasks run if no pool is given. That is beside the results, unless that path is not a single line of
+/// UTF-8, as a pool's `workDir` must be.
 fn work_dir(store: &Location) -> anyhow::Result<String> {
     let beside = std::path::absolute(store.dir().unwrap_or(".sweepgrid".as_ref()).join("work"))?;
     let at_home =
@@ -83,14 +92,16 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let mut manifests = args.files.read()?;
     settle_pools(&mut manifests, work_dir(&args.store)?)?;
     manifests.check_logins()?;
-    let (store, name) = (Store::create(&args.store).await?, manifests.sweep.name.clone());
+    let store = Store::create(&args.store).await?;
+    let name = manifests.sweep.name.clone();
     check_inputs(&manifests, &store).await?;
 
     let mut session = Session::start(&store, name.clone(), &manifests).await?;
     session.apply(manifests.sweep.spec, Purpose::Run);
     let ended = session.work().await;
     let invalid = session.is_invalid();
-    session.end(ended.is_none()).await?.finish(ended.as_ref().map_or(&[], |(view, _)| &view.failures));
+    let display = session.end(ended.is_none()).await?;
+    display.finish(ended.as_ref().map_or(&[], |(view, _)| &view.failures));
     let (view, failure) = ended.context("interrupted; run it again to resume")?;
     let live = Live { stopped: matches!(view.progress, Progress::Stopped(_)), ..Live::default() };
     let records = store.namespace(&manifests.namespace);
@@ -107,9 +118,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         );
     }
     if let Some(table) = table.filter(|_| view.tasks.succeeded + view.tasks.failed > 0) {
-        // A reader that has had enough must not hide that the Sweep failed.
-        print_table(args.output.unwrap_or_else(Format::for_stdout), table)
-            .or_else(|error| if failure.is_some() { Ok(()) } else { Err(error) })?;
+        let printed = print_table(args.output.unwrap_or_else(Format::for_stdout), table);
+        // An error in printing, such as a closed pipe, must not hide that the Sweep failed.
+        if failure.is_none() {
+            printed?;
+        }
     }
     match failure {
         None => Ok(()),

@@ -1,4 +1,4 @@
-//! One Sweep through the operator's own dispatch loop, with no cluster.
+//! Runs one Sweep through the operator's own dispatch loop, with no cluster.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,16 +26,16 @@ use crate::store::{self, Lock, Store};
 
 /// After Ctrl-C, running tasks get this long to end by themselves.
 const GRACE: Duration = Duration::from_secs(3);
-/// One failed call is no reason to leave VMs running.
-const CLOUD_PATIENCE: Duration = Duration::from_secs(60);
+/// How long clean-up keeps trying to terminate VMs, since one failed call is no reason to leave them running.
+const CLOUD_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Between looks at whether the store is still there.
+/// The time between two checks that the store still exists.
 const STORE_CHECK: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Run,
-    /// Each submission also stages so many bytes.
+    /// A calibration, in which each submission also stages this many bytes of padding.
     Calibration(u64),
     Check,
 }
@@ -46,28 +46,49 @@ pub struct Session {
     dispatch: Handle,
     signals: Signals,
     pub display: Display,
-    /// Some pool has been reached, so one that is unreachable is worth waiting for.
+    /// Whether any pool has been reached. From then on, an unreachable pool is worth waiting for.
     reached: bool,
     dispatcher: JoinHandle<()>,
-    sources: (ConfigMaps, TaskSecrets),
+    config_maps: ConfigMaps,
+    task_secrets: TaskSecrets,
     purpose: Purpose,
     lock: Lock,
     store: Store,
     store_check: Interval,
-    /// The store has been removed, and with it the results so far.
+    /// The error that showed that the store has been removed, and with it the results so far.
     store_gone: Option<store::Error>,
-    /// What the Sweep's last report noted, which is told at the end since its counts grow.
+    /// The notes of the Sweep's last report. They are printed only at the end, because their counts keep growing.
     notes: Vec<String>,
+}
+
+/// Describes each directory and each group of VMs that a fault keeps clean-up from removing. Returns `None` while
+/// clean-up is still making progress.
+fn left_behind(snapshot: &Snapshot, report: &SweepReport) -> Option<Vec<String>> {
+    if !report.released && report.view.leftovers.is_empty() {
+        return None;
+    }
+    let mut left = Vec::new();
+    for (site, fault) in &snapshot.sites {
+        let fault = fault.as_ref()?;
+        left.push(format!("the directory {site} ({fault})"));
+    }
+    for (name, pool) in &snapshot.pools {
+        let Some(fleet) = &pool.view.fleet else { continue };
+        let fault = fleet.outage.as_ref().filter(|_| fleet.counts.total > 0)?;
+        left.push(format!("{} VMs of pool {name}, which may cost money ({fault})", fleet.counts.total));
+    }
+    Some(left)
 }
 
 impl Session {
     pub async fn start<S>(store: &Store, name: SweepName, manifests: &Manifests<S>) -> anyhow::Result<Self> {
         let Manifests { namespace, pools, secrets, .. } = manifests;
-        let (lock, store) = (store.lock_sweep(namespace, &name).await?, store.claim().await?);
+        let lock = store.lock_sweep(namespace, &name).await?;
+        let store = store.claim().await?;
         let found = store.namespace(namespace).in_flight().await?;
         raise_open_file_limit();
-        let operators = |site| found.sites.get(site).is_some_and(|site| site.owner.is_none());
-        if found.intents.iter().any(|(intent, _)| *intent.step.sweep() == name && operators(&intent.site)) {
+        let belongs_to_operator = |site| found.sites.get(site).is_some_and(|site| site.owner.is_none());
+        if found.intents.iter().any(|(intent, _)| *intent.step.sweep() == name && belongs_to_operator(&intent.site)) {
             bail!(
                 "an operator has jobs of Sweep {name} in flight in this store; let it finish them, or give another --store"
             );
@@ -83,8 +104,9 @@ impl Session {
                 .collect(),
             ..Desired::default()
         };
-        let (signals, display, dispatcher) = (Signals::new()?, Display::new(), tokio::spawn(dispatcher));
-        let (sources, purpose) = ((manifests.config_maps.clone(), manifests.task_secrets.clone()), Purpose::Run);
+        let signals = Signals::new()?;
+        let display = Display::new();
+        let dispatcher = tokio::spawn(dispatcher);
         let mut store_check = tokio::time::interval_at(Instant::now() + STORE_CHECK, STORE_CHECK);
         store_check.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
@@ -95,8 +117,9 @@ impl Session {
             display,
             reached: false,
             dispatcher,
-            sources,
-            purpose,
+            config_maps: manifests.config_maps.clone(),
+            task_secrets: manifests.task_secrets.clone(),
+            purpose: Purpose::Run,
             lock,
             store,
             store_check,
@@ -105,16 +128,17 @@ impl Session {
         })
     }
 
-    /// The first call of each session creates the Sweep again: what succeeded is reused, and what failed gets
-    /// another chance. Only the results of a run are kept.
+    /// Creates or edits the Sweep. A session's first call creates the Sweep anew, so stored successes are reused and
+    /// failed tasks run again. Results stay in the store only if the purpose is [`Purpose::Run`].
     pub fn apply(&mut self, spec: SweepSpec, purpose: Purpose) {
-        let earlier = self.desired.sweeps.remove(&self.name);
-        let (uid, generation) = earlier
-            .map_or_else(|| (format!("run-{:016x}", fastrand::u64(..)), 1), |wish| (wish.uid, wish.generation + 1));
-        let wish = DesiredSweep {
+        let (uid, generation) = match self.desired.sweeps.remove(&self.name) {
+            Some(earlier) => (earlier.uid, earlier.generation + 1),
+            None => (format!("run-{:016x}", fastrand::u64(..)), 1),
+        };
+        let sweep = DesiredSweep {
             uid,
             generation,
-            referenced: Arc::new(Referenced::new(&spec, &self.sources.0, &self.sources.1)),
+            referenced: Arc::new(Referenced::new(&spec, &self.config_maps, &self.task_secrets)),
             spec: Ok(Arc::new(spec)),
             retry: None,
             check: purpose == Purpose::Check,
@@ -124,19 +148,19 @@ impl Session {
             calibration: if let Purpose::Calibration(padding_bytes) = purpose { Some(padding_bytes) } else { None },
         };
         self.purpose = purpose;
-        self.desired.sweeps.insert(self.name.clone(), wish);
+        self.desired.sweeps.insert(self.name.clone(), sweep);
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
         Arc::clone(&self.dispatch.snapshots.borrow())
     }
 
-    /// Whether the Sweep is refused, as it may be for a table that one of its steps has written.
+    /// Whether the Sweep is invalid. A running Sweep can become invalid, if one of its steps writes a bad table.
     pub fn is_invalid(&self) -> bool {
         self.snapshot().sweeps.get(&self.name).is_some_and(|report| report.invalid.is_some())
     }
 
-    /// `interrupted` gives running tasks a moment first.
+    /// Cleans up and ends the session. If it was `interrupted`, running tasks first get a moment to end by themselves.
     pub async fn end(mut self, interrupted: bool) -> anyhow::Result<Display> {
         if interrupted && self.store_gone.is_none() {
             self.pause().await;
@@ -145,7 +169,9 @@ impl Session {
         drop(self.dispatch);
         let ended = self.dispatcher.await;
         self.lock.release().await;
-        self.store_gone.map_or(Ok(()), Err)?;
+        if let Some(error) = self.store_gone {
+            return Err(error.into());
+        }
         self.store.check_intact().await?;
         ended?;
         for note in self.notes {
@@ -154,7 +180,8 @@ impl Session {
         Ok(self.display)
     }
 
-    /// Waits until `done` says so, and returns `None` on a signal or at the deadline.
+    /// Applies the desired state, and waits until `done` returns a value. Returns `None` on a signal, at the deadline,
+    /// or if the store or its lock is lost.
     async fn until<T>(
         &mut self,
         deadline: Option<Instant>,
@@ -165,7 +192,7 @@ impl Session {
             if let Some(snapshot) = self.dispatch.current()
                 && let Some(report) = snapshot.sweeps.get(&self.name).filter(|report| report.current)
             {
-                self.narrate(&snapshot, report);
+                self.show_progress(&snapshot, report);
                 if let Some(outcome) = done(self, &snapshot, report) {
                     return Some(outcome);
                 }
@@ -191,9 +218,11 @@ impl Session {
         }
     }
 
-    fn narrate(&mut self, snapshot: &Snapshot, report: &SweepReport) {
+    fn show_progress(&mut self, snapshot: &Snapshot, report: &SweepReport) {
         self.reached |= snapshot.pools.values().any(|pool| pool.view.connected);
-        report.warnings.iter().for_each(|warning| self.display.tell(format!("warning: {warning}")));
+        for warning in &report.warnings {
+            self.display.tell(format!("warning: {warning}"));
+        }
         if report.view.tasks.reused > 0 && self.purpose == Purpose::Run {
             self.display.tell(format!("{} results were found in the store", report.view.tasks.reused));
         }
@@ -204,12 +233,15 @@ impl Session {
             self.notes.clone_from(&report.view.notes);
         }
         if self.purpose != Purpose::Check && self.desired.sweeps.values().all(|sweep| !sweep.deleting) {
-            report.view.obstacles.iter().for_each(|obstacle| self.display.tell(obstacle.clone()));
+            for obstacle in &report.view.obstacles {
+                self.display.tell(obstacle.clone());
+            }
             self.display.show(&report.view);
         }
     }
 
-    /// The Sweep's last view, and why it did not succeed. `None` if it was interrupted.
+    /// Runs the Sweep until it ends or can go no further. Returns its last summary and, unless it succeeded, the
+    /// reason. Returns `None` if the run was interrupted.
     pub async fn work(&mut self) -> Option<(SweepSummary, Option<String>)> {
         self.until(None, |session, snapshot, report| {
             let outage = snapshot
@@ -217,10 +249,11 @@ impl Session {
                 .values()
                 .filter_map(|pool| pool.view.fault.as_ref())
                 .any(|fault| matches!(fault.kind, FaultKind::Unreachable | FaultKind::CloudFailed));
-            let (view, idle) = (&report.view, report.view.shards.is_empty());
-            // Jobs in flight are seen to their end, whatever else is wrong.
-            let standing = if idle { SweepState::of(report) } else { SweepState::of_tasks(view) };
-            let failure = match standing {
+            let view = &report.view;
+            let idle = view.shards.is_empty();
+            // The session waits for jobs in flight to end, whatever else is wrong.
+            let state = if idle { SweepState::of(report) } else { SweepState::of_tasks(view) };
+            let failure = match state {
                 _ if session.purpose == Purpose::Check && snapshot.pools.values().any(|pool| pool.view.connecting) => {
                     return None;
                 }
@@ -232,7 +265,7 @@ impl Session {
                 SweepState::WaitingForPool(_) | SweepState::Starting | SweepState::Running | SweepState::Suspended => {
                     return None;
                 }
-                _ => standing.trouble(),
+                _ => state.trouble(),
             };
             Some((report.view.clone(), failure))
         })
@@ -241,30 +274,26 @@ impl Session {
 
     async fn pause(&mut self) {
         self.display.tell("stopping; running tasks are cancelled in a moment".into());
-        self.desired.sweeps.values_mut().for_each(|sweep| sweep.suspend = true);
+        for sweep in self.desired.sweeps.values_mut() {
+            sweep.suspend = true;
+        }
         self.until(Some(Instant::now() + GRACE), |_, _, report| report.view.shards.is_empty().then_some(())).await;
     }
 
     /// Cancels what is in flight and leaves every site and cloud, except those that cannot be reached.
     async fn clean_up(&mut self) {
-        self.desired.sweeps.values_mut().for_each(|sweep| sweep.deleting = true);
-        self.desired.pools.values_mut().for_each(|pool| pool.deleting = true);
-        let left = |_: &Self, snapshot: &Snapshot, report: &SweepReport| {
-            (report.released || !report.view.leftovers.is_empty()).then_some(())?;
-            let sites =
-                snapshot.sites.iter().map(|(site, fault)| Some(format!("the directory {site} ({})", fault.as_ref()?)));
-            let fleets = snapshot.pools.iter().filter_map(|(name, pool)| Some((name, pool.view.fleet.as_ref()?)));
-            let vms = fleets.map(|(name, fleet)| {
-                let fault = fleet.outage.as_ref().filter(|_| fleet.counts.total > 0)?;
-                Some(format!("{} VMs of pool {name}, which may cost money ({fault})", fleet.counts.total))
-            });
-            sites.chain(vms).collect::<Option<Vec<_>>>()
-        };
+        for sweep in self.desired.sweeps.values_mut() {
+            sweep.deleting = true;
+        }
+        for pool in self.desired.pools.values_mut() {
+            pool.deleting = true;
+        }
+        let left = |_: &Self, snapshot: &Snapshot, report: &SweepReport| left_behind(snapshot, report);
         let has_vms = |snapshot: &Snapshot| snapshot.pools.values().any(|pool| pool.view.fleet.is_some());
         let mut outcome = self.until(None, left).await;
         if outcome.is_some() && has_vms(&self.snapshot()) {
             self.display.tell("a cloud does not answer; trying for a minute to end its VMs".into());
-            let deadline = Instant::now() + CLOUD_PATIENCE;
+            let deadline = Instant::now() + CLOUD_TIMEOUT;
             let ended = self.until(Some(deadline), |_, snapshot, _| (!has_vms(snapshot)).then_some(())).await;
             if ended.is_some() || Instant::now() >= deadline {
                 outcome = self.until(None, left).await;

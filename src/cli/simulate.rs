@@ -39,6 +39,7 @@ pub struct Args {
     output: Style,
 }
 
+/// Builds the simulator's scenario from the pools and the World of the manifests.
 pub(super) fn scenario<S>(manifests: &Manifests<S>, work: Work, log: &[LoggedJob]) -> Result<Scenario, BadInput> {
     let given = |(name, pool): (&PoolName, &crate::api::BackendPool)| {
         let settings = crate::backend::check(name, &pool.spec, Allowed::ALL)?;
@@ -55,54 +56,77 @@ pub(super) fn scenario<S>(manifests: &Manifests<S>, work: Work, log: &[LoggedJob
     scenario.map_err(|invalid| BadInput(format!("World: {invalid}")))
 }
 
-pub fn run(args: &Args) -> anyhow::Result<()> {
-    let mut manifests = args.files.read()?;
-    super::run::settle_pools(&mut manifests, "/".into())?;
-    let plan = Arc::new(StepGraph::new(&manifests.sweep.spec, &manifests.inputs())?);
-    if let Some(step) = plan.steps.iter().find(|step| step.unread) {
-        bail!(BadInput(format!(
+/// Whether any pool of the manifests' World replays a log of other users' jobs.
+pub(super) fn replays_log<S>(manifests: &Manifests<S>) -> bool {
+    manifests.world.iter().flat_map(|world| world.pools.values()).any(|site| site.replay.is_some())
+}
+
+/// Refuses a Sweep that the simulator cannot run.
+fn check_supported(graph: &StepGraph, manifests: &Manifests) -> Result<(), BadInput> {
+    if let Some(step) = graph.steps.iter().find(|step| step.unread) {
+        return Err(BadInput(format!(
             "step {} writes a table, and nothing is really run here; give the table as csv",
             step.name
         )));
-    } else if plan.plans().flat_map(|plan| &plan.needs).any(|need| need.tolerant)
-        && manifests.world.iter().any(|world| world.failures.is_some())
-    {
-        bail!(BadInput("World: spec.failures: cannot be simulated together with tolerateFailures; remove one".into()));
     }
-    let work = |plan: &Arc<Plan>| {
-        let hinted = plan.policy.expected.map(|expected| RunTime { median: Seconds(expected.as_secs()), sigma: None });
+    let tolerates_failures = graph.plans().flat_map(|plan| &plan.needs).any(|need| need.tolerant);
+    if tolerates_failures && manifests.world.as_ref().is_some_and(|world| world.failures.is_some()) {
+        return Err(BadInput(
+            "World: spec.failures: cannot be simulated together with tolerateFailures; remove one".into(),
+        ));
+    }
+    Ok(())
+}
+
+/// Returns the number of a step's tasks and their run time. The World's run time overrides the Sweep's own estimate.
+fn step_work(plan: &Plan, manifests: &Manifests) -> Result<Work, BadInput> {
+    let hinted = plan.policy.expected.map(|expected| RunTime { median: Seconds(expected.as_secs()), sigma: None });
+    let Some(run_time) = manifests.world.as_ref().and_then(|world| world.run_time).or(hinted) else {
         let unknown = "no run time is given; set the Sweep's spec.task.expectedDuration, or a World's spec.runTime";
-        let run_time = manifests.world.as_ref().and_then(|world| world.run_time).or(hinted);
-        run_time.map(|run_time| Work::Drawn { tasks: plan.tasks.count(), run_time }).ok_or(BadInput(unknown.into()))
+        return Err(BadInput(unknown.into()));
     };
-    let work = Work::Steps(plan.plans().map(work).collect::<Result<_, _>>()?);
-    if args.log.is_some()
-        && manifests.world.iter().flat_map(|world| world.pools.values()).all(|site| site.replay.is_none())
-    {
+    Ok(Work::Drawn { tasks: plan.tasks.count(), run_time })
+}
+
+/// Reads the manifests and the log. The scenario has only the pools that the Sweep can use.
+fn prepare(args: &Args) -> anyhow::Result<(Arc<StepGraph>, Scenario)> {
+    let mut manifests = args.files.read()?;
+    super::run::settle_pools(&mut manifests, "/".into())?;
+    let graph = Arc::new(StepGraph::new(&manifests.sweep.spec, &manifests.inputs())?);
+    check_supported(&graph, &manifests)?;
+    let work = Work::Steps(graph.plans().map(|plan| step_work(plan, &manifests)).collect::<Result<_, _>>()?);
+    if args.log.is_some() && !replays_log(&manifests) {
         bail!(BadInput("--log: no pool replays it; add `replay` to a pool of the World".into()));
     }
-    let log = args.log.as_deref().map(|log| job_log::read(log, args.encoding)).transpose()?.unwrap_or_default();
+    let log = match &args.log {
+        Some(path) => job_log::read(path, args.encoding)?,
+        None => Vec::new(),
+    };
     let mut scenario = scenario(&manifests, work, &log)?;
     scenario.pools.retain(|pool| {
-        plan.plans().any(|plan| plan.policy.selects(&pool.name, pool.params.explicit_only)) && !pool.suspended
+        graph.plans().any(|plan| plan.policy.selects(&pool.name, pool.params.explicit_only)) && !pool.suspended
     });
     if scenario.pools.is_empty() {
         bail!(BadInput("every pool is suspended or explicitOnly; name one in spec.pools".into()));
     }
-
-    if args.compare && (plan.steps.len() > 1 || scenario.pools.iter().any(|pool| pool.vms.is_some())) {
+    if args.compare && (graph.steps.len() > 1 || scenario.pools.iter().any(|pool| pool.vms.is_some())) {
         bail!(BadInput("--compare: the rival rules know neither steps nor workers; leave those out".into()));
     }
+    Ok((graph, scenario))
+}
 
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let (graph, scenario) = prepare(args)?;
     let contest = Contest::new(&scenario, [args.seed].into_iter());
-    let summary = contest.cold(&plan).remove(0);
-    let (view, last) = (&summary.sweeps[0].view, summary.sweeps[0].last);
+    let summary = contest.cold(&graph).remove(0);
+    let view = &summary.sweeps[0].view;
+    let last = summary.sweeps[0].last;
     let pools = scenario.pools.iter().zip(&summary.usage).map(|(pool, (jobs, _, cpus))| {
         let share = view.pools.iter().find(|share| share.name == *pool.name).cloned().unwrap_or_default();
         (share, *jobs, *cpus)
     });
     let pools: Vec<_> = pools.collect();
-    let rivals: Vec<_> = args.compare.then(|| RIVALS.into_iter().zip(contest.rivals())).into_iter().flatten().collect();
+    let rivals: Vec<_> = if args.compare { RIVALS.into_iter().zip(contest.rivals()).collect() } else { Vec::new() };
 
     let mut text = aligned(
         ["POOL", "TASKS", "JOBS", "MOST CPUS", "WHY"],
@@ -130,19 +154,26 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     }
     let times =
         [("sweepgrid", last)].into_iter().chain(rivals.iter().map(|(name, setting)| (*name, setting.finished())));
-    // The bound is on doing all of the work.
+    // The lower bound is for doing all of the work, so it says nothing about a run in which tasks failed.
     let bound = (view.tasks.succeeded == view.tasks.total).then(|| contest.bound());
     let times = times.chain(bound.map(|bound| ("lower bound", Some(bound))));
     text +=
         &aligned(["RULE", "LAST RESULT"], times.map(|(name, last)| [name.into(), last.map_or("never".into(), time)]));
+    let pools_json = pools.iter().map(
+        |(share, jobs, cpus)| json!({"name": share.name, "tasks": share.succeeded, "jobs": jobs, "mostCpus": cpus}),
+    );
+    let workers_json = bills.map(|(pool, bill)| {
+    json!({"pool": pool.name, "started": bill.launches, "most": bill.most_at_once, "hours": bill.hours})
+    });
+    let rivals_json = rivals.iter().map(|(name, setting)| json!({"name": name, "seconds": setting.finished()}));
     let json = json!({
         "seconds": last,
         "lowerBoundSeconds": bound,
         "tasks": view.tasks,
         "attempts": summary.truth.starts,
-        "pools": pools.iter().map(|(share, jobs, cpus)| json!({"name": share.name, "tasks": share.succeeded, "jobs": jobs, "mostCpus": cpus})).collect::<Vec<_>>(),
-        "workers": bills.map(|(pool, bill)| json!({"pool": pool.name, "started": bill.launches, "most": bill.most_at_once, "hours": bill.hours})).collect::<Vec<_>>(),
-        "rivals": rivals.iter().map(|(name, setting)| json!({"name": name, "seconds": setting.finished()})).collect::<Vec<_>>(),
+        "pools": pools_json.collect::<Vec<_>>(),
+        "workers": workers_json.collect::<Vec<_>>(),
+        "rivals": rivals_json.collect::<Vec<_>>(),
     });
     report(args.output, &json, &text)?;
     match &view.progress {

@@ -1,4 +1,4 @@
-//! A Sweep's table, from a store that is at hand or through an operator.
+//! Reads a Sweep's results table, either directly from a store or through an operator.
 
 use anyhow::Context;
 
@@ -7,54 +7,59 @@ use crate::names::SweepName;
 use crate::results::Table;
 use crate::store::{Cell, NamespaceStore};
 
-/// What the store has of one Sweep.
+/// Where a Sweep's results table is read from.
 pub enum Source {
     Store(NamespaceStore, SweepName, Box<Table>),
     Operator(Box<SweepClient>),
 }
 
-/// What is left of a source when its table has been read.
-pub enum Keeper {
+/// Where a Sweep's other records, such as its logs, can be read once its table has been consumed.
+pub enum RecordsLocation {
     Store(NamespaceStore, SweepName),
     Operator(Box<SweepClient>),
 }
 
 /// What the names of a table's columns do not tell.
-pub struct Head {
-    /// So many come first.
+pub struct ColumnInfo {
+    /// How many of the first columns are parameters.
     pub parameters: usize,
-    /// One of them tells the steps apart.
+    /// Whether the table has rows of several steps, and so has a `sweep_step` column.
     pub mixed: bool,
 }
 
 impl Source {
-    /// `start` gets the columns, and makes what then takes each row as it comes.
+    /// Reads the table a row at a time. `start` gets the names of the columns and returns a sink, and `each` passes a
+    /// row to that sink.
     pub async fn rows<T>(
         self,
         step: Option<&str>,
-        start: impl FnOnce(Vec<String>, Head) -> anyhow::Result<T>,
+        start: impl FnOnce(Vec<String>, ColumnInfo) -> anyhow::Result<T>,
         mut each: impl FnMut(&mut T, Vec<Cell>) -> anyhow::Result<()>,
-    ) -> anyhow::Result<(T, Keeper)> {
+    ) -> anyhow::Result<(T, RecordsLocation)> {
         match self {
             Self::Store(store, sweep, table) => {
-                let head = Head { parameters: table.parameters().len(), mixed: table.is_mixed() };
-                let mut taker = start(table.columns(), head)?;
-                table.into_rows().try_for_each(|row| each(&mut taker, row?))?;
-                Ok((taker, Keeper::Store(store, sweep)))
+                let info = ColumnInfo { parameters: table.parameters().len(), mixed: table.is_mixed() };
+                let mut sink = start(table.columns(), info)?;
+                for row in table.into_rows() {
+                    each(&mut sink, row?)?;
+                }
+                Ok((sink, RecordsLocation::Store(store, sweep)))
             }
-            Self::Operator(port) => {
-                let (mut start, mut taker) = (Some(start), None);
+            Self::Operator(operator) => {
+                let mut start = Some(start);
+                let mut sink = None;
+                // The first line describes the columns, and each later line is a row.
                 let line = |line: &[u8]| {
                     if let Some(start) = start.take() {
                         let (columns, parameters, mixed) = serde_json::from_slice(line)?;
-                        taker = Some(start(columns, Head { parameters, mixed })?);
-                    } else if let Some(taker) = &mut taker {
-                        each(taker, serde_json::from_slice(line)?)?;
+                        sink = Some(start(columns, ColumnInfo { parameters, mixed })?);
+                    } else if let Some(sink) = &mut sink {
+                        each(sink, serde_json::from_slice(line)?)?;
                     }
                     Ok(())
                 };
-                port.lines(&format!("/results{}", step_query(step)), line).await?;
-                Ok((taker.context("the operator sent no table")?, Keeper::Operator(port)))
+                operator.lines(&format!("/results{}", step_query(step)), line).await?;
+                Ok((sink.context("the operator sent no table")?, RecordsLocation::Operator(operator)))
             }
         }
     }

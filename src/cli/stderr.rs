@@ -1,6 +1,6 @@
-//! Lines for people, on stderr.
+//! Prints messages for the user on stderr.
 
-/// As `eprintln!`, which panics when stderr is a pipe that nobody reads any more. A line that cannot be written is dropped.
+/// Prints a line on stderr, and drops it if it cannot be written. `eprintln!` would panic if stderr is a closed pipe.
 macro_rules! stderr_line {
     ($($words:tt)*) => {
         $crate::cli::stderr::write_line(format_args!($($words)*))

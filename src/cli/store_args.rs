@@ -1,4 +1,4 @@
-//! The flags that say where a command finds the store: behind a cluster's operator, or at hand beside `run`.
+//! The flags that say how a command reaches the store: through a cluster's operator, or directly, as `run` does.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 use kube::{Api, Client};
 
 use super::operator_client::SweepClient;
-pub use super::source::{Head, Keeper, Source};
+pub use super::source::{ColumnInfo, RecordsLocation, Source};
 use super::{BadInput, cluster, manifest};
 use crate::api::{BackendPool, Sweep};
 use crate::names::{PoolName, SweepName};
@@ -32,17 +32,18 @@ pub struct Args {
     pub filenames: Vec<PathBuf>,
     #[command(flatten)]
     cluster: cluster::Args,
-    /// Kept from the one reading of the manifests, which may come from stdin.
+    /// The Secrets of the manifests. They are kept because the manifests may come from stdin, which can be read only
+    /// once.
     #[arg(skip)]
     secrets: OnceLock<BTreeMap<String, SecretData>>,
 }
 
-/// A Sweep in a store that is at hand.
+/// A Sweep in a store that is read directly, with no operator.
 pub struct Stored {
     pub store: Store,
     pub namespace: String,
     pub name: SweepName,
-    /// What the manifests say of it.
+    /// What the manifests say about the Sweep, if any were given.
     given: Option<Given>,
 }
 
@@ -67,6 +68,7 @@ pub async fn open_store(location: &Location) -> anyhow::Result<Store> {
 }
 
 impl Args {
+    /// Whether the flags name a store or manifests, so that no cluster is used.
     pub fn is_offline(&self) -> bool {
         self.store.is_some() || !self.filenames.is_empty()
     }
@@ -75,12 +77,12 @@ impl Args {
         manifest::Args { filenames: self.filenames.clone(), sweep, namespace: self.namespace.clone() }
     }
 
-    /// Those of the pools in the manifests, once a Sweep has been looked up.
+    /// The Secrets of the manifests. The map is empty unless [`Self::in_store`] has read the manifests first.
     pub fn secrets(&self) -> &BTreeMap<String, SecretData> {
         self.secrets.get_or_init(BTreeMap::new)
     }
 
-    /// With the namespace.
+    /// Connects to the cluster. Returns the client and the namespace to use.
     pub async fn connect(&self) -> anyhow::Result<(Client, String)> {
         let client = self.cluster.connect().await.context("to go without a cluster, give -f or --store")?;
         let namespace = self.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
@@ -88,35 +90,42 @@ impl Args {
     }
 
     pub async fn in_cluster(&self, name: Option<String>) -> anyhow::Result<(Api<Sweep>, Sweep)> {
-        let ((client, namespace), name) = (self.connect().await?, name.unwrap_or_default());
+        let (client, namespace) = self.connect().await?;
+        let name = name.unwrap_or_default();
         let api = Api::<Sweep>::namespaced(client, &namespace);
         let sweep = api.get_opt(&name).await.context("cannot read the Sweep")?;
-        Ok((api, sweep.ok_or_else(|| BadInput(format!("there is no Sweep {name} in the namespace {namespace}")))?))
+        let sweep = sweep.ok_or_else(|| BadInput(format!("there is no Sweep {name} in the namespace {namespace}")))?;
+        Ok((api, sweep))
     }
 
-    /// With manifests, the name may be left out.
+    /// Opens the store, and works out which Sweep is meant. The name may be left out if manifests are given.
     pub async fn in_store(&self, name: Option<String>) -> anyhow::Result<Stored> {
-        let (name, namespace, given) = if self.filenames.is_empty() {
-            (name.unwrap_or_default().into(), self.namespace.clone().unwrap_or("default".into()), None)
-        } else {
-            let manifests = self.files(name).read_beside(&self.store.clone().unwrap_or_default()).await?;
-            self.secrets.get_or_init(|| manifests.secrets);
-            let (spec, config_maps, pools) = (manifests.sweep.spec, manifests.config_maps, setups(&manifests.pools));
-            (manifests.sweep.name, manifests.namespace, Some(Given { spec, config_maps, pools }))
-        };
-        Ok(Stored { store: open_store(&self.store.clone().unwrap_or_default()).await?, namespace, name, given })
+        let location = self.store.clone().unwrap_or_default();
+        if self.filenames.is_empty() {
+            let store = open_store(&location).await?;
+            let namespace = self.namespace.clone().unwrap_or("default".into());
+            return Ok(Stored { store, namespace, name: name.unwrap_or_default().into(), given: None });
+        }
+        let manifests = self.files(name).read_beside(&location).await?;
+        self.secrets.get_or_init(|| manifests.secrets);
+        let pools = setups(&manifests.pools);
+        let given = Given { spec: manifests.sweep.spec, config_maps: manifests.config_maps, pools };
+        let store = open_store(&location).await?;
+        Ok(Stored { store, namespace: manifests.namespace, name: manifests.sweep.name, given: Some(given) })
     }
 
+    /// Finds a Sweep's results table, and warns if some of its results are stale.
     pub async fn sweep(&self, name: Option<String>, step: Option<&str>) -> anyhow::Result<Source> {
         if !self.is_offline() {
             let (sweeps, sweep) = self.in_cluster(name).await?;
             if let Some(note) = sweep.status.as_ref().and_then(|status| status.stale.and(status.notes.first())) {
                 stderr_line!("warning: {note}");
             }
-            return SweepClient::new(sweeps, &sweep).await.map(|port| Source::Operator(port.into()));
+            return SweepClient::new(sweeps, &sweep).await.map(|operator| Source::Operator(operator.into()));
         }
         let mut stored = self.in_store(name).await?;
-        let (store, given) = (stored.store.namespace(&stored.namespace), stored.given.take());
+        let store = stored.store.namespace(&stored.namespace);
+        let given = stored.given.take();
         let table = store.table(&stored.name, given, step, Live::default()).await?.ok_or_else(|| stored.missing())?;
         if let Some(note) = describe_reruns(&table.reruns(), "have yet to run again") {
             stderr_line!("warning: {note}");

@@ -10,8 +10,8 @@ use kube::{Api, Client, ResourceExt};
 use super::{BadInput, Signals};
 use crate::api::{BackendPool, Phase, Sweep, SweepSpec};
 
-/// The operator writes a status within a second or two of a change.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+/// How long to wait for the operator, which normally writes a status within a second or two of a change.
+pub const OPERATOR_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct TemporarySweep {
     pub pools: Api<BackendPool>,
@@ -24,11 +24,11 @@ pub struct TemporarySweep {
 #[error("{why}")]
 pub struct Failed {
     pub why: String,
-    /// No pool takes it.
+    /// The reason is that no pool can run the Sweep.
     pub unplaced: bool,
 }
 
-/// How the Sweep's present spec has ended, if it has, or can go no further.
+/// Returns the outcome of the Sweep's current spec, or `None` while the Sweep can still make progress.
 fn ending(sweep: Option<&Sweep>) -> Option<Result<(), Failed>> {
     let failed = |why| Some(Err(Failed { why, unplaced: false }));
     let Some(sweep) = sweep.filter(|sweep| sweep.metadata.deletion_timestamp.is_none()) else {
@@ -45,14 +45,14 @@ fn ending(sweep: Option<&Sweep>) -> Option<Result<(), Failed>> {
 }
 
 impl TemporarySweep {
-    /// With the pool that it is about.
+    /// Prepares a Sweep named `name`, without creating it. Also returns the pool that the Sweep will run on.
     pub async fn new(
         (client, namespace): (Client, String),
         pool: &str,
         name: String,
     ) -> anyhow::Result<(Self, BackendPool)> {
-        let (pools, sweeps) =
-            (Api::<BackendPool>::namespaced(client.clone(), &namespace), Api::namespaced(client, &namespace));
+        let pools = Api::<BackendPool>::namespaced(client.clone(), &namespace);
+        let sweeps = Api::namespaced(client, &namespace);
         let found = pools.get_opt(pool).await.context("cannot read the BackendPool")?;
         let found =
             found.ok_or_else(|| BadInput(format!("there is no BackendPool {pool} in the namespace {namespace}")))?;
@@ -66,21 +66,23 @@ impl TemporarySweep {
                 sweep.status.as_ref().is_some_and(|status| status.observed_generation >= generation)
             })
         };
-        tokio::time::timeout(PATIENCE, await_condition(self.sweeps.clone(), &self.name, seen))
+        tokio::time::timeout(OPERATOR_TIMEOUT, await_condition(self.sweeps.clone(), &self.name, seen))
             .await
             .context("no operator has seen its Sweep")??;
         let over = |sweep: Option<&Sweep>| seen(sweep) && ending(sweep).is_some();
-        Ok(ending(await_condition(self.sweeps.clone(), &self.name, over).await?.as_ref()).unwrap_or(Ok(())))
+        let sweep = await_condition(self.sweeps.clone(), &self.name, over).await?;
+        Ok(ending(sweep.as_ref()).unwrap_or(Ok(())))
     }
 
-    /// The Sweep exists for as long as `work` takes.
+    /// Creates the Sweep, waits for `work` or for a signal, and then deletes the Sweep.
     pub async fn run<T>(
         &self,
         spec: SweepSpec,
         annotation: &str,
         work: impl Future<Output = anyhow::Result<T>>,
     ) -> anyhow::Result<T> {
-        let (Self { sweeps, name, .. }, mut signals) = (self, Signals::new()?);
+        let Self { sweeps, name, .. } = self;
+        let mut signals = Signals::new()?;
         let mut sweep = Sweep::new(name, spec);
         sweep.annotations_mut().insert(annotation.into(), "0".into());
         let uid = match sweeps.create(&PostParams::default(), &sweep).await {
@@ -95,8 +97,8 @@ impl TemporarySweep {
         };
         match sweeps.delete(name, &DeleteParams::default()).await {
             Ok(_) => {
-                _ = tokio::time::timeout(PATIENCE, await_condition(sweeps.clone(), name, conditions::is_deleted(&uid)))
-                    .await
+                let deleted = await_condition(sweeps.clone(), name, conditions::is_deleted(&uid));
+                let _ = tokio::time::timeout(OPERATOR_TIMEOUT, deleted).await;
             }
             Err(kube::Error::Api(status)) if status.is_not_found() => {}
             Err(_) => stderr_line!("warning: cannot delete the Sweep {name}; delete it with kubectl"),

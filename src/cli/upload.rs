@@ -38,20 +38,22 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
-    place: store_args::Args,
+    store_args: store_args::Args,
 }
 
+/// Where an upload is written: directly to a store, under a name, or through an operator.
 enum Target<'a> {
     Store(NamespaceStore, &'a str),
     Operator(Box<UploadClient>),
 }
 
 impl Target<'_> {
+    /// Lists the chunks that the store already has of this upload.
     async fn chunks(&self) -> anyhow::Result<BTreeSet<Digest>> {
         match self {
             Self::Store(store, name) => Ok(store.chunks(name).await?),
-            Self::Operator(port) => {
-                Ok(serde_json::from_slice(&port.call(Method::GET, "/chunks", Bytes::new()).await?)?)
+            Self::Operator(operator) => {
+                Ok(serde_json::from_slice(&operator.call(Method::GET, "/chunks", Bytes::new()).await?)?)
             }
         }
     }
@@ -60,7 +62,9 @@ impl Target<'_> {
         let size = chunk.len() as u64;
         match self {
             Self::Store(store, name) => store.put_chunk(name, &chunk).await?,
-            Self::Operator(port) => _ = port.call(Method::POST, "/chunks", chunk.into()).await?,
+            Self::Operator(operator) => {
+                operator.call(Method::POST, "/chunks", chunk.into()).await?;
+            }
         }
         Ok(size)
     }
@@ -68,8 +72,8 @@ impl Target<'_> {
     async fn commit(&self, upload: &Upload) -> anyhow::Result<()> {
         match self {
             Self::Store(store, name) => Ok(store.commit_upload(name, upload).await?),
-            Self::Operator(port) => {
-                port.call(Method::POST, "/commit", serde_json::to_vec(upload)?.into()).await.map(drop)
+            Self::Operator(operator) => {
+                operator.call(Method::POST, "/commit", serde_json::to_vec(upload)?.into()).await.map(drop)
             }
         }
     }
@@ -77,26 +81,27 @@ impl Target<'_> {
     async fn delete(&self) -> anyhow::Result<bool> {
         match self {
             Self::Store(store, name) => Ok(store.delete_upload(name).await?),
-            Self::Operator(port) => Ok(port.call(Method::POST, "/delete", Bytes::new()).await? == "true"),
+            Self::Operator(operator) => Ok(operator.call(Method::POST, "/delete", Bytes::new()).await? == "true"),
         }
     }
 }
 
-/// With no chunks yet, and each with where it is.
+/// Lists the files to upload, each with its local path. Their lists of chunks are still empty.
 fn files(root: &Path) -> Result<Vec<(StoredFile, PathBuf)>, String> {
     let mut files = Vec::new();
     // A folder may well hold the store of `run` itself.
     let walk = walkdir::WalkDir::new(root).follow_links(true).into_iter();
     for entry in walk.filter_entry(|entry| entry.depth() == 0 || entry.file_name() != ".sweepgrid") {
-        let (found, entry) =
-            entry.and_then(|entry| Ok((entry.metadata()?, entry))).map_err(|error| error.to_string())?;
-        let (shown, within) = (entry.path().display(), entry.path().strip_prefix(root).ok().and_then(Path::to_str));
-        let path = within.ok_or_else(|| format!("{shown}: its name is not UTF-8; rename it"))?.into();
-        if found.is_file() {
+        let entry = entry.map_err(|error| error.to_string())?;
+        let metadata = entry.metadata().map_err(|error| error.to_string())?;
+        let shown = entry.path().display();
+        let relative = entry.path().strip_prefix(root).ok().and_then(Path::to_str);
+        let path = relative.ok_or_else(|| format!("{shown}: its name is not UTF-8; rename it"))?.into();
+        if metadata.is_file() {
             File::open(entry.path()).map_err(|error| format!("{shown}: {error}"))?;
-            let executable = found.permissions().mode() & 0o100 != 0;
-            files.push((StoredFile { path, size: found.len(), executable, chunks: Vec::new() }, entry.into_path()));
-        } else if !found.is_dir() {
+            let executable = metadata.permissions().mode() & 0o100 != 0;
+            files.push((StoredFile { path, size: metadata.len(), executable, chunks: Vec::new() }, entry.into_path()));
+        } else if !metadata.is_dir() {
             return Err(format!("{shown}: is neither a file nor a folder"));
         }
         if files.len() > MOST_FILES {
@@ -104,7 +109,10 @@ fn files(root: &Path) -> Result<Vec<(StoredFile, PathBuf)>, String> {
         }
     }
     files.sort_by(|a, b| a.0.path.cmp(&b.0.path));
-    Some(files).filter(|files| !files.is_empty()).ok_or_else(|| format!("{}: holds no file", root.display()))
+    if files.is_empty() {
+        return Err(format!("{}: holds no file", root.display()));
+    }
+    Ok(files)
 }
 
 fn next_chunk(file: &mut File) -> io::Result<Option<Vec<u8>>> {
@@ -112,17 +120,22 @@ fn next_chunk(file: &mut File) -> io::Result<Option<Vec<u8>>> {
     Ok((file.take(CHUNK).read_to_end(&mut chunk)? > 0).then_some(chunk))
 }
 
-/// Fills in the chunks of each file, and returns how many bytes had to be sent.
+/// Sends the chunks that the store lacks, and fills in each file's list of chunks. Returns how many bytes were sent.
 async fn send(target: &Target<'_>, files: &mut [(StoredFile, PathBuf)]) -> anyhow::Result<u64> {
-    let (mut known, meter) = (target.chunks().await?, Meter::new(files.iter().map(|(file, _)| file.size).sum()));
-    let (mut sending, mut sent) = (FuturesUnordered::new(), 0);
+    let mut known = target.chunks().await?;
+    let meter = Meter::new(files.iter().map(|(file, _)| file.size).sum());
+    let mut sending = FuturesUnordered::new();
+    let mut sent = 0;
     for (stored, path) in files {
-        let (mut file, mut read) = (File::open(&path).with_context(|| path.display().to_string())?, 0);
+        let mut file = File::open(&path).with_context(|| path.display().to_string())?;
+        let mut read = 0;
         while let Some(chunk) = next_chunk(&mut file).with_context(|| path.display().to_string())? {
             let digest = blake3::hash(&chunk).to_string();
             read += chunk.len() as u64;
             meter.add(chunk.len() as u64);
-            sending.extend(known.insert(digest.clone()).then(|| target.put(chunk)));
+            if known.insert(digest.clone()) {
+                sending.push(target.put(chunk));
+            }
             stored.chunks.push(digest);
             if sending.len() >= CHUNKS_AT_ONCE {
                 sent += sending.select_next_some().await?;
@@ -138,14 +151,14 @@ async fn send(target: &Target<'_>, files: &mut [(StoredFile, PathBuf)]) -> anyho
     Ok(sent)
 }
 
-pub async fn run(Args { name, path, output, place, .. }: Args) -> anyhow::Result<()> {
+pub async fn run(Args { name, path, output, store_args, .. }: Args) -> anyhow::Result<()> {
     check_upload_name(&name).map_err(BadInput)?;
     let files = path.map(|path| files(&path)).transpose().map_err(BadInput)?;
-    let target = if place.is_offline() {
-        let namespace = place.files(None).read_namespace()?;
-        Target::Store(Store::create(&place.store.unwrap_or_default()).await?.namespace(&namespace), &name)
+    let target = if store_args.is_offline() {
+        let namespace = store_args.files(None).read_namespace()?;
+        Target::Store(Store::create(&store_args.store.unwrap_or_default()).await?.namespace(&namespace), &name)
     } else {
-        let (client, namespace) = place.connect().await?;
+        let (client, namespace) = store_args.connect().await?;
         Target::Operator(UploadClient::new(client, &namespace, &name).await?.into())
     };
     let Some(mut files) = files else {
@@ -157,7 +170,8 @@ pub async fn run(Args { name, path, output, place, .. }: Args) -> anyhow::Result
     let sent = send(&target, &mut files).await.context("the upload stopped; run it again to resume")?;
     let upload = Upload { files: files.into_iter().map(|(file, _)| file).collect() };
     target.commit(&upload).await?;
-    let (count, size) = (upload.files.len(), upload.files.iter().map(|file| file.size).sum());
+    let count = upload.files.len();
+    let size = upload.files.iter().map(|file| file.size).sum();
     let line = format!("{name}: {count} file(s), {}; {} had to be sent", HumanBytes(size), HumanBytes(sent));
     Ok(report_outcome(output, &json!({"name": name, "files": count, "bytes": size, "sentBytes": sent}), &line)?)
 }

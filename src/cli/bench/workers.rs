@@ -22,7 +22,7 @@ pub struct Args {
     seeds: u64,
 }
 
-/// Like Sweeps, one after another.
+/// A series of identical Sweeps, which start one after another.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Load {
@@ -32,6 +32,7 @@ struct Load {
     run_time: RunTime,
 }
 
+/// Returns each Sweep of a load, with its start time in seconds.
 fn plans(load: &Load) -> anyhow::Result<Vec<(Arc<StepGraph>, f64)>> {
     let plan = |number: u32| {
         let task = json!({"script": format!("sweep {number}")});
@@ -47,7 +48,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let loads = manifest::document(&file).map_err(|problem| anyhow!("{}: {problem}", file.display()))?;
     let loads: IndexMap<String, Load> = manifest::own_format("", loads)?;
     let files = manifest::Args { filenames: vec![args.dir.join("cloud.yaml")], sweep: None, namespace: None };
-    let (mut manifests, mut rows) = (files.read_pools()?, Vec::new());
+    let mut manifests = files.read_pools()?;
+    let mut rows = Vec::new();
     for (name, load) in &loads {
         for policy in [SharedQueue, QueuePerWorker, WorkerPerJob] {
             for workers in manifests.pools.values_mut().filter_map(|pool| pool.spec.workers.as_mut()) {

@@ -29,12 +29,21 @@ pub struct Args {
     seeds: u64,
 }
 
-/// The geometric mean of the times to the last result.
+/// The kinds of parallelism that a run may use, as the paper names them.
+#[derive(Clone, Copy)]
+struct Parallelism {
+    /// A step may run several tasks at once.
+    data: bool,
+    /// A step may start before the steps that it needs have ended for every pair.
+    service: bool,
+}
+
+/// Returns the geometric mean, over the seeds, of the time to the last result.
 fn measure<S>(
     manifests: &Manifests<S>,
     pool: &str,
     pairs: u32,
-    [data, service]: [bool; 2],
+    Parallelism { data, service }: Parallelism,
     seeds: u64,
 ) -> anyhow::Result<f64> {
     let step = |(name, after): (&str, &[&str])| -> Value {
@@ -61,10 +70,13 @@ fn measure<S>(
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let files = manifest::Args { filenames: vec![args.dir.join("worlds/paper.yaml")], sweep: None, namespace: None };
-    let (manifests, mut rows) = (files.read_pools()?, Vec::new());
+    let manifests = files.read_pools()?;
+    let mut rows = Vec::new();
     for (pool, pairs) in ["sophia", "egee"].into_iter().flat_map(|pool| [12, 66, 126].map(|pairs| (pool, pairs))) {
         let with = |kinds| measure(&manifests, pool, pairs, kinds, args.seeds);
-        let [service, data, both] = [with([false, true])?, with([true, false])?, with([true, true])?];
+        let service = with(Parallelism { data: false, service: true })?;
+        let data = with(Parallelism { data: true, service: false })?;
+        let both = with(Parallelism { data: true, service: true })?;
         let [of_data, of_service] = [service / both, data / both].map(|speed_up| format!("{speed_up:.2}"));
         let [service, data, both] = [service, data, both].map(|seconds| time(seconds.round()));
         rows.push([pool.into(), pairs.to_string(), service, data, both, of_data, of_service]);

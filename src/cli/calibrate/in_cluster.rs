@@ -22,7 +22,7 @@ async fn take_steps(temporary_sweep: &TemporarySweep, steps: Vec<Step>) -> anyho
 
 pub async fn calibrate(args: &Args) -> anyhow::Result<Option<ModelStatus>> {
     let (temporary_sweep, pool) =
-        TemporarySweep::new(args.place.connect().await?, &args.pool, sweep_name(&args.pool)).await?;
+        TemporarySweep::new(args.store_args.connect().await?, &args.pool, sweep_name(&args.pool)).await?;
     let steps = steps(args, &pool.spec)?;
     let Some(first) = steps.first().map(|first| first.spec.clone()) else { return Ok(None) };
     temporary_sweep

@@ -1,23 +1,24 @@
-//! `sweepgrid calibrate`: the experiment of the paper's section 3.2.
+//! `sweepgrid calibrate`: the experiment of section 3.2 of Glatard, Montagnat and Pennec.
 //!
-//! It is an ordinary Sweep of one sleep to a job, whose `maxParallel` is raised step by step. So it keeps to the
-//! pool's limits, needs no rights but a Sweep's, and is cleaned up as any Sweep is.
+//! A calibration is an ordinary Sweep with one sleeping task in each job, whose `maxParallel` is raised step by step.
+//! So it keeps to the pool's limits, needs only the right to write Sweeps, and is cleaned up as any Sweep is.
 
 mod in_cluster;
 mod offline;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use serde_json::json;
 
 use super::output::{Style, report, time};
 use super::{BadInput, store_args};
 use crate::api::{BackendPoolSpec, Duration, ModelStatus, SweepSpec};
 
+/// How many different numbers of jobs in flight are measured.
 const LEVELS: u32 = 5;
-/// At each level, so many times n jobs are run.
+/// The level with n jobs in flight runs `ROUNDS * n` jobs.
 const ROUNDS: u32 = 3;
 const DEFAULT_JOBS: u32 = 32;
-/// As in the paper's section 4.
+/// How many times the staging of data is timed, as in the paper's section 4.
 const TRANSFERS: u32 = 5;
 const SIZES: std::ops::RangeInclusive<f64> = 1_048_576.0..=268_435_456.0;
 
@@ -40,7 +41,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
-    place: store_args::Args,
+    store_args: store_args::Args,
 }
 
 fn seconds(text: &str) -> Result<f64, String> {
@@ -62,7 +63,7 @@ struct Step {
     padding_bytes: u64,
 }
 
-/// Says what the steps will use. There are none in a dry run.
+/// Plans the steps, and tells the user what they will consume. Returns no steps in a dry run.
 fn steps(args: &Args, pool: &BackendPoolSpec) -> anyhow::Result<Vec<Step>> {
     let refuse = |problem: String| BadInput(format!("BackendPool {}: {problem}", args.pool));
     let params = crate::backend::check(&args.pool.as_str().into(), pool, crate::cloud::Allowed::ALL)
@@ -71,31 +72,35 @@ fn steps(args: &Args, pool: &BackendPoolSpec) -> anyhow::Result<Vec<Step>> {
     let width = params.width(std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u32));
     let most = args.jobs.unwrap_or(DEFAULT_JOBS).min(width.jobs).min(width.cpu);
     if params.model_is_fixed {
-        return Err(
-            refuse("spec.model.mode: is Fixed, so the pool would not keep the result; set it to Learn".into()).into()
-        );
-    } else if params.workers.is_some() {
-        return Err(refuse(
-            "spec.workers: its policy decides how many jobs are in flight; it is measured as it works".into(),
-        )
-        .into());
-    } else if most < 3 {
-        return Err(refuse(format!(
-            "spec.limits: allow {most} job(s) in flight, and a slope needs 3; raise jobs and cpu"
-        ))
-        .into());
+        bail!(refuse("spec.model.mode: is Fixed, so the pool would not keep the result; set it to Learn".into()));
+    }
+    if params.workers.is_some() {
+        let problem = "spec.workers: its policy decides how many jobs are in flight; it is measured as it works";
+        bail!(refuse(problem.into()));
+    }
+    if most < 3 {
+        bail!(refuse(format!("spec.limits: allow {most} job(s) in flight, and a slope needs 3; raise jobs and cpu")));
     }
     let mut levels: Vec<_> = (0..LEVELS).map(|level| 1 + (most - 1) * level / (LEVELS - 1)).collect();
     levels.dedup();
     let held = levels.iter().map(|n| (format!("holding {n} in flight"), *n, ROUNDS * n, 0));
     let staged = args.size.map(|bytes| (format!("staging {bytes} bytes {TRANSFERS} times"), 1, TRANSFERS, bytes));
-    let (mut steps, mut jobs) = (Vec::new(), 0);
-    for (title, n, more, padding_bytes) in held.chain(staged) {
-        jobs += more;
+    let mut steps = Vec::new();
+    let mut jobs = 0;
+    for (title, in_flight, more_jobs, padding_bytes) in held.chain(staged) {
+        jobs += more_jobs;
         let spec = json!({
             "parameters": [{"name": "job", "range": {"from": 1, "to": jobs}}],
-            "task": {"command": ["sleep", args.sleep.to_string()], "expectedDuration": time(args.sleep.max(0.001)), "retries": 0},
-            "pools": [args.pool], "maxParallel": n, "maxFailures": 0, "placement": {"tasksPerJob": 1}, "onDelete": "DeleteResults",
+            "task": {
+                "command": ["sleep", args.sleep.to_string()],
+                "expectedDuration": time(args.sleep.max(0.001)),
+                "retries": 0,
+            },
+            "pools": [args.pool],
+            "maxParallel": in_flight,
+            "maxFailures": 0,
+            "placement": {"tasksPerJob": 1},
+            "onDelete": "DeleteResults",
         });
         steps.push(Step { title, spec: serde_json::from_value(spec)?, padding_bytes });
     }
@@ -106,7 +111,9 @@ fn steps(args: &Args, pool: &BackendPoolSpec) -> anyhow::Result<Vec<Step>> {
         time(args.sleep),
         time(args.sleep * f64::from(jobs))
     );
-    args.size.inspect(|bytes| stderr_line!("It also stages {} bytes, and removes them.", bytes * u64::from(TRANSFERS)));
+    if let Some(bytes) = args.size {
+        stderr_line!("It also stages {} bytes, and removes them.", bytes * u64::from(TRANSFERS));
+    }
     Ok(if args.dry_run { Vec::new() } else { steps })
 }
 
@@ -118,25 +125,29 @@ fn print(args: &Args, model: &ModelStatus) -> anyhow::Result<()> {
     let mut text = format!(
         "A (perJob)             {per_job}\nA without submission   {in_queue}\nB (base)               {base}\nIQR                    {iqr}\n"
     );
-    text.extend(staging.map(|(rate, seconds)| {
-        format!("staging                {}, at {:.1} MB/s\n", time(seconds), rate as f64 / 1e6)
-    }));
+    if let Some((rate, seconds)) = staging {
+        text += &format!("staging                {}, at {:.1} MB/s\n", time(seconds), rate as f64 / 1e6);
+    }
     text += &format!("from {samples} jobs; pool {} keeps this model", args.pool);
     let [per_job, in_queue, base, iqr] = [per_job, in_queue, base, iqr].map(|duration| duration.seconds().ok());
     let json = json!({
         "perJob": per_job, "perJobInQueue": in_queue, "base": base, "iqr": iqr, "samples": samples,
-        "stagingBytesPerSecond": staging.map(|staging| staging.0), "stagingSeconds": staging.map(|staging| staging.1),
+        "stagingBytesPerSecond": staging.map(|(rate, _)| rate),
+        "stagingSeconds": staging.map(|(_, seconds)| seconds),
     });
     Ok(report(args.output, &json, &text)?)
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let model =
-        if !args.place.is_offline() { in_cluster::calibrate(&args).await } else { offline::calibrate(&args).await };
-    model?.map_or(Ok(()), |model| print(&args, &model))
+        if args.store_args.is_offline() { offline::calibrate(&args).await } else { in_cluster::calibrate(&args).await };
+    match model? {
+        Some(model) => print(&args, &model),
+        None => Ok(()),
+    }
 }
 
-/// One name for each pool, so that two calibrations cannot disturb each other.
+/// Each pool has one fixed name for its calibration's Sweep, so that two calibrations cannot run at once.
 fn sweep_name(pool: &str) -> String {
     format!("calibrate-{pool:.200}").trim_end_matches(['-', '.']).into()
 }

@@ -8,13 +8,13 @@ use crate::cli::session::{Purpose, Session};
 use crate::store::Store;
 
 pub async fn calibrate(args: &Args) -> anyhow::Result<Option<ModelStatus>> {
-    let (manifests, pool) = args.place.files(None).read_pool(&args.pool)?;
+    let (manifests, pool) = args.store_args.files(None).read_pool(&args.pool)?;
     let name = &args.pool.as_str().into();
     let steps = steps(args, &pool.spec)?;
     if steps.is_empty() {
         return Ok(None);
     }
-    let store = Store::create(&args.place.store.clone().unwrap_or_default()).await?;
+    let store = Store::create(&args.store_args.store.clone().unwrap_or_default()).await?;
     let mut session = Session::start(&store, sweep_name(&args.pool).into(), &manifests).await?;
     let mut ended = None;
     for Step { title, spec, padding_bytes } in steps {
@@ -26,6 +26,11 @@ pub async fn calibrate(args: &Args) -> anyhow::Result<Option<ModelStatus>> {
         }
     }
     let model = session.snapshot().pools.get(name).map(|pool| pool.view.model.clone());
-    session.end(false).await?.finish(ended.as_ref().map_or(&[], |(view, _)| &view.failures));
-    ended.context("interrupted")?.1.map_or(Ok(model), |why| bail!(why))
+    let display = session.end(false).await?;
+    display.finish(ended.as_ref().map_or(&[], |(view, _)| &view.failures));
+    let (_, failure) = ended.context("interrupted")?;
+    match failure {
+        Some(why) => bail!(why),
+        None => Ok(model),
+    }
 }

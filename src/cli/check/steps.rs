@@ -4,38 +4,79 @@ use serde::Serialize;
 
 use crate::api::BackendPoolSpec;
 
-/// In the order in which they are tried, each with the reasons of its faults and what to do about them.
-const STEPS: [(&str, &str, &str); 11] = [
-    ("spec", "Invalid Unfit", "Mend the pool's spec."),
-    ("connection", "Unreachable", "Check spec.ssh, and that the site can be reached from where sweepgrid runs."),
-    (
-        "host key",
-        "HostKeyRejected",
-        "ssh-keyscan prints the site's key; compare it with the one that the site publishes.",
-    ),
-    ("login", "LoginRefused BadSecret", "The site must have the public key in the user's authorized_keys."),
-    (
-        "work directory",
-        "WorkDirFailed FilesFailed DiskFull",
-        "Give a spec.workDir that the user can write, with room to spare.",
-    ),
-    ("runner", "RunnerFailed WrongRunner", "Build sweepgrid-runner for the site, and set spec.runnerPath."),
-    (
-        "scheduler",
-        "SchedulerFailed SubmissionRefused CannotStart",
-        "Check the job manager's options against the site's own guide.",
-    ),
-    ("cloud", "CloudFailed CredentialsRefused LaunchRefused", "Check spec.workers against the cloud's own console."),
-    ("worker", "BootFailed", "Start a VM by hand with the same image and user data, and read its console."),
-    ("setup", "SetupFailed", "Run the lines of spec.setup by hand in a job at the site."),
-    ("job", "", "Submit a job by hand with the same options, and see what it does."),
+/// One step of using a pool.
+struct KnownStep {
+    name: &'static str,
+    /// The reasons of the faults that make this step fail.
+    reasons: &'static [&'static str],
+    /// What the user should do if this step fails.
+    remedy: &'static str,
+}
+
+/// The steps, in the order in which they are tried.
+const STEPS: [KnownStep; 11] = [
+    KnownStep { name: "spec", reasons: &["Invalid", "Unfit"], remedy: "Mend the pool's spec." },
+    KnownStep {
+        name: "connection",
+        reasons: &["Unreachable"],
+        remedy: "Check spec.ssh, and that the site can be reached from where sweepgrid runs.",
+    },
+    KnownStep {
+        name: "host key",
+        reasons: &["HostKeyRejected"],
+        remedy: "ssh-keyscan prints the site's key; compare it with the one that the site publishes.",
+    },
+    KnownStep {
+        name: "login",
+        reasons: &["LoginRefused", "BadSecret"],
+        remedy: "The site must have the public key in the user's authorized_keys.",
+    },
+    KnownStep {
+        name: "work directory",
+        reasons: &["WorkDirFailed", "FilesFailed", "DiskFull"],
+        remedy: "Give a spec.workDir that the user can write, with room to spare.",
+    },
+    KnownStep {
+        name: "runner",
+        reasons: &["RunnerFailed", "WrongRunner"],
+        remedy: "Build sweepgrid-runner for the site, and set spec.runnerPath.",
+    },
+    KnownStep {
+        name: "scheduler",
+        reasons: &["SchedulerFailed", "SubmissionRefused", "CannotStart"],
+        remedy: "Check the job manager's options against the site's own guide.",
+    },
+    KnownStep {
+        name: "cloud",
+        reasons: &["CloudFailed", "CredentialsRefused", "LaunchRefused"],
+        remedy: "Check spec.workers against the cloud's own console.",
+    },
+    KnownStep {
+        name: "worker",
+        reasons: &["BootFailed"],
+        remedy: "Start a VM by hand with the same image and user data, and read its console.",
+    },
+    KnownStep {
+        name: "setup",
+        reasons: &["SetupFailed"],
+        remedy: "Run the lines of spec.setup by hand in a job at the site.",
+    },
+    KnownStep {
+        name: "job",
+        reasons: &[],
+        remedy: "Submit a job by hand with the same options, and see what it does.",
+    },
 ];
 
 /// The reason of a job that has not begun in time.
 pub const QUEUED: &str = "Queued";
 
-/// A reason as a pool's condition gives it, and the message.
-pub type Finding = (String, String);
+/// The problem that a check has found.
+pub struct Finding {
+    /// The reason, as a pool's condition gives it.
+    pub reason: String,
+    pub message: String,
+}
 
 #[derive(Debug, Serialize)]
 pub struct Step {
@@ -48,21 +89,21 @@ pub struct Step {
     pub remedy: Option<&'static str>,
 }
 
-/// Of the step that a reason belongs to.
-fn place(reason: &str) -> usize {
-    let has_it = |(_, reasons, _): &(_, &str, _)| reasons.split_whitespace().any(|known| known == reason);
-    STEPS.iter().position(has_it).unwrap_or(STEPS.len() - 1)
+/// Returns the index in [`STEPS`] of the step that a reason belongs to. An unknown reason belongs to the last step.
+fn step_index(reason: &str) -> usize {
+    STEPS.iter().position(|step| step.reasons.contains(&reason)).unwrap_or(STEPS.len() - 1)
 }
 
-/// Whether it is a reason for which one machine cannot be used.
-pub fn is_of_a_machine(reason: &str) -> bool {
-    (place("Unreachable")..=place("SchedulerFailed")).contains(&place(reason))
+/// Whether a reason means that one particular machine cannot be used.
+pub fn is_machine_fault(reason: &str) -> bool {
+    (step_index("Unreachable")..=step_index("SchedulerFailed")).contains(&step_index(reason))
 }
 
+/// Works out the result of every step from the problem that was found, if any.
 pub fn steps(pool: &BackendPoolSpec, finding: Option<&Finding>) -> Vec<Step> {
-    let failed = finding.map(|(reason, _)| place(reason));
-    let passed = match finding.map(|(reason, _)| &**reason) {
-        // With no key, nothing is dialled.
+    let failed = finding.map(|finding| step_index(&finding.reason));
+    let passed = match finding.map(|finding| finding.reason.as_str()) {
+        // Without an ssh key, no connection is tried.
         Some("BadSecret") => 1,
         Some(QUEUED | "JobsFail") => STEPS.len() - 2,
         _ => failed.unwrap_or(STEPS.len()),
@@ -76,23 +117,26 @@ pub fn steps(pool: &BackendPoolSpec, finding: Option<&Finding>) -> Vec<Step> {
         "setup" => pool.setup.is_some(),
         _ => true,
     };
-    // Workers that are dialled come before all that is done at a site.
-    let unmanned = pool.hosts.is_some() && failed.is_some_and(|failed| ["cloud", "worker"].contains(&STEPS[failed].0));
-    let tried = |place, step| place < passed && (!unmanned || ["spec", "cloud"].contains(&step));
-    let step = |(place, (step, _, remedy))| match finding.filter(|_| failed == Some(place)) {
-        Some((_, message)) => Step { step, result: "failed", message: Some(message.clone()), remedy: Some(remedy) },
-        None => {
-            let result = if !needed(step) {
-                "not needed"
-            } else if tried(place, step) {
-                "ok"
-            } else {
-                "not tried"
-            };
-            Step { step, result, message: None, remedy: None }
-        }
-    };
-    STEPS.into_iter().enumerate().map(step).collect()
+    // If workers are reached over ssh, they must have started before any step at a site can be tried.
+    let lacks_workers =
+        pool.hosts.is_some() && failed.is_some_and(|failed| ["cloud", "worker"].contains(&STEPS[failed].name));
+    let tried = |index, name| index < passed && (!lacks_workers || ["spec", "cloud"].contains(&name));
+
+    let mut steps = Vec::new();
+    for (index, KnownStep { name, remedy, .. }) in STEPS.into_iter().enumerate() {
+        let message = finding.filter(|_| failed == Some(index)).map(|finding| finding.message.clone());
+        let result = if message.is_some() {
+            "failed"
+        } else if !needed(name) {
+            "not needed"
+        } else if tried(index, name) {
+            "ok"
+        } else {
+            "not tried"
+        };
+        steps.push(Step { step: name, result, remedy: message.is_some().then_some(remedy), message });
+    }
+    steps
 }
 
 #[cfg(test)]
@@ -102,7 +146,7 @@ mod tests {
     #[test]
     fn a_host_that_cannot_be_polled_is_reported_and_a_slow_boot_is_not() {
         let reasons = ["Unreachable", "SchedulerFailed", "BootFailed", "Connected"];
-        assert_eq!(reasons.map(is_of_a_machine), [true, true, false, false]);
+        assert_eq!(reasons.map(is_machine_fault), [true, true, false, false]);
     }
 
     #[test]
@@ -111,7 +155,7 @@ mod tests {
         for (reason, expected) in
             [("BadSecret", "o--f-------"), ("RunnerFailed", "ooooof-----"), (QUEUED, "ooooooo---f")]
         {
-            let steps = steps(&pool, Some(&(reason.into(), String::new())));
+            let steps = steps(&pool, Some(&Finding { reason: reason.into(), message: String::new() }));
             assert_eq!(steps.iter().map(|step| step.result[..1].replace('n', "-")).collect::<String>(), expected);
         }
     }

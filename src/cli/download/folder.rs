@@ -1,4 +1,4 @@
-//! Unpacks one task's archive into its folder, and takes up where an earlier download stopped.
+//! Unpacks one task's archive into its folder, and resumes where an earlier download stopped.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -19,66 +19,86 @@ use crate::wire::archive;
 
 const MOST_NAME_BYTES: usize = 200;
 
-/// `name=value`, with what cannot be in a file's name written as in a URL.
-fn level(name: &str, value: &str) -> String {
+/// Returns the folder name `name=value`. Characters that a file name cannot hold are escaped as in a URL, and a long
+/// name is shortened and ends with a hash of the value.
+fn folder_name(name: &str, value: &str) -> String {
     let plain =
         |c: char| if c.is_ascii_control() || "/%\\".contains(c) { format!("%{:02X}", c as u8) } else { c.into() };
-    let level = format!("{name}={}", value.chars().map(plain).collect::<String>());
-    match level.floor_char_boundary(MOST_NAME_BYTES) {
-        end if end < level.len() => {
-            format!("{}%{:.16}", &level[..end], blake3::hash(value.as_bytes()).to_hex().as_str())
+    let full_name = format!("{name}={}", value.chars().map(plain).collect::<String>());
+    match full_name.floor_char_boundary(MOST_NAME_BYTES) {
+        end if end < full_name.len() => {
+            format!("{}%{:.16}", &full_name[..end], blake3::hash(value.as_bytes()).to_hex().as_str())
         }
-        _ => level,
+        _ => full_name,
     }
 }
 
-/// A task's folder, below the download's.
+/// Returns the path of a task's folder, relative to the download's root.
 pub fn folder_of(download: &Download) -> PathBuf {
-    let levels = download.point.iter().map(|(name, value)| level(name, value));
-    download.step.iter().cloned().chain(levels).collect()
+    let names = download.point.iter().map(|(name, value)| folder_name(name, value));
+    download.step.iter().cloned().chain(names).collect()
 }
 
-/// What the download of one folder or of many came to.
+/// The totals of a download of one folder or of many.
 #[derive(Default)]
 pub struct Tally {
-    /// Bytes of the archives.
+    /// How many bytes of the archives were fetched.
     pub fetched: u64,
-    /// The new names of the user's files that were in the way.
+    /// The new names of the user's files that were renamed, because an output has the same path.
     pub moved_aside: Vec<PathBuf>,
 }
 
+/// The download of one task's folder.
 pub struct Folder<'a, F> {
     root: &'a Path,
-    below: PathBuf,
-    archive: &'a (ArchiveRef, u64),
+    /// The task's folder, relative to `root`.
+    relative: PathBuf,
+    archive_ref: &'a ArchiveRef,
+    archive_size: u64,
     fetch: F,
-    /// What was last fetched, and from where.
-    chunk: (u64, Bytes),
-    /// Those of its folders that are known to be there.
+    /// The bytes that were fetched last.
+    chunk: Bytes,
+    /// The offset of `chunk` in the archive.
+    chunk_offset: u64,
+    /// The folders that are known to exist.
     made: HashSet<PathBuf>,
     tally: Tally,
 }
 
 impl<'a, F: AsyncFn(u64) -> anyhow::Result<Bytes>> Folder<'a, F> {
-    /// `fetch` gives some bytes of the archive from an offset on.
-    pub fn new(root: &'a Path, below: PathBuf, archive: &'a (ArchiveRef, u64), fetch: F) -> Self {
-        Self { root, below, archive, fetch, chunk: (0, Bytes::new()), made: HashSet::new(), tally: Tally::default() }
-    }
-
-    /// Some bytes from `offset` on.
-    async fn read(&mut self, offset: u64) -> anyhow::Result<Bytes> {
-        if !(self.chunk.0..self.chunk.0 + self.chunk.1.len() as u64).contains(&offset) {
-            ensure!(offset < self.archive.1, "the archive is cut short");
-            self.chunk = (offset, (self.fetch)(offset).await?);
-            self.tally.fetched += self.chunk.1.len() as u64;
+    /// `archive` is the archive's reference and its size. `fetch` returns some of the archive's bytes, from an offset
+    /// on.
+    pub fn new(root: &'a Path, relative: PathBuf, archive: &'a (ArchiveRef, u64), fetch: F) -> Self {
+        let (archive_ref, archive_size) = archive;
+        Self {
+            root,
+            relative,
+            archive_ref,
+            archive_size: *archive_size,
+            fetch,
+            chunk: Bytes::new(),
+            chunk_offset: 0,
+            made: HashSet::new(),
+            tally: Tally::default(),
         }
-        Ok(self.chunk.1.slice((offset - self.chunk.0) as usize..))
     }
 
-    /// The files of any other archive that the folder held are removed, once this one is known to be readable.
+    /// Returns some of the archive's bytes, from `offset` on.
+    async fn read(&mut self, offset: u64) -> anyhow::Result<Bytes> {
+        if !(self.chunk_offset..self.chunk_offset + self.chunk.len() as u64).contains(&offset) {
+            ensure!(offset < self.archive_size, "the archive is cut short");
+            self.chunk = (self.fetch)(offset).await?;
+            self.chunk_offset = offset;
+            self.tally.fetched += self.chunk.len() as u64;
+        }
+        Ok(self.chunk.slice((offset - self.chunk_offset) as usize..))
+    }
+
+    /// Reads or creates the folder's record. If the folder holds the files of another archive, they are removed, but
+    /// only once this archive's header has been read.
     async fn record(&mut self) -> anyhow::Result<Record> {
-        let earlier = match Record::read(self.root, &self.below) {
-            Some(known) if *known.archive() == self.archive.0 => return Ok(known),
+        let earlier = match Record::read(self.root, &self.relative) {
+            Some(known) if known.archive() == self.archive_ref => return Ok(known),
             other => other,
         };
         let mut header = Vec::new();
@@ -88,8 +108,10 @@ impl<'a, F: AsyncFn(u64) -> anyhow::Result<Bytes>> Folder<'a, F> {
                 break length;
             }
         };
-        earlier.map_or(Ok(()), Record::clear)?;
-        Ok(Record::create(self.root, &self.below, &self.archive.0, &header[..length])?)
+        if let Some(earlier) = earlier {
+            earlier.clear()?;
+        }
+        Ok(Record::create(self.root, &self.relative, self.archive_ref, &header[..length])?)
     }
 
     /// Gives whatever is at a path another name, as `cp --backup=numbered` would.
@@ -106,14 +128,16 @@ impl<'a, F: AsyncFn(u64) -> anyhow::Result<Bytes>> Folder<'a, F> {
         Ok(())
     }
 
-    /// Makes a folder within the task's, and those above it. A link that is in the way is not followed.
+    /// Creates a folder within the task's folder, and its parents. A link at that path is moved aside, not followed.
     fn make_folder(&mut self, path: &Path, mode: u32) -> io::Result<()> {
         if self.made.contains(path) {
             return Ok(());
-        } else if path == self.root.join(&self.below) {
+        } else if path == self.root.join(&self.relative) {
             fs::create_dir_all(path)?;
         } else {
-            path.parent().map_or(Ok(()), |parent| self.make_folder(parent, 0o777))?;
+            if let Some(parent) = path.parent() {
+                self.make_folder(parent, 0o777)?;
+            }
             if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
                 self.move_aside(path)?;
                 DirBuilder::new().mode(mode | 0o700).create(path)?;
@@ -123,9 +147,12 @@ impl<'a, F: AsyncFn(u64) -> anyhow::Result<Bytes>> Folder<'a, F> {
         Ok(())
     }
 
-    /// A file appears under its name only when it is whole.
+    /// Unpacks the member at `position`, whose content begins at the offset `start`. A file gets its name only when it
+    /// is complete.
     async fn unpack(&mut self, record: &Record, position: usize, start: u64, meter: &Meter) -> anyhow::Result<()> {
-        let (member, path, part) = (&record.members[position], record.path(position), record.part(start));
+        let member = &record.members[position];
+        let path = record.path(position);
+        let part = record.part(start);
         if member.is_folder {
             return Ok(self.make_folder(&path, member.mode)?);
         } else if record.is_intact(position) {
@@ -143,7 +170,9 @@ impl<'a, F: AsyncFn(u64) -> anyhow::Result<Bytes>> Folder<'a, F> {
             meter.add(bytes.len() as u64);
         }
         let content = hash(&part)?;
-        path.parent().map_or(Ok(()), |parent| self.make_folder(parent, 0o777))?;
+        if let Some(parent) = path.parent() {
+            self.make_folder(parent, 0o777)?;
+        }
         let same_size = path.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() == member.size);
         if !(same_size && hash(&path).is_ok_and(|found| found == content)) {
             self.move_aside(&path)?;
@@ -157,7 +186,7 @@ impl<'a, F: AsyncFn(u64) -> anyhow::Result<Bytes>> Folder<'a, F> {
     }
 
     pub async fn fill(mut self, meter: &Meter) -> anyhow::Result<Tally> {
-        let record = self.record().await.with_context(|| self.root.join(&self.below).display().to_string())?;
+        let record = self.record().await.with_context(|| self.root.join(&self.relative).display().to_string())?;
         let mut start = record.start;
         meter.add(start);
         for (position, member) in record.members.iter().enumerate() {
@@ -179,8 +208,8 @@ mod tests {
 
     #[test]
     fn any_value_makes_one_name_of_its_own() {
-        assert_eq!(level("p", "../a b\n50%é"), "p=..%2Fa b%0A50%25é");
-        let [first, second] = ["a", "b"].map(|end| level("p", &("é".repeat(300) + end)));
+        assert_eq!(folder_name("p", "../a b\n50%é"), "p=..%2Fa b%0A50%25é");
+        let [first, second] = ["a", "b"].map(|end| folder_name("p", &("é".repeat(300) + end)));
         assert!(first != second && first.len() < 255);
     }
 

@@ -25,7 +25,7 @@ use crate::space::MAIN;
 use crate::store::{Download, Error, Records};
 
 const TASKS_AT_ONCE: usize = 8;
-/// So many lines of one kind are shown.
+/// At most this many warnings of one kind are printed.
 const MOST_WARNINGS: usize = 10;
 
 #[derive(clap::Args)]
@@ -49,11 +49,11 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
-    place: store_args::Args,
+    store_args: store_args::Args,
 }
 
 impl Args {
-    /// Whether its point is among those that were asked for.
+    /// Whether a task's point meets the conditions of `--where`.
     fn covers(&self, download: &Download) -> Result<bool, BadInput> {
         let (names, values): (Vec<_>, Vec<_>) =
             download.point.iter().map(|(name, value)| (name.clone(), value)).unzip();
@@ -64,37 +64,41 @@ impl Args {
                 "--where: there is no parameter {name:?}; the parameters are {}",
                 names.join(", ")
             ))),
-            None => Ok(Filter::new(self.conditions.clone(), &names)?.wants_point(&values)),
+            None => Ok(Filter::new(self.conditions.clone(), &names)?.matches_point(&values)),
         }
     }
 }
 
-/// The tasks that the flags choose, as far as they have files, or their folders have had some.
-struct Chosen {
+/// The tasks that the flags select, and that either have files or had some in an earlier download.
+struct Selection {
     name: SweepName,
     root: PathBuf,
     records: Box<dyn Records>,
     downloads: Vec<Download>,
-    /// The tasks with files that were not chosen.
+    /// How many tasks have files, but were not selected.
     others: u64,
-    /// What an earlier download fetched of tasks that have no success now.
+    /// The records of folders that an earlier download filled, for tasks that no longer have a success.
     outdated: Vec<Record>,
 }
 
-async fn choose(args: &Args) -> anyhow::Result<Chosen> {
-    let source = args.place.sweep(args.name.clone(), args.step.as_deref()).await?;
+async fn select(args: &Args) -> anyhow::Result<Selection> {
+    let source = args.store_args.sweep(args.name.clone(), args.step.as_deref()).await?;
     let name = match &source {
         Source::Store(_, name, _) => name.clone(),
         Source::Operator(_) => args.name.as_deref().unwrap_or_default().into(),
     };
-    let (root, mut downloads, mut others) =
-        (args.dir.clone().unwrap_or_else(|| name.to_string().into()), Vec::new(), 0);
+    let root = args.dir.clone().unwrap_or_else(|| name.to_string().into());
+    let mut downloads = Vec::new();
+    let mut others = 0;
     let mut outdated = Vec::new();
     let mut consider = |download: Download| {
         let has_files = download.archive.is_some() || download.left_out.is_some();
-        let (covered, folder) = (args.covers(&download)?, folder_of(&download));
+        let covered = args.covers(&download)?;
+        let folder = folder_of(&download);
         if covered && download.succeeded != args.failed {
-            downloads.extend((has_files || Record::path_of(&root, &folder).exists()).then_some(download));
+            if has_files || Record::path_of(&root, &folder).exists() {
+                downloads.push(download);
+            }
             return Ok(());
         }
         others += u64::from(has_files);
@@ -106,27 +110,40 @@ async fn choose(args: &Args) -> anyhow::Result<Chosen> {
     };
     let records: Box<dyn Records> = match source {
         Source::Store(store, _, table) => {
-            table.into_downloads().try_for_each(|download| consider(download?))?;
+            for download in table.into_downloads() {
+                consider(download?)?;
+            }
             Box::new(store)
         }
-        Source::Operator(port) => {
+        Source::Operator(operator) => {
             let path = format!("/outputs{}", step_query(args.step.as_deref()));
-            port.lines(&path, |line| consider(serde_json::from_slice(line)?)).await?;
-            port
+            operator.lines(&path, |line| consider(serde_json::from_slice(line)?)).await?;
+            operator
         }
     };
-    Ok(Chosen { name, root, records, downloads, others, outdated })
+    Ok(Selection { name, root, records, downloads, others, outdated })
+}
+
+/// Removes what an earlier download put in a task's folder, if there was such a download.
+fn clear_folder(root: &Path, folder: &Path) -> std::io::Result<()> {
+    match Record::read(root, folder) {
+        Some(record) => record.clear(),
+        None => Ok(()),
+    }
 }
 
 /// Clears what an earlier download put above or within these folders, when the Sweep had other parameters.
 fn clear_overlapping(root: &Path, folders: &BTreeSet<PathBuf>) -> anyhow::Result<()> {
     for record in fs::read_dir(root.join(RECORDS)).into_iter().flatten().flatten().map(|entry| entry.path()) {
-        let is_record = record.extension().is_none();
-        let Some(other) = is_record.then(|| Record::folder_at(&record)).flatten() else { continue };
+        // A file with an extension is an output that is still being fetched.
+        if record.extension().is_some() {
+            continue;
+        }
+        let Some(other) = Record::folder_at(&record) else { continue };
         let within = other.ancestors().any(|above| folders.contains(above));
         let above = folders.range(other.clone()..).next().is_some_and(|folder| folder.starts_with(&other));
         if (within || above) && !folders.contains(&other) {
-            Record::read(root, &other).map_or(Ok(()), Record::clear)?;
+            clear_folder(root, &other)?;
             let _ = root.join(&other).ancestors().take_while(|folder| *folder != root).try_for_each(fs::remove_dir);
         }
     }
@@ -143,7 +160,7 @@ fn warn(lines: &[String]) {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let Chosen { name, root, records, downloads, others, outdated } = choose(&args).await?;
+    let Selection { name, root, records, downloads, others, outdated } = select(&args).await?;
     match (downloads.len(), others) {
         (0, 0) => bail!("no task of Sweep {name} has left any file yet"),
         (0, _) => bail!("{others} tasks have outputs, and none of them fits --where and --failed as they are given"),
@@ -160,15 +177,17 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let size = downloads.iter().filter_map(|download| download.archive.as_ref()).map(|(_, size)| size).sum();
     let meter = Meter::new(size);
     let fill = async |download: &Download| {
-        let (step, below) = (name.step(download.step.as_deref().unwrap_or(MAIN)), folder_of(download));
+        let step = name.step(download.step.as_deref().unwrap_or(MAIN));
+        let folder = folder_of(download);
         let Some(archive) = &download.archive else {
-            Record::read(&root, &below).map_or(Ok(()), Record::clear)?;
+            clear_folder(&root, &folder)?;
             return Ok(Tally::default());
         };
         let fetch = async |offset| Ok(records.archive(&step, &archive.0, offset).await?);
-        Folder::new(&root, below, archive, fetch).fill(&meter).await
+        Folder::new(&root, folder, archive, fetch).fill(&meter).await
     };
-    let (mut filled, mut all) = (stream::iter(&downloads).map(fill).buffer_unordered(TASKS_AT_ONCE), Tally::default());
+    let mut filled = stream::iter(&downloads).map(fill).buffer_unordered(TASKS_AT_ONCE);
+    let mut all = Tally::default();
     let mut damaged = Vec::new();
     while let Some(tally) = filled.next().await {
         match tally {
@@ -194,11 +213,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     if let Some(first) = damaged.into_iter().next() {
         return Err(first.context(format!("the outputs of {count} task(s) cannot be had, and all others were fetched")));
     }
-    let (dir, tasks) = (root.display().to_string(), downloads.len());
+    let dir = root.display().to_string();
+    let tasks = downloads.len();
     let line = format!("{dir}: {tasks} task(s), {}; {} had to be fetched", HumanBytes(size), HumanBytes(all.fetched));
     let moved_aside: Vec<_> = all.moved_aside.iter().map(|path| path.to_string_lossy()).collect();
     let json = json!({
-        "dir": dir, "tasks": tasks, "bytes": size, "fetchedBytes": all.fetched, "leftOut": left_out, "movedAside": moved_aside,
+        "dir": dir, "tasks": tasks, "bytes": size, "fetchedBytes": all.fetched,
+        "leftOut": left_out, "movedAside": moved_aside,
     });
     Ok(report_outcome(args.output, &json, &line)?)
 }

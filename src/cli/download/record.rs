@@ -1,4 +1,5 @@
-//! What a download has put in one task's folder, so that the next can tell that from the user's own files.
+//! Records what a download has put in one task's folder, so that the next download can tell those files from the user's
+//! own.
 //!
 //! The record is a line that names the archive, the archive's header, and then a line for each file as it is written.
 
@@ -15,21 +16,23 @@ use serde::{Deserialize, Serialize};
 use crate::record::ArchiveRef;
 use crate::wire::archive::{self, Member};
 
-/// Below the download's own folder: the records, and the files that are being fetched.
+/// The folder, within the download's root, that holds the records and the files that are still being fetched.
 pub const RECORDS: &str = ".sweepgrid-download";
 
 #[derive(Serialize, Deserialize)]
 struct Label {
     #[serde(flatten)]
     archive: ArchiveRef,
-    /// The task's folder, below the download's. A record that has none has no lines for its files either.
+    /// The task's folder, relative to the download's root. A record without this field has no lines for its files
+    /// either.
     folder: Option<PathBuf>,
 }
 
-/// A file as it was written. Its time spares reading it, and its hash tells it when the folder has been copied.
+/// A file as the download wrote it. An unchanged modification time saves reading the file. The hash identifies the file
+/// if its time has changed, as it does when the folder is copied.
 #[derive(Serialize, Deserialize)]
 struct Written {
-    /// Its place among the archive's members.
+    /// The file's index among the archive's members.
     member: usize,
     modified: (i64, i64),
     hash: String,
@@ -44,7 +47,7 @@ pub struct Record {
     dir: PathBuf,
     label: Label,
     pub members: Vec<Member>,
-    /// Where in the archive their contents start.
+    /// The offset in the archive at which the contents of the members start.
     pub start: u64,
     written: HashMap<usize, Written>,
 }
@@ -54,9 +57,11 @@ impl Record {
         root.join(RECORDS).join(&blake3::hash(folder.as_os_str().as_bytes()).to_hex()[..32])
     }
 
-    /// The folder that the record at a path is of.
+    /// Returns the folder that the record at `path` describes.
     pub fn folder_at(path: &Path) -> Option<PathBuf> {
-        serde_json::from_str::<Label>(&BufReader::new(File::open(path).ok()?).lines().next()?.ok()?).ok()?.folder
+        let file = BufReader::new(File::open(path).ok()?);
+        let first_line = file.lines().next()?.ok()?;
+        serde_json::from_str::<Label>(&first_line).ok()?.folder
     }
 
     pub fn read(root: &Path, folder: &Path) -> Option<Self> {
@@ -65,11 +70,12 @@ impl Record {
         let (label, rest) = bytes.split_at(bytes.iter().position(|byte| *byte == b'\n')? + 1);
         let (members, start) = archive::read_header(rest).ok()??;
         let lines = rest[start..].split(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<Written>);
-        let (label, written) = (serde_json::from_slice(label).ok()?, lines.map(|file| (file.member, file)).collect());
+        let label = serde_json::from_slice(label).ok()?;
+        let written = lines.map(|file| (file.member, file)).collect();
         Some(Self { path, dir: root.join(folder), label, members, start: start as u64, written })
     }
 
-    /// For an archive of which nothing has been written yet.
+    /// Creates the record of an archive of which no file has been written yet.
     pub fn create(root: &Path, folder: &Path, archive: &ArchiveRef, header: &[u8]) -> io::Result<Self> {
         let label = serde_json::to_vec(&Label { archive: archive.clone(), folder: Some(folder.into()) })?;
         fs::create_dir_all(root.join(RECORDS))?;
@@ -85,12 +91,12 @@ impl Record {
         self.dir.join(OsStr::from_bytes(&self.members[member].path))
     }
 
-    /// Where the member that starts at an offset of the archive is until it is whole.
+    /// Returns the temporary path of the member that starts at `offset` in the archive, for use until it is complete.
     pub fn part(&self, offset: u64) -> PathBuf {
         self.path.with_extension(format!("{offset}.part"))
     }
 
-    /// Whether a member's file is in the folder as it was written. One that the user has edited is theirs.
+    /// Whether a member's file is in the folder as it was written. An edited file counts as the user's own.
     pub fn is_intact(&self, member: usize) -> bool {
         let path = self.path(member);
         let Ok(file) = path.symlink_metadata() else { return false };
@@ -102,7 +108,7 @@ impl Record {
             && self.written.get(&member).map_or(self.label.folder.is_none(), same)
     }
 
-    /// It is noted before the file gets its name, so that no file of ours is ever taken for the user's.
+    /// Records a complete file. Call this before the file gets its name, so that it is never taken for the user's own.
     pub fn note(&self, member: usize, part: &Path, hash: String) -> io::Result<()> {
         let file = part.metadata()?;
         let line = serde_json::to_string(&Written { member, modified: (file.mtime(), file.mtime_nsec()), hash })?;
@@ -113,17 +119,17 @@ impl Record {
     /// Removes the files that are still ours, the folders that this leaves empty, and then the record.
     pub fn clear(self) -> io::Result<()> {
         let mut offset = self.start;
-        for (place, member) in self.members.iter().enumerate() {
-            if self.is_intact(place) {
-                fs::remove_file(self.path(place))?;
+        for (index, member) in self.members.iter().enumerate() {
+            if self.is_intact(index) {
+                fs::remove_file(self.path(index))?;
             }
             let _ = fs::remove_file(self.part(offset));
             offset += member.size;
         }
-        for place in (0..self.members.len()).rev() {
-            let path = self.path(place);
-            let folders = path.ancestors().skip(usize::from(!self.members[place].is_folder));
-            // Only an empty folder can be removed in this way.
+        for index in (0..self.members.len()).rev() {
+            let path = self.path(index);
+            let folders = path.ancestors().skip(usize::from(!self.members[index].is_folder));
+            // `remove_dir` fails on a folder that is not empty, which ends the loop.
             let _ = folders.take_while(|folder| *folder != self.dir).try_for_each(fs::remove_dir);
         }
         fs::remove_file(self.path)

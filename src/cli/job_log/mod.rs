@@ -1,10 +1,10 @@
 //! Reads a scheduler's log of jobs.
 
-mod moment;
 mod ruled;
 mod sheet;
 mod steps;
 mod swf;
+mod timestamp;
 
 use std::path::Path;
 
@@ -16,7 +16,7 @@ use crate::space::sheet::decode_table;
 
 const MOST_BYTES: u64 = 512 << 20;
 
-/// A user or a partition: its number, or a hash of its name.
+/// Returns the ID of a user or a partition: its number, or a hash of its name.
 pub fn id(text: &str) -> i64 {
     text.trim().parse().unwrap_or_else(|_| {
         let hash = blake3::hash(text.trim().as_bytes());
@@ -31,7 +31,7 @@ fn parse(text: String) -> Result<Vec<LoggedJob>, String> {
     Ok(jobs)
 }
 
-/// In the order of submission.
+/// Reads the jobs of a log, in the order of their submission.
 pub(super) fn read(path: &Path, encoding: Option<&'static Encoding>) -> Result<Vec<LoggedJob>, BadInput> {
     let bytes = input::read(path, MOST_BYTES).map_err(|error| error.to_string());
     let text = bytes.and_then(|bytes| decode_table(&bytes, encoding, "--encoding"));

@@ -28,7 +28,9 @@ impl Ids {
     pub fn add(&mut self, id: &str) {
         match id.split_once('.') {
             Some((_, step)) => self.has_named_steps |= is_step_name(step),
-            None => _ = self.without_dot.insert(id.into()),
+            None => {
+                self.without_dot.insert(id.into());
+            }
         }
     }
 
@@ -37,16 +39,16 @@ impl Ids {
     }
 }
 
-/// For rows with no id, or with one that was cut before its dot. `sacct` lists a job's steps below it, each with no
-/// wait, and with no user or partition.
+/// Whether `row` is a step of `job`, for a row that has no id or whose id was cut before its dot. `sacct` lists a job's
+/// steps below it, each with no wait, and with no user or partition.
 pub fn is_step_of(row: &LoggedJob, job: &LoggedJob) -> bool {
     let nobody = super::id("");
     let is_owned = |job: &LoggedJob| job.user != nobody || job.partition != nobody;
     is_owned(job) && !is_owned(row) && row.submit == row.start && (job.start..=job.end).contains(&row.start)
 }
 
-/// Whether most jobs that waited are followed by a row that was submitted and started just when they started. Those may
-/// be steps, in a log that has no column to tell by.
+/// Whether a log without ids seems to list steps among its jobs. The sign is that most jobs that waited are followed by
+/// a row that was both submitted and started at the moment when the job started.
 pub fn seem_to_be_among(jobs: &[LoggedJob]) -> bool {
     let waited = || jobs.windows(2).filter(|pair| pair[0].started && pair[0].submit < pair[0].start);
     let followed = waited().filter(|pair| pair[1].submit == pair[0].start && pair[1].start == pair[0].start).count();

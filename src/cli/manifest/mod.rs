@@ -1,4 +1,4 @@
-//! Chooses from manifests what a command that has no cluster works on: a Sweep, and all else of its namespace.
+//! Reads manifests for a command that has no cluster: one Sweep, and the other objects of its namespace.
 
 mod objects;
 mod schema;
@@ -60,12 +60,15 @@ impl Args {
         self.read_any("default")?.with_sweep()
     }
 
-    /// For a command that only looks at what a Sweep has left in a store. The very spec that was stored is not checked
-    /// again, since an earlier release may have run what is refused today. Its stored form takes its place.
+    /// Reads the manifests for a command that only looks at what a Sweep has left in a store. If the spec is the one
+    /// that was stored, the stored form replaces it and is not checked again, since an earlier release may have run a
+    /// spec that this release refuses.
     pub(in crate::cli) async fn read_beside(&self, store: &Location) -> Result<Manifests, BadInput> {
         let mut objects = Objects::read_with_refusals(&self.filenames)?;
-        let (sweeps, mut refusals) = (std::mem::take(&mut objects.sweeps), std::mem::take(&mut objects.refusals));
-        let mut manifests = objects.around(self.choose(sweeps)?, self.namespace.clone(), "default").with_sweep()?;
+        let sweeps = std::mem::take(&mut objects.sweeps);
+        let mut refusals = std::mem::take(&mut objects.refusals);
+        let mut manifests =
+            objects.into_manifests(self.choose(sweeps)?, self.namespace.clone(), "default").with_sweep()?;
         // A store that cannot be read is reported by the command, which goes on to read it.
         let stored = match Store::open(store).await {
             Ok(store) => store.namespace(&manifests.namespace).definition(&manifests.sweep.name).await.ok().flatten(),
@@ -80,17 +83,18 @@ impl Args {
             return Err(BadInput(refusal));
         }
         let inputs = manifests.inputs();
-        manifests.sweep.expand(&inputs).map(|()| manifests)
+        manifests.sweep.expand(&inputs)?;
+        Ok(manifests)
     }
 
-    /// The one that `run` would use.
+    /// Returns the namespace that `run` would use.
     pub(in crate::cli) fn read_namespace(&self) -> Result<String, BadInput> {
         let mut objects = Objects::read_with_refusals(&self.filenames)?;
         let sweep = objects.sweeps.pop().filter(|_| self.namespace.is_none());
-        Ok(objects.around(sweep, self.namespace.clone(), "default").namespace)
+        Ok(objects.into_manifests(sweep, self.namespace.clone(), "default").namespace)
     }
 
-    /// For a command that is about one pool, which is then the only one.
+    /// Reads the manifests for a command that is about one pool. All other pools are dropped.
     pub(in crate::cli) fn read_pool(
         &self,
         name: &str,
@@ -100,21 +104,25 @@ impl Args {
         let pool = manifests.pools.values().next().cloned();
         let pool =
             pool.ok_or_else(|| BadInput(format!("the files have no BackendPool {name}; give its file with -f")))?;
-        manifests.check_logins().map(|()| (manifests, pool))
+        manifests.check_logins()?;
+        Ok((manifests, pool))
     }
 
-    /// `fallback` is the namespace if nothing names one.
+    /// Reads manifests that may hold no Sweep. `fallback` is the namespace if nothing names one.
     pub(in crate::cli) fn read_any(&self, fallback: &str) -> Result<Manifests<Option<SweepFile>>, BadInput> {
         let mut objects = Objects::read(&self.filenames)?;
         let sweep = self.choose(std::mem::take(&mut objects.sweeps))?;
-        let mut manifests = objects.around(sweep, self.namespace.clone(), fallback);
+        let mut manifests = objects.into_manifests(sweep, self.namespace.clone(), fallback);
         let inputs = manifests.inputs();
-        manifests.sweep.iter_mut().try_for_each(|sweep| sweep.expand(&inputs)).map(|()| manifests)
+        if let Some(sweep) = &mut manifests.sweep {
+            sweep.expand(&inputs)?;
+        }
+        Ok(manifests)
     }
 
-    /// For a command that has no use for a Sweep, however many the files hold.
+    /// Reads the manifests for a command that needs no Sweep, however many the files hold.
     pub(in crate::cli) fn read_pools(&self) -> Result<Manifests<Option<SweepFile>>, BadInput> {
-        Ok(Objects::read(&self.filenames)?.around(None, self.namespace.clone(), "default"))
+        Ok(Objects::read(&self.filenames)?.into_manifests(None, self.namespace.clone(), "default"))
     }
 
     fn choose(&self, mut sweeps: Vec<Sweep>) -> Result<Option<Sweep>, BadInput> {
@@ -139,7 +147,7 @@ impl Manifests<Option<SweepFile>> {
 }
 
 impl<S> Manifests<S> {
-    /// In a cluster a Secret may yet be applied. Here it never will.
+    /// Refuses a pool whose ssh Secret is missing. An operator would wait for the Secret, but here it cannot appear.
     pub(in crate::cli) fn check_logins(&self) -> Result<(), BadInput> {
         for (name, pool) in &self.pools {
             let secret = pool.spec.ssh.as_ref().and_then(|ssh| ssh.secret_ref.as_ref()).map(|secret| &secret.name);
@@ -153,18 +161,25 @@ impl<S> Manifests<S> {
         Ok(())
     }
 
-    /// For a command that runs nothing, and so can do without what is missing.
+    /// Returns lenient inputs, for a command that runs nothing and so can do without those that are missing.
     pub fn inputs(&self) -> Inputs {
         Inputs { config_maps: self.config_maps.clone(), ..Inputs::lenient() }
     }
 }
 
+/// Whether an object's name or namespace is the wanted one. An absent value on either side matches anything.
 fn fits(own: Option<String>, wanted: &Option<String>) -> bool {
     own.is_none() || wanted.is_none() || own == *wanted
 }
 
 impl Objects {
-    fn around(self, sweep: Option<Sweep>, namespace: Option<String>, fallback: &str) -> Manifests<Option<SweepFile>> {
+    /// Decides the namespace, and keeps the objects that belong to it.
+    fn into_manifests(
+        self,
+        sweep: Option<Sweep>,
+        namespace: Option<String>,
+        fallback: &str,
+    ) -> Manifests<Option<SweepFile>> {
         let of_pool = || self.pools.iter().find_map(ResourceExt::namespace).filter(|_| sweep.is_none());
         let namespace = sweep.as_ref().and_then(ResourceExt::namespace).or(namespace).or_else(of_pool);
         let pools = self.pools.into_iter().filter(|pool| fits(pool.namespace(), &namespace));

@@ -14,7 +14,7 @@ use crate::cli::{BadInput, input};
 use crate::sim::{WORLD_VERSION, World};
 use crate::space::{Invalid, StepGraph};
 
-/// Several times what the API server takes for one object.
+/// The largest file that is read. It is several times what the API server accepts for one object.
 const MOST_BYTES: u64 = 16 << 20;
 
 #[derive(Default)]
@@ -24,7 +24,7 @@ pub struct Objects {
     pub secrets: Vec<Secret>,
     pub config_maps: Vec<ConfigMap>,
     pub world: Option<World>,
-    /// Why some of the Sweeps cannot be run, each by its name.
+    /// The name of each Sweep that cannot be run, with the reason.
     pub refusals: Vec<(String, String)>,
 }
 
@@ -40,26 +40,28 @@ fn files_in(path: &Path) -> std::io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Reads what the API server never sees, and names the field that is wrong.
+/// Parses a format of sweepgrid's own that has no CRD, such as a World. An error names the field that is wrong.
 pub fn own_format<T: DeserializeOwned>(prefix: &str, value: Value) -> Result<T, Invalid> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         Invalid::new(format!("{prefix}.{}", error.path()).trim_matches('.'), error.inner().to_string())
     })
 }
 
-/// The one document of a YAML file.
+/// Reads a YAML file that holds one document.
 #[cfg(feature = "bench")]
 pub fn document(path: &Path) -> Result<Value, String> {
     let bytes = input::read(path, MOST_BYTES).map_err(|error| error.to_string())?;
     Ok(yaml::documents(&bytes)?.pop().ok_or("is empty")?.value)
 }
 
-fn typed<K: DeserializeOwned>(mut object: Value, doubt: Option<&Invalid>) -> Result<K, Invalid> {
-    doubt.cloned().map_or_else(|| schema::check(&mut object), Err)?;
+/// Checks an object against the schema of its CRD, and parses it.
+fn parse_resource<K: DeserializeOwned>(mut object: Value, document: &Document) -> Result<K, Invalid> {
+    document.check_quoting()?;
+    schema::check(&mut object)?;
     serde_json::from_value(object).map_err(|error| Invalid::new("metadata", error.to_string()))
 }
 
-fn unique<'a, K: Resource + 'a>(known: impl IntoIterator<Item = &'a K>, new: &K) -> Result<(), Invalid> {
+fn check_unique<'a, K: Resource + 'a>(known: impl IntoIterator<Item = &'a K>, new: &K) -> Result<(), Invalid> {
     if known.into_iter().any(|known| (known.name_any(), known.namespace()) == (new.name_any(), new.namespace())) {
         return Err(Invalid::new("metadata.name", "is given twice; remove or rename one"));
     }
@@ -75,7 +77,7 @@ impl Objects {
         }
     }
 
-    /// A Sweep that fits its schema is kept even if it cannot be run.
+    /// Reads the objects. A Sweep that fits its schema but cannot be run is kept, and is listed in `refusals`.
     pub fn read_with_refusals(paths: &[PathBuf]) -> Result<Self, BadInput> {
         let mut objects = Self::default();
         for given in paths {
@@ -86,9 +88,8 @@ impl Objects {
         Ok(objects)
     }
 
-    /// Kinds that are not ours are passed over, so that a whole folder of manifests can be given.
+    /// Adds an object. Unrelated kinds are skipped, so that a whole folder of manifests can be given.
     fn add(&mut self, mut object: Value, file: &Path, document: &Document) -> Result<(), String> {
-        let doubt = document.doubt.as_ref();
         let text = |value: &Value| value.as_str().map(String::from);
         let (Some(kind), Some(version)) = (text(&object["kind"]), text(&object["apiVersion"])) else {
             return Err("a document has no apiVersion or no kind; a Sweep starts with `apiVersion: sweepgrid.dev/v1alpha1` and `kind: Sweep`".into());
@@ -99,36 +100,14 @@ impl Objects {
                 let items = object["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
                 return items.into_iter().try_for_each(|item| self.add(item, file, document));
             }
-            "Sweep" => typed(object, doubt).and_then(|sweep: Sweep| {
-                unique(&self.sweeps, &sweep)?;
-                if let Some(invalid) = document.misread_version.clone().or_else(|| StepGraph::check(&sweep.spec).err())
-                {
-                    self.refusals.push((sweep.name_any(), format!("{}: {label}: {invalid}", file.display())));
-                }
-                self.sweeps.push(sweep);
-                Ok(())
-            }),
-            "BackendPool" => typed(object, doubt).and_then(|pool: BackendPool| {
-                unique(&self.pools, &pool)?;
-                crate::backend::check(&pool.name_any().into(), &pool.spec, crate::cloud::Allowed::ALL)
-                    .map(|_| self.pools.push(pool))
-            }),
-            // The parser's own message could quote the Secret.
-            "Secret" => serde_json::from_value(object)
-                .map_err(|_| Invalid::new("data", "cannot be read; give base64 under data, or text under stringData"))
-                .and_then(|secret: Secret| unique(&self.secrets, &secret).map(|()| self.secrets.push(secret))),
-            "ConfigMap" => doubt
-                .cloned()
-                .map_or_else(|| own_format("", object), Err)
-                .and_then(|map: ConfigMap| unique(&self.config_maps, &map).map(|()| self.config_maps.push(map))),
+            "Sweep" => self.add_sweep(object, document, &format!("{}: {label}", file.display())),
+            "BackendPool" => self.add_pool(object, document),
+            "Secret" => self.add_secret(object),
+            "ConfigMap" => self.add_config_map(object, document),
             "World" if version.contains("sweepgrid") && version != WORLD_VERSION => {
                 Err(Invalid::new("apiVersion", format!("write {WORLD_VERSION}")))
             }
-            "World" if version == WORLD_VERSION => own_format("spec", object["spec"].take()).and_then(|world| {
-                self.world
-                    .replace(world)
-                    .map_or(Ok(()), |_| Err(Invalid::new("kind", "the files hold a World already; remove one")))
-            }),
+            "World" if version == WORLD_VERSION => self.add_world(object),
             "Shard" | "Worker" => Ok(()),
             _ if version.starts_with("sweepgrid.") => {
                 Err(Invalid::new("kind", "is unknown; write Sweep or BackendPool"))
@@ -138,8 +117,56 @@ impl Objects {
         added.map_err(|invalid| format!("{}: {invalid}", label.trim_end()))
     }
 
+    /// `origin` names the file and the Sweep, for the message of a refusal.
+    fn add_sweep(&mut self, object: Value, document: &Document, origin: &str) -> Result<(), Invalid> {
+        let sweep: Sweep = parse_resource(object, document)?;
+        check_unique(&self.sweeps, &sweep)?;
+        if let Some(invalid) = document.misread_version.clone().or_else(|| StepGraph::check(&sweep.spec).err()) {
+            self.refusals.push((sweep.name_any(), format!("{origin}: {invalid}")));
+        }
+        self.sweeps.push(sweep);
+        Ok(())
+    }
+
+    fn add_pool(&mut self, object: Value, document: &Document) -> Result<(), Invalid> {
+        let pool: BackendPool = parse_resource(object, document)?;
+        check_unique(&self.pools, &pool)?;
+        crate::backend::check(&pool.name_any().into(), &pool.spec, crate::cloud::Allowed::ALL)?;
+        self.pools.push(pool);
+        Ok(())
+    }
+
+    fn add_secret(&mut self, object: Value) -> Result<(), Invalid> {
+        // The parser's own message is dropped, because it could quote the Secret.
+        let secret: Secret = serde_json::from_value(object)
+            .map_err(|_| Invalid::new("data", "cannot be read; give base64 under data, or text under stringData"))?;
+        check_unique(&self.secrets, &secret)?;
+        self.secrets.push(secret);
+        Ok(())
+    }
+
+    fn add_config_map(&mut self, object: Value, document: &Document) -> Result<(), Invalid> {
+        document.check_quoting()?;
+        let map: ConfigMap = own_format("", object)?;
+        check_unique(&self.config_maps, &map)?;
+        self.config_maps.push(map);
+        Ok(())
+    }
+
+    fn add_world(&mut self, mut object: Value) -> Result<(), Invalid> {
+        let world = own_format("spec", object["spec"].take())?;
+        if self.world.is_some() {
+            return Err(Invalid::new("kind", "the files hold a World already; remove one"));
+        }
+        self.world = Some(world);
+        Ok(())
+    }
+
     fn add_file(&mut self, path: &Path) -> Result<(), String> {
-        let documents = yaml::documents(&input::read(path, MOST_BYTES).map_err(|error| error.to_string())?)?;
-        documents.into_iter().try_for_each(|mut document| self.add(document.value.take(), path, &document))
+        let bytes = input::read(path, MOST_BYTES).map_err(|error| error.to_string())?;
+        for mut document in yaml::documents(&bytes)? {
+            self.add(document.value.take(), path, &document)?;
+        }
+        Ok(())
     }
 }

@@ -9,20 +9,27 @@ use crate::space::{Invalid, closest};
 
 static CRDS: LazyLock<Value> = LazyLock::new(|| json!(crate::api::crds()));
 
-/// Also drops null fields, and the status of an object that was saved from a cluster.
+/// Checks a Sweep or a BackendPool. Also drops its null fields, and the status of an object saved from a cluster.
 pub fn check(object: &mut Value) -> Result<(), Invalid> {
     let crd = CRDS.as_array().into_iter().flatten().find(|crd| crd["spec"]["names"]["kind"] == object["kind"]);
     let mut schema = crd.map(|crd| crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].clone()).unwrap_or_default();
     let name = |most| {
         let description = "Lower-case letters, digits and dashes.";
-        json!({"type": "string", "maxLength": most, "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$", "description": description})
+        let pattern = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
+        json!({"type": "string", "maxLength": most, "pattern": pattern, "description": description})
     };
     schema["required"] = json!(["metadata", "spec"]);
     schema["properties"]["kind"] = json!({"type": "string"});
     schema["properties"]["apiVersion"] = json!({"type": "string", "enum": ["sweepgrid.dev/v1alpha1"]});
-    schema["properties"]["metadata"] = json!({"type": "object", "required": ["name"], "x-kubernetes-preserve-unknown-fields": true,
-        "properties": {"name": name(253), "namespace": name(63)}});
-    object.as_object_mut().map(|object| object.remove("status"));
+    schema["properties"]["metadata"] = json!({
+        "type": "object",
+        "required": ["name"],
+        "x-kubernetes-preserve-unknown-fields": true,
+        "properties": {"name": name(253), "namespace": name(63)},
+    });
+    if let Some(fields) = object.as_object_mut() {
+        fields.remove("status");
+    }
     walk("", object, &schema)
 }
 
@@ -40,7 +47,7 @@ fn check_type(value: &Value, schema: &Value) -> Result<(), String> {
     };
     match value {
         _ if fits => Ok(()),
-        Value::Number(_) | Value::Bool(_) if schema["pattern"].is_string() => Err(misshapen(value, schema)),
+        Value::Number(_) | Value::Bool(_) if schema["pattern"].is_string() => Err(pattern_mismatch(value, schema)),
         Value::Number(_) | Value::Bool(_) if wanted.starts_with("text") => {
             Err(format!("must be {wanted}; quote it: \"{value}\""))
         }
@@ -51,7 +58,7 @@ fn check_type(value: &Value, schema: &Value) -> Result<(), String> {
     }
 }
 
-fn misshapen(value: &Value, schema: &Value) -> String {
+fn pattern_mismatch(value: &Value, schema: &Value) -> String {
     let description = schema["description"].as_str().map(|text| text.replace('\n', " "));
     let remedy =
         description.unwrap_or_else(|| format!("It must match {}.", schema["pattern"].as_str().unwrap_or_default()));
@@ -85,22 +92,28 @@ fn check_choice(value: &Value, schema: &Value) -> Result<(), String> {
     }
     let pattern = schema["pattern"].as_str().and_then(|pattern| Regex::new(pattern).ok());
     if pattern.zip(value.as_str()).is_some_and(|(pattern, text)| !pattern.is_match(text)) {
-        return Err(misshapen(value, schema));
+        return Err(pattern_mismatch(value, schema));
     }
     let set = value.as_array().filter(|_| schema["x-kubernetes-list-type"] == "set").map_or(&[][..], Vec::as_slice);
-    let repeat = set.iter().enumerate().find(|(place, item)| set[..*place].contains(item));
-    repeat.map_or(Ok(()), |(_, item)| Err(format!("has {item} twice; remove one")))
+    let repeat = set.iter().enumerate().find(|(index, item)| set[..*index].contains(item));
+    match repeat {
+        Some((_, item)) => Err(format!("has {item} twice; remove one")),
+        None => Ok(()),
+    }
 }
 
 fn walk(path: &str, value: &mut Value, schema: &Value) -> Result<(), Invalid> {
-    let checks = [check_type, check_bounds, check_choice];
-    checks.iter().try_for_each(|check| check(value, schema)).map_err(|problem| Invalid::new(path, problem))?;
+    for check in [check_type, check_bounds, check_choice] {
+        check(value, schema).map_err(|problem| Invalid::new(path, problem))?;
+    }
     let field = |name: &str| if path.is_empty() { name.to_string() } else { format!("{path}.{name}") };
     match value {
-        Value::Array(items) if schema["type"] == "array" => items
-            .iter_mut()
-            .enumerate()
-            .try_for_each(|(place, item)| walk(&format!("{path}[{place}]"), item, &schema["items"])),
+        Value::Array(items) if schema["type"] == "array" => {
+            for (index, item) in items.iter_mut().enumerate() {
+                walk(&format!("{path}[{index}]"), item, &schema["items"])?;
+            }
+            Ok(())
+        }
         Value::Object(fields) if schema["type"] == "object" => {
             let known: Vec<_> =
                 schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()).collect();
@@ -119,8 +132,8 @@ fn walk(path: &str, value: &mut Value, schema: &Value) -> Result<(), Invalid> {
             if let Some(missing) = required.find(|name| !fields.contains_key(*name)) {
                 return Err(Invalid::new(field(missing), "is missing; add it"));
             }
-            let of = |name: &str| schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]);
-            fields.iter_mut().try_for_each(|(name, value)| walk(&field(name), value, of(name)))
+            let field_schema = |name: &str| schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]);
+            fields.iter_mut().try_for_each(|(name, value)| walk(&field(name), value, field_schema(name)))
         }
         _ => Ok(()),
     }

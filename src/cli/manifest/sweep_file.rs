@@ -9,7 +9,7 @@ use crate::space::{GraphBuilder, Inputs, Invalid, Space};
 pub struct SweepFile {
     pub name: SweepName,
     pub spec: SweepSpec,
-    /// `None` if the files lack one of its tables.
+    /// The Sweep's points, or `None` if the files lack one of its tables.
     pub space: Option<Space>,
 }
 
@@ -23,7 +23,7 @@ impl SweepFile {
     }
 }
 
-/// Those that are known before anything runs, once all else has been checked that needs no task's key.
+/// Returns the points that are known before anything runs. Also makes every check that needs no task's key.
 pub fn points(spec: &SweepSpec, inputs: &Inputs) -> Result<Space, Invalid> {
     let mut builder = GraphBuilder::new(spec, inputs)?;
     while builder.next_points()?.is_some() && spec.steps.is_some() {

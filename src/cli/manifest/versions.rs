@@ -2,16 +2,16 @@
 //!
 //! A number such as 0.10 or 2.50 is written the same way, so the parameter's name or the other values must give it away.
 
-/// As parts of a parameter's name.
+/// The words that, as part of a parameter's name, show that its values are versions.
 const VERSIONED: &str = "version versions ver python py python3 ruby perl php golang rust julia cuda gcc ubuntu alpine \
                          kubernetes k8s numpy scipy torch pytorch tensorflow";
-/// Above this, 9.80 beside 9.81 is more likely a measure than a version.
+/// A value with a higher minor part, such as 9.80 beside 9.81, is more likely a measurement than a version.
 const HIGHEST_LIKELY_MINOR: u32 = 30;
 
 /// A value of a list, as it is written.
 pub struct Spelling {
     pub text: String,
-    /// It is read as a number, with no quotes and no tag such as `!!float`.
+    /// The value is read as a number, and has no quotes and no tag such as `!!float`.
     pub is_bare_number: bool,
     pub line: usize,
 }
@@ -38,8 +38,8 @@ fn is_versioned(name: &str) -> bool {
     name.ends_with("Version") || name.split('_').any(is_known)
 }
 
-/// Whether the other values make a version of `suspect`, whose minor part is 10, 20 or the like.
-fn has_telling_neighbours(suspect: Version, list: &[Spelling]) -> bool {
+/// Whether the other values suggest that `suspect`, whose minor part is 10, 20 or the like, is a version.
+fn neighbours_suggest_version(suspect: Version, list: &[Spelling]) -> bool {
     let all: Vec<_> = list.iter().filter_map(|value| version(&value.text)).collect();
     let has = |minor| all.contains(&Version { minor, ..suspect });
     // Whoever writes 1.05 or 1.00 pads numbers to one width.
@@ -51,7 +51,7 @@ fn has_telling_neighbours(suspect: Version, list: &[Spelling]) -> bool {
         return suspect.minor == 10 && has(9) && has(11);
     }
     let in_version_order = all.is_sorted() || all.iter().rev().is_sorted();
-    let tells = |other: &Version| match (other.major == suspect.major, other.minor) {
+    let suggests_version = |other: &Version| match (other.major == suspect.major, other.minor) {
         // 3.9 or 3.12 beside 3.10, but not the next step of 0.05.
         (true, minor) if minor != 5 && (1..5).contains(&minor.abs_diff(suspect.minor)) => true,
         (true, minor) if minor * 10 == suspect.minor => true,
@@ -60,19 +60,20 @@ fn has_telling_neighbours(suspect: Version, list: &[Spelling]) -> bool {
         (false, minor) => other.major > 0 && minor < 10 && minor % 5 != 0,
         _ => false,
     };
-    all.iter().any(tells) || list.iter().any(|value| !value.is_bare_number && version(&value.text).is_some())
+    all.iter().any(suggests_version) || list.iter().any(|value| !value.is_bare_number && version(&value.text).is_some())
 }
 
-/// The place of the first version that would lose its last zero. `name` is the parameter's.
+/// Returns the index of the first version that would lose its last zero. `name` is the parameter's name.
 pub fn find(name: &str, list: &[Spelling]) -> Option<usize> {
     let has_three_parts = |value: &Spelling| parts(&value.text).is_some_and(|parts| parts.len() == 3);
     let is_certain = is_versioned(name) || list.iter().any(has_three_parts);
     let losing = list.iter().enumerate().filter(|(_, value)| value.is_bare_number && value.text.ends_with('0'));
-    let losing = losing.filter_map(|(place, value)| Some((place, version(&value.text)?)));
-    // Each look reads the whole list, and no list of versions is long.
+    let losing = losing.filter_map(|(index, value)| Some((index, version(&value.text)?)));
+    // Each test of a suspect reads the whole list, so only the first few are tested. No list of versions is long.
     let mut first = losing.take(20);
-    let found = first.find(|(_, suspect)| is_certain || (suspect.minor > 0 && has_telling_neighbours(*suspect, list)));
-    found.map(|(place, _)| place)
+    let found =
+        first.find(|(_, suspect)| is_certain || (suspect.minor > 0 && neighbours_suggest_version(*suspect, list)));
+    found.map(|(index, _)| index)
 }
 
 #[cfg(test)]

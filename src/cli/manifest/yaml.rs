@@ -1,4 +1,4 @@
-//! YAML to JSON, with kubectl's reading of unquoted words. Where tools disagree on a word, it is refused.
+//! Converts YAML to JSON, and reads unquoted words as kubectl does. A word on which tools disagree is refused.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -13,35 +13,49 @@ use crate::space::Invalid;
 use crate::space::sheet::decode;
 
 const MOST_DEPTH: usize = 64;
-/// With aliases expanded, and each byte of text counted as one.
+/// The largest size of a file with its aliases expanded. Each node counts [`NODE_SIZE`], plus the bytes of its text.
 const MOST_SIZE: usize = 32 << 20;
 const NODE_SIZE: usize = 32;
-const BOOLEANS_OF_OLD: [&str; 16] =
+const YAML_1_1_BOOLEANS: [&str; 16] =
     ["y", "Y", "yes", "Yes", "YES", "n", "N", "no", "No", "NO", "on", "On", "ON", "off", "Off", "OFF"];
 
 pub struct Document {
     pub value: Value,
-    /// Its first word that must be quoted. It matters only if the document is one of ours.
-    pub doubt: Option<Invalid>,
-    /// Its first version, such as 3.10, that is read as another. It matters only in a Sweep.
+    /// The first word that must be quoted. It is an error only in a kind of object that sweepgrid reads.
+    pub ambiguous_word: Option<Invalid>,
+    /// The first version, such as 3.10, that is read as a different number. It is an error only in a Sweep.
     pub misread_version: Option<Invalid>,
 }
 
-/// The digits that a number's value rests on.
+impl Document {
+    /// Fails if the document has a word that must be quoted.
+    pub fn check_quoting(&self) -> Result<(), Invalid> {
+        match &self.ambiguous_word {
+            Some(invalid) => Err(invalid.clone()),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Returns the significant digits of a number.
 fn significant(number: &str) -> String {
     let digits: String =
         number.split(['e', 'E']).next().unwrap_or_default().chars().filter(char::is_ascii_digit).collect();
     digits.trim_matches('0').into()
 }
 
-/// A number, if kubectl reads the word as one.
+/// Returns `None` unless kubectl reads the word as a number. An error says why the word must be quoted.
 fn number(word: &str) -> Option<Result<Value, &'static str>> {
     static DECIMAL: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r"^(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?$").ok());
-    let plain =
-        Some(word.replace('_', "")).filter(|_| word.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)))?;
-    let (sign, digits) =
-        plain.strip_prefix('-').map_or(("", plain.strip_prefix('+').unwrap_or(&plain)), |digits| ("-", digits));
+    if !word.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) {
+        return None;
+    }
+    let plain = word.replace('_', "");
+    let (sign, digits) = match plain.strip_prefix('-') {
+        Some(digits) => ("-", digits),
+        None => ("", plain.strip_prefix('+').unwrap_or(&plain)),
+    };
     let too_long = "has more digits than a number keeps on its way through Kubernetes";
     let radix =
         [("0x", 16), ("0o", 8), ("0b", 2)].into_iter().find(|(prefix, _)| digits.to_lowercase().starts_with(prefix));
@@ -54,7 +68,9 @@ fn number(word: &str) -> Option<Result<Value, &'static str>> {
     if [".inf", ".nan"].contains(&&*digits.to_lowercase()) {
         return Some(Err("is a number that JSON does not have"));
     }
-    DECIMAL.as_ref().filter(|decimal| decimal.is_match(digits))?;
+    if !DECIMAL.as_ref().is_some_and(|decimal| decimal.is_match(digits)) {
+        return None;
+    }
     if digits.starts_with('0') && digits.len() > 1 && digits.chars().all(|c| c.is_ascii_digit()) {
         return Some(Err("has a leading zero, which kubectl drops or reads as octal"));
     }
@@ -72,7 +88,7 @@ fn unquoted(word: &str) -> Result<Value, &'static str> {
         "" | "~" | "null" | "Null" | "NULL" => Ok(Value::Null),
         "true" | "True" | "TRUE" => Ok(true.into()),
         "false" | "False" | "FALSE" => Ok(false.into()),
-        _ if BOOLEANS_OF_OLD.contains(&word) => {
+        _ if YAML_1_1_BOOLEANS.contains(&word) => {
             Err("is a boolean to kubectl and text to other tools (a boolean is true or false)")
         }
         _ => number(word).unwrap_or_else(|| Ok(word.into())),
@@ -81,13 +97,14 @@ fn unquoted(word: &str) -> Result<Value, &'static str> {
 
 struct Reader<I> {
     events: I,
+    /// The value and the expanded size of each anchor.
     anchors: HashMap<usize, (Value, usize)>,
     size: usize,
-    doubt: Option<Invalid>,
+    ambiguous_word: Option<Invalid>,
     misread_version: Option<Invalid>,
     /// The scalars of the list that was read last, or that an alias has just named.
     last_list: Rc<[Spelling]>,
-    /// The same for each list that has an anchor.
+    /// The scalars of each list that has an anchor.
     anchored_lists: HashMap<usize, Rc<[Spelling]>>,
 }
 
@@ -129,7 +146,7 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), granit_parser::ScanError>>
                 });
                 let value = if as_text { Ok(text.as_ref().into()) } else { unquoted(&text) };
                 if let Err(why) = value {
-                    self.doubt.get_or_insert_with(|| {
+                    self.ambiguous_word.get_or_insert_with(|| {
                         Invalid::new(path, format!("{text} on line {line} {why}; quote it: \"{text}\""))
                     });
                 }
@@ -152,7 +169,8 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), granit_parser::ScanError>>
     }
 
     fn sequence(&mut self, path: &str, depth: usize) -> Result<Value, String> {
-        let (mut items, mut spellings) = (Vec::new(), Vec::new());
+        let mut items = Vec::new();
+        let mut spellings = Vec::new();
         loop {
             let (event, line) = self.next()?;
             let (text, is_bare) = match &event {
@@ -171,18 +189,21 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), granit_parser::ScanError>>
     }
 
     fn check_versions(&mut self, path: &str, mapping: &Value, values: &[Spelling]) {
-        let Some(place) = versions::find(mapping["name"].as_str().unwrap_or_default(), values) else { return };
-        let (Spelling { text, line, .. }, number) = (&values[place], &mapping["values"][place]);
+        let Some(index) = versions::find(mapping["name"].as_str().unwrap_or_default(), values) else { return };
+        let Spelling { text, line, .. } = &values[index];
+        let number = &mapping["values"][index];
         let problem = format!(
             "{text} on line {line} looks like a version, and as a number becomes {number}; quote it: \"{text}\", or write \
              {number} if you mean that"
         );
         self.misread_version
-            .get_or_insert(Invalid::new(format!("{path}.values[{place}]").trim_start_matches('.'), problem));
+            .get_or_insert(Invalid::new(format!("{path}.values[{index}]").trim_start_matches('.'), problem));
     }
 
     fn mapping(&mut self, path: &str, depth: usize) -> Result<Value, String> {
-        let (mut own, mut merged, mut values) = (Map::new(), Map::new(), Rc::default());
+        let mut own = Map::new();
+        let mut merged = Map::new();
+        let mut values = Rc::default();
         loop {
             let (key, line) = match self.next()? {
                 (Event::MappingEnd, _) => {
@@ -197,7 +218,8 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), granit_parser::ScanError>>
                     ));
                 }
             };
-            let (field, event) = (if path.is_empty() { key.clone() } else { format!("{path}.{key}") }, self.next()?);
+            let field = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+            let event = self.next()?;
             match (key.as_str(), self.node(event, &field, depth + 1)?) {
                 ("<<", Value::Object(source)) => merged.extend(source),
                 ("<<", Value::Array(sources)) => {
@@ -212,20 +234,22 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), granit_parser::ScanError>>
                     values = Rc::clone(&self.last_list);
                     own.insert(key, list);
                 }
-                (_, value) => _ = own.insert(key, value),
+                (_, value) => {
+                    own.insert(key, value);
+                }
             }
         }
     }
 }
 
-/// The documents of a file that are not empty.
+/// Parses a file, and returns those of its documents that are not empty.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Document>, String> {
     let text = decode(bytes, None, None)?;
     let mut reader = Reader {
         events: Parser::new_from_str(&text),
         anchors: HashMap::new(),
         size: 0,
-        doubt: None,
+        ambiguous_word: None,
         misread_version: None,
         last_list: Rc::default(),
         anchored_lists: HashMap::new(),
@@ -236,9 +260,12 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Document>, String> {
             (Event::StreamEnd, _) => return Ok(documents),
             (Event::StreamStart | Event::DocumentStart(..) | Event::DocumentEnd, _) => {}
             event => {
-                let (value, doubt) = (reader.node(event, "", 0)?, reader.doubt.take());
+                let value = reader.node(event, "", 0)?;
+                let ambiguous_word = reader.ambiguous_word.take();
                 let misread_version = reader.misread_version.take();
-                documents.extend((!value.is_null()).then_some(Document { value, doubt, misread_version }));
+                if !value.is_null() {
+                    documents.push(Document { value, ambiguous_word, misread_version });
+                }
             }
         }
     }
@@ -279,7 +306,7 @@ mod tests {
             "1e",
             "-x"
         ]);
-        assert_eq!((document.value, document.doubt), (expected, None));
+        assert_eq!((document.value, document.ambiguous_word), (expected, None));
     }
 
     #[test]
@@ -297,11 +324,11 @@ mod tests {
             "12345678901234567890123",
             "0.12345678901234567890",
         ] {
-            let doubt = one(&format!("a:\n  b: [ok, {word}]")).doubt.unwrap().to_string();
+            let ambiguous_word = one(&format!("a:\n  b: [ok, {word}]")).ambiguous_word.unwrap().to_string();
             assert!(
-                doubt.starts_with(&format!("a.b[1]: {word} on line 2 "))
-                    && doubt.ends_with(&format!("quote it: \"{word}\"")),
-                "{doubt}"
+                ambiguous_word.starts_with(&format!("a.b[1]: {word} on line 2 "))
+                    && ambiguous_word.ends_with(&format!("quote it: \"{word}\"")),
+                "{ambiguous_word}"
             );
         }
     }

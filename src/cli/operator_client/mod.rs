@@ -1,4 +1,4 @@
-//! Calls to the operator's port, with nothing but the user's kubeconfig. `controller::http` has the other side.
+//! Calls the operator's HTTP server, with nothing but the user's kubeconfig. `crate::server` is the other side.
 
 mod route;
 mod sweep;

@@ -1,4 +1,4 @@
-//! The way to the operator's port: through the API server if it is behind a Service, and otherwise straight there.
+//! Sends requests to the operator: through the API server's proxy if it is behind a Service, and otherwise directly.
 
 use std::time::Duration;
 
@@ -11,16 +11,17 @@ use reqwest::Response;
 use crate::cli::BadInput;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// For a Service to have an operator behind it, as it has not while one leader follows another.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long to wait for a Service to have an operator behind it. It has none while the leader changes.
+const SERVICE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub enum Route {
-    /// With the path of the Service's proxy.
+    /// Through the API server, with the path of the Service's proxy.
     Proxy(Client, String),
+    /// Directly, with the operator's URL.
     Direct(reqwest::Client, String),
 }
 
-/// Of a URL like `http://NAME.NAMESPACE.svc:PORT`.
+/// Returns the path of the API server's proxy for a URL like `http://NAME.NAMESPACE.svc:PORT`.
 fn proxy_path(url: &str) -> Option<String> {
     let url: Uri = url.parse().ok()?;
     let [name, namespace, "svc", ..] = url.host()?.split('.').collect::<Vec<_>>()[..] else { return None };
@@ -33,9 +34,10 @@ impl Route {
             let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).connect_timeout(CONNECT_TIMEOUT);
             return Ok(Self::Direct(http.build()?, url.into()));
         };
-        // The client would try a Service with nothing behind it for minutes, which suits only a command under way.
+        // kube's client retries an empty Service for minutes. That suits a command under way, but the first request
+        // should fail sooner.
         let route = Self::Proxy(client.clone(), path);
-        let probe = tokio::time::timeout(PATIENCE, route.send(Method::GET, "/healthz", &[], Bytes::new())).await;
+        let probe = tokio::time::timeout(SERVICE_TIMEOUT, route.send(Method::GET, "/healthz", &[], Bytes::new())).await;
         let Ok(probe) = probe else {
             bail!("the API server gets no answer from the operator at {url}; see whether its pod is ready")
         };
@@ -56,9 +58,11 @@ impl Route {
         body: Bytes,
     ) -> anyhow::Result<Response> {
         let (Self::Proxy(_, base) | Self::Direct(_, base)) = self;
-        let request = http::Request::builder().method(method).uri(format!("{base}{path}"));
-        let request =
-            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)).body(body)?;
+        let mut request = http::Request::builder().method(method).uri(format!("{base}{path}"));
+        for (name, value) in headers {
+            request = request.header(*name, *value);
+        }
+        let request = request.body(body)?;
         match self {
             Self::Proxy(client, _) => {
                 let response = client.send(request.map(Into::into)).await.context("cannot reach the API server")?;
@@ -74,7 +78,7 @@ impl Route {
     }
 }
 
-/// A refusal is in the operator's words, or in a Status of the API server's.
+/// Turns a response that is not a success into an error. Its body is the operator's text, or the API server's Status.
 pub async fn accepted(response: Response) -> anyhow::Result<Response> {
     let status = response.status();
     if status.is_success() {

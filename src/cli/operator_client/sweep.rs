@@ -19,10 +19,10 @@ use crate::server::{TICKET_HEADER, UID_HEADER, sweep_path};
 use crate::space::Inputs;
 use crate::store::{self, Records};
 
-/// Together they outlast several of the operator's turns to write a key.
-const ASKINGS: u32 = 100;
-const PAUSE: Duration = Duration::from_millis(300);
-/// A key that is refused is followed by a new one, which only a restart of the operator can void so soon.
+/// How many times a new key is asked for. With the pauses, that outlasts several of the operator's chances to write it.
+const KEY_REQUESTS: u32 = 100;
+const KEY_REQUEST_PAUSE: Duration = Duration::from_millis(300);
+/// How many keys one call tries. Only a restart of the operator can void a new key, so a few are enough.
 const KEYS_PER_CALL: u32 = 4;
 
 pub struct SweepClient {
@@ -41,10 +41,12 @@ fn key_of(sweep: &impl ResourceExt) -> String {
 
 impl SweepClient {
     pub async fn new(sweeps: Api<Sweep>, sweep: &Sweep) -> anyhow::Result<Self> {
-        let (name, namespace) = (sweep.name_any(), sweep.namespace().unwrap_or_default());
+        let name = sweep.name_any();
+        let namespace = sweep.namespace().unwrap_or_default();
         let url = sweep.status.as_ref().and_then(|status| status.operator_url.as_ref());
         let url = url.ok_or_else(|| anyhow!("no operator has seen Sweep {name} yet; is one running?"))?;
-        let (route, path) = (Route::new(&Client::from(sweeps.clone()), url).await?, sweep_path(&namespace, &name));
+        let route = Route::new(&Client::from(sweeps.clone()), url).await?;
+        let path = sweep_path(&namespace, &name);
         Ok(Self { route, sweeps, name, uid: sweep.uid().unwrap_or_default(), path, key: Mutex::new(key_of(sweep)) })
     }
 
@@ -55,26 +57,26 @@ impl SweepClient {
 
     async fn replace_key(&self, refused: &str) -> anyhow::Result<()> {
         let mut key = self.key.lock().await;
-        for _ in 0..ASKINGS {
-            // A call beside this one may have been first.
+        for _ in 0..KEY_REQUESTS {
+            // A concurrent call may have replaced the key already.
             if *key != refused {
                 return Ok(());
             }
             accepted(self.send(Method::POST, "/key", "", Bytes::new()).await?).await?;
             *key = key_of(&self.sweeps.get_metadata(&self.name).await.context("cannot read the Sweep")?);
             if *key == refused {
-                tokio::time::sleep(PAUSE).await;
+                tokio::time::sleep(KEY_REQUEST_PAUSE).await;
             }
         }
         bail!("the operator's key does not show on Sweep {}; does something remove {KEY_ANNOTATION}?", self.name)
     }
 
     async fn open(&self, method: Method, rest: &str, body: Bytes) -> anyhow::Result<Response> {
-        accepted(self.answer(method, rest, body).await?).await
+        accepted(self.send_with_key(method, rest, body).await?).await
     }
 
-    /// With a new key, if the operator refuses the one that we have.
-    async fn answer(&self, method: Method, rest: &str, body: Bytes) -> anyhow::Result<Response> {
+    /// Sends a request. If the operator refuses the key, gets a new key and sends the request again.
+    async fn send_with_key(&self, method: Method, rest: &str, body: Bytes) -> anyhow::Result<Response> {
         let mut left = KEYS_PER_CALL;
         loop {
             let key = self.key.lock().await.clone();
@@ -91,7 +93,7 @@ impl SweepClient {
         Ok(self.open(Method::GET, rest, Bytes::new()).await?.bytes().await?)
     }
 
-    /// Hands over each line as it comes.
+    /// Sends a GET request, and passes each line of the response to `each` as it arrives.
     pub async fn lines(&self, rest: &str, mut each: impl FnMut(&[u8]) -> anyhow::Result<()>) -> anyhow::Result<()> {
         let mut lines = Lines::of(self.open(Method::GET, rest, Bytes::new()).await?);
         while let Some(line) = lines.next().await? {
@@ -100,22 +102,24 @@ impl SweepClient {
         Ok(())
     }
 
-    /// For a question that is too long for a path.
+    /// Sends a query as the body of a POST request, for a query that is too long for a URL.
     pub async fn ask(&self, rest: &str, body: Bytes) -> anyhow::Result<Lines> {
         Ok(Lines::of(self.open(Method::POST, rest, body).await?))
     }
 
+    /// Fetches what can make a step's successes run again: the setups of the pools, and the damaged archives.
     async fn causes(&self, step: &StepId) -> Result<(Setups, BTreeSet<ArchiveRef>), store::Error> {
         let path = format!("/causes{}", step_query(Some(step.name())));
-        async { Ok(serde_json::from_slice(&self.get(&path).await?)?) }.await.map_err(elsewhere)
+        let body = self.get(&path).await.map_err(store_error)?;
+        serde_json::from_slice(&body).map_err(|error| store_error(error.into()))
     }
 }
 
-/// The lines of an answer, as they come.
+/// Reads the lines of a response as they arrive.
 pub struct Lines {
     response: Response,
     bytes: Vec<u8>,
-    /// So many of them have been handed over.
+    /// How many of `bytes` have been returned already.
     taken: usize,
 }
 
@@ -138,18 +142,18 @@ impl Lines {
     }
 }
 
-/// The end of a path that asks about one step.
+/// Returns the query string that limits a request to one step, or nothing if no step is given.
 pub fn step_query(step: Option<&str>) -> String {
     step.map(|step| format!("?step={step}")).unwrap_or_default()
 }
 
-fn elsewhere(error: anyhow::Error) -> store::Error {
+fn store_error(error: anyhow::Error) -> store::Error {
     store::Error::Elsewhere(format!("{error:#}"))
 }
 
 #[async_trait]
 impl Records for SweepClient {
-    /// Only the uploads of the Sweep as it was applied can be had, and those come with its definition.
+    /// Adds nothing. The operator serves only the uploads of the applied Sweep, and those come with its definition.
     async fn complete(&self, _: &SweepSpec, _: BTreeSet<String>, _: &mut Inputs) -> Result<(), store::Error> {
         Ok(())
     }
@@ -164,16 +168,18 @@ impl Records for SweepClient {
 
     async fn each_outcome(&self, step: &StepId, each: &mut store::EachOutcome<'_>) -> Result<(), store::Error> {
         let path = format!("/outcomes{}", step_query(Some(step.name())));
-        self.lines(&path, |line| Ok(each(serde_json::from_slice(line)?)?)).await.map_err(elsewhere)
+        self.lines(&path, |line| Ok(each(serde_json::from_slice(line)?)?)).await.map_err(store_error)
     }
 
     async fn archive(&self, step: &StepId, archive: &ArchiveRef, offset: u64) -> Result<Bytes, store::Error> {
-        let (ArchiveRef { shard, job, position, artifact }, query) = (archive, step_query(Some(step.name())));
+        let ArchiveRef { shard, job, position, artifact } = archive;
+        let query = step_query(Some(step.name()));
         let path = format!("/outputs/{shard}/{job}/{position}/{}/{offset}{query}", artifact.name());
-        let response = self.answer(Method::GET, &path, Bytes::new()).await.map_err(elsewhere)?;
+        let response = self.send_with_key(Method::GET, &path, Bytes::new()).await.map_err(store_error)?;
         if response.status() == StatusCode::GONE {
             return Err(store::Error::Artifact(response.text().await.unwrap_or_default().into()));
         }
-        async { Ok(accepted(response).await?.bytes().await?) }.await.map_err(elsewhere)
+        let response = accepted(response).await.map_err(store_error)?;
+        response.bytes().await.map_err(|error| store_error(error.into()))
     }
 }

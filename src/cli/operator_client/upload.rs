@@ -16,10 +16,11 @@ use crate::api::{BackendPool, KEY_RENEWAL, Sweep};
 use crate::cli::BadInput;
 use crate::server::{TICKET_HEADER, ticket_name, upload_path};
 
-const NEEDS: &str = "an upload needs the right to write Sweeps or BackendPools in its namespace";
+const RIGHTS_NEEDED: &str = "an upload needs the right to write Sweeps or BackendPools in its namespace";
 
-/// A pool or a Sweep that an operator has seen.
-struct Witness {
+/// A pool or a Sweep that an operator has seen. Its status has the operator's URL, and annotating it proves the user's
+/// right to upload.
+struct ServedObject {
     api: Api<DynamicObject>,
     plural: String,
     name: String,
@@ -31,33 +32,34 @@ pub struct UploadClient {
     client: Client,
     namespace: String,
     path: String,
-    /// With when it was asked for.
+    /// The current key, and the time at which it was requested.
     key: Mutex<Option<(String, Instant)>>,
 }
 
-/// One of each kind at most, since rights go by kind.
-async fn witnesses(client: &Client, namespace: &str) -> anyhow::Result<Vec<Witness>> {
-    let (mut found, mut refusal) = (Vec::new(), None);
+/// Finds at most one pool and one Sweep. One of each is enough, because rights are granted by kind.
+async fn served_objects(client: &Client, namespace: &str) -> anyhow::Result<Vec<ServedObject>> {
+    let mut found = Vec::new();
+    let mut refusal = None;
     for kind in [ApiResource::erase::<BackendPool>(&()), ApiResource::erase::<Sweep>(&())] {
         let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind);
         match api.list(&ListParams::default()).await {
             Ok(objects) => found.extend(objects.iter().find_map(|object| {
                 let url = object.data["status"]["operatorUrl"].as_str()?.into();
-                Some(Witness { api: api.clone(), plural: kind.plural.clone(), name: object.name_any(), url })
+                Some(ServedObject { api: api.clone(), plural: kind.plural.clone(), name: object.name_any(), url })
             })),
             Err(error) => refusal = Some(error),
         }
     }
     match refusal {
         _ if !found.is_empty() => Ok(found),
-        Some(refusal) => Err(refusal).context(NEEDS),
+        Some(refusal) => Err(refusal).context(RIGHTS_NEEDED),
         None => bail!(BadInput(format!(
             "no operator has seen a pool or a Sweep in the namespace {namespace}; apply one first"
         ))),
     }
 }
 
-impl Witness {
+impl ServedObject {
     async fn annotate(&self, annotation: &str, value: Option<&str>) -> kube::Result<()> {
         let patch = Patch::Merge(json!({"metadata": {"annotations": {annotation: value}}}));
         self.api.patch_metadata(&self.name, &PatchParams::default(), &patch).await.map(drop)
@@ -66,40 +68,49 @@ impl Witness {
 
 impl UploadClient {
     pub async fn new(client: Client, namespace: &str, name: &str) -> anyhow::Result<Self> {
-        let route = Route::new(&client, &witnesses(&client, namespace).await?[0].url).await?;
-        let (namespace, path) = (namespace.into(), upload_path(namespace, name));
-        let port = Self { route, client, namespace, path, key: Mutex::default() };
-        port.key(None).await?;
-        Ok(port)
+        let route = Route::new(&client, &served_objects(&client, namespace).await?[0].url).await?;
+        let path = upload_path(namespace, name);
+        let uploader = Self { route, client, namespace: namespace.into(), path, key: Mutex::default() };
+        uploader.key(None).await?;
+        Ok(uploader)
     }
 
     async fn send(&self, method: Method, rest: &str, proof: &str, body: Bytes) -> anyhow::Result<Response> {
         self.route.send(method, &format!("{}{rest}", self.path), &[(TICKET_HEADER, proof)], body).await
     }
 
-    async fn earn_key(&self) -> anyhow::Result<String> {
-        let (witnesses, mut refusal) = (witnesses(&self.client, &self.namespace).await?, anyhow!(NEEDS));
+    /// Gets a ticket from the operator, proves write access by annotating an object with the ticket's name, and then
+    /// exchanges the ticket for a key.
+    async fn obtain_key(&self) -> anyhow::Result<String> {
+        let objects = served_objects(&self.client, &self.namespace).await?;
+        let mut refusal = anyhow!(RIGHTS_NEEDED);
         let ticket = accepted(self.send(Method::POST, "/ticket", "", Bytes::new()).await?).await?.text().await?;
         let annotation = ticket_name(ticket.as_bytes());
-        for witness in witnesses {
-            if let Err(error) = witness.annotate(&annotation, Some("upload")).await {
-                refusal = anyhow!(error).context(NEEDS);
+        for object in objects {
+            if let Err(error) = object.annotate(&annotation, Some("upload")).await {
+                refusal = anyhow!(error).context(RIGHTS_NEEDED);
             } else {
-                let redeem = format!("/ticket/{}/{}", witness.plural, witness.name);
+                let redeem = format!("/ticket/{}/{}", object.plural, object.name);
                 let answer = self.send(Method::POST, &redeem, &ticket, Bytes::new()).await;
-                let _ = witness.annotate(&annotation, None).await;
+                let _ = object.annotate(&annotation, None).await;
                 return Ok(accepted(answer?).await?.text().await?);
             }
         }
         Err(refusal)
     }
 
-    /// It is renewed early, since a refusal in the middle of a large body may arrive as a broken connection.
+    /// Returns a key other than `refused`. A key is renewed before it expires, because a refusal in the middle of a
+    /// large body may arrive as a broken connection.
     async fn key(&self, refused: Option<&str>) -> anyhow::Result<String> {
-        let (mut held, now) = (self.key.lock().await, Instant::now());
+        let mut held = self.key.lock().await;
+        let now = Instant::now();
         match &*held {
             Some((key, since)) if Some(key.as_str()) != refused && now - *since < KEY_RENEWAL => Ok(key.clone()),
-            _ => Ok(held.insert((self.earn_key().await?, now)).0.clone()),
+            _ => {
+                let key = self.obtain_key().await?;
+                *held = Some((key.clone(), now));
+                Ok(key)
+            }
         }
     }
 

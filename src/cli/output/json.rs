@@ -1,4 +1,4 @@
-//! Sees to it that under `-o json` stdout gets exactly one JSON value, however the command ends.
+//! Makes sure that with `-o json`, stdout gets exactly one JSON value, however the command ends.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -15,14 +15,14 @@ pub(super) enum Written {
     All,
 }
 
-/// A process has one stdout, and an error may end a command anywhere.
+/// This state is global, because a process has one stdout and an error may end a command anywhere.
 static WRITTEN: Mutex<Written> = Mutex::new(Written::Nothing);
 
 pub(super) fn note(written: Written) {
     *WRITTEN.lock().unwrap_or_else(PoisonError::into_inner) = written;
 }
 
-/// Looks at the bare arguments, so that it also answers for a command line that cannot be parsed.
+/// Whether the arguments ask for JSON. They are not parsed, so this also works for an invalid command line.
 pub fn is_asked_for(args: &[OsString]) -> bool {
     let flags = args.split(|arg| arg == "--").next().unwrap_or_default();
     flags.windows(2).any(|pair| (pair[0] == "-o" || pair[0] == "--output") && pair[1] == "json")

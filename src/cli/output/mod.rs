@@ -32,17 +32,18 @@ impl Format {
     }
 }
 
+/// Prints a table on stdout, a row at a time.
 pub struct Printer {
     out: BufWriter<Stdout>,
     format: Format,
     columns: Vec<String>,
     rows: u64,
     table: StreamedTable,
-    /// What becomes of each field of a CSV.
+    /// Transforms each field of a CSV before it is written.
     field: fn(String) -> String,
 }
 
-/// A string without its quotes, nothing for null, and anything else as its JSON.
+/// Returns a cell as text: a string without its quotes, nothing for null, and anything else as its JSON.
 pub fn plain(cell: &Cell) -> String {
     match cell.as_deref().map(RawValue::get) {
         None | Some("null") => String::new(),
@@ -50,22 +51,22 @@ pub fn plain(cell: &Cell) -> String {
     }
 }
 
-/// A spreadsheet would run text that starts like a formula, and takes it as text after an apostrophe.
-fn inert(text: String) -> String {
+/// Puts an apostrophe before text that starts like a formula, which a spreadsheet would otherwise run.
+fn escape_formula(text: String) -> String {
     let is_formula = text.starts_with(['\t', '\r', '\n'])
         || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     if is_formula && text.parse::<f64>().is_err() { format!("'{text}") } else { text }
 }
 
 impl Printer {
-    /// Its CSV is exact, and so can be read back as a table of parameters.
+    /// Starts a table whose CSV is exact, and so can be read back as a table of parameters.
     pub fn new(format: Format, columns: Vec<String>) -> io::Result<Self> {
         Self::start(format, columns, std::convert::identity)
     }
 
-    /// For text that tasks have written.
+    /// Starts a table of text that tasks have written. Its CSV is safe to open in a spreadsheet.
     pub fn of_results(format: Format, columns: Vec<String>) -> io::Result<Self> {
-        Self::start(format, columns, inert)
+        Self::start(format, columns, escape_formula)
     }
 
     fn start(format: Format, columns: Vec<String>, field: fn(String) -> String) -> io::Result<Self> {
@@ -84,7 +85,8 @@ impl Printer {
         Ok(printer)
     }
 
-    /// Through a buffer, since the csv crate would hide a closed pipe inside an error of its own.
+    /// Writes a line of CSV. It goes through a buffer, since the csv crate would hide a closed pipe inside its own
+    /// error.
     fn csv(&mut self, fields: impl IntoIterator<Item = String>) -> io::Result<()> {
         let mut line = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
         line.write_record(fields.into_iter().map(self.field))?;
@@ -136,7 +138,7 @@ pub enum Style {
     Json,
 }
 
-/// A reader that has had enough is no error, which would hide how the command itself ends.
+/// Prints text on stdout. A closed pipe is ignored, because that error would hide the command's own outcome.
 pub fn print_text(text: &str) -> io::Result<()> {
     match writeln!(io::stdout(), "{}", text.trim_end()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -157,13 +159,13 @@ pub fn report(style: Style, json: &impl serde::Serialize, text: &str) -> io::Res
     }
 }
 
-/// As `report`, for a command whose work is not its output. Its line for people goes to stderr.
+/// Like [`report`], for a command whose main product is not its output, such as `upload`. The line goes to stderr.
 pub fn report_outcome(style: Style, json: &impl serde::Serialize, line: &str) -> io::Result<()> {
     stderr_line!("{line}");
     if style == Style::Json { print_json(json) } else { Ok(()) }
 }
 
-/// A time for people.
+/// Formats a number of seconds as a duration, such as `3m54s`.
 pub fn time(seconds: f64) -> String {
     crate::api::Duration::from_seconds(seconds).0
 }

@@ -1,16 +1,16 @@
-//! How `run` and `watch` put counts and failures.
+//! Formats counts of tasks and failures, for `run` and `watch`.
 
 use super::harmless;
 use crate::api::{Failure, TaskCounts};
 
 const STDERR_LINES: usize = 5;
 
-/// Those that are not zero, each after a comma.
+/// Lists the counts that are not zero, each after a comma.
 pub fn listed(counts: &[(i64, &str)]) -> String {
     counts.iter().filter(|(count, _)| *count > 0).map(|(count, state)| format!(", {count} {state}")).collect()
 }
 
-/// What follows the count of successes.
+/// Lists the counts other than that of successes.
 pub fn others(tasks: TaskCounts) -> String {
     let TaskCounts { failed, skipped, running, queued, .. } = tasks;
     listed(&[(failed, "failed"), (skipped, "skipped"), (running, "running"), (queued, "queued")])
@@ -20,7 +20,7 @@ pub fn counts(tasks: TaskCounts) -> String {
     format!("{}/{} succeeded{}", tasks.succeeded, tasks.total, others(tasks))
 }
 
-/// A line, and then the last of its stderr.
+/// Returns a line that describes a failure, followed by the last lines of the task's stderr.
 pub fn failure(failure: &Failure) -> Vec<String> {
     let plain = |value: &str| !value.is_empty() && value.chars().all(|c| c.is_alphanumeric() || "+-./_".contains(c));
     let point = failure

@@ -7,7 +7,7 @@ mod work;
 use std::path::PathBuf;
 
 use serde_json::json;
-use sources::Known;
+use sources::UsablePool;
 use split::Split;
 
 use super::output::{Style, aligned, report, time};
@@ -55,8 +55,9 @@ fn objective(text: &str) -> Result<Objective, &'static str> {
     }
 }
 
-/// The paper's table 2: every pair, the larger pool first.
-fn pairs(pools: &[Known]) -> Vec<(&Known, &Known, Phases)> {
+/// Compares every pair of pools, as table 2 of Glatard, Montagnat and Pennec does. The larger pool of a pair, which is
+/// the one with less delay per job, comes first.
+fn pairs(pools: &[UsablePool]) -> Vec<(&UsablePool, &UsablePool, Phases)> {
     let mut pools: Vec<_> = pools.iter().collect();
     pools.sort_by(|a, b| a.line().per_job.total_cmp(&b.line().per_job).then(b.line().base.total_cmp(&a.line().base)));
     let pairs =
@@ -64,22 +65,29 @@ fn pairs(pools: &[Known]) -> Vec<(&Known, &Known, Phases)> {
     pairs.map(|(larger, smaller)| (larger, smaller, Phases::new(larger.line(), smaller.line()))).collect()
 }
 
-fn text(pools: &[Known], split: &Split) -> String {
-    let row = |(pool, share): (&Known, &split::Share)| {
-        let (line, overhead) = (pool.line(), if share.tasks > 0 { time(share.overhead) } else { "-".into() });
+fn text(pools: &[UsablePool], split: &Split) -> String {
+    let row = |(pool, share): (&UsablePool, &split::Share)| {
+        let line = pool.line();
+        let overhead = if share.tasks > 0 { time(share.overhead) } else { "-".into() };
         [pool.name.to_string(), time(line.per_job), time(line.base), share.tasks.to_string(), overhead]
     };
     let mut text = aligned(["POOL", "PER-JOB", "BASE", "TASKS", "OVERHEAD"], pools.iter().zip(&split.shares).map(row));
     text += &match (split.finish, split.mean_overhead) {
         (Some(finish), _) => format!("\nThe last task ends in about {}.\n", time(finish)),
         (None, Some(mean)) => {
-            format!("\nBy overhead alone, with {} to a job. The mean overhead is {}.\n", split.pack_words(), time(mean))
+            format!(
+                "\nBy overhead alone, with {} to a job. The mean overhead is {}.\n",
+                split.describe_job_size(),
+                time(mean)
+            )
         }
         (None, None) => String::new(),
     };
-    text.extend((split.reused > 0).then(|| format!("{} tasks have a result already.\n", split.reused)));
+    if split.reused > 0 {
+        text += &format!("{} tasks have a result already.\n", split.reused);
+    }
     let jobs = |jobs: Option<f64>| jobs.map_or("never".into(), |jobs| format!("{jobs:.0}"));
-    let pair = |(larger, smaller, phases): (&Known, &Known, Phases)| {
+    let pair = |(larger, smaller, phases): (&UsablePool, &UsablePool, Phases)| {
         let share = format!("{:.0}%", 100.0 * phases.delta_infinity);
         [larger.name.to_string(), smaller.name.to_string(), jobs(phases.n0), jobs(phases.n_half), share]
     };
@@ -106,13 +114,20 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         (None, Some(sweep)) => split::of_sweep(&sources, sweep)?,
         (None, None) => return Err(BadInput("the files hold no Sweep; add one, or give --tasks".into()).into()),
     };
-    let pool = |(pool, share): (&Known, &split::Share)| {
-        let (line, overhead) = (pool.line(), (share.tasks > 0).then_some(share.overhead));
-        json!({"name": pool.name, "tasks": share.tasks, "perJob": line.per_job, "base": line.base, "overheadSeconds": overhead})
+    let pool = |(pool, share): (&UsablePool, &split::Share)| {
+        let line = pool.line();
+        let overhead = (share.tasks > 0).then_some(share.overhead);
+        json!({
+            "name": pool.name, "tasks": share.tasks,
+            "perJob": line.per_job, "base": line.base, "overheadSeconds": overhead,
+        })
     };
-    let pair = |(larger, smaller, phases): (&Known, &Known, Phases)| {
+    let pair = |(larger, smaller, phases): (&UsablePool, &UsablePool, Phases)| {
         let [n0, half] = [phases.n0, phases.n_half].map(|jobs| jobs.map(|jobs| jobs.round() as u64));
-        json!({"larger": larger.name, "smaller": smaller.name, "n0": n0, "nHalf": half, "deltaInfinity": phases.delta_infinity})
+        json!({
+            "larger": larger.name, "smaller": smaller.name,
+            "n0": n0, "nHalf": half, "deltaInfinity": phases.delta_infinity,
+        })
     };
     let reruns = sources.sweep.as_ref().filter(|_| args.tasks.is_none()).map(Expanded::reruns).unwrap_or_default();
     let why = describe_reruns(&reruns, "would run again");
@@ -127,7 +142,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         "finishSeconds": split.finish,
         "meanOverheadSeconds": split.mean_overhead,
     });
-    let mut steps = if steps.is_empty() { String::new() } else { work::text(&steps) };
-    steps.extend(why.map(|why| format!("{why}.\n\n")));
-    Ok(report(args.output, &json, &(steps + &text(&sources.pools, &split)))?)
+    let mut printed = if steps.is_empty() { String::new() } else { work::text(&steps) };
+    if let Some(why) = why {
+        printed += &format!("{why}.\n\n");
+    }
+    printed += &text(&sources.pools, &split);
+    Ok(report(args.output, &json, &printed)?)
 }

@@ -22,24 +22,25 @@ use crate::record::{ArchiveRef, Setups};
 use crate::space::{Inputs, Policy, config_data, config_map_refs};
 use crate::store::{Definition, EachOutcome, Error, Expanded, Expansion, Records};
 
-pub struct Known {
+/// A pool that the work can go to, with what is known about its delay.
+pub struct UsablePool {
     pub name: PoolName,
     pub params: PoolParams,
     pub learner: Option<Learner>,
-    /// Our jobs that it has now.
+    /// How many of sweepgrid's jobs the pool has in flight.
     pub in_flight: u32,
 }
 
-impl Known {
+impl UsablePool {
+    /// The model of the pool's delay: the measured one if there is one, unless the spec fixes the model.
     pub fn line(&self) -> Line {
         self.learner.as_ref().filter(|_| !self.params.model_is_fixed).map_or(self.params.prior, |learner| learner.line)
     }
 }
 
 pub struct Sources {
-    /// Those that the work can go to.
-    pub pools: Vec<Known>,
-    /// With the outcomes that its tasks have already.
+    pub pools: Vec<UsablePool>,
+    /// The Sweep, with the outcomes that its tasks have already.
     pub sweep: Option<Expanded>,
 }
 
@@ -49,7 +50,7 @@ fn measured(model: &ModelStatus, prior: Line) -> Option<Learner> {
     (model.samples > 0).then_some(Learner { line, iqr: model.iqr.seconds().ok()?, width, ..Learner::new(prior) })
 }
 
-/// A Sweep that no store has seen.
+/// The records of a Sweep that no store has seen.
 struct NoRecords;
 
 #[async_trait]
@@ -75,7 +76,8 @@ impl Records for NoRecords {
     }
 }
 
-/// The Sweep as it is applied, if an operator has it. Also adds to the inputs what the cluster has, and the files lack.
+/// Fetches the definition of the applied Sweep, if an operator has it. Also adds to `inputs` what the cluster has and
+/// the files lack.
 async fn applied(
     client: Client,
     namespace: &str,
@@ -93,10 +95,29 @@ async fn applied(
     let Some(sweep) = sweep.filter(|sweep| sweep.status.as_ref().is_some_and(|status| status.tasks.is_some())) else {
         return Ok(None);
     };
-    let port = SweepClient::new(sweeps, &sweep).await?;
-    let definition: Definition = serde_json::from_slice(&port.get("/definition").await?)?;
-    (inputs.uploads, inputs.tables) = (definition.inputs.uploads.clone(), definition.inputs.tables.clone());
-    Ok(Some((port, definition)))
+    let operator = SweepClient::new(sweeps, &sweep).await?;
+    let definition: Definition = serde_json::from_slice(&operator.get("/definition").await?)?;
+    inputs.uploads = definition.inputs.uploads.clone();
+    inputs.tables = definition.inputs.tables.clone();
+    Ok(Some((operator, definition)))
+}
+
+/// Returns a pool's parameters, or the reason why the work cannot go to that pool.
+fn usable_params(name: &PoolName, pool: &BackendPool, policies: &[Policy]) -> Result<PoolParams, String> {
+    let settings = crate::backend::check(name, &pool.spec, Allowed::ALL);
+    if let Ok(settings) = &settings
+        && !policies.iter().any(|policy| policy.selects(name, settings.params.explicit_only))
+    {
+        return Err("the work does not select it".into());
+    }
+    if pool.spec.suspend == Some(true) {
+        return Err("it is suspended".into());
+    }
+    let mut conditions = pool.status.iter().flat_map(|status| &status.conditions);
+    if let Some(unready) = conditions.find(|condition| condition.type_ == "Ready" && condition.status != "True") {
+        return Err(unready.message.clone());
+    }
+    settings.map(|settings| settings.params).map_err(|invalid| invalid.to_string())
 }
 
 pub async fn gather(args: &Args) -> anyhow::Result<Sources> {
@@ -108,11 +129,14 @@ pub async fn gather(args: &Args) -> anyhow::Result<Sources> {
     };
     let fallback = client.as_ref().map_or("default", Client::default_namespace);
     let manifests = files.read_any(fallback)?;
-    let (mut inputs, Manifests { sweep, namespace, mut pools, .. }) = (manifests.inputs(), manifests);
-    let (mut stored, mut records, mut earlier) = (BTreeMap::new(), Box::new(NoRecords) as Box<dyn Records>, None);
+    let mut inputs = manifests.inputs();
+    let Manifests { sweep, namespace, mut pools, .. } = manifests;
+    let mut stored_models = BTreeMap::new();
+    let mut records: Box<dyn Records> = Box::new(NoRecords);
+    let mut earlier = None;
     if let Some(dir) = &args.store {
         let store = store_args::open_store(dir).await?.namespace(&namespace);
-        stored = store.in_flight().await?.models;
+        stored_models = store.in_flight().await?.models;
         if let Some(sweep) = &sweep {
             earlier = store.definition(&sweep.name).await?;
         }
@@ -125,50 +149,46 @@ pub async fn gather(args: &Args) -> anyhow::Result<Sources> {
             pools.entry(pool.name_any().into()).or_insert(pool).status = status;
         }
         if let Some(sweep) = &sweep
-            && let Some((port, definition)) = applied(client, &namespace, sweep, &mut inputs).await?
+            && let Some((operator, definition)) = applied(client, &namespace, sweep, &mut inputs).await?
         {
-            (records, earlier) = (Box::new(port), Some(definition));
+            records = Box::new(operator);
+            earlier = Some(definition);
         }
     }
 
     let mut expanded = None;
     if let Some(SweepFile { name, mut spec, .. }) = sweep {
-        args.objective
-            .into_iter()
-            .for_each(|objective| spec.placement.get_or_insert_default().objective = Some(objective));
+        if let Some(objective) = args.objective {
+            spec.placement.get_or_insert_default().objective = Some(objective);
+        }
         // Each `run` creates its Sweep again, and so reopens the failures.
         let uid = earlier.as_ref().filter(|_| args.live).map(|earlier| earlier.uid.clone()).unwrap_or_default();
-        let (records, earlier, uploads) = (&*records, earlier.as_ref(), &mut BTreeSet::new());
-        let expansion = Expansion { records, sweep: &name, earlier, read_all: true, uploads };
+        let uploads = &mut BTreeSet::new();
+        let expansion =
+            Expansion { records: &*records, sweep: &name, earlier: earlier.as_ref(), read_all: true, uploads };
         expanded =
             Some(expansion.run_on(Definition::new(uid, spec, inputs, None), &store_args::setups(&pools)).await??);
     }
     let mut policies: Vec<_> =
         expanded.iter().flat_map(|it| it.graph.plans()).map(|plan| plan.policy.clone()).collect();
-    policies.extend(policies.is_empty().then(Policy::default));
-    let named = policies.iter().flat_map(|policy| policy.pools.iter().flatten());
-    if let Some(missing) = named.into_iter().find(|name| !pools.contains_key(&name.into())) {
+    if policies.is_empty() {
+        policies.push(Policy::default());
+    }
+    let mut named = policies.iter().flat_map(|policy| policy.pools.iter().flatten());
+    if let Some(missing) = named.find(|name| !pools.contains_key(&name.into())) {
         bail!(BadInput(format!("spec.pools: there is no BackendPool {missing}; add its file with -f")));
     }
-    let mut known = Vec::new();
+    let mut usable = Vec::new();
     for (name, pool) in pools {
-        let status = pool.status.unwrap_or_default();
-        let unready =
-            status.conditions.iter().find(|condition| condition.type_ == "Ready" && condition.status != "True");
-        let params = match (crate::backend::check(&name, &pool.spec, Allowed::ALL), unready) {
-            (Ok(settings), _)
-                if !policies.iter().any(|policy| policy.selects(&name, settings.params.explicit_only)) =>
-            {
-                Err("the work does not select it".into())
+        let params = match usable_params(&name, &pool, &policies) {
+            Ok(params) => params,
+            Err(why) => {
+                stderr_line!("pool {name} is left out: {why}");
+                continue;
             }
-            _ if pool.spec.suspend == Some(true) => Err("it is suspended".into()),
-            (_, Some(condition)) => Err(condition.message.clone()),
-            (settings, None) => settings.map(|settings| settings.params).map_err(|invalid| invalid.to_string()),
         };
-        let Ok(params) = params.inspect_err(|why: &String| stderr_line!("pool {name} is left out: {why}")) else {
-            continue;
-        };
-        let learner = stored.remove(&name).filter(|learner: &Learner| learner.prior == params.prior);
+        let status = pool.status.unwrap_or_default();
+        let learner = stored_models.remove(&name).filter(|learner: &Learner| learner.prior == params.prior);
         let learner = learner.or_else(|| measured(status.model.as_ref()?, params.prior));
         if learner.is_none() && pool.spec.model.is_none() && params.capabilities.has_scheduler() {
             stderr_line!(
@@ -176,10 +196,10 @@ pub async fn gather(args: &Args) -> anyhow::Result<Sources> {
             );
         }
         let in_flight = status.jobs.map_or(0, |jobs| (jobs.queued + jobs.running) as u32);
-        known.push(Known { name, params, learner, in_flight });
+        usable.push(UsablePool { name, params, learner, in_flight });
     }
-    if known.is_empty() {
+    if usable.is_empty() {
         bail!(BadInput("there is no BackendPool to plan for; add one with -f, or use a cluster's with --live".into()));
     }
-    Ok(Sources { pools: known, sweep: expanded })
+    Ok(Sources { pools: usable, sweep: expanded })
 }

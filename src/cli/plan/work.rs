@@ -6,15 +6,16 @@ use crate::cli::output::aligned;
 use crate::space::Step;
 use crate::store::{Ends, Expanded};
 
-/// The counts are missing for a step whose tasks are not known yet.
+/// The counts of one step's tasks. They are `None` if the step's tasks are not known yet.
 #[derive(Serialize)]
 pub struct StepWork {
     name: String,
     tasks: Option<u64>,
     pub reused: Option<u64>,
-    /// They stay failed, or skipped.
+    /// The tasks that would stay failed or skipped.
     failed: Option<u64>,
     pub run: Option<u64>,
+    /// Why the step's tasks are not known yet.
     #[serde(skip)]
     why: Option<String>,
 }
@@ -23,7 +24,8 @@ pub fn work(Expanded { graph, ends, .. }: &Expanded) -> Vec<StepWork> {
     let of_step = |(step, ends): (&Step, &Ends)| {
         let tasks = step.plan.as_ref().ok().map(|plan| u64::from(plan.tasks.count()));
         let reused = ends.succeeded.len();
-        let (failed, why) = (step.failed.len() + step.skipped.len(), step.plan.clone().err());
+        let failed = step.failed.len() + step.skipped.len();
+        let why = step.plan.clone().err();
         let run = tasks.map(|tasks| tasks - reused - failed);
         StepWork {
             name: step.name.clone(),

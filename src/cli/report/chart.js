@@ -1,20 +1,22 @@
-// Axes in SVG, under marks on a canvas, which stays quick with any number of them.
-// A scale has `at`, which takes a value to 0..1, and `ticks`, which gives about so many values with their labels.
-// One that `isWordy` needs more room for each.
+// Draws a chart: its axes in SVG, and its marks on a canvas, which stays quick with any number of marks.
+//
+// A scale has two functions. `at` maps a value to 0..1, and `ticks(count)` returns about `count` values with their
+// labels. A scale with `isWordy` set needs more room for each label.
 
 function roundStep(least) {
   const power = 10 ** Math.floor(Math.log10(least));
   return power * [1, 2, 5, 10].find((factor) => power * factor >= least);
 }
 
-/** It counts the multiples out, since adding a tiny step to a huge value would never end. */
+/** Lists the multiples of `step` in a range. It multiplies, since adding a tiny step to a huge value would never end. */
 function multiples(step, low, high) {
   const first = Math.ceil(low / step);
   return range(0, Math.min(50, Math.floor(high / step + 1e-9) - first + 1) || 0).map((at) => (first + at) * step);
 }
 
 function figure(value) {
-  const [size, rounded] = [Math.abs(value), +value.toPrecision(12)];
+  const size = Math.abs(value);
+  const rounded = +value.toPrecision(12);
   return size >= 1e7 || (size > 0 && size < 1e-4) ? rounded.toExponential().replace("+", "") : String(rounded);
 }
 
@@ -26,7 +28,7 @@ function linearScale(low, high, leastStep = 0) {
   };
 }
 
-/** With room around the values, even if there is only one. */
+/** Widens a range, so that there is room around the values even if there is only one. */
 function padded([low, high]) {
   const room = (high - low) * 0.04 || Math.abs(low) * 0.1 || 1;
   return [low - room, high + room];
@@ -42,16 +44,16 @@ function logScale(values) {
   return { at: (value) => (Math.log10(value) - low) / (high - low), ticks };
 }
 
-/** Its values are places among the names. */
+/** A scale whose values are indices into `names`. */
 function namesScale(names) {
   const every = (count) => Math.ceil(names.length / Math.max(1, count));
   const ticks = (count) => names.map((name, at) => [at, clipped(name, 13)]).filter(([at]) => at % every(count) === 0);
-  return { at: (place) => (place + 0.5) / names.length, ticks, isWordy: true };
+  return { at: (index) => (index + 0.5) / names.length, ticks, isWordy: true };
 }
 
 const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
 
-/** Its values are seconds after the origin. */
+/** A scale whose values are seconds after `origin`. */
 function timeScale(low, high) {
   const ticks = (count) => {
     const least = (high - low) / count;
@@ -91,7 +93,7 @@ function showTip(event, words) {
   tip.style.top = `${top + tip.offsetHeight > innerHeight ? top - tip.offsetHeight - 28 : top}px`;
 }
 
-/** What `show` is given: the scales `x` and `y` with their titles, `draw(pen)`, and `tip(x, y)` for a pixel. */
+/** `show` takes a plot: the scales `x` and `y` with their titles, `draw(pen)`, and `tip(x, y)` for a pixel. */
 class Chart {
   constructor(parent, label, height) {
     this.axes = svg("svg", {});
@@ -101,8 +103,11 @@ class Chart {
     parent.append(this.element);
     this.canvas.onmousemove = (event) => showTip(event, this.plot.tip(event.offsetX, event.offsetY));
     this.canvas.onmouseleave = (event) => showTip(event);
-    // This is also what first draws it, once its neighbours have taken their room.
-    new ResizeObserver(() => this.outer === this.element.clientWidth || this.draw()).observe(this.element);
+    // The observer also makes the first drawing, once the neighbouring elements have taken their room.
+    const redrawIfResized = () => {
+      if (this.outer !== this.element.clientWidth) this.draw();
+    };
+    new ResizeObserver(redrawIfResized).observe(this.element);
   }
 
   show(plot) {
@@ -122,9 +127,11 @@ class Chart {
   draw() {
     const { plot, height, canvas } = this;
     const sides = plot.y?.ticks(height / 36) ?? [];
-    const [top, left] = [8, plot.y ? 30 + 7 * Math.max(2, ...sides.map(([, label]) => label.length)) : 0];
+    const top = 8;
+    const left = plot.y ? 30 + 7 * Math.max(2, ...sides.map(([, label]) => label.length)) : 0;
     this.outer = this.element.clientWidth;
-    const width = (this.width = Math.max(1, this.outer - left));
+    const width = Math.max(1, this.outer - left);
+    this.width = width;
     const text = (x, y, words, more) => svg("text", { x, y, "text-anchor": "middle", ...more }, words);
     const across = plot.x.ticks(width / (plot.x.isWordy ? 90 : 55)).flatMap(([value, label]) => {
       const x = this.x(value);
@@ -149,7 +156,7 @@ class Chart {
     plot.draw(pen);
   }
 
-  /** Each point has `x`, `y` and `colour`. Of those that share a pixel and a colour, one is drawn. */
+  /** Draws points, which have `x`, `y` and `colour`. Points that share a pixel and a colour are drawn once. */
   dots(pen, points) {
     const radius = points.length > 5000 ? 1.2 : points.length > 500 ? 2 : 3;
     const drawn = new Map();
@@ -158,7 +165,8 @@ class Chart {
       const [x, y] = [this.x(point.x), this.y(point.y)];
       const pixel = Math.round(y) * 8192 + Math.round(x);
       if (drawn.get(pixel) === point.colour) continue;
-      drawn.set(pixel, (pen.fillStyle = point.colour));
+      drawn.set(pixel, point.colour);
+      pen.fillStyle = point.colour;
       if (radius < 2) {
         pen.fillRect(x - 1, y - 1, 2, 2);
       } else {
@@ -178,10 +186,14 @@ class Chart {
 
   /** The point that is nearest to a pixel, if any is near. */
   nearest(points, x, y) {
-    let [best, least] = [undefined, 12];
+    let best;
+    let least = 12;
     for (const point of points) {
       const distance = Math.hypot(this.x(point.x) - x, this.y(point.y) - y);
-      if (distance < least) [best, least] = [point, distance];
+      if (distance < least) {
+        best = point;
+        least = distance;
+      }
     }
     return best;
   }

@@ -1,4 +1,4 @@
-// The document that src/store/report writes, and how its values are worded. Text reaches the page only through `h`.
+// Reads the data that src/results/report writes, and formats its values. Text reaches the page only through `h`.
 
 const report = JSON.parse(document.getElementById("data").textContent);
 const { columns, rows, pools, jobs, causes } = report;
@@ -10,7 +10,7 @@ const resultColumns = range(report.parameters, report.parameters + report.result
 const ourColumn = (name) => columns.indexOf(`sweep_${name}`, report.parameters + report.results);
 const isWorkflow = ourColumn("step") >= 0;
 
-/** The least and the greatest. Spreading many values into Math.min would overflow the stack. */
+/** Returns the least and the greatest value. Spreading many values into Math.min would overflow the stack. */
 function extent(values) {
   let [low, high] = [Infinity, -Infinity];
   for (const value of values) {
@@ -22,16 +22,17 @@ function extent(values) {
 
 function quantile(values, share) {
   const sorted = Float64Array.from(values).sort();
-  const place = share * (sorted.length - 1);
-  const [low, high] = [sorted[Math.floor(place)], sorted[Math.ceil(place)]];
-  return low + (high - low) * (place % 1);
+  const position = share * (sorted.length - 1);
+  const [low, high] = [sorted[Math.floor(position)], sorted[Math.ceil(position)]];
+  return low + (high - low) * (position % 1);
 }
 
 function groupBy(items, key) {
   const groups = new Map();
   for (const item of items) {
     const name = key(item);
-    groups.has(name) ? groups.get(name).push(item) : groups.set(name, [item]);
+    if (groups.has(name)) groups.get(name).push(item);
+    else groups.set(name, [item]);
   }
   return groups;
 }
@@ -58,7 +59,7 @@ function isNumeric(column, among) {
 
 const collator = new Intl.Collator("en", { numeric: true });
 
-/** The different texts, in order: numbers by value, even those that a double cannot tell apart, and then words. */
+/** Sorts the distinct texts: first numbers by value, even those that a double cannot tell apart, and then words. */
 function distinct(texts) {
   const values = [...new Set(texts)].filter((text) => text !== null).map((text) => ({ text, number: numberOf(text) }));
   const figures = values.filter(({ number }) => !Number.isNaN(number));
@@ -73,7 +74,7 @@ const counted = (number, noun) => `${grouped(number)} ${noun}${number === 1 ? ""
 const clipped = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 const dated = (time) => `${new Date(time * 1000).toISOString().slice(0, 19).replace("T", " ")} UTC`;
 
-/** In at most two units. */
+/** Formats a duration in at most two units. */
 function lasting(seconds) {
   if (seconds === 0) return "0 s";
   if (seconds < 1) return `${+(seconds * 1000).toPrecision(3)} ms`;
@@ -91,14 +92,14 @@ function lasting(seconds) {
   return `${Math.floor(rounded / large)} ${largeName}${rest ? ` ${rest} ${smallName}` : ""}`;
 }
 
-/** A task by its step and its parameters. */
+/** Names a task by its step and its parameters. */
 function named(row) {
   const own = parameterColumns.filter((column) => rows[row][column] !== null);
   const values = own.map((column) => `${columns[column]}=${clipped(rows[row][column], 60)}`);
   return [...(isWorkflow ? [rows[row][ourColumn("step")]] : []), ...values].join("  ");
 }
 
-/** An element. A child that is a string becomes a text node. */
+/** Creates an element. A child that is a string becomes a text node. */
 function h(tag, { style, ...properties }, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
   Object.assign(element.style, style);
@@ -111,9 +112,9 @@ const section = (id) => document.getElementById(id);
 /** Red is kept for failures. */
 const COLOURS = ["#3f7fc4", "#e39a2d", "#3aa184", "#9468c4", "#58bcd9", "#a3763f", "#d777b0", "#8aa534"];
 const [RED, GREY, PALE] = ["#dc3d43", "#8a94a0", "#8a94a045"];
-const colourAt = (place) => COLOURS[place % COLOURS.length];
+const colourAt = (position) => COLOURS[position % COLOURS.length];
 
-/** Each entry is a colour and its words. */
+/** Creates a legend. Each entry is a colour and its label. */
 function legend(entries) {
   const entry = ([background, words]) => h("span", {}, h("i", { style: { background } }), words);
   return h("div", { className: "legend" }, ...entries.map(entry));

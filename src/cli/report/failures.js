@@ -1,4 +1,4 @@
-// The attempts that failed or were lost, by cause. Those that cost a task its result come first.
+// Lists the attempts that failed or were lost, by cause. The causes that cost tasks their results come first.
 
 const MOST_EXAMPLES = 5;
 
@@ -26,7 +26,7 @@ function failure({ step, message, line, stderr, attempts, tasks, places }, hit) 
       {},
       "On ",
       some(
-        where.slice(0, MOST_EXAMPLES).map(([place, count]) => `${place} (${grouped(count)})`),
+        where.slice(0, MOST_EXAMPLES).map(([location, count]) => `${location} (${grouped(count)})`),
         where.length,
       ),
     ),

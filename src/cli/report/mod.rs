@@ -12,7 +12,7 @@ use super::store_args::{self, Source};
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
-/// One module, so each may use those before it.
+/// The scripts are joined into one JavaScript module, so each may use what those before it define.
 const SCRIPTS: [&str; 9] = [
     include_str!("data.js"),
     include_str!("chart.js"),
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    place: store_args::Args,
+    store_args: store_args::Args,
 }
 
 #[derive(Deserialize)]
@@ -42,18 +42,19 @@ struct Named {
     name: String,
 }
 
-/// A task's text is only in the data, where no `<` is left to end its element. Should some reach the page as HTML all
-/// the same, the page's policy runs no script that lacks the nonce, and fetches nothing.
+/// Builds the page. A task's text appears only in the data, where `<` is escaped so that it cannot end the element.
+/// Even if such text did reach the page as HTML, the page's content security policy runs no script that lacks the
+/// nonce, and fetches nothing.
 fn page(data: &str) -> String {
     let nonce = uuid::Uuid::new_v4().simple().to_string();
     let page = PAGE.replace("NONCE", &nonce).replace("/*STYLE*/", STYLE).replace("/*SCRIPTS*/", &SCRIPTS.join("\n"));
     page.replace("/*DATA*/", &data.replace('<', "\\u003c"))
 }
 
-pub async fn run(Args { name, output, place }: Args) -> anyhow::Result<()> {
-    let data = match place.sweep(name, None).await? {
+pub async fn run(Args { name, output, store_args }: Args) -> anyhow::Result<()> {
+    let data = match store_args.sweep(name, None).await? {
         Source::Store(store, sweep, table) => String::from_utf8(store.report(&sweep, *table).await?.into_bytes()?)?,
-        Source::Operator(port) => String::from_utf8(port.get("/report").await?.into())?,
+        Source::Operator(operator) => String::from_utf8(operator.get("/report").await?.into())?,
     };
     if output.as_ref().is_some_and(|output| output.as_os_str() == "json") {
         return Ok(print_json(&RawValue::from_string(data)?)?);

@@ -1,4 +1,4 @@
-// For each pool, its jobs' overhead against n, with the fitted line and the middle half of the jobs around it.
+// Plots each pool's overhead against n, its jobs in flight, with the fitted line and the middle half of the jobs.
 
 function overhead(parent, { name, line, iqr }, delays) {
   const fitted = (n) => line.per_job * n + line.base;
@@ -9,7 +9,8 @@ function overhead(parent, { name, line, iqr }, delays) {
       share,
     ),
   );
-  const [[, most], [, longest]] = [extent(points.map(({ x }) => x)), extent(points.map(({ y }) => y))];
+  const [, most] = extent(points.map(({ x }) => x));
+  const [, longest] = extent(points.map(({ y }) => y));
   const edge = most * 1.02 + 0.5;
   const slope = line.per_job > 0 ? `A = ${lasting(line.per_job)}` : "no slope found";
   const words = `${slope}, B = ${lasting(line.base)}, IQR = ${lasting(iqr)}`;
@@ -63,13 +64,9 @@ function overhead(parent, { name, line, iqr }, delays) {
     [`${COLOURS[1]}40`, "IQR"],
   ];
   section("overhead").append(timed.size ? legend(key) : h("p", {}, "No job has been timed."), grid);
-  pools.forEach(
-    (pool, at) =>
-      timed.has(at) &&
-      overhead(
-        grid,
-        pool,
-        timed.get(at).map((job) => job.delay),
-      ),
-  );
+  for (const [index, pool] of pools.entries()) {
+    if (!timed.has(index)) continue;
+    const delays = timed.get(index).map((job) => job.delay);
+    overhead(grid, pool, delays);
+  }
 }

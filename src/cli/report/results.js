@@ -1,14 +1,14 @@
-// One result against one parameter, coloured by another.
+// Plots one result against one parameter, coloured by another parameter.
 
 /** With more values of x than this, a line through their medians is only noise. */
 const MOST_CORNERS = 400;
 
-/** How a column is laid along an axis: `of` gives a row's value, or NaN if it has no place there. */
+/** Lays a column along an axis. `of` returns a row's value, or NaN if the row cannot be plotted on this axis. */
 function axis(column, among, wantsLog) {
   if (!isNumeric(column, among)) {
     const names = distinct(among.map((row) => rows[row][column]));
-    const places = new Map(names.map((name, at) => [name, at]));
-    return { scale: namesScale(names), of: (row) => places.get(rows[row][column]) ?? NaN, names };
+    const indices = new Map(names.map((name, at) => [name, at]));
+    return { scale: namesScale(names), of: (row) => indices.get(rows[row][column]) ?? NaN, names };
   }
   const values = numbers(column);
   const [low, high] = extent(among.map((row) => values[row]));
@@ -19,7 +19,7 @@ function axis(column, among, wantsLog) {
   return { scale, of: (row) => values[row], log, canLog: low > 0 };
 }
 
-/** A colour for each of a few values, and for many numbers a gradient. */
+/** Chooses colours for a column: one for each of a few values, or a gradient for many values. */
 function colouring(column, among) {
   const names = column < 0 ? [] : distinct(among.map((row) => rows[row][column]));
   if (!names.length) return { of: () => COLOURS[0], key: [] };
@@ -74,13 +74,14 @@ function plotResult(chart, among, chosen) {
   return { across, up, key: colours.key, note: notes.filter(Boolean).join(" ") };
 }
 
-/** The columns that a step's successes offer, and the likeliest to be wanted. */
+/** Returns the columns that can be plotted for a step's successes, and picks those most likely to be wanted. */
 function choices(among) {
   const filled = (column) => among.some((row) => rows[row][column] !== null);
   const sizes = new Map(
     parameterColumns.filter(filled).map((it) => [it, new Set(among.map((row) => rows[row][it])).size]),
   );
-  const [parameters, results] = [[...sizes.keys()], resultColumns.filter(filled)];
+  const parameters = [...sizes.keys()];
+  const results = resultColumns.filter(filled);
   // Seeds repeat an experiment, and are seldom what it is about.
   const interest = (column) =>
     sizes.get(column) > 1 && /seed|^rep(lica|eat|etition|$)/i.test(columns[column]) ? 1.5 : sizes.get(column);
@@ -112,21 +113,19 @@ function chooser(name, words, options, value, choose) {
   const offers = byStep
     .map(([step, among]) => ({ step, ...choices(among) }))
     .filter(({ chosen }) => chosen.x !== undefined);
-  const [controls, key, note] = [
-    h("div", { className: "controls" }),
-    h("div", {}),
-    h("p", {}, "No task with parameters has succeeded."),
-  ];
+  const controls = h("div", { className: "controls" });
+  const key = h("div", {});
+  const note = h("p", {}, "No task with parameters has succeeded.");
   section("results").append(controls, key);
   const chart = offers.length && new Chart(section("results"), "A result against a parameter", 280);
   section("results").append(note);
 
-  const show = (place) => {
-    const { among, xs, ys, chosen } = offers[place];
+  const show = (stepIndex) => {
+    const { among, xs, ys, chosen } = offers[stepIndex];
     const choose = (change) => {
       const focused = document.activeElement.name;
       Object.assign(chosen, change);
-      show(place);
+      show(stepIndex);
       [...controls.querySelectorAll("[name]")].find(({ name }) => name === focused)?.focus();
     };
     const plotted = plotResult(chart, among, chosen);
@@ -144,7 +143,7 @@ function chooser(name, words, options, value, choose) {
             "step",
             "Step",
             offers.map(({ step }, at) => [at, step]),
-            place,
+            stepIndex,
             show,
           )
         : "",
@@ -157,11 +156,6 @@ function chooser(name, words, options, value, choose) {
     key.replaceChildren(legend(plotted.key));
     note.textContent = plotted.note;
   };
-  if (offers.length)
-    show(
-      Math.max(
-        0,
-        offers.findIndex(({ chosen }) => resultColumns.includes(chosen.y)),
-      ),
-    );
+  const firstWithResult = offers.findIndex(({ chosen }) => resultColumns.includes(chosen.y));
+  if (offers.length) show(Math.max(0, firstWithResult));
 }

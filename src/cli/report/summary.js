@@ -9,7 +9,7 @@ const STATES = {
   Pending: GREY,
 };
 
-/** Its first column is names, and the others are figures. */
+/** Creates a table whose first column holds names, and whose other columns hold numbers. */
 function figures(heads, lines) {
   const line = (tag, cells) => h("tr", {}, ...cells.map((cell, at) => h(tag, { className: at ? "number" : "" }, cell)));
   return h(

@@ -1,11 +1,11 @@
-// The results table, sorted and filtered here, a page at a time.
+// Shows the results table a page at a time, and sorts and filters it in the browser.
 
 const PAGE_ROWS = 50;
 
 const table = {
   order: range(0, rows.length),
   kept: [],
-  /** Only these rows, if it is set. */
+  /** If this is a set of rows, only those rows are shown. */
   only: undefined,
   first: 0,
   search: h("input", {
@@ -41,13 +41,14 @@ const table = {
     this.filter();
   },
 
-  /** Each word must be in some cell, or as `column=value` be the whole of that one. */
+  /** Keeps the rows that match every word. A word is part of any cell, or as `column=value` is all of that cell. */
   filter() {
     const tests = this.search.value
       .split(" ")
       .filter(Boolean)
       .map((word) => {
-        const [column, lower] = [columns.findIndex((name) => word.startsWith(`${name}=`)), word.toLowerCase()];
+        const column = columns.findIndex((name) => word.startsWith(`${name}=`));
+        const lower = word.toLowerCase();
         if (column < 0) return (cells) => cells.some((text) => text?.toLowerCase().includes(lower));
         return (cells) => (cells[column] ?? "") === word.slice(columns[column].length + 1);
       });
@@ -56,7 +57,8 @@ const table = {
   },
 
   turn(first) {
-    const [page, all] = [this.kept.slice(first, first + PAGE_ROWS), this.kept.length];
+    const page = this.kept.slice(first, first + PAGE_ROWS);
+    const all = this.kept.length;
     const cell = (text, column) => {
       const className = column === ourColumn("state") && text === "Failed" ? "failed" : this.alignments[column];
       return h("td", { className, ...(text?.length > 32 && { title: text }) }, text);
@@ -65,7 +67,9 @@ const table = {
     this.position.textContent = all
       ? `${grouped(first + 1)}–${grouped(first + page.length)} of ${grouped(all)}`
       : "No rows";
-    [this.first, this.back.disabled, this.next.disabled] = [first, first === 0, first + page.length >= all];
+    this.first = first;
+    this.back.disabled = first === 0;
+    this.next.disabled = first + page.length >= all;
   },
 };
 

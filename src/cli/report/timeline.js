@@ -1,4 +1,4 @@
-// For each pool, a lane for each slot of its jobs, and in it a bar for each attempt.
+// Draws each pool's timeline, with a lane for each slot of its jobs and a bar for each attempt.
 
 /** Gives each item `width` lanes that are free from its `from` to its `to`, and returns how many lanes that takes. */
 function assignLanes(items) {
@@ -15,8 +15,8 @@ function assignLanes(items) {
 }
 
 /**
- * The same for a job's attempts. A site's clock is read anew at each poll, so one may seem to begin before the last
- * in its slot has ended. It then gets no further slot, but the one that is free soonest.
+ * Gives each attempt of a job a slot, and returns how many slots that takes. A site's clock is read anew at each poll,
+ * so an attempt may seem to begin while all of the job's slots are busy. It then gets the slot that is free soonest.
  */
 function assignSlots(bars, slots) {
   const busyUntil = [];
@@ -36,11 +36,14 @@ function layOut(pool) {
         const from = job.start - origin + start / 1000;
         return { job, row, verdict, from, to: from + ran / 1000 };
       });
-      const [width, [, to]] = [assignSlots(bars, job.slots ?? Infinity), extent(bars.map((bar) => bar.to))];
+      const width = assignSlots(bars, job.slots ?? Infinity);
+      const [, to] = extent(bars.map((bar) => bar.to));
       return { job, bars, width, to, from: Math.min(bars[0].from, (job.delay?.submitted ?? Infinity) - origin) };
     });
   const lanes = assignLanes(blocks);
-  blocks.forEach((block) => block.bars.forEach((bar) => (bar.lane = block.lanes[bar.slot])));
+  for (const block of blocks) {
+    for (const bar of block.bars) bar.lane = block.lanes[bar.slot];
+  }
   const waits = blocks.flatMap(({ job, from, bars, lanes }) =>
     lanes.map((lane) => ({ job, lane, from, to: bars[0].from })),
   );
@@ -56,14 +59,12 @@ function describeBar({ job, row, verdict, from, to }) {
   return `${named(row)}\nstarted at ${lasting(from)}, ran ${lasting(to - from)}${where}\n${ending}`;
 }
 
-function timeline(pool, place, zoom) {
-  const { lanes, waits, bars } = layOut(place);
+function timeline(pool, poolIndex, zoom) {
+  const { lanes, waits, bars } = layOut(poolIndex);
   section("timeline").append(h("h3", {}, pool.name, h("small", {}, counted(pool.jobs, "job"))));
   const height = Math.max(24, Math.min(200, Math.round(22 * Math.sqrt(lanes))));
-  const [chart, pitch] = [
-    new Chart(section("timeline"), `Timeline of ${pool.name}`, height),
-    height / Math.max(1, lanes),
-  ];
+  const chart = new Chart(section("timeline"), `Timeline of ${pool.name}`, height);
+  const pitch = height / Math.max(1, lanes);
 
   const draw = (pen) => {
     const thickness = pitch >= 4 ? pitch - 1 : pitch;
@@ -88,7 +89,8 @@ function timeline(pool, place, zoom) {
     return found && describeBar(found);
   };
 
-  const [{ canvas }, brush] = [chart, h("div", { className: "brush", hidden: true })];
+  const { canvas } = chart;
+  const brush = h("div", { className: "brush", hidden: true });
   let anchor;
   const dragged = (event) => extent([anchor, Math.max(0, Math.min(chart.width, event.offsetX))]);
   chart.element.append(brush);
@@ -108,7 +110,8 @@ function timeline(pool, place, zoom) {
   };
   canvas.onpointerup = canvas.onpointercancel = (event) => {
     const [left, right] = dragged(event);
-    [anchor, brush.hidden] = [undefined, true];
+    anchor = undefined;
+    brush.hidden = true;
     if (right - left > 4 && event.type === "pointerup") zoom(left / chart.width, right / chart.width);
   };
   return (x) => chart.show({ x, draw, tip });
@@ -137,9 +140,10 @@ if (pools.length) {
     const [from, to] = shares.map((share) => shown[0] + share * (shown[1] - shown[0]));
     show([from, Math.max(to, from + 0.02)]);
   };
-  const charts = pools.map((pool, place) => timeline(pool, place, zoom));
+  const charts = pools.map((pool, poolIndex) => timeline(pool, poolIndex, zoom));
   const show = (span) => {
-    [shown, reset.style.visibility] = [span, span === whole ? "hidden" : "visible"];
+    shown = span;
+    reset.style.visibility = span === whole ? "hidden" : "visible";
     charts.forEach((redraw) => redraw(timeScale(...span)));
   };
   show(whole);

@@ -1,4 +1,4 @@
-// For each pool that starts VMs, how many it had in each phase.
+// Plots, for each pool that starts VMs, how many VMs it had in each phase.
 
 const PHASES = [
   [COLOURS[2], "ready"],
@@ -8,7 +8,7 @@ const PHASES = [
 /** Workers outlive the work by their idle timeout. Later than this, they are serving another Sweep. */
 const AFTERMATH = 3600;
 
-/** Each moment of change, with the count of each phase from then on. */
+/** Returns each moment at which the counts change, with the count of each phase from then on. */
 function headCounts(lives, end) {
   const changes = lives.flatMap(({ asked, joined, leaving, gone }) => {
     const over = gone ?? Infinity;
@@ -39,10 +39,8 @@ function headCounts(lives, end) {
 }
 
 function workers({ name, workers: lives }) {
-  const [[first], [, last]] = [
-    extent(lives.map((life) => life.asked)),
-    extent(lives.map((life) => life.gone ?? report.made)),
-  ];
+  const [first] = extent(lives.map((life) => life.asked));
+  const [, last] = extent(lives.map((life) => life.gone ?? report.made));
   const [start, end] = [Math.max(first, origin - AFTERMATH), Math.max(finish, Math.min(last, finish + AFTERMATH))];
   const moments = headCounts(lives, end - origin);
   const [, most] = extent(moments.map(({ counts }) => sum(counts)));

@@ -9,10 +9,10 @@ use crate::cli::BadInput;
 use crate::cli::output::{harmless, plain};
 use crate::store::Cell;
 
-/// Longer signs come first.
+/// A sign comes before any sign that it starts with, so that the longest is found first.
 const SIGNS: [&str; 6] = ["!=", "<=", ">=", "=", "<", ">"];
 
-/// The decimal tells apart what a float cannot, such as two seeds of 64 bits.
+/// A number for comparisons. The decimal tells apart numbers that a float cannot, such as two seeds of 64 bits.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub struct Number(f64, Option<Decimal>);
 
@@ -26,15 +26,16 @@ impl Number {
     }
 }
 
-/// A number may be typed as it is in the manifest, which is not always how a task gets it.
+/// Whether a value is the `wanted` one. The user may write a number as it is in the manifest, such as 0.50, although
+/// the task gets 0.5.
 fn same(value: &str, wanted: &str) -> bool {
     value == wanted
         || (!wanted.starts_with('0') || wanted.starts_with("0."))
             && decimal(wanted).is_some_and(|number| number.normalize().to_string() == value)
 }
 
-/// The place of a column that a flag names.
-pub fn place(flag: &str, name: &str, columns: &[String]) -> Result<usize, BadInput> {
+/// Returns the index of a column that a flag names.
+pub fn column_index(flag: &str, name: &str, columns: &[String]) -> Result<usize, BadInput> {
     let unknown =
         || BadInput(format!("{flag}: there is no column {name:?}; the columns are {}", harmless(&columns.join(", "))));
     columns.iter().position(|column| column == name).ok_or_else(unknown)
@@ -65,10 +66,10 @@ impl FromStr for Condition {
 
 impl Condition {
     fn holds(&self, cell: &Cell) -> bool {
-        self.holds_of(&plain(cell), cell.as_deref().is_some_and(|json| json.get().starts_with('"')))
+        self.holds_for_text(&plain(cell), cell.as_deref().is_some_and(|json| json.get().starts_with('"')))
     }
 
-    fn holds_of(&self, text: &str, is_text: bool) -> bool {
+    fn holds_for_text(&self, text: &str, is_text: bool) -> bool {
         let order = Number::new(text).zip(Number::new(&self.value)).and_then(|(ours, given)| ours.partial_cmp(&given));
         let equal = || same(text, &self.value) || (!is_text && order == Some(Ordering::Equal));
         match self.sign {
@@ -82,29 +83,32 @@ impl Condition {
     }
 }
 
-/// Conditions, each with the place of its column.
+/// A list of conditions, each with the index of its column.
 pub struct Filter(Vec<(usize, Condition)>);
 
 impl Filter {
     pub fn new(conditions: Vec<Condition>, columns: &[String]) -> Result<Self, BadInput> {
-        let placed = |condition: Condition| Ok((place("--where", &condition.column, columns)?, condition));
-        conditions.into_iter().map(placed).collect::<Result<_, _>>().map(Self)
+        let mut indexed = Vec::new();
+        for condition in conditions {
+            indexed.push((column_index("--where", &condition.column, columns)?, condition));
+        }
+        Ok(Self(indexed))
     }
 
-    pub fn wants(&self, row: &[Cell]) -> bool {
-        self.all_hold(|place, condition| condition.holds(&row[place]))
+    pub fn matches(&self, row: &[Cell]) -> bool {
+        self.all_hold(|index, condition| condition.holds(&row[index]))
     }
 
-    /// For values as a task gets them.
-    pub fn wants_point(&self, values: &[&String]) -> bool {
-        self.all_hold(|place, condition| condition.holds_of(values[place], true))
+    /// Whether a point meets the conditions. Its values are text, as a task gets them.
+    pub fn matches_point(&self, values: &[&String]) -> bool {
+        self.all_hold(|index, condition| condition.holds_for_text(values[index], true))
     }
 
-    /// Several `=` on one column are alternatives.
+    /// Whether all the conditions hold. Of several `=` conditions on one column, only one needs to hold.
     fn all_hold(&self, holds: impl Fn(usize, &Condition) -> bool) -> bool {
-        let listed =
-            |place: usize| self.0.iter().any(|(other, one)| *other == place && one.sign == "=" && holds(place, one));
-        self.0.iter().all(|(place, one)| if one.sign == "=" { listed(*place) } else { holds(*place, one) })
+        let equals_any =
+            |index: usize| self.0.iter().any(|(other, one)| *other == index && one.sign == "=" && holds(index, one));
+        self.0.iter().all(|(index, one)| if one.sign == "=" { equals_any(*index) } else { holds(*index, one) })
     }
 }
 

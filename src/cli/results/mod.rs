@@ -30,18 +30,18 @@ pub struct Args {
     #[arg(long, value_name = "COLUMN,...", value_delimiter = ',', allow_hyphen_values = true)]
     sort: Vec<String>,
     #[command(flatten)]
-    place: store_args::Args,
+    store_args: store_args::Args,
 }
 
 struct Sink {
-    choice: Filter,
+    filter: Filter,
     order: Order,
     printer: Printer,
 }
 
 impl Sink {
     fn take(&mut self, row: Vec<Cell>) -> anyhow::Result<()> {
-        if self.choice.wants(&row)
+        if self.filter.matches(&row)
             && let Some(row) = self.order.hold(row)
         {
             self.printer.row(&row)?;
@@ -50,13 +50,16 @@ impl Sink {
     }
 }
 
-pub async fn run(Args { name, output, step, conditions, sort, place }: Args) -> anyhow::Result<()> {
+pub async fn run(Args { name, output, step, conditions, sort, store_args }: Args) -> anyhow::Result<()> {
     let start = |columns: Vec<String>, _| {
-        let (choice, order) = (Filter::new(conditions, &columns)?, Order::new(&sort, &columns)?);
-        Ok(Sink { choice, order, printer: Printer::of_results(output.unwrap_or_else(Format::for_stdout), columns)? })
+        let filter = Filter::new(conditions, &columns)?;
+        let order = Order::new(&sort, &columns)?;
+        Ok(Sink { filter, order, printer: Printer::of_results(output.unwrap_or_else(Format::for_stdout), columns)? })
     };
-    let source = place.sweep(name, step.as_deref()).await?;
+    let source = store_args.sweep(name, step.as_deref()).await?;
     let (Sink { order, mut printer, .. }, _) = source.rows(step.as_deref(), start, Sink::take).await?;
-    order.into_sorted().try_for_each(|row| printer.row(&row))?;
+    for row in order.into_sorted() {
+        printer.row(&row)?;
+    }
     Ok(printer.finish()?)
 }

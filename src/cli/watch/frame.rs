@@ -8,14 +8,14 @@ use crate::cli::output::{harmless, time};
 use crate::dispatch::RunStatus;
 use crate::time::Time;
 
-const BAR: i64 = 24;
+const BAR_WIDTH: i64 = 24;
 
-/// The Sweep, a step or a pool.
+/// One line of progress, for the Sweep, a step or a pool.
 pub struct Row {
     pub label: String,
     tasks: TaskCounts,
     pub counts: String,
-    /// It changes too often to be worth a line of its own.
+    /// Extra text, such as the forecast. It changes so often that a change in it alone does not print a new line.
     pub aside: String,
 }
 
@@ -27,7 +27,7 @@ fn progress(label: String, tasks: TaskCounts, message: &str, aside: String) -> R
     Row { label, tasks, counts: counts(tasks) + &note(message), aside }
 }
 
-/// Its bar is its share of all tasks.
+/// Returns a pool's row, whose bar shows the pool's share of all tasks.
 fn pool(share: &PoolShare, total: i64, workers: Option<&WorkerCounts>) -> Row {
     let &PoolShare { queued, running, succeeded, failed, .. } = share;
     let tasks = TaskCounts { total, queued, running, succeeded, failed, ..TaskCounts::default() };
@@ -44,7 +44,7 @@ fn pool(share: &PoolShare, total: i64, workers: Option<&WorkerCounts>) -> Row {
     }
 }
 
-/// `now` is in Unix seconds.
+/// Returns a row for the Sweep, and then one for each step and each pool.
 pub fn rows(name: &str, run_status: &RunStatus, now: Time) -> Vec<Row> {
     let left = run_status
         .finish
@@ -60,7 +60,7 @@ pub fn rows(name: &str, run_status: &RunStatus, now: Time) -> Vec<Row> {
     [whole].into_iter().chain(steps).chain(pools).collect()
 }
 
-/// The signs differ, so that it reads without colour.
+/// Draws a bar. Each state has its own character, so that the bar can be read without colour.
 fn bar(tasks: TaskCounts) -> String {
     let parts = [
         (tasks.succeeded, "=", Style::new().green()),
@@ -68,14 +68,16 @@ fn bar(tasks: TaskCounts) -> String {
         (tasks.running, ">", Style::new().cyan()),
         (tasks.queued, ".", Style::new().dim()),
     ];
-    let (mut bar, mut counted, mut drawn) = (String::new(), 0, 0);
+    let mut bar = String::new();
+    let mut counted = 0;
+    let mut drawn = 0;
     for (count, sign, style) in parts {
         counted += count;
-        let end = (counted * BAR / tasks.total.max(1)).clamp(drawn, BAR);
+        let end = (counted * BAR_WIDTH / tasks.total.max(1)).clamp(drawn, BAR_WIDTH);
         bar += &style.apply_to(sign.repeat((end - drawn) as usize)).to_string();
         drawn = end;
     }
-    format!("[{bar}{}]", " ".repeat((BAR - drawn) as usize))
+    format!("[{bar}{}]", " ".repeat((BAR_WIDTH - drawn) as usize))
 }
 
 pub fn bars(rows: &[Row]) -> Vec<String> {

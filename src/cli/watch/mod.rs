@@ -18,13 +18,14 @@ use crate::api::{BackendPool, Phase, Sweep, WorkerCounts};
 use crate::dispatch::{RunStatus, retry_request};
 use crate::time::Time;
 
-/// As often as a status changes.
-const LOOK_EVERY: Duration = Duration::from_secs(1);
-/// For a `run` that was started at the same moment.
-const START: Duration = Duration::from_secs(5);
-const LISTING: Duration = Duration::from_secs(5);
-/// For so long the API server may fail to answer, or a `run` to show that it lives.
-const SILENCE: Duration = Duration::from_secs(60);
+/// The time between two reads of the status, which changes no more often than this.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// How long to wait for the Sweep to appear in the store, in case its `run` was started at the same moment.
+const START_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long to wait for the list of pools.
+const LIST_TIMEOUT: Duration = Duration::from_secs(5);
+/// For how long the API server may fail to answer, or a `run` may fail to update its status.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,7 +36,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
-    place: store_args::Args,
+    store_args: store_args::Args,
 }
 
 fn has_ended(phase: Phase) -> bool {
@@ -67,18 +68,19 @@ fn run_status(sweep: &Sweep, workers: BTreeMap<String, WorkerCounts>) -> RunStat
     }
 }
 
-/// Whoever cannot list the pools sees no workers.
+/// Returns the counts of each pool's workers, or nothing if the pools cannot be listed.
 async fn workers(pools: &Api<BackendPool>) -> BTreeMap<String, WorkerCounts> {
-    let listed = tokio::time::timeout(LISTING, pools.list(&ListParams::default())).await;
-    let pools = listed.into_iter().flatten().flatten();
-    pools.filter_map(|pool| Some((pool.name_any(), pool.status?.workers?))).collect()
+    let listed = tokio::time::timeout(LIST_TIMEOUT, pools.list(&ListParams::default())).await;
+    let Ok(Ok(pools)) = listed else { return BTreeMap::new() };
+    pools.into_iter().filter_map(|pool| Some((pool.name_any(), pool.status?.workers?))).collect()
 }
 
-/// It asks again and again, since an open watch would outlast the right to read the Sweep.
-async fn in_cluster(Args { name, output, place }: Args) -> anyhow::Result<RunStatus> {
-    let (sweeps, mut sweep) = place.in_cluster(name).await?;
+/// Polls the Sweep until it ends. A Kubernetes watch is not used, since it would outlast the right to read the Sweep.
+async fn in_cluster(Args { name, output, store_args }: Args) -> anyhow::Result<RunStatus> {
+    let (sweeps, mut sweep) = store_args.in_cluster(name).await?;
     let pools = Api::namespaced(Client::from(sweeps.clone()), &sweep.namespace().unwrap_or_default());
-    let (name, mut heard) = (sweep.name_any(), Instant::now());
+    let name = sweep.name_any();
+    let mut last_heard = Instant::now();
     let mut screen = Screen::new(&name, output);
     loop {
         let run_status = run_status(&sweep, workers(&pools).await);
@@ -86,49 +88,63 @@ async fn in_cluster(Args { name, output, place }: Args) -> anyhow::Result<RunSta
         if run_status.over {
             return Ok(run_status);
         }
-        tokio::time::sleep(LOOK_EVERY).await;
-        match tokio::time::timeout(SILENCE, sweeps.get_opt(&name)).await.context("the API server does not answer")? {
-            Ok(Some(now)) if now.uid() == sweep.uid() => (sweep, heard) = (now, Instant::now()),
+        tokio::time::sleep(POLL_INTERVAL).await;
+        match tokio::time::timeout(SILENCE_TIMEOUT, sweeps.get_opt(&name))
+            .await
+            .context("the API server does not answer")?
+        {
+            Ok(Some(latest)) if latest.uid() == sweep.uid() => {
+                sweep = latest;
+                last_heard = Instant::now();
+            }
             Ok(_) => bail!("Sweep {name} was deleted"),
             Err(kube::Error::Api(status)) if status.code < 500 => bail!("cannot read the Sweep: {}", status.message),
-            Err(error) if heard.elapsed() > SILENCE => return Err(error).context("cannot read the Sweep"),
+            Err(error) if last_heard.elapsed() > SILENCE_TIMEOUT => return Err(error).context("cannot read the Sweep"),
             Err(_) => {}
         }
     }
 }
 
-async fn in_store(Args { name, output, place }: Args) -> anyhow::Result<RunStatus> {
-    let stored = place.in_store(name).await?;
-    let (store, sweep) = (stored.store.namespace(&stored.namespace), &stored.name);
-    let (mut screen, mut beat, mut heard) = (Screen::new(sweep, output), None, Instant::now());
-    // A `run` that was started together with us has yet to remove the last one's.
+async fn in_store(Args { name, output, store_args }: Args) -> anyhow::Result<RunStatus> {
+    let stored = store_args.in_store(name).await?;
+    let store = stored.store.namespace(&stored.namespace);
+    let sweep = &stored.name;
+    let mut screen = Screen::new(sweep, output);
+    let mut last_beat = None;
+    let mut last_heard = Instant::now();
+    // A `run` that was started together with this command may not have removed the previous run's status yet.
     if store.run_status::<RunStatus>(sweep).await?.is_some_and(|run_status| run_status.over) {
-        tokio::time::sleep(2 * LOOK_EVERY).await;
+        tokio::time::sleep(2 * POLL_INTERVAL).await;
     }
     loop {
         match store.run_status::<RunStatus>(sweep).await? {
-            Some(run_status) if beat.replace(run_status.beat) != Some(run_status.beat) => {
-                heard = Instant::now();
+            Some(run_status) if last_beat != Some(run_status.beat) => {
+                last_beat = Some(run_status.beat);
+                last_heard = Instant::now();
                 screen.show(&run_status);
                 if run_status.over {
                     return Ok(run_status);
                 }
             }
-            Some(_) if heard.elapsed() > SILENCE => bail!("its run seems to have been killed; run it again to resume"),
-            None if heard.elapsed() > START && store.definition(sweep).await?.is_none() => bail!(stored.missing()),
-            None if heard.elapsed() > SILENCE => {
+            Some(_) if last_heard.elapsed() > SILENCE_TIMEOUT => {
+                bail!("its run seems to have been killed; run it again to resume")
+            }
+            None if last_heard.elapsed() > START_TIMEOUT && store.definition(sweep).await?.is_none() => {
+                bail!(stored.missing())
+            }
+            None if last_heard.elapsed() > SILENCE_TIMEOUT => {
                 bail!("no run has worked on Sweep {sweep} in this store; an operator's Sweep is watched in its cluster")
             }
             _ => {}
         }
-        tokio::time::sleep(LOOK_EVERY / 4).await;
+        tokio::time::sleep(POLL_INTERVAL / 4).await;
     }
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let output = args.output;
     let RunStatus { phase, message, tasks, steps, pools, failures, .. } =
-        if args.place.is_offline() { in_store(args).await } else { in_cluster(args).await }?;
+        if args.store_args.is_offline() { in_store(args).await } else { in_cluster(args).await }?;
     if output == Style::Json {
         print_json(&json!({
             "phase": phase, "message": message, "tasks": tasks, "steps": steps, "pools": pools, "failures": failures,

@@ -9,7 +9,8 @@ use crate::cli::output::{Style, words};
 use crate::dispatch::RunStatus;
 use crate::time::Time;
 
-/// A write that fails is passed over: the exit status is of use to a caller that reads nothing.
+/// Shows a Sweep's progress. Failed writes are ignored, because a caller that reads nothing still needs the exit
+/// status.
 pub struct Screen {
     term: Term,
     name: String,
@@ -17,8 +18,8 @@ pub struct Screen {
     drawn: usize,
     /// The counts that were last printed, by label.
     printed: HashMap<String, String>,
-    /// The failures that have been told, by task and attempts.
-    told: HashSet<(String, i32)>,
+    /// The failures that have been printed, by task and number of attempts.
+    printed_failures: HashSet<(String, i32)>,
 }
 
 impl Screen {
@@ -28,22 +29,25 @@ impl Screen {
             name: name.into(),
             drawn: 0,
             printed: HashMap::new(),
-            told: HashSet::new(),
+            printed_failures: HashSet::new(),
         }
     }
 
     pub fn show(&mut self, run_status: &RunStatus) {
         let now = Time::of(std::time::SystemTime::now());
         let rows = frame::rows(&self.name, run_status, now);
-        let new =
-            run_status.failures.iter().filter(|failure| self.told.insert((failure.task.clone(), failure.attempts)));
+        let new = run_status
+            .failures
+            .iter()
+            .filter(|failure| self.printed_failures.insert((failure.task.clone(), failure.attempts)));
         let mut lines: Vec<_> = new.flat_map(words::failure).collect();
         if self.term.is_term() && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb") {
             // A line that wrapped, or scrolled out of sight, could not be cleared.
             let (height, width) = self.term.size();
             let fit = |bar: &String| truncate_str(bar, usize::from(width).max(2) - 1, "…").into_owned();
             let bars: Vec<_> = frame::bars(&rows).iter().take(usize::from(height).max(2) - 1).map(fit).collect();
-            let _ = self.term.clear_last_lines(std::mem::replace(&mut self.drawn, bars.len()));
+            let _ = self.term.clear_last_lines(self.drawn);
+            self.drawn = bars.len();
             lines.extend(bars);
         } else {
             self.printed.retain(|label, _| rows.iter().any(|row| row.label == *label));

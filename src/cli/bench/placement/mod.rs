@@ -46,17 +46,20 @@ struct Drawn {
     run_time: RunTime,
 }
 
-/// Each time is a geometric mean over the seeds.
+/// The measurements of one kind of work in one world. Each time is a geometric mean over the seeds.
 struct Case {
     world: String,
     work: String,
     bound: f64,
     rivals: [Setting; 4],
+    /// The engine's time when it has measured the pools before, and the Sweep gives its expected run time.
     warm: f64,
+    /// The engine's time when it has neither measurements nor an expected run time.
     cold: f64,
-    /// Warm, and with `duplicateStragglers`.
+    /// The time of a warm run with `duplicateStragglers`.
     copying: f64,
-    /// Of the warm and of the cold runs, a quarter of the way through. Huge where there was no forecast.
+    /// The errors of the forecasts made a quarter of the way through: first of the warm runs, then of the cold runs. A
+    /// run with no forecast has `f64::MAX`.
     forecast_errors: [Vec<f64>; 2],
 }
 
@@ -82,8 +85,11 @@ fn works(args: &Args) -> anyhow::Result<Vec<(String, Work)>> {
 }
 
 fn scenarios(args: &Args) -> anyhow::Result<Vec<(String, String, Scenario)>> {
-    let (works, log) =
-        (works(args)?, args.log.as_deref().map(|log| job_log::read(log, None)).transpose()?.unwrap_or_default());
+    let works = works(args)?;
+    let log = match &args.log {
+        Some(path) => job_log::read(path, None)?,
+        None => Vec::new(),
+    };
     let mut files =
         args.dir.join("worlds").read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     files.sort();
@@ -91,9 +97,7 @@ fn scenarios(args: &Args) -> anyhow::Result<Vec<(String, String, Scenario)>> {
     for file in files {
         let world = file.file_stem().map(Path::new).unwrap_or(&file).display().to_string();
         let manifests = manifest::Args { filenames: vec![file], sweep: None, namespace: None }.read_pools()?;
-        if log.is_empty()
-            && manifests.world.iter().flat_map(|world| world.pools.values()).any(|site| site.replay.is_some())
-        {
+        if log.is_empty() && simulate::replays_log(&manifests) {
             stderr_line!("left out, for want of --log: the world {world}");
             continue;
         }
@@ -118,9 +122,11 @@ fn measure(args: &Args, (world, work, scenario): (String, String, Scenario)) -> 
         anyhow::Ok(Arc::new(StepGraph::new(&serde_json::from_value(spec)?, &Inputs::default())?))
     };
     let contest = Contest::new(&scenario, args.first_seed..args.first_seed + args.seeds);
-    let (hinted, cold) = (plan(Some(usual), false)?, contest.cold(&plan(None, false)?));
+    let hinted = plan(Some(usual), false)?;
+    let cold = contest.cold(&plan(None, false)?);
     let models = contest.models(&hinted);
-    let (warm, copying) = (contest.warm(&hinted, &models), contest.warm(&plan(Some(usual), true)?, &models));
+    let warm = contest.warm(&hinted, &models);
+    let copying = contest.warm(&plan(Some(usual), true)?, &models);
     anyhow::ensure!(
         warm.iter().chain(&cold).all(|run| run.truth.repeats == 0 && run.leftovers == 0),
         "{world}/{work}: a task ran twice, or a job was left"
@@ -130,14 +136,14 @@ fn measure(args: &Args, (world, work, scenario): (String, String, Scenario)) -> 
     let [warm, cold, copying] = [warm, cold, copying].map(|runs| contest.time(&runs));
     #[cfg(test)]
     anyhow::ensure!(args.seeds > 1, "traced");
-    let (bound, rivals) = (contest.bound(), contest.rivals());
+    let bound = contest.bound();
+    let rivals = contest.rivals();
     Ok(Case { world, work, bound, rivals, warm, cold, copying, forecast_errors })
 }
 
-fn error<'a>(errors: impl IntoIterator<Item = &'a f64>) -> String {
-    Some(median(errors.into_iter().copied()))
-        .filter(|error| *error < 1e9)
-        .map_or("none".into(), |error| format!("{:.0}%", 100.0 * error))
+fn median_error<'a>(errors: impl IntoIterator<Item = &'a f64>) -> String {
+    let error = median(errors.into_iter().copied());
+    if error < 1e9 { format!("{:.0}%", 100.0 * error) } else { "none".into() }
 }
 
 fn print_cases(out: &mut impl Write, cases: &[Case]) -> io::Result<()> {
@@ -151,7 +157,7 @@ fn print_cases(out: &mut impl Write, cases: &[Case]) -> io::Result<()> {
         let ours = [case.warm, case.cold, case.copying]
             .map(|ours| format!("{} ({:.2})", time(ours), ours / case.best()))
             .join(" | ");
-        let errors = case.forecast_errors.each_ref().map(error).join(", ");
+        let errors = case.forecast_errors.each_ref().map(median_error).join(", ");
         writeln!(out, "| {} | {} | {} | {rivals} | {ours} | {errors} |", case.world, case.work, time(case.bound))?;
     }
     Ok(())
@@ -159,19 +165,19 @@ fn print_cases(out: &mut impl Write, cases: &[Case]) -> io::Result<()> {
 
 fn print_means(out: &mut impl Write, cases: &[Case]) -> io::Result<()> {
     writeln!(out, "\n| Over {} cases | Warm | Cold | Copying | Lower bound |\n|---|---|---|---|---|", cases.len())?;
-    let ours: [fn(&Case) -> f64; 4] = [|case| case.warm, |case| case.cold, |case| case.copying, |case| case.bound];
+    let series: [fn(&Case) -> f64; 4] = [|case| case.warm, |case| case.cold, |case| case.copying, |case| case.bound];
     let mut row = |title: &str, other: &dyn Fn(&Case) -> f64| {
-        let means =
-            ours.map(|ours| format!("{:.2}", geometric_mean(cases.iter().map(|case| ours(case) / other(case)))));
+        let means = series
+            .map(|time_of| format!("{:.2}", geometric_mean(cases.iter().map(|case| time_of(case) / other(case)))));
         writeln!(out, "| {title} | {} |", means.join(" | "))
     };
     row("to the best rival of each case", &Case::best)?;
-    for (place, name) in RIVALS.iter().enumerate() {
-        row(&format!("to {name}"), &|case| case.rivals[place].time)?;
+    for (index, name) in RIVALS.iter().enumerate() {
+        row(&format!("to {name}"), &|case| case.rivals[index].time)?;
     }
     row("to the lower bound", &|case| case.bound)?;
-    let worst = ours.map(|ours| {
-        let ratios = cases.iter().map(|case| (ours(case) / case.best(), case));
+    let worst = series.map(|time_of| {
+        let ratios = cases.iter().map(|case| (time_of(case) / case.best(), case));
         ratios
             .max_by(|a, b| a.0.total_cmp(&b.0))
             .map_or(String::new(), |(ratio, case)| format!("{ratio:.2} ({}, {})", case.world, case.work))
@@ -183,37 +189,44 @@ fn print_means(out: &mut impl Write, cases: &[Case]) -> io::Result<()> {
         "\n| World | Warm / best rival | Cold / best rival | Forecast, warm | Forecast, cold |\n|---|---|---|---|---|"
     )?;
     for world in cases.chunk_by(|a, b| a.world == b.world) {
-        let [warm, cold, ..] = ours.map(|ours| geometric_mean(world.iter().map(|case| ours(case) / case.best())));
-        let errors = [0, 1].map(|start| error(world.iter().flat_map(|case| &case.forecast_errors[start]))).join(" | ");
+        let [warm, cold, ..] =
+            series.map(|time_of| geometric_mean(world.iter().map(|case| time_of(case) / case.best())));
+        let errors =
+            [0, 1].map(|start| median_error(world.iter().flat_map(|case| &case.forecast_errors[start]))).join(" | ");
         writeln!(out, "| {} | {warm:.2} | {cold:.2} | {errors} |", world[0].world)?;
     }
     Ok(())
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let (todo, done) = (Mutex::new(scenarios(args)?.into_iter().enumerate()), Mutex::new(Vec::new()));
+    let todo = Mutex::new(scenarios(args)?.into_iter().enumerate());
+    let done = Mutex::new(Vec::new());
     let work = || {
         let next = || todo.lock().ok()?.next();
-        while let Some((place, scenario)) = next() {
-            let (name, started) = (format!("{}/{}", scenario.0, scenario.1), std::time::Instant::now());
+        while let Some((index, scenario)) = next() {
+            let name = format!("{}/{}", scenario.0, scenario.1);
+            let started = std::time::Instant::now();
             let case = measure(args, scenario);
             stderr_line!("{name} took {:.1?}", started.elapsed());
             if let Ok(mut done) = done.lock() {
-                done.push((place, case));
+                done.push((index, case));
             }
         }
     };
     std::thread::scope(|scope| {
-        (0..std::thread::available_parallelism().map_or(1, usize::from)).for_each(|_| _ = scope.spawn(work))
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(work);
+        }
     });
     let mut done = done.into_inner()?;
-    done.sort_by_key(|(place, _)| *place);
+    done.sort_by_key(|(index, _)| *index);
     let cases = done.into_iter().map(|(_, case)| case).collect::<anyhow::Result<Vec<_>>>()?;
     print_cases(&mut io::stdout(), &cases)?;
     print_means(&mut io::stdout(), &cases)?;
-    args.plot
-        .iter()
-        .try_for_each(|file| std::fs::write(file, plot::svg(&cases)).with_context(|| file.display().to_string()))
+    if let Some(file) = &args.plot {
+        std::fs::write(file, plot::svg(&cases)).with_context(|| file.display().to_string())?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -4,7 +4,8 @@ use super::Case;
 
 const ROW: f64 = 13.0;
 const TOP: f64 = 56.0;
-const AXIS: (f64, f64) = (250.0, 740.0);
+const AXIS_LEFT: f64 = 250.0;
+const AXIS_RIGHT: f64 = 740.0;
 const TICKS: [f64; 7] = [0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 4.0];
 const SERIES: [(&str, &str); 4] = [
     ("lower bound", "#999999"),
@@ -13,10 +14,10 @@ const SERIES: [(&str, &str); 4] = [
     ("sweepgrid, warm", "#0072b2"),
 ];
 
-/// A ratio beyond the axis is drawn at its end.
+/// Returns the horizontal position of a ratio. A ratio beyond the axis is drawn at the axis's end.
 fn x(ratio: f64) -> f64 {
     let (least, most) = (TICKS[0], TICKS[TICKS.len() - 1]);
-    AXIS.0 + (AXIS.1 - AXIS.0) * (ratio.clamp(least, most) / least).ln() / (most / least).ln()
+    AXIS_LEFT + (AXIS_RIGHT - AXIS_LEFT) * (ratio.clamp(least, most) / least).ln() / (most / least).ln()
 }
 
 pub fn svg(cases: &[Case]) -> String {
@@ -44,7 +45,7 @@ pub fn svg(cases: &[Case]) -> String {
     for (case, y) in cases.iter().zip(std::iter::successors(Some(TOP), |y| Some(y + ROW))) {
         let dealt = case.rivals[..3].iter().map(|rival| rival.time).fold(f64::INFINITY, f64::min);
         parts.push(text(
-            AXIS.0 - 12.0,
+            AXIS_LEFT - 12.0,
             y + 4.0,
             "end",
             &format!("{}, {}", case.world, case.work).replace(['&', '<'], "?"),

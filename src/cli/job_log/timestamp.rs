@@ -1,16 +1,16 @@
-//! Reads a moment in a log, as seconds.
+//! Parses a timestamp in a log, as seconds.
 
 use k8s_openapi::jiff::{Timestamp, civil, tz::TimeZone};
 
 const DATES: [&str; 5] = ["%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y"];
 const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
 
-/// What a cell alone does not tell.
+/// How a file writes numbers and dates, which one cell alone does not show.
 #[derive(Clone, Copy)]
-pub struct Habits {
-    /// In a file of commas, 1,200 is a thousand and more. Elsewhere it is one and a bit.
+pub struct Conventions {
+    /// The file's delimiter. If it is a comma, `1,200` means 1200, and otherwise 1.2.
     pub delimiter: u8,
-    /// 1/2/2026 is in February.
+    /// Whether the day comes before the month, so that 1/2/2026 is in February.
     pub day_first: bool,
 }
 
@@ -26,7 +26,7 @@ fn number(cell: &str, delimiter: u8) -> Option<f64> {
     plain.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
-/// In seconds such a number would be past the year 5000, so it counts milli-, micro- or nanoseconds since 1970.
+/// Converts a number to seconds. A number that would be past the year 5000 counts milli-, micro- or nanoseconds.
 fn epoch_seconds(number: f64) -> f64 {
     if number.abs() >= 1e11 { epoch_seconds(number / 1000.0) } else { number }
 }
@@ -37,10 +37,10 @@ fn date_time(cell: &str, day_first: bool) -> Option<civil::DateTime> {
     cell.parse().ok().or_else(|| formats.find_map(parse))
 }
 
-/// Seconds, a date and time (in UTC unless it says otherwise), or a time of day.
-pub fn moment(cell: &str, habits: Habits) -> Option<f64> {
-    let civil = || TimeZone::UTC.to_timestamp(date_time(cell, habits.day_first)?).ok();
+/// Parses a number of seconds, a date and time (in UTC unless it says otherwise), or a time of day.
+pub fn parse_timestamp(cell: &str, conventions: Conventions) -> Option<f64> {
+    let civil = || TimeZone::UTC.to_timestamp(date_time(cell, conventions.day_first)?).ok();
     let stamp = || cell.parse::<Timestamp>().ok().or_else(civil).map(|stamp| stamp.as_duration().as_secs_f64());
     let of_day = || cell.parse::<civil::Time>().ok().map(|time| time.duration_since(civil::Time::MIN).as_secs_f64());
-    number(cell, habits.delimiter).map(epoch_seconds).or_else(stamp).or_else(of_day)
+    number(cell, conventions.delimiter).map(epoch_seconds).or_else(stamp).or_else(of_day)
 }
