@@ -9,7 +9,7 @@ use kube::{Client, Config};
 #[derive(clap::Args)]
 #[group(id = "cluster")]
 pub struct Args {
-    /// The kubeconfig file. Default: as for kubectl.
+    /// The kubeconfig file. Default: the file that kubectl would use.
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig context to use.

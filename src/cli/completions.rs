@@ -7,7 +7,7 @@ use clap_complete::Shell;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The shell that will read them.
+    /// The shell to print completions for.
     shell: Shell,
 }
 

@@ -10,17 +10,18 @@ use super::output::print_json;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
-    /// A document for each.
+    /// A YAML document for each CRD.
     Yaml,
-    /// One List.
+    /// One JSON List of all the CRDs.
     Json,
 }
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Write a file for each into this directory, and print nothing.
+    /// Write a file for each CRD into this directory, and print nothing.
     #[arg(long, value_name = "DIR")]
     output_dir: Option<PathBuf>,
+    /// The format of the output.
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml", conflicts_with = "output_dir")]
     output: Format,
 }

@@ -13,10 +13,10 @@ use crate::store::Location;
 pub struct Args {
     #[command(flatten)]
     files: manifest::Args,
-    /// Where a `stored` table is read from: a directory, or s3://BUCKET/PREFIX.
+    /// The store from which a `stored` table is read: a directory, or s3://BUCKET/PREFIX.
     #[arg(long, value_name = "STORE", default_value_t)]
     store: Location,
-    /// A column for each parameter. In JSON every value is a string.
+    /// The format of the list, which has a column for each parameter. In JSON every value is a string.
     #[arg(short, long, value_name = "FORMAT", default_value = "csv")]
     output: Format,
 }
@@ -26,8 +26,9 @@ async fn points_from_store(args: &Args, manifests: &Manifests) -> anyhow::Result
     let spec = &manifests.sweep.spec;
     let mut inputs = manifests.inputs();
     if !table_uploads(spec).is_empty() {
-        let store =
-            open_store(&args.store).await.context("it has a stored table, so give the --store that holds it")?;
+        let hint = "it has a stored table; put the table in the store with `sweepgrid upload`, or give the --store that \
+                    holds it";
+        let store = open_store(&args.store).await.context(hint)?;
         store.namespace(&manifests.namespace).add_tables(spec, &mut inputs).await?;
     }
     Ok(manifest::points(spec, &inputs)?)

@@ -11,18 +11,19 @@ use crate::space::sheet::encoding_named;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A CSV or sacct's output with the columns submit, start and end, or a log in the Standard Workload Format. It may
-    /// be gzipped, or - for stdin.
+    /// The log: a CSV or the output of sacct with the columns submit, start and end, or a log in the Standard Workload
+    /// Format. It may be gzipped. Give - to read stdin.
     file: PathBuf,
-    /// Only this user's jobs. Either way, n counts a user's own jobs.
+    /// Use only this user's jobs. With or without this flag, the jobs in flight are counted separately for each user.
     #[arg(long)]
     user: Option<String>,
-    /// Only the jobs of this partition.
+    /// Use only the jobs of this partition.
     #[arg(long)]
     partition: Option<String>,
     /// The encoding of a file that is neither UTF-8 nor marked by a BOM, such as windows-1252.
     #[arg(long, value_name = "NAME", value_parser = encoding_named)]
     encoding: Option<&'static Encoding>,
+    /// The format of the output.
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
 }

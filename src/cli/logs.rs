@@ -8,6 +8,7 @@ use futures::TryStreamExt;
 use serde_json::json;
 use serde_json::value::to_raw_value;
 
+use super::output::words::counted;
 use super::output::{Format, Printer, Style, harmless, plain};
 use super::results::{Condition, Filter};
 use super::store_args::{self, RecordsLocation};
@@ -30,26 +31,28 @@ enum Stream {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The Sweep.
+    /// The name of the Sweep.
     #[arg(required_unless_present = "filenames")]
     name: Option<String>,
-    /// Only tasks with this in a column of `results`, such as zeta=0.5, 'loss>10' or sweep_pool=oar. Repeat it for more
-    /// conditions, or with = for more values of one column.
+    /// Show only the tasks whose row in `results` meets this condition, such as zeta=0.5, 'loss>10' or sweep_pool=oar.
+    /// If you repeat the flag, all conditions must hold, except that several = conditions on one column are
+    /// alternatives.
     #[arg(long = "where", value_name = "CONDITION")]
     conditions: Vec<Condition>,
-    /// Only tasks that have failed, with no retry left.
+    /// Show only the tasks that have failed, with no retry left.
     #[arg(long)]
     failed: bool,
-    /// Only the tasks of this step.
+    /// Show only the tasks of this step.
     #[arg(long, value_name = "STEP")]
     step: Option<String>,
-    /// An attempt's number, from 1, or "all". The last is the one whose success is in the table, if there is one.
+    /// Which attempt to show: a number from 1, "last" or "all". If the task has succeeded, "last" is the attempt whose
+    /// result is in the table.
     #[arg(long, value_name = "N", default_value = "last", value_parser = attempts)]
     attempt: Attempts,
-    /// Only this stream. Default: an attempt's stdout, and then its stderr.
+    /// Show only this stream. Default: an attempt's stdout, and then its stderr.
     #[arg(long, value_name = "STREAM")]
     stream: Option<Stream>,
-    /// As JSON, an array with an object for each attempt. Bytes that are not UTF-8 are then replaced.
+    /// With json, print an array with an object for each attempt. Bytes that are not UTF-8 are then replaced.
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
@@ -91,7 +94,7 @@ impl Selection {
         let point = self.columns.iter().zip(&row).take(self.parameters).filter(|(_, value)| value.is_some());
         let point = point.map(|(name, value)| format!("{name}={}", clip(&plain(value), VALUE_CHARS)));
         let title: Vec<_> = step.iter().map(|step| format!("step {step}")).chain(point).collect();
-        let task = builtin("sweep_task").context("the table has no keys")?.parse()?;
+        let task = builtin("sweep_task").context("the results table has no sweep_task column")?.parse()?;
         let succeeded = builtin("sweep_state").is_some_and(|state| state == "Succeeded");
         let success = builtin("sweep_attempts").filter(|_| succeeded).and_then(|attempt| attempt.parse().ok());
         self.tasks.push((Asked { step: step.unwrap_or_else(|| self.step.clone()), task, success }, title.join(" ")));
@@ -255,9 +258,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
     match (tasks.len(), printer.shown, args.attempt) {
         (0, ..) if args.failed && args.conditions.is_empty() => stderr_line!("no task has failed"),
-        (0, ..) => bail!("no task fits --where, --failed and --step as they are given"),
-        (count, 0, Attempts::Number(number)) => bail!("none of {count} task(s) has output of an attempt {number}"),
-        (count, 0, _) => stderr_line!("none of {count} task(s) has ended, or has output to show yet"),
+        (0, ..) => bail!("no task fits the given --where, --failed and --step"),
+        (count, 0, Attempts::Number(number)) => {
+            bail!("there is no output of attempt {number} for the {} selected", counted(count, "task"))
+        }
+        (count, 0, _) => stderr_line!("there is no output yet for the {} selected", counted(count, "task")),
         _ => {}
     }
     if let Some(json) = printer.json {

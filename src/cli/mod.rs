@@ -58,31 +58,31 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a Sweep to its end with no Kubernetes cluster, and print its results. Run again, it resumes.
+    /// Run a Sweep to its end with no Kubernetes cluster, and print its results. Run it again to resume.
     Run(run::Args),
     /// Check manifests, and list a Sweep's points.
     Expand(expand::Args),
-    /// Print a Sweep's results, a row for each task. Works while it runs.
+    /// Print a Sweep's results, a row for each task. The Sweep may still be running.
     Results(results::Args),
     /// Show a Sweep's progress until it ends, and exit with its outcome.
     Watch(watch::Args),
-    /// Print what a Sweep's tasks wrote.
+    /// Print what a Sweep's tasks wrote to stdout and stderr.
     Logs(logs::Args),
     /// Write one HTML file on how a Sweep ran.
     Report(report::Args),
-    /// Give a Sweep's failed tasks their attempts anew, with no change to its spec.
+    /// Let a Sweep's failed tasks run again, with no change to its spec.
     Retry(retry::Args),
-    /// Put a file or a folder in the store, for tasks to use. Run again, it resumes.
+    /// Put a file or a folder in the store, for tasks to use. Run it again to resume.
     Upload(upload::Args),
-    /// Fetch a Sweep's outputs into a folder for each task. Run again, it resumes.
+    /// Fetch a Sweep's outputs into a folder for each task. Run it again to resume.
     Download(download::Args),
-    /// Try each step of using a pool, up to one real job, and say how to mend the one that fails.
+    /// Try each step of using a pool, up to one real job, and say how to fix the step that fails.
     Check(check::Args),
     /// Show how work would be split over pools, and when it would end.
     Plan(plan::Args),
-    /// Measure a pool's delay with sleeping jobs. The pool keeps the result.
+    /// Measure how long a pool's jobs wait, by submitting jobs that sleep. The pool keeps the result.
     Calibrate(calibrate::Args),
-    /// Fit a pool's delay to a scheduler's log.
+    /// Estimate how long a pool's jobs wait from a scheduler's log, such as the output of sacct.
     Fit(fit::Args),
     /// Run a Sweep against simulated pools, in virtual time.
     Simulate(simulate::Args),
@@ -98,7 +98,7 @@ enum Command {
     #[cfg(feature = "bench")]
     #[command(hide = true)]
     BenchWorkflows(bench::workflows::Args),
-    /// Run the controllers against a Kubernetes cluster.
+    /// Run the operator, which runs the Sweeps of a Kubernetes cluster.
     Operator(operator::Args),
     /// Print the CustomResourceDefinitions.
     Crds(crds::Args),
@@ -134,7 +134,7 @@ impl Signals {
 enum LogFormat {
     #[default]
     Text,
-    /// An object on each line.
+    /// One JSON object on each line.
     Json,
 }
 

@@ -11,8 +11,8 @@ use crate::store::{Location, Store};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where results and the record of what is in flight are kept: a directory that outlives the operator, or
-    /// s3://BUCKET/PREFIX with the usual AWS_* variables.
+    /// The store, which keeps the results and the record of the jobs in flight: a directory that outlives the operator,
+    /// or s3://BUCKET/PREFIX with the usual AWS_* variables.
     #[arg(long, value_name = "STORE", env = "SWEEPGRID_STORE", default_value_t)]
     store: Location,
     /// Serve only this namespace. May be repeated. Default: all.
@@ -38,7 +38,8 @@ pub struct Args {
     /// Work only while holding this Lease, and otherwise stand by. All replicas need the same store.
     #[arg(long, value_name = "NAMESPACE/NAME")]
     lease: Option<LeaseName>,
-    /// How long a standby waits for a silent leader. A leader that cannot renew stops after two thirds of it.
+    /// How long a standby waits before it takes over from a silent leader. A leader that cannot renew the Lease stops
+    /// after two thirds of this time.
     #[arg(long, value_name = "SECONDS", default_value_t = 15, requires = "lease")]
     #[arg(value_parser = clap::value_parser!(u64).range(3..=3600))]
     lease_seconds: u64,

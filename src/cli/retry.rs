@@ -10,6 +10,7 @@ use kube::api::{Patch, PatchParams};
 use kube::runtime::wait::await_condition;
 use serde_json::json;
 
+use super::output::words::counted;
 use super::output::{Style, report_outcome};
 use super::store_args;
 use crate::api::{RETRY_ANNOTATION, Sweep};
@@ -20,9 +21,10 @@ const OPERATOR_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The Sweep.
+    /// The name of the Sweep.
     #[arg(required_unless_present = "filenames")]
     name: Option<String>,
+    /// The format of the output.
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
@@ -41,11 +43,11 @@ async fn in_cluster(Args { name, store_args, .. }: Args, token: String) -> anyho
         })
     };
     let Ok(seen) = tokio::time::timeout(OPERATOR_TIMEOUT, await_condition(api, &name, is_observed)).await else {
-        bail!("no operator has taken it yet; the failed tasks reopen when one does");
+        bail!("no operator has seen the request yet; the failed tasks will run again when an operator does");
     };
     let status = seen?.and_then(|sweep| sweep.status).context("the Sweep was deleted")?;
     if let Some(invalid) = status.conditions.iter().find(|condition| condition.reason == "Invalid") {
-        bail!("the failed tasks reopen when the Sweep is mended: {}", invalid.message);
+        bail!("the failed tasks will run again when the Sweep is fixed: {}", invalid.message);
     }
     Ok(sweep.status.and_then(|status| status.tasks).map_or(0, |tasks| tasks.failed as u64))
 }
@@ -74,6 +76,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let offline = args.store_args.is_offline();
     let output = args.output;
     let failed = if offline { in_store(args, token).await } else { in_cluster(args, token).await }?;
-    let then = if offline && failed > 0 { "; `sweepgrid run` runs them" } else { "" };
-    Ok(report_outcome(output, &json!({"reopened": failed}), &format!("{failed} failed task(s) reopened{then}"))?)
+    let hint = if offline && failed > 0 { "; continue with `sweepgrid run`" } else { "" };
+    let line = format!("{} can run again{hint}", counted(failed, "failed task"));
+    Ok(report_outcome(output, &json!({"reopened": failed}), &line)?)
 }

@@ -19,10 +19,10 @@ use crate::store::{Definition, Expansion, Location, Store};
 pub struct Args {
     #[command(flatten)]
     files: manifest::Args,
-    /// Where results are kept: a directory, or s3://BUCKET/PREFIX. A Sweep of the same name there is resumed.
+    /// The store for results: a directory, or s3://BUCKET/PREFIX. If it has a Sweep of the same name, that is resumed.
     #[arg(long, value_name = "STORE", default_value_t)]
     store: Location,
-    /// A row for each task: its parameters, its result columns, and how it ran. Default: table on a terminal, else csv.
+    /// The format of the results, which have a row for each task. Default: table on a terminal, and otherwise csv.
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }
@@ -40,7 +40,7 @@ pub fn settle_pools(manifests: &mut Manifests, work_dir: String) -> Result<(), B
             named_pools |= step.pools.take().is_some();
         }
         if named_pools {
-            stderr_line!("no BackendPool was given, so this machine stands in for spec.pools");
+            stderr_line!("no BackendPool was given, so the tasks run on this machine and spec.pools is ignored");
         }
         let spec = BackendPoolSpec { local: Some(Local {}), work_dir: Some(work_dir), ..BackendPoolSpec::default() };
         pools.insert("local".into(), BackendPool::new("local", spec));
@@ -112,7 +112,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     };
     if stored < view.tasks.succeeded.unsigned_abs() && failure.is_none() {
         bail!(
-            "{} tasks succeeded, and the store {} has only {stored} of them whole; a part of it was removed while this ran, so run it again",
+            "{} tasks succeeded, but the store {} has complete results for only {stored} of them; a part of it was \
+             removed while this ran, so run it again",
             view.tasks.succeeded,
             store.location
         );

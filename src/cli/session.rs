@@ -292,7 +292,7 @@ impl Session {
         let has_vms = |snapshot: &Snapshot| snapshot.pools.values().any(|pool| pool.view.fleet.is_some());
         let mut outcome = self.until(None, left).await;
         if outcome.is_some() && has_vms(&self.snapshot()) {
-            self.display.tell("a cloud does not answer; trying for a minute to end its VMs".into());
+            self.display.tell("a cloud does not answer; trying for a minute to terminate its VMs".into());
             let deadline = Instant::now() + CLOUD_TIMEOUT;
             let ended = self.until(Some(deadline), |_, snapshot, _| (!has_vms(snapshot)).then_some(())).await;
             if ended.is_some() || Instant::now() >= deadline {
@@ -302,7 +302,9 @@ impl Session {
         match outcome {
             Some(left) if left.is_empty() => {}
             Some(left) => self.display.tell(format!("warning: run again to clean up {}", left.join(" and "))),
-            None => self.display.tell("warning: jobs, files and VMs may be left; run again to take them up".into()),
+            None => {
+                self.display.tell("warning: jobs, files and VMs may be left; run again to resume or remove them".into())
+            }
         }
     }
 }

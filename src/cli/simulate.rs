@@ -29,12 +29,13 @@ pub struct Args {
     /// The encoding of a log that is neither UTF-8 nor marked by a BOM, such as windows-1252.
     #[arg(long, value_name = "NAME", value_parser = encoding_named, requires = "log")]
     encoding: Option<&'static Encoding>,
-    /// Decides all that is left to chance.
+    /// The seed of the simulation's random numbers.
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Also run the rival rules, each with its best settings.
+    /// Also simulate the rival placement rules, such as round robin, each with its best settings.
     #[arg(long)]
     compare: bool,
+    /// The format of the output.
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
 }
@@ -65,7 +66,7 @@ pub(super) fn replays_log<S>(manifests: &Manifests<S>) -> bool {
 fn check_supported(graph: &StepGraph, manifests: &Manifests) -> Result<(), BadInput> {
     if let Some(step) = graph.steps.iter().find(|step| step.unread) {
         return Err(BadInput(format!(
-            "step {} writes a table, and nothing is really run here; give the table as csv",
+            "step {} writes a table, but a simulation runs no command; give the table as csv",
             step.name
         )));
     }
@@ -110,7 +111,7 @@ fn prepare(args: &Args) -> anyhow::Result<(Arc<StepGraph>, Scenario)> {
         bail!(BadInput("every pool is suspended or explicitOnly; name one in spec.pools".into()));
     }
     if args.compare && (graph.steps.len() > 1 || scenario.pools.iter().any(|pool| pool.vms.is_some())) {
-        bail!(BadInput("--compare: the rival rules know neither steps nor workers; leave those out".into()));
+        bail!(BadInput("--compare: the rival rules cannot simulate steps or workers; leave those out".into()));
     }
     Ok((graph, scenario))
 }

@@ -21,13 +21,13 @@ use crate::store::{self, Location, Store};
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Default: the kubeconfig's. With --store or -f, the manifests', or else "default".
+    /// The namespace. Default: that of the kubeconfig; with --store or -f, that of the manifests, or else "default".
     #[arg(short, long)]
     pub namespace: Option<String>,
-    /// Use this store, a directory or s3://BUCKET/PREFIX, and no cluster.
+    /// Use this store directly, with no Kubernetes cluster. It is a directory, or s3://BUCKET/PREFIX.
     #[arg(long, value_name = "STORE", conflicts_with = "cluster")]
     pub store: Option<Location>,
-    /// Use these manifests, with the store of `run`, and no cluster.
+    /// Use these manifests and the store of `sweepgrid run`, with no Kubernetes cluster.
     #[arg(short = 'f', long = "filename", value_name = "FILE", conflicts_with = "cluster")]
     pub filenames: Vec<PathBuf>,
     #[command(flatten)]
@@ -84,7 +84,8 @@ impl Args {
 
     /// Connects to the cluster. Returns the client and the namespace to use.
     pub async fn connect(&self) -> anyhow::Result<(Client, String)> {
-        let client = self.cluster.connect().await.context("to go without a cluster, give -f or --store")?;
+        let client =
+            self.cluster.connect().await.context("to work without a Kubernetes cluster, give -f or --store")?;
         let namespace = self.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
         Ok((client, namespace))
     }

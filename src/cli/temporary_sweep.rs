@@ -32,7 +32,7 @@ pub struct Failed {
 fn ending(sweep: Option<&Sweep>) -> Option<Result<(), Failed>> {
     let failed = |why| Some(Err(Failed { why, unplaced: false }));
     let Some(sweep) = sweep.filter(|sweep| sweep.metadata.deletion_timestamp.is_none()) else {
-        return failed("its Sweep was deleted".into());
+        return failed("the temporary Sweep of this command was deleted".into());
     };
     let status = sweep.status.as_ref().filter(|status| status.observed_generation == sweep.metadata.generation)?;
     let ready = status.conditions.iter().find(|condition| condition.type_ == "Ready")?;
@@ -68,7 +68,7 @@ impl TemporarySweep {
         };
         tokio::time::timeout(OPERATOR_TIMEOUT, await_condition(self.sweeps.clone(), &self.name, seen))
             .await
-            .context("no operator has seen its Sweep")??;
+            .context("no operator has seen the temporary Sweep of this command; is an operator running?")??;
         let over = |sweep: Option<&Sweep>| seen(sweep) && ending(sweep).is_some();
         let sweep = await_condition(self.sweeps.clone(), &self.name, over).await?;
         Ok(ending(sweep.as_ref()).unwrap_or(Ok(())))

@@ -16,6 +16,7 @@ use serde_json::json;
 
 use super::meter::Meter;
 use super::operator_client::UploadClient;
+use super::output::words::counted;
 use super::output::{Style, report_outcome};
 use super::{BadInput, store_args};
 use crate::space::{Digest, StoredFile, Upload, check_upload_name};
@@ -27,14 +28,15 @@ const CHUNKS_AT_ONCE: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The name by which a task's `files[].stored` asks for it. An upload of this name is replaced.
+    /// The name that a task gives in `files[].stored` to use this upload. An existing upload of this name is replaced.
     name: String,
-    /// A file or a folder. Links are followed.
+    /// The file or folder to upload. Symbolic links are followed.
     #[arg(required_unless_present = "delete")]
     path: Option<PathBuf>,
     /// Remove the upload from the store.
     #[arg(long, conflicts_with = "path")]
     delete: bool,
+    /// The format of the output.
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
@@ -165,13 +167,22 @@ pub async fn run(Args { name, path, output, store_args, .. }: Args) -> anyhow::R
         if !target.delete().await? {
             bail!(BadInput(format!("there is no upload {name}")));
         }
-        return Ok(report_outcome(output, &json!({"name": name, "deleted": true}), &format!("{name}: deleted"))?);
+        return Ok(report_outcome(
+            output,
+            &json!({"name": name, "deleted": true}),
+            &format!("upload {name} was deleted"),
+        )?);
     };
     let sent = send(&target, &mut files).await.context("the upload stopped; run it again to resume")?;
     let upload = Upload { files: files.into_iter().map(|(file, _)| file).collect() };
     target.commit(&upload).await?;
     let count = upload.files.len();
     let size = upload.files.iter().map(|file| file.size).sum();
-    let line = format!("{name}: {count} file(s), {}; {} had to be sent", HumanBytes(size), HumanBytes(sent));
+    let line = format!(
+        "upload {name} has {} ({}); {} of new data was sent to the store",
+        counted(count, "file"),
+        HumanBytes(size),
+        HumanBytes(sent)
+    );
     Ok(report_outcome(output, &json!({"name": name, "files": count, "bytes": size, "sentBytes": sent}), &line)?)
 }

@@ -158,7 +158,7 @@ fn calibrate_says_what_it_will_use_and_the_store_keeps_the_model() {
     assert_refused(
         &["calibrate", "here", "-f", "-"],
         &pool(json!({"oar": {}, "limits": {"jobs": 2}})),
-        "a slope needs 3",
+        "a calibration needs at least 3",
     );
 }
 

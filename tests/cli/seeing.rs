@@ -78,7 +78,7 @@ fn on_a_terminal_results_are_aligned_and_a_tasks_text_steers_nothing() {
     let expected = r"i    n  note           sweep_state  sweep_pool
 1   30  a\u{1b}[2J\nb  Succeeded    here
 2  120  a\u{1b}[2J\nb  Succeeded    here
-no room for sweep_attempts, sweep_exit_code, sweep_wait_seconds, sweep_run_seconds, sweep_task; -o csv has them
+the terminal has no room for sweep_attempts, sweep_exit_code, sweep_wait_seconds, sweep_run_seconds, sweep_task; use -o csv to see them
 ";
     assert_eq!(shown(50, "results -f sweep.yaml"), expected);
     assert_eq!(shown(200, "results -f sweep.yaml"), prints(&scratch, "results -f sweep.yaml -o table"));

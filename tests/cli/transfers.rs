@@ -25,8 +25,8 @@ fn an_upload_sends_only_what_the_store_lacks() {
         says(&scratch, &["upload", "data", "data", "--store", ".sweepgrid/store"], 0, words);
         bytes[0] ^= 1;
     };
-    upload("9.00 MiB had to be sent");
-    upload("4.00 MiB had to be sent");
+    upload("9.00 MiB of new data was sent");
+    upload("4.00 MiB of new data was sent");
     let chunks = scratch.path(".sweepgrid/store/namespaces/default/uploads/data/chunks");
     assert_eq!(entries(&chunks).len(), 3);
     says(&scratch, &["upload", "--delete", "data", "--store", ".sweepgrid/store"], 0, "");
@@ -64,13 +64,13 @@ fn a_download_is_filtered_by_parameter_and_fetches_nothing_twice() {
     assert_eq!(rows.iter().filter(|row| row["sweep_state"] == "Failed").count(), 2);
     let download =
         |more: &[&str], code, words| says(&scratch, &[&["download", "-f", "sweep.yaml"], more].concat(), code, words);
-    download(&["--where", "i=0.50", "--where", "p=*", "--where", "p=d"], 0, "test: 1 task(s)");
+    download(&["--where", "i=0.50", "--where", "p=*", "--where", "p=d"], 0, "test has the files of 1 task (");
     let folder = scratch.path("test/i=0.5/p=*");
     assert_eq!(entries(&folder), [folder.join("run-*")]);
     assert_eq!(folder.join("run-*").metadata().unwrap().permissions().mode() & 0o100, 0o100);
-    download(&[], 0, "4 task(s)");
-    download(&[], 0, "; 0 B had to be fetched");
-    download(&["--where", "i<0.6", "--where", "i!=0.4", "--where", "p=*"], 0, "test: 1 task(s)");
+    download(&[], 0, "the files of 4 tasks");
+    download(&[], 0, "; 0 B of new data was fetched");
+    download(&["--where", "i<0.6", "--where", "i!=0.4", "--where", "p=*"], 0, "test has the files of 1 task (");
     download(&["--where", "q=1"], 2, "no parameter \"q\"; the parameters are i, p");
     download(&["--where", "i=7"], 1, "none of them fits");
 }
@@ -87,7 +87,7 @@ fn an_output_that_is_missing_or_outside_fails_the_task_and_the_others_are_kept()
         let (output, _) =
             run(&scratch, 1, &format!("echo kept >log; {script}"), json!({"task": {"outputs": [glob, "log"]}}));
         assert_says(text(&output.stderr), words);
-        says(&scratch, &["download", "-f", "sweep.yaml", "--failed", "-d", "got"], 0, "1 task(s)");
+        says(&scratch, &["download", "-f", "sweep.yaml", "--failed", "-d", "got"], 0, "the files of 1 task (");
         assert_eq!(entries(&scratch.path("got/i=1")), [scratch.path("got/i=1/log")]);
     }
 }

@@ -30,5 +30,5 @@ pub async fn calibrate(args: &Args) -> anyhow::Result<Option<ModelStatus>> {
         .await
         .context("the calibration stopped")?;
     let model = temporary_sweep.pools.get(&args.pool).await?.status.and_then(|status| status.model);
-    Ok(Some(model.context("the pool shows no model")?))
+    Ok(Some(model.context("the pool's status has no measured model")?))
 }

@@ -9,6 +9,7 @@ mod offline;
 use anyhow::{Context, bail};
 use serde_json::json;
 
+use super::output::words::counted;
 use super::output::{Style, report, time};
 use super::{BadInput, store_args};
 use crate::api::{BackendPoolSpec, Duration, ModelStatus, SweepSpec};
@@ -24,20 +25,21 @@ const SIZES: std::ops::RangeInclusive<f64> = 1_048_576.0..=268_435_456.0;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The BackendPool.
+    /// The name of the BackendPool.
     pool: String,
-    /// The most jobs to hold in flight. Default 32, or fewer if the pool's limits say so.
+    /// The most jobs to have queued or running at once. Default: 32, or fewer if the pool's limits are lower.
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(3..=10_000))]
     jobs: Option<u32>,
     /// How long each job sleeps.
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = seconds)]
     sleep: f64,
-    /// Also time the staging of so much data, such as 8Mi or 50MB.
+    /// Also measure how long it takes to copy this much data to the site, such as 8Mi or 50MB.
     #[arg(long, value_name = "QUANTITY", value_parser = size)]
     size: Option<u64>,
-    /// Say what would be used, and submit nothing.
+    /// Say how many jobs and how much CPU time would be used, and submit nothing.
     #[arg(long, conflicts_with = "output")]
     dry_run: bool,
+    /// The format of the output.
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
@@ -75,15 +77,19 @@ fn steps(args: &Args, pool: &BackendPoolSpec) -> anyhow::Result<Vec<Step>> {
         bail!(refuse("spec.model.mode: is Fixed, so the pool would not keep the result; set it to Learn".into()));
     }
     if params.workers.is_some() {
-        let problem = "spec.workers: its policy decides how many jobs are in flight; it is measured as it works";
+        let problem = "spec.workers: a pool with workers cannot be calibrated, because its policy decides how many \
+                       jobs are in flight; it is measured while it runs Sweeps";
         bail!(refuse(problem.into()));
     }
     if most < 3 {
-        bail!(refuse(format!("spec.limits: allow {most} job(s) in flight, and a slope needs 3; raise jobs and cpu")));
+        let allowed = counted(most, "job");
+        bail!(refuse(format!(
+            "spec.limits: allow only {allowed} in flight, but a calibration needs at least 3; raise jobs and cpu"
+        )));
     }
     let mut levels: Vec<_> = (0..LEVELS).map(|level| 1 + (most - 1) * level / (LEVELS - 1)).collect();
     levels.dedup();
-    let held = levels.iter().map(|n| (format!("holding {n} in flight"), *n, ROUNDS * n, 0));
+    let held = levels.iter().map(|n| (format!("measuring with {} in flight", counted(n, "job")), *n, ROUNDS * n, 0));
     let staged = args.size.map(|bytes| (format!("staging {bytes} bytes {TRANSFERS} times"), 1, TRANSFERS, bytes));
     let mut steps = Vec::new();
     let mut jobs = 0;
@@ -119,8 +125,10 @@ fn steps(args: &Args, pool: &BackendPoolSpec) -> anyhow::Result<Vec<Step>> {
 
 fn print(args: &Args, model: &ModelStatus) -> anyhow::Result<()> {
     let ModelStatus { per_job, base, iqr, samples, .. } = model;
-    let in_queue =
-        model.per_job_in_queue.as_ref().context("the number of jobs in flight did not vary, so there is no slope")?;
+    let in_queue = model
+        .per_job_in_queue
+        .as_ref()
+        .context("the number of jobs in flight did not vary, so the delay per job cannot be estimated")?;
     let staging = args.size.zip(model.staging_bytes_per_second).map(|(bytes, rate)| (rate, bytes as f64 / rate as f64));
     let mut text = format!(
         "A (perJob)             {per_job}\nA without submission   {in_queue}\nB (base)               {base}\nIQR                    {iqr}\n"

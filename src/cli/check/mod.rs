@@ -26,7 +26,7 @@ const STATUS_LAG: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The BackendPool.
+    /// The name of the BackendPool.
     pool: String,
     /// Run the job's task in this container image.
     #[arg(long)]
@@ -34,6 +34,7 @@ pub struct Args {
     /// How long to wait for the job.
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = duration)]
     timeout: Duration,
+    /// The format of the output.
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]

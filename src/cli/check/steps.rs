@@ -15,7 +15,7 @@ struct KnownStep {
 
 /// The steps, in the order in which they are tried.
 const STEPS: [KnownStep; 11] = [
-    KnownStep { name: "spec", reasons: &["Invalid", "Unfit"], remedy: "Mend the pool's spec." },
+    KnownStep { name: "spec", reasons: &["Invalid", "Unfit"], remedy: "Fix the pool's spec." },
     KnownStep {
         name: "connection",
         reasons: &["Unreachable"],

@@ -17,6 +17,7 @@ use serde_json::json;
 use super::BadInput;
 use super::meter::Meter;
 use super::operator_client::step_query;
+use super::output::words::counted;
 use super::output::{Style, harmless, report_outcome};
 use super::results::{Condition, Filter};
 use super::store_args::{self, Source};
@@ -30,22 +31,23 @@ const MOST_WARNINGS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The Sweep.
+    /// The name of the Sweep.
     #[arg(required_unless_present = "filenames")]
     name: Option<String>,
-    /// Where to make the folders, such as zeta=0.5/seed=1. Default: a folder named after the Sweep.
+    /// The folder in which each task gets a folder, such as zeta=0.5/seed=1. Default: a folder named after the Sweep.
     #[arg(short, long, value_name = "DIR")]
     dir: Option<PathBuf>,
-    /// Only tasks with this for a parameter, such as zeta=0.5 or 'seed<4'. Repeat it for more conditions, or with = for
-    /// more values of one parameter.
+    /// Fetch only the tasks whose parameters meet this condition, such as zeta=0.5 or 'seed<4'. If you repeat the flag,
+    /// all conditions must hold, except that several = conditions on one parameter are alternatives.
     #[arg(long = "where", value_name = "CONDITION")]
     conditions: Vec<Condition>,
-    /// Only the tasks of this step. Each step of a workflow has a folder of its own.
+    /// Fetch only the tasks of this step. Each step of a workflow has a folder of its own.
     #[arg(long, value_name = "STEP")]
     step: Option<String>,
     /// Fetch what failed tasks left, instead of the outputs of those that succeeded.
     #[arg(long)]
     failed: bool,
+    /// The format of the output.
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
@@ -155,7 +157,7 @@ fn warn(lines: &[String]) {
         stderr_line!("warning: {}", harmless(line));
     }
     if lines.len() > MOST_WARNINGS {
-        stderr_line!("warning: and {} more of the kind", lines.len() - MOST_WARNINGS);
+        stderr_line!("warning: {} more warnings of this kind are not shown", lines.len() - MOST_WARNINGS);
     }
 }
 
@@ -163,13 +165,15 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let Selection { name, root, records, downloads, others, outdated } = select(&args).await?;
     match (downloads.len(), others) {
         (0, 0) => bail!("no task of Sweep {name} has left any file yet"),
-        (0, _) => bail!("{others} tasks have outputs, and none of them fits --where and --failed as they are given"),
+        (0, _) => {
+            bail!("files exist for {}, but none of them fits the given --where and --failed", counted(others, "task"))
+        }
         _ => {}
     }
     if !outdated.is_empty() {
         stderr_line!(
-            "{} task(s) have no success now, so the files of their earlier results are removed",
-            outdated.len()
+            "removing the files that were downloaded earlier for {} whose success is no longer in the results",
+            counted(outdated.len(), "task")
         );
         outdated.into_iter().try_for_each(Record::clear).with_context(|| root.display().to_string())?;
     }
@@ -207,15 +211,22 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     };
     let left_out: Vec<_> = downloads.iter().filter_map(left_out).collect();
     warn(&left_out);
-    let moved = |path: &PathBuf| format!("a file of yours was in the way of an output, and is now {}", path.display());
+    let moved =
+        |path: &PathBuf| format!("a file of yours had the path of an output, so it was renamed to {}", path.display());
     warn(&all.moved_aside.iter().map(moved).collect::<Vec<_>>());
     let count = damaged.len();
     if let Some(first) = damaged.into_iter().next() {
-        return Err(first.context(format!("the outputs of {count} task(s) cannot be had, and all others were fetched")));
+        let tasks = counted(count, "task");
+        return Err(first.context(format!("the outputs of {tasks} cannot be read, but all others were fetched")));
     }
     let dir = root.display().to_string();
     let tasks = downloads.len();
-    let line = format!("{dir}: {tasks} task(s), {}; {} had to be fetched", HumanBytes(size), HumanBytes(all.fetched));
+    let line = format!(
+        "{dir} has the files of {} ({}); {} of new data was fetched",
+        counted(tasks, "task"),
+        HumanBytes(size),
+        HumanBytes(all.fetched)
+    );
     let moved_aside: Vec<_> = all.moved_aside.iter().map(|path| path.to_string_lossy()).collect();
     let json = json!({
         "dir": dir, "tasks": tasks, "bytes": size, "fetchedBytes": all.fetched,

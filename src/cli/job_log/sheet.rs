@@ -108,8 +108,10 @@ fn job(layout: &Layout, day_first: bool, row: &Row) -> Result<LoggedJob, String>
     let started = start.is_some();
     let end = end.unwrap_or(f64::INFINITY);
     match start.unwrap_or(end) {
-        start if start < submit => Err("starts before it was submitted; start is a moment, not the wait".into()),
-        start if end < start => Err("ends before it starts; end is a moment, not the run time".into()),
+        start if start < submit => {
+            Err("starts before it was submitted; start must be a point in time, not the wait".into())
+        }
+        start if end < start => Err("ends before it starts; end must be a point in time, not the run time".into()),
         start => {
             Ok(LoggedJob { submit, start, end, started, cpus: 1, user: id(cell(USER)), partition: id(cell(PARTITION)) })
         }
@@ -150,7 +152,7 @@ pub fn jobs(text: &str) -> Result<Vec<LoggedJob>, String> {
     let layout = [header, headless]
         .into_iter()
         .find_map(|find| Delimiter::USUAL.into_iter().chain([b' ']).find_map(|delimiter| find(text, delimiter)));
-    let layout = layout.ok_or("has no header that names the columns submit, start and end, and is no SWF log")?;
+    let layout = layout.ok_or("has no header that names the columns submit, start and end, and is not an SWF log")?;
     let read = |day_first| read_rows(text, &layout, day_first);
     // Dates with slashes are read in both orders: with the day first, and with the month first.
     let jobs = match (read(true), text.contains('/').then(|| read(false))) {

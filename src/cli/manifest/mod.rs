@@ -28,10 +28,11 @@ use crate::store::{Location, Store};
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// A YAML or JSON file of Sweeps, BackendPools, ConfigMaps and Secrets, a directory of them, or - for stdin. May be repeated.
+    /// A YAML or JSON file of Sweeps, BackendPools, ConfigMaps and Secrets, a directory of such files, or - for stdin.
+    /// May be repeated.
     #[arg(short = 'f', long = "filename", value_name = "FILE", required = true)]
     pub filenames: Vec<PathBuf>,
-    /// Which Sweep, if the files hold several.
+    /// The name of the Sweep to use, if the files hold several.
     #[arg(long, value_name = "NAME")]
     pub sweep: Option<String>,
     /// The namespace of objects that name none. Default: the Sweep's, or else "default".

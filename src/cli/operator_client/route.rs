@@ -71,7 +71,7 @@ impl Route {
             }
             Self::Direct(http, url) => {
                 http.execute(request.try_into()?).await.map_err(reqwest::Error::without_url).with_context(|| {
-                    format!("cannot reach the operator at {url}; where its store is at hand, --store works without it")
+                    format!("cannot reach the operator at {url}; if you can read its store, give --store instead")
                 })
             }
         }
@@ -88,7 +88,7 @@ pub async fn accepted(response: Response) -> anyhow::Result<Response> {
     let message = serde_json::from_str::<kube::core::Status>(&text).map_or(text, |status| status.message);
     match status {
         StatusCode::BAD_REQUEST => bail!(BadInput(message)),
-        _ if message.is_empty() => bail!("the operator answered {status}; is it of this release?"),
+        _ if message.is_empty() => bail!("the operator answered {status}; is it the same release as this command?"),
         _ => bail!("{message}"),
     }
 }

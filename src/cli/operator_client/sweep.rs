@@ -68,7 +68,7 @@ impl SweepClient {
                 tokio::time::sleep(KEY_REQUEST_PAUSE).await;
             }
         }
-        bail!("the operator's key does not show on Sweep {}; does something remove {KEY_ANNOTATION}?", self.name)
+        bail!("the operator's key does not appear on Sweep {}; does something remove {KEY_ANNOTATION}?", self.name)
     }
 
     async fn open(&self, method: Method, rest: &str, body: Bytes) -> anyhow::Result<Response> {

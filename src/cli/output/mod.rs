@@ -16,13 +16,13 @@ use crate::store::Cell;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
-    /// Aligned, for people. Long cells are cut.
+    /// Aligned columns, for people to read. Long cells are shortened.
     Table,
-    /// With a header line.
+    /// CSV with a header line.
     Csv,
-    /// An array of objects.
+    /// One JSON array, with an object for each row.
     Json,
-    /// An object on each line.
+    /// One JSON object on each line.
     Jsonl,
 }
 
@@ -116,7 +116,7 @@ impl Printer {
         self.table.flush(&mut self.out)?;
         self.out.flush()?;
         if !self.table.hidden.is_empty() {
-            stderr_line!("no room for {}; -o csv has them", self.table.hidden.join(", "));
+            stderr_line!("the terminal has no room for {}; use -o csv to see them", self.table.hidden.join(", "));
         }
         Ok(())
     }
@@ -132,9 +132,9 @@ pub fn print_table(format: Format, table: Table) -> anyhow::Result<()> {
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Style {
-    /// For people.
+    /// Text, for people to read.
     Text,
-    /// One object. Times are in seconds.
+    /// One JSON value. Times are in seconds.
     Json,
 }
 

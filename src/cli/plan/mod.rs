@@ -23,16 +23,16 @@ pub struct Args {
     /// A YAML or JSON file of BackendPools and perhaps a Sweep, a directory of them, or - for stdin. May be repeated.
     #[arg(short = 'f', long = "filename", value_name = "FILE", required_unless_present = "live")]
     filenames: Vec<PathBuf>,
-    /// Which Sweep, if the files hold several.
+    /// The name of the Sweep to use, if the files hold several.
     #[arg(long, value_name = "NAME")]
     sweep: Option<String>,
-    /// Default: the manifests', or else the kubeconfig's.
+    /// The namespace. Default: that of the manifests, or else that of the kubeconfig.
     #[arg(short, long)]
     namespace: Option<String>,
-    /// Split so many tasks, one to a job, by overhead alone. No Sweep is needed.
+    /// Split this many tasks, with one task in each job, and consider only the pools' overhead. No Sweep is needed.
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     tasks: Option<u32>,
-    /// FinishSoonest or MeanOverhead. Default: the Sweep's, or else FinishSoonest.
+    /// What to aim for: FinishSoonest or MeanOverhead. Default: the Sweep's, or else FinishSoonest.
     #[arg(long, value_parser = objective)]
     objective: Option<Objective>,
     /// Use the cluster's pools as they have been measured, and leave out the tasks that already have a result.
@@ -41,6 +41,7 @@ pub struct Args {
     /// Use the models and results that `run` and `calibrate` have left in this store.
     #[arg(long, value_name = "STORE", conflicts_with = "live")]
     store: Option<Location>,
+    /// The format of the output.
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
@@ -76,7 +77,7 @@ fn text(pools: &[UsablePool], split: &Split) -> String {
         (Some(finish), _) => format!("\nThe last task ends in about {}.\n", time(finish)),
         (None, Some(mean)) => {
             format!(
-                "\nBy overhead alone, with {} to a job. The mean overhead is {}.\n",
+                "\nThis split considers only overhead, with {} in each job. The mean overhead is {}.\n",
                 split.describe_job_size(),
                 time(mean)
             )
@@ -93,7 +94,8 @@ fn text(pools: &[UsablePool], split: &Split) -> String {
     };
     if pools.len() > 1 {
         text += &format!("\n{}", aligned(["LARGER", "SMALLER", "n0", "n½", "δ∞"], pairs(pools).into_iter().map(pair)));
-        text += "The larger pool gets no job up to n0, half of n½, and the share δ∞ of very many.";
+        text += "In each pair, the larger pool is the one whose delay grows less with each job.\n\
+                 It gets none of n0 jobs or fewer, half of n½ jobs, and the share δ∞ of very many jobs.";
     }
     text
 }

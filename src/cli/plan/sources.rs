@@ -108,7 +108,7 @@ fn usable_params(name: &PoolName, pool: &BackendPool, policies: &[Policy]) -> Re
     if let Ok(settings) = &settings
         && !policies.iter().any(|policy| policy.selects(name, settings.params.explicit_only))
     {
-        return Err("the work does not select it".into());
+        return Err("it is not named in spec.pools".into());
     }
     if pool.spec.suspend == Some(true) {
         return Err("it is suspended".into());

@@ -27,10 +27,11 @@ const SCRIPTS: [&str; 9] = [
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The Sweep.
+    /// The name of the Sweep.
     #[arg(required_unless_present = "filenames")]
     name: Option<String>,
-    /// The file to write, - for stdout, or json for the page's data on stdout. Default: NAME.html, or stdout if that is no terminal.
+    /// The file to write, - for stdout, or json to print the page's data. Default: NAME.html, or stdout if stdout is
+    /// not a terminal.
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]

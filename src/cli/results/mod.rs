@@ -12,21 +12,21 @@ use crate::store::Cell;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The Sweep.
+    /// The name of the Sweep.
     #[arg(required_unless_present = "filenames")]
     name: Option<String>,
-    /// A row for each task: its parameters, its result columns, and how it ran. Default: table on a terminal, and
-    /// otherwise csv.
+    /// The format of the results, which have a row for each task: its parameters, its result columns, and how it ran.
+    /// Default: table on a terminal, and otherwise csv.
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
-    /// Only the tasks of this step. Default: those of all steps, which the column sweep_step tells apart.
+    /// Print only the tasks of this step. Default: the tasks of all steps, with their step in the column sweep_step.
     #[arg(long, value_name = "STEP")]
     step: Option<String>,
-    /// Only rows with this in a column, such as zeta=0.5, 'loss<0.1' or sweep_state!=Succeeded. Repeat it for more
-    /// conditions, or with = for more values of one column.
+    /// Print only the rows that meet this condition, such as zeta=0.5, 'loss<0.1' or sweep_state!=Succeeded. If you
+    /// repeat the flag, all conditions must hold, except that several = conditions on one column are alternatives.
     #[arg(long = "where", value_name = "CONDITION")]
     conditions: Vec<Condition>,
-    /// Order by these columns. A - before a name puts its largest first. Default: the order of the points.
+    /// Sort by these columns. A - before a name sorts it in descending order. Default: the order of the points.
     #[arg(long, value_name = "COLUMN,...", value_delimiter = ',', allow_hyphen_values = true)]
     sort: Vec<String>,
     #[command(flatten)]

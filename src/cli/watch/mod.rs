@@ -29,7 +29,7 @@ const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The Sweep.
+    /// The name of the Sweep.
     #[arg(required_unless_present = "filenames")]
     name: Option<String>,
     /// With json, progress goes to stderr, and stdout gets how the Sweep ended.
@@ -127,13 +127,16 @@ async fn in_store(Args { name, output, store_args }: Args) -> anyhow::Result<Run
                 }
             }
             Some(_) if last_heard.elapsed() > SILENCE_TIMEOUT => {
-                bail!("its run seems to have been killed; run it again to resume")
+                bail!("the `sweepgrid run` of this Sweep seems to have been killed; run it again to resume")
             }
             None if last_heard.elapsed() > START_TIMEOUT && store.definition(sweep).await?.is_none() => {
                 bail!(stored.missing())
             }
             None if last_heard.elapsed() > SILENCE_TIMEOUT => {
-                bail!("no run has worked on Sweep {sweep} in this store; an operator's Sweep is watched in its cluster")
+                bail!(
+                    "no `sweepgrid run` has worked on Sweep {sweep} in this store; to watch an operator's Sweep, \
+                       leave out --store and -f"
+                )
             }
             _ => {}
         }
@@ -153,6 +156,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     match phase {
         Phase::Succeeded => Ok(()),
         _ if has_ended(phase) || !message.is_empty() => bail!(message),
-        _ => bail!("its run was interrupted; run it again to resume"),
+        _ => bail!("the `sweepgrid run` of this Sweep was interrupted; run it again to resume"),
     }
 }

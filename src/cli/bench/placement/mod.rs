@@ -98,7 +98,7 @@ fn scenarios(args: &Args) -> anyhow::Result<Vec<(String, String, Scenario)>> {
         let world = file.file_stem().map(Path::new).unwrap_or(&file).display().to_string();
         let manifests = manifest::Args { filenames: vec![file], sweep: None, namespace: None }.read_pools()?;
         if log.is_empty() && simulate::replays_log(&manifests) {
-            stderr_line!("left out, for want of --log: the world {world}");
+            stderr_line!("the world {world} is left out, because it needs --log");
             continue;
         }
         for (name, work) in works.iter().filter(|(name, _)| format!("{world}/{name}").contains(&args.only)) {
