@@ -19,6 +19,9 @@ pub fn api<K: Kind>(client: &Client, namespace: Option<&str>) -> Api<K> {
     namespace.map_or_else(|| Api::all(client.clone()), |namespace| Api::namespaced(client.clone(), namespace))
 }
 
+/// The metadata of one namespace's objects of one kind, by name.
+pub type Listed<K> = BTreeMap<String, Arc<PartialObjectMeta<K>>>;
+
 type ByNamespace<K> = BTreeMap<String, BTreeMap<String, Arc<K>>>;
 
 pub struct Cache<K>(Arc<Mutex<ByNamespace<K>>>);

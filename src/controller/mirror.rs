@@ -1,14 +1,13 @@
 //! Shows what the engine has in flight as objects: a Shard for each submission, and a Worker for each VM.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DeleteParams, ObjectMeta, PostParams};
-use kube::core::PartialObjectMeta;
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
 
+use super::cache::Listed;
 use super::writer::{Writer, Written, is_deleted, progress_gap, set_finalizer};
 use crate::api::{FINALIZER, Kind, Shard, ShardSpec, ShardStatus, Worker, WorkerSpec, WorkerStatus};
 
@@ -51,8 +50,6 @@ pub struct Wanted<'a, K: Mirrored> {
 pub fn owner(object: &impl Resource<DynamicType = ()>) -> Option<OwnerReference> {
     object.controller_owner_ref(&()).filter(|_| !is_deleted(object))
 }
-
-type Listed<K> = BTreeMap<String, Arc<PartialObjectMeta<K>>>;
 
 /// The objects that exist, as far as our own writes tell: the cache would lag behind them.
 pub struct Mirror<K: Mirrored> {

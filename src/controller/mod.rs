@@ -7,6 +7,7 @@ mod election;
 mod mirror;
 mod namespace;
 mod pool_status;
+mod reader;
 mod replica;
 mod secrets;
 mod sources;

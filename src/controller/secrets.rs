@@ -4,62 +4,58 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::ResourceExt;
-use kube::core::PartialObjectMeta;
 
+use super::cache::Listed;
+use super::reader::{Reader, secret_data};
 use super::writer::{Writer, has_finalizer, is_deleted};
 use crate::dispatch::DesiredSecret;
 
-type Listed = BTreeMap<String, Arc<PartialObjectMeta<Secret>>>;
+/// The Secrets of a namespace that carry our finalizer.
+pub struct Secrets(Reader<DesiredSecret>);
 
-/// Each Secret that we hold, with the cached version that made us read it.
-#[derive(Default)]
-pub struct Secrets(BTreeMap<String, (Option<String>, DesiredSecret)>);
+impl Default for Secrets {
+    fn default() -> Self {
+        Self(Reader::new("read the Secret"))
+    }
+}
 
 impl Secrets {
-    /// A Secret is used only once it is held, so that it cannot vanish with jobs still at its site.
+    /// Returns the Secrets that pools may use. A Secret is used only once it has our finalizer, so that it cannot vanish
+    /// while jobs are still at its site.
     pub async fn read(
         &mut self,
         writer: &mut Writer,
-        listed: &Listed,
+        listed: &Listed<Secret>,
         named: &BTreeSet<&str>,
     ) -> BTreeMap<String, DesiredSecret> {
-        let wanted =
-            |name: &String| listed.get(name).is_some_and(|secret| named.contains(&**name) || has_finalizer(&**secret));
-        self.0.retain(|name, _| wanted(name));
-        for (name, cached) in listed.iter().filter(|(name, _)| wanted(name)) {
-            if self.0.get(name).is_some_and(|(version, _)| *version == cached.resource_version()) {
-                continue;
-            }
-            let api = writer.api::<Secret>();
-            let Some(mut secret) = writer.attempt("read the Secret", name, api.get(name)).await else { continue };
-            if named.contains(&**name) {
+        let mut wanted = listed.clone();
+        wanted.retain(|name, secret| named.contains(name.as_str()) || has_finalizer(&**secret));
+        self.0.keep_only(&wanted);
+        for (name, metadata) in &wanted {
+            let Some(mut secret) = self.0.fetch_if_changed(writer, metadata).await else { continue };
+            if named.contains(name.as_str()) {
                 secret = writer.hold(&secret, true).await.unwrap_or(secret);
             }
+            let deleting = is_deleted(&secret);
             if has_finalizer(&secret) {
-                let deleting = is_deleted(&secret);
-                let data = secret.data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)).collect();
-                self.0.insert(
-                    name.clone(),
-                    (cached.resource_version(), DesiredSecret { data: Arc::new(data), deleting }),
-                );
-            } else if is_deleted(&secret) {
+                self.0.insert(metadata, DesiredSecret { data: Arc::new(secret_data(secret)), deleting });
+            } else if deleting {
                 self.0.remove(name);
             }
         }
-        self.0.iter().map(|(name, (_, wish))| (name.clone(), wish.clone())).collect()
+        self.0.values().clone()
     }
 
-    /// Lets go of the Secrets that no site uses, and that no pool is about to.
+    /// Removes our finalizer from the Secrets that no site uses, and that no pool is about to use.
     pub async fn release(
         &self,
         writer: &mut Writer,
-        listed: &Listed,
+        listed: &Listed<Secret>,
         named: &BTreeSet<&str>,
         in_use: &BTreeSet<String>,
     ) {
         for (name, secret) in listed {
-            if !in_use.contains(name) && (is_deleted(&**secret) || !named.contains(&**name)) {
+            if !in_use.contains(name) && (is_deleted(&**secret) || !named.contains(name.as_str())) {
                 writer.hold(&**secret, false).await;
             }
         }

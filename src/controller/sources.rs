@@ -6,86 +6,93 @@ use std::sync::Arc;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
-use kube::core::PartialObjectMeta;
 
-use super::cache::Cluster;
+use super::cache::{Cluster, Listed};
+use super::reader::{Reader, secret_data};
 use super::writer::Writer;
-use crate::api::Kind;
-use crate::api::{SweepSpec, TASK_ENV_LABEL};
+use crate::api::{Kind, SweepSpec, TASK_ENV_LABEL};
 use crate::dispatch::Referenced;
 use crate::remote::SecretData;
 use crate::space::{config_data, config_map_refs, secret_uses, steps};
 
-/// The objects of one kind, each with the cached version that made us read it.
-#[derive(Default)]
-struct Read<T> {
-    versions: BTreeMap<String, Option<String>>,
-    data: BTreeMap<String, T>,
+const READ_ACTION: &str = "read what a Sweep names";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Refresh {
+    Unchanged,
+    Changed,
+    /// A named object exists, and no fetch of it has succeeded yet.
+    Incomplete,
 }
 
-impl<T> Read<T> {
-    /// Says whether anything has changed. `None` if an object exists, and could never be read.
-    async fn refresh<K: Kind>(
-        &mut self,
-        writer: &mut Writer,
-        mut listed: BTreeMap<String, Arc<PartialObjectMeta<K>>>,
-        named: BTreeSet<String>,
-        data: fn(K) -> T,
-    ) -> Option<bool> {
-        listed.retain(|name, _| named.contains(name));
-        let before = self.versions.clone();
-        self.versions.retain(|name, _| listed.contains_key(name));
-        self.data.retain(|name, _| listed.contains_key(name));
-        for (name, cached) in
-            listed.iter().filter(|(name, cached)| before.get(*name) != Some(&cached.resource_version()))
-        {
-            let api = writer.api::<K>();
-            if let Some(object) = writer.attempt("read what a Sweep names", name, api.get(name)).await {
-                self.versions.insert(name.clone(), cached.resource_version());
-                self.data.insert(name.clone(), data(object));
-            }
+/// Brings `reader` up to date with the listed objects that are named. `value` picks what is kept of each.
+async fn refresh_named<K: Kind, T>(
+    reader: &mut Reader<T>,
+    writer: &mut Writer,
+    mut listed: Listed<K>,
+    named: BTreeSet<String>,
+    value: fn(K) -> T,
+) -> Refresh {
+    listed.retain(|name, _| named.contains(name));
+    let mut changed = reader.keep_only(&listed);
+    for metadata in listed.values() {
+        if let Some(object) = reader.fetch_if_changed(writer, metadata).await {
+            reader.insert(metadata, value(object));
+            changed = true;
         }
-        (self.data.len() == listed.len()).then(|| self.versions != before)
+    }
+    if reader.values().len() != listed.len() {
+        Refresh::Incomplete
+    } else if changed {
+        Refresh::Changed
+    } else {
+        Refresh::Unchanged
     }
 }
 
-#[derive(Default)]
-pub struct Sources {
-    config_maps: Read<BTreeMap<String, ByteString>>,
-    secrets: Read<Option<SecretData>>,
-    /// By each Sweep's uid and generation.
-    known: HashMap<(String, i64), Arc<Referenced>>,
+/// Returns `None` for a Secret without the label that lets tasks have it.
+fn task_secret_data(secret: Secret) -> Option<SecretData> {
+    let allowed = secret.labels().get(TASK_ENV_LABEL).is_some_and(|value| value == "true");
+    allowed.then(|| secret_data(secret))
 }
 
-fn secret_data(secret: Secret) -> Option<SecretData> {
-    let allowed = secret.labels().get(TASK_ENV_LABEL).is_some_and(|value| value == "true");
-    allowed.then(|| secret.data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)).collect())
+/// The ConfigMaps and Secrets that the Sweeps of a namespace name.
+pub struct Sources {
+    config_maps: Reader<BTreeMap<String, ByteString>>,
+    secrets: Reader<Option<SecretData>>,
+    /// What each Sweep takes from the ConfigMaps and Secrets, by the Sweep's uid and generation.
+    by_sweep: HashMap<(String, i64), Arc<Referenced>>,
+}
+
+impl Default for Sources {
+    fn default() -> Self {
+        Self { config_maps: Reader::new(READ_ACTION), secrets: Reader::new(READ_ACTION), by_sweep: HashMap::new() }
+    }
 }
 
 impl Sources {
-    /// Says whether all that exists has been read. Until then an optional key would look missing, which is an edit.
+    /// Returns whether every named object that exists has been read. Until then an optional key would look missing, and
+    /// that would count as an edit of the Sweep.
     pub async fn refresh(&mut self, writer: &mut Writer, cluster: &Cluster, specs: &[&SweepSpec]) -> bool {
-        let namespace = writer.namespace.clone();
         let named = specs.iter().flat_map(|spec| config_map_refs(spec)).map(|used| used.name).collect();
-        let config_maps = self
-            .config_maps
-            .refresh::<ConfigMap>(writer, cluster.config_maps.list(&namespace), named, config_data)
-            .await;
-        let named = specs
-            .iter()
-            .flat_map(|spec| steps(spec))
-            .flat_map(|step| secret_uses(&step.task))
-            .map(|used| used.from.name)
-            .collect();
-        let secrets = self.secrets.refresh(writer, cluster.secrets.list(&namespace), named, secret_data).await;
-        if (config_maps, secrets) != (Some(false), Some(false)) || self.known.len() > 2 * specs.len() {
-            self.known.clear();
+        let listed = cluster.config_maps.list(&writer.namespace);
+        let config_maps =
+            refresh_named::<ConfigMap, _>(&mut self.config_maps, writer, listed, named, config_data).await;
+
+        let all_steps = specs.iter().flat_map(|spec| steps(spec));
+        let named = all_steps.flat_map(|step| secret_uses(&step.task)).map(|used| used.from.name).collect();
+        let listed = cluster.secrets.list(&writer.namespace);
+        let secrets = refresh_named(&mut self.secrets, writer, listed, named, task_secret_data).await;
+
+        let has_many_old_entries = self.by_sweep.len() > 2 * specs.len();
+        if config_maps != Refresh::Unchanged || secrets != Refresh::Unchanged || has_many_old_entries {
+            self.by_sweep.clear();
         }
-        config_maps.and(secrets).is_some()
+        config_maps != Refresh::Incomplete && secrets != Refresh::Incomplete
     }
 
     pub fn referenced(&mut self, uid: String, generation: i64, spec: &SweepSpec) -> Arc<Referenced> {
-        let new = || Arc::new(Referenced::new(spec, &self.config_maps.data, &self.secrets.data));
-        Arc::clone(self.known.entry((uid, generation)).or_insert_with(new))
+        let new = || Arc::new(Referenced::new(spec, self.config_maps.values(), self.secrets.values()));
+        Arc::clone(self.by_sweep.entry((uid, generation)).or_insert_with(new))
     }
 }
