@@ -1,4 +1,4 @@
-//! The objects that we watch, by namespace.
+//! Watches the cluster, and keeps a copy of the objects by namespace.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -29,11 +29,12 @@ pub struct Cache<K>(Arc<Mutex<ByNamespace<K>>>);
 /// Where the watches report.
 #[derive(Clone)]
 struct Changes {
-    /// Gets the namespace of every change.
+    /// Receives the namespace of every object that changes.
     namespaces: mpsc::UnboundedSender<String>,
-    meter: Arc<Watches>,
+    metrics: Arc<Watches>,
 }
 
+/// Adds or replaces an object, and returns its namespace.
 fn insert<K: Kind>(objects: &mut ByNamespace<K>, mut object: K) -> String {
     object.managed_fields_mut().clear();
     // This annotation is a copy of the object, and so of a Secret's data.
@@ -52,60 +53,74 @@ impl<K: Kind> Cache<K> {
         self.lock().get(namespace).cloned().unwrap_or_default()
     }
 
-    /// Takes in our own write, if nothing has come since the version that it was made on.
-    pub fn advance(&self, from: &K, to: K) {
+    /// Stores `to`, the result of our own write to `from`, unless the watch has delivered another version meanwhile.
+    pub fn record_own_write(&self, from: &K, to: K) {
         let mut objects = self.lock();
-        let cached =
-            objects.get(&from.namespace().unwrap_or_default()).and_then(|objects| objects.get(&from.name_any()));
+        let in_namespace = objects.get(&from.namespace().unwrap_or_default());
+        let cached = in_namespace.and_then(|objects| objects.get(&from.name_any()));
         if cached.is_some_and(|cached| cached.resource_version() == from.resource_version()) {
             insert(&mut objects, to);
         }
     }
 
-    /// Returns when the first list is in.
+    /// Starts a watch, and returns once the first full list has arrived.
     async fn watch(api: Api<K>, changes: &Changes, tasks: &mut JoinSet<()>) -> Self {
-        let (objects, (listed, first_list)) = (Arc::default(), oneshot::channel());
+        let objects = Arc::default();
+        let (listed, first_list) = oneshot::channel();
         tasks.spawn(Self(Arc::clone(&objects)).follow(api, changes.clone(), listed));
         let _ = first_list.await;
         Self(objects)
     }
 
     async fn follow(self, api: Api<K>, changes: Changes, listed: oneshot::Sender<()>) {
-        let (mut events, mut relisted, mut listed) =
-            (watcher(api, watcher::Config::default()).default_backoff().boxed(), BTreeMap::new(), Some(listed));
+        let mut events = watcher(api, watcher::Config::default()).default_backoff().boxed();
+        // A new list is gathered here, so that the cache never holds half of one.
+        let mut relisted = BTreeMap::new();
+        let mut listed = Some(listed);
         while let Some(event) = events.next().await {
             let mut changed = Vec::new();
             match event {
                 Err(error) => {
                     tracing::warn!(kind = %K::kind(&()), "the watch failed, and is tried again: {error}");
-                    changes.meter.errors.inc();
+                    changes.metrics.errors.inc();
                 }
                 Ok(watcher::Event::Init) => relisted.clear(),
-                Ok(watcher::Event::InitApply(object)) => _ = insert(&mut relisted, object),
+                Ok(watcher::Event::InitApply(object)) => {
+                    insert(&mut relisted, object);
+                }
                 Ok(watcher::Event::InitDone) => {
                     changed.extend(relisted.keys().cloned());
-                    changed.extend(std::mem::replace(&mut *self.lock(), std::mem::take(&mut relisted)).into_keys());
-                    listed.take().map(|listed| listed.send(()));
+                    let replaced = std::mem::replace(&mut *self.lock(), std::mem::take(&mut relisted));
+                    changed.extend(replaced.into_keys());
+                    if let Some(listed) = listed.take() {
+                        let _ = listed.send(());
+                    }
                 }
                 Ok(watcher::Event::Apply(object)) => changed.push(insert(&mut self.lock(), object)),
                 Ok(watcher::Event::Delete(object)) => {
                     let namespace = object.namespace().unwrap_or_default();
-                    self.lock().entry(namespace.clone()).and_modify(|objects| _ = objects.remove(&object.name_any()));
+                    if let Some(objects) = self.lock().get_mut(&namespace) {
+                        objects.remove(&object.name_any());
+                    }
                     changed.push(namespace);
                 }
             }
-            changed.into_iter().for_each(|namespace| _ = changes.namespaces.send(namespace));
+            for namespace in changed {
+                let _ = changes.namespaces.send(namespace);
+            }
         }
     }
 }
 
-/// An object that does not deserialise is kept with its error, so that it breaks no list.
+/// The cached objects of one namespace, or of all.
+///
+/// A Sweep or a pool that does not deserialise is kept with its error, so that it does not break the whole list. Only
+/// the metadata of ConfigMaps and Secrets is cached. Their data is fetched only if a pool or a task names them.
 pub struct Cluster {
     pub sweeps: Cache<DeserializeGuard<Sweep>>,
     pub pools: Cache<DeserializeGuard<BackendPool>>,
     pub shards: Cache<PartialObjectMeta<Shard>>,
     pub workers: Cache<PartialObjectMeta<Worker>>,
-    /// Of these two, only the data of one that a pool or a task names is ever fetched.
     pub config_maps: Cache<PartialObjectMeta<ConfigMap>>,
     pub secrets: Cache<PartialObjectMeta<Secret>>,
 }
@@ -117,7 +132,7 @@ impl Cluster {
         changes: &mpsc::UnboundedSender<String>,
         tasks: &mut JoinSet<()>,
     ) -> Arc<Self> {
-        let changes = &Changes { namespaces: changes.clone(), meter: Watches::new() };
+        let changes = &Changes { namespaces: changes.clone(), metrics: Watches::new() };
         Arc::new(Self {
             secrets: Cache::watch(api(client, scope), changes, tasks).await,
             config_maps: Cache::watch(api(client, scope), changes, tasks).await,
@@ -128,7 +143,7 @@ impl Cluster {
         })
     }
 
-    pub fn has_ours(&self, namespace: &str) -> bool {
+    pub fn has_our_objects(&self, namespace: &str) -> bool {
         !self.sweeps.list(namespace).is_empty()
             || !self.pools.list(namespace).is_empty()
             || !self.workers.list(namespace).is_empty()

@@ -1,4 +1,4 @@
-//! From a Sweep or a pool as the cache has it to what its dispatch loop is told.
+//! Turns a cached Sweep or pool into what its dispatch loop is told.
 
 use std::sync::Arc;
 
@@ -14,9 +14,10 @@ fn readable<K>(object: &DeserializeGuard<K>) -> Result<&K, String> {
     object.0.as_ref().map_err(|invalid| format!("the object cannot be read: {}", invalid.error))
 }
 
-pub fn sweep_wish(object: &DeserializeGuard<Sweep>, sources: &mut Sources) -> DesiredSweep {
+pub fn desired_sweep(object: &DeserializeGuard<Sweep>, sources: &mut Sources) -> DesiredSweep {
     let spec = readable(object).map(|sweep| &sweep.spec);
-    let (uid, generation) = (object.uid().unwrap_or_default(), object.meta().generation.unwrap_or_default());
+    let uid = object.uid().unwrap_or_default();
+    let generation = object.meta().generation.unwrap_or_default();
     DesiredSweep {
         referenced: sources.referenced(uid.clone(), generation, spec.as_ref().map_or(&Default::default(), |spec| spec)),
         uid,
@@ -31,6 +32,6 @@ pub fn sweep_wish(object: &DeserializeGuard<Sweep>, sources: &mut Sources) -> De
     }
 }
 
-pub fn pool_wish(object: &DeserializeGuard<BackendPool>) -> DesiredPool {
+pub fn desired_pool(object: &DeserializeGuard<BackendPool>) -> DesiredPool {
     DesiredPool::new(object, readable(object).map(|pool| &pool.spec))
 }

@@ -1,4 +1,6 @@
-//! Chooses one leader among replicas, on a Lease. Each write names the version that it read, and no clocks are compared.
+//! Elects one leader among the replicas, by means of a Lease.
+//!
+//! Each write names the version that it read, and the clocks of different machines are never compared.
 
 use std::net::SocketAddr;
 use std::str::FromStr;
@@ -15,12 +17,13 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::dispatch::LeaseGuard;
 
-/// Where the standbys reach the holder.
+/// Holds the address at which the standbys reach the Lease's holder.
 const ADDRESS_ANNOTATION: &str = "sweepgrid.dev/address";
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+const CHECK_EVERY: Duration = Duration::from_secs(1);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const RESIGN_TRIES: u32 = 3;
-/// For all of them, however long the Lease is, since the process is wanted gone.
+/// The time limit for all tries to resign together. It does not grow with the Lease's duration, because the process has
+/// been asked to stop.
 const RESIGN_WITHIN: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
@@ -52,7 +55,7 @@ pub struct Election {
     leases: Api<Lease>,
     lease: LeaseName,
     duration: Duration,
-    /// Of this process, since a container that starts again is not the holder that it was.
+    /// Unique to this process, because a restarted container must not pass for the holder that it was before.
     identity: String,
     address: SocketAddr,
 }
@@ -72,7 +75,7 @@ impl Election {
         Self { leases: Api::namespaced(client.clone(), &lease.namespace), lease, duration, identity, address }
     }
 
-    /// Short enough that a call which hangs leaves time for another.
+    /// Calls the API server, with a timeout so short that a call which hangs leaves time for another within the Lease.
     async fn call<T>(&self, call: impl Future<Output = kube::Result<T>>) -> anyhow::Result<T> {
         Ok(timeout(self.duration / 3, call).await.map_err(|_| unanswered())??)
     }
@@ -81,17 +84,23 @@ impl Election {
         Ok(self.call(self.leases.get_opt(&self.lease.name)).await?.unwrap_or_default())
     }
 
-    /// The tenure ends a third sooner than any standby takes the Lease for free, counting from before the write.
+    /// Writes the Lease with us as its holder, and extends `lease_guard`. The guard lasts two thirds of the Lease's
+    /// duration, counted from before the write, so it ends well before any standby considers the Lease expired.
     async fn claim(&self, mut lease: Lease, lease_guard: &LeaseGuard) -> anyhow::Result<()> {
-        let (asked, now) = (Instant::now(), Some(MicroTime(Timestamp::now())));
-        let (ours, old) = (holder(&lease) == Some(&self.identity), lease.spec.take());
-        let transitions = old.as_ref().map(|old| old.lease_transitions.unwrap_or(0).saturating_add((!ours).into()));
+        let started = Instant::now();
+        let now = Some(MicroTime(Timestamp::now()));
+        let is_renewal = holder(&lease) == Some(&self.identity);
+        let old = lease.spec.take();
+        let transitions = match &old {
+            Some(old) => old.lease_transitions.unwrap_or(0).saturating_add(i32::from(!is_renewal)),
+            None => 0,
+        };
         lease.spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: self.duration.as_secs().try_into().ok(),
-            acquire_time: if ours { old.and_then(|old| old.acquire_time) } else { now.clone() },
+            acquire_time: if is_renewal { old.and_then(|old| old.acquire_time) } else { now.clone() },
             renew_time: now,
-            lease_transitions: transitions.or(Some(0)),
+            lease_transitions: Some(transitions),
             ..LeaseSpec::default()
         });
         lease.metadata.name = Some(self.lease.name.clone());
@@ -100,32 +109,35 @@ impl Election {
             Some(_) => self.call(self.leases.replace(&self.lease.name, &PostParams::default(), &lease)).await?,
             None => self.call(self.leases.create(&PostParams::default(), &lease)).await?,
         };
-        lease_guard.last_until(asked + self.duration * 2 / 3);
+        lease_guard.last_until(started + self.duration * 2 / 3);
         Ok(())
     }
 
-    /// Returns when we lead. Until then `leader` has the address of whoever does, once it has been seen to write: a
-    /// Lease that was only found may be a dead leader's.
+    /// Returns once we are the leader. Until then `leader` holds the address of the current leader, but only after we
+    /// have seen the Lease change: a Lease that was merely found may belong to a leader that has died.
     pub async fn win(
         &self,
         lease_guard: &LeaseGuard,
         leader: &watch::Sender<Option<SocketAddr>>,
     ) -> anyhow::Result<()> {
-        let (mut seen, mut alive) = ((None, Instant::now()), false);
+        let mut last_spec = None;
+        let mut changed_at = Instant::now();
+        let mut holder_is_alive = false;
         loop {
             let attempt = async {
                 let lease = self.read().await?;
-                if lease.spec != seen.0 {
-                    alive = seen.0.is_some();
-                    seen = (lease.spec.clone(), Instant::now());
+                if lease.spec != last_spec {
+                    holder_is_alive = last_spec.is_some();
+                    last_spec = lease.spec.clone();
+                    changed_at = Instant::now();
                 }
                 let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds?.try_into().ok());
-                let fresh = seen.1.elapsed() < seconds.map_or(self.duration, Duration::from_secs);
+                let fresh = changed_at.elapsed() < seconds.map_or(self.duration, Duration::from_secs);
                 let Some(holder) = holder(&lease).filter(|holder| fresh && *holder != self.identity) else {
                     return self.claim(lease, lease_guard).await.map(|()| true);
                 };
                 let address = lease.annotations().get(ADDRESS_ANNOTATION).and_then(|address| address.parse().ok());
-                if alive && leader.send_if_modified(|known| std::mem::replace(known, address) != address) {
+                if holder_is_alive && leader.send_if_modified(|known| std::mem::replace(known, address) != address) {
                     tracing::info!(lease = %self.lease, leader = holder, "standing by");
                 }
                 Ok(false)
@@ -133,19 +145,19 @@ impl Election {
             match attempt.await {
                 Ok(true) => break,
                 Ok(false) => {}
-                Err(error) => self.bear(&error)?,
+                Err(error) => self.ignore_unless_fatal(&error)?,
             }
-            sleep(LOOK_EVERY).await;
+            sleep(CHECK_EVERY).await;
         }
         leader.send_replace(None);
         tracing::info!(lease = %self.lease, identity = self.identity, "leading");
         Ok(())
     }
 
-    /// Fails for what trying again would not mend.
-    fn bear(&self, error: &anyhow::Error) -> anyhow::Result<()> {
+    /// Returns an error only if trying again would not help.
+    fn ignore_unless_fatal(&self, error: &anyhow::Error) -> anyhow::Result<()> {
         match error.downcast_ref() {
-            // Another was quicker.
+            // Another replica wrote the Lease first.
             Some(kube::Error::Api(status)) if status.code == 409 => {}
             Some(kube::Error::Api(status)) if matches!(status.code, 403 | 404 | 422) => bail!(
                 "cannot use the Lease {}: {}; --lease needs a namespace in which the operator may create, get and update it",
@@ -183,16 +195,17 @@ impl Election {
         anyhow!("lost the Lease {}, since {why}; start again to stand by", self.lease)
     }
 
-    /// Spares a standby the wait. If this fails, the Lease runs out by itself.
+    /// Gives up the Lease, so that a standby need not wait for it to expire. If this fails, the Lease expires by
+    /// itself.
     pub async fn resign(&self) {
         let tries = async {
             // Our last renewal may still be on its way, and land between the read and the write.
             for _ in 1..RESIGN_TRIES {
-                if self.hand_back().await.is_ok() {
+                if self.clear_holder().await.is_ok() {
                     return Ok(());
                 }
             }
-            self.hand_back().await
+            self.clear_holder().await
         };
         let outcome = timeout(RESIGN_WITHIN, tries).await.unwrap_or_else(|_| Err(unanswered()));
         if let Err(error) = outcome {
@@ -200,7 +213,7 @@ impl Election {
         }
     }
 
-    async fn hand_back(&self) -> anyhow::Result<()> {
+    async fn clear_holder(&self) -> anyhow::Result<()> {
         let mut lease = self.read().await?;
         if let Some(spec) = lease.spec.as_mut().filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity)) {
             spec.holder_identity = None;

@@ -8,14 +8,16 @@ use kube::{Resource, ResourceExt};
 use serde::Serialize;
 
 use super::cache::Listed;
-use super::writer::{Writer, Written, is_deleted, progress_gap, set_finalizer};
+use super::writer::{Writer, Written, is_deleted, patch_finalizer, progress_gap};
 use crate::api::{FINALIZER, Kind, Shard, ShardSpec, ShardStatus, Worker, WorkerSpec, WorkerStatus};
 
+/// A kind whose objects only show the engine's state.
 pub trait Mirrored: Kind + Serialize {
     type Spec: Default;
     type Status: Clone + PartialEq + Serialize;
-    /// Deleting it is a wish, and it stays until that is granted.
-    const HELD: bool;
+    /// Whether the objects carry our finalizer. Deleting such an object is a request, and the object stays until the
+    /// engine has carried the request out.
+    const HAS_FINALIZER: bool;
 
     fn of(metadata: ObjectMeta, spec: Self::Spec) -> Self;
 }
@@ -23,7 +25,7 @@ pub trait Mirrored: Kind + Serialize {
 impl Mirrored for Shard {
     type Spec = ShardSpec;
     type Status = ShardStatus;
-    const HELD: bool = false;
+    const HAS_FINALIZER: bool = false;
 
     fn of(metadata: ObjectMeta, spec: ShardSpec) -> Self {
         Self { metadata, spec, status: None }
@@ -33,28 +35,30 @@ impl Mirrored for Shard {
 impl Mirrored for Worker {
     type Spec = WorkerSpec;
     type Status = WorkerStatus;
-    const HELD: bool = true;
+    const HAS_FINALIZER: bool = true;
 
     fn of(metadata: ObjectMeta, spec: WorkerSpec) -> Self {
         Self { metadata, spec, status: None }
     }
 }
 
+/// An object that should exist. Without an owner it is updated, but not created.
 pub struct Wanted<'a, K: Mirrored> {
     pub owner: Option<OwnerReference>,
     pub spec: K::Spec,
     pub status: &'a K::Status,
 }
 
-/// The garbage collector may be removing what a deleted object owns, and we do not fight it.
+/// Returns a reference to `object` as an owner, or `None` if it is being deleted. The garbage collector may be removing
+/// what a deleted object owns, and we must not create those objects again.
 pub fn owner(object: &impl Resource<DynamicType = ()>) -> Option<OwnerReference> {
     object.controller_owner_ref(&()).filter(|_| !is_deleted(object))
 }
 
-/// The objects that exist, as far as our own writes tell: the cache would lag behind them.
+/// The objects of one kind that exist. Our own writes count at once, because the cache lags behind them.
 pub struct Mirror<K: Mirrored> {
     objects: BTreeMap<String, K>,
-    /// Those that the cache has shown, so that their absence from it means that someone deleted them.
+    /// The objects that the cache last listed. If one of them is missing from the next list, someone has deleted it.
     seen: Listed<K>,
     written: Written<K::Status>,
 }
@@ -64,12 +68,12 @@ impl<K: Mirrored> Mirror<K> {
         Self { objects: BTreeMap::new(), seen: BTreeMap::new(), written: Written::default() }
     }
 
-    /// Whether an owner still has an object that we failed to delete.
-    pub fn shows(&self, name: &str) -> bool {
+    /// Whether the owner with this name still has an object, such as one that we failed to delete.
+    pub fn has_object_owned_by(&self, name: &str) -> bool {
         self.objects.values().flat_map(ResourceExt::owner_references).any(|owner| owner.name == name)
     }
 
-    fn take_in(&mut self, listed: Listed<K>) {
+    fn sync_with_cache(&mut self, listed: Listed<K>) {
         self.objects.retain(|name, _| listed.contains_key(name) || !self.seen.contains_key(name));
         for (name, object) in listed.iter().filter(|(name, _)| !self.seen.contains_key(*name)) {
             self.objects.entry(name.clone()).or_insert_with(|| K::of(object.metadata.clone(), K::Spec::default()));
@@ -80,8 +84,8 @@ impl<K: Mirrored> Mirror<K> {
     async fn remove(&mut self, writer: &mut Writer, name: &str) {
         let api = writer.api::<K>();
         let delete = async {
-            if K::HELD {
-                set_finalizer(&api, &api.get(name).await?, false).await?;
+            if K::HAS_FINALIZER {
+                patch_finalizer(&api, &api.get(name).await?, false).await?;
             }
             api.delete(name, &DeleteParams::default()).await.map(drop)
         };
@@ -96,25 +100,40 @@ impl<K: Mirrored> Mirror<K> {
         }
     }
 
+    async fn create(&mut self, writer: &mut Writer, name: &str, owner: OwnerReference, spec: K::Spec) {
+        let metadata = ObjectMeta {
+            name: Some(name.into()),
+            finalizers: K::HAS_FINALIZER.then(|| vec![FINALIZER.into()]),
+            owner_references: Some(vec![owner]),
+            ..ObjectMeta::default()
+        };
+        let object = K::of(metadata, spec);
+        let api = writer.api::<K>();
+        let action = format!("create the {}", K::kind(&()));
+        if let Some(created) = writer.attempt(&action, name, api.create(&PostParams::default(), &object)).await {
+            self.objects.insert(name.into(), created);
+        }
+    }
+
+    /// Deletes, creates and updates objects so that they match `wanted`.
     pub async fn update(&mut self, writer: &mut Writer, listed: Listed<K>, wanted: BTreeMap<&str, Wanted<'_, K>>) {
-        self.take_in(listed);
-        for name in self.objects.keys().filter(|name| !wanted.contains_key(name.as_str())).cloned().collect::<Vec<_>>()
-        {
+        self.sync_with_cache(listed);
+        let unwanted: Vec<_> =
+            self.objects.keys().filter(|name| !wanted.contains_key(name.as_str())).cloned().collect();
+        for name in unwanted {
             self.remove(writer, &name).await;
         }
         let gap = progress_gap(wanted.len());
         for (name, Wanted { owner, spec, status }) in wanted {
-            if let Some(owner) = owner.filter(|_| !self.objects.contains_key(name)) {
-                let (finalizers, owner_references) = (K::HELD.then(|| vec![FINALIZER.into()]), Some(vec![owner]));
-                let metadata =
-                    ObjectMeta { name: Some(name.into()), finalizers, owner_references, ..ObjectMeta::default() };
-                let (api, params, object) = (writer.api::<K>(), PostParams::default(), K::of(metadata, spec));
-                let created =
-                    writer.attempt(&format!("create the {}", K::kind(&())), name, api.create(&params, &object)).await;
-                self.objects.extend(created.map(|object| (name.to_string(), object)));
+            if let Some(owner) = owner
+                && !self.objects.contains_key(name)
+            {
+                self.create(writer, name, owner, spec).await;
             }
-            let changed = self.objects.get(name).filter(|object| self.written.last(*object) != Some(status));
-            if let Some(object) = changed.filter(|object| writer.may_write(&self.written, *object, gap)) {
+            if let Some(object) = self.objects.get(name)
+                && self.written.last(object) != Some(status)
+                && writer.may_write(&self.written, object, gap)
+            {
                 writer.write_status(&mut self.written, object, status.clone()).await;
             }
         }

@@ -1,4 +1,4 @@
-//! The operator: hands specs down to the dispatch loops, and publishes what they report.
+//! The operator, which passes specs to the dispatch loops and publishes what the loops report.
 
 mod cache;
 mod conditions;
@@ -34,10 +34,10 @@ use crate::backend::Relay;
 use crate::dispatch::{self, Context};
 
 pub struct Options {
-    /// Empty for all.
+    /// The namespaces to serve. If the list is empty, all are served.
     pub namespaces: Vec<String>,
     pub listen: SocketAddr,
-    /// How clients reach `listen`, if not at that address.
+    /// The URL at which clients reach the operator's port, if that differs from `listen`.
     pub url: Option<String>,
     pub helper_image: String,
 }
@@ -50,13 +50,15 @@ struct Operator {
     url: String,
 }
 
-/// Returns only if something fails that a restart may mend.
+/// Does the leader's work. Returns only if something fails that a restart may fix.
 async fn lead(client: Client, mut context: Context, listener: TcpListener, options: Options) -> anyhow::Result<()> {
     let url = options.url.unwrap_or(format!("http://{}", listener.local_addr()?));
     let mut scopes: Vec<_> = options.namespaces.into_iter().map(Some).collect();
     scopes.sort();
     scopes.dedup();
-    scopes.extend(scopes.is_empty().then_some(None));
+    if scopes.is_empty() {
+        scopes.push(None);
+    }
     let relay = Arc::new(Relay::new(client.clone(), url.clone(), options.helper_image, context.store.clone()));
     context.relay = Some(Arc::clone(&relay));
     let server = Arc::new(crate::server::Server::new(client.clone(), context.store.clone(), relay, scopes.len()));
@@ -72,9 +74,9 @@ async fn lead(client: Client, mut context: Context, listener: TcpListener, optio
 }
 
 impl Operator {
-    /// Watches one namespace, or all, and starts a loop for each that has anything of ours.
+    /// Watches the namespace `scope`, or all with `None`, and starts a loop for each that has any of our objects.
     async fn serve(self, scope: Option<String>) -> anyhow::Result<()> {
-        // The last of the kinds to be installed.
+        // Worker is the last of our CRDs to be installed, so the others exist if it does.
         let workers: Api<Worker> = cache::api(&self.client, scope.as_deref());
         if let Err(kube::Error::Api(status)) = workers.list_metadata(&kube::api::ListParams::default().limit(1)).await
             && status.is_not_found()
@@ -88,15 +90,10 @@ impl Operator {
         // Only a full list can show that a Sweep in the store has been deleted.
         let cluster = Cluster::watch(&self.client, scope.as_deref(), &changes, &mut tasks).await;
         let mut running = HashMap::new();
-        for name in self
-            .context
-            .store
-            .namespaces()
-            .await?
-            .into_iter()
-            .filter(|name| scope.as_ref().is_none_or(|scope| scope == name))
-        {
-            running.insert(name.clone(), self.start(&name, &cluster, &mut tasks));
+        for name in self.context.store.namespaces().await? {
+            if scope.as_ref().is_none_or(|scope| *scope == name) {
+                running.insert(name.clone(), self.start(&name, &cluster, &mut tasks));
+            }
         }
         self.server.scope_is_ready();
         loop {
@@ -104,16 +101,15 @@ impl Operator {
                 Some(name) = changed.recv() => name,
                 Some(ended) = tasks.join_next() => return Ok(ended?),
             };
-            match running.get(&name) {
-                Some(wake) => wake.notify_one(),
-                None if cluster.has_ours(&name) => {
-                    _ = running.insert(name.clone(), self.start(&name, &cluster, &mut tasks))
-                }
-                None => {}
+            if let Some(wake) = running.get(&name) {
+                wake.notify_one();
+            } else if cluster.has_our_objects(&name) {
+                running.insert(name.clone(), self.start(&name, &cluster, &mut tasks));
             }
         }
     }
 
+    /// Starts a namespace's dispatch loop and its reconciler. Returns the signal that wakes the reconciler.
     fn start(&self, name: &str, cluster: &Arc<Cluster>, tasks: &mut JoinSet<()>) -> Arc<Notify> {
         let (handle, dispatch) = dispatch::start(self.context.clone(), name);
         self.server.add(name, handle.queries.clone());

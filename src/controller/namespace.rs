@@ -1,4 +1,5 @@
-//! Reconciles one namespace, in passes: objects go down to its dispatch loop, and reports come up as statuses.
+//! Reconciles one namespace in passes. Each pass gives the objects to the dispatch loop, and writes its reports as
+//! statuses.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::cache::{Cache, Cluster};
-use super::desired::{pool_wish, sweep_wish};
+use super::desired::{desired_pool, desired_sweep};
 use super::mirror::{Mirror, Wanted, owner};
 use super::secrets::Secrets;
 use super::sources::Sources;
@@ -22,7 +23,7 @@ use crate::backend;
 use crate::dispatch::{Abandoned, Desired, Handle, Snapshot};
 use crate::metrics::Figures;
 
-/// A burst of changes is taken in one pass.
+/// The pause after each pass, so that a burst of changes is handled in one.
 const PASS_GAP: Duration = Duration::from_millis(50);
 
 type Objects<K> = BTreeMap<String, Arc<DeserializeGuard<K>>>;
@@ -52,17 +53,17 @@ fn wanted_workers<'a>(pools: &Objects<BackendPool>, snapshot: &'a Snapshot) -> B
     let mut wanted = BTreeMap::new();
     for (pool, report) in &snapshot.pools {
         for (name, status) in report.view.fleet.iter().flat_map(|fleet| &fleet.workers) {
-            let (owner, spec) =
-                (pools.get(&**pool).and_then(|pool| owner(&**pool)), WorkerSpec { pool: pool.to_string() });
+            let owner = pools.get(&**pool).and_then(|pool| owner(&**pool));
+            let spec = WorkerSpec { pool: pool.to_string() };
             wanted.insert(&**name, Wanted { owner, spec, status });
         }
     }
     wanted
 }
 
-async fn set_finalizer<K: Kind>(writer: &mut Writer, cache: &Cache<K>, object: &K, held: bool) {
-    if let Some(changed) = writer.hold(object, held).await {
-        cache.advance(object, changed);
+async fn set_finalizer<K: Kind>(writer: &mut Writer, cache: &Cache<K>, object: &K, present: bool) {
+    if let Some(changed) = writer.set_finalizer(object, present).await {
+        cache.record_own_write(object, changed);
     }
 }
 
@@ -87,22 +88,23 @@ impl Namespace {
             self.pass().await;
             self.writer.passes.end(self.figures());
             tokio::time::sleep(PASS_GAP).await;
-            let again = self.writer.again.take();
+            let next_pass = self.writer.next_pass.take();
             tokio::select! {
                 () = wake.notified() => {}
                 changed = self.dispatch.snapshots.changed() => if changed.is_err() { return },
-                () = tokio::time::sleep_until(again.unwrap_or_else(Instant::now)), if again.is_some() => {}
+                () = tokio::time::sleep_until(next_pass.unwrap_or_else(Instant::now)), if next_pass.is_some() => {}
             }
         }
     }
 
-    /// `None` if the namespace has nothing of ours.
+    /// The numbers for the namespace's metrics, or `None` if it has none of our objects.
     fn figures(&self) -> Option<Figures> {
         let name = &self.writer.namespace;
-        let (sweeps, pools) = (self.cluster.sweeps.list(name), self.cluster.pools.list(name));
+        let sweeps = self.cluster.sweeps.list(name);
+        let pools = self.cluster.pools.list(name);
         let sweeps = sweeps.values().map(|sweep| self.sweep_status(sweep)).collect();
         let pools = pools.iter().map(|(name, pool)| (&**name, self.pool_status(pool)));
-        self.cluster.has_ours(name).then(|| Figures::new(sweeps, pools, &sweep_status::UNREADY_REASONS))
+        self.cluster.has_our_objects(name).then(|| Figures::new(sweeps, pools, &sweep_status::UNREADY_REASONS))
     }
 
     fn sweep_status<'a>(&'a self, sweep: &'a DeserializeGuard<Sweep>) -> Option<&'a SweepStatus> {
@@ -114,9 +116,11 @@ impl Namespace {
     }
 
     async fn pass(&mut self) {
-        let (cluster, name) = (Arc::clone(&self.cluster), self.writer.namespace.clone());
-        let (sweeps, pools, secrets) =
-            (cluster.sweeps.list(&name), cluster.pools.list(&name), cluster.secrets.list(&name));
+        let cluster = Arc::clone(&self.cluster);
+        let name = self.writer.namespace.clone();
+        let sweeps = cluster.sweeps.list(&name);
+        let pools = cluster.pools.list(&name);
+        let secrets = cluster.secrets.list(&name);
 
         // 1. Finalizers go on before anything is done at a site.
         for sweep in sweeps.values() {
@@ -126,20 +130,20 @@ impl Namespace {
             set_finalizer(&mut self.writer, &cluster.pools, pool, true).await;
         }
 
-        // 2. Everything goes down, and nothing is published until the loop has taken it in.
+        // 2. The dispatch loop is told all that is desired. Nothing is published until its snapshot reflects that.
         let specs: Vec<_> = sweeps.values().filter_map(|sweep| Some(&sweep.0.as_ref().ok()?.spec)).collect();
         if !self.sources.refresh(&mut self.writer, &cluster, &specs).await {
             return;
         }
         let specs = pools.values().filter_map(|pool| Some(&pool.0.as_ref().ok()?.spec));
-        let (named, workers): (BTreeSet<_>, _) =
-            (specs.flat_map(backend::secrets).collect(), cluster.workers.list(&name));
+        let named_secrets: BTreeSet<_> = specs.flat_map(backend::secrets).collect();
+        let workers = cluster.workers.list(&name);
         self.dispatch.desire(Desired {
             serial: 0,
-            sweeps: sweeps.iter().map(|(name, sweep)| (name.into(), sweep_wish(sweep, &mut self.sources))).collect(),
-            pools: pools.iter().map(|(name, pool)| (name.into(), pool_wish(pool))).collect(),
-            secrets: self.secrets.read(&mut self.writer, &secrets, &named).await,
-            dismissed: workers
+            sweeps: sweeps.iter().map(|(name, sweep)| (name.into(), desired_sweep(sweep, &mut self.sources))).collect(),
+            pools: pools.iter().map(|(name, pool)| (name.into(), desired_pool(pool))).collect(),
+            secrets: self.secrets.read(&mut self.writer, &secrets, &named_secrets).await,
+            deleted_workers: workers
                 .iter()
                 .filter(|(_, worker)| is_deleted(&***worker))
                 .map(|(name, _)| name.into())
@@ -147,45 +151,42 @@ impl Namespace {
         });
         let Some(snapshot) = self.dispatch.current() else { return };
 
-        if snapshot.unread {
+        if snapshot.store_unreadable {
             return self.publish_sweeps(&sweeps, &pools, &snapshot).await;
         }
 
-        // 3. A Sweep's status comes last, so that one which says that it has ended is the last write.
+        // 3. Sweeps' statuses come last, so that everything else is up to date once a Sweep is shown to have ended.
         while let Ok(Abandoned { pool, message }) = self.dispatch.abandoned.try_recv() {
             if let Some(pool) = pools.get(&*pool) {
-                self.writer
-                    .announce(&**pool, Notice { warning: true, reason: "Abandoned".into(), note: message })
-                    .await;
+                let notice = Notice { warning: true, reason: "Abandoned".into(), note: message };
+                self.writer.publish_event(&**pool, notice).await;
             }
         }
         self.shards.update(&mut self.writer, cluster.shards.list(&name), wanted_shards(&sweeps, &snapshot)).await;
         self.workers.update(&mut self.writer, workers, wanted_workers(&pools, &snapshot)).await;
         self.publish_pools(&pools, &snapshot, false).await;
         self.publish_sweeps(&sweeps, &pools, &snapshot).await;
-        self.secrets.release(&mut self.writer, &secrets, &named, &snapshot.secrets).await;
+        self.secrets.release(&mut self.writer, &secrets, &named_secrets, &snapshot.secrets).await;
     }
 
+    /// With `at_once`, a changed status is written however recent the last write was.
     async fn publish_pools(&mut self, pools: &Objects<BackendPool>, snapshot: &Snapshot, at_once: bool) {
         for (name, pool) in pools {
-            let (pool, Some(report)) = (&**pool, snapshot.pools.get(&name.into())) else { continue };
-            if is_deleted(pool)
-                && report.view.sites.is_empty()
-                && report.view.fleet.is_none()
-                && !self.workers.shows(name)
-            {
+            let pool = &**pool;
+            let Some(report) = snapshot.pools.get(&name.into()) else { continue };
+            let is_cleaned_up = report.view.sites.is_empty() && report.view.fleet.is_none();
+            if is_deleted(pool) && is_cleaned_up && !self.workers.has_object_owned_by(name) {
                 set_finalizer(&mut self.writer, &self.cluster.pools, pool, false).await;
                 continue;
             }
             let old = self.pool_status(pool).cloned().unwrap_or_default();
             let status = pool_status::status(report, &old, pool.meta().generation, &self.url, &conditions::now());
-            let Some(status) = status.filter(|status| {
-                *status != old && (at_once || self.writer.may_write(&self.pool_statuses, pool, STATUS_GAP))
-            }) else {
+            let Some(status) = status.filter(|status| *status != old) else { continue };
+            if !at_once && !self.writer.may_write(&self.pool_statuses, pool, STATUS_GAP) {
                 continue;
-            };
+            }
             for notice in pool_status::notices(&old, &status) {
-                self.writer.announce(pool, notice).await;
+                self.writer.publish_event(pool, notice).await;
             }
             self.writer.write_status(&mut self.pool_statuses, pool, status).await;
         }
@@ -195,23 +196,27 @@ impl Namespace {
     async fn publish_sweeps(&mut self, sweeps: &Objects<Sweep>, pools: &Objects<BackendPool>, snapshot: &Snapshot) {
         let gap = progress_gap(snapshot.sweeps.values().filter(|report| !report.view.shards.is_empty()).count());
         for (name, sweep) in sweeps {
-            let (sweep, Some(report)) = (&**sweep, snapshot.sweeps.get(&name.into())) else { continue };
-            if is_deleted(sweep) && report.released && !self.shards.shows(name) {
+            let sweep = &**sweep;
+            let Some(report) = snapshot.sweeps.get(&name.into()) else { continue };
+            if is_deleted(sweep) && report.released && !self.shards.has_object_owned_by(name) {
                 set_finalizer(&mut self.writer, &self.cluster.sweeps, sweep, false).await;
                 continue;
             }
             let old = self.sweep_status(sweep).cloned().unwrap_or_default();
-            let (generation, deleting, unread) = (sweep.meta().generation, is_deleted(sweep), snapshot.unread);
-            let subject =
-                sweep_status::Subject { report, old: &old, generation, deleting, unread, operator_url: &self.url };
-            let status = subject.status(&conditions::now());
-            let Some(status) = status.filter(|status| {
-                *status != old && self.writer.may_write(&self.sweep_statuses, sweep, subject.gap(status, gap))
-            }) else {
-                continue;
+            let inputs = sweep_status::StatusInputs {
+                report,
+                old: &old,
+                generation: sweep.meta().generation,
+                deleting: is_deleted(sweep),
+                store_unreadable: snapshot.store_unreadable,
+                operator_url: &self.url,
             };
-            for notice in subject.notices(&status) {
-                self.writer.announce(sweep, notice).await;
+            let Some(status) = inputs.status(&conditions::now()).filter(|status| *status != old) else { continue };
+            if !self.writer.may_write(&self.sweep_statuses, sweep, inputs.gap(&status, gap)) {
+                continue;
+            }
+            for notice in inputs.notices(&status) {
+                self.writer.publish_event(sweep, notice).await;
             }
             if status.completion_time.is_some() {
                 self.publish_pools(pools, snapshot, true).await;

@@ -1,4 +1,4 @@
-//! From a pool's report to its status.
+//! Turns a pool's report into its status and events.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -9,11 +9,12 @@ use crate::dispatch::PoolReport;
 use crate::engine::PoolMode;
 
 fn summary(PoolReport { mode, view, .. }: &PoolReport) -> Summary {
-    let blocked = view.sites.iter().find_map(|(site, fault)| Some((site, fault.as_ref()?)));
-    let (outage, trouble) =
-        view.fleet.as_ref().map_or((None, None), |fleet| (fleet.outage.as_ref(), fleet.start_fault.as_ref()));
-    let vms = view.fleet.as_ref().map_or(0, |fleet| fleet.counts.total);
-    match (mode, &view.fault, blocked) {
+    let failing_site = view.sites.iter().find_map(|(site, fault)| Some((site, fault.as_ref()?)));
+    let fleet = view.fleet.as_ref();
+    let outage = fleet.and_then(|fleet| fleet.outage.as_ref());
+    let start_fault = fleet.and_then(|fleet| fleet.start_fault.as_ref());
+    let vms = fleet.map_or(0, |fleet| fleet.counts.total);
+    match (mode, &view.fault, failing_site) {
         (PoolMode::Abandon, ..) => {
             Summary::new(Health::Failed, "Abandoning", format!("it takes no work while {ABANDON_ANNOTATION} is set"))
         }
@@ -47,7 +48,7 @@ fn summary(PoolReport { mode, view, .. }: &PoolReport) -> Summary {
             let message = format!("it takes work, but not on {down} of {} hosts: {fault}", sites.len());
             Summary::new(Health::Healthy, &fault.kind.to_string(), message)
         }
-        _ if let Some(fault) = outage.or(trouble) => {
+        _ if let Some(fault) = outage.or(start_fault) => {
             let message = format!("it takes work on the machines that it has: {fault}");
             Summary::new(Health::Healthy, &fault.kind.to_string(), message)
         }
@@ -66,7 +67,7 @@ fn summary(PoolReport { mode, view, .. }: &PoolReport) -> Summary {
     }
 }
 
-/// `None` while there is nothing better to say than the old status, as just after a restart.
+/// Returns `None` while there is nothing better to say than the old status, as is the case just after a restart.
 pub fn status(
     report: &PoolReport,
     old: &BackendPoolStatus,
@@ -75,9 +76,12 @@ pub fn status(
     now: &Time,
 ) -> Option<BackendPoolStatus> {
     let summary = summary(report);
-    // An annotation or a flag of the operator can end a stall, and changes no generation.
+    // An annotation or a flag of the operator can end a stall without changing the generation.
     let outdated = old.observed_generation != generation || old.conditions.iter().any(|old| old.type_ == "Stalled");
-    (summary.reason != "Connecting" || outdated).then(|| BackendPoolStatus {
+    if summary.reason == "Connecting" && !outdated {
+        return None;
+    }
+    Some(BackendPoolStatus {
         observed_generation: generation,
         kind: report.kind.clone(),
         jobs: Some(report.view.jobs),

@@ -12,14 +12,16 @@ use super::{Options, standby};
 use crate::dispatch::Context;
 use crate::store::{self, Lock, Store};
 
+/// How a replica takes part in the election of a leader.
 pub struct Candidacy {
     pub lease: LeaseName,
     pub duration: Duration,
-    /// At which the other replicas reach our port, if not at its own address.
+    /// The IP address at which the other replicas reach our port, if that is not the address that we listen on.
     pub ip: Option<IpAddr>,
 }
 
-/// The last leader may be on its way out, or frozen. The store's lock is what keeps two from ever working at once.
+/// Waits for the store's lock, which the previous leader may still hold while it exits or is frozen. This lock is what
+/// keeps two leaders from ever working at once.
 async fn await_lock(store: &Store) -> Result<Lock, store::Error> {
     let mut tries = 0_u32;
     loop {
@@ -38,7 +40,7 @@ async fn await_lock(store: &Store) -> Result<Lock, store::Error> {
 struct Replica {
     client: Client,
     context: Context,
-    /// It stays open from standing by to leading, so no caller is refused in between.
+    /// The port stays open from standing by to leading, so that no caller is refused in between.
     port: TcpListener,
     lock: Option<Lock>,
 }
@@ -58,7 +60,8 @@ impl Replica {
     }
 
     async fn lead(&mut self, lock: Lock, options: Options) -> anyhow::Result<()> {
-        let (listener, lock) = (self.listener(), self.lock.insert(lock));
+        let listener = self.listener();
+        let lock = self.lock.insert(lock);
         tokio::select! {
             failed = super::lead(self.client.clone(), self.context.clone(), listener?, options) => failed,
             taken = lock.lost() => Err(taken.into()),
@@ -66,14 +69,19 @@ impl Replica {
     }
 
     async fn stand_by_and_lead(&mut self, election: &Election, options: Options) -> anyhow::Result<()> {
-        let ((leader, known), (standing, promoted)) = (watch::channel(None), oneshot::channel::<()>());
-        let port = axum::serve(self.listener()?, standby::routes(known)?);
-        tokio::spawn(port.with_graceful_shutdown(async { _ = promoted.await }).into_future());
+        let (leader, known_leader) = watch::channel(None);
+        // Dropping `standing_by` shuts the standby's server down.
+        let (standing_by, promoted) = oneshot::channel::<()>();
+        let standby_server = axum::serve(self.listener()?, standby::routes(known_leader)?);
+        let shutdown = async {
+            let _ = promoted.await;
+        };
+        tokio::spawn(standby_server.with_graceful_shutdown(shutdown).into_future());
         let lease_guard = self.context.lease_guard.clone();
         election.win(&lease_guard, &leader).await?;
         let leading = async {
             let lock = await_lock(&self.context.store).await?;
-            drop(standing);
+            drop(standing_by);
             self.lead(lock, options).await
         };
         tokio::select! {
@@ -84,8 +92,8 @@ impl Replica {
     }
 }
 
-/// Returns at `stop`, or if something fails that a restart may mend. Any moment is safe to stop at: jobs go on, and
-/// the next leader finds them through the store.
+/// Runs the operator until `stop` completes, or until something fails that a restart may fix. It is safe to stop at any
+/// moment: jobs go on, and the next leader finds them through the store.
 pub async fn run(
     client: Client,
     context: Context,
@@ -115,5 +123,7 @@ pub async fn run(
     if let Some(election) = election {
         election.resign().await;
     }
-    outcome.inspect(|()| tracing::info!("stopped"))
+    outcome?;
+    tracing::info!("stopped");
+    Ok(())
 }

@@ -20,8 +20,8 @@ impl Default for Secrets {
 }
 
 impl Secrets {
-    /// Returns the Secrets that pools may use. A Secret is used only once it has our finalizer, so that it cannot vanish
-    /// while jobs are still at its site.
+    /// Returns the Secrets that pools may use. A Secret is used only once it has our finalizer, so that it cannot
+    /// vanish while jobs are still at its site.
     pub async fn read(
         &mut self,
         writer: &mut Writer,
@@ -34,7 +34,7 @@ impl Secrets {
         for (name, metadata) in &wanted {
             let Some(mut secret) = self.0.fetch_if_changed(writer, metadata).await else { continue };
             if named.contains(name.as_str()) {
-                secret = writer.hold(&secret, true).await.unwrap_or(secret);
+                secret = writer.set_finalizer(&secret, true).await.unwrap_or(secret);
             }
             let deleting = is_deleted(&secret);
             if has_finalizer(&secret) {
@@ -56,7 +56,7 @@ impl Secrets {
     ) {
         for (name, secret) in listed {
             if !in_use.contains(name) && (is_deleted(&**secret) || !named.contains(name.as_str())) {
-                writer.hold(&**secret, false).await;
+                writer.set_finalizer(&**secret, false).await;
             }
         }
     }

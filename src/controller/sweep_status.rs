@@ -1,4 +1,4 @@
-//! From a Sweep's report to its status and events.
+//! Turns a Sweep's report into its status and events.
 
 use std::time::Duration;
 
@@ -21,20 +21,21 @@ pub const UNREADY_REASONS: [&str; 8] = [
     "CleanupBlocked",
 ];
 
-/// Between writes that move nothing but the forecast.
+/// The least time between two status writes if only the estimated completion time has changed.
 const FORECAST_GAP: Duration = Duration::from_secs(30);
 
-pub struct Subject<'a> {
+/// Everything that a Sweep's new status is derived from.
+pub struct StatusInputs<'a> {
     pub report: &'a SweepReport,
     pub old: &'a SweepStatus,
     pub generation: Option<i64>,
     pub deleting: bool,
-    /// What is in flight in its namespace cannot be read from the store.
-    pub unread: bool,
+    /// Whether the store's records of what is in flight in the Sweep's namespace cannot be read.
+    pub store_unreadable: bool,
     pub operator_url: &'a str,
 }
 
-fn deletion(leftovers: &[String]) -> Summary {
+fn deletion_summary(leftovers: &[String]) -> Summary {
     if leftovers.is_empty() {
         return Summary::new(Health::InProgress, "Terminating", "cancelling its jobs");
     }
@@ -46,14 +47,16 @@ fn deletion(leftovers: &[String]) -> Summary {
     Summary::new(Health::InProgress, "CleanupBlocked", message)
 }
 
-impl Subject<'_> {
+impl StatusInputs<'_> {
     fn summary(&self) -> (Phase, Summary) {
-        let (view, standing) = (&self.report.view, SweepState::of(self.report));
+        let view = &self.report.view;
+        let state = SweepState::of(self.report);
         if self.deleting {
-            return (self.old.phase.unwrap_or(Phase::Pending), deletion(&view.leftovers));
+            return (self.old.phase.unwrap_or(Phase::Pending), deletion_summary(&view.leftovers));
         }
-        let (trouble, total) = (standing.trouble().unwrap_or_default(), view.tasks.total);
-        let (health, reason, message) = match standing {
+        let trouble = state.trouble().unwrap_or_default();
+        let total = view.tasks.total;
+        let (health, reason, mut message) = match state {
             SweepState::Invalid(_) => (Health::Failed, "Invalid", trouble),
             SweepState::StoreFailed(_) => (Health::InProgress, "StoreFailed", trouble),
             SweepState::WaitingForInput(_) => (Health::InProgress, "WaitingForInput", trouble),
@@ -69,30 +72,40 @@ impl Subject<'_> {
             SweepState::TasksFailed(_) => (Health::Healthy, "TasksFailed", trouble + "; see status.failures"),
             SweepState::Succeeded => (Health::Healthy, "Succeeded", format!("all {total} tasks succeeded")),
         };
-        let stale = self.report.notes().into_iter().next().filter(|_| self.report.stale.total() > 0);
-        let message = [message].into_iter().chain(stale).collect::<Vec<_>>().join("; ");
-        (standing.phase(), Summary::new(health, reason, message))
+        // If there are stale tasks, the first note is about them.
+        if self.report.stale.total() > 0
+            && let Some(note) = self.report.notes().first()
+        {
+            message = format!("{message}; {note}");
+        }
+        (state.phase(), Summary::new(health, reason, message))
     }
 
-    /// What has ended waits for nothing, and with its namespace unread its status could not be made again as it is.
-    fn stands_unread(&self) -> bool {
-        let same = (self.old.observed_generation, &self.old.observed_retry) == (self.generation, &self.report.retry);
-        self.unread && self.old.completion_time.is_some() && same && !self.deleting
+    /// Whether the Sweep has ended, and keeps its status although the store cannot be read. Such a Sweep waits for
+    /// nothing, and its status could not be rebuilt without the store.
+    fn keeps_final_status(&self) -> bool {
+        let is_unchanged =
+            self.old.observed_generation == self.generation && self.old.observed_retry == self.report.retry;
+        self.store_unreadable && self.old.completion_time.is_some() && is_unchanged && !self.deleting
     }
 
-    /// Whether the old status is wrong of a Sweep that is starting. A ConfigMap or a retry changes no generation.
+    /// Whether the old status is wrong for a Sweep that is starting. The generation alone does not tell, because
+    /// neither an edited ConfigMap nor a retry changes it.
     fn is_outdated(&self) -> bool {
-        let (old, reason) = (self.old, conditions::ready(&self.old.conditions).map(|ready| &*ready.reason));
+        let old = self.old;
+        let reason = conditions::ready(&old.conditions).map(|ready| &*ready.reason);
         old.observed_generation != self.generation
             || matches!(reason, Some("Invalid" | "WaitingForInput" | "StoreFailed"))
             || (old.completion_time.is_some() && old.tasks != Some(self.report.view.tasks))
     }
 
-    /// `None` while there is nothing better to say than the old status, as just after a restart.
+    /// Returns `None` while there is nothing better to say than the old status, as is the case just after a restart.
     pub fn status(&self, now: &Time) -> Option<SweepStatus> {
-        let (old, view, (phase, summary)) = (self.old, &self.report.view, self.summary());
+        let old = self.old;
+        let view = &self.report.view;
+        let (phase, summary) = self.summary();
         debug_assert_eq!(UNREADY_REASONS.contains(&&*summary.reason), summary.health != Health::Healthy);
-        if !self.report.current || self.stands_unread() || (summary.reason == "Starting" && !self.is_outdated()) {
+        if !self.report.current || self.keeps_final_status() || (summary.reason == "Starting" && !self.is_outdated()) {
             return None;
         }
         let ended = matches!(phase, Phase::Succeeded | Phase::Failed);
@@ -102,9 +115,14 @@ impl Subject<'_> {
             Phase::Pending | Phase::Running | Phase::Suspended => "Unknown",
         };
         let same_end = old.phase == Some(phase) && old.tasks.is_some_and(|tasks| tasks == view.tasks);
-        // A store that cannot be read says nothing against the last count.
-        let tasks = Some(view.tasks).filter(|tasks| tasks.total > 0);
-        let tasks = tasks.or(old.tasks.filter(|_| self.report.store_trouble.is_some()));
+        let tasks = if view.tasks.total > 0 {
+            Some(view.tasks)
+        } else if self.report.store_trouble.is_some() {
+            // A store that cannot be read is no reason to doubt the last count.
+            old.tasks
+        } else {
+            None
+        };
         Some(SweepStatus {
             observed_generation: self.generation,
             observed_retry: self.report.retry.clone(),
@@ -113,7 +131,7 @@ impl Subject<'_> {
             tasks,
             stale: i64::try_from(self.report.stale.total()).ok().filter(|stale| *stale > 0),
             notes: self.report.notes(),
-            // What was said of the pools at the end stands, though the engine forgets it in a restart.
+            // The pools' shares stay as they were when the Sweep ended, although the engine forgets them in a restart.
             pools: if ended && same_end { old.pools.clone() } else { view.pools.clone() },
             steps: view.steps.clone(),
             failures: view.failures.clone(),
@@ -128,7 +146,8 @@ impl Subject<'_> {
         })
     }
 
-    /// How long after the last write a status is worth another. `progress` is that time for new counts.
+    /// How long after the last write the status `new` may be written. `progress` is the answer if only counts have
+    /// changed.
     pub fn gap(&self, new: &SweepStatus, progress: Duration) -> Duration {
         let estimated_completion_time = self.old.estimated_completion_time.clone();
         if new.conditions != self.old.conditions || new.observed_retry != self.old.observed_retry {
@@ -142,14 +161,17 @@ impl Subject<'_> {
         }
     }
 
-    /// Events follow from the change of status, so a restart repeats none.
+    /// Returns the events to publish. They are derived from the change of status, so a restart repeats none.
     pub fn notices(&self, new: &SweepStatus) -> Vec<Notice> {
-        // A table changes with no new generation.
-        let mark = |status: &SweepStatus| (status.observed_generation, status.tasks.map(|tasks| tasks.total));
-        let edited = mark(self.old) != mark(new) && new.phase != Some(Phase::Invalid);
-        let repeats = self.report.warnings.iter().filter(|_| edited && !self.deleting);
-        let mut notices: Vec<_> =
-            repeats.map(|note| Notice { warning: true, reason: "RepeatedValue".into(), note: note.clone() }).collect();
+        // An edit of a table changes the number of tasks, but not the generation.
+        let version = |status: &SweepStatus| (status.observed_generation, status.tasks.map(|tasks| tasks.total));
+        let edited = version(self.old) != version(new) && new.phase != Some(Phase::Invalid);
+        let mut notices = Vec::new();
+        if edited && !self.deleting {
+            for warning in &self.report.warnings {
+                notices.push(Notice { warning: true, reason: "RepeatedValue".into(), note: warning.clone() });
+            }
+        }
         let tasks = new.tasks.unwrap_or_default();
         if tasks.reused > 0 && self.old.tasks.is_none_or(|old| (old.reused, old.total) != (tasks.reused, tasks.total)) {
             let note = format!(
@@ -158,7 +180,10 @@ impl Subject<'_> {
             );
             notices.push(Notice { warning: false, reason: "Reused".into(), note });
         }
-        if let Some(note) = new.notes.first().filter(|_| new.stale.is_some() && new.stale != self.old.stale) {
+        if new.stale.is_some()
+            && new.stale != self.old.stale
+            && let Some(note) = new.notes.first()
+        {
             notices.push(Notice { warning: true, reason: "Stale".into(), note: note.clone() });
         }
         notices.extend(conditions::transition(&self.old.conditions, &new.conditions));
@@ -180,7 +205,8 @@ mod tests {
 
     fn status(report: &SweepReport, old: &SweepStatus, second: i64) -> Option<SweepStatus> {
         let now = conditions::time(second);
-        Subject { report, old, generation: Some(1), deleting: false, unread: false, operator_url: "" }.status(&now)
+        StatusInputs { report, old, generation: Some(1), deleting: false, store_unreadable: false, operator_url: "" }
+            .status(&now)
     }
 
     #[test]
@@ -208,7 +234,7 @@ mod tests {
     }
 
     #[test]
-    fn a_mended_or_longer_table_ends_the_old_verdict_before_any_pool_is_reached() {
+    fn a_fixed_or_longer_table_replaces_the_old_status_before_any_pool_is_reached() {
         let mut starting = report(Progress::Starting, 0);
         (starting.view.tasks.total, starting.view.tasks.pending) = (4, 1);
         for (before, replaced) in [
@@ -234,15 +260,15 @@ mod tests {
         };
         let old = status(&running(0, 50.0), &SweepStatus::default(), 0).unwrap();
         let gap = |report: SweepReport| {
-            let subject = Subject {
+            let inputs = StatusInputs {
                 report: &report,
                 old: &old,
                 generation: Some(1),
                 deleting: false,
-                unread: false,
+                store_unreadable: false,
                 operator_url: "",
             };
-            subject.gap(&status(&report, &old, 1).unwrap(), Duration::from_secs(7)).as_secs()
+            inputs.gap(&status(&report, &old, 1).unwrap(), Duration::from_secs(7)).as_secs()
         };
         assert_eq!([report(Progress::Ended, 0), running(1, 50.0), running(0, 60.0)].map(gap), [1, 7, 30]);
     }

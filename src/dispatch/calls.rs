@@ -1,4 +1,5 @@
-//! Carries out the engine's actions. Each orders its steps so that a crash between any two loses nothing.
+//! Carries out the engine's actions. The steps of each action are ordered so that a crash between any two loses
+//! nothing.
 
 use std::sync::Arc;
 
@@ -25,14 +26,17 @@ async fn keep_logs_and_remove(
     manager.remove(&intent.shard).await
 }
 
+/// Sends the site some of the files that all tasks of the plan share. Returns whether it then has them all.
 async fn stage(manager: Manager, plan: &Plan, sent: &mut Transfer) -> Result<bool, Fault> {
-    let (manager, mut items) = (manager?, plan.common_items().cloned().collect::<Vec<_>>());
+    let manager = manager?;
+    let mut items: Vec<_> = plan.common_items().cloned().collect();
     items.sort_by(|a, b| a.name.cmp(&b.name));
     items.dedup_by(|a, b| a.name == b.name);
     let Some(site_files) = manager.site_files() else { return Ok(true) };
     site_files.supply(&items, sent).await
 }
 
+/// Removes the files that these steps keep at the site, or with `others` those of all other steps.
 async fn tidy(manager: Manager, steps: &[StepId], others: bool) -> Result<(), Fault> {
     let manager = manager?;
     let Some(site_files) = manager.site_files() else { return Ok(()) };
@@ -50,11 +54,12 @@ impl Dispatch {
         self.sites.get(site).ok_or_else(lost)?.manager.clone()
     }
 
+    /// Runs a call as a separate task, and gives the event that it returns to the engine.
     fn call(&mut self, call: impl Future<Output = Event> + Send + 'static) {
         self.spawn(async { Message::Engine(call.await) });
     }
 
-    pub(super) fn carry_out(&mut self, action: Action) {
+    pub(super) fn execute(&mut self, action: Action) {
         let store = self.store.clone();
         match action {
             Action::Open { site, keep, steps } => self.open(site, keep, steps),
@@ -69,7 +74,10 @@ impl Dispatch {
             Action::Submit(request) => self.submit(request),
             Action::LookUp(intent) => {
                 let manager = self.manager(&intent.site);
-                self.call(async move { Event::Found { ids: async { manager?.look_up(&intent).await }.await, intent } });
+                self.call(async move {
+                    let ids = async { manager?.look_up(&intent).await }.await;
+                    Event::Found { intent, ids }
+                });
             }
             Action::StoreFeed { intent, feed } => self.call(async move {
                 store.retry_until_ok(|| store.put_feed(&intent, &feed)).await;
@@ -78,21 +86,28 @@ impl Dispatch {
             Action::Send { site, messages } => self.send(site, messages),
             Action::Poll { site, cursors } => {
                 let manager = self.manager(&site);
-                self.call(async move { Event::Polled { site, result: async { manager?.poll(cursors).await }.await } });
+                self.call(async move {
+                    let result = async { manager?.poll(cursors).await }.await;
+                    Event::Polled { site, result }
+                });
             }
             Action::Cancel { site, ids } => {
                 let manager = self.manager(&site);
-                self.call(
-                    async move { Event::Cancelled { site, result: async { manager?.cancel(&ids).await }.await } },
-                );
+                self.call(async move {
+                    let result = async { manager?.cancel(&ids).await }.await;
+                    Event::Cancelled { site, result }
+                });
             }
             Action::Collect { intent, outcomes, keep, discard } => {
-                let (manager, now) = (self.manager(&intent.site), self.clock.now());
+                let manager = self.manager(&intent.site);
+                let now = self.clock.now();
                 self.call(async move {
                     let collected = match manager {
                         Ok(manager) => {
-                            let (site_files, store, intent) = (manager.site_files(), &store, &*intent);
-                            outputs::Collection { site_files, store, intent, keep, discard }.run(outcomes, now).await
+                            let site_files = manager.site_files();
+                            let collection =
+                                outputs::Collection { site_files, store: &store, intent: &intent, keep, discard };
+                            collection.run(outcomes, now).await
                         }
                         Err(fault) => Collected { done: Vec::new(), left: outcomes, fault: Some(fault) },
                     };
@@ -102,7 +117,10 @@ impl Dispatch {
             Action::StoreOutcomes { step, outcomes } => self.store_outcomes(step, outcomes),
             Action::Tidy { site, steps } => {
                 let manager = self.manager(&site);
-                self.call(async move { Event::Tidied { site, result: tidy(manager, &steps, false).await, steps } });
+                self.call(async move {
+                    let result = tidy(manager, &steps, false).await;
+                    Event::Tidied { site, steps, result }
+                });
             }
             Action::SaveModel { pool, learner } => self.call(async move {
                 store.retry_until_ok(|| store.put_model(&pool, &learner)).await;
@@ -131,9 +149,11 @@ impl Dispatch {
         }
     }
 
-    /// A site is recorded only after a login, so a pool with a wrong address or key can simply be deleted.
+    /// Logs in to a site and prepares it. The site is recorded in the store only after the login, so that a pool with a
+    /// wrong address or key can simply be deleted.
     fn open(&mut self, site: SiteId, keep: Vec<ShardName>, steps: Vec<StepId>) {
-        let (manager, store) = (self.manager(&site), self.store.clone());
+        let manager = self.manager(&site);
+        let store = self.store.clone();
         let endpoint = self.sites.get(&site).map(|site| site.endpoint.clone());
         self.call(async move {
             let opening = async {
@@ -141,7 +161,7 @@ impl Dispatch {
                 manager.reach().await?;
                 if let Some(endpoint) = &endpoint {
                     store.retry_until_ok(|| store.put_site(&site, endpoint)).await;
-                    store.tell(Message::Recorded(site.clone())).await;
+                    store.send(Message::SiteRecorded(site.clone())).await;
                 }
                 let info = manager.prepare(&keep).await?;
                 tidy(Ok(manager), &steps, true).await.or_else(Fault::ignore_unless_fatal)?;
@@ -154,36 +174,48 @@ impl Dispatch {
     fn send(&mut self, site: SiteId, messages: Vec<JobMessages>) {
         for JobMessages { shard, job, id, reason, .. } in &messages {
             if let Some(reason) = reason {
-                let (namespace, id) = (&self.store.namespace, id.as_deref());
+                let namespace = &self.store.namespace;
+                let id = id.as_deref();
                 tracing::debug!(%namespace, %shard, job, id, "a job gets no more tasks, since {reason}");
             }
         }
         let manager = self.manager(&site);
-        self.call(
-            async move { Event::Sent { site, claims: async { manager?.send(&messages).await }.await, messages } },
-        );
+        self.call(async move {
+            let claims = async { manager?.send(&messages).await }.await;
+            Event::Sent { site, messages, claims }
+        });
     }
 
     /// The intent is in the store before anything happens at the site, so a restart finds every job that may exist.
     fn submit(&mut self, request: SubmitRequest) {
         let SubmitRequest { intent, plan, inputs, room, padding_bytes } = request;
-        let (manager, store) = (self.manager(&intent.site), self.store.clone());
+        let manager = self.manager(&intent.site);
+        let store = self.store.clone();
         let pool = self.pools.get(&intent.pool).map(|pool| Arc::clone(&pool.spec)).unwrap_or_default();
-        let secrets =
-            self.desired.sweeps.get(intent.step.sweep()).and_then(|wish| wish.referenced.secrets.as_ref().ok());
-        let secrets = secrets.and_then(|steps| steps.get(&plan.step)).cloned().unwrap_or_default();
+        let sweep = self.desired.sweeps.get(intent.step.sweep());
+        let secrets_by_step = sweep.and_then(|sweep| sweep.referenced.secrets.as_ref().ok());
+        let secrets = secrets_by_step.and_then(|steps| steps.get(&plan.step)).cloned().unwrap_or_default();
         self.call(async move {
             store.retry_until_ok(|| store.put_intent(&intent)).await;
             let handed = store.hand_over(&intent.step, &plan, inputs).await;
             let handed = handed.map_err(|error| Fault::new(FaultKind::FilesFailed, error.to_string()));
-            let (submission, staging) = match manager.and_then(|manager| Ok((manager, handed?))) {
-                Ok((manager, handed)) => {
-                    let (intent, pool, plan, handed, secrets) = (&*intent, &*pool, &plan, &handed, &*secrets);
-                    manager.submit(Bundle { intent, pool, plan, handed, secrets, room, padding_bytes }).await
+            let (submission, staging) = match (manager, handed) {
+                (Ok(manager), Ok(handed)) => {
+                    let bundle = Bundle {
+                        intent: &intent,
+                        pool: &pool,
+                        plan: &plan,
+                        handed: &handed,
+                        secrets: &secrets,
+                        room,
+                        padding_bytes,
+                    };
+                    manager.submit(bundle).await
                 }
-                Err(fault) => (Submission::NotSent(fault), Transfer::default()),
+                (Err(fault), _) | (_, Err(fault)) => (Submission::NotSent(fault), Transfer::default()),
             };
-            let (namespace, Intent { shard, pool, slots, .. }) = (&store.namespace, &*intent);
+            let namespace = &store.namespace;
+            let Intent { shard, pool, slots, .. } = &*intent;
             let tasks: usize = intent.packs.iter().map(Vec::len).sum();
             tracing::debug!(%namespace, %shard, %pool, tasks, slots, ?submission);
             Event::Submitted { intent, submission, staging }
@@ -196,7 +228,7 @@ impl Dispatch {
         let merge = writes.is_some_and(|writes| writes.is_multiple_of(self.context.writes_per_merge));
         self.call(async move {
             store.retry_until_ok(|| store.append(&step, &outcomes)).await;
-            // A merge that was torn reads as damage until it is made again.
+            // An interrupted merge reads as damage until it is repeated, so it must be retried like any write.
             if merge {
                 store.retry_until_ok(|| store.compact(&step)).await;
             }
@@ -204,9 +236,10 @@ impl Dispatch {
         });
     }
 
-    /// With no manager, the site is forgotten as it is.
+    /// Cleans up a site and deletes its record. Without a manager, only the record is deleted.
     fn leave(&mut self, site: SiteId, manager: Option<Manager>) {
-        let (store, keep_checkpoints) = (self.store.clone(), self.keeps_checkpoints);
+        let store = self.store.clone();
+        let keep_checkpoints = self.keeps_checkpoints;
         self.call(async move {
             let result = match manager {
                 Some(manager) => async { manager?.leave(keep_checkpoints).await }.await,
@@ -219,21 +252,21 @@ impl Dispatch {
         });
     }
 
+    /// Tells the user which files and jobs stay behind at a site that is given up.
     fn announce_abandoned(&self, id: &SiteId, shards: &[(ShardName, Vec<JobId>)]) {
-        // What a worker has goes with its VM.
+        // A site with a host key is a worker, whose files and jobs vanish with its VM.
         let site = self.sites.get(id).filter(|site| site.recorded && site.endpoint.host_key.is_none());
         let Some(endpoint) = site.map(|site| &site.endpoint) else { return };
         let host = endpoint.ssh.as_ref().and_then(|ssh| ssh.host.as_deref()).unwrap_or("the operator's machine");
-        let shard =
-            |(name, ids): &(ShardName, Vec<JobId>)| match ids.iter().map(|id| &**id).collect::<Vec<_>>().join(" ") {
-                ids if ids.is_empty() => format!("; any job named {name}"),
-                ids => format!("; jobs {ids}, named {name}"),
-            };
-        let message = format!(
-            "left on {host}: the directory {}{}",
-            endpoint.directory(id),
-            shards.iter().map(shard).collect::<String>()
-        );
+        let mut message = format!("left on {host}: the directory {}", endpoint.directory(id));
+        for (name, ids) in shards {
+            let ids = ids.iter().map(|id| &**id).collect::<Vec<_>>().join(" ");
+            if ids.is_empty() {
+                message += &format!("; any job named {name}");
+            } else {
+                message += &format!("; jobs {ids}, named {name}");
+            }
+        }
         tracing::warn!(namespace = %self.store.namespace, pool = %endpoint.pool, "{message}");
         let _ = self.abandoned.send(Abandoned { pool: endpoint.pool.clone(), message });
     }

@@ -12,15 +12,15 @@ use crate::remote::{Credentials, SecretData};
 use crate::store::{Account, Endpoint};
 use crate::time::Span;
 
-/// A tag's value has at most 255 characters.
-const LONGEST_OWNER: usize = 200;
+/// A longer owner is cut to this length and given a hash, because a tag's value has at most 255 characters.
+const MAX_OWNER_CHARS: usize = 200;
 
-/// What it takes to make calls to a cloud. The engine has its VMs.
+/// What is needed to make calls to a cloud. The engine tracks the cloud's VMs.
 pub struct CloudAccess {
     pub account: Account,
     secret: Option<Arc<SecretData>>,
     provider: Result<Arc<dyn Provider>, Fault>,
-    /// The account is in the store as it is here.
+    /// Whether the store has this version of the account.
     recorded: bool,
 }
 
@@ -38,20 +38,21 @@ impl Dispatch {
     fn owner(&self, Account { pool, owner, .. }: &Account) -> Owner {
         let run = owner.as_ref().map(|sweep| format!("/{sweep}")).unwrap_or_default();
         let mut pool = format!("{}/{pool}{run}", self.store.namespace);
-        if pool.len() > LONGEST_OWNER {
-            pool = format!("{pool:.LONGEST_OWNER$}-{:.32}", blake3::hash(pool.as_bytes()).to_hex().as_str());
+        if pool.len() > MAX_OWNER_CHARS {
+            pool = format!("{pool:.MAX_OWNER_CHARS$}-{:.32}", blake3::hash(pool.as_bytes()).to_hex().as_str());
         }
         Owner { installation: self.context.store.installation.to_string(), pool }
     }
 
-    /// It follows from which VMs are seen there, and not from the way: a new Secret or image is the same cloud.
+    /// A cloud's ID depends on which VMs are listed there, and not on how the cloud is reached. With a new Secret or a
+    /// new image it is the same cloud.
     pub(super) fn cloud_id(&self, account: &Account) -> CloudId {
-        let place = cloud::kind(&account.spec).map(|kind| kind.place(&account.spec)).unwrap_or_default();
-        let digest = blake3::hash([self.owner(account).pool, place].join("\0").as_bytes());
+        let location = cloud::kind(&account.spec).map(|kind| kind.place(&account.spec)).unwrap_or_default();
+        let digest = blake3::hash([self.owner(account).pool, location].join("\0").as_bytes());
         format!("{:.30}-{:.12}", &*account.pool, digest.to_hex().as_str()).into()
     }
 
-    /// Makes a cloud known, or gives it a new provider if the way to it has changed.
+    /// Adds a cloud, or gives it a new provider if its account or its Secret has changed.
     pub(super) fn set_cloud(&mut self, id: &CloudId, account: Account) {
         let kind = cloud::kind(&account.spec).ok();
         let secret = kind.and_then(|kind| self.secret(kind.secret(&account.spec)?));
@@ -68,49 +69,50 @@ impl Dispatch {
         self.clouds.get(cloud).ok_or(Fault::new(FaultKind::CloudFailed, lost))?.provider.clone()
     }
 
-    /// The pattern of a worker's site and its host key, if the pool's workers are dialled.
-    fn dialling(&self, pool: &PoolName, worker: &WorkerName) -> Result<Option<(&Endpoint, HostKey)>, Fault> {
-        let pattern = self.pools.get(pool).and_then(|pool| pool.worker_site.as_ref());
-        let Some((pattern, secret)) = pattern.and_then(|pattern| Some((pattern, pattern.secret()?))) else {
-            return Ok(None);
-        };
+    /// Returns the template of a worker's endpoint and the worker's host key, if the pool's workers are reached over
+    /// ssh.
+    fn ssh_access(&self, pool: &PoolName, worker: &WorkerName) -> Result<Option<(&Endpoint, HostKey)>, Fault> {
+        let Some(template) = self.pools.get(pool).and_then(|pool| pool.worker_site.as_ref()) else { return Ok(None) };
+        let Some(secret) = template.secret() else { return Ok(None) };
         let login = Credentials::key(secret, self.secret(secret).as_deref())?;
-        HostKey::new(&login, worker).map(|key| Some((pattern, key)))
+        HostKey::new(&login, worker).map(|key| Some((template, key)))
     }
 
-    /// What a new worker of a pool is told. For a name that is no worker's, it shows what would keep one from starting.
+    /// Builds the user data of a new worker, or returns `None` if the pool has no workers. With a placeholder for
+    /// `worker`, the result shows whether anything would keep a worker from starting.
     pub(super) fn user_data(&self, pool: &PoolName, worker: &WorkerName) -> Option<Result<Vec<u8>, Fault>> {
         let name = &self.pools.get(pool)?.spec.workers.as_ref()?.user_data_secret_ref.name;
         let idle_timeout = self.engine.pool_params(pool)?.workers.as_ref()?.rule.idle_timeout.as_secs();
         let secret = self.secret(name);
-        let filled = |key: Option<(_, HostKey)>| {
-            cloud::user_data((name, secret.as_deref()), worker, key.as_ref().map(|(_, key)| key), idle_timeout)
+        let host_key = match self.ssh_access(pool, worker) {
+            Ok(access) => access.map(|(_, key)| key),
+            Err(fault) => return Some(Err(fault)),
         };
-        Some(self.dialling(pool, worker).and_then(filled))
+        Some(cloud::user_data((name, secret.as_deref()), worker, host_key.as_ref(), idle_timeout))
     }
 
-    fn report(&mut self, pool: PoolName, call: impl Future<Output = FleetEvent> + Send + 'static) {
+    fn spawn_fleet_call(&mut self, pool: PoolName, call: impl Future<Output = FleetEvent> + Send + 'static) {
         self.spawn(async { Message::Engine(Event::Fleet { pool, event: call.await }) });
     }
 
     pub(super) fn call_cloud(&mut self, pool: PoolName, call: FleetCall) {
         let store = self.store.clone();
         match call {
-            FleetCall::Save(roster) => {
+            FleetCall::Save(record) => {
                 let name = Account::roster(&pool, self.context.only.as_ref());
-                self.report(pool, async move {
-                    store.retry_until_ok(|| store.put_fleet(&name, &roster)).await;
+                self.spawn_fleet_call(pool, async move {
+                    store.retry_until_ok(|| store.put_fleet(&name, &record)).await;
                     FleetEvent::Saved
                 });
             }
             FleetCall::Launch { cloud, worker } => {
-                let edited = || Err(Fault::new(FaultKind::LaunchRefused, "the pool has no workers any more"));
-                let (provider, user_data) =
-                    (self.provider(&cloud), self.user_data(&pool, &worker).unwrap_or_else(edited));
-                self.report(pool, async move {
-                    let launch = match provider.and_then(|provider| Ok((provider, user_data?))) {
-                        Ok((provider, user_data)) => provider.launch(&worker, &user_data).await,
-                        Err(fault) => Launch::Refused(fault),
+                let no_workers = || Err(Fault::new(FaultKind::LaunchRefused, "the pool has no workers any more"));
+                let provider = self.provider(&cloud);
+                let user_data = self.user_data(&pool, &worker).unwrap_or_else(no_workers);
+                self.spawn_fleet_call(pool, async move {
+                    let launch = match (provider, user_data) {
+                        (Ok(provider), Ok(user_data)) => provider.launch(&worker, &user_data).await,
+                        (Err(fault), _) | (_, Err(fault)) => Launch::Refused(fault),
                     };
                     tracing::debug!(namespace = %store.namespace, %worker, ?launch);
                     FleetEvent::Launched { worker, launch }
@@ -118,36 +120,39 @@ impl Dispatch {
             }
             FleetCall::List { cloud, asked } => {
                 let provider = self.provider(&cloud);
-                let account =
+                let unrecorded =
                     self.clouds.get(&cloud).filter(|known| !known.recorded).map(|known| known.account.clone());
-                self.report(pool, async move {
+                self.spawn_fleet_call(pool, async move {
                     let instances = async { provider?.list().await }.await;
-                    if let Some(account) = account.filter(|_| instances.is_ok()) {
+                    if let Some(account) = unrecorded
+                        && instances.is_ok()
+                    {
                         store.retry_until_ok(|| store.put_cloud(&cloud, &account)).await;
-                        store.tell(Message::CloudRecorded(cloud.clone(), account.into())).await;
+                        store.send(Message::CloudRecorded(cloud.clone(), account.into())).await;
                     }
                     FleetEvent::Listed { cloud, asked, instances }
                 });
             }
             FleetCall::Terminate { cloud, ids } => {
                 let provider = self.provider(&cloud);
-                self.report(pool, async move {
+                self.spawn_fleet_call(pool, async move {
                     let result = async { provider?.terminate(&ids).await }.await;
                     tracing::debug!(namespace = %store.namespace, ?ids, ?result, "terminating");
                     FleetEvent::Terminated { cloud, ids, result }
                 });
             }
             FleetCall::Attach { worker, address } => {
-                if let Ok(Some((pattern, key))) = self.dialling(&pool, &worker) {
-                    let ssh = pattern.ssh.clone().map(|ssh| Ssh { host: Some(address), ..ssh });
-                    let endpoint = Endpoint { ssh, host_key: Some(key.public), ..pattern.clone() };
+                if let Ok(Some((template, key))) = self.ssh_access(&pool, &worker) {
+                    let ssh = template.ssh.clone().map(|ssh| Ssh { host: Some(address), ..ssh });
+                    let endpoint = Endpoint { ssh, host_key: Some(key.public), ..template.clone() };
                     self.set_site(&worker.as_site(), endpoint, false);
                 }
             }
             FleetCall::Count { site, workers } => {
                 let manager = self.manager(&site);
-                self.report(pool, async move {
-                    FleetEvent::Counted { site, joined: async { manager?.census(&workers).await }.await }
+                self.spawn_fleet_call(pool, async move {
+                    let joined = async { manager?.census(&workers).await }.await;
+                    FleetEvent::Counted { site, joined }
                 });
             }
             FleetCall::Leave { cloud, abandoned } => {
@@ -156,7 +161,7 @@ impl Dispatch {
                     tracing::warn!(namespace = %store.namespace, %pool, "{message}");
                     let _ = self.abandoned.send(Abandoned { pool: pool.clone(), message });
                 }
-                self.report(pool, async move {
+                self.spawn_fleet_call(pool, async move {
                     store.retry_until_ok(|| store.delete_cloud(&cloud)).await;
                     FleetEvent::Left { cloud }
                 });
@@ -165,6 +170,8 @@ impl Dispatch {
     }
 
     pub(super) fn cloud_recorded(&mut self, id: &CloudId, account: &Account) {
-        self.clouds.entry(id.clone()).and_modify(|cloud| cloud.recorded = cloud.account == *account);
+        if let Some(cloud) = self.clouds.get_mut(id) {
+            cloud.recorded = cloud.account == *account;
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! All that a loop takes from the world but the store, so that a simulation can stand in for it.
+//! Gives a dispatch loop its job managers, its providers and the time, so that a simulation can replace them.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -11,7 +11,7 @@ use crate::remote::SecretData;
 use crate::time::Time;
 
 pub trait Connector: Send + Sync {
-    fn manager(&self, way: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault>;
+    fn manager(&self, params: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault>;
     fn provider(&self, spec: &Workers, owner: Owner, secret: Option<&SecretData>) -> Result<Arc<dyn Provider>, Fault>;
     fn unix_time(&self) -> Time;
 }
@@ -19,8 +19,8 @@ pub trait Connector: Send + Sync {
 pub struct Real;
 
 impl Connector for Real {
-    fn manager(&self, way: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
-        backend::manager(way)
+    fn manager(&self, params: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
+        backend::manager(params)
     }
 
     fn provider(&self, spec: &Workers, owner: Owner, secret: Option<&SecretData>) -> Result<Arc<dyn Provider>, Fault> {

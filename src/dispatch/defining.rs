@@ -10,50 +10,56 @@ use crate::reuse::{Basis, Reruns};
 use crate::space::{Inputs, Invalid, StepGraph};
 use crate::store::{Definition, Error, Expanded, Expansion, NamespaceStore};
 
-/// Why a Sweep's spec has no flow of its own, or only part of one.
+/// Why a Sweep's spec gives no graph of steps, or only part of one.
 #[derive(Debug, Clone)]
-pub enum Flaw {
+pub enum SpecProblem {
     Invalid(String),
-    /// Something that it names is not there.
+    /// Something that the spec names does not exist.
     Awaited(String),
-    /// The same, though it was there for this very spec. That matters only if tasks are left.
+    /// Something that the spec names has gone since this same spec was stored. That matters only if tasks are left.
     Gone(String),
 }
 
-impl From<&Invalid> for Flaw {
+impl From<&Invalid> for SpecProblem {
     fn from(invalid: &Invalid) -> Self {
-        (if invalid.awaited { Self::Awaited } else { Self::Invalid })(invalid.to_string())
+        let why = invalid.to_string();
+        if invalid.awaited { Self::Awaited(why) } else { Self::Invalid(why) }
     }
 }
 
+/// The result of expanding a Sweep.
 #[derive(Default)]
 pub struct Defined {
     pub graph: Option<StepGraph>,
-    /// One for each of its steps.
+    /// The basis of each step of `graph`.
     pub bases: Vec<Basis>,
-    pub flaw: Option<Flaw>,
+    pub problem: Option<SpecProblem>,
+    /// The names of the uploads that the Sweep uses.
     pub uploads: BTreeSet<String>,
-    /// If a pool has another setup than the Sweep has taken from it, the tasks that would run again with that.
+    /// Set if a pool's setup differs from the one that the Sweep has taken: the tasks that would run again with the new
+    /// setup.
     pub stale: Option<Reruns>,
+    /// What could not be read from the store.
     pub damage: Option<String>,
 }
 
-/// The setups that the pools have now.
+/// The pools' current setups.
 pub struct Pools {
     pub setups: PoolSetups,
-    /// The Sweep is to take them, even if it has not been edited.
+    /// Whether the Sweep is to take these setups even if it has not been edited.
     pub follow: bool,
 }
 
 /// Whether the user has asked for anything since the stored definition: an edit, a retry, or a new `run`.
-fn is_asked_anew(stored: &Definition, wanted: &Definition) -> bool {
-    stored.uid != wanted.uid
-        || !stored.was_written_as(&wanted.spec)
-        || stored.inputs.config_maps != wanted.inputs.config_maps
-        || (wanted.retry.is_some() && wanted.retry != stored.retry)
+fn has_user_changes(stored: &Definition, new: &Definition) -> bool {
+    stored.uid != new.uid
+        || !stored.was_written_as(&new.spec)
+        || stored.inputs.config_maps != new.inputs.config_maps
+        || (new.retry.is_some() && new.retry != stored.retry)
 }
 
-/// The tasks that would run again if the Sweep took the setups of the pools. `None` if it has them already.
+/// Returns the tasks that would run again if the Sweep took the pools' current setups, or `None` if it need not take
+/// them.
 async fn stale(
     store: &NamespaceStore,
     sweep: &SweepName,
@@ -66,93 +72,125 @@ async fn stale(
     }
     let expansion =
         Expansion { records: store, sweep, earlier: Some(definition), read_all: true, uploads: &mut BTreeSet::new() };
-    Ok(Some(expansion.run_on(definition.clone(), pools).await?.map(|expanded| expanded.reruns()).unwrap_or_default()))
+    let expanded = expansion.run_on(definition.clone(), pools).await?;
+    Ok(Some(expanded.map(|expanded| expanded.reruns()).unwrap_or_default()))
 }
 
-fn wanted(wish: &DesiredSweep) -> Result<Definition, String> {
-    let DesiredSweep { spec, uid, referenced, retry, .. } = wish;
+fn definition_of(wanted: &DesiredSweep) -> Result<Definition, String> {
+    let DesiredSweep { spec, uid, referenced, retry, .. } = wanted;
     let inputs = Inputs { config_maps: referenced.config_maps.clone(), ..Inputs::default() };
     Ok(Definition::new(uid.clone(), SweepSpec::clone(&*spec.clone()?), inputs, retry.clone()))
 }
 
-/// While its definition is damaged, a Sweep's jobs are followed by the spec alone, or they would keep their place in the
-/// pools until it is mended. No earlier failure counts meanwhile.
-pub async fn stand_in(store: &NamespaceStore, sweep: &SweepName, wish: Option<DesiredSweep>) -> Option<Defined> {
+/// Expands a Sweep whose stored definition is damaged. Its jobs must still be followed, or they would take up room in
+/// the pools until the definition is repaired. No earlier failure counts meanwhile.
+pub async fn define_from_spec_alone(
+    store: &NamespaceStore,
+    sweep: &SweepName,
+    wanted: Option<DesiredSweep>,
+) -> Option<Defined> {
     let expansion = Expansion { records: store, sweep, earlier: None, read_all: false, uploads: &mut BTreeSet::new() };
     // The setups may be what is damaged.
     let setups = store.setups(sweep).await.unwrap_or_default();
-    let Expanded { graph, mut bases, .. } = expansion.run_with(wanted(&wish?).ok()?, &setups).await.ok()?.ok()?;
+    let definition = definition_of(&wanted?).ok()?;
+    let Ok(Ok(Expanded { graph, mut bases, .. })) = expansion.run_with(definition, &setups).await else { return None };
     for basis in &mut bases {
         basis.edition = Edition { failures_since: u32::MAX, ..Edition::default() };
     }
     Some(Defined { graph: Some(graph), bases, ..Defined::default() })
 }
 
-/// With no valid spec the stored one serves, so that jobs in flight are still followed and their outcomes kept.
+/// Expands the stored definition. Returns `None` if there is none, or if it is invalid.
+async fn expand_stored(
+    store: &NamespaceStore,
+    sweep: &SweepName,
+    stored: Option<&Definition>,
+) -> Result<Option<Expanded>, Error> {
+    let Some(stored) = stored else { return Ok(None) };
+    let expansion =
+        Expansion { records: store, sweep, earlier: Some(stored), read_all: false, uploads: &mut BTreeSet::new() };
+    Ok(expansion.run(stored.clone()).await?.ok())
+}
+
+/// Returns the setups with which to expand the definition `new`, given those that the Sweep has `taken` so far.
+fn next_setups(taken: &Setups, pools: &Pools, stored: Option<&Definition>, new: &Definition) -> Setups {
+    let mut setups = taken.clone();
+    let follows_pools = pools.follow || stored.is_none_or(|stored| has_user_changes(stored, new));
+    // With AnySetup the setups choose among a task's successes, and an edit of a pool must not change any row.
+    if follows_pools && !new.spec.reuses_any_setup() {
+        setups.follow(&pools.setups);
+    } else {
+        setups.add_new(&pools.setups);
+    }
+    setups
+}
+
+/// Expands a Sweep's spec, and stores its definition. Without a valid spec the stored definition is expanded instead,
+/// so that jobs in flight are still followed and their outcomes kept.
 pub async fn define(
     store: &NamespaceStore,
     sweep: &SweepName,
-    wish: Option<DesiredSweep>,
+    wanted: Option<DesiredSweep>,
     pools: Pools,
     in_flight: bool,
 ) -> Result<Defined, Error> {
-    let (stored, mut defined) = (store.definition(sweep).await?, Defined::default());
-    let expansion = |uploads| Expansion { records: store, sweep, earlier: stored.as_ref(), read_all: false, uploads };
-    let as_stored = async || {
-        let Some(stored) = &stored else { return Ok::<_, Error>(None) };
-        let expansion =
-            Expansion { records: store, sweep, earlier: Some(stored), read_all: false, uploads: &mut BTreeSet::new() };
-        Ok(expansion.run(stored.clone()).await?.ok())
-    };
-    let mut sound = None;
-    match wish.as_ref().filter(|wish| !wish.deleting).map(wanted) {
-        Some(Err(why)) => defined.flaw = Some(Flaw::Invalid(why)),
-        Some(Ok(wanted)) => {
-            let unchanged =
-                stored.as_ref().is_some_and(|stored| stored.uid == wanted.uid && stored.spec == wanted.spec);
+    let stored = store.definition(sweep).await?;
+    let stored = stored.as_ref();
+    let mut defined = Defined::default();
+    let mut fallback = None;
+    match wanted.as_ref().filter(|wanted| !wanted.deleting).map(definition_of) {
+        Some(Err(why)) => defined.problem = Some(SpecProblem::Invalid(why)),
+        Some(Ok(new)) => {
+            let unchanged = stored.is_some_and(|stored| stored.uid == new.uid && stored.spec == new.spec);
             let taken = store.setups(sweep).await?;
-            let mut setups = taken.clone();
-            let due = pools.follow || stored.as_ref().is_none_or(|stored| is_asked_anew(stored, &wanted));
-            // With AnySetup the setups choose among a task's successes, and an edit of a pool is to change no row.
-            if due && !wanted.spec.reuses_any_setup() {
-                setups.follow(&pools.setups);
-            } else {
-                setups.add_new(&pools.setups);
-            }
-            let mut outcome = expansion(&mut defined.uploads).run_with(wanted, &setups).await?;
-            // A flaw that the stored spec does not have comes from the edit, and not from a table.
-            if let Some(flaw) = outcome.as_ref().ok().and_then(|expanded| expanded.graph.flaw.clone())
-                && let Some(expanded) = as_stored().await?.filter(|expanded| expanded.graph.flaw.is_none())
+            let setups = next_setups(&taken, &pools, stored, &new);
+            let expansion =
+                Expansion { records: store, sweep, earlier: stored, read_all: false, uploads: &mut defined.uploads };
+            let mut outcome = expansion.run_with(new, &setups).await?;
+            // A problem that the stored spec does not have comes from the edit, and not from a table.
+            if let Some(problem) = outcome.as_ref().ok().and_then(|expanded| expanded.graph.flaw.clone())
+                && let Some(expanded) = expand_stored(store, sweep, stored).await?
+                && expanded.graph.flaw.is_none()
             {
-                (outcome, sound) = (Err(flaw), Some(expanded));
+                outcome = Err(problem);
+                fallback = Some(expanded);
             }
             match outcome {
                 Ok(Expanded { graph, definition, bases, .. }) => {
-                    // The setups come first, since only the old definition shows that the Sweep was to take them.
+                    // The setups are written first, since only the old definition shows that the Sweep was to take
+                    // them.
                     if setups != taken {
                         store.put_setups(sweep, &setups).await?;
                     }
-                    if stored.as_ref() != Some(&definition) {
+                    if stored != Some(&definition) {
                         store.define(sweep, &definition).await?;
                     }
                     return Ok(Defined {
-                        flaw: graph.flaw.as_ref().map(Flaw::from),
+                        problem: graph.flaw.as_ref().map(SpecProblem::from),
                         graph: Some(graph),
                         bases,
                         stale: stale(store, sweep, &definition, &setups, &pools.setups).await?,
                         ..defined
                     });
                 }
-                Err(invalid) if invalid.awaited && unchanged => defined.flaw = Some(Flaw::Gone(invalid.to_string())),
-                Err(invalid) => defined.flaw = Some(Flaw::from(&invalid)),
+                Err(invalid) if invalid.awaited && unchanged => {
+                    defined.problem = Some(SpecProblem::Gone(invalid.to_string()))
+                }
+                Err(invalid) => defined.problem = Some(SpecProblem::from(&invalid)),
             }
         }
         None => {}
     }
-    if stored.as_ref().is_some_and(|stored| in_flight || wish.is_some_and(|wish| wish.uid == stored.uid))
-        && let Some(Expanded { graph, bases, .. }) = if sound.is_some() { sound } else { as_stored().await? }
-    {
-        (defined.graph, defined.bases) = (Some(graph), bases);
+    let stored_applies =
+        stored.is_some_and(|stored| in_flight || wanted.is_some_and(|wanted| wanted.uid == stored.uid));
+    if stored_applies {
+        if fallback.is_none() {
+            fallback = expand_stored(store, sweep, stored).await?;
+        }
+        if let Some(Expanded { graph, bases, .. }) = fallback {
+            defined.graph = Some(graph);
+            defined.bases = bases;
+        }
     }
     Ok(defined)
 }

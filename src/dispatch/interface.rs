@@ -1,4 +1,4 @@
-//! How the operator and `run` talk to a dispatch loop: they say all that is desired, and watch snapshots.
+//! Connects the operator or `run` to a dispatch loop: they tell it all that is desired, and watch its snapshots.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -28,9 +28,9 @@ use crate::text::clip;
 pub struct Context {
     pub store: Store,
     pub frontends: Arc<Frontends>,
-    /// The way to pods, which only the operator has.
+    /// The relay through which pods are reached. Only the operator has one.
     pub relay: Option<Arc<Relay>>,
-    /// How far pools may act as this process's own user.
+    /// Which of this process's own privileges a pool may use.
     pub allowed: Allowed,
     /// For `run`: the one Sweep of the store that this process is in charge of.
     pub only: Option<SweepName>,
@@ -38,23 +38,22 @@ pub struct Context {
     pub connector: Arc<dyn Connector>,
     /// The shortest time between snapshots.
     pub snapshot_gap: Duration,
-    /// After so many segments of a step, its small ones are merged.
+    /// A step's small segments of outcomes are merged each time that this many segments have been written.
     pub writes_per_merge: u32,
 }
 
 impl Context {
-    /// In the real world, for as long as the process lives.
+    /// Creates a context with real connections, and with a lease guard that has no end yet.
     pub fn new(store: Store, allowed: Allowed, only: Option<SweepName>) -> Self {
-        let ((frontends, lease_guard), snapshot_gap) = (Default::default(), Duration::from_millis(50));
         Self {
             store,
-            frontends,
+            frontends: Arc::default(),
             relay: None,
             allowed,
             only,
-            lease_guard,
+            lease_guard: LeaseGuard::default(),
             connector: Arc::new(Real),
-            snapshot_gap,
+            snapshot_gap: Duration::from_millis(50),
             writes_per_merge: 64,
         }
     }
@@ -64,30 +63,30 @@ impl Context {
 pub struct DesiredSweep {
     pub uid: String,
     pub generation: i64,
-    /// Or why the object cannot be read.
+    /// The spec, or why the object cannot be read.
     pub spec: Result<Arc<SweepSpec>, String>,
     pub referenced: Arc<Referenced>,
-    /// Each new value reopens its failures.
+    /// The value of the retry annotation. Each new value makes the Sweep's failed tasks run again.
     pub retry: Option<String>,
-    /// It checks a pool.
+    /// Whether the Sweep exists to check a pool.
     pub check: bool,
-    /// Cancel its jobs and let it go.
+    /// Whether the Sweep is being deleted, so that its jobs are to be cancelled.
     pub deleting: bool,
-    /// Then remove its results.
+    /// Whether the Sweep's results are removed when it is deleted.
     pub purge: bool,
     pub suspend: bool,
-    /// It calibrates a pool, and each submission also stages so many bytes.
+    /// Set if the Sweep calibrates a pool: how many extra bytes each submission stages.
     pub calibration: Option<u64>,
 }
 
-/// As a status shows it again.
+/// Returns the value of a Sweep's retry annotation, clipped to the length at which its status repeats it.
 pub fn retry_request(sweep: &impl Resource) -> Option<String> {
     sweep.annotations().get(RETRY_ANNOTATION).map(|value| clip(value, 100))
 }
 
 #[derive(Clone, PartialEq)]
 pub struct DesiredPool {
-    /// Or why the object cannot be read.
+    /// The spec, or why the object cannot be read.
     pub spec: Result<Arc<BackendPoolSpec>, String>,
     pub deleting: bool,
     pub abandon: bool,
@@ -106,35 +105,37 @@ impl DesiredPool {
 #[derive(Clone, PartialEq)]
 pub struct DesiredSecret {
     pub data: Arc<SecretData>,
-    /// It may be used only to finish and clean up.
+    /// Whether the Secret is being deleted, and so may be used only to finish work and to clean up.
     pub deleting: bool,
 }
 
 /// Everything in a namespace. Whatever is in flight and not listed here is cancelled.
 #[derive(Clone, Default, PartialEq)]
 pub struct Desired {
+    /// Counts the changes. [`Handle::desire`] sets it.
     pub serial: u64,
     pub sweeps: BTreeMap<SweepName, DesiredSweep>,
     pub pools: BTreeMap<PoolName, DesiredPool>,
     pub secrets: BTreeMap<String, DesiredSecret>,
     /// The workers whose objects have been deleted.
-    pub dismissed: BTreeSet<WorkerName>,
+    pub deleted_workers: BTreeSet<WorkerName>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct SweepReport {
-    /// The report is of the spec that is desired, with its outcomes read.
+    /// Whether the report is about the desired spec, and the Sweep's stored outcomes have been read.
     pub current: bool,
+    /// Why the spec is invalid.
     pub invalid: Option<String>,
-    /// What it names that is not there.
+    /// A message about something that the spec names and that does not exist.
     pub awaited: Option<String>,
     /// Why the store holds the Sweep up.
     pub store_trouble: Option<String>,
     pub warnings: Vec<String>,
     pub retry: Option<String>,
-    /// Of a Sweep that has ended, the tasks that would run again with the setups that its pools have now.
+    /// If the Sweep has ended, the tasks that would run again with its pools' current setups.
     pub stale: Reruns,
-    /// It is being deleted, and nothing of it is left.
+    /// Whether the Sweep is being deleted, and nothing of it is left.
     pub released: bool,
     pub view: SweepSummary,
 }
@@ -158,22 +159,23 @@ pub struct PoolReport {
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Snapshot {
-    /// Of the [`Desired`] that it answers.
+    /// The serial of the [`Desired`] that this snapshot reflects.
     pub serial: u64,
-    /// What is in flight could not be read from the store. It has nothing but a report on each Sweep, which says why.
-    pub unread: bool,
+    /// Set if what is in flight could not be read from the store. The snapshot then holds only a report on each Sweep,
+    /// which says why.
+    pub store_unreadable: bool,
     pub sweeps: BTreeMap<SweepName, SweepReport>,
     pub pools: BTreeMap<PoolName, PoolReport>,
     /// Every site that is in use or not yet clean, with why it cannot be reached.
     pub sites: Vec<(SiteId, Option<Fault>)>,
-    /// The Secrets by which sites and clouds are reached.
+    /// The names of the Secrets with which sites and clouds are reached.
     pub secrets: BTreeSet<String>,
 }
 
-/// A site was given up.
+/// Reports that a site or a cloud was given up.
 pub struct Abandoned {
     pub pool: PoolName,
-    /// What stays there.
+    /// Tells the user which files, jobs or VMs were left behind.
     pub message: String,
 }
 
@@ -198,7 +200,7 @@ impl Handle {
         Self { desired, snapshots, abandoned, queries: QueryHandle(messages) }
     }
 
-    /// Hands down what is desired. Its serial is set here, and moves only if something has changed.
+    /// Tells the loop what is desired. The serial is set here, and grows only if something has changed.
     pub fn desire(&self, mut desired: Desired) {
         self.desired.send_if_modified(|last| {
             desired.serial = last.as_ref().map_or(0, |last| last.serial);
@@ -210,7 +212,7 @@ impl Handle {
         });
     }
 
-    /// The latest snapshot, if it answers what was last desired.
+    /// Returns the latest snapshot, if it reflects what was last desired.
     pub fn current(&mut self) -> Option<Arc<Snapshot>> {
         let snapshot = Arc::clone(&self.snapshots.borrow_and_update());
         self.desired.borrow().as_ref().is_some_and(|desired| desired.serial == snapshot.serial).then_some(snapshot)
@@ -228,14 +230,14 @@ impl QueryHandle {
         let _ = self.0.send(Message::Damaged(sweep)).await;
     }
 
-    /// The way to each site that is in use.
+    /// Returns the job manager of each site that is in use.
     pub async fn sites(&self) -> crate::results::logs::Sites {
         let (reply, answer) = oneshot::channel();
         let _ = self.0.send(Message::Sites(reply)).await;
         answer.await.unwrap_or_default()
     }
 
-    /// `None` unless the namespace has a Sweep with this name and uid.
+    /// Returns what the engine knows of a Sweep, or `None` if the namespace has no Sweep with this name and uid.
     pub async fn live(&self, sweep: &SweepName, uid: &str) -> Option<Live> {
         let (reply, answer) = oneshot::channel();
         self.0.send(Message::Live { sweep: sweep.clone(), uid: uid.into(), reply }).await.ok()?;

@@ -1,4 +1,5 @@
-//! How long this process may act. A leader's right ends by its own clock, before any other can have taken the Lease.
+//! Limits how long this process may act. A leader stops by its own clock, before another replica can have taken the
+//! Lease.
 
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -6,7 +7,8 @@ use std::task::Poll;
 
 use tokio::time::Instant;
 
-/// By default it never ends. Once it has ended, nothing brings it back.
+/// The time until which this process may act. By default there is no limit. Once the time has passed, it cannot be
+/// extended.
 #[derive(Clone, Default)]
 pub struct LeaseGuard(Arc<Mutex<Option<Instant>>>);
 
@@ -19,6 +21,7 @@ impl LeaseGuard {
         self.end_time().is_none_or(|end| Instant::now() < end)
     }
 
+    /// Sets the end, unless the previous end has already passed.
     pub fn last_until(&self, time: Instant) {
         let mut end = self.end_time();
         if end.is_none_or(|end| Instant::now() < end) {
@@ -30,7 +33,7 @@ impl LeaseGuard {
         self.last_until(Instant::now());
     }
 
-    /// Returns at the end that has been set last, and never if none has.
+    /// Waits until the guard has ended. If no end is set, this waits forever.
     pub async fn run_out(&self) {
         while self.holds() {
             let Some(end) = *self.end_time() else { return std::future::pending().await };
@@ -38,8 +41,9 @@ impl LeaseGuard {
         }
     }
 
-    /// The call takes no further step after the end. Exiting then is not enough: a process that was frozen wakes with
-    /// its timer and its calls due together, and one of those may have only its submission left to make.
+    /// Wraps a call so that it takes no further step once the guard has ended. Exiting at that time is not enough: a
+    /// process that was frozen wakes with its timer and its calls due together, and one of those calls may have only
+    /// its submission left to make.
     pub fn bound<F: Future>(&self, call: F) -> impl Future<Output = F::Output> + use<F> {
         let lease_guard = self.clone();
         async move {
@@ -63,7 +67,7 @@ mod tests {
     const SECOND: Duration = Duration::from_secs(1);
 
     #[tokio::test(start_paused = true)]
-    async fn a_call_that_outlasts_the_tenure_takes_no_further_step() {
+    async fn a_call_that_outlasts_the_lease_takes_no_further_step() {
         let (lease_guard, mut steps) = (LeaseGuard::default(), Vec::new());
         lease_guard.last_until(Instant::now() + 10 * SECOND);
         let call = async {

@@ -1,11 +1,13 @@
-//! How far one Sweep has been loaded into the engine: its spec is expanded, and then its stored outcomes are read.
+//! Tracks how far one Sweep has been loaded into the engine: its spec is expanded, and then its stored outcomes are
+//! read.
 //!
-//! Both happen beside the loop, and come back as a [`LoaderEvent`]. The same goes for releasing a Sweep that is deleted.
+//! Both steps run as separate tasks, which report with a [`LoaderEvent`]. So does the release of a Sweep that is
+//! deleted.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::defining::{Defined, Flaw};
+use super::defining::{Defined, SpecProblem};
 use super::{DesiredSweep, Referenced};
 use crate::names::{ShardName, StepId};
 use crate::record::Outcome;
@@ -41,9 +43,9 @@ pub enum LoaderEvent {
     Loaded {
         /// What could not be read.
         damage: Option<String>,
-        /// The shards whose intents were unreadable, and can now be read or have gone.
-        mended: Vec<(ShardName, Option<Restored>)>,
-        /// Whether other outputs have turned out to be damaged than the expansion knew of.
+        /// The shards whose intents were unreadable, each with its intent, or with `None` if the intent has gone.
+        repaired: Vec<(ShardName, Option<Restored>)>,
+        /// Whether the outputs that are damaged differ from those that the expansion knew of.
         is_outdated: bool,
     },
     Released,
@@ -63,12 +65,12 @@ enum Version {
 }
 
 impl Version {
-    fn of(wish: Option<&DesiredSweep>) -> Self {
-        wish.map_or(Self::NoObject, |wish| Self::Object {
-            uid: wish.uid.clone(),
-            generation: wish.generation,
-            config_maps: wish.referenced.digest,
-            retry: wish.retry.clone(),
+    fn of(wanted: Option<&DesiredSweep>) -> Self {
+        wanted.map_or(Self::NoObject, |wanted| Self::Object {
+            uid: wanted.uid.clone(),
+            generation: wanted.generation,
+            config_maps: wanted.referenced.digest,
+            retry: wanted.retry.clone(),
         })
     }
 }
@@ -76,27 +78,28 @@ impl Version {
 /// What the last expansion has found, apart from the steps, which the engine has.
 #[derive(Default)]
 pub struct Findings {
-    pub flaw: Option<Flaw>,
+    pub problem: Option<SpecProblem>,
     pub warnings: Vec<String>,
     /// The names of the uploads that the Sweep uses.
     pub uploads: BTreeSet<String>,
-    /// Set if a pool has another setup than the Sweep has taken from it: the tasks that would run again with the new one.
+    /// Set if a pool has another setup than the Sweep has taken from it: the tasks that would run again with the new
+    /// one.
     pub stale: Option<Reruns>,
 }
 
 #[derive(Default)]
 pub struct SweepLoader {
     state: LoadState,
-    /// The version that was last expanded or released. `None` has the Sweep expanded again, whatever its version.
+    /// The version that was last expanded or released. With `None`, the Sweep is expanded again whatever its version.
     version: Option<Version>,
     findings: Findings,
     /// When to look again for an upload that is missing.
     look_for_upload_at: Option<Time>,
     /// When the last expansion began.
     began: Time,
-    /// Results that change the Sweep's tasks have it expanded again no sooner than this.
+    /// The earliest time for another expansion, if the reason is that results have changed the Sweep's tasks.
     next_expansion: Time,
-    /// The last values of the Sweep's ConfigMaps and Secrets in which every Secret could be had.
+    /// The latest values of the Sweep's ConfigMaps and Secrets for which no Secret was missing.
     referenced: Option<Arc<Referenced>>,
     /// How many segments of outcomes have been written for each step.
     writes: BTreeMap<StepId, u32>,
@@ -124,21 +127,21 @@ impl SweepLoader {
         }
     }
 
-    /// Whether the spec has no flaw, and the store no damage.
-    pub fn is_sound(&self) -> bool {
-        self.findings.flaw.is_none() && self.damage().is_none()
+    /// Whether the spec has no problem, and the store no damage.
+    pub fn is_healthy(&self) -> bool {
+        self.findings.problem.is_none() && self.damage().is_none()
     }
 
     /// Whether the last expansion, finished or not, was of this version of the object.
-    pub fn is_for(&self, wish: Option<&DesiredSweep>) -> bool {
-        self.version == Some(Version::of(wish))
+    pub fn is_for(&self, wanted: Option<&DesiredSweep>) -> bool {
+        self.version == Some(Version::of(wanted))
     }
 
     pub fn is_new(&self) -> bool {
         self.version.is_none()
     }
 
-    /// Has the Sweep expanded and loaded again, although its object has not changed.
+    /// Causes the Sweep to be expanded and loaded again, although its object has not changed.
     pub fn invalidate(&mut self) {
         self.version = None;
     }
@@ -156,21 +159,22 @@ impl SweepLoader {
     }
 
     /// Whether it is time to look again for an upload that this very spec once had.
-    pub fn seeks_lost_upload(&self, now: Time) -> bool {
-        self.look_for_upload_at.is_some_and(|at| now >= at) && matches!(self.findings.flaw, Some(Flaw::Gone(_)))
+    pub fn should_look_for_lost_upload(&self, now: Time) -> bool {
+        self.look_for_upload_at.is_some_and(|at| now >= at)
+            && matches!(self.findings.problem, Some(SpecProblem::Gone(_)))
     }
 
-    pub fn stop_seeking_upload(&mut self) {
+    pub fn stop_looking_for_upload(&mut self) {
         self.look_for_upload_at = None;
     }
 
     /// Gives up on whatever has failed, because the Sweep is leaving.
     pub fn stop_retrying(&mut self) {
         self.state = LoadState::Idle;
-        self.stop_seeking_upload();
+        self.stop_looking_for_upload();
     }
 
-    /// Returns whether the values of the Sweep's Secrets differ from those that could last be had.
+    /// Records the values of the Sweep's Secrets, and returns whether they differ from the last complete set.
     pub fn note_secrets(&mut self, new: &Arc<Referenced>) -> bool {
         if new.secrets.is_err() {
             return false;
@@ -188,14 +192,14 @@ impl SweepLoader {
 
     // The changes of state.
 
-    pub fn start_expanding(&mut self, wish: Option<&DesiredSweep>, now: Time) {
+    pub fn start_expanding(&mut self, wanted: Option<&DesiredSweep>, now: Time) {
         self.state = LoadState::Expanding { damage: self.damage().cloned() };
-        self.version = Some(Version::of(wish));
+        self.version = Some(Version::of(wanted));
         self.began = now;
     }
 
     pub fn set_findings(&mut self, findings: Findings, now: Time) {
-        let awaits_something = matches!(findings.flaw, Some(Flaw::Awaited(_) | Flaw::Gone(_)));
+        let awaits_something = matches!(findings.problem, Some(SpecProblem::Awaited(_) | SpecProblem::Gone(_)));
         self.look_for_upload_at = (awaits_something && !findings.uploads.is_empty()).then_some(now + RETRY);
         self.findings = findings;
     }
@@ -204,24 +208,25 @@ impl SweepLoader {
         self.state = LoadState::Loading { damage: self.damage().cloned() };
     }
 
-    /// The expansion and the loading are over. `damage` is what could not be read.
+    /// Records that the expansion and the loading are over. `damage` is what could not be read.
     pub fn finish(&mut self, damage: Option<String>, now: Time) {
         self.state = damage.map_or(LoadState::Idle, |why| LoadState::Damaged { why, retry_at: now + RETRY });
-        // Nothing is placed meanwhile, so results that keep coming must not have it take more than a fifth of the time.
+        // Nothing is placed during an expansion, so a stream of results must not cause expansions for more than a fifth
+        // of the time.
         self.next_expansion = now + (4.0 * (now - self.began)).clamp(Span::ZERO, LONGEST_PAUSE_BETWEEN_EXPANSIONS);
     }
 
-    pub fn start_releasing(&mut self, wish: Option<&DesiredSweep>) {
-        self.stop_seeking_upload();
+    pub fn start_releasing(&mut self, wanted: Option<&DesiredSweep>) {
+        self.stop_looking_for_upload();
         self.state = LoadState::Releasing;
-        self.version = Some(Version::of(wish));
+        self.version = Some(Version::of(wanted));
     }
 
     pub fn released(&mut self) {
         self.state = LoadState::Released;
     }
 
-    /// A released Sweep is wanted again, or another object has taken its name.
+    /// Makes a released loader usable, because its Sweep is wanted again or another object has taken the name.
     pub fn revive(&mut self) {
         self.state = LoadState::Idle;
     }
@@ -239,8 +244,8 @@ mod tests {
         assert_eq!((loader.is_busy(), loader.retry_at(), loader.next_expansion()), (false, Some(at(11.0)), at(5.0)));
         loader.start_expanding(None, at(11.0));
         loader.start_loading();
-        assert!(loader.is_busy() && !loader.is_sound());
+        assert!(loader.is_busy() && !loader.is_healthy());
         loader.finish(None, at(12.0));
-        assert!(loader.is_sound() && loader.is_for(None) && loader.retry_at().is_none());
+        assert!(loader.is_healthy() && loader.is_for(None) && loader.retry_at().is_none());
     }
 }

@@ -1,4 +1,4 @@
-//! Reads a Sweep's stored outcomes into the engine, and checks on the way that their outputs are still there.
+//! Reads a Sweep's stored outcomes into the engine, and checks that their outputs still exist.
 
 use super::Message;
 use super::loader::LoaderEvent;
@@ -6,34 +6,39 @@ use super::storing::RetryingStore;
 use crate::names::{ShardName, StepId, SweepName};
 use crate::store::Error;
 
-/// This bounds what waits in the loop's inbox.
+/// Bounds the memory that messages take while they wait in the loop's inbox.
 const OUTCOMES_PER_MESSAGE: usize = 1000;
 
 pub struct Load {
     pub store: RetryingStore,
     pub sweep: SweepName,
-    /// Each after those that it needs.
+    /// The steps to read, each after the steps that it needs.
     pub steps: Vec<StepId>,
     /// The intents that could not be read, each with its step.
     pub unreadable: Vec<(ShardName, StepId)>,
-    /// What is known already not to be readable.
+    /// What is already known to be unreadable.
     pub damage: Option<String>,
-    /// Small outputs are read, and not only looked for.
+    /// Whether small outputs are read back, and not only checked for existence.
     pub thorough: bool,
 }
 
 impl Load {
-    /// Says whether other outputs are damaged than the engine was told. An error ends only the audit.
+    /// Sends a step's outcomes to the loop. Returns whether the damaged outputs differ from those that the engine was
+    /// told of. An error stops the audit of outputs, but the remaining outcomes are still sent.
     async fn read_step(&self, step: &StepId) -> Result<bool, Error> {
         let Self { store, sweep, thorough, .. } = self;
-        let (mut reader, mut audit) = (store.outcomes(step), store.audit(step, *thorough).await);
+        let mut reader = store.outcomes(step);
+        let mut audit = store.audit(step, *thorough).await;
         while let Some(segment) = reader.next().await {
-            let outcomes = segment.unwrap_or_else(|error| {
-                if audit.is_ok() {
-                    audit = Err(error);
+            let outcomes = match segment {
+                Ok(outcomes) => outcomes,
+                Err(error) => {
+                    if audit.is_ok() {
+                        audit = Err(error);
+                    }
+                    continue;
                 }
-                Vec::new()
-            });
+            };
             for outcome in &outcomes {
                 if let Ok(checking) = &mut audit
                     && let Err(error) = checking.check(outcome).await
@@ -43,27 +48,29 @@ impl Load {
             }
             let mut outcomes = outcomes.into_iter();
             while outcomes.len() > 0 {
-                let some = outcomes.by_ref().take(OUTCOMES_PER_MESSAGE).collect();
-                store.tell(Message::Loader(sweep.clone(), LoaderEvent::Outcomes(step.clone(), some))).await;
+                let batch = outcomes.by_ref().take(OUTCOMES_PER_MESSAGE).collect();
+                store.send(Message::Loader(sweep.clone(), LoaderEvent::Outcomes(step.clone(), batch))).await;
             }
         }
         audit?.finish().await
     }
 
     pub async fn run(self) -> Message {
-        let (mut damage, mut outdated, mut mended) = (self.damage.clone(), false, Vec::new());
+        let mut damage = self.damage.clone();
+        let mut outdated = false;
+        let mut repaired = Vec::new();
         for step in &self.steps {
             match self.read_step(step).await {
-                Ok(news) => outdated |= news,
+                Ok(damage_has_changed) => outdated |= damage_has_changed,
                 Err(error) => damage = damage.or(Some(error.to_string())),
             }
         }
         for (shard, step) in self.unreadable {
             match self.store.intent(&step, &shard).await {
-                Ok(intent) => mended.push((shard, intent)),
+                Ok(intent) => repaired.push((shard, intent)),
                 Err(error) => damage = damage.or(Some(error.to_string())),
             }
         }
-        Message::Loader(self.sweep, LoaderEvent::Loaded { damage, mended, is_outdated: outdated })
+        Message::Loader(self.sweep, LoaderEvent::Loaded { damage, repaired, is_outdated: outdated })
     }
 }

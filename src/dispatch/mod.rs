@@ -1,4 +1,7 @@
-//! The loop that owns a namespace's engine. It never waits on I/O: calls run beside it and come back as messages.
+//! Runs the loop that owns a namespace's engine.
+//!
+//! The loop never waits for I/O. Calls to sites, clouds and the store run as separate tasks, and their results come
+//! back as messages.
 
 mod calls;
 mod clouds;
@@ -43,21 +46,26 @@ use crate::status::Progress;
 use crate::store::{Account, NamespaceStore};
 use crate::time::{Span, Time};
 
-/// So many messages wait for the loop at most, and then their calls do.
-const INBOX: usize = 16;
+/// The most messages that can wait for the loop. A call that has another to send waits for room.
+const INBOX_CAPACITY: usize = 16;
 
 enum Message {
     Engine(Event),
     Loader(SweepName, loader::LoaderEvent),
-    /// The site's endpoint is in the store.
-    Recorded(SiteId),
+    /// The site's endpoint has been written to the store.
+    SiteRecorded(SiteId),
+    /// The cloud's account has been written to the store.
     CloudRecorded(CloudId, Box<Account>),
+    /// The upload with this name has changed.
     Uploaded(String),
     /// A reader has found an artifact of this Sweep damaged.
     Damaged(SweepName),
+    /// Asks for the job manager of each site.
     Sites(oneshot::Sender<logs::Sites>),
-    /// A write, known by its number, keeps failing, or has succeeded after all.
+    /// A write to the store, identified by a random number, has failed for this reason. `None` means that it has
+    /// succeeded after all.
     StoreTrouble(u64, Option<String>),
+    /// Asks what the engine knows of a Sweep beyond the store.
     Live {
         sweep: SweepName,
         uid: String,
@@ -65,7 +73,7 @@ enum Message {
     },
 }
 
-/// Unix time that never steps back.
+/// A clock of Unix time that never goes backwards.
 struct Clock {
     start: Instant,
     epoch: Time,
@@ -93,27 +101,29 @@ struct Dispatch {
     desired: Arc<Desired>,
     sweeps: BTreeMap<SweepName, loader::SweepLoader>,
     pools: BTreeMap<PoolName, pools::PoolAccess>,
-    /// Of the pools that are desired and valid.
+    /// The setup of each pool that is desired and valid.
     setups: PoolSetups,
-    /// The Sweep of a `run` has not succeeded, so its checkpoints stay at the sites for the next.
+    /// Set while the Sweep of a `run` has not succeeded, so that its checkpoints stay at the sites for the next `run`.
     keeps_checkpoints: bool,
     sites: BTreeMap<SiteId, pools::SiteAccess>,
     clouds: BTreeMap<CloudId, clouds::CloudAccess>,
-    /// Why each write that keeps failing does so, by its number.
+    /// The latest error of each write that is being retried, by the write's number.
     store_trouble: BTreeMap<u64, String>,
     calls: JoinSet<()>,
     abandoned: mpsc::UnboundedSender<Abandoned>,
 }
 
-/// Starts a namespace's loop. It places nothing until it has been told what is desired, and ends with its handle.
+/// Creates a namespace's loop. The loop places nothing until it has been told what is desired, and ends when its handle
+/// is dropped.
 pub fn start(context: Context, namespace: &str) -> (Handle, impl Future<Output = ()> + use<>) {
-    let (messages, inbox) = mpsc::channel(INBOX);
-    let (desired, wishes) = watch::channel(None);
+    let (messages, inbox) = mpsc::channel(INBOX_CAPACITY);
+    let (desired, desired_updates) = watch::channel(None);
     let (publish, snapshots) = watch::channel(Arc::default());
-    let (abandoned, notices) = mpsc::unbounded_channel();
+    let (abandoned, abandoned_receiver) = mpsc::unbounded_channel();
     let store = RetryingStore::new(context.store.namespace(namespace), messages.clone());
-    let (run_statuses, news) = watch::channel(None);
-    let posting = run_status::post(NamespaceStore::clone(&store), context.only.clone(), news);
+    let (run_statuses, run_status_updates) = watch::channel(None);
+    let status_writer =
+        run_status::keep_stored(NamespaceStore::clone(&store), context.only.clone(), run_status_updates);
     let dispatch = Dispatch {
         clock: Clock::new(context.connector.unix_time()),
         context,
@@ -130,31 +140,32 @@ pub fn start(context: Context, namespace: &str) -> (Handle, impl Future<Output =
         calls: JoinSet::new(),
         abandoned,
     };
-    let running = async { tokio::join!(dispatch.run(wishes, inbox, publish, run_statuses), posting).0 };
-    (Handle::new(desired, snapshots, notices, messages), running)
+    let running = async { tokio::join!(dispatch.run(desired_updates, inbox, publish, run_statuses), status_writer).0 };
+    (Handle::new(desired, snapshots, abandoned_receiver, messages), running)
 }
 
 impl Dispatch {
     async fn run(
         mut self,
-        mut wishes: watch::Receiver<Option<Arc<Desired>>>,
+        mut desired_updates: watch::Receiver<Option<Arc<Desired>>>,
         mut inbox: mpsc::Receiver<Message>,
         publish: watch::Sender<Arc<Snapshot>>,
         run_statuses: watch::Sender<Option<RunStatus>>,
     ) {
-        let Some(found) = restoring::load(&self.store, &mut wishes, &publish).await else { return };
+        let Some(found) = restoring::load(&self.store, &mut desired_updates, &publish).await else { return };
         self.restore(found);
-        if wishes.wait_for(Option::is_some).await.is_err() {
+        if desired_updates.wait_for(Option::is_some).await.is_err() {
             return;
         }
-        wishes.mark_changed();
-        let (mut wake, mut publish_at) = (None, Instant::now());
+        desired_updates.mark_changed();
+        let mut wake = None;
+        let mut publish_at = Instant::now();
         loop {
             tokio::select! {
-                // What is desired comes first, or the engine would take restored pools and Sweeps for deleted.
+                // The desired state comes first, or else the engine would treat restored pools and Sweeps as deleted.
                 biased;
-                changed = wishes.changed() => match changed {
-                    Ok(()) => self.desire(wishes.borrow_and_update().clone().unwrap_or_default()),
+                changed = desired_updates.changed() => match changed {
+                    Ok(()) => self.desire(desired_updates.borrow_and_update().clone().unwrap_or_default()),
                     Err(_) => return,
                 },
                 Some(message) = inbox.recv() => self.receive(message),
@@ -164,34 +175,22 @@ impl Dispatch {
                 },
                 () = tokio::time::sleep_until(wake.unwrap_or(publish_at)), if wake.is_some() => {}
             }
-            // Deciding costs as much for one message as for all that have come.
-            for _ in 0..INBOX {
+            // A cycle of the engine costs as much for one message as for many, so take all that are waiting.
+            for _ in 0..INBOX_CAPACITY {
                 let Ok(message) = inbox.try_recv() else { break };
                 self.receive(message);
             }
-            let retry = self.steer_sweeps();
+            let retry = self.reconcile_sweeps();
             let (actions, next) = self.engine.advance(self.clock.now());
             #[cfg(test)]
             crate::trace::cycle(self.clock.now().as_secs(), &actions, next.map(Time::as_secs));
             for action in actions {
-                self.carry_out(action);
+                self.execute(action);
             }
             wake = next.into_iter().chain(retry).map(|time| self.clock.instant(time)).min();
             let began = Instant::now();
             if began >= publish_at {
-                let snapshot = self.snapshot();
-                if **publish.borrow() != snapshot {
-                    #[cfg(test)]
-                    {
-                        snapshot.sweeps.values().for_each(|report| crate::trace::sweep(&report.view));
-                        snapshot.pools.values().for_each(|report| crate::trace::pool(&report.view));
-                    }
-                    let only = self.context.only.as_ref();
-                    if let Some(run_status) = only.and_then(|sweep| RunStatus::of(sweep, &self.desired, &snapshot)) {
-                        run_statuses.send_replace(Some(run_status));
-                    }
-                    publish.send_replace(Arc::new(snapshot));
-                }
+                self.publish_if_changed(&publish, &run_statuses);
                 // With many Sweeps, snapshots take no more than a twentieth of the time.
                 publish_at = began + self.context.snapshot_gap.max(20 * began.elapsed());
             } else {
@@ -200,16 +199,39 @@ impl Dispatch {
         }
     }
 
-    /// A call's last message goes the same way as those that it sent before, and so cannot overtake them.
+    fn publish_if_changed(
+        &self,
+        publish: &watch::Sender<Arc<Snapshot>>,
+        run_statuses: &watch::Sender<Option<RunStatus>>,
+    ) {
+        let snapshot = self.snapshot();
+        if **publish.borrow() == snapshot {
+            return;
+        }
+        #[cfg(test)]
+        {
+            snapshot.sweeps.values().for_each(|report| crate::trace::sweep(&report.view));
+            snapshot.pools.values().for_each(|report| crate::trace::pool(&report.view));
+        }
+        if let Some(sweep) = &self.context.only
+            && let Some(run_status) = RunStatus::of(sweep, &self.desired, &snapshot)
+        {
+            run_statuses.send_replace(Some(run_status));
+        }
+        publish.send_replace(Arc::new(snapshot));
+    }
+
+    /// Runs a call as a separate task. Its result goes through the same channel as the messages that it sends while it
+    /// runs, and so cannot overtake them.
     fn spawn(&mut self, call: impl Future<Output = Message> + Send + 'static) {
         let store = self.store.clone();
-        self.calls.spawn(self.context.lease_guard.bound(async move { store.tell(call.await).await }));
+        self.calls.spawn(self.context.lease_guard.bound(async move { store.send(call.await).await }));
     }
 
     fn desire(&mut self, desired: Arc<Desired>) {
         self.desired = desired;
-        self.steer_pools();
-        for worker in &self.desired.dismissed {
+        self.reconcile_pools();
+        for worker in &self.desired.deleted_workers {
             self.engine.delete_worker(worker, self.clock.now());
         }
     }
@@ -226,26 +248,39 @@ impl Dispatch {
                 self.mask_secrets(&mut event);
                 self.engine.handle(event, self.clock.now());
                 if left {
-                    // Its pool may have come to want it again meanwhile.
-                    self.steer_pools();
+                    // The pool may have come to need the site or the cloud again while it was being left.
+                    self.reconcile_pools();
                 }
             }
             Message::Loader(name, event) => self.loader_event(&name, event),
             Message::Uploaded(name) => self.uploaded(&name),
             Message::Damaged(name) => self.reload(&name),
             Message::Sites(reply) => {
-                _ = reply.send(self.sites.iter().map(|(id, site)| (id.clone(), site.manager.clone())).collect());
+                let managers = self.sites.iter().map(|(id, site)| (id.clone(), site.manager.clone())).collect();
+                let _ = reply.send(managers);
             }
-            Message::Recorded(site) => _ = self.sites.entry(site).and_modify(|site| site.recorded = true),
+            Message::SiteRecorded(site) => {
+                if let Some(site) = self.sites.get_mut(&site) {
+                    site.recorded = true;
+                }
+            }
             Message::CloudRecorded(cloud, account) => self.cloud_recorded(&cloud, &account),
-            Message::StoreTrouble(write, Some(why)) => _ = self.store_trouble.insert(write, why),
-            Message::StoreTrouble(write, None) => _ = self.store_trouble.remove(&write),
-            Message::Live { sweep, uid, reply } => _ = reply.send(self.live(&sweep, &uid)),
+            Message::StoreTrouble(write, Some(why)) => {
+                self.store_trouble.insert(write, why);
+            }
+            Message::StoreTrouble(write, None) => {
+                self.store_trouble.remove(&write);
+            }
+            Message::Live { sweep, uid, reply } => {
+                let _ = reply.send(self.live(&sweep, &uid));
+            }
         }
     }
 
     fn live(&self, sweep: &SweepName, uid: &str) -> Option<Live> {
-        self.desired.sweeps.get(sweep).filter(|wish| wish.uid == uid)?;
+        if self.desired.sweeps.get(sweep)?.uid != uid {
+            return None;
+        }
         let held =
             self.engine.tasks_in_flight(sweep).map(|(task, running, pool)| (task, (running, pool.clone()))).collect();
         let stopped = matches!(sweeps::summary(&self.engine, sweep)?.progress, Progress::Stopped(_));
@@ -253,22 +288,17 @@ impl Dispatch {
     }
 
     fn snapshot(&self) -> Snapshot {
-        let logins = self.sites.values().filter_map(|site| site.endpoint.secret());
+        let sweeps = self.desired.sweeps.keys().filter_map(|name| Some((name.clone(), self.sweep_report(name)?)));
+        let pools = self.desired.pools.keys().filter_map(|name| Some((name.clone(), self.pool_report(name)?)));
+        let site_secrets = self.sites.values().filter_map(|site| site.endpoint.secret());
+        let cloud_secrets = self.clouds.values().filter_map(clouds::CloudAccess::secret);
         Snapshot {
             serial: self.desired.serial,
-            unread: false,
-            sweeps: self
-                .desired
-                .sweeps
-                .keys()
-                .filter_map(|name| Some((name.clone(), self.sweep_report(name)?)))
-                .collect(),
-            pools: self.desired.pools.keys().filter_map(|name| Some((name.clone(), self.pool_report(name)?))).collect(),
+            store_unreadable: false,
+            sweeps: sweeps.collect(),
+            pools: pools.collect(),
             sites: self.engine.sites(),
-            secrets: logins
-                .chain(self.clouds.values().filter_map(clouds::CloudAccess::secret))
-                .map(String::from)
-                .collect(),
+            secrets: site_secrets.chain(cloud_secrets).map(String::from).collect(),
         }
     }
 }

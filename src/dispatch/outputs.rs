@@ -13,15 +13,22 @@ use crate::time::{Span, Time};
 use crate::wire::archive::CHUNK;
 use crate::wire::layout::{self, Artifact, JobFile};
 
-/// The most log that one call carries, and the most jobs that it is of.
-const LOG_BYTES: u64 = 8 << 20;
-const LOG_JOBS: usize = 32;
+const LOG_BYTES_PER_CALL: u64 = 8 << 20;
+const LOGS_PER_CALL: usize = 32;
 const ARCHIVES_PER_CALL: usize = 128;
 const WRITES_AT_ONCE: usize = 16;
-/// For so long an artifact that is not whole may only be a network filesystem's lag.
-const LAG: Span = Span::from_secs(60.0);
+/// For this long after an attempt has ended, an incomplete artifact may be due to the lag of a network filesystem.
+const FILESYSTEM_LAG: Span = Span::from_secs(60.0);
 
-/// What the attempts that were cut off in a job had last shown is added to its log.
+/// A job's log, of which the store has the first `offset` bytes.
+struct PendingLog {
+    job: u32,
+    offset: u64,
+    cut_off: Vec<Attempt>,
+}
+
+/// Copies jobs' logs into the store. If attempts were running when their job ended, their last output is added to its
+/// log.
 pub async fn keep_logs(
     site_files: &SiteFiles,
     store: &RetryingStore,
@@ -34,22 +41,24 @@ pub async fn keep_logs(
         }
         offset + bytes.len() as u64
     };
-    let mut unread: Vec<_> = jobs.into_iter().map(|JobLog { job, cut_off }| (job, 0, cut_off)).collect();
-    while !unread.is_empty() {
-        let batch = unread.split_off(unread.len().saturating_sub(LOG_JOBS));
-        let most = LOG_BYTES / batch.len() as u64;
-        let parts = batch.iter().map(|(job, offset, _)| (JobFile::Log.of(*job), *offset, most)).collect();
-        for (bytes, (job, offset, cut_off)) in site_files.read(&intent.shard, parts).await?.iter().zip(batch) {
+    let mut pending: Vec<_> =
+        jobs.into_iter().map(|JobLog { job, cut_off }| PendingLog { job, offset: 0, cut_off }).collect();
+    while !pending.is_empty() {
+        let batch = pending.split_off(pending.len().saturating_sub(LOGS_PER_CALL));
+        let bytes_per_log = LOG_BYTES_PER_CALL / batch.len() as u64;
+        let parts = batch.iter().map(|log| (JobFile::Log.of(log.job), log.offset, bytes_per_log)).collect();
+        let read = site_files.read(&intent.shard, parts).await?;
+        for (bytes, PendingLog { job, offset, cut_off }) in read.iter().zip(batch) {
             let mut end = put(job, offset, bytes).await;
-            if bytes.len() as u64 == most {
-                unread.push((job, end, cut_off));
+            if bytes.len() as u64 == bytes_per_log {
+                pending.push(PendingLog { job, offset: end, cut_off });
                 continue;
             }
-            for attempts in cut_off.chunks(LOG_JOBS) {
+            for attempts in cut_off.chunks(LOGS_PER_CALL) {
                 let part = |cut: &Attempt| (layout::live(job, &cut.task.to_string(), cut.number), 0, CHUNK);
                 let lines = site_files.read(&intent.shard, attempts.iter().map(part).collect()).await?.concat();
                 if !lines.is_empty() {
-                    // The log's last line may be torn.
+                    // The log's last line may be incomplete, so these lines start on a new one.
                     end = put(job, end, &[b"\n", &lines[..]].concat()).await;
                 }
             }
@@ -59,48 +68,51 @@ pub async fn keep_logs(
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Progress {
+enum FetchState {
     Fetching,
     Stored,
     /// The next chunk is neither at the site nor in the store.
-    Short,
-    /// An extra that we go without, for this reason.
+    Missing,
+    /// The artifact will not be stored, for this reason.
     GivenUp(NotKept),
 }
 
-/// One artifact, on its way.
+/// The transfer of one artifact into the store.
 struct Fetch {
-    /// The place of its outcome among those that are collected.
+    /// The index of the artifact's outcome among those that are being collected.
     outcome: usize,
     archive: ArchiveRef,
     size: u64,
     offset: u64,
-    progress: Progress,
+    state: FetchState,
 }
 
 impl Fetch {
-    fn wanted(&self) -> u64 {
+    fn next_chunk_bytes(&self) -> u64 {
         (self.size - self.offset).min(CHUNK)
     }
 
-    /// An artifact that the site lacks may have been fetched before a restart, or sent by its pod.
-    async fn take(&mut self, bytes: Vec<u8>, store: &RetryingStore, intent: &Intent) -> Result<(), Error> {
-        let arrived = bytes.len() as u64 == self.wanted();
+    /// Stores a chunk that was read from the site, and skips the chunks that the store already has. An artifact that
+    /// the site lacks may have been fetched before a restart, or sent by its pod.
+    async fn store_chunk(&mut self, bytes: Vec<u8>, store: &RetryingStore, intent: &Intent) -> Result<(), Error> {
+        let arrived = bytes.len() as u64 == self.next_chunk_bytes();
         let remaining = self.size - self.offset;
         let put = || store.put_outputs(&intent.step, &self.archive, self.offset, &bytes, remaining);
-        if arrived && !store.retry_until_ok(put).await {
-            self.progress = Progress::GivenUp(NotKept::StoreNearlyFull);
-            return Ok(());
-        } else if arrived {
-            self.offset += self.wanted();
+        if arrived {
+            let had_room = store.retry_until_ok(put).await;
+            if !had_room {
+                self.state = FetchState::GivenUp(NotKept::StoreNearlyFull);
+                return Ok(());
+            }
+            self.offset += self.next_chunk_bytes();
         }
         while self.offset < self.size && store.has_outputs(&intent.step, &self.archive, self.offset).await? {
-            self.offset += self.wanted();
+            self.offset += self.next_chunk_bytes();
         }
         if self.offset == self.size {
-            self.progress = Progress::Stored;
+            self.state = FetchState::Stored;
         } else if !arrived {
-            self.progress = Progress::Short;
+            self.state = FetchState::Missing;
         }
         Ok(())
     }
@@ -110,29 +122,31 @@ async fn fetch_all(
     site_files: Option<&SiteFiles>,
     store: &RetryingStore,
     intent: &Intent,
-    all: &mut [Fetch],
+    fetches: &mut [Fetch],
 ) -> Result<(), Fault> {
     loop {
         let mut size = 0;
         let fits = |fetch: &&mut Fetch| {
-            size += fetch.wanted();
+            size += fetch.next_chunk_bytes();
             size <= 2 * CHUNK
         };
-        let due = all.iter_mut().filter(|fetch| fetch.progress == Progress::Fetching);
+        let due = fetches.iter_mut().filter(|fetch| fetch.state == FetchState::Fetching);
         let batch: Vec<_> = due.take(ARCHIVES_PER_CALL).take_while(fits).collect();
-        let parts: Vec<_> = batch.iter().map(|fetch| (fetch.archive.file(), fetch.offset, fetch.wanted())).collect();
+        if batch.is_empty() {
+            return Ok(());
+        }
+        let parts: Vec<_> =
+            batch.iter().map(|fetch| (fetch.archive.file(), fetch.offset, fetch.next_chunk_bytes())).collect();
         let read = match site_files {
-            _ if batch.is_empty() => return Ok(()),
             Some(site_files) => site_files.read(&intent.shard, parts).await?,
             None => vec![Vec::new(); batch.len()],
         };
         let writes: Vec<_> =
-            batch.into_iter().zip(read).map(|(fetch, bytes)| fetch.take(bytes, store, intent)).collect();
+            batch.into_iter().zip(read).map(|(fetch, bytes)| fetch.store_chunk(bytes, store, intent)).collect();
         let written: Vec<_> = stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect().await;
-        written
-            .into_iter()
-            .collect::<Result<(), _>>()
-            .map_err(|error| Fault::new(FaultKind::FilesFailed, error.to_string()))?;
+        for result in written {
+            result.map_err(|error| Fault::new(FaultKind::FilesFailed, error.to_string()))?;
+        }
     }
 }
 
@@ -141,7 +155,7 @@ pub struct Collection<'a> {
     pub site_files: Option<&'a SiteFiles>,
     pub store: &'a RetryingStore,
     pub intent: &'a Intent,
-    /// The site holds on to the outputs of successes, for a later step.
+    /// Whether the site keeps the outputs of successes for a later step.
     pub keep: bool,
     /// Artifacts that nobody wants any more, each with its size.
     pub discard: Vec<(ArchiveRef, u64)>,
@@ -149,78 +163,89 @@ pub struct Collection<'a> {
 
 impl Collection<'_> {
     pub async fn run(mut self, mut outcomes: Vec<Outcome>, now: Time) -> Collected {
-        let mut all = Vec::new();
-        for (place, outcome) in outcomes.iter().enumerate() {
-            let fetch =
-                |(archive, size)| Fetch { outcome: place, archive, size, offset: 0, progress: Progress::Fetching };
-            all.extend(outcome.artifacts().map(fetch));
+        let mut fetches = Vec::new();
+        for (index, outcome) in outcomes.iter().enumerate() {
+            for (archive, size) in outcome.artifacts() {
+                fetches.push(Fetch { outcome: index, archive, size, offset: 0, state: FetchState::Fetching });
+            }
         }
-        let fault = fetch_all(self.site_files, self.store, self.intent, &mut all).await.err();
-        let (mut waits, mut late) = (vec![false; outcomes.len()], None);
-        for fetch in &mut all {
+        let fault = fetch_all(self.site_files, self.store, self.intent, &mut fetches).await.err();
+        // For each outcome, whether an artifact of it has yet to be fetched.
+        let mut waits = vec![false; outcomes.len()];
+        let mut why_waiting = None;
+        for fetch in &mut fetches {
             let outcome = &mut outcomes[fetch.outcome];
-            if fetch.progress == Progress::Short {
-                // A pod has sent all that it could before its journal named it.
+            if fetch.state == FetchState::Missing {
+                // A pod sends everything that the store has room for before its journal names the artifact.
                 if self.site_files.is_none() && fetch.archive.artifact.is_extra() {
-                    fetch.progress = Progress::GivenUp(NotKept::StoreNearlyFull);
-                } else if now - outcome.at > LAG {
-                    fetch.progress = Progress::GivenUp(NotKept::Vanished);
+                    fetch.state = FetchState::GivenUp(NotKept::StoreNearlyFull);
+                } else if now - outcome.at > FILESYSTEM_LAG {
+                    fetch.state = FetchState::GivenUp(NotKept::Vanished);
                 }
             }
-            match fetch.progress {
-                Progress::Stored => {}
-                Progress::GivenUp(why) => {
+            match fetch.state {
+                FetchState::Stored => {}
+                FetchState::GivenUp(why) => {
                     outcome.give_up(fetch.archive.artifact, why);
                     self.discard.push((fetch.archive.clone(), fetch.size));
                 }
-                Progress::Fetching | Progress::Short => {
+                FetchState::Fetching | FetchState::Missing => {
                     waits[fetch.outcome] = true;
-                    late.get_or_insert_with(|| format!("{} is not whole at the site", fetch.archive.file()));
+                    why_waiting.get_or_insert_with(|| format!("{} is not whole at the site", fetch.archive.file()));
                 }
             }
         }
         for (archive, size) in &self.discard {
-            // What stays only takes room, and goes with the Sweep's results.
+            // An artifact that cannot be deleted only takes up room, and is removed with the Sweep's results.
             let _ = self.store.delete_outputs(&self.intent.step, archive, *size).await;
         }
-        if let Some(site_files) = self.site_files.filter(|_| fault.is_none()) {
+        if let Some(site_files) = self.site_files
+            && fault.is_none()
+        {
             let done = outcomes.iter().zip(&waits).filter(|(_, waits)| !**waits).map(|(outcome, _)| outcome);
-            // What stays is removed with the shard, or with the Sweep's checkpoints.
+            // Files that cannot be removed here are removed with the shard, or with the Sweep's checkpoints.
             let _ = self.tidy(site_files, done).await;
         }
-        let (mut done, mut left) = (Vec::new(), Vec::new());
+        let mut done = Vec::new();
+        let mut left = Vec::new();
         for (outcome, waits) in outcomes.into_iter().zip(waits) {
             if waits { left.push(outcome) } else { done.push(outcome) }
         }
-        Collected { done, left, fault: fault.or(late.map(|why| Fault::new(FaultKind::FilesFailed, why))) }
+        Collected { done, left, fault: fault.or(why_waiting.map(|why| Fault::new(FaultKind::FilesFailed, why))) }
     }
 
-    /// Frees the site of what the store now has, but for what a task there is about to need.
+    /// Removes from the site what the store has, except for what a task there is about to need.
     async fn tidy(&self, site_files: &SiteFiles, done: impl Iterator<Item = &Outcome>) -> Result<(), Fault> {
         let Intent { step, shard, .. } = self.intent;
-        let (mut kept, mut spent, mut checkpoints) = (Vec::new(), Vec::new(), Vec::new());
+        let mut kept = Vec::new();
+        let mut unneeded = Vec::new();
+        let mut checkpoints = Vec::new();
         for outcome in done {
             let succeeded = outcome.verdict == Verdict::Succeeded;
             for (archive, _) in outcome.artifacts() {
                 match archive.artifact {
                     Artifact::Outputs if self.keep && succeeded => kept.push((archive.file(), archive.item_name(step))),
                     Artifact::Checkpoint => kept.push((archive.file(), archive.item_name(step))),
-                    _ => spent.push(archive.file()),
+                    _ => unneeded.push(archive.file()),
                 }
             }
-            let name = outcome.checkpoint.as_ref().map(|checkpoint| checkpoint.name.clone());
-            checkpoints.extend(name.filter(|name| succeeded && !name.is_empty()));
+            if succeeded
+                && let Some(checkpoint) = &outcome.checkpoint
+                && !checkpoint.name.is_empty()
+            {
+                checkpoints.push(checkpoint.name.clone());
+            }
         }
         let mut items = Vec::new();
         for (archive, _) in &self.discard {
             match archive.artifact {
                 Artifact::Checkpoint => items.push(archive.item_name(step)),
-                _ => spent.push(archive.file()),
+                _ => unneeded.push(archive.file()),
             }
         }
         // An artifact that was fetched before a restart is no longer there to be kept.
         let _ = site_files.keep(shard, kept).await;
-        site_files.discard(shard, spent).await?;
+        site_files.discard(shard, unneeded).await?;
         site_files.drop_checkpoints(step, checkpoints, items).await
     }
 }

@@ -12,20 +12,20 @@ use crate::record::Setup;
 use crate::remote::{Pace, SecretData};
 use crate::store::{Account, Endpoint};
 
-/// What it takes to make calls for a pool. The engine has the pool's limits and its mode.
+/// What is needed to make calls for a pool. The engine has the pool's limits and its mode.
 #[derive(Default)]
 pub struct PoolAccess {
     /// The last valid spec, by which the pool's jobs are submitted.
     pub spec: Arc<BackendPoolSpec>,
     /// The name of the pool's job manager. `None` until the pool has had a valid spec.
     kind: Option<String>,
-    /// If each of the pool's workers is a site, what their addresses have in common.
+    /// The template of the workers' endpoints, if each of the pool's workers is a site.
     pub worker_site: Option<Endpoint>,
     /// Keeps the calls to all of the pool's sites within its `callsPerMinute`.
     pace: Arc<Pace>,
 }
 
-/// What it takes to make calls to a site. The engine has the state of its connection.
+/// What is needed to make calls to a site. The engine has the state of its connection.
 pub struct SiteAccess {
     pub endpoint: Endpoint,
     secret: Option<Arc<SecretData>>,
@@ -34,11 +34,11 @@ pub struct SiteAccess {
     pub recorded: bool,
 }
 
-/// The mode that a pool has whatever its spec says, if it is to go.
-fn leaving_mode(wish: &DesiredPool) -> Option<PoolMode> {
-    if wish.abandon {
+/// Returns the mode of a pool that is being abandoned or deleted, which does not depend on its spec.
+fn leaving_mode(wanted: &DesiredPool) -> Option<PoolMode> {
+    if wanted.abandon {
         Some(PoolMode::Abandon)
-    } else if wish.deleting {
+    } else if wanted.deleting {
         Some(PoolMode::Delete)
     } else {
         None
@@ -46,7 +46,7 @@ fn leaving_mode(wish: &DesiredPool) -> Option<PoolMode> {
 }
 
 impl Dispatch {
-    /// Makes a site known, or gives it a new manager if its address or credentials have changed.
+    /// Adds a site, or gives it a new manager if its address or credentials have changed.
     pub(super) fn set_site(&mut self, id: &SiteId, endpoint: Endpoint, recorded: bool) {
         let secret = endpoint.secret().and_then(|name| self.secret(name));
         let known = self.sites.get(id);
@@ -70,10 +70,10 @@ impl Dispatch {
         self.sites.insert(id.clone(), SiteAccess { endpoint, secret, manager, recorded });
     }
 
-    pub(super) fn steer_pools(&mut self) {
+    pub(super) fn reconcile_pools(&mut self) {
         let desired = Arc::clone(&self.desired);
-        for (name, wish) in &desired.pools {
-            self.steer_pool(name, wish);
+        for (name, wanted) in &desired.pools {
+            self.reconcile_pool(name, wanted);
         }
         for name in self.pools.keys().filter(|name| !desired.pools.contains_key(name)) {
             self.engine.remove_pool(name);
@@ -95,27 +95,27 @@ impl Dispatch {
         }
     }
 
-    fn steer_pool(&mut self, name: &PoolName, wish: &DesiredPool) {
-        let checked = wish.spec.clone().and_then(|spec| match backend::check(name, &spec, self.context.allowed) {
+    fn reconcile_pool(&mut self, name: &PoolName, wanted: &DesiredPool) {
+        let checked = wanted.spec.clone().and_then(|spec| match backend::check(name, &spec, self.context.allowed) {
             Ok(settings) => Ok((spec, settings)),
             Err(invalid) => Err(invalid.to_string()),
         });
         match checked {
-            Ok((spec, settings)) => self.apply_settings(name, wish, spec, settings),
+            Ok((spec, settings)) => self.apply_settings(name, wanted, spec, settings),
             Err(why) => {
                 self.pools.entry(name.clone()).or_default();
-                let mode = leaving_mode(wish).unwrap_or(PoolMode::Hold(why));
+                let mode = leaving_mode(wanted).unwrap_or(PoolMode::Hold(why));
                 self.engine.set_pool_mode(name.clone(), mode, self.clock.now());
             }
         }
     }
 
-    /// The mode of a pool with a valid spec and these sites.
-    fn mode(&self, wish: &DesiredPool, spec: &BackendPoolSpec, sites: Vec<SiteId>) -> PoolMode {
+    /// Returns the mode of a pool that has a valid spec and these sites.
+    fn mode(&self, wanted: &DesiredPool, spec: &BackendPoolSpec, sites: Vec<SiteId>) -> PoolMode {
         // The user data is needed only for new workers, so its Secret may go while the pool stays.
         let user_data = spec.workers.as_ref().map(|workers| &*workers.user_data_secret_ref.name);
         let is_being_deleted = |name: &&str| self.desired.secrets.get(*name).is_some_and(|secret| secret.deleting);
-        if let Some(mode) = leaving_mode(wish) {
+        if let Some(mode) = leaving_mode(wanted) {
             mode
         } else if let Some(secret) =
             backend::secrets(spec).filter(|name| Some(*name) != user_data).find(is_being_deleted)
@@ -128,7 +128,13 @@ impl Dispatch {
         }
     }
 
-    fn apply_settings(&mut self, name: &PoolName, wish: &DesiredPool, spec: Arc<BackendPoolSpec>, settings: Settings) {
+    fn apply_settings(
+        &mut self,
+        name: &PoolName,
+        wanted: &DesiredPool,
+        spec: Arc<BackendPoolSpec>,
+        settings: Settings,
+    ) {
         let Settings { endpoints, mut params, calls_per_minute } = settings;
         let owned = |endpoint| Endpoint { owner: self.context.only.clone(), ..endpoint };
         let mut endpoints: Vec<_> = endpoints.into_iter().map(owned).collect();
@@ -137,12 +143,14 @@ impl Dispatch {
         let worker_site = if sites_are_workers { endpoints.pop() } else { None };
         let site = |endpoint: &Endpoint| endpoint.site(&self.context.store.installation, &self.store.namespace);
         let sites: Vec<_> = endpoints.iter().map(site).collect();
-        params.mode = self.mode(wish, &spec, sites.clone());
+        params.mode = self.mode(wanted, &spec, sites.clone());
 
-        // A pool that is on its way out gets no site or cloud that it does not have already.
+        // A pool that is being drained, deleted or abandoned gets no site or cloud that it does not have already.
         let takes_new = matches!(params.mode, PoolMode::Serve(_) | PoolMode::Suspend(_));
-        if let Some((scaling, workers)) = params.workers.as_mut().zip(spec.workers.clone()) {
-            let account = Account { pool: name.clone(), spec: workers, owner: self.context.only.clone() };
+        if let Some(scaling) = &mut params.workers
+            && let Some(workers) = &spec.workers
+        {
+            let account = Account { pool: name.clone(), spec: workers.clone(), owner: self.context.only.clone() };
             scaling.cloud = self.cloud_id(&account);
             if takes_new || self.clouds.contains_key(&scaling.cloud) {
                 self.set_cloud(&scaling.cloud, account);
@@ -158,7 +166,8 @@ impl Dispatch {
         }
         self.engine.set_pool(name.clone(), params, self.clock.now());
         let user_data = self.user_data(name, &WorkerName::default());
-        self.engine.set_user_data(name, user_data.map(|text| text.map(|text| blake3::hash(&text))));
+        let digest = user_data.map(|built| built.map(|bytes| blake3::hash(&bytes)));
+        self.engine.set_user_data(name, digest);
     }
 
     pub(super) fn pool_report(&self, name: &PoolName) -> Option<PoolReport> {

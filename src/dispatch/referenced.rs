@@ -1,4 +1,4 @@
-//! What a Sweep takes from ConfigMaps and Secrets.
+//! Picks out the values that a Sweep takes from ConfigMaps and Secrets.
 
 use std::collections::BTreeMap;
 
@@ -6,19 +6,20 @@ use crate::api::{Step, SweepSpec, TASK_ENV_LABEL, Task};
 use crate::remote::SecretData;
 use crate::space::{ConfigMaps, Invalid, config_map_refs, locate, secret_uses, steps};
 
-/// The data of each Secret that exists, or nothing for one that lacks the label which lets tasks have it.
+/// The data of each Secret that exists, by name. It is `None` for a Secret without the label that lets tasks have it.
 pub type TaskSecrets = BTreeMap<String, Option<SecretData>>;
 
+/// The names and values of environment variables.
 type Variables = Vec<(String, Vec<u8>)>;
 
-/// It has no `Debug`, so that no log can show it.
+/// The values that one Sweep uses. This type has no `Debug`, so that no log can show a Secret.
 #[derive(PartialEq, Eq)]
 pub struct Referenced {
-    /// With only the keys that are used.
+    /// The ConfigMaps that the Sweep names, with only the values that it uses.
     pub config_maps: ConfigMaps,
-    /// Of those.
+    /// The hash of `config_maps`.
     pub digest: blake3::Hash,
-    /// For each step, or why a task cannot have them all.
+    /// The variables that each step takes from Secrets, or why one of them is unavailable.
     pub secrets: Result<BTreeMap<String, Variables>, Invalid>,
 }
 
@@ -39,17 +40,22 @@ fn secret_values(task: &Task, secrets: &TaskSecrets) -> Result<Variables, Invali
 impl Referenced {
     pub fn new(spec: &SweepSpec, all: &ConfigMaps, secrets: &TaskSecrets) -> Self {
         let mut config_maps = ConfigMaps::new();
-        for (used, data) in config_map_refs(spec).filter_map(|used| all.get(&used.name).map(|data| (used, data))) {
+        for used in config_map_refs(spec) {
+            let Some(data) = all.get(&used.name) else { continue };
             let kept = config_maps.entry(used.name.clone()).or_default();
-            match data.get(&used.key) {
-                Some(value) => _ = kept.insert(used.key.clone(), value.clone()),
-                // The other keys' names tell what may have been meant.
-                None => data.keys().for_each(|key| _ = kept.entry(key.clone()).or_default()),
+            if let Some(value) = data.get(&used.key) {
+                kept.insert(used.key.clone(), value.clone());
+            } else {
+                // The names of the other keys let the error message suggest what may have been meant.
+                for key in data.keys() {
+                    kept.entry(key.clone()).or_default();
+                }
             }
         }
         let digest = blake3::hash(&serde_json::to_vec(&config_maps).unwrap_or_default());
         let of_step = |Step { name, task, .. }| {
-            Ok((name.clone(), secret_values(&task, secrets).map_err(|invalid| locate(spec, &name, invalid))?))
+            let variables = secret_values(&task, secrets).map_err(|invalid| locate(spec, &name, invalid))?;
+            Ok((name, variables))
         };
         Self { config_maps, digest, secrets: steps(spec).into_iter().map(of_step).collect() }
     }

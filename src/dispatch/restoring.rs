@@ -1,4 +1,4 @@
-//! Takes up what the store has in flight. Nothing is placed before that.
+//! Restores what the store records as in flight when a loop starts. Nothing is placed before that is done.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,24 +7,28 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Desired, DesiredSweep, Dispatch, Snapshot, SweepReport};
-use crate::names::{PoolName, StepId, SweepName};
+use crate::names::{PoolName, StepId};
 use crate::store::{Account, Error, InFlight, NamespaceStore};
 
 const RETRY: Duration = Duration::from_secs(5);
 
-fn unread(desired: &Desired, error: &Error) -> Snapshot {
-    let report = SweepReport { current: true, store_trouble: Some(error.to_string()), ..SweepReport::default() };
-    let report = |(name, wish): (&SweepName, &DesiredSweep)| {
-        (name.clone(), SweepReport { retry: wish.retry.clone(), ..report.clone() })
+/// Builds a snapshot in which every Sweep reports that the store cannot be read.
+fn failure_snapshot(desired: &Desired, error: &Error) -> Snapshot {
+    let report = |sweep: &DesiredSweep| SweepReport {
+        current: true,
+        store_trouble: Some(error.to_string()),
+        retry: sweep.retry.clone(),
+        ..SweepReport::default()
     };
-    let sweeps = desired.sweeps.iter().map(report).collect();
-    Snapshot { serial: desired.serial, unread: true, sweeps, ..Snapshot::default() }
+    let sweeps = desired.sweeps.iter().map(|(name, sweep)| (name.clone(), report(sweep))).collect();
+    Snapshot { serial: desired.serial, store_unreadable: true, sweeps, ..Snapshot::default() }
 }
 
-/// Tries until it succeeds, and meanwhile has the Sweeps say what is wrong. `None` if the loop is to end.
+/// Reads what is in flight, and retries until that succeeds. Meanwhile the Sweeps' reports say what is wrong. Returns
+/// `None` if the loop's handle has been dropped.
 pub async fn load(
     store: &NamespaceStore,
-    wishes: &mut watch::Receiver<Option<Arc<Desired>>>,
+    desired_updates: &mut watch::Receiver<Option<Arc<Desired>>>,
     publish: &watch::Sender<Arc<Snapshot>>,
 ) -> Option<InFlight> {
     loop {
@@ -33,19 +37,19 @@ pub async fn load(
             Err(error) => error,
         };
         tracing::error!(namespace = %store.namespace, "nothing is placed, since {error}");
-        let again = Instant::now() + RETRY;
-        wishes.mark_changed();
-        while let Ok(changed) = timeout_at(again, wishes.changed()).await {
+        let retry_at = Instant::now() + RETRY;
+        desired_updates.mark_changed();
+        while let Ok(changed) = timeout_at(retry_at, desired_updates.changed()).await {
             changed.ok()?;
-            if let Some(desired) = &*wishes.borrow_and_update() {
-                publish.send_replace(Arc::new(unread(desired, &error)));
+            if let Some(desired) = &*desired_updates.borrow_and_update() {
+                publish.send_replace(Arc::new(failure_snapshot(desired, &error)));
             }
         }
     }
 }
 
 impl Dispatch {
-    /// A `run` leaves alone what belongs to other Sweeps in its store.
+    /// Gives the engine what was in flight. A `run` leaves alone what belongs to other Sweeps in its store.
     pub(super) fn restore(
         &mut self,
         InFlight { sites, unread_sites, intents, unreadable, models, clouds, rosters }: InFlight,
@@ -56,10 +60,10 @@ impl Dispatch {
         for (id, endpoint) in sites.into_iter().filter(|(_, endpoint)| only.is_none() || endpoint.owner == only) {
             self.set_site(&id, endpoint, true);
         }
-        for (name, roster) in rosters {
+        for (name, record) in rosters {
             let pool = PoolName::from(name.split('_').next().unwrap_or_default());
             if name == Account::roster(&pool, only.as_ref()) {
-                self.engine.restore_fleet(pool, roster, self.clock.now());
+                self.engine.restore_fleet(pool, record, self.clock.now());
             }
         }
         for (id, account) in clouds.into_iter().filter(|(_, account)| only.is_none() || account.owner == only) {

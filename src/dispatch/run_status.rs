@@ -1,4 +1,4 @@
-//! How a Sweep is going. A `run` has no status to write, and keeps this in its store for `watch`.
+//! Keeps the progress of a `run` in its store, where `watch` reads it. A `run` has no object to write a status on.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,38 +12,43 @@ use crate::names::SweepName;
 use crate::store::NamespaceStore;
 use crate::time::Time;
 
-const GAP: Duration = Duration::from_secs(1);
-/// It is written so often even if nothing has changed, which shows that the `run` lives.
+const WRITE_GAP: Duration = Duration::from_secs(1);
+/// The status is written this often even if nothing has changed, which shows that the `run` is alive.
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RunStatus {
     pub phase: Phase,
-    /// What it waits for, or why it has failed.
+    /// What the Sweep waits for, or why it has failed.
     pub message: String,
     pub tasks: TaskCounts,
     pub steps: Vec<StepStatus>,
     pub pools: Vec<PoolShare>,
-    /// By pool.
+    /// The counts of workers, by the name of their pool.
     pub workers: BTreeMap<String, WorkerCounts>,
     pub failures: Vec<Failure>,
+    /// When the Sweep is estimated to finish.
     pub finish: Option<Time>,
-    /// Nothing follows.
+    /// Whether the `run` has ended, so that this is its last status.
     pub over: bool,
-    /// Differs from one write to the next.
+    /// A random number that differs from one write to the next.
     pub beat: u64,
 }
 
 impl RunStatus {
-    /// `None` of a check or a calibration, and while the `run` cleans up.
+    /// Returns `None` for a check or a calibration, and while the `run` cleans up.
     pub(super) fn of(sweep: &SweepName, desired: &Desired, snapshot: &Snapshot) -> Option<Self> {
-        desired.sweeps.get(sweep).filter(|wish| !wish.deleting && !wish.purge)?;
+        let wanted = desired.sweeps.get(sweep)?;
+        if wanted.deleting || wanted.purge {
+            return None;
+        }
         let report = snapshot.sweeps.get(sweep).filter(|report| report.current)?;
-        let (view, standing) = (&report.view, SweepState::of(report));
+        let view = &report.view;
+        let state = SweepState::of(report);
         let fleets = snapshot.pools.iter().filter_map(|(name, pool)| Some((name, pool.view.fleet.as_ref()?)));
         Some(Self {
-            phase: standing.phase(),
-            message: standing.trouble().unwrap_or_default(),
+            phase: state.phase(),
+            message: state.trouble().unwrap_or_default(),
             tasks: view.tasks,
             steps: view.steps.clone(),
             pools: view.pools.clone(),
@@ -56,18 +61,20 @@ impl RunStatus {
     }
 }
 
-/// Ends with the loop. Nothing rests on these writes, so one that fails is left for the next.
-pub(super) async fn post(
+/// Writes the latest status to the store until the dispatch loop ends. Nothing depends on these writes, so a write that
+/// fails is not retried.
+pub(super) async fn keep_stored(
     store: NamespaceStore,
     sweep: Option<SweepName>,
-    mut news: watch::Receiver<Option<RunStatus>>,
+    mut updates: watch::Receiver<Option<RunStatus>>,
 ) {
     let Some(sweep) = sweep else { return };
     // How the last run ended says nothing of this one.
     let _ = tokio::time::timeout(2 * HEARTBEAT, store.delete_run_status(&sweep)).await;
     loop {
-        let _ = tokio::time::timeout(HEARTBEAT, news.changed()).await;
-        let (over, latest) = (news.has_changed().is_err(), news.borrow_and_update().clone());
+        let _ = tokio::time::timeout(HEARTBEAT, updates.changed()).await;
+        let over = updates.has_changed().is_err();
+        let latest = updates.borrow_and_update().clone();
         if let Some(latest) = latest {
             let run_status = RunStatus { over, beat: fastrand::u64(..), ..latest };
             let _ = tokio::time::timeout(2 * HEARTBEAT, store.put_run_status(&sweep, &run_status)).await;
@@ -75,7 +82,8 @@ pub(super) async fn post(
         if over {
             return;
         }
-        let mut until_over = news.clone();
-        let _ = tokio::time::timeout(GAP, async { while until_over.changed().await.is_ok() {} }).await;
+        // Pause between writes, but not beyond the end of the dispatch loop.
+        let mut until_over = updates.clone();
+        let _ = tokio::time::timeout(WRITE_GAP, async { while until_over.changed().await.is_ok() {} }).await;
     }
 }

@@ -1,4 +1,4 @@
-//! Writes to the store that must succeed before anything that depends on them happens.
+//! Retries the writes to the store that must succeed before anything that depends on them happens.
 
 use std::time::Duration;
 
@@ -7,6 +7,7 @@ use tokio::sync::mpsc;
 use super::Message;
 use crate::store::{Error, NamespaceStore};
 
+/// A namespace's store, with a channel on which calls report to the dispatch loop.
 #[derive(Clone)]
 pub struct RetryingStore {
     store: NamespaceStore,
@@ -26,26 +27,28 @@ impl RetryingStore {
         Self { store, messages }
     }
 
-    /// Sends a message to the loop. If the loop has gone, so soon will the call.
-    pub async fn tell(&self, message: Message) {
+    /// Sends a message to the loop. A failure is ignored, because the calls of a loop that has ended are about to be
+    /// dropped.
+    pub async fn send(&self, message: Message) {
         let _ = self.messages.send(message).await;
     }
 
-    /// Tries a write until it succeeds. Meanwhile the Sweeps say what is wrong.
+    /// Tries a write until it succeeds. Meanwhile the Sweeps' reports say what is wrong.
     pub async fn retry_until_ok<T, F: Future<Output = Result<T, Error>>>(&self, write: impl Fn() -> F) -> T {
-        let (number, mut failures) = (fastrand::u64(..), 0);
+        let number = fastrand::u64(..);
+        let mut failures = 0;
         let written = loop {
             let error = match write().await {
                 Ok(written) => break written,
                 Err(error) => error,
             };
             tracing::error!(namespace = %self.store.namespace, "{error}");
-            self.tell(Message::StoreTrouble(number, Some(error.to_string()))).await;
+            self.send(Message::StoreTrouble(number, Some(error.to_string()))).await;
             failures += 1;
             tokio::time::sleep(Duration::from_secs(failures.min(15))).await;
         };
         if failures > 0 {
-            self.tell(Message::StoreTrouble(number, None)).await;
+            self.send(Message::StoreTrouble(number, None)).await;
         }
         written
     }

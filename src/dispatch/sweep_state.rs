@@ -1,10 +1,10 @@
-//! Where a Sweep stands: the one reading of its report that its status, `watch` and `run` share.
+//! Reduces a Sweep's report to one state, so that its status, `watch` and `run` all agree.
 
 use super::SweepReport;
 use crate::api::{Phase, TaskCounts};
 use crate::status::{Progress, SweepSummary};
 
-/// Each is named as the reason of the Ready condition that it gives.
+/// The state of a Sweep. Each variant has the name of the reason that it gives the Ready condition.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum SweepState<'a> {
     Invalid(&'a str),
@@ -29,7 +29,7 @@ impl<'a> SweepState<'a> {
         }
     }
 
-    /// Whatever is wrong with its spec, its inputs or the store.
+    /// Returns the state of the tasks alone, ignoring any problem with the spec, the inputs or the store.
     pub fn of_tasks(view: &'a SweepSummary) -> Self {
         match &view.progress {
             Progress::Starting => Self::Starting,
@@ -55,7 +55,7 @@ impl<'a> SweepState<'a> {
         }
     }
 
-    /// What it waits for, or why it has failed.
+    /// Returns what the Sweep waits for, or why it has failed.
     pub fn trouble(self) -> Option<String> {
         match self {
             Self::Invalid(why) | Self::StoreFailed(why) | Self::WaitingForInput(why) | Self::WaitingForPool(why) => {

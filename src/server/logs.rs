@@ -1,4 +1,4 @@
-//! What the tasks of a Sweep have printed, for whoever can read that Sweep.
+//! Serves what the tasks of a Sweep have printed, to whoever can read that Sweep.
 
 use std::sync::Arc;
 
@@ -9,13 +9,13 @@ use axum::http::HeaderMap;
 use axum::routing::post;
 use futures::StreamExt;
 
-use super::sweeps::{admit, sweep_path, unknown};
-use super::{Refusal, Server, bad, failed};
+use super::sweeps::{authorize, sweep_path, unknown_sweep};
+use super::{HttpError, Server, bad_request, store_error};
 use crate::names::SweepName;
 use crate::results::logs::{self, Printed};
 use crate::store::Error;
 
-const MOST_QUERY_BYTES: usize = 16 << 20;
+const MAX_QUERY_BYTES: usize = 16 << 20;
 
 pub fn routes() -> Router<Arc<Server>> {
     Router::new().route(&(sweep_path("{namespace}", "{sweep}") + "/logs"), post(printed))
@@ -27,15 +27,21 @@ async fn printed(
     Path((namespace, sweep)): Path<(String, String)>,
     headers: HeaderMap,
     body: Body,
-) -> Result<Body, Refusal> {
+) -> Result<Body, HttpError> {
     let sweep = SweepName::from(sweep);
-    let (store, _) = admit(&server, &namespace, &sweep, &headers).await?;
-    let query = serde_json::from_slice(&to_bytes(body, MOST_QUERY_BYTES).await.map_err(bad)?).map_err(bad)?;
-    let sites = server.queries(&namespace).await.ok_or_else(unknown)?.sites().await;
-    let lines = |batch: Result<Vec<Printed>, Error>| {
-        let each: Vec<_> =
-            batch.map_or_else(|error| vec![Err(error.to_string())], |all| all.into_iter().map(Ok).collect());
-        each.iter().map(|one| Ok(serde_json::to_string(one)? + "\n")).collect::<serde_json::Result<String>>()
+    let (store, _) = authorize(&server, &namespace, &sweep, &headers).await?;
+    let body = to_bytes(body, MAX_QUERY_BYTES).await.map_err(bad_request)?;
+    let query = serde_json::from_slice(&body).map_err(bad_request)?;
+    let sites = server.queries(&namespace).await.ok_or_else(unknown_sweep)?.sites().await;
+    let batches = logs::find(store, &sweep, sites, query).await.map_err(store_error)?;
+    Ok(Body::from_stream(batches.map(json_lines)))
+}
+
+/// Each line is a serialised `Result<Printed, String>`.
+fn json_lines(batch: Result<Vec<Printed>, Error>) -> serde_json::Result<String> {
+    let entries = match batch {
+        Ok(attempts) => attempts.into_iter().map(Ok).collect(),
+        Err(error) => vec![Err(error.to_string())],
     };
-    Ok(Body::from_stream(logs::find(store, &sweep, sites, query).await.map_err(failed)?.map(lines)))
+    entries.iter().map(|entry| Ok(serde_json::to_string(entry)? + "\n")).collect()
 }

@@ -1,10 +1,10 @@
-//! The operator's port: probes, the store for the command line, and the relay for pods.
+//! Serves the operator's HTTP port: probes and metrics, the store for the command line, and the relay for pods.
 
 mod keys;
 mod logs;
-mod mint;
 mod pods;
 mod report;
+mod signer;
 mod sweeps;
 mod tickets;
 mod uploads;
@@ -25,44 +25,47 @@ use crate::backend::Relay;
 use crate::dispatch::QueryHandle;
 use crate::store::{self, Store};
 
-/// Carries a key or a ticket. The API server's proxy drops `Authorization`, and passes this on.
+/// Carries a key or a ticket. The API server's proxy drops `Authorization`, but forwards this header.
 pub const TICKET_HEADER: &str = "sweepgrid-ticket";
-/// Tells a Sweep from an earlier one of its name.
+/// Carries a Sweep's uid, which tells it apart from an earlier Sweep of the same name.
 pub const UID_HEADER: &str = "sweepgrid-sweep-uid";
 const CLUSTER_DEADLINE: Duration = Duration::from_secs(20);
 
-/// A status, and words for the user.
-type Refusal = (StatusCode, String);
+/// An HTTP status, and a message for the user.
+type HttpError = (StatusCode, String);
 
 pub struct Server {
     client: kube::Client,
     store: Store,
     relay: Arc<Relay>,
-    mint: mint::Mint,
+    signer: signer::Signer,
     renewals: keys::Renewals,
-    /// Anyone can have a ticket looked for, so that is done for one at a time.
+    /// Held while a ticket is looked up in the cluster. Anyone can cause such a look-up, so only one runs at a time.
     redeeming: tokio::sync::Mutex<()>,
-    /// A report holds the attempts that it shows in memory, so one is made at a time.
+    /// Held while a report is built. A report keeps the attempts that it shows in memory, so only one is built at a
+    /// time.
     reporting: tokio::sync::Mutex<()>,
+    /// How many of the operator's watches, each of one namespace or of all, have yet to list their objects.
     unready_scopes: tokio::sync::watch::Sender<usize>,
     namespaces: Mutex<HashMap<String, QueryHandle>>,
 }
 
-fn failed(error: store::Error) -> Refusal {
+fn store_error(error: store::Error) -> HttpError {
     (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
 }
 
-fn bad(why: impl ToString) -> Refusal {
+fn bad_request(why: impl ToString) -> HttpError {
     (StatusCode::BAD_REQUEST, why.to_string())
 }
 
-/// Empty if it is not there.
+/// Returns a header's value, or an empty string if the header is missing.
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
-/// The cause goes only to the log, since the caller is not checked yet.
-async fn ask_cluster<T>(what: &str, call: impl Future<Output = kube::Result<T>>) -> Result<T, Refusal> {
+/// Awaits a call to the API server. The cause of a failure goes only to the log, because the caller has not been
+/// authorized yet.
+async fn call_api_server<T>(what: &str, call: impl Future<Output = kube::Result<T>>) -> Result<T, HttpError> {
     let cause = match tokio::time::timeout(CLUSTER_DEADLINE, call).await {
         Ok(Ok(answer)) => return Ok(answer),
         Ok(Err(error)) => error.to_string(),
@@ -78,7 +81,7 @@ impl Server {
             client,
             store,
             relay,
-            mint: mint::Mint::new(),
+            signer: signer::Signer::new(),
             renewals: keys::Renewals::default(),
             redeeming: tokio::sync::Mutex::default(),
             reporting: tokio::sync::Mutex::default(),
@@ -95,7 +98,8 @@ impl Server {
         self.namespaces.lock().unwrap_or_else(PoisonError::into_inner).insert(namespace.into(), queries);
     }
 
-    /// A new leader is called before it knows its namespaces, and must not deny them.
+    /// Returns the handle of a namespace's dispatch loop. This waits until all namespaces are known, because a new
+    /// leader gets requests before that, and must not answer that a namespace does not exist.
     async fn queries(&self, namespace: &str) -> Option<QueryHandle> {
         let _ = self.unready_scopes.subscribe().wait_for(|count| *count == 0).await;
         self.namespaces.lock().unwrap_or_else(PoisonError::into_inner).get(namespace).cloned()
@@ -103,10 +107,18 @@ impl Server {
 }
 
 pub fn routes(server: Arc<Server>) -> Router {
-    let probes = Router::new().route("/healthz", get("ok")).route("/readyz", get(ready));
-    let probes = probes.route("/metrics", get(async || crate::metrics::text()));
-    let probes = probes.merge(keys::routes()).merge(tickets::routes()).merge(logs::routes()).merge(report::routes());
-    probes.merge(sweeps::routes()).merge(uploads::routes()).merge(pods::routes()).with_state(server)
+    Router::new()
+        .route("/healthz", get("ok"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(async || crate::metrics::text()))
+        .merge(keys::routes())
+        .merge(tickets::routes())
+        .merge(logs::routes())
+        .merge(report::routes())
+        .merge(sweeps::routes())
+        .merge(uploads::routes())
+        .merge(pods::routes())
+        .with_state(server)
 }
 
 async fn ready(State(server): State<Arc<Server>>) -> StatusCode {

@@ -1,4 +1,4 @@
-//! What the report of a Sweep shows, for whoever can read that Sweep.
+//! Serves the data of a Sweep's report, to whoever can read that Sweep.
 
 use std::sync::Arc;
 
@@ -8,8 +8,8 @@ use axum::extract::{Path, State};
 use axum::http::HeaderMap;
 use axum::routing::get;
 
-use super::sweeps::{look, spooled, sweep_path, unknown};
-use super::{Refusal, Server, failed, keys};
+use super::sweeps::{open_sweep, spooled, sweep_path, unknown_sweep};
+use super::{HttpError, Server, keys, store_error};
 use crate::names::SweepName;
 
 pub fn routes() -> Router<Arc<Server>> {
@@ -20,12 +20,13 @@ async fn report(
     State(server): State<Arc<Server>>,
     Path((namespace, sweep)): Path<(String, String)>,
     headers: HeaderMap,
-) -> Result<Body, Refusal> {
+) -> Result<Body, HttpError> {
     let sweep = SweepName::from(sweep);
-    // The key may not outlast the wait, and what is running must be read after it.
+    // The key is checked before the wait for the lock, during which it may expire. The running tasks are read after the
+    // wait, so that they are current.
     let uid = keys::check(&server, &namespace, &sweep, &headers)?;
-    let _alone = server.reporting.lock().await;
-    let (store, live) = look(&server, &namespace, &sweep, uid).await?;
-    let table = store.table(&sweep, None, None, live).await.map_err(failed)?.ok_or_else(unknown)?;
-    store.report(&sweep, table).await.map(spooled).map_err(failed)
+    let _guard = server.reporting.lock().await;
+    let (store, live) = open_sweep(&server, &namespace, &sweep, uid).await?;
+    let table = store.table(&sweep, None, None, live).await.map_err(store_error)?.ok_or_else(unknown_sweep)?;
+    store.report(&sweep, table).await.map(spooled).map_err(store_error)
 }

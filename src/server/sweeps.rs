@@ -1,4 +1,4 @@
-//! What the store has of a Sweep, for whoever can read that Sweep.
+//! Serves what the store has of a Sweep, to whoever can read that Sweep.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use axum::routing::get;
 use futures::stream;
 use serde::Serialize;
 
-use super::{Refusal, Server, bad, failed, keys};
+use super::{HttpError, Server, bad_request, keys, store_error};
 use crate::names::SweepName;
 use crate::record::{ArchiveRef, Columns, Outcome, Verdict};
 use crate::results::{Live, Table};
@@ -18,10 +18,11 @@ use crate::space::MAIN;
 use crate::store::{Error, NamespaceStore, Records, Spool};
 use crate::wire::layout::Artifact;
 
-/// A chunk is sent when it has so many bytes.
+/// A chunk of a response is sent once it has this many bytes.
 const CHUNK_BYTES: usize = 64 << 10;
 
-type Named = Path<(String, String)>;
+/// The namespace and the Sweep's name in a request's path.
+type SweepPath = Path<(String, String)>;
 
 pub fn sweep_path(namespace: &str, sweep: &str) -> String {
     format!("/v1/namespaces/{namespace}/sweeps/{sweep}")
@@ -38,54 +39,61 @@ pub fn routes() -> Router<Arc<Server>> {
         .route(&below("/outputs/{shard}/{job}/{position}/{artifact}/{offset}"), get(outputs))
 }
 
-pub(super) fn unknown() -> Refusal {
+pub(super) fn unknown_sweep() -> HttpError {
     (StatusCode::NOT_FOUND, "the operator has no results for this Sweep; it may be invalid, or not yet seen".into())
 }
 
-pub(super) async fn admit(
+/// Checks the caller's key, and then opens the Sweep with [`open_sweep`].
+pub(super) async fn authorize(
     server: &Server,
     namespace: &str,
     sweep: &SweepName,
     headers: &HeaderMap,
-) -> Result<(NamespaceStore, Live), Refusal> {
-    look(server, namespace, sweep, keys::check(server, namespace, sweep, headers)?).await
+) -> Result<(NamespaceStore, Live), HttpError> {
+    open_sweep(server, namespace, sweep, keys::check(server, namespace, sweep, headers)?).await
 }
 
-/// `uid` is the Sweep's, as a key has shown it.
-pub(super) async fn look(
+/// Returns the Sweep's store, and what its dispatch loop knows beyond the store. `uid` must come from a key that has
+/// been checked.
+pub(super) async fn open_sweep(
     server: &Server,
     namespace: &str,
     sweep: &SweepName,
     uid: &str,
-) -> Result<(NamespaceStore, Live), Refusal> {
-    let live = server.queries(namespace).await.ok_or_else(unknown)?.live(sweep, uid).await.ok_or_else(unknown)?;
+) -> Result<(NamespaceStore, Live), HttpError> {
+    let queries = server.queries(namespace).await.ok_or_else(unknown_sweep)?;
+    let live = queries.live(sweep, uid).await.ok_or_else(unknown_sweep)?;
     Ok((server.store.namespace(namespace), live))
 }
 
-/// The one of `?step=NAME`.
-fn step(RawQuery(query): &RawQuery) -> Result<Option<&str>, Refusal> {
-    let plain = |step: &&str| step.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    let step = query.as_deref().map(|query| query.strip_prefix("step=").filter(plain));
-    step.map(|step| step.ok_or_else(|| bad("--step: give the name of a step"))).transpose()
+/// Returns the name in `?step=NAME`, or `None` if the request has no query.
+fn step(RawQuery(query): &RawQuery) -> Result<Option<&str>, HttpError> {
+    let Some(query) = query else { return Ok(None) };
+    match query.strip_prefix("step=") {
+        Some(step) if step.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') => Ok(Some(step)),
+        _ => Err(bad_request("--step: give the name of a step")),
+    }
 }
 
 async fn table(
     server: &Server,
-    Path((namespace, sweep)): Named,
+    Path((namespace, sweep)): SweepPath,
     query: &RawQuery,
     headers: &HeaderMap,
-) -> Result<Table, Refusal> {
-    // A task that ends between these two reads is then in the store, and so is never shown as pending.
-    let (store, live) = admit(server, &namespace, &sweep.as_str().into(), headers).await?;
-    let refusal = |error| if let Error::Given(invalid) = error { bad(invalid) } else { failed(error) };
-    store.table(&sweep.into(), None, step(query)?, live).await.map_err(refusal)?.ok_or_else(unknown)
+) -> Result<Table, HttpError> {
+    // The tasks in flight are read before the store. A task that ends between the two reads is then found in the store,
+    // and is never shown as pending.
+    let (store, live) = authorize(server, &namespace, &sweep.as_str().into(), headers).await?;
+    let to_http_error =
+        |error| if let Error::Given(invalid) = error { bad_request(invalid) } else { store_error(error) };
+    store.table(&sweep.into(), None, step(query)?, live).await.map_err(to_http_error)?.ok_or_else(unknown_sweep)
 }
 
 fn line(value: Result<impl Serialize, Error>) -> anyhow::Result<String> {
     Ok(serde_json::to_string(&value?)? + "\n")
 }
 
-/// An error breaks the connection, so a part is never taken for the whole.
+/// Streams lines in chunks. An error breaks the connection, so that a client never takes a part for the whole.
 fn streamed(mut lines: impl Iterator<Item = anyhow::Result<String>> + Send + 'static) -> Body {
     let mut chunk = move || {
         let mut chunk = String::new();
@@ -103,75 +111,81 @@ pub(super) fn spooled(spool: Spool) -> Body {
     Body::from_stream(stream::iter(spool.into_chunks(CHUNK_BYTES)))
 }
 
-/// Lines of JSON arrays: the columns with how many are parameters and whether steps are mixed, and then each row.
+/// Answers with a JSON array on each line. The first has the columns, how many of them are parameters, and whether the
+/// table mixes steps. Each further line is a row.
 async fn results(
     State(server): State<Arc<Server>>,
-    named: Named,
+    path: SweepPath,
     query: RawQuery,
     headers: HeaderMap,
-) -> Result<Body, Refusal> {
-    let table = table(&server, named, &query, &headers).await?;
+) -> Result<Body, HttpError> {
+    let table = table(&server, path, &query, &headers).await?;
     let columns = line(Ok((table.columns(), table.parameters().len(), table.is_mixed())));
     Ok(streamed([columns].into_iter().chain(table.into_rows().map(line))))
 }
 
-/// A line of JSON for each task that has had an attempt.
+/// Answers with a line of JSON for each task that has had an attempt.
 async fn downloads(
     State(server): State<Arc<Server>>,
-    named: Named,
+    path: SweepPath,
     query: RawQuery,
     headers: HeaderMap,
-) -> Result<Body, Refusal> {
-    Ok(streamed(table(&server, named, &query, &headers).await?.into_downloads().map(line)))
+) -> Result<Body, HttpError> {
+    Ok(streamed(table(&server, path, &query, &headers).await?.into_downloads().map(line)))
 }
 
-/// What its keys and editions rest on. Its ConfigMaps are left to those who can read them.
+/// Answers with the Sweep's definition, from which its tasks' keys and editions are derived. The contents of ConfigMaps
+/// are left out, because the caller may have no right to read them.
 async fn definition(
     State(server): State<Arc<Server>>,
-    Path((namespace, sweep)): Named,
+    Path((namespace, sweep)): SweepPath,
     headers: HeaderMap,
-) -> Result<String, Refusal> {
-    let (store, _) = admit(&server, &namespace, &sweep.as_str().into(), &headers).await?;
-    let mut definition = store.definition(&sweep.into()).await.map_err(failed)?.ok_or_else(unknown)?;
+) -> Result<String, HttpError> {
+    let (store, _) = authorize(&server, &namespace, &sweep.as_str().into(), &headers).await?;
+    let mut definition = store.definition(&sweep.into()).await.map_err(store_error)?.ok_or_else(unknown_sweep)?;
     definition.inputs.config_maps.clear();
-    serde_json::to_string(&definition).map_err(bad)
+    serde_json::to_string(&definition).map_err(bad_request)
 }
 
-/// The Sweep's setups, and the artifacts of a step that are known to be damaged.
+/// Answers with the Sweep's setups, and with the artifacts of a step that are known to be damaged.
 async fn causes(
     State(server): State<Arc<Server>>,
-    Path((namespace, sweep)): Named,
+    Path((namespace, sweep)): SweepPath,
     query: RawQuery,
     headers: HeaderMap,
-) -> Result<String, Refusal> {
+) -> Result<String, HttpError> {
     let sweep = SweepName::from(sweep);
-    let (store, _) = admit(&server, &namespace, &sweep, &headers).await?;
-    let damaged = store.damaged(&sweep.step(step(&query)?.unwrap_or(MAIN))).await.map_err(failed)?;
-    serde_json::to_string(&(store.setups(&sweep).await.map_err(failed)?, damaged)).map_err(bad)
+    let (store, _) = authorize(&server, &namespace, &sweep, &headers).await?;
+    let damaged = store.damaged(&sweep.step(step(&query)?.unwrap_or(MAIN))).await.map_err(store_error)?;
+    let setups = store.setups(&sweep).await.map_err(store_error)?;
+    serde_json::to_string(&(setups, damaged)).map_err(bad_request)
 }
 
-/// A line of JSON for each success and each last failure of a step, also of the tasks that it no longer has.
+/// Answers with a line of JSON for each success and each final failure of a step, including those of tasks that the
+/// step no longer has.
 async fn outcomes(
     State(server): State<Arc<Server>>,
-    Path((namespace, sweep)): Named,
+    Path((namespace, sweep)): SweepPath,
     query: RawQuery,
     headers: HeaderMap,
-) -> Result<Body, Refusal> {
+) -> Result<Body, HttpError> {
     let sweep = SweepName::from(sweep);
-    let (store, _) = admit(&server, &namespace, &sweep, &headers).await?;
-    // All are read first, so that a damaged segment is refused in words.
+    let (store, _) = authorize(&server, &namespace, &sweep, &headers).await?;
+    // All outcomes are read before the answer starts, so that a damaged segment gives an error message and not a broken
+    // connection.
     let mut spool = Spool::default();
     let mut keep = |outcome: Outcome| {
         if outcome.verdict == Verdict::Succeeded || outcome.gave_up {
-            let brief = line(Ok(Outcome { result: Columns::new(), stderr: String::new(), ..outcome }));
-            spool.append(brief.unwrap_or_default().as_bytes())?;
+            let trimmed = line(Ok(Outcome { result: Columns::new(), stderr: String::new(), ..outcome }));
+            spool.append(trimmed.unwrap_or_default().as_bytes())?;
         }
         Ok(())
     };
-    store.each_outcome(&sweep.step(step(&query)?.unwrap_or(MAIN)), &mut keep).await.map_err(failed)?;
+    store.each_outcome(&sweep.step(step(&query)?.unwrap_or(MAIN)), &mut keep).await.map_err(store_error)?;
     Ok(spooled(spool))
 }
 
+/// Answers with one chunk of an artifact. If the artifact is damaged, the Sweep's dispatch loop is told.
 async fn outputs(
     State(server): State<Arc<Server>>,
     Path((namespace, sweep, shard, job, position, artifact, offset)): Path<(
@@ -185,14 +199,15 @@ async fn outputs(
     )>,
     query: RawQuery,
     headers: HeaderMap,
-) -> Result<Bytes, Refusal> {
-    let (sweep, archive) = (SweepName::from(sweep), ArchiveRef { shard: shard.into(), job, position, artifact });
-    let (store, _) = admit(&server, &namespace, &sweep, &headers).await?;
+) -> Result<Bytes, HttpError> {
+    let sweep = SweepName::from(sweep);
+    let archive = ArchiveRef { shard: shard.into(), job, position, artifact };
+    let (store, _) = authorize(&server, &namespace, &sweep, &headers).await?;
     match store.outputs(&sweep.step(step(&query)?.unwrap_or(MAIN)), &archive, offset).await {
         Err(Error::Artifact(path)) => {
-            server.queries(&namespace).await.ok_or_else(unknown)?.damaged(sweep).await;
+            server.queries(&namespace).await.ok_or_else(unknown_sweep)?.damaged(sweep).await;
             Err((StatusCode::GONE, path.to_string()))
         }
-        read => read.map_err(failed),
+        read => read.map_err(store_error),
     }
 }

@@ -1,7 +1,8 @@
-//! How a caller shows that it can write a Sweep or a pool of a namespace.
+//! Lets a caller prove that it can write a Sweep or a pool of a namespace.
 //!
-//! It takes a ticket, which anyone can, and annotates such an object with the ticket's hash. We then give a key for the
-//! ticket. Both are dated by us, so an annotation that was left behind is worth nothing once the right is gone.
+//! The caller gets a ticket, which anyone can, and annotates such an object with the ticket's hash. We then exchange
+//! the ticket for a key. The ticket and the key carry our timestamp and expire, so an annotation that was left behind
+//! is worth nothing to someone who has lost the right to write.
 
 use std::sync::Arc;
 
@@ -11,11 +12,12 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
 use kube::{Api, ResourceExt};
 
-use super::{Refusal, Server, TICKET_HEADER, ask_cluster, header, upload_path};
+use super::{HttpError, Server, TICKET_HEADER, call_api_server, header, upload_path};
 use crate::api::Kind;
 use crate::api::{BackendPool, Sweep};
 
-/// The annotation that vouches for a ticket. Those who can only read the object learn nothing from it.
+/// The name of the annotation that vouches for a ticket. It holds only a hash, so someone who can merely read the
+/// object does not learn the ticket.
 pub fn ticket_name(ticket: &[u8]) -> String {
     format!("sweepgrid.dev/ticket-{:.40}", blake3::hash(ticket).to_hex().as_str())
 }
@@ -28,32 +30,38 @@ pub fn routes() -> Router<Arc<Server>> {
         .route(&below("/ticket/backendpools/{object}"), post(redeem::<BackendPool>))
 }
 
-fn refused() -> Refusal {
+fn refused() -> HttpError {
     (StatusCode::FORBIDDEN, "the operator has no proof that you can write a Sweep or a pool in that namespace".into())
 }
 
-pub fn check(server: &Server, namespace: &str, headers: &HeaderMap) -> Result<(), Refusal> {
-    server.mint.verify(header(headers, TICKET_HEADER), &["write", namespace]).map(drop).ok_or_else(refused)
+/// Checks that the caller has a key for writing in the namespace.
+pub fn check(server: &Server, namespace: &str, headers: &HeaderMap) -> Result<(), HttpError> {
+    server.signer.verify(header(headers, TICKET_HEADER), &["write", namespace]).map(drop).ok_or_else(refused)
 }
 
 async fn issue(State(server): State<Arc<Server>>, Path((namespace, _)): Path<(String, String)>) -> String {
-    server.mint.sign(&server.mint.stamp(), &["ticket", &namespace])
+    server.signer.sign(&server.signer.stamp(), &["ticket", &namespace])
 }
 
+/// Exchanges a ticket for a key, if the named object has the ticket's annotation.
 async fn redeem<K: Kind>(
     State(server): State<Arc<Server>>,
     Path((namespace, _, object)): Path<(String, String, String)>,
     headers: HeaderMap,
-) -> Result<String, Refusal> {
+) -> Result<String, HttpError> {
     let ticket = header(&headers, TICKET_HEADER);
     // The name becomes part of a URL that is fetched with the operator's rights.
     let is_name = object.starts_with(|c: char| c.is_ascii_alphanumeric())
         && object.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
-    let stamp = server.mint.verify(ticket, &["ticket", &namespace]);
-    let stamp = stamp.filter(|_| is_name).ok_or_else(refused)?;
-    server.queries(&namespace).await.ok_or_else(refused)?;
-    let (api, _alone) = (Api::<K>::namespaced(server.client.clone(), &namespace), server.redeeming.lock().await);
-    let found = ask_cluster("read the object with the ticket", api.get_metadata_opt(&object)).await?;
-    found.filter(|found| found.annotations().contains_key(&ticket_name(ticket.as_bytes()))).ok_or_else(refused)?;
-    Ok(server.mint.sign(&stamp, &["write", &namespace]))
+    let stamp = server.signer.verify(ticket, &["ticket", &namespace]).ok_or_else(refused)?;
+    if !is_name || server.queries(&namespace).await.is_none() {
+        return Err(refused());
+    }
+    let api = Api::<K>::namespaced(server.client.clone(), &namespace);
+    let _guard = server.redeeming.lock().await;
+    let found = call_api_server("read the object with the ticket", api.get_metadata_opt(&object)).await?;
+    if !found.is_some_and(|found| found.annotations().contains_key(&ticket_name(ticket.as_bytes()))) {
+        return Err(refused());
+    }
+    Ok(server.signer.sign(&stamp, &["write", &namespace]))
 }

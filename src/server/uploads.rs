@@ -1,4 +1,5 @@
-//! Uploads, for whoever can write a Sweep or a pool in the namespace, and so decides what its tasks get anyway.
+//! Takes uploads from whoever can write a Sweep or a pool in the namespace, since such a caller already decides what
+//! the namespace's tasks are given.
 
 use std::sync::Arc;
 
@@ -7,22 +8,28 @@ use axum::body::{Body, to_bytes};
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
 use axum::routing::{get, post};
+use serde::Deserialize;
 
-use super::{Refusal, Server, bad, failed, tickets};
+use super::{HttpError, Server, bad_request, store_error, tickets};
 use crate::dispatch::QueryHandle;
 use crate::space::{Upload, check_upload_name};
 use crate::store::NamespaceStore;
 use crate::wire::archive::CHUNK;
 
-const MOST_MANIFEST_BYTES: usize = 64 << 20;
+const MAX_MANIFEST_BYTES: usize = 64 << 20;
 
-type Named = Path<(String, String)>;
+/// The parameters in a request's path.
+#[derive(Deserialize)]
+struct UploadPath {
+    namespace: String,
+    upload: String,
+}
 
 pub fn upload_path(namespace: &str, upload: &str) -> String {
     format!("/v1/namespaces/{namespace}/uploads/{upload}")
 }
 
-/// With GET and POST alone, so that users need no more than two verbs on the Service's proxy.
+/// Only GET and POST are used, so that users need no more than two verbs on the Service's proxy.
 pub fn routes() -> Router<Arc<Server>> {
     let below = |rest| upload_path("{namespace}", "{upload}") + rest;
     Router::new()
@@ -31,54 +38,64 @@ pub fn routes() -> Router<Arc<Server>> {
         .route(&below("/delete"), post(delete))
 }
 
-async fn admit(
+async fn authorize(
     server: &Server,
-    Path((namespace, upload)): &Named,
+    UploadPath { namespace, upload }: &UploadPath,
     headers: &HeaderMap,
-) -> Result<(NamespaceStore, QueryHandle), Refusal> {
+) -> Result<(NamespaceStore, QueryHandle), HttpError> {
     tickets::check(server, namespace, headers)?;
-    check_upload_name(upload).map_err(bad)?;
-    let queries = server.queries(namespace).await.ok_or_else(|| bad("the operator does not serve that namespace"))?;
+    check_upload_name(upload).map_err(bad_request)?;
+    let queries =
+        server.queries(namespace).await.ok_or_else(|| bad_request("the operator does not serve that namespace"))?;
     Ok((server.store.namespace(namespace), queries))
 }
 
-/// A JSON array of the digests that are there.
-async fn chunks(State(server): State<Arc<Server>>, named: Named, headers: HeaderMap) -> Result<String, Refusal> {
-    let (store, _) = admit(&server, &named, &headers).await?;
-    serde_json::to_string(&store.chunks(&named.1).await.map_err(failed)?).map_err(bad)
+/// Answers with a JSON array of the digests of the chunks that the store already has.
+async fn chunks(
+    State(server): State<Arc<Server>>,
+    Path(path): Path<UploadPath>,
+    headers: HeaderMap,
+) -> Result<String, HttpError> {
+    let (store, _) = authorize(&server, &path, &headers).await?;
+    serde_json::to_string(&store.chunks(&path.upload).await.map_err(store_error)?).map_err(bad_request)
 }
 
 async fn add_chunk(
     State(server): State<Arc<Server>>,
-    named: Named,
+    Path(path): Path<UploadPath>,
     headers: HeaderMap,
     body: Body,
-) -> Result<(), Refusal> {
-    let (store, _) = admit(&server, &named, &headers).await?;
-    store.put_chunk(&named.1, &to_bytes(body, CHUNK as usize).await.map_err(bad)?).await.map_err(failed)
+) -> Result<(), HttpError> {
+    let (store, _) = authorize(&server, &path, &headers).await?;
+    let chunk = to_bytes(body, CHUNK as usize).await.map_err(bad_request)?;
+    store.put_chunk(&path.upload, &chunk).await.map_err(store_error)
 }
 
 async fn commit(
     State(server): State<Arc<Server>>,
-    named: Named,
+    Path(path): Path<UploadPath>,
     headers: HeaderMap,
     body: Body,
-) -> Result<(), Refusal> {
-    let (store, queries) = admit(&server, &named, &headers).await?;
-    let upload: Upload =
-        serde_json::from_slice(&to_bytes(body, MOST_MANIFEST_BYTES).await.map_err(bad)?).map_err(bad)?;
+) -> Result<(), HttpError> {
+    let (store, queries) = authorize(&server, &path, &headers).await?;
+    let manifest = to_bytes(body, MAX_MANIFEST_BYTES).await.map_err(bad_request)?;
+    let upload: Upload = serde_json::from_slice(&manifest).map_err(bad_request)?;
     if !upload.is_sound() {
-        return Err(bad("the list of files is not sound"));
+        return Err(bad_request("the list of files is not sound"));
     }
-    store.commit_upload(&named.1, &upload).await.map_err(failed)?;
-    queries.uploaded(named.0.1).await;
+    store.commit_upload(&path.upload, &upload).await.map_err(store_error)?;
+    queries.uploaded(path.upload).await;
     Ok(())
 }
 
-/// Says whether there was one.
-async fn delete(State(server): State<Arc<Server>>, named: Named, headers: HeaderMap) -> Result<String, Refusal> {
-    let (store, queries) = admit(&server, &named, &headers).await?;
-    let found = store.delete_upload(&named.1).await.map_err(failed)?;
-    queries.uploaded(named.0.1).await;
+/// Deletes an upload, and answers whether it existed.
+async fn delete(
+    State(server): State<Arc<Server>>,
+    Path(path): Path<UploadPath>,
+    headers: HeaderMap,
+) -> Result<String, HttpError> {
+    let (store, queries) = authorize(&server, &path, &headers).await?;
+    let found = store.delete_upload(&path.upload).await.map_err(store_error)?;
+    queries.uploaded(path.upload).await;
     Ok(found.to_string())
 }

@@ -1,18 +1,18 @@
-//! Short-lived secrets that this process can recognise without keeping them. A restart voids them all.
+//! Signs short-lived keys and tickets, which this process can verify without storing them. A restart voids them all.
 
 use tokio::time::Instant;
 
 use crate::api::KEY_LIFETIME;
 
-pub struct Mint {
+pub struct Signer {
     secret: [u8; 32],
     start: Instant,
 }
 
-/// When a secret was made, and what sets it apart from others of that moment.
+/// The time at which a key or a ticket was made, with a random part that makes it unique.
 pub struct Stamp(String);
 
-impl Mint {
+impl Signer {
     pub fn new() -> Self {
         let random = [uuid::Uuid::new_v4().into_bytes(), uuid::Uuid::new_v4().into_bytes()].concat();
         Self { secret: blake3::derive_key("sweepgrid access key 1", &random), start: Instant::now() }
@@ -34,14 +34,15 @@ impl Mint {
         format!("{}.{}", stamp.0, self.signature(stamp, purpose))
     }
 
-    /// `None` unless we signed it for this purpose, and it has not expired.
+    /// Returns the stamp of `signed`, if this process signed it for this purpose and it has not expired.
     pub fn verify(&self, signed: &str, purpose: &[&str]) -> Option<Stamp> {
         let (stamp, signature) = signed.split_once('.')?;
-        let age = self.start.elapsed().as_millis().checked_sub(stamp.split_once('-')?.0.parse().ok()?)?;
+        let (made_at_millis, _) = stamp.split_once('-')?;
+        let age = self.start.elapsed().as_millis().checked_sub(made_at_millis.parse().ok()?)?;
         let stamp = Stamp(stamp.into());
         // Hashes compare in constant time.
-        let ours = blake3::Hash::from_hex(signature).ok()? == self.signature(&stamp, purpose);
-        (ours && age < KEY_LIFETIME.as_millis()).then_some(stamp)
+        let is_authentic = blake3::Hash::from_hex(signature).ok()? == self.signature(&stamp, purpose);
+        (is_authentic && age < KEY_LIFETIME.as_millis()).then_some(stamp)
     }
 }
 
@@ -51,15 +52,15 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_secret_holds_for_its_purpose_its_lifetime_and_its_process_alone() {
-        let (mint, restarted) = (Mint::new(), Mint::new());
-        let signed = mint.sign(&mint.stamp(), &["read", "a", "bc"]);
-        assert_ne!(signed, mint.sign(&mint.stamp(), &["read", "a", "bc"]));
+        let (signer, restarted) = (Signer::new(), Signer::new());
+        let signed = signer.sign(&signer.stamp(), &["read", "a", "bc"]);
+        assert_ne!(signed, signer.sign(&signer.stamp(), &["read", "a", "bc"]));
         tokio::time::advance(KEY_LIFETIME / 2).await;
-        assert!(mint.verify(&signed, &["read", "a", "bc"]).is_some());
-        assert!(mint.verify(&signed, &["read", "ab", "c"]).is_none());
+        assert!(signer.verify(&signed, &["read", "a", "bc"]).is_some());
+        assert!(signer.verify(&signed, &["read", "ab", "c"]).is_none());
         assert!(restarted.verify(&signed, &["read", "a", "bc"]).is_none());
-        assert!(mint.verify(&format!("1{signed}"), &["read", "a", "bc"]).is_none());
+        assert!(signer.verify(&format!("1{signed}"), &["read", "a", "bc"]).is_none());
         tokio::time::advance(KEY_LIFETIME / 2).await;
-        assert!(mint.verify(&signed, &["read", "a", "bc"]).is_none());
+        assert!(signer.verify(&signed, &["read", "a", "bc"]).is_none());
     }
 }
