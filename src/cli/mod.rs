@@ -1,9 +1,10 @@
 //! The command line. Internal: only `main` calls it.
 
-// First, so that all the others have its macro.
+// This module comes first, so that all the others can use its macro.
 #[macro_use]
 mod stderr;
 
+#[cfg(feature = "bench")]
 pub(crate) mod bench;
 mod calibrate;
 mod check;
@@ -57,44 +58,47 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a Sweep to its end with no Kubernetes cluster, and print its results. Run again, it resumes.
+    /// Run a Sweep to its end with no Kubernetes cluster, and print its results. Run it again to resume.
     Run(run::Args),
     /// Check manifests, and list a Sweep's points.
     Expand(expand::Args),
-    /// Print a Sweep's results, a row for each task. Works while it runs.
+    /// Print a Sweep's results, a row for each task. The Sweep may still be running.
     Results(results::Args),
     /// Show a Sweep's progress until it ends, and exit with its outcome.
     Watch(watch::Args),
-    /// Print what a Sweep's tasks wrote.
+    /// Print what a Sweep's tasks wrote to stdout and stderr.
     Logs(logs::Args),
     /// Write one HTML file on how a Sweep ran.
     Report(report::Args),
-    /// Give a Sweep's failed tasks their attempts anew, with no change to its spec.
+    /// Let a Sweep's failed tasks run again, with no change to its spec.
     Retry(retry::Args),
-    /// Put a file or a folder in the store, for tasks to use. Run again, it resumes.
+    /// Put a file or a folder in the store, for tasks to use. Run it again to resume.
     Upload(upload::Args),
-    /// Fetch a Sweep's outputs into a folder for each task. Run again, it resumes.
+    /// Fetch a Sweep's outputs into a folder for each task. Run it again to resume.
     Download(download::Args),
-    /// Try each step of using a pool, up to one real job, and say how to mend the one that fails.
+    /// Try each step of using a pool, up to one real job, and say how to fix the step that fails.
     Check(check::Args),
     /// Show how work would be split over pools, and when it would end.
     Plan(plan::Args),
-    /// Measure a pool's delay with sleeping jobs. The pool keeps the result.
+    /// Measure how long a pool's jobs wait, by submitting jobs that sleep. The pool keeps the result.
     Calibrate(calibrate::Args),
-    /// Fit a pool's delay to a scheduler's log.
+    /// Estimate how long a pool's jobs wait from a scheduler's log, such as the output of sacct.
     Fit(fit::Args),
     /// Run a Sweep against simulated pools, in virtual time.
     Simulate(simulate::Args),
     /// The placement benchmark, for hack/bench. Not a stable interface.
+    #[cfg(feature = "bench")]
     #[command(hide = true)]
     BenchPlacement(bench::placement::Args),
     /// The benchmark of workers, for hack/bench. Not a stable interface.
+    #[cfg(feature = "bench")]
     #[command(hide = true)]
     BenchWorkers(bench::workers::Args),
     /// The benchmark of workflows, for hack/bench. Not a stable interface.
+    #[cfg(feature = "bench")]
     #[command(hide = true)]
     BenchWorkflows(bench::workflows::Args),
-    /// Run the controllers against a Kubernetes cluster.
+    /// Run the operator, which runs the Sweeps of a Kubernetes cluster.
     Operator(operator::Args),
     /// Print the CustomResourceDefinitions.
     Crds(crds::Args),
@@ -108,18 +112,20 @@ enum Command {
 struct BadInput(String);
 
 /// The signals that ask us to stop.
-struct Signals([Signal; 2]);
+struct Signals {
+    interrupt: Signal,
+    terminate: Signal,
+}
 
 impl Signals {
     fn new() -> io::Result<Self> {
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
     }
 
     async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
         }
     }
 }
@@ -128,7 +134,7 @@ impl Signals {
 enum LogFormat {
     #[default]
     Text,
-    /// An object on each line.
+    /// One JSON object on each line.
     Json,
 }
 
@@ -139,7 +145,7 @@ fn start_logging(command: &Command) -> LogFormat {
     };
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| default.into());
     let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    // It would report a failed write with `eprintln!`, which panics on the same closed stderr.
+    // The subscriber would report a failed write with `eprintln!`, which panics on the same closed stderr.
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).log_internal_errors(false);
     match format {
         LogFormat::Text => log.with_ansi(colour).with_target(false).init(),
@@ -170,13 +176,27 @@ async fn execute(command: Command) -> anyhow::Result<()> {
         Command::Calibrate(args) => calibrate::run(args).await,
         Command::Fit(args) => fit::run(&args),
         Command::Simulate(args) => simulate::run(&args),
+        #[cfg(feature = "bench")]
         Command::BenchPlacement(args) => bench::placement::run(&args),
+        #[cfg(feature = "bench")]
         Command::BenchWorkers(args) => bench::workers::run(&args),
+        #[cfg(feature = "bench")]
         Command::BenchWorkflows(args) => bench::workflows::run(&args),
         Command::Operator(args) => operator::run(args).await,
         Command::Crds(args) => crds::run(&args),
         Command::Completions(args) => completions::run(&args),
     }
+}
+
+/// Joins an error and its causes into one line. Many errors repeat their cause's text, so a repeat is left out.
+fn describe(error: &anyhow::Error) -> String {
+    let mut message = String::from("error");
+    for cause in error.chain().map(ToString::to_string) {
+        if !message.contains(&cause) {
+            message += &format!(": {cause}");
+        }
+    }
+    message
 }
 
 pub fn main() -> ExitCode {
@@ -201,23 +221,20 @@ pub fn main() -> ExitCode {
             }
             ExitCode::SUCCESS
         }
-        // Whoever reads our output, such as `head`, has had enough.
+        // The program that reads our output, such as `head`, has closed it.
         Err(error)
             if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
         {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            // Many errors repeat their source's text in their own.
-            let tell =
-                |told: String, cause: String| if told.contains(&cause) { told } else { format!("{told}: {cause}") };
-            let words = error.chain().map(ToString::to_string).fold("error".into(), tell);
+            let message = describe(&error);
             match log_format {
-                LogFormat::Json if tracing::enabled!(tracing::Level::ERROR) => tracing::error!("{words}"),
-                _ => stderr_line!("{words}"),
+                LogFormat::Json if tracing::enabled!(tracing::Level::ERROR) => tracing::error!("{message}"),
+                _ => stderr_line!("{message}"),
             }
             if wants_json {
-                output::json::conclude(Some(words.trim_start_matches("error: ")));
+                output::json::conclude(Some(message.trim_start_matches("error: ")));
             }
             let invalid = error.chain().any(|cause| cause.is::<crate::space::Invalid>());
             ExitCode::from(if invalid || error.is::<BadInput>() { 2 } else { 1 })

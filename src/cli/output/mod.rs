@@ -6,8 +6,8 @@ pub mod words;
 
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
-use columns::Columns;
-pub use columns::harmless;
+use columns::StreamedTable;
+pub use columns::{aligned, harmless};
 use json::Written;
 use serde_json::value::RawValue;
 
@@ -16,13 +16,13 @@ use crate::store::Cell;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
-    /// Aligned, for people. Long cells are cut.
+    /// Aligned columns, for people to read. Long cells are shortened.
     Table,
-    /// With a header line.
+    /// CSV with a header line.
     Csv,
-    /// An array of objects.
+    /// One JSON array, with an object for each row.
     Json,
-    /// An object on each line.
+    /// One JSON object on each line.
     Jsonl,
 }
 
@@ -32,17 +32,18 @@ impl Format {
     }
 }
 
+/// Prints a table on stdout, a row at a time.
 pub struct Printer {
     out: BufWriter<Stdout>,
     format: Format,
     columns: Vec<String>,
     rows: u64,
-    aligned: Columns,
-    /// What becomes of each field of a CSV.
+    table: StreamedTable,
+    /// Transforms each field of a CSV before it is written.
     field: fn(String) -> String,
 }
 
-/// A string without its quotes, nothing for null, and anything else as its JSON.
+/// Returns a cell as text: a string without its quotes, nothing for null, and anything else as its JSON.
 pub fn plain(cell: &Cell) -> String {
     match cell.as_deref().map(RawValue::get) {
         None | Some("null") => String::new(),
@@ -50,29 +51,30 @@ pub fn plain(cell: &Cell) -> String {
     }
 }
 
-/// A spreadsheet would run text that starts like a formula, and takes it as text after an apostrophe.
-fn inert(text: String) -> String {
+/// Puts an apostrophe before text that starts like a formula, which a spreadsheet would otherwise run.
+fn escape_formula(text: String) -> String {
     let is_formula = text.starts_with(['\t', '\r', '\n'])
         || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     if is_formula && text.parse::<f64>().is_err() { format!("'{text}") } else { text }
 }
 
 impl Printer {
-    /// Its CSV is exact, and so can be read back as a table of parameters.
+    /// Starts a table whose CSV is exact, and so can be read back as a table of parameters.
     pub fn new(format: Format, columns: Vec<String>) -> io::Result<Self> {
         Self::start(format, columns, std::convert::identity)
     }
 
-    /// For text that tasks have written.
+    /// Starts a table of text that tasks have written. Its CSV is safe to open in a spreadsheet.
     pub fn of_results(format: Format, columns: Vec<String>) -> io::Result<Self> {
-        Self::start(format, columns, inert)
+        Self::start(format, columns, escape_formula)
     }
 
     fn start(format: Format, columns: Vec<String>, field: fn(String) -> String) -> io::Result<Self> {
-        let (out, aligned) = (BufWriter::new(io::stdout()), Columns::default());
-        let mut printer = Self { out, format, columns: columns.clone(), rows: 0, aligned, field };
+        let out = BufWriter::new(io::stdout());
+        let mut printer =
+            Self { out, format, columns: columns.clone(), rows: 0, table: StreamedTable::default(), field };
         match format {
-            Format::Table => printer.aligned.row(&mut printer.out, columns.into_iter())?,
+            Format::Table => printer.table.row(&mut printer.out, columns.into_iter())?,
             Format::Csv => printer.csv(columns)?,
             Format::Json => {
                 json::note(Written::ArrayStart);
@@ -83,7 +85,8 @@ impl Printer {
         Ok(printer)
     }
 
-    /// Through a buffer, since the csv crate would hide a closed pipe inside an error of its own.
+    /// Writes a line of CSV. It goes through a buffer, since the csv crate would hide a closed pipe inside its own
+    /// error.
     fn csv(&mut self, fields: impl IntoIterator<Item = String>) -> io::Result<()> {
         let mut line = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
         line.write_record(fields.into_iter().map(self.field))?;
@@ -94,7 +97,7 @@ impl Printer {
         self.rows += 1;
         let object = || serde_json::to_string(&self.columns.iter().zip(cells).collect::<indexmap::IndexMap<_, _>>());
         match self.format {
-            Format::Table => self.aligned.row(&mut self.out, cells.iter().map(plain)),
+            Format::Table => self.table.row(&mut self.out, cells.iter().map(plain)),
             Format::Csv => self.csv(cells.iter().map(plain)),
             Format::Json => {
                 let object = object()?;
@@ -110,10 +113,10 @@ impl Printer {
             json::note(Written::All);
             self.out.write_all(b"\n]\n")?;
         }
-        self.aligned.flush(&mut self.out)?;
+        self.table.flush(&mut self.out)?;
         self.out.flush()?;
-        if !self.aligned.hidden.is_empty() {
-            stderr_line!("no room for {}; -o csv has them", self.aligned.hidden.join(", "));
+        if !self.table.hidden.is_empty() {
+            stderr_line!("the terminal has no room for {}; use -o csv to see them", self.table.hidden.join(", "));
         }
         Ok(())
     }
@@ -129,13 +132,13 @@ pub fn print_table(format: Format, table: Table) -> anyhow::Result<()> {
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Style {
-    /// For people.
+    /// Text, for people to read.
     Text,
-    /// One object. Times are in seconds.
+    /// One JSON value. Times are in seconds.
     Json,
 }
 
-/// A reader that has had enough is no error, which would hide how the command itself ends.
+/// Prints text on stdout. A closed pipe is ignored, because that error would hide the command's own outcome.
 pub fn print_text(text: &str) -> io::Result<()> {
     match writeln!(io::stdout(), "{}", text.trim_end()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -156,24 +159,13 @@ pub fn report(style: Style, json: &impl serde::Serialize, text: &str) -> io::Res
     }
 }
 
-/// As `report`, for a command whose work is not its output. Its line for people goes to stderr.
+/// Like [`report`], for a command whose main product is not its output, such as `upload`. The line goes to stderr.
 pub fn report_outcome(style: Style, json: &impl serde::Serialize, line: &str) -> io::Result<()> {
     stderr_line!("{line}");
     if style == Style::Json { print_json(json) } else { Ok(()) }
 }
 
-/// Lines of aligned columns, as kubectl prints them.
-pub fn aligned<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = [header.map(String::from)].into_iter().chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect::<Vec<_>>().join("   ")
-    };
-    rows.iter().map(|row| line(row).trim_end().to_string() + "\n").collect()
-}
-
-/// A time for people.
+/// Formats a number of seconds as a duration, such as `3m54s`.
 pub fn time(seconds: f64) -> String {
     crate::api::Duration::from_seconds(seconds).0
 }

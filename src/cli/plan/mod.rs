@@ -7,7 +7,7 @@ mod work;
 use std::path::PathBuf;
 
 use serde_json::json;
-use sources::Known;
+use sources::UsablePool;
 use split::Split;
 
 use super::output::{Style, aligned, report, time};
@@ -23,16 +23,16 @@ pub struct Args {
     /// A YAML or JSON file of BackendPools and perhaps a Sweep, a directory of them, or - for stdin. May be repeated.
     #[arg(short = 'f', long = "filename", value_name = "FILE", required_unless_present = "live")]
     filenames: Vec<PathBuf>,
-    /// Which Sweep, if the files hold several.
+    /// The name of the Sweep to use, if the files hold several.
     #[arg(long, value_name = "NAME")]
     sweep: Option<String>,
-    /// Default: the manifests', or else the kubeconfig's.
+    /// The namespace. Default: that of the manifests, or else that of the kubeconfig.
     #[arg(short, long)]
     namespace: Option<String>,
-    /// Split so many tasks, one to a job, by overhead alone. No Sweep is needed.
+    /// Split this many tasks, with one task in each job, and consider only the pools' overhead. No Sweep is needed.
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     tasks: Option<u32>,
-    /// FinishSoonest or MeanOverhead. Default: the Sweep's, or else FinishSoonest.
+    /// What to aim for: FinishSoonest or MeanOverhead. Default: the Sweep's, or else FinishSoonest.
     #[arg(long, value_parser = objective)]
     objective: Option<Objective>,
     /// Use the cluster's pools as they have been measured, and leave out the tasks that already have a result.
@@ -41,6 +41,7 @@ pub struct Args {
     /// Use the models and results that `run` and `calibrate` have left in this store.
     #[arg(long, value_name = "STORE", conflicts_with = "live")]
     store: Option<Location>,
+    /// The format of the output.
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
     #[command(flatten)]
@@ -55,8 +56,9 @@ fn objective(text: &str) -> Result<Objective, &'static str> {
     }
 }
 
-/// The paper's table 2: every pair, the larger pool first.
-fn pairs(pools: &[Known]) -> Vec<(&Known, &Known, Phases)> {
+/// Compares every pair of pools, as table 2 of Glatard, Montagnat and Pennec does. The larger pool of a pair, which is
+/// the one with less delay per job, comes first.
+fn pairs(pools: &[UsablePool]) -> Vec<(&UsablePool, &UsablePool, Phases)> {
     let mut pools: Vec<_> = pools.iter().collect();
     pools.sort_by(|a, b| a.line().per_job.total_cmp(&b.line().per_job).then(b.line().base.total_cmp(&a.line().base)));
     let pairs =
@@ -64,28 +66,36 @@ fn pairs(pools: &[Known]) -> Vec<(&Known, &Known, Phases)> {
     pairs.map(|(larger, smaller)| (larger, smaller, Phases::new(larger.line(), smaller.line()))).collect()
 }
 
-fn text(pools: &[Known], split: &Split) -> String {
-    let row = |(pool, share): (&Known, &split::Share)| {
-        let (line, overhead) = (pool.line(), if share.tasks > 0 { time(share.overhead) } else { "-".into() });
+fn text(pools: &[UsablePool], split: &Split) -> String {
+    let row = |(pool, share): (&UsablePool, &split::Share)| {
+        let line = pool.line();
+        let overhead = if share.tasks > 0 { time(share.overhead) } else { "-".into() };
         [pool.name.to_string(), time(line.per_job), time(line.base), share.tasks.to_string(), overhead]
     };
     let mut text = aligned(["POOL", "PER-JOB", "BASE", "TASKS", "OVERHEAD"], pools.iter().zip(&split.shares).map(row));
     text += &match (split.finish, split.mean_overhead) {
         (Some(finish), _) => format!("\nThe last task ends in about {}.\n", time(finish)),
         (None, Some(mean)) => {
-            format!("\nBy overhead alone, with {} to a job. The mean overhead is {}.\n", split.pack_words(), time(mean))
+            format!(
+                "\nThis split considers only overhead, with {} in each job. The mean overhead is {}.\n",
+                split.describe_job_size(),
+                time(mean)
+            )
         }
         (None, None) => String::new(),
     };
-    text.extend((split.reused > 0).then(|| format!("{} tasks have a result already.\n", split.reused)));
+    if split.reused > 0 {
+        text += &format!("{} tasks have a result already.\n", split.reused);
+    }
     let jobs = |jobs: Option<f64>| jobs.map_or("never".into(), |jobs| format!("{jobs:.0}"));
-    let pair = |(larger, smaller, phases): (&Known, &Known, Phases)| {
+    let pair = |(larger, smaller, phases): (&UsablePool, &UsablePool, Phases)| {
         let share = format!("{:.0}%", 100.0 * phases.delta_infinity);
         [larger.name.to_string(), smaller.name.to_string(), jobs(phases.n0), jobs(phases.n_half), share]
     };
     if pools.len() > 1 {
         text += &format!("\n{}", aligned(["LARGER", "SMALLER", "n0", "n½", "δ∞"], pairs(pools).into_iter().map(pair)));
-        text += "The larger pool gets no job up to n0, half of n½, and the share δ∞ of very many.";
+        text += "In each pair, the larger pool is the one whose delay grows less with each job.\n\
+                 It gets none of n0 jobs or fewer, half of n½ jobs, and the share δ∞ of very many jobs.";
     }
     text
 }
@@ -106,13 +116,20 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         (None, Some(sweep)) => split::of_sweep(&sources, sweep)?,
         (None, None) => return Err(BadInput("the files hold no Sweep; add one, or give --tasks".into()).into()),
     };
-    let pool = |(pool, share): (&Known, &split::Share)| {
-        let (line, overhead) = (pool.line(), (share.tasks > 0).then_some(share.overhead));
-        json!({"name": pool.name, "tasks": share.tasks, "perJob": line.per_job, "base": line.base, "overheadSeconds": overhead})
+    let pool = |(pool, share): (&UsablePool, &split::Share)| {
+        let line = pool.line();
+        let overhead = (share.tasks > 0).then_some(share.overhead);
+        json!({
+            "name": pool.name, "tasks": share.tasks,
+            "perJob": line.per_job, "base": line.base, "overheadSeconds": overhead,
+        })
     };
-    let pair = |(larger, smaller, phases): (&Known, &Known, Phases)| {
+    let pair = |(larger, smaller, phases): (&UsablePool, &UsablePool, Phases)| {
         let [n0, half] = [phases.n0, phases.n_half].map(|jobs| jobs.map(|jobs| jobs.round() as u64));
-        json!({"larger": larger.name, "smaller": smaller.name, "n0": n0, "nHalf": half, "deltaInfinity": phases.delta_infinity})
+        json!({
+            "larger": larger.name, "smaller": smaller.name,
+            "n0": n0, "nHalf": half, "deltaInfinity": phases.delta_infinity,
+        })
     };
     let reruns = sources.sweep.as_ref().filter(|_| args.tasks.is_none()).map(Expanded::reruns).unwrap_or_default();
     let why = describe_reruns(&reruns, "would run again");
@@ -127,7 +144,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         "finishSeconds": split.finish,
         "meanOverheadSeconds": split.mean_overhead,
     });
-    let mut steps = if steps.is_empty() { String::new() } else { work::text(&steps) };
-    steps.extend(why.map(|why| format!("{why}.\n\n")));
-    Ok(report(args.output, &json, &(steps + &text(&sources.pools, &split)))?)
+    let mut printed = if steps.is_empty() { String::new() } else { work::text(&steps) };
+    if let Some(why) = why {
+        printed += &format!("{why}.\n\n");
+    }
+    printed += &text(&sources.pools, &split);
+    Ok(report(args.output, &json, &printed)?)
 }
