@@ -1,4 +1,4 @@
-//! A shard, ready to be sent.
+//! Gathers all that a job manager needs to submit a shard: the job spec, the packs and the input items.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,51 +11,59 @@ use crate::wire::job_spec::{Container, JobSpec, Keeping};
 use crate::wire::layout::image_item;
 use crate::wire::pack;
 
-/// The starts of the addresses that Apptainer takes as they are, beside those with `://`.
+/// The prefixes of image addresses that Apptainer takes as they are, beside the addresses with `://`.
 const TRANSPORTS: [&str; 4] = ["docker-archive:", "docker-daemon:", "oci-archive:", "oci:"];
 
+/// A shard that is ready to be sent to its site.
 pub struct Bundle<'a> {
     pub intent: &'a Intent,
     pub pool: &'a BackendPoolSpec,
     pub plan: &'a Arc<Plan>,
-    /// What its tasks take from earlier steps.
+    /// What the shard's tasks take from earlier steps and earlier attempts.
     pub handed: &'a Handed,
     /// The variables that come from Secrets.
     pub secrets: &'a [(String, Vec<u8>)],
-    /// How many more bytes of extras its Sweep may keep.
+    /// How many more bytes of extras the shard's Sweep may keep.
     pub room: KeptBytes,
-    /// So many more bytes are staged, only to be timed.
+    /// How many bytes of padding to stage with the shard, only so that their transfer can be timed.
     pub padding_bytes: u64,
 }
 
 fn container(image: &str, revision: &str, binds: Vec<String>) -> Container {
-    // A new revision fetches a tag again, which may have moved.
+    // The revision is part of the name, so that a new revision fetches a tag again, which may have moved.
     let name = format!("image-{:.32}", blake3::hash(format!("{image}\0{revision}").as_bytes()).to_hex().as_str());
-    let as_it_is =
-        image.starts_with('/') || image.contains("://") || TRANSPORTS.iter().any(|start| image.starts_with(start));
-    let built_as = (!image.starts_with('/')).then_some(name);
-    Container { image: if as_it_is { image.into() } else { format!("docker://{image}") }, built_as, binds }
+    let is_path = image.starts_with('/');
+    let has_transport = image.contains("://") || TRANSPORTS.iter().any(|prefix| image.starts_with(prefix));
+    let image = if is_path || has_transport { image.into() } else { format!("docker://{image}") };
+    Container { image, built_as: (!is_path).then_some(name), binds }
 }
 
 /// The address of one version of an image in a registry.
 pub(super) fn at_digest(image: &str, digest: &str) -> String {
     let name = image.split('@').next().unwrap_or_default();
     // A colon before the last slash is that of a scheme or a port.
-    let untagged = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(name, _)| name);
+    let untagged = match name.rsplit_once(':') {
+        Some((untagged, tag)) if !tag.contains('/') => untagged,
+        _ => name,
+    };
     format!("{untagged}@{digest}")
 }
 
 impl Bundle<'_> {
     fn container(&self) -> Option<Container> {
-        let (image, how) = self.plan.policy.image.as_ref().zip(self.pool.apptainer.clone())?;
-        let mut container = container(image, &self.plan.revision, how.binds.unwrap_or_default());
-        if let Some(digest) = self.intent.pinned().filter(|_| container.image.starts_with("docker://")) {
-            (container.image, container.built_as) = (at_digest(&container.image, digest), Some(image_item(digest)));
+        let image = self.plan.policy.image.as_ref()?;
+        let apptainer = self.pool.apptainer.clone()?;
+        let mut container = container(image, &self.plan.revision, apptainer.binds.unwrap_or_default());
+        if let Some(digest) = self.intent.pinned()
+            && container.image.starts_with("docker://")
+        {
+            container.image = at_digest(&container.image, digest);
+            container.built_as = Some(image_item(digest));
         }
         Some(container)
     }
 
-    /// For a job that works in a copy of its files, under a scheduler.
+    /// The spec of a job that runs under a scheduler and shares no files with us. Other callers override what differs.
     pub fn job_spec(&self) -> JobSpec {
         let Self { intent, plan, secrets, room, .. } = *self;
         let given = plan.secrets.iter().filter(|used| secrets.iter().any(|(variable, _)| *variable == used.variable));
@@ -81,19 +89,16 @@ impl Bundle<'_> {
         }
     }
 
-    /// In the order of the recipe's paths, and then its checkpoint.
+    /// The items that an attempt is handed: those of earlier steps in the order of the recipe's paths, and then its
+    /// checkpoint.
     fn inputs(&self, attempt: &Attempt) -> impl Iterator<Item = &Arc<Item>> + use<'_> {
-        let index = self.plan.needs.first().and_then(|_| self.plan.tasks.index(attempt.task));
-        self.plan
-            .needs
-            .iter()
-            .zip(&self.handed.inputs)
-            .filter_map(move |(need, groups)| groups.get(&need.group(index?)))
-            .flatten()
-            .chain(self.handed.checkpoints.get(&attempt.task))
+        let index = if self.plan.needs.is_empty() { None } else { self.plan.tasks.index(attempt.task) };
+        let needs = self.plan.needs.iter().zip(&self.handed.inputs);
+        let from_earlier_steps = needs.filter_map(move |(need, groups)| groups.get(&need.group(index?))).flatten();
+        from_earlier_steps.chain(self.handed.checkpoints.get(&attempt.task))
     }
 
-    /// Encoded, one for each job.
+    /// The encoded pack of each job, in order.
     pub fn packs(&self) -> impl Iterator<Item = Vec<u8>> {
         let packed = |attempt: &Attempt| {
             let mut task = attempt.packed(self.plan);
@@ -103,18 +108,17 @@ impl Bundle<'_> {
         self.intent.packs.iter().map(move |attempts| pack::encode(attempts.iter().map(packed)))
     }
 
-    /// What these attempts need, and what any that are sent after them will.
+    /// The items that these attempts need, and those that all tasks of the step have in common, sorted by name.
     pub fn items<'b>(&self, attempts: impl IntoIterator<Item = &'b Attempt>) -> Vec<Arc<Item>> {
-        let any_own = self.plan.has_own_items() || !self.handed.checkpoints.is_empty();
-        let own = attempts.into_iter().filter(|_| any_own).flat_map(|attempt| {
-            self.plan
-                .tasks
-                .index(attempt.task)
-                .into_iter()
-                .flat_map(|index| self.plan.items(index))
-                .chain(self.inputs(attempt))
-        });
-        let by_name: BTreeMap<_, _> = self.plan.common_items().chain(own).map(|item| (&item.name, item)).collect();
+        let mut by_name: BTreeMap<_, _> = self.plan.common_items().map(|item| (&item.name, item)).collect();
+        if self.plan.has_own_items() || !self.handed.checkpoints.is_empty() {
+            for attempt in attempts {
+                if let Some(index) = self.plan.tasks.index(attempt.task) {
+                    by_name.extend(self.plan.items(index).into_iter().map(|item| (&item.name, item)));
+                }
+                by_name.extend(self.inputs(attempt).map(|item| (&item.name, item)));
+            }
+        }
         by_name.into_values().cloned().collect()
     }
 }

@@ -1,22 +1,24 @@
-//! Makes faults of what a site has said.
+//! Turns what a site has printed or replied into faults.
 
 use crate::fault::{Fault, FaultKind};
 use crate::text::clip;
 use crate::wire::call::Reply;
 
-/// The end of what a command said, on one line.
-pub fn last_words(text: &str) -> String {
+/// The last few lines of a command's output, joined into one line of bounded length.
+pub fn last_lines(text: &str) -> String {
     let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     clip(&lines[lines.len().saturating_sub(6)..].join(" "), 700)
 }
 
-pub fn says_full(words: &str) -> bool {
-    ["No space left", "uota exceeded"].iter().any(|phrase| words.contains(phrase))
+pub fn says_disk_is_full(text: &str) -> bool {
+    // "uota" matches both "Quota exceeded" and "Disk quota exceeded".
+    text.contains("No space left") || text.contains("uota exceeded")
 }
 
+/// The fault for a reply of the runner that is a failure, is missing, or does not fit its request.
 pub fn unexpected(reply: Option<Reply>) -> Fault {
     match reply {
-        Some(Reply::Failed(why)) if says_full(&why) => {
+        Some(Reply::Failed(why)) if says_disk_is_full(&why) => {
             Fault::new(FaultKind::FilesFailed, format!("{why}; free some space, or change spec.workDir"))
         }
         Some(Reply::Failed(why)) => Fault::new(FaultKind::FilesFailed, why),

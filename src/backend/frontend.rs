@@ -1,4 +1,4 @@
-//! The job manager of a site that has a shell. Its [`Scheduler`] supplies the commands.
+//! The [`JobManager`] of a site that is reached through a shell. A [`Scheduler`] supplies the commands to run there.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,18 +7,19 @@ use std::time::Instant;
 use async_trait::async_trait;
 use tokio::sync::Mutex;
 
-use super::agent::Agent;
-use super::copies::Copies;
-use super::faults::{last_words, unexpected};
+use super::agent::{Agent, Paths};
+use super::faults::{last_lines, unexpected};
 use super::job_script::{JobScript, job_fault};
-use super::scheduler::{Answer, Argv, Scheduler, State};
+use super::resubmissions::Resubmissions;
+use super::scheduler::{Argv, JobStatus, Scheduler, SubmitAnswer};
 use super::{Bundle, ConnectParams, JobManager, SiteFiles, machine};
 use crate::engine::{JobCursor, JobMessages, JobObservation, PollResult, SchedulerState, SiteInfo, Submission};
 use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
 use crate::names::{JobId, ShardName};
 use crate::record::Intent;
-use crate::remote::{Connection, Credentials, Sequencer, Shell, quote};
+use crate::remote::{Connection, Credentials, SecretData, Sequencer, Shell, quote};
+use crate::store::Endpoint;
 use crate::wire::call::{Claim, Inspection, Ran, Reply, Request};
 use crate::wire::inbox::JobMessage;
 use crate::wire::job_spec::JobSpec;
@@ -29,29 +30,32 @@ pub struct Frontend {
     scheduler: &'static dyn Scheduler,
     pub agent: Arc<Agent>,
     site_files: SiteFiles,
+    /// Makes the calls to the scheduler take turns with those of every other pool on the same frontend.
     sequencer: Sequencer,
-    /// What the scheduler's probes printed.
-    probed: Mutex<String>,
-    copies: Copies,
+    /// What the scheduler's probe commands printed when the site was opened.
+    probe_output: Mutex<String>,
+    resubmissions: Resubmissions,
 }
 
-fn complaint(argv: &[String], ran: &Ran) -> String {
+/// Says on one line how a command ended, and what it printed last.
+fn describe_exit(argv: &[String], ran: &Ran) -> String {
     let program = argv.first().and_then(|program| program.rsplit('/').next()).unwrap_or_default();
     let ending = ran.code.map_or("was killed".into(), |code| format!("exited with {code}"));
-    format!("{program} {ending}: {}", last_words(if ran.stderr.trim().is_empty() { &ran.stdout } else { &ran.stderr }))
+    let printed = if ran.stderr.trim().is_empty() { &ran.stdout } else { &ran.stderr };
+    format!("{program} {ending}: {}", last_lines(printed))
 }
 
-/// Reads the output of a scheduler's command that must succeed.
-pub fn read<T>(
+/// Parses the output of a scheduler's command that must succeed.
+pub fn parse_reply<T>(
     argv: &[String],
     reply: Option<Reply>,
     parse: impl FnOnce(&str) -> Result<T, String>,
 ) -> Result<T, Fault> {
     let parsed = match reply {
         Some(Reply::Ran(ran)) if ran.code == Some(0) => {
-            parse(&ran.stdout).map_err(|why| format!("{} ({why})", complaint(argv, &ran)))
+            parse(&ran.stdout).map_err(|why| format!("{} ({why})", describe_exit(argv, &ran)))
         }
-        Some(Reply::Ran(ran)) => Err(complaint(argv, &ran)),
+        Some(Reply::Ran(ran)) => Err(describe_exit(argv, &ran)),
         Some(Reply::Failed(why)) => {
             Err(format!("cannot run {why}; is this the cluster's frontend, with the command on PATH?"))
         }
@@ -60,141 +64,191 @@ pub fn read<T>(
     parsed.map_err(|message| Fault::new(FaultKind::SchedulerFailed, message))
 }
 
+/// Returns the shell of an endpoint, and a key that is the same for all endpoints on the same frontend.
+fn shell_and_frontend_key(endpoint: &Endpoint, secret: Option<&SecretData>) -> Result<(Shell, String), Fault> {
+    let Some(ssh) = &endpoint.ssh else { return Ok((Shell::Here, endpoint.manager.clone())) };
+    let host = ssh.host.as_deref().unwrap_or_default();
+    let port = ssh.port.unwrap_or(22);
+    let known_host = endpoint.host_key.as_ref().map(|key| format!("{host},[{host}]:{port} {key}"));
+    let credentials = endpoint.secret().map(|name| Credentials::trusting(name, secret, known_host)).transpose()?;
+    let last_jump = ssh.jump_hosts.iter().flatten().last().and_then(|jump| jump.rsplit('@').next());
+    let shell = Shell::Ssh(Connection::new(ssh.clone(), credentials).into());
+    Ok((shell, format!("{host}:{port} behind {last_jump:?}")))
+}
+
 impl Frontend {
-    pub(super) fn new(scheduler: &'static dyn Scheduler, way: ConnectParams<'_>) -> Result<Self, Fault> {
-        let ConnectParams { site, endpoint, secret, frontends, pace, store, .. } = way;
-        let (shell, frontend) = match &endpoint.ssh {
-            None => (Shell::Here, endpoint.manager.clone()),
-            Some(ssh) => {
-                let (host, port) = (ssh.host.as_deref().unwrap_or_default(), ssh.port.unwrap_or(22));
-                let known = endpoint.host_key.as_ref().map(|key| format!("{host},[{host}]:{port} {key}"));
-                let credentials =
-                    endpoint.secret().map(|name| Credentials::trusting(name, secret, known)).transpose()?;
-                let last_jump = ssh.jump_hosts.iter().flatten().last().and_then(|jump| jump.rsplit('@').next());
-                let frontend = format!("{host}:{port} behind {last_jump:?}");
-                (Shell::Ssh(Connection::new(ssh.clone(), credentials).into()), frontend)
-            }
-        };
-        let agent =
-            Arc::new(Agent::new(shell, endpoint.directory(site), endpoint.runner_path.clone(), scheduler.unset()));
+    pub(super) fn new(scheduler: &'static dyn Scheduler, params: ConnectParams<'_>) -> Result<Self, Fault> {
+        let ConnectParams { site, endpoint, secret, frontends, pace, store, .. } = params;
+        let (shell, frontend_key) = shell_and_frontend_key(endpoint, secret)?;
+        let dir = endpoint.directory(site);
+        let agent = Arc::new(Agent::new(shell, dir, endpoint.runner_path.clone(), scheduler.variables_to_unset()));
         let site_files = SiteFiles::new(Arc::clone(&agent), store.clone());
-        let sequencer = frontends.sequencer(frontend, pace);
-        Ok(Self { scheduler, agent, site_files, sequencer, probed: Mutex::default(), copies: Copies::default() })
+        let sequencer = frontends.sequencer(frontend_key, pace);
+        Ok(Self {
+            scheduler,
+            agent,
+            site_files,
+            sequencer,
+            probe_output: Mutex::default(),
+            resubmissions: Resubmissions::default(),
+        })
     }
 
-    /// Only who has logged in may take the frontend's turn, so a dead address holds up no other pool.
-    async fn in_turn(&self, requests: &[Request]) -> Result<std::vec::IntoIter<Reply>, Fault> {
+    /// Waits for our turn on the frontend, and makes one call. The login comes before the turn, so that a pool with
+    /// a dead address holds up no other pool.
+    async fn call_in_turn(&self, requests: &[Request]) -> Result<std::vec::IntoIter<Reply>, Fault> {
         self.agent.shell.connect().await?;
         let _turn = self.sequencer.turn().await;
         self.agent.call(requests).await.map(Vec::into_iter)
     }
 
-    /// One call to the scheduler.
-    pub async fn ask(&self, argv: &Argv) -> Result<Option<Reply>, Fault> {
-        Ok(self.in_turn(&[Request::Run { argv: argv.clone() }]).await?.next())
+    /// Runs one of the scheduler's commands.
+    pub async fn run_command(&self, argv: &Argv) -> Result<Option<Reply>, Fault> {
+        Ok(self.call_in_turn(&[Request::Run { argv: argv.clone() }]).await?.next())
     }
 
+    fn job_script<'a>(&self, paths: &Paths, bundle: &Bundle<'a>) -> JobScript<'a> {
+        let Bundle { intent, pool, .. } = *bundle;
+        // Without shared files, the scheduler copies the shard's files and the staged runner into the job's directory.
+        let shares_files = self.scheduler.capabilities().journal.is_live();
+        let dir = if shares_files { quote(&paths.shard(&intent.shard)) } else { "\"$PWD\"".into() };
+        let runner = match paths.runner.strip_prefix(&paths.dir) {
+            Some(name) if !shares_files => format!("\"$sweepgrid_dir\"{}", quote(name)),
+            _ => quote(&paths.runner),
+        };
+        JobScript { pool, dir, runner, variables: self.scheduler.job_variables(intent), login: pool.local.is_none() }
+    }
+
+    fn job_spec(&self, bundle: &Bundle<'_>) -> JobSpec {
+        let capabilities = self.scheduler.capabilities();
+        let shares_files = capabilities.journal.is_live();
+        let machine_gpus = (!capabilities.has_scheduler()).then(|| machine::gpus_per_machine(bundle.pool));
+        let mut job_spec = JobSpec { shared: shares_files, machine_gpus, ..bundle.job_spec() };
+        // A worker's files are lost with its VM, so its checkpoints must be collected too.
+        job_spec.keeping.checkpoints = !shares_files || bundle.pool.workers.is_some();
+        job_spec
+    }
+
+    /// The name and contents of each file in a new shard's directory.
+    fn shard_files(&self, paths: &Paths, bundle: &Bundle<'_>) -> Vec<(String, Vec<u8>)> {
+        let mut files = self.job_script(paths, bundle).files();
+        files.push((BRIEF.into(), self.job_spec(bundle).encode()));
+        if let Some((name, text)) = self.scheduler.submit_file(paths, bundle) {
+            files.push((name.into(), text.into_bytes()));
+        }
+        for (job, pack) in (0..).zip(bundle.packs()) {
+            files.push((JobFile::Pack.of(job), pack));
+        }
+        for job in 0..bundle.intent.packs.len() as u32 {
+            files.push((JobFile::Inbox.of(job), Vec::new()));
+        }
+        if bundle.padding_bytes > 0 {
+            // The padding is random, or a link that compresses would look faster than it is.
+            let mut padding = vec![0; bundle.padding_bytes as usize];
+            fastrand::fill(&mut padding);
+            files.push(("ballast".into(), padding));
+        }
+        files
+    }
+
+    /// Sends a shard's inputs and files to the site. Returns the command that submits the shard, and what was sent.
     async fn stage(&self, bundle: Bundle<'_>) -> Result<(Argv, Transfer), Fault> {
-        let (Bundle { intent, pool, padding_bytes, .. }, paths) = (&bundle, self.agent.paths().await?);
-        let (items, mut sent) = (bundle.items(intent.packs.iter().flatten()), Transfer::default());
+        let intent = bundle.intent;
+        let paths = self.agent.paths().await?;
+        let items = bundle.items(intent.packs.iter().flatten());
+        let mut sent = Transfer::default();
         self.site_files.supply_all(&items, &mut sent).await?;
 
-        let (capabilities, facts) = (self.scheduler.capabilities(), self.scheduler.job_facts(intent));
-        let carried = paths.runner.strip_prefix(&paths.dir).filter(|_| !capabilities.journal.is_live());
-        let runner = carried.map_or_else(|| quote(&paths.runner), |name| format!("\"$sweepgrid_dir\"{}", quote(name)));
-        let dir = if !capabilities.journal.is_live() { "\"$PWD\"".into() } else { quote(&paths.shard(&intent.shard)) };
-        let mut files = JobScript { pool, dir, runner, facts, login: pool.local.is_none() }.files();
-        let machine_gpus = (!capabilities.has_scheduler()).then(|| machine::gpus(pool));
-        let mut job_spec = JobSpec { shared: capabilities.journal.is_live(), machine_gpus, ..bundle.job_spec() };
-        // A worker's files go with its VM.
-        job_spec.keeping.checkpoints = !capabilities.journal.is_live() || pool.workers.is_some();
-        files.push((BRIEF.into(), job_spec.encode()));
-        files.extend(self.scheduler.submit_file(&paths, &bundle).map(|(name, text)| (name.into(), text.into_bytes())));
-        files.extend((0..).map(|job| JobFile::Pack.of(job)).zip(bundle.packs()));
-        files.extend((0..intent.packs.len() as u32).map(|job| (JobFile::Inbox.of(job), Vec::new())));
-        if *padding_bytes > 0 {
-            // Random, or a link that compresses would look faster than it is.
-            let mut bytes = vec![0; *padding_bytes as usize];
-            fastrand::fill(&mut bytes);
-            files.push(("ballast".into(), bytes));
-        }
-        let (bytes, started) = (files.iter().map(|(_, bytes)| bytes.len() as u64).sum::<u64>(), Instant::now());
-        self.agent.do_transfer(&[Request::Stage { shard: intent.shard.to_string(), files }]).await?;
-        let sent = Transfer { bytes: sent.bytes + bytes, seconds: sent.seconds + started.elapsed().as_secs_f64() };
-        Ok((self.scheduler.submit(&paths, &bundle), sent))
+        let files = self.shard_files(&paths, &bundle);
+        sent.bytes += files.iter().map(|(_, bytes)| bytes.len() as u64).sum::<u64>();
+        let started = Instant::now();
+        self.agent.transfer_and_check(&[Request::Stage { shard: intent.shard.to_string(), files }]).await?;
+        sent.seconds += started.elapsed().as_secs_f64();
+        Ok((self.scheduler.submit_command(&paths, &bundle), sent))
     }
 
     async fn submit_staged(&self, intent: &Intent, argv: Argv) -> Submission {
         let request = Request::Submit { shard: intent.shard.to_string(), argv: argv.clone() };
-        let ran = match self.in_turn(&[request]).await.map(|mut replies| replies.next()) {
+        let ran = match self.call_in_turn(&[request]).await.map(|mut replies| replies.next()) {
             Ok(Some(Reply::Ran(ran))) => ran,
             Ok(other) => return Submission::Unknown(unexpected(other)),
             Err(fault) => return Submission::Unknown(fault),
         };
-        let fault = Fault::new(FaultKind::SubmissionRefused, complaint(&argv, &ran));
-        match self.scheduler.read_answer(intent, &ran) {
-            Answer::Accepted(ids) => Submission::Accepted(ids),
-            Answer::Refused => Submission::Refused(fault),
-            Answer::Unclear => Submission::Unknown(fault),
+        let fault = Fault::new(FaultKind::SubmissionRefused, describe_exit(&argv, &ran));
+        match self.scheduler.parse_submit(intent, &ran) {
+            SubmitAnswer::Accepted(ids) => Submission::Accepted(ids),
+            SubmitAnswer::Refused => Submission::Refused(fault),
+            SubmitAnswer::Unclear => Submission::Unknown(fault),
         }
     }
 
-    fn id_of(&self, cursor: &JobCursor) -> Option<JobId> {
-        cursor.id.as_ref().map(|id| self.copies.current(id))
+    /// The id under which the scheduler has a job. It differs from the cursor's if the job has been resubmitted.
+    fn current_id(&self, cursor: &JobCursor) -> Option<JobId> {
+        cursor.id.as_ref().map(|id| self.resubmissions.current_id(id))
     }
 
-    /// Asks why these jobs have ended badly, and whether they live on as copies.
+    /// Asks why these jobs have ended badly, and whether the scheduler has resubmitted them. A resubmitted job that we
+    /// have already taken back is cancelled.
     async fn explain(&self, failed: Vec<&mut JobObservation>) -> Result<(), Fault> {
-        let ids: Vec<_> = failed.iter().filter_map(|seen| self.id_of(&seen.cursor)).collect();
-        let Some(argv) = self.scheduler.explain(&ids).filter(|_| !ids.is_empty()) else { return Ok(()) };
-        let parse = |stdout: &str| Ok((self.scheduler.read_causes(stdout), self.scheduler.read_copies(stdout)));
-        let (causes, copies) = self.ask(&argv).await.and_then(|reply| read(&argv, reply, parse)).ok().unzip();
+        let ids: Vec<_> = failed.iter().filter_map(|observation| self.current_id(&observation.cursor)).collect();
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let Some(argv) = self.scheduler.explain_command(&ids) else { return Ok(()) };
+        let parse =
+            |stdout: &str| Ok((self.scheduler.parse_reasons(stdout), self.scheduler.parse_resubmissions(stdout)));
+        let explained = self.run_command(&argv).await.and_then(|reply| parse_reply(&argv, reply, parse));
+        let (reasons, new_ids) = explained.ok().unzip();
+
         let mut unwanted = Vec::new();
-        for (seen, id) in failed.into_iter().zip(ids) {
-            seen.reason = causes.as_ref().and_then(|causes| causes.get(&id).cloned());
-            self.copies.follow(seen, copies.as_ref());
-            if (seen.scheduler, seen.claim) == (SchedulerState::Alive, Claim::Revoked) {
-                unwanted.extend(seen.cursor.id.clone());
+        for (observation, id) in failed.into_iter().zip(ids) {
+            observation.reason = reasons.as_ref().and_then(|reasons| reasons.get(&id).cloned());
+            self.resubmissions.follow(observation, new_ids.as_ref());
+            if observation.scheduler == SchedulerState::Alive && observation.claim == Claim::Revoked {
+                unwanted.extend(observation.cursor.id.clone());
             }
         }
         if unwanted.is_empty() { Ok(()) } else { self.cancel(&unwanted).await }
     }
 
-    /// The report, and what the scheduler said of each job.
-    pub async fn survey(&self, cursors: Vec<JobCursor>) -> Result<(PollResult, HashMap<JobId, State>), Fault> {
-        let ids: Vec<_> = cursors.iter().filter_map(|cursor| self.id_of(cursor)).collect();
+    /// Asks the scheduler about the jobs and then reads their files, all in one call. Returns the observations, and
+    /// the status of each job that the scheduler lists.
+    pub async fn observe(&self, cursors: Vec<JobCursor>) -> Result<(PollResult, HashMap<JobId, JobStatus>), Fault> {
+        let ids: Vec<_> = cursors.iter().filter_map(|cursor| self.current_id(cursor)).collect();
         let paths = self.agent.paths().await?;
-        let argv = self.scheduler.query(&paths, &ids);
-        let inspect = |cursor: &JobCursor| Request::Inspect {
-            shard: cursor.shard.to_string(),
-            job: cursor.job,
-            offset: cursor.offset,
-        };
-        let requests: Vec<_> = [Request::Run { argv: argv.clone() }]
-            .into_iter()
-            .chain(cursors.iter().map(inspect))
-            .chain([Request::Facts])
-            .collect();
-        let mut replies = self.in_turn(&requests).await?;
-        let states = read(&argv, replies.next(), |stdout| self.scheduler.read_states(&ids, stdout))?;
+        let argv = self.scheduler.status_command(&paths, &ids);
+        let mut requests = vec![Request::Run { argv: argv.clone() }];
+        for cursor in &cursors {
+            requests.push(Request::Inspect { shard: cursor.shard.to_string(), job: cursor.job, offset: cursor.offset });
+        }
+        requests.push(Request::Facts);
+
+        let mut replies = self.call_in_turn(&requests).await?;
+        let statuses = parse_reply(&argv, replies.next(), |stdout| self.scheduler.parse_states(&ids, stdout))?;
         let site_now_ms = match replies.next_back() {
             Some(Reply::Facts { now_ms, .. }) => now_ms,
             other => return Err(unexpected(other)),
         };
-        let observation = |(cursor, reply): (JobCursor, Reply)| {
-            let Reply::Inspected(Inspection { claim, journal, more, fault, node }) = reply else {
-                return Err(unexpected(Some(reply)));
-            };
-            let (entries, taken) = journal::read(&journal, cursor.ended);
-            let state =
-                self.id_of(&cursor).and_then(|id| states.get(&id)).cloned().unwrap_or(SchedulerState::Unlisted.into());
-            let fault = job_fault(&fault.replace(&(paths.shard(&cursor.shard) + "/"), "")).or(state.fault);
-            let (offset, plain) = (cursor.offset + taken as u64, JobObservation::new(cursor, state.standing, claim));
-            Ok(JobObservation { offset, entries, more, fault, reason: state.cause, node, ..plain })
-        };
-        let observations = cursors.into_iter().zip(replies).map(observation).collect::<Result<_, _>>()?;
-        Ok((PollResult { site_now_ms, jobs: observations }, states))
+        let mut jobs = Vec::new();
+        for (cursor, reply) in cursors.into_iter().zip(replies) {
+            let Reply::Inspected(inspection) = reply else { return Err(unexpected(Some(reply))) };
+            let listed = self.current_id(&cursor).and_then(|id| statuses.get(&id));
+            let status = listed.cloned().unwrap_or(SchedulerState::Unlisted.into());
+            jobs.push(observation(&paths, cursor, status, inspection));
+        }
+        Ok((PollResult { site_now_ms, jobs }, statuses))
     }
+}
+
+/// Combines what the scheduler says of a job with what the job's files say.
+fn observation(paths: &Paths, cursor: JobCursor, status: JobStatus, inspection: Inspection) -> JobObservation {
+    let Inspection { claim, journal, more, fault: printed, node } = inspection;
+    let (entries, bytes_read) = journal::read(&journal, cursor.ended);
+    let offset = cursor.offset + bytes_read as u64;
+    let shard_dir = paths.shard(&cursor.shard) + "/";
+    let fault = job_fault(&printed.replace(&shard_dir, "")).or(status.fault);
+    let base = JobObservation::new(cursor, status.state, claim);
+    JobObservation { offset, entries, more, fault, reason: status.reason, node, ..base }
 }
 
 #[async_trait]
@@ -204,15 +258,20 @@ impl JobManager for Frontend {
     }
 
     async fn prepare(&self, keep: &[ShardName]) -> Result<SiteInfo, Fault> {
-        let probes = self.scheduler.probes(&*self.agent.install().await?);
-        let requests: Vec<_> =
-            probes.iter().map(|argv| Request::Run { argv: argv.clone() }).chain([Request::Facts]).collect();
-        let mut replies = self.in_turn(&requests).await?;
-        let printed = probes.iter().map(|argv| read(argv, replies.next(), |stdout| Ok(stdout.to_string())));
-        let probed = printed.collect::<Result<String, _>>()?;
-        let largest_array = self.scheduler.largest_array(&probed);
-        *self.probed.lock().await = probed;
-        // What cannot be removed now is tried again at the next opening, and need not keep the pool from work.
+        let paths = self.agent.install().await?;
+        let probes = self.scheduler.probe_commands(&paths);
+        let mut requests: Vec<_> = probes.iter().map(|argv| Request::Run { argv: argv.clone() }).collect();
+        requests.push(Request::Facts);
+        let mut replies = self.call_in_turn(&requests).await?;
+        let mut probe_output = String::new();
+        for argv in &probes {
+            let printed = parse_reply(argv, replies.next(), |stdout| Ok(stdout.to_string()))?;
+            probe_output.push_str(&printed);
+        }
+        let largest_array = self.scheduler.largest_array(&probe_output);
+        *self.probe_output.lock().await = probe_output;
+
+        // A stray shard that cannot be removed need not keep the pool from work. The next opening tries again.
         let cleared = self.agent.clear(Request::Strays { keep: keep.iter().map(ShardName::to_string).collect() }).await;
         cleared.or_else(Fault::ignore_unless_fatal)?;
         match replies.next() {
@@ -229,54 +288,63 @@ impl JobManager for Frontend {
         }
     }
 
-    async fn send(&self, mail: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault> {
-        let request = |mail: &JobMessages| Request::Post {
-            shard: mail.shard.to_string(),
-            job: mail.job,
-            take: mail.take,
-            messages: mail.messages.iter().flat_map(JobMessage::encode).collect(),
+    async fn send(&self, jobs: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault> {
+        let request = |job: &JobMessages| Request::Post {
+            shard: job.shard.to_string(),
+            job: job.job,
+            take: job.take,
+            messages: job.messages.iter().flat_map(JobMessage::encode).collect(),
         };
-        let replies = self.agent.call(&mail.iter().map(request).collect::<Vec<_>>()).await?;
-        Ok(replies.into_iter().map(|reply| if let Reply::Posted(claim) = reply { Some(claim) } else { None }).collect())
+        let requests: Vec<_> = jobs.iter().map(request).collect();
+        let claim = |reply| match reply {
+            Reply::Posted(claim) => Some(claim),
+            _ => None,
+        };
+        Ok(self.agent.call(&requests).await?.into_iter().map(claim).collect())
     }
 
     async fn look_up(&self, intent: &Intent) -> Result<Vec<Option<JobId>>, Fault> {
+        // Sealing forbids any later submission, and returns the recorded output of the submit command, if there is any.
         let answer = match self.agent.transfer(&[Request::Seal { shard: intent.shard.to_string() }]).await?.pop() {
-            Some(Reply::Ran(ran)) => self.scheduler.read_answer(intent, &ran),
-            Some(Reply::Unsubmitted) => Answer::Refused,
-            Some(Reply::Unrecorded) => Answer::Unclear,
+            Some(Reply::Ran(ran)) => self.scheduler.parse_submit(intent, &ran),
+            Some(Reply::Unsubmitted) => SubmitAnswer::Refused,
+            Some(Reply::Unrecorded) => SubmitAnswer::Unclear,
             other => return Err(unexpected(other)),
         };
         match answer {
-            Answer::Accepted(ids) => Ok(ids.into_iter().map(Some).collect()),
-            Answer::Refused => Ok(Vec::new()),
-            Answer::Unclear => {
-                let probed = self.probed.lock().await.clone();
-                let argv = self.scheduler.find(&*self.agent.paths().await?, intent, &probed);
-                read(&argv, self.ask(&argv).await?, |stdout| self.scheduler.read_found(intent, stdout))
+            SubmitAnswer::Accepted(ids) => Ok(ids.into_iter().map(Some).collect()),
+            SubmitAnswer::Refused => Ok(Vec::new()),
+            SubmitAnswer::Unclear => {
+                let probe_output = self.probe_output.lock().await.clone();
+                let paths = self.agent.paths().await?;
+                let argv = self.scheduler.find_command(&paths, intent, &probe_output);
+                parse_reply(&argv, self.run_command(&argv).await?, |stdout| self.scheduler.parse_found(intent, stdout))
             }
         }
     }
 
     async fn poll(&self, cursors: Vec<JobCursor>) -> Result<PollResult, Fault> {
-        let (mut report, states) = self.survey(cursors).await?;
-        let failed = |cursor: &JobCursor| {
-            self.id_of(cursor).and_then(|id| states.get(&id)).is_some_and(|state| state.unexplained)
+        let (mut result, statuses) = self.observe(cursors).await?;
+        let needs_explanation = |cursor: &JobCursor| {
+            let status = self.current_id(cursor).and_then(|id| statuses.get(&id));
+            !cursor.ended && status.is_some_and(|status| status.needs_explanation)
         };
-        self.explain(report.jobs.iter_mut().filter(|seen| !seen.cursor.ended && failed(&seen.cursor)).collect())
-            .await?;
-        Ok(report)
+        let failed = result.jobs.iter_mut().filter(|observation| needs_explanation(&observation.cursor)).collect();
+        self.explain(failed).await?;
+        Ok(result)
     }
 
-    /// The command's status is not read: it fails for a job that has just ended, and the next poll shows the truth.
+    /// Ignores the command's exit status: it fails for a job that has just ended, and the next poll shows the truth.
     async fn cancel(&self, ids: &[JobId]) -> Result<(), Fault> {
-        let ids: Vec<_> = ids.iter().map(|id| self.copies.current(id)).collect();
-        self.ask(&self.scheduler.cancel(&*self.agent.paths().await?, &ids)).await.map(drop)
+        let ids: Vec<_> = ids.iter().map(|id| self.resubmissions.current_id(id)).collect();
+        let paths = self.agent.paths().await?;
+        self.run_command(&self.scheduler.cancel_command(&paths, &ids)).await?;
+        Ok(())
     }
 
     async fn remove(&self, shard: &ShardName) -> Result<(), Fault> {
-        self.copies.forget(shard);
-        self.agent.do_transfer(&[Request::Remove { shard: shard.to_string() }]).await
+        self.resubmissions.forget(shard);
+        self.agent.transfer_and_check(&[Request::Remove { shard: shard.to_string() }]).await
     }
 
     async fn leave(&self, keep_checkpoints: bool) -> Result<(), Fault> {

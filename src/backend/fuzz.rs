@@ -3,7 +3,7 @@
 use super::htcondor::HtCondor;
 use super::oar::Oar;
 use super::scheduler::tests::{intent, ran};
-use super::scheduler::{Answer, Scheduler};
+use super::scheduler::{Scheduler, SubmitAnswer};
 use super::slurm::Slurm;
 use crate::fuzz;
 use crate::wire::call::{self, Claim, Inspection, Reply, Request, Take};
@@ -33,17 +33,18 @@ fn scheduler_output_gives_no_more_ids_than_there_are_jobs() {
     let (intent, schedulers): (_, [&dyn Scheduler; 3]) = (intent(), [&Oar, &Slurm, &HtCondor]);
     fuzz::each_text(&OUTPUT, 2, |text| {
         for scheduler in schedulers {
-            if let Answer::Accepted(ids) = scheduler.read_answer(&intent, &ran(Some(0), text, text)) {
+            if let SubmitAnswer::Accepted(ids) = scheduler.parse_submit(&intent, &ran(Some(0), text, text)) {
                 assert_eq!(ids.len(), intent.packs.len());
             }
-            assert!(scheduler.read_found(&intent, text).unwrap_or_default().len() <= intent.packs.len());
-            let _ = (scheduler.read_states(&[], text), scheduler.read_causes(text), scheduler.read_copies(text));
+            assert!(scheduler.parse_found(&intent, text).unwrap_or_default().len() <= intent.packs.len());
+            let _ =
+                (scheduler.parse_states(&[], text), scheduler.parse_reasons(text), scheduler.parse_resubmissions(text));
             assert_ne!(scheduler.largest_array(text), Some(0));
         }
     });
 }
 
-/// With a right checksum on every line, or hardly any mutation would get past that.
+/// Gives every line a right checksum, or hardly any mutation would get past that check.
 fn sealed(bytes: &[u8]) -> Vec<u8> {
     let body = |line: &[u8]| line.iter().rposition(|byte| *byte == b'\t').unwrap_or(line.len());
     lines(bytes).flat_map(|line| Line::new(&String::from_utf8_lossy(&line[..body(line)])).end()).collect()
@@ -78,18 +79,18 @@ fn what_is_read_of_a_journal_a_pack_or_a_call_is_the_same_when_written_again() {
             let entries: Vec<_> = entries.into_iter().filter(|entry| *entry != Entry::Damaged).collect();
             assert_eq!(journal::read(&entries.iter().flat_map(Entry::encode).collect::<Vec<_>>(), false).0, entries);
             assert_eq!(inbox::read(&messages.iter().flat_map(JobMessage::encode).collect::<Vec<_>>()).0, messages);
-            pack::decode(bytes)
-                .into_iter()
-                .for_each(|tasks| assert_eq!(pack::decode(&pack::encode(tasks.clone())), Ok(tasks)));
-            JobSpec::decode(bytes).into_iter().for_each(|job_spec| {
-                assert!(JobSpec::decode(&job_spec.encode()).is_ok_and(|again| again.encode() == job_spec.encode()))
-            });
-            call::decode_replies(bytes)
-                .into_iter()
-                .for_each(|all| assert_eq!(call::decode_replies(&call::encode_replies(&all)), Ok(all)));
-            call::decode_requests(bytes)
-                .into_iter()
-                .for_each(|all| assert_eq!(call::decode_requests(&call::encode_requests(&all)), Ok(all)));
+            if let Ok(tasks) = pack::decode(bytes) {
+                assert_eq!(pack::decode(&pack::encode(tasks.clone())), Ok(tasks));
+            }
+            if let Ok(job_spec) = JobSpec::decode(bytes) {
+                assert!(JobSpec::decode(&job_spec.encode()).is_ok_and(|again| again.encode() == job_spec.encode()));
+            }
+            if let Ok(all) = call::decode_replies(bytes) {
+                assert_eq!(call::decode_replies(&call::encode_replies(&all)), Ok(all));
+            }
+            if let Ok(all) = call::decode_requests(bytes) {
+                assert_eq!(call::decode_requests(&call::encode_requests(&all)), Ok(all));
+            }
             let members = archive::read_header(bytes).ok().flatten().into_iter().flat_map(|(members, _)| members);
             members.for_each(|member| assert!(!member.path.split(|byte| *byte == b'/').any(|part| part == b"..")));
             if let Ok((job, question)) = Question::decode(bytes) {

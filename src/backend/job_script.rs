@@ -1,41 +1,50 @@
-//! The shell files that take a job from the scheduler, through the pool's `setup`, to the runner.
+//! Writes the shell scripts that take a job from the scheduler, through the pool's `setup`, to the runner.
 
-use super::faults::{last_words, says_full};
+use super::faults::{last_lines, says_disk_is_full};
 use crate::api::BackendPoolSpec;
 use crate::fault::{Fault, FaultKind};
 use crate::remote::quote;
 use crate::wire::banner;
 use crate::wire::layout::{JOB_SCRIPT, JobFile};
 
+/// The scripts' names, in the order in which they run. The first chooses a shell, the second prepares the environment
+/// and starts the runner, and the third is the pool's `setup`, which the second sources.
 pub const SCRIPTS: [&str; 3] = [JOB_SCRIPT, "start.sh", "setup"];
+/// How a job's output names the step at which it failed. [`job_fault`] looks for these names.
 pub const SETUP_STEP: &str = "spec.setup";
 const RUNNER_STEP: &str = "the runner's check (a node of another architecture needs spec.runnerPath)";
 
-/// Each fact is shell text, to be put between double quotes.
-pub struct JobFacts {
+/// How a running job learns about itself. Each field is shell text, which is put between double quotes.
+pub struct JobVariables {
+    /// The job's number in its shard, from 0.
     pub number: String,
-    /// In seconds, or empty.
+    /// The job's walltime in seconds, or nothing if it has none.
     pub walltime: String,
+    /// The name of the job's node, as the scheduler knows it.
     pub node: &'static str,
 }
 
 pub struct JobScript<'a> {
     pub pool: &'a BackendPoolSpec,
-    /// Shell words for the job's directory, and for the runner.
+    /// A shell word for the directory that has the shard's files.
     pub dir: String,
+    /// A shell word for the runner's path.
     pub runner: String,
-    pub facts: JobFacts,
+    pub variables: JobVariables,
     /// Whether `setup` runs in a login shell, which is where sites define `module`.
     pub login: bool,
 }
 
 impl JobScript<'_> {
+    /// The name and contents of each of the [`SCRIPTS`].
     pub fn files(&self) -> Vec<(String, Vec<u8>)> {
-        let Self { dir, runner, facts: JobFacts { number, walltime, node }, .. } = self;
-        let (console, fault, banner) = (JobFile::Console.extension(), JobFile::Fault.extension(), quote(&banner()));
+        let Self { dir, runner, variables: JobVariables { number, walltime, node }, .. } = self;
+        let console = JobFile::Console.extension();
+        let fault = JobFile::Fault.extension();
+        let banner = quote(&banner());
         let setup = self.pool.setup.as_deref().unwrap_or_default();
         let login = if self.login && !setup.is_empty() { " -l" } else { "" };
-        // The job's facts travel as arguments, since a login script may reset the environment.
+        // The job's variables are passed on as arguments, since a login script may reset the environment.
         let job = format!(
             r#"set -- {dir} "{number}" "$(date +%s)" "{walltime}" "{node}"
 exec >>"$1/$2.{console}" 2>&1
@@ -72,14 +81,20 @@ exec {runner} job "$sweepgrid_dir" "$sweepgrid_job" "$sweepgrid_started" "$sweep
     }
 }
 
-/// From the end of what a job printed, if it failed outside of its tasks.
+/// Makes a fault from the end of what a job printed, when it failed outside of its tasks. Empty output gives `None`.
 pub fn job_fault(printed: &str) -> Option<Fault> {
-    let kind = match printed {
-        _ if says_full(printed) => FaultKind::DiskFull,
-        _ if printed.contains(&format!("{SETUP_STEP} ended with")) => FaultKind::SetupFailed,
-        _ if printed.contains(RUNNER_STEP) => FaultKind::WrongRunner,
-        _ => FaultKind::JobsFail,
+    let ending = last_lines(printed);
+    if ending.is_empty() {
+        return None;
+    }
+    let kind = if says_disk_is_full(printed) {
+        FaultKind::DiskFull
+    } else if printed.contains(&format!("{SETUP_STEP} ended with")) {
+        FaultKind::SetupFailed
+    } else if printed.contains(RUNNER_STEP) {
+        FaultKind::WrongRunner
+    } else {
+        FaultKind::JobsFail
     };
-    let words = Some(last_words(printed)).filter(|words| !words.is_empty())?;
-    Some(Fault::new(kind, format!("a job failed outside of its tasks: {words}")))
+    Some(Fault::new(kind, format!("a job failed outside of its tasks: {ending}")))
 }

@@ -1,12 +1,14 @@
-//! Machines with no scheduler: this one, or hosts over ssh. The runner starts the jobs, and says which are alive.
+//! Runs jobs on machines with no scheduler: this one, or hosts over ssh.
+//!
+//! The runner takes the scheduler's part: it starts the jobs, and says which are alive. A job's id is `SHARD/NUMBER`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::agent::Paths;
 use super::frontend::Frontend;
-use super::job_script::JobFacts;
-use super::scheduler::{Answer, Argv, Scheduler, State, walltime_text};
+use super::job_script::JobVariables;
+use super::scheduler::{Argv, JobStatus, Scheduler, SubmitAnswer, walltime_text};
 use super::{Bundle, ConnectParams, JobManager, Kind};
 use crate::api::BackendPoolSpec;
 use crate::engine::{Allocation, Capabilities, Files, Journal, PoolParams, SchedulerState};
@@ -25,10 +27,11 @@ pub struct Machine {
 pub const LOCAL: Machine = Machine { remote: false };
 pub const HOSTS: Machine = Machine { remote: true };
 
-/// Those of each machine.
-pub fn gpus(spec: &BackendPoolSpec) -> u32 {
+/// How many GPUs each machine has. A local pool is one machine, so all of the pool's GPUs are that machine's.
+pub fn gpus_per_machine(spec: &BackendPoolSpec) -> u32 {
     let limits = spec.limits.clone().unwrap_or_default();
-    limits.gpu.filter(|_| spec.local.is_some()).or(limits.gpu_per_job).map_or(0, i32::unsigned_abs)
+    let gpus = if spec.local.is_some() { limits.gpu.or(limits.gpu_per_job) } else { limits.gpu_per_job };
+    gpus.map_or(0, i32::unsigned_abs)
 }
 
 fn ids(intent: &Intent) -> Vec<JobId> {
@@ -67,9 +70,12 @@ impl Kind for Machine {
     }
 
     fn check(&self, spec: &BackendPoolSpec, params: &mut PoolParams) -> Result<(), Invalid> {
-        params.gpu_per_machine = gpus(spec);
-        (params.machines, params.cpu_per_machine) = match (&spec.hosts, &spec.ssh) {
-            (None, None) => (1, params.cpu),
+        params.gpu_per_machine = gpus_per_machine(spec);
+        match (&spec.hosts, &spec.ssh) {
+            (None, None) => {
+                params.machines = 1;
+                params.cpu_per_machine = params.cpu;
+            }
             (None, Some(_)) => {
                 return Err(Invalid::new("spec.ssh", "a local pool is the operator's own machine; remove ssh"));
             }
@@ -85,48 +91,51 @@ impl Kind for Machine {
             (Some(hosts), _) if hosts.names.is_some() == spec.workers.is_some() => {
                 return Err(Invalid::new("spec.hosts.names", "give exactly one of this and spec.workers"));
             }
-            (Some(hosts), _) => (hosts.names.as_ref().map_or(0, Vec::len) as u32, params.cpu_per_job),
-        };
+            (Some(hosts), _) => {
+                params.machines = hosts.names.as_ref().map_or(0, Vec::len) as u32;
+                params.cpu_per_machine = params.cpu_per_job;
+            }
+        }
         Ok(())
     }
 
-    fn connect(&'static self, way: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
-        Ok(Arc::new(Frontend::new(self, way)?))
+    fn connect(&'static self, params: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
+        Ok(Arc::new(Frontend::new(self, params)?))
     }
 }
 
 impl Scheduler for Machine {
-    fn job_facts(&self, intent: &Intent) -> JobFacts {
-        JobFacts { number: "$1".into(), walltime: walltime_text(intent), node: "$(uname -n)" }
+    fn job_variables(&self, intent: &Intent) -> JobVariables {
+        JobVariables { number: "$1".into(), walltime: walltime_text(intent), node: "$(uname -n)" }
     }
 
-    fn submit(&self, paths: &Paths, Bundle { intent, .. }: &Bundle<'_>) -> Argv {
+    fn submit_command(&self, paths: &Paths, Bundle { intent, .. }: &Bundle<'_>) -> Argv {
         vec![paths.helper.clone(), "launch".into(), paths.shard(&intent.shard), intent.packs.len().to_string()]
     }
 
-    fn read_answer(&self, intent: &Intent, ran: &Ran) -> Answer {
-        if ran.code == Some(0) { Answer::Accepted(ids(intent)) } else { Answer::Unclear }
+    fn parse_submit(&self, intent: &Intent, ran: &Ran) -> SubmitAnswer {
+        if ran.code == Some(0) { SubmitAnswer::Accepted(ids(intent)) } else { SubmitAnswer::Unclear }
     }
 
-    fn find(&self, paths: &Paths, intent: &Intent, _: &str) -> Argv {
-        self.query(paths, &ids(intent))
+    fn find_command(&self, paths: &Paths, intent: &Intent, _: &str) -> Argv {
+        self.status_command(paths, &ids(intent))
     }
 
-    /// A job that was never started reads as one that has ended.
-    fn read_found(&self, intent: &Intent, _: &str) -> Result<Vec<Option<JobId>>, String> {
+    /// Every job counts as found. A job that was never started is then polled as one that has ended.
+    fn parse_found(&self, intent: &Intent, _: &str) -> Result<Vec<Option<JobId>>, String> {
         Ok(ids(intent).into_iter().map(Some).collect())
     }
 
-    fn query(&self, paths: &Paths, ids: &[JobId]) -> Argv {
+    fn status_command(&self, paths: &Paths, ids: &[JobId]) -> Argv {
         command(paths, "states", ids)
     }
 
-    fn read_states(&self, ids: &[JobId], stdout: &str) -> Result<HashMap<JobId, State>, String> {
+    fn parse_states(&self, ids: &[JobId], stdout: &str) -> Result<HashMap<JobId, JobStatus>, String> {
         let state = |word| if word == "ended" { SchedulerState::Ended } else { SchedulerState::Alive }.into();
         Ok(ids.iter().cloned().zip(stdout.lines().map(state)).collect())
     }
 
-    fn cancel(&self, paths: &Paths, ids: &[JobId]) -> Argv {
+    fn cancel_command(&self, paths: &Paths, ids: &[JobId]) -> Argv {
         command(paths, "terminate", ids)
     }
 }

@@ -1,8 +1,23 @@
 //! Job managers: the systems that queue and run our jobs.
+//!
+//! Two traits connect a job manager to the rest of sweepgrid. A [`Kind`] checks a pool's spec and tells the engine what
+//! the job manager can do. A [`JobManager`] is a connection to one site, and submits, polls and cancels jobs there.
+//!
+//! Most job managers are driven by commands on a login node, which we call the frontend. For these,
+//! [`frontend::Frontend`] implements `JobManager`: it logs in, stages files and reads journals. All that it needs is a
+//! [`scheduler::Scheduler`], which builds the command lines and parses their output.
+//!
+//! To add a batch system whose nodes share a filesystem with its frontend:
+//!
+//! 1. Add a field for it to [`BackendPoolSpec`].
+//! 2. Write a module that implements `Kind` and `Scheduler`. `slurm.rs` is a good one to copy.
+//! 3. List it in [`KINDS`], and among the schedulers in `fuzz.rs`.
+//!
+//! Other systems implement `JobManager` themselves. `htcondor` wraps a `Frontend`, because its jobs share no files with
+//! the frontend. `kubernetes` uses no shell at all.
 
 mod agent;
 mod bundle;
-mod copies;
 mod faults;
 mod frontend;
 #[cfg(test)]
@@ -12,6 +27,7 @@ mod job_script;
 mod kubernetes;
 mod machine;
 mod oar;
+mod resubmissions;
 mod scheduler;
 mod settings;
 mod site_files;
@@ -38,70 +54,78 @@ use crate::space::Invalid;
 use crate::store::{Endpoint, NamespaceStore};
 use crate::wire::call::Claim;
 
-/// Every job manager. A new one is a file, and a line here.
+/// Every job manager. The top of this module says how to add one.
 const KINDS: [&dyn Kind; 6] =
     [&oar::Oar, &slurm::Slurm, &htcondor::HtCondor, &kubernetes::Kubernetes, &machine::HOSTS, &machine::LOCAL];
 
-/// One kind of job manager.
+/// One kind of job manager. `check` is called only with a spec that names this kind.
 trait Kind: Sync {
-    /// Its field in a pool's spec.
+    /// The name of this job manager's field in a pool's spec. Endpoints store the name, so it must never change.
     fn name(&self) -> &'static str;
     fn is_named_in(&self, spec: &BackendPoolSpec) -> bool;
     fn capabilities(&self) -> Capabilities;
-    /// Why it cannot have `workers`.
+    /// Why a pool of this kind cannot have `workers`, or `None` if it can. The text follows `spec.NAME` in an error.
     fn refuses_workers(&self) -> Option<&'static str> {
         Some("has no way for us to take in a new VM, bind jobs to it and drain it")
     }
-    /// Checks its part of a spec, and sets what follows from that.
+    /// Checks this job manager's part of the spec, and sets the parameters that follow from it.
     fn check(&self, spec: &BackendPoolSpec, params: &mut PoolParams) -> Result<(), Invalid>;
-    /// It does nothing until it is called.
-    fn connect(&'static self, way: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault>;
+    /// Makes the job manager of one site, which contacts the site only when one of its methods is called.
+    fn connect(&'static self, params: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault>;
 }
 
 /// A site's job manager, or why none could be made.
 pub type Manager = Result<Arc<dyn JobManager>, Fault>;
 
-/// All that it takes to reach a site.
+/// Everything that is needed to reach a site.
 pub struct ConnectParams<'a> {
     pub site: &'a SiteId,
     pub endpoint: &'a Endpoint,
+    /// The contents of the Secret that the endpoint names, if it names one that exists.
     pub secret: Option<&'a SecretData>,
     pub frontends: &'a Frontends,
+    /// The pool's limit on the rate of calls to its scheduler.
     pub pace: Arc<Pace>,
     pub store: &'a NamespaceStore,
-    /// Only the operator has one.
+    /// The relay through which pods report. Only the operator has one.
     pub relay: Option<&'a Arc<Relay>>,
 }
 
-/// One site. An error never means that something is absent, only that we do not know.
+/// A connection to one site. An error never means that something is absent, only that its state is unknown.
 #[async_trait]
 pub trait JobManager: Send + Sync {
     /// Logs in, and changes nothing.
     async fn reach(&self) -> Result<(), Fault>;
-    /// Makes the site ready for jobs, and removes every shard but those to keep.
+    /// Makes the site ready for jobs, and removes every shard that is not in `keep`.
     async fn prepare(&self, keep: &[ShardName]) -> Result<SiteInfo, Fault>;
-    /// Called at most once for a shard. Also says how its staging went.
+    /// Stages a shard's files and submits its jobs. This is called at most once for a shard. The [`Transfer`] says how
+    /// many bytes were staged, and how long that took.
     async fn submit(&self, bundle: Bundle<'_>) -> (Submission, Transfer);
-    /// Makes sure that no job of the shard runs a task later, and returns the id of each that exists.
+    /// Finds the jobs of a shard whose submission got no clear answer, and makes sure that a submission which is still
+    /// on its way cannot run any task. Returns the ids by job number, with `None` or no entry for a job that is not found.
     async fn look_up(&self, intent: &Intent) -> Result<Vec<Option<JobId>>, Fault>;
-    /// Delivers each job's mail. Says who has the job, unless that delivery failed.
-    async fn send(&self, mail: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault>;
-    /// Reports on every job, with as many scheduler calls for a thousand as for one.
+    /// Delivers each job's messages. Returns who has claimed each job, or `None` where the delivery failed.
+    async fn send(&self, jobs: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault>;
+    /// Reports on every job, with as many scheduler calls for a thousand jobs as for one.
     async fn poll(&self, cursors: Vec<JobCursor>) -> Result<PollResult, Fault>;
+    /// Asks the scheduler to end these jobs. Only a later poll shows whether they have ended.
     async fn cancel(&self, ids: &[JobId]) -> Result<(), Fault>;
+    /// Removes all that a finished shard has at the site.
     async fn remove(&self, shard: &ShardName) -> Result<(), Fault>;
-    /// Which of these workers the scheduler has, and their sizes. With none, it only keeps the login alive.
+    /// Returns those of these workers that have joined the scheduler, with their sizes. A job manager that has no
+    /// scheduler to ask only keeps the login alive.
     async fn census(&self, _workers: &[WorkerName]) -> Result<Vec<(WorkerName, SiteInfo)>, Fault> {
         self.reach().await.map(|()| Vec::new())
     }
-    /// Removes all that the pool has at the site, but perhaps for the checkpoints that a later `run` may want.
+    /// Removes all that the pool has at the site. With `keep_checkpoints`, checkpoints stay for a later `run`.
     async fn leave(&self, keep_checkpoints: bool) -> Result<(), Fault>;
-    /// The site's files, unless its jobs reach the store by themselves.
+    /// Access to the site's files, or `None` if the site's jobs reach the store by themselves.
     fn site_files(&self) -> Option<&SiteFiles>;
 }
 
-pub fn manager(way: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
-    let name = &way.endpoint.manager;
+/// Makes the job manager that a site's endpoint names.
+pub fn manager(params: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
+    let name = &params.endpoint.manager;
     let unknown = || Fault::new(FaultKind::SchedulerFailed, format!("this release has no job manager {name:?}"));
-    KINDS.into_iter().find(|kind| kind.name() == name).ok_or_else(unknown)?.connect(way)
+    KINDS.into_iter().find(|kind| kind.name() == name).ok_or_else(unknown)?.connect(params)
 }

@@ -1,4 +1,4 @@
-//! OAR 2.5, 2.6 and 3, through `oarsub`, `oarstat` and `oardel`.
+//! Runs jobs on OAR 2.5, 2.6 and 3, through `oarsub`, `oarstat` and `oardel`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 
 use super::agent::Paths;
 use super::frontend::Frontend;
-use super::job_script::JobFacts;
-use super::scheduler::{Answer, Argv, Scheduler, State, check_extras, words};
+use super::job_script::JobVariables;
+use super::scheduler::{Argv, JobStatus, Scheduler, SubmitAnswer, check_extras, to_argv};
 use super::{Bundle, ConnectParams, JobManager, Kind};
 use crate::api::{self, BackendPoolSpec};
 use crate::engine::{Allocation, Capabilities, Files, Journal, Memory, PoolParams, SchedulerReason, SchedulerState};
@@ -25,17 +25,17 @@ use crate::wire::layout::JOB_SCRIPT;
 
 pub struct Oar;
 
-/// Options that we set, or that would make something other than one array of batch jobs.
-const OUR_OPTIONS: &str = "-n --name -l --resource --array --array-param-file -d --directory -O --stdout -E --stderr \
+/// The options that a pool may not give: we set them, or the result would not be one array of batch jobs.
+const RESERVED_OPTIONS: &str = "-n --name -l --resource --array --array-param-file -d --directory -O --stdout -E --stderr \
     -I --interactive -C --connect -S --scanscript --resubmit -p --property";
-/// The codes with which oarsub stops before it inserts a job: its usage, an unknown queue, too large an array,
-/// an admission rule, bad resources.
-const REFUSALS: [i32; 6] = [1, 5, 248, 251, 254, 255];
+/// The exit codes with which oarsub stops before it inserts a job. They stand for wrong usage, an unknown queue, too
+/// large an array, a refusal by an admission rule, and bad resources.
+const REFUSAL_CODES: [i32; 6] = [1, 5, 248, 251, 254, 255];
 /// The id that oarsub prints when no resources match the request.
 const NO_RESOURCES: &str = "-5";
 
-/// The events that say why a job ended, the most telling first: a preemption also logs a request to delete.
-const CAUSES: [(&str, &str); 3] = [
+/// The events that say why a job ended. The first match counts, because a preemption also logs a request to delete.
+const END_EVENTS: [(&str, &str); 3] = [
     ("BESTEFFORT_KILL", "it was best-effort, and OAR preempted it"),
     ("WALLTIME", "its walltime ran out"),
     ("FRAG_JOB_REQUEST", "it was deleted"),
@@ -51,35 +51,61 @@ struct Event {
 }
 
 #[derive(Deserialize)]
-struct Member {
+struct ArrayMember {
     array_index: serde_json::Value,
 }
 
-/// With nothing to list, oarstat may print nothing at all.
-fn by_id<T: DeserializeOwned>(stdout: &str) -> Result<HashMap<JobId, T>, String> {
+/// Parses a JSON object whose keys are job ids. With nothing to list, oarstat may print nothing at all.
+fn parse_by_id<T: DeserializeOwned>(stdout: &str) -> Result<HashMap<JobId, T>, String> {
     if stdout.trim().is_empty() {
         return Ok(HashMap::new());
     }
     serde_json::from_str(stdout).map_err(|error| format!("not the JSON that we expect: {error}"))
 }
 
-/// OAR 2.5.9 takes no notice of -J here, and prints `DATE> [ID] TYPE: TEXT`.
-fn events(stdout: &str) -> HashMap<JobId, Vec<Event>> {
-    let mut events = by_id(stdout).unwrap_or_default();
+/// Parses each job's events, from JSON or from text. OAR 2.5.9 ignores -J here, and prints `DATE> [ID] TYPE: TEXT`.
+fn parse_events(stdout: &str) -> HashMap<JobId, Vec<Event>> {
+    let mut events: HashMap<JobId, Vec<Event>> = parse_by_id(stdout).unwrap_or_default();
     for (id, rest) in stdout.lines().filter_map(|line| line.split_once("> [")?.1.split_once("] ")) {
-        let event = rest.split_once(':').map(|(kind, text)| Event { r#type: kind.into(), description: text.into() });
-        events.entry(id.into()).or_insert_with(Vec::new).extend(event);
+        let of_job = events.entry(id.into()).or_default();
+        if let Some((kind, text)) = rest.split_once(':') {
+            of_job.push(Event { r#type: kind.into(), description: text.into() });
+        }
     }
     events
 }
 
-fn with_ids<'a>(argv: [&'a str; 3], ids: impl Iterator<Item = &'a str>) -> Argv {
-    words(argv.into_iter().chain(ids.flat_map(|id| ["-j", id])))
+/// Why a job ended: one of the [`END_EVENTS`], or else the job's last event that is not routine.
+fn end_reason(events: &[Event]) -> Option<String> {
+    for (kind, meaning) in END_EVENTS {
+        if events.iter().any(|event| event.r#type == kind) {
+            return Some(format!("{meaning} ({kind})"));
+        }
+    }
+    let is_routine = |event: &Event| event.r#type.starts_with("SWITCH_INTO") || event.r#type.starts_with("SCHEDULER_");
+    let last = events.iter().rfind(|event| !is_routine(event))?;
+    Some(format!("{}: {}", last.r#type, last.description.trim()))
 }
 
-/// A GPU comes with cores of its own, which are asked for below it.
+/// The job's new id, if the event is a resubmission. OAR resubmits a job of any type that it could not launch, and
+/// logs `OLD => NEW`.
+fn resubmitted_as(event: &Event) -> Option<JobId> {
+    if event.r#type != "RESUBMIT_JOB_AUTOMATICALLY" {
+        return None;
+    }
+    let (_, rest) = event.description.split_once("=> ")?;
+    let id = rest.split(|c: char| !c.is_ascii_digit()).next()?;
+    (!id.is_empty()).then(|| id.into())
+}
+
+fn with_ids<'a>(argv: [&'a str; 3], ids: impl Iterator<Item = &'a str>) -> Argv {
+    to_argv(argv.into_iter().chain(ids.flat_map(|id| ["-j", id])))
+}
+
+/// The value of oarsub's `-l`. A GPU comes with cores of its own, so cores are asked for per GPU.
 fn resources(intent: &Intent) -> String {
-    let (request, seconds) = (intent.request(), intent.walltime.map(|walltime| walltime.as_secs() as u64));
+    let request = intent.request();
+    let seconds = intent.walltime.map(|walltime| walltime.as_secs() as u64);
     let walltime =
         seconds.map(|s| format!(",walltime={}:{:02}:{:02}", s / 3600, s / 60 % 60, s % 60)).unwrap_or_default();
     match request.gpu {
@@ -120,123 +146,134 @@ impl Kind for Oar {
         let field = "spec.oar.memoryPerCore";
         let per_core = bytes(field, memory_per_core.as_ref())?;
         params.memory = per_core.map_or(Memory::UnknownPerCpu { manager: "OAR", field }, Memory::PerCpu);
-        // With this type OAR would resubmit jobs.
-        let ours = |item: &str| {
-            item.rsplit('=').next() == Some("idempotent")
-                || OUR_OPTIONS.split_whitespace().any(|option| item.split(['=', ' ']).next() == Some(option))
+        let is_reserved = |item: &str| {
+            // OAR would resubmit jobs of the type `idempotent`.
+            let is_idempotent = item.rsplit('=').next() == Some("idempotent");
+            let option = item.split(['=', ' ']).next();
+            is_idempotent || RESERVED_OPTIONS.split_whitespace().any(|reserved| option == Some(reserved))
         };
-        check_extras("spec.oar.types", types.as_ref(), ours)?;
-        check_extras("spec.oar.extraArgs", extra_args.as_ref(), ours)
+        check_extras("spec.oar.types", types.as_ref(), is_reserved)?;
+        check_extras("spec.oar.extraArgs", extra_args.as_ref(), is_reserved)
     }
 
-    fn connect(&'static self, way: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
-        Ok(Arc::new(Frontend::new(self, way)?))
+    fn connect(&'static self, params: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
+        Ok(Arc::new(Frontend::new(self, params)?))
     }
 }
 
 impl Scheduler for Oar {
-    fn probes(&self, paths: &Paths) -> Vec<Argv> {
-        vec![words(["oarstat", "-V"]), self.query(paths, &[])]
+    fn probe_commands(&self, paths: &Paths) -> Vec<Argv> {
+        vec![to_argv(["oarstat", "-V"]), self.status_command(paths, &[])]
     }
 
-    fn job_facts(&self, _: &Intent) -> JobFacts {
-        let (number, walltime) = ("$((OAR_ARRAY_INDEX - 1))".into(), "$OAR_JOB_WALLTIME_SECONDS".into());
-        JobFacts { number, walltime, node: r#"$(head -n 1 "$OAR_NODEFILE")"# }
+    fn job_variables(&self, _: &Intent) -> JobVariables {
+        JobVariables {
+            number: "$((OAR_ARRAY_INDEX - 1))".into(),
+            walltime: "$OAR_JOB_WALLTIME_SECONDS".into(),
+            node: r#"$(head -n 1 "$OAR_NODEFILE")"#,
+        }
     }
 
-    fn submit(&self, paths: &Paths, Bundle { intent, pool, .. }: &Bundle<'_>) -> Argv {
+    fn submit_command(&self, paths: &Paths, Bundle { intent, pool, .. }: &Bundle<'_>) -> Argv {
         let api::Oar { queue, project, types, properties, extra_args, .. } = pool.oar.clone().unwrap_or_default();
-        let (dir, count) = (paths.shard(&intent.shard), intent.packs.len().to_string());
-        let mut argv = words(["oarsub", "--name", &intent.shard, "-l", &resources(intent), "--array", &count]);
-        argv.extend(words(["-d", &dir, "-O", "/dev/null", "-E", "/dev/null"]));
-        let elsewhere = intent.avoided().into_iter().map(|node| format!("network_address != '{node}'"));
-        let conditions = properties.map(|given| format!("({given})")).into_iter().chain(elsewhere);
-        let given =
-            [("-q", queue), ("--project", project), ("-p", conditions.reduce(|all, next| all + " AND " + &next))];
-        let given = given.into_iter().chain(types.into_iter().flatten().map(|kind| ("-t", Some(kind))));
-        argv.extend(given.filter_map(|(flag, value)| Some([flag.into(), value?])).flatten());
+        let dir = paths.shard(&intent.shard);
+        let count = intent.packs.len().to_string();
+        let mut argv = to_argv(["oarsub", "--name", &intent.shard, "-l", &resources(intent), "--array", &count]);
+        argv.extend(to_argv(["-d", &dir, "-O", "/dev/null", "-E", "/dev/null"]));
+        if let Some(queue) = queue {
+            argv.extend(["-q".into(), queue]);
+        }
+        if let Some(project) = project {
+            argv.extend(["--project".into(), project]);
+        }
+        let mut conditions = Vec::new();
+        if let Some(properties) = properties {
+            conditions.push(format!("({properties})"));
+        }
+        for node in intent.avoided() {
+            conditions.push(format!("network_address != '{node}'"));
+        }
+        if !conditions.is_empty() {
+            argv.extend(["-p".into(), conditions.join(" AND ")]);
+        }
+        for job_type in types.unwrap_or_default() {
+            argv.extend(["-t".into(), job_type]);
+        }
         argv.extend(extra_args.into_iter().flatten());
         argv.push(format!("exec sh {}", quote(&format!("{dir}/{JOB_SCRIPT}"))));
         argv
     }
 
-    /// The ids decide, not the status: with its server down, oarsub exits with 9 and says that the job is killed,
-    /// and the job runs when the server is back.
-    fn read_answer(&self, intent: &Intent, ran: &Ran) -> Answer {
+    /// The printed ids decide, and not the exit status. With its server down, oarsub exits with 9 and says that the job
+    /// is killed, but the job runs when the server is back.
+    fn parse_submit(&self, intent: &Intent, ran: &Ran) -> SubmitAnswer {
         let printed: Vec<_> = ran.stdout.lines().filter_map(|line| line.trim().strip_prefix("OAR_JOB_ID=")).collect();
-        let real = |id: &&str| id.parse::<u64>().is_ok_and(|id| id > 0);
-        if printed.len() == intent.packs.len() && printed.iter().all(real) {
-            Answer::Accepted(printed.into_iter().map(JobId::from).collect())
-        } else if printed == [NO_RESOURCES]
-            || (printed.is_empty() && ran.code.is_some_and(|code| REFUSALS.contains(&code)))
-        {
-            Answer::Refused
+        let is_job_id = |id: &&str| id.parse::<u64>().is_ok_and(|id| id > 0);
+        let has_refusal_code = ran.code.is_some_and(|code| REFUSAL_CODES.contains(&code));
+        if printed.len() == intent.packs.len() && printed.iter().all(is_job_id) {
+            SubmitAnswer::Accepted(printed.into_iter().map(JobId::from).collect())
+        } else if printed == [NO_RESOURCES] || (printed.is_empty() && has_refusal_code) {
+            SubmitAnswer::Refused
         } else {
-            Answer::Unclear
+            SubmitAnswer::Unclear
         }
     }
 
-    /// A shard's name is ours, and holds only letters, digits and dashes.
-    fn find(&self, _: &Paths, intent: &Intent, probed: &str) -> Argv {
-        let version = probed.lines().find_map(|line| line.strip_prefix("OAR version")).unwrap_or_default();
-        let old = version.trim_start_matches([' ', ':']).starts_with('2');
-        let mut argv = words(["oarstat", "-J", "--sql", &format!("job_name = '{}'", intent.shard)]);
-        argv.extend(if old { Vec::new() } else { words(["-f", "--gantt", ANY_TIME]) });
+    /// The shard's name is safe in SQL: we chose it, and it holds only letters, digits and dashes.
+    fn find_command(&self, _: &Paths, intent: &Intent, probe_output: &str) -> Argv {
+        let version = probe_output.lines().find_map(|line| line.strip_prefix("OAR version")).unwrap_or_default();
+        let is_oar_2 = version.trim_start_matches([' ', ':']).starts_with('2');
+        let mut argv = to_argv(["oarstat", "-J", "--sql", &format!("job_name = '{}'", intent.shard)]);
+        if !is_oar_2 {
+            argv.extend(to_argv(["-f", "--gantt", ANY_TIME]));
+        }
         argv
     }
 
-    fn read_found(&self, intent: &Intent, stdout: &str) -> Result<Vec<Option<JobId>>, String> {
+    fn parse_found(&self, intent: &Intent, stdout: &str) -> Result<Vec<Option<JobId>>, String> {
         let mut ids = vec![None; intent.packs.len()];
-        for (id, Member { array_index }) in by_id(stdout)? {
-            // With MySQL the number comes as a string.
-            let index = array_index.to_string().trim_matches('"').parse::<usize>().ok();
-            let slot = index.and_then(|index| ids.get_mut(index.checked_sub(1)?));
-            let slot = slot.ok_or_else(|| format!("job {id} has the array index {array_index}"))?;
-            *slot = Some(id);
+        for (id, ArrayMember { array_index }) in parse_by_id(stdout)? {
+            // OAR counts from 1. With MySQL the number comes as a string.
+            match array_index.to_string().trim_matches('"').parse::<usize>() {
+                Ok(index) if (1..=ids.len()).contains(&index) => ids[index - 1] = Some(id),
+                _ => return Err(format!("job {id} has the array index {array_index}")),
+            }
         }
         Ok(ids)
     }
 
-    fn query(&self, _: &Paths, ids: &[JobId]) -> Argv {
-        with_ids(["oarstat", "-s", "-J"], ids.iter().map(|id| &**id).chain(ids.is_empty().then_some("1")))
+    fn status_command(&self, _: &Paths, ids: &[JobId]) -> Argv {
+        // `oarstat -s` needs a job, so with no ids it is asked about job 1.
+        let placeholder = ids.is_empty().then_some("1");
+        with_ids(["oarstat", "-s", "-J"], ids.iter().map(|id| &**id).chain(placeholder))
     }
 
-    fn read_states(&self, _: &[JobId], stdout: &str) -> Result<HashMap<JobId, State>, String> {
-        let state = |state: String| match &*state {
-            "Terminated" | "Error" => State { unexplained: state == "Error", ..SchedulerState::Ended.into() },
+    fn parse_states(&self, _: &[JobId], stdout: &str) -> Result<HashMap<JobId, JobStatus>, String> {
+        let status = |state: String| match &*state {
+            "Terminated" => SchedulerState::Ended.into(),
+            "Error" => JobStatus { needs_explanation: true, ..SchedulerState::Ended.into() },
             _ => SchedulerState::Alive.into(),
         };
-        Ok(by_id(stdout)?.into_iter().map(|(id, word)| (id, state(word))).collect())
+        Ok(parse_by_id(stdout)?.into_iter().map(|(id, state)| (id, status(state))).collect())
     }
 
-    fn explain(&self, ids: &[JobId]) -> Option<Argv> {
+    fn explain_command(&self, ids: &[JobId]) -> Option<Argv> {
         Some(with_ids(["oarstat", "-e", "-J"], ids.iter().map(|id| &**id)))
     }
 
-    fn read_causes(&self, stdout: &str) -> HashMap<JobId, SchedulerReason> {
-        let cause = |events: Vec<Event>| {
-            let known = CAUSES.iter().find(|(kind, _)| events.iter().any(|event| event.r#type == *kind));
-            let telling = events
-                .iter()
-                .rfind(|event| !["SWITCH_INTO", "SCHEDULER_"].iter().any(|kind| event.r#type.starts_with(kind)));
-            let known = known.map(|(kind, words)| format!("{words} ({kind})"));
-            known.or_else(|| telling.map(|event| format!("{}: {}", event.r#type, event.description.trim())))
-        };
-        events(stdout).into_iter().filter_map(|(id, events)| Some((id, cause(events)?.into()))).collect()
+    fn parse_reasons(&self, stdout: &str) -> HashMap<JobId, SchedulerReason> {
+        parse_events(stdout).into_iter().filter_map(|(id, events)| Some((id, end_reason(&events)?.into()))).collect()
     }
 
-    /// OAR copies a job that it could not launch, whatever its type, and logs `OLD => NEW`.
-    fn read_copies(&self, stdout: &str) -> HashMap<JobId, JobId> {
-        let copy = |event: &Event| {
-            let (_, rest) =
-                event.description.split_once("=> ").filter(|_| event.r#type == "RESUBMIT_JOB_AUTOMATICALLY")?;
-            rest.split(|c: char| !c.is_ascii_digit()).next().filter(|id| !id.is_empty()).map(JobId::from)
-        };
-        events(stdout).into_iter().filter_map(|(id, events)| Some((id, events.iter().find_map(copy)?))).collect()
+    fn parse_resubmissions(&self, stdout: &str) -> HashMap<JobId, JobId> {
+        parse_events(stdout)
+            .into_iter()
+            .filter_map(|(id, events)| Some((id, events.iter().find_map(resubmitted_as)?)))
+            .collect()
     }
 
-    fn cancel(&self, _: &Paths, ids: &[JobId]) -> Argv {
-        words(["oardel"].into_iter().chain(ids.iter().map(|id| &**id)))
+    fn cancel_command(&self, _: &Paths, ids: &[JobId]) -> Argv {
+        to_argv(["oardel"].into_iter().chain(ids.iter().map(|id| &**id)))
     }
 }
 
@@ -249,19 +286,26 @@ mod tests {
 
     #[test]
     fn a_request_names_its_gpus_and_keeps_off_broken_nodes() {
-        let argv = with_bundle(json!({"oar": {"properties": "a=1 OR b=2"}}), |paths, bundle| Oar.submit(paths, bundle));
+        let argv = with_bundle(json!({"oar": {"properties": "a=1 OR b=2"}}), |paths, bundle| {
+            Oar.submit_command(paths, bundle)
+        });
         assert!(argv.contains(&"/nodes=1/gpu=2/core=4,walltime=1:02:05".into()), "{argv:?}");
         assert!(argv.contains(&"(a=1 OR b=2) AND network_address != 'n7'".into()), "{argv:?}");
     }
 
     #[test]
     fn only_oar_3_is_given_a_period_in_which_to_find_jobs() {
-        for (probed, period) in [("OAR version: 2.5.10 (Blue Blazer)\n{}", false), ("OAR version : 3.0.2\n{}", true)] {
-            assert_eq!(Oar.find(&Paths::default(), &intent(), probed).contains(&"--gantt".into()), period);
+        for (probe_output, period) in
+            [("OAR version: 2.5.10 (Blue Blazer)\n{}", false), ("OAR version : 3.0.2\n{}", true)]
+        {
+            assert_eq!(
+                Oar.find_command(&Paths::default(), &intent(), probe_output).contains(&"--gantt".into()),
+                period
+            );
         }
-        let found = Oar.read_found(&intent(), r#"{"7": {"id": 7, "array_index": 1, "queue_name": "default"}}"#);
+        let found = Oar.parse_found(&intent(), r#"{"7": {"id": 7, "array_index": 1, "queue_name": "default"}}"#);
         assert_eq!(found.unwrap(), [Some("7".into()), None]);
-        assert_eq!(Oar.read_found(&intent(), "{}").unwrap(), [None, None]);
+        assert_eq!(Oar.parse_found(&intent(), "{}").unwrap(), [None, None]);
     }
 
     #[test]
@@ -269,7 +313,7 @@ mod tests {
         let event = |kind| json!({"date": 1, "type": kind, "description": "d"});
         let events = json!({"1": [event("FRAG_JOB_REQUEST"), event("BESTEFFORT_KILL")], "2": [event("FRAG_JOB_REQUEST")],
             "3": [event("WORKING_DIRECTORY"), event("SWITCH_INTO_ERROR_STATE")]});
-        let causes = Oar.read_causes(&events.to_string());
+        let causes = Oar.parse_reasons(&events.to_string());
         let expected = [
             "it was best-effort, and OAR preempted it (BESTEFFORT_KILL)",
             "it was deleted (FRAG_JOB_REQUEST)",
@@ -277,24 +321,24 @@ mod tests {
         ];
         assert_eq!(["1", "2", "3"].map(|id| causes[&id.into()].words.clone()), expected);
         let text = "2026-01-01 00:00:00> [1] BESTEFFORT_KILL: [MetaSched] kill the besteffort job 1\n";
-        assert_eq!(Oar.read_causes(text)[&"1".into()].words, expected[0]);
+        assert_eq!(Oar.parse_reasons(text)[&"1".into()].words, expected[0]);
     }
 
     #[test]
-    fn a_copy_is_read_from_either_form_of_the_events() {
+    fn a_resubmission_is_read_from_either_form_of_the_events() {
         let event = |kind, words| json!([{"type": kind, "description": words}]);
         let events = json!({"25": event("RESUBMIT_JOB_AUTOMATICALLY", "job 25 => 26 (due to CPUSET_ERROR)"),
             "3": event("RESUBMIT_JOB_AUTOMATICALLY", "job 3 => -1"), "4": event("WALLTIME", "4 => 5")});
         let text =
             "2026-01-01 00:00:00> [25] RESUBMIT_JOB_AUTOMATICALLY: [NodeChangeState] job 25 => 26) (due to it)\n";
         for stdout in [&events.to_string(), text] {
-            assert_eq!(Oar.read_copies(stdout), [("25".into(), "26".into())].into());
+            assert_eq!(Oar.parse_resubmissions(stdout), [("25".into(), "26".into())].into());
         }
     }
 
     #[test]
     fn an_answer_is_accepted_refused_or_unclear() {
-        let accepted = || Answer::Accepted(vec!["7".into(), "9".into()]);
+        let accepted = || SubmitAnswer::Accepted(vec!["7".into(), "9".into()]);
         for (code, stdout, expected) in [
             (
                 Some(0),
@@ -302,34 +346,34 @@ mod tests {
                 accepted(),
             ),
             (Some(9), "OAR_JOB_ID=7\nOAR_JOB_ID=9\n", accepted()),
-            (Some(8), "OAR_JOB_ID=-5\n", Answer::Refused),
-            (Some(248), "", Answer::Refused),
+            (Some(8), "OAR_JOB_ID=-5\n", SubmitAnswer::Refused),
+            (Some(248), "", SubmitAnswer::Refused),
             (Some(0), "# Filtering out exotic resources\nOAR_JOB_ID=7\nOAR_JOB_ID=9\n", accepted()),
-            (Some(1), "# ADMISSION RULE> no such project\n", Answer::Refused),
-            (Some(8), "OAR_JOB_ID=\n", Answer::Unclear),
-            (Some(255), "OAR_JOB_ID=7\n", Answer::Unclear),
-            (Some(0), "", Answer::Unclear),
-            (Some(42), "", Answer::Unclear),
-            (None, "", Answer::Unclear),
+            (Some(1), "# ADMISSION RULE> no such project\n", SubmitAnswer::Refused),
+            (Some(8), "OAR_JOB_ID=\n", SubmitAnswer::Unclear),
+            (Some(255), "OAR_JOB_ID=7\n", SubmitAnswer::Unclear),
+            (Some(0), "", SubmitAnswer::Unclear),
+            (Some(42), "", SubmitAnswer::Unclear),
+            (None, "", SubmitAnswer::Unclear),
         ] {
-            assert_eq!(Oar.read_answer(&intent(), &ran(code, stdout, "")), expected, "{code:?} {stdout}");
+            assert_eq!(Oar.parse_submit(&intent(), &ran(code, stdout, "")), expected, "{code:?} {stdout}");
         }
     }
 
     #[test]
     fn found_jobs_are_put_in_the_order_of_their_packs() {
-        let found = Oar.read_found(&intent(), r#"{"9": {"array_index": "2"}, "7": {"array_index": 1}}"#);
+        let found = Oar.parse_found(&intent(), r#"{"9": {"array_index": "2"}, "7": {"array_index": 1}}"#);
         assert_eq!(found.unwrap(), [Some("7".into()), Some("9".into())]);
-        assert_eq!(Oar.read_found(&intent(), "").unwrap(), [None, None]);
-        assert!(Oar.read_found(&intent(), "Cannot connect to database").is_err());
+        assert_eq!(Oar.parse_found(&intent(), "").unwrap(), [None, None]);
+        assert!(Oar.parse_found(&intent(), "Cannot connect to database").is_err());
     }
 
     #[test]
     fn a_job_that_is_finishing_is_still_alive() {
         let states =
-            Oar.read_states(&[], r#"{"1": "Finishing", "2": "toError", "3": "Error", "4": "Terminated"}"#).unwrap();
+            Oar.parse_states(&[], r#"{"1": "Finishing", "2": "toError", "3": "Error", "4": "Terminated"}"#).unwrap();
         assert_eq!(
-            ["1", "2", "3", "4"].map(|id| states[&id.into()].standing == SchedulerState::Ended),
+            ["1", "2", "3", "4"].map(|id| states[&id.into()].state == SchedulerState::Ended),
             [false, false, true, true]
         );
     }

@@ -1,9 +1,9 @@
-//! The commands of one batch system, and the reading of their output. Nothing here does I/O.
+//! The [`Scheduler`] trait: how to build a batch system's commands and parse their output. Nothing here does I/O.
 
 use std::collections::HashMap;
 
 use super::agent::Paths;
-use super::job_script::JobFacts;
+use super::job_script::JobVariables;
 use super::{Bundle, Kind};
 use crate::engine::{SchedulerReason, SchedulerState};
 use crate::fault::Fault;
@@ -12,91 +12,129 @@ use crate::record::Intent;
 use crate::space::{Invalid, check_text};
 use crate::wire::call::Ran;
 
+/// A program and its arguments. They are run without a shell, so they need no quoting.
 pub type Argv = Vec<String>;
 
-/// What a submit command's answer says.
+/// What the output and exit status of a submit command say.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Answer {
+pub enum SubmitAnswer {
+    /// The ids of all the shard's jobs, in the order of their packs.
     Accepted(Vec<JobId>),
+    /// The scheduler has queued none of the jobs.
     Refused,
+    /// The jobs may or may not be queued, and will be looked up by the shard's name. When in doubt, answer this.
     Unclear,
 }
 
-/// What a query says of one job.
+/// What the scheduler says of one job.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct State {
-    pub standing: SchedulerState,
-    pub cause: Option<SchedulerReason>,
-    /// Why it can never start.
+pub struct JobStatus {
+    pub state: SchedulerState,
+    /// Why the job waits, or why it ended.
+    pub reason: Option<SchedulerReason>,
+    /// Why the job can never start.
     pub fault: Option<Fault>,
-    /// It ended badly. The cause, and whether it was copied, take another call.
-    pub unexplained: bool,
-    /// When and where, from a scheduler that carries its jobs' files.
+    /// The job ended badly, and it takes [`Scheduler::explain_command`] to learn why, and whether it was resubmitted.
+    pub needs_explanation: bool,
+    /// When the job started, in milliseconds since the Unix epoch, and on which node. Only a scheduler that transfers
+    /// its jobs' files gives this. With shared files, the job's journal says it.
     pub started: Option<(u64, String)>,
-    /// It has had its one run, and is back in the queue.
-    pub spent: bool,
+    /// The job has had its one run, and is back in the queue.
+    pub requeued: bool,
 }
 
-impl From<SchedulerState> for State {
-    fn from(standing: SchedulerState) -> Self {
-        Self { standing, cause: None, fault: None, unexplained: false, started: None, spent: false }
+impl From<SchedulerState> for JobStatus {
+    fn from(state: SchedulerState) -> Self {
+        Self { state, reason: None, fault: None, needs_explanation: false, started: None, requeued: false }
     }
 }
 
+/// A batch system that is driven by commands on a frontend.
+///
+/// Most methods come in pairs: one builds a command, and the next parses what the command printed. Only the output of
+/// a command that has succeeded is parsed, except by `parse_submit`.
 pub(super) trait Scheduler: Kind {
-    /// Variables of the login that would change what its commands do.
-    fn unset(&self) -> &'static str {
+    /// The environment variables that would change what the scheduler's commands do, with spaces between them.
+    fn variables_to_unset(&self) -> &'static str {
         ""
     }
-    /// Run when the site is opened. They show that the scheduler answers, and which one it is.
-    fn probes(&self, paths: &Paths) -> Vec<Argv> {
-        vec![self.query(paths, &[])]
+
+    /// The commands to run when the site is opened. They show that the scheduler answers, and which version it is.
+    fn probe_commands(&self, paths: &Paths) -> Vec<Argv> {
+        vec![self.status_command(paths, &[])]
     }
-    /// From what the probes printed.
-    fn largest_array(&self, _probed: &str) -> Option<u32> {
+
+    /// The most jobs that one submission may have, if the output of the probe commands gives a limit.
+    fn largest_array(&self, _probe_output: &str) -> Option<u32> {
         None
     }
-    fn job_facts(&self, intent: &Intent) -> JobFacts;
-    /// Staged with the shard, for its submit command.
+
+    /// How a running job finds out its number, its walltime and its node.
+    fn job_variables(&self, intent: &Intent) -> JobVariables;
+
+    /// The name and text of a file that the submit command needs. The file is staged in the shard's directory.
     fn submit_file(&self, _paths: &Paths, _bundle: &Bundle<'_>) -> Option<(&'static str, String)> {
         None
     }
-    fn submit(&self, paths: &Paths, bundle: &Bundle<'_>) -> Argv;
-    fn read_answer(&self, intent: &Intent, ran: &Ran) -> Answer;
-    /// Finds a shard's jobs by its name.
-    fn find(&self, paths: &Paths, intent: &Intent, probed: &str) -> Argv;
-    fn read_found(&self, intent: &Intent, stdout: &str) -> Result<Vec<Option<JobId>>, String>;
-    fn query(&self, paths: &Paths, ids: &[JobId]) -> Argv;
-    fn read_states(&self, ids: &[JobId], stdout: &str) -> Result<HashMap<JobId, State>, String>;
-    /// Asks why jobs have ended.
-    fn explain(&self, _ids: &[JobId]) -> Option<Argv> {
+
+    /// Submits one job for each pack of the shard. Each job must run the shard's job script with `sh`, and must have
+    /// the shard's name, so that `find_command` can find it.
+    fn submit_command(&self, paths: &Paths, bundle: &Bundle<'_>) -> Argv;
+
+    fn parse_submit(&self, intent: &Intent, ran: &Ran) -> SubmitAnswer;
+
+    /// Lists a shard's jobs by the shard's name, after a submission whose answer was unclear or lost.
+    fn find_command(&self, paths: &Paths, intent: &Intent, probe_output: &str) -> Argv;
+
+    /// Returns an id for each pack of the shard, in order, or `None` where the scheduler has no such job.
+    fn parse_found(&self, intent: &Intent, stdout: &str) -> Result<Vec<Option<JobId>>, String>;
+
+    /// Asks for the states of these jobs. The command may list other jobs too. It must succeed even if `ids` is empty,
+    /// or if the scheduler has forgotten some of the jobs.
+    fn status_command(&self, paths: &Paths, ids: &[JobId]) -> Argv;
+
+    /// Returns the status of each job that is listed. A job that is left out counts as [`SchedulerState::Unlisted`].
+    fn parse_states(&self, ids: &[JobId], stdout: &str) -> Result<HashMap<JobId, JobStatus>, String>;
+
+    /// Asks why these jobs have ended. This is only needed by a scheduler that sets [`JobStatus::needs_explanation`].
+    fn explain_command(&self, _ids: &[JobId]) -> Option<Argv> {
         None
     }
-    fn read_causes(&self, _stdout: &str) -> HashMap<JobId, SchedulerReason> {
+
+    /// Reads why each job has ended, from the output of `explain_command`.
+    fn parse_reasons(&self, _stdout: &str) -> HashMap<JobId, SchedulerReason> {
         HashMap::new()
     }
-    /// From the same output: the jobs that it has submitted again by itself, each with the id of its copy.
-    fn read_copies(&self, _stdout: &str) -> HashMap<JobId, JobId> {
+
+    /// Reads which jobs the scheduler has resubmitted by itself, from the output of `explain_command`. Maps each old
+    /// id to the new one.
+    fn parse_resubmissions(&self, _stdout: &str) -> HashMap<JobId, JobId> {
         HashMap::new()
     }
-    fn cancel(&self, paths: &Paths, ids: &[JobId]) -> Argv;
+
+    /// Ends these jobs, whether they are queued or running. The command's output and exit status are ignored.
+    fn cancel_command(&self, paths: &Paths, ids: &[JobId]) -> Argv;
 }
 
-pub fn words<'a>(words: impl IntoIterator<Item = &'a str>) -> Argv {
+pub fn to_argv<'a>(words: impl IntoIterator<Item = &'a str>) -> Argv {
     words.into_iter().map(String::from).collect()
 }
 
-/// For a scheduler that leaves it to the runner.
+/// The value of [`JobVariables::walltime`] for a scheduler that does not tell a job its walltime.
 pub fn walltime_text(intent: &Intent) -> String {
     intent.walltime.map(|walltime| walltime.as_secs().to_string()).unwrap_or_default()
 }
 
-/// Checks a list of further arguments or commands. `ours` says whether an item is one that we set.
-pub fn check_extras(field: &str, items: Option<&Vec<String>>, ours: impl Fn(&str) -> bool) -> Result<(), Invalid> {
-    for (place, item) in items.into_iter().flatten().enumerate() {
-        let field = format!("{field}[{place}]");
+/// Checks the extra arguments or commands that a pool gives. `is_reserved` says whether an item sets what we set.
+pub fn check_extras(
+    field: &str,
+    items: Option<&Vec<String>>,
+    is_reserved: impl Fn(&str) -> bool,
+) -> Result<(), Invalid> {
+    for (index, item) in items.into_iter().flatten().enumerate() {
+        let field = format!("{field}[{index}]");
         check_text(&field, item)?;
-        if ours(item) {
+        if is_reserved(item) {
             let remedy = "remove it, and size jobs with spec.limits and a task's resources";
             return Err(Invalid::new(field, format!("sweepgrid decides {item:?} itself; {remedy}")));
         }
@@ -104,11 +142,14 @@ pub fn check_extras(field: &str, items: Option<&Vec<String>>, ours: impl Fn(&str
     Ok(())
 }
 
-/// The numbers of a list such as `1,3-5`, as far as an array of ours can have them. The user's own may be larger.
-pub fn indexes(list: &str) -> impl Iterator<Item = u32> {
+/// Expands a list of array indexes such as `1,3-5`. A range is cut off at the highest index that one of our arrays
+/// can have, because the user's own arrays may be far larger.
+pub fn parse_indexes(list: &str) -> impl Iterator<Item = u32> {
     let range = |part: &str| {
         let (from, to) = part.split_once('-').unwrap_or((part, part));
-        Some(from.parse().ok()?..=to.parse::<u32>().ok()?.min(1 << 16))
+        let from: u32 = from.parse().ok()?;
+        let to: u32 = to.parse().ok()?;
+        Some(from..=to.min(1 << 16))
     };
     list.split(',').filter_map(range).flatten()
 }
@@ -120,7 +161,7 @@ pub mod tests {
     use super::*;
     use crate::space::{Inputs, StepGraph};
 
-    /// Of two jobs, each with two slots of four CPUs, a GiB and a GPU.
+    /// An intent of two jobs, each with two slots of four CPUs, a GiB and a GPU.
     pub fn intent() -> Intent {
         let intent = json!({"shard": "s-1", "sweep": "s", "pool": "p", "site": "p-1", "edition": 1, "revision": 0, "at": 0, "asked": 0,
             "linger": 0, "jobs_before": 0, "slots": 2, "each": {"cpu": 4, "memory": 1 << 30, "gpu": 1}, "avoid": ["n7", "x' or 1"],

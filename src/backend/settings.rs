@@ -1,4 +1,4 @@
-//! Checks a pool's spec, and derives from it the way to the site and the engine's view of the pool.
+//! Checks a pool's spec, and derives from it the endpoints of the pool's sites and the engine's view of the pool.
 
 use serde::Serialize;
 
@@ -13,37 +13,40 @@ use crate::space::{Invalid, check_env, check_text, seconds};
 use crate::store::Endpoint;
 use crate::time::Span;
 
-/// A file's name has at most 255 bytes, and that of a roster is its pool's and more.
+/// A file's name has at most 255 bytes, and the name of a fleet's record is its pool's name with a suffix.
 const LONGEST_NAME_WITH_WORKERS: usize = 200;
 
 pub struct Settings {
-    /// One for each of its sites. Where those are its workers, it has one with no host, which is the pattern of theirs.
+    /// One endpoint for each of the pool's sites. A pool whose sites are its workers has a single endpoint with no
+    /// host, which is the template for the workers' endpoints.
     pub endpoints: Vec<Endpoint>,
     pub params: PoolParams,
     pub calls_per_minute: Option<u32>,
 }
 
-fn work_dir(spec: &BackendPoolSpec, scheduled: bool, ssh: bool) -> Result<String, Invalid> {
+fn work_dir(spec: &BackendPoolSpec, has_scheduler: bool, uses_ssh: bool) -> Result<String, Invalid> {
     let given = spec.work_dir.as_deref().unwrap_or(".sweepgrid");
     let dir = if given == "~" { "." } else { given.strip_prefix("~/").unwrap_or(given) };
     let refuse = |problem: String| Invalid::new("spec.workDir", problem);
     // Schedulers pass paths through shells of their own, unquoted, and a login shell may be csh.
-    let odd = |c: &char| c.is_control() || ((scheduled || ssh) && !c.is_alphanumeric() && !"/._-+@=,".contains(*c));
-    if let Some(odd) = dir.chars().find(odd) {
+    let must_be_plain = has_scheduler || uses_ssh;
+    let is_plain = |c: char| c.is_alphanumeric() || "/._-+@=,".contains(c);
+    if let Some(bad) = dir.chars().find(|&c| c.is_control() || (must_be_plain && !is_plain(c))) {
         return Err(refuse(format!(
-            "holds {odd:?}; give a plain path, absolute or below the home directory, with no variables"
+            "holds {bad:?}; give a plain path, absolute or below the home directory, with no variables"
         )));
     }
-    if ssh || spec.kubernetes.is_some() || dir.starts_with('/') {
+    if uses_ssh || spec.kubernetes.is_some() || dir.starts_with('/') {
         return Ok(dir.into());
     }
-    // Resolved now, so that a later start with another HOME does not take the jobs here for gone.
+    // The path is made absolute, so that a later start with another HOME does not take the jobs here for gone.
     let home = std::env::home_dir().filter(|home| home.is_absolute());
     home.map(|home| home.join(dir).display().to_string())
         .ok_or_else(|| refuse("this process has no home; give an absolute path".into()))
 }
 
-fn model(model: &ModelSpec, guess: Line) -> Result<(Line, bool), Invalid> {
+/// Returns the starting model of a job's delay, and whether the model is fixed. `guess` fills in what is not given.
+fn delay_model(model: &ModelSpec, guess: Line) -> Result<(Line, bool), Invalid> {
     let per_job = seconds("spec.model.perJob", model.per_job.as_ref(), 0.0)?;
     let base = seconds("spec.model.base", model.base.as_ref(), 0.0)?;
     let fixed = model.mode == Some(ModelMode::Fixed);
@@ -56,7 +59,7 @@ fn model(model: &ModelSpec, guess: Line) -> Result<(Line, bool), Invalid> {
     Ok((Line { per_job: per_job.unwrap_or(guess.per_job), base: base.unwrap_or(guess.base) }, fixed))
 }
 
-/// Whoever may write a pool must not gain the operator's own account or keys by it.
+/// Refuses a pool that would use the operator's own account or keys. The right to write a pool must not give those.
 fn check_access(spec: &BackendPoolSpec, manager: &str) -> Result<(), Invalid> {
     let flag = "or start the operator with --allow-local";
     match &spec.ssh {
@@ -73,32 +76,37 @@ fn check_access(spec: &BackendPoolSpec, manager: &str) -> Result<(), Invalid> {
     }
 }
 
-/// The login of each site, or none for one that needs none.
+/// The ssh login of each of the pool's sites, or `None` for a site that is not reached over ssh.
 fn logins(spec: &BackendPoolSpec) -> Result<Vec<Option<Ssh>>, Invalid> {
-    let at = |host: &String| Some(Ssh { host: Some(host.clone()), ..spec.ssh.clone().unwrap_or_default() });
+    let login_at = |host: &String| Some(Ssh { host: Some(host.clone()), ..spec.ssh.clone().unwrap_or_default() });
     match (&spec.hosts, &spec.ssh) {
-        (Some(Hosts { names: Some(names) }), _) => Ok(names.iter().map(at).collect()),
+        (Some(Hosts { names: Some(names) }), _) => Ok(names.iter().map(login_at).collect()),
         (Some(_), ssh) => Ok(vec![ssh.clone()]),
         (None, Some(Ssh { host: None, .. })) => Err(Invalid::new("spec.ssh.host", "is missing; name the frontend")),
         (None, ssh) => Ok(vec![ssh.clone()]),
     }
 }
 
-/// All that a pool names.
+/// The names of all the Secrets that a pool refers to.
 pub fn secrets(spec: &BackendPoolSpec) -> impl Iterator<Item = &str> {
-    let (login, workers) = (spec.ssh.as_ref().and_then(|ssh| ssh.secret_ref.as_ref()), spec.workers.as_ref());
+    let login = spec.ssh.as_ref().and_then(|ssh| ssh.secret_ref.as_ref()).map(|secret| &*secret.name);
+    let workers = spec.workers.as_ref();
+    let user_data = workers.map(|workers| &*workers.user_data_secret_ref.name);
     let cloud = workers.and_then(|workers| cloud::kind(workers).ok()?.secret(workers));
-    login.into_iter().chain(workers.map(|workers| &workers.user_data_secret_ref)).map(|it| &*it.name).chain(cloud)
+    [login, user_data, cloud].into_iter().flatten()
 }
 
-/// Intents and rosters store these. Were one to differ in a later release, an upgrade would look like an edit.
+/// Hashes a part of a spec. Intents and fleet records store these hashes, so they must be the same in every release,
+/// or an upgrade would look like an edit.
 pub(super) fn digest(value: &impl Serialize) -> u64 {
     let digest = blake3::hash(&serde_json::to_vec(value).unwrap_or_default());
     u64::from_le_bytes(std::array::from_fn(|at| digest.as_bytes()[at]))
 }
 
+/// Checks a pool's spec, beyond the types, patterns and bounds of the CRD's schema, and returns its settings.
 pub fn check(name: &PoolName, spec: &BackendPoolSpec, allowed: Allowed) -> Result<Settings, Invalid> {
-    let [kind] = KINDS.into_iter().filter(|kind| kind.is_named_in(spec)).collect::<Vec<_>>()[..] else {
+    let named_kinds: Vec<_> = KINDS.into_iter().filter(|kind| kind.is_named_in(spec)).collect();
+    let [kind] = named_kinds[..] else {
         let names = KINDS.map(|kind| kind.name()).join(", ");
         return Err(Invalid::new("spec", format!("give exactly one job manager of {names}")));
     };
@@ -115,7 +123,7 @@ pub fn check(name: &PoolName, spec: &BackendPoolSpec, allowed: Allowed) -> Resul
     let capabilities = kind.capabilities();
     let Limits { cpu, cpu_per_job, gpu, gpu_per_job, jobs, walltime, calls_per_minute } =
         spec.limits.clone().unwrap_or_default();
-    let (prior, fixed) = model(&spec.model.clone().unwrap_or_default(), capabilities.guessed_delay)?;
+    let (prior, model_is_fixed) = delay_model(&spec.model.clone().unwrap_or_default(), capabilities.guessed_delay)?;
     let mut params = PoolParams {
         revision: digest(spec),
         setup: Setup::of(spec),
@@ -130,7 +138,7 @@ pub fn check(name: &PoolName, spec: &BackendPoolSpec, allowed: Allowed) -> Resul
         walltime: seconds("spec.limits.walltime", walltime.as_ref(), 1.0)?.map(f64::floor).map(Span::from_secs),
         poll_interval: seconds("spec.pollInterval", spec.poll_interval.as_ref(), 0.05)?.map(Span::from_secs),
         prior,
-        model_is_fixed: fixed,
+        model_is_fixed,
         ..PoolParams::default()
     };
     kind.check(spec, &mut params)?;
@@ -228,7 +236,8 @@ mod tests {
 
     #[test]
     fn a_pairing_that_cannot_work_is_refused() {
-        let (broker, hosts) = (json!({"htcondor": {}}), json!({"hosts": {}, "ssh": {"secretRef": {"name": "s"}}}));
+        let htcondor = json!({"htcondor": {}});
+        let hosts = json!({"hosts": {}, "ssh": {"secretRef": {"name": "s"}}});
         for (spec, more, field) in [
             (json!({"oar": {}}), json!({}), "spec.workers"),
             (json!({"slurm": {}}), json!({}), "spec.workers"),
@@ -236,27 +245,27 @@ mod tests {
             (json!({"local": {}}), json!({}), "spec.workers"),
             (json!({"hosts": {"names": ["a"]}}), json!({}), "spec.hosts.names"),
             (json!({"hosts": {}}), json!({}), "spec.ssh.secretRef"),
-            (broker.clone(), json!({"ec2": null}), "spec.workers"),
-            (broker.clone(), json!({"min": 3}), "spec.workers.min"),
-            (broker.clone(), json!({"policy": "WorkerPerJob", "jobsPerWorker": 2}), "spec.workers.jobsPerWorker"),
+            (htcondor.clone(), json!({"ec2": null}), "spec.workers"),
+            (htcondor.clone(), json!({"min": 3}), "spec.workers.min"),
+            (htcondor.clone(), json!({"policy": "WorkerPerJob", "jobsPerWorker": 2}), "spec.workers.jobsPerWorker"),
         ] {
             assert_eq!(checked(with_workers(spec, more), true).err().unwrap(), field);
         }
         assert_eq!(checked(hosts.clone(), true).err().unwrap(), "spec.hosts.names");
-        for spec in [broker, hosts] {
+        for spec in [htcondor, hosts] {
             assert!(checked(with_workers(spec, json!({})), true).ok().unwrap().params.explicit_only);
         }
     }
 
     #[test]
     fn only_an_edit_of_what_a_vm_is_replaces_the_workers() {
-        let make = |pointer: &str, value: Value| {
+        let template_hash = |pointer: &str, value: Value| {
             let mut spec = with_workers(json!({"htcondor": {}}), json!({}));
             *spec["workers"].pointer_mut(pointer).unwrap() = value;
             checked(spec, true).ok().unwrap().params.workers.unwrap().template_hash
         };
-        assert_eq!(make("/max", json!(9)), make("/ec2/secretRef/name", json!("other")));
-        assert_ne!(make("/max", json!(9)), make("/ec2/imageId", json!("other")));
+        assert_eq!(template_hash("/max", json!(9)), template_hash("/ec2/secretRef/name", json!("other")));
+        assert_ne!(template_hash("/max", json!(9)), template_hash("/ec2/imageId", json!("other")));
     }
 
     #[test]

@@ -1,9 +1,11 @@
-//! Which of a pool's workers the collector has. A worker is the machine whose name starts with its own.
+//! Asks HTCondor's collector which of a pool's workers have joined.
+//!
+//! A machine is a worker if its name, up to the first dot, is the worker's name.
 
 use serde::Deserialize;
 
-use super::commands::ads;
-use crate::backend::scheduler::{Argv, words};
+use super::commands::parse_ads;
+use crate::backend::scheduler::{Argv, to_argv};
 use crate::engine::SiteInfo;
 use crate::names::WorkerName;
 
@@ -12,31 +14,31 @@ use crate::names::WorkerName;
 struct Slot {
     machine: String,
     total_cpus: f64,
-    /// In mebibytes.
+    /// The machine's memory, in mebibytes.
     total_memory: f64,
 }
 
-/// As a ClassAd string.
-pub fn list(workers: &[WorkerName]) -> String {
+/// The workers' names, with commas between them, as a ClassAd string.
+pub fn name_list(workers: &[WorkerName]) -> String {
     format!("\"{}\"", workers.iter().map(|name| &**name).collect::<Vec<_>>().join(","))
 }
 
-/// Whether a machine is one of these workers.
-pub fn one_of(scope: &str, workers: &[WorkerName]) -> String {
-    format!("stringListMember(split({scope}Machine, \".\")[0], {})", list(workers))
+/// A ClassAd expression for whether a machine is one of these workers. `scope` is empty or `TARGET.`.
+pub fn is_one_of(scope: &str, workers: &[WorkerName]) -> String {
+    format!("stringListMember(split({scope}Machine, \".\")[0], {})", name_list(workers))
 }
 
-pub fn query(workers: &[WorkerName]) -> Argv {
+pub fn command(workers: &[WorkerName]) -> Argv {
     let attributes = "Machine,TotalCpus,TotalMemory";
-    words(["condor_status", "-json", "-attributes", attributes, "-constraint", &one_of("", workers)])
+    to_argv(["condor_status", "-json", "-attributes", attributes, "-constraint", &is_one_of("", workers)])
 }
 
-/// A machine with several slots is given once for each.
-pub fn read(stdout: &str) -> Result<Vec<(WorkerName, SiteInfo)>, String> {
+/// Parses the output of [`command`]. A machine with several slots is returned once for each slot.
+pub fn parse(stdout: &str) -> Result<Vec<(WorkerName, SiteInfo)>, String> {
     let worker = |slot: Slot| {
-        let facts =
+        let size =
             SiteInfo { cpus: slot.total_cpus as u32, memory: (slot.total_memory as u64) << 20, largest_array: None };
-        (WorkerName::of_node(&slot.machine).into(), facts)
+        (WorkerName::of_node(&slot.machine).into(), size)
     };
-    Ok(ads(stdout)?.into_iter().map(worker).collect())
+    Ok(parse_ads(stdout)?.into_iter().map(worker).collect())
 }

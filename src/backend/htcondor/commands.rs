@@ -1,4 +1,4 @@
-//! The submit file, and the commands of HTCondor.
+//! Builds HTCondor's submit file and commands, and parses their output.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -6,12 +6,12 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Broker, census};
+use super::{AccessPoint, census};
 use crate::api::{self, BackendPoolSpec};
 use crate::backend::agent::Paths;
 use crate::backend::frontend::Frontend;
-use crate::backend::job_script::{JobFacts, SCRIPTS};
-use crate::backend::scheduler::{Answer, Argv, Scheduler, State, check_extras, walltime_text, words};
+use crate::backend::job_script::{JobVariables, SCRIPTS};
+use crate::backend::scheduler::{Argv, JobStatus, Scheduler, SubmitAnswer, check_extras, to_argv, walltime_text};
 use crate::backend::{Bundle, ConnectParams, JobManager, Kind};
 use crate::engine::{Allocation, Capabilities, Files, Journal, PoolParams, SchedulerState};
 use crate::fault::{Fault, FaultKind};
@@ -25,91 +25,131 @@ use crate::wire::layout::{BRIEF, ITEMS, JOB_SCRIPT, JobFile, stream};
 
 pub struct HtCondor;
 
+/// The reason that we give to `condor_rm`. It tells our own removals from other people's in a job's event log.
 pub const OUR_REASON: &str = "sweepgrid no longer wants it";
 const SUBMIT_FILE: &str = "submit";
-/// The count is raised before a job is given a machine. NumJobStarts comes late, and a crash can lose it.
+/// A ClassAd expression for a job that has never started. NumShadowStarts is raised before a job is given a machine,
+/// whereas NumJobStarts is raised late, and a crash can lose it.
 const UNSTARTED: &str = "(MY.NumShadowStarts =?= undefined || MY.NumShadowStarts == 0)";
-/// Commands that we set, or that would make a job run twice or outlive its end.
-const OUR_COMMANDS: &str = "universe executable arguments initialdir initial_dir log input queue requirements rank hold \
+/// The submit commands that a pool may not give: we set them, or they would make a job run twice or outlive its end.
+const RESERVED_COMMANDS: &str = "universe executable arguments initialdir initial_dir log input queue requirements rank hold \
     request_cpus request_gpus should_transfer_files when_to_transfer_output transfer_executable transfer_input_files \
     transfer_output_files transfer_output_remaps output_destination preserve_relative_paths max_retries retry_until \
     success_exit_code on_exit_remove periodic_remove periodic_release leave_in_queue max_idle max_materialize log_xml include";
+/// The attributes of a [`JobAd`].
 const ATTRIBUTES: &str =
     "ClusterId,ProcId,JobStatus,NumShadowStarts,ShadowBday,RemoteHost,HoldReason,LastRejMatchReason";
+// Values of the attribute JobStatus.
 const IDLE: u8 = 1;
 const COMPLETED: u8 = 4;
 const HELD: u8 = 5;
 
+/// A job's ClassAd, as `condor_q` prints it.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Ad {
+struct JobAd {
     cluster_id: u64,
     proc_id: usize,
     job_status: u8,
     #[serde(default)]
     num_shadow_starts: u32,
+    /// When the job's shadow started, in seconds since the Unix epoch.
     shadow_bday: Option<u64>,
     remote_host: Option<String>,
     hold_reason: Option<String>,
     last_rej_match_reason: Option<String>,
 }
 
-impl Ad {
+impl JobAd {
     fn id(&self) -> JobId {
         format!("{}.{}", self.cluster_id, self.proc_id).into()
     }
 
-    fn state(self) -> State {
+    fn status(self) -> JobStatus {
         if self.num_shadow_starts == 0 {
-            let held = self.hold_reason.filter(|_| self.job_status == HELD);
-            let fault = held.map(|why| Fault::new(FaultKind::CannotStart, format!("HTCondor holds our jobs: {why}")));
-            return State {
-                fault,
-                cause: self.last_rej_match_reason.map(|why| why.trim().into()),
-                ..SchedulerState::Alive.into()
-            };
+            let hold_reason = self.hold_reason.filter(|_| self.job_status == HELD);
+            let fault =
+                hold_reason.map(|why| Fault::new(FaultKind::CannotStart, format!("HTCondor holds our jobs: {why}")));
+            let reason = self.last_rej_match_reason.map(|why| why.trim().into());
+            return JobStatus { fault, reason, ..SchedulerState::Alive.into() };
         }
         let machine = self.remote_host.as_deref().and_then(|slot| slot.rsplit('@').next()).unwrap_or_default();
-        let started = Some((self.shadow_bday.map_or(u64::MAX, |seconds| seconds.saturating_mul(1000)), machine.into()));
-        let standing = if self.job_status == COMPLETED { SchedulerState::Ended } else { SchedulerState::Alive };
-        State { started, spent: [IDLE, HELD].contains(&self.job_status), ..standing.into() }
+        let started_ms = self.shadow_bday.map_or(u64::MAX, |seconds| seconds.saturating_mul(1000));
+        let state = if self.job_status == COMPLETED { SchedulerState::Ended } else { SchedulerState::Alive };
+        let requeued = matches!(self.job_status, IDLE | HELD);
+        JobStatus { started: Some((started_ms, machine.into())), requeued, ..state.into() }
     }
 }
 
-/// With no match, condor_q prints nothing.
-pub(super) fn ads<T: DeserializeOwned>(stdout: &str) -> Result<Vec<T>, String> {
-    let text = Some(stdout.trim()).filter(|text| !text.is_empty()).unwrap_or("[]");
+/// Parses a JSON list of ClassAds. With no match, condor_q prints nothing.
+pub(super) fn parse_ads<T: DeserializeOwned>(stdout: &str) -> Result<Vec<T>, String> {
+    let text = stdout.trim();
+    if text.is_empty() {
+        return Ok(Vec::new());
+    }
     serde_json::from_str(text).map_err(|error| format!("not the JSON that we expect: {error}"))
 }
 
-fn site(paths: &Paths) -> &str {
+/// The site's id, which is the name of its directory.
+fn site_id(paths: &Paths) -> &str {
     paths.dir.rsplit('/').next().unwrap_or_default()
 }
 
 fn condor_q(attribute: &str, value: &str) -> Argv {
-    words(["condor_q", "-json", "-attributes", ATTRIBUTES, "-constraint", &format!("{attribute} == \"{value}\"")])
+    to_argv(["condor_q", "-json", "-attributes", ATTRIBUTES, "-constraint", &format!("{attribute} == \"{value}\"")])
 }
 
+/// A ClassAd expression for whether a job has one of these ids.
 fn any_of(ids: &[JobId]) -> String {
     let mut clusters = BTreeMap::<&str, Vec<&str>>::new();
-    ids.iter()
-        .filter_map(|id| id.split_once('.'))
-        .for_each(|(cluster, job)| clusters.entry(cluster).or_default().push(job));
-    let each = clusters
-        .iter()
-        .map(|(cluster, jobs)| format!("ClusterId == {cluster} && member(ProcId, {{{}}}) || ", jobs.join(",")));
-    format!("({}false)", each.collect::<String>())
+    for (cluster, job) in ids.iter().filter_map(|id| id.split_once('.')) {
+        clusters.entry(cluster).or_default().push(job);
+    }
+    let mut terms = String::new();
+    for (cluster, jobs) in clusters {
+        terms += &format!("ClusterId == {cluster} && member(ProcId, {{{}}}) || ", jobs.join(","));
+    }
+    format!("({terms}false)")
 }
 
-/// The schedd tests and removes in one transaction, so a job that has just been given a machine is left alone.
-pub fn remove(doomed: &[JobId], if_unstarted: &[JobId]) -> Argv {
-    let constraint = format!("{} || {UNSTARTED} && {}", any_of(doomed), any_of(if_unstarted));
-    words(["condor_rm", "-reason", OUR_REASON, "-constraint", &constraint])
+/// Removes the jobs in `in_any_state`, and those in `if_unstarted` that have never started. The schedd tests and
+/// removes in one transaction, so a job that has just been given a machine is left alone.
+pub fn remove(in_any_state: &[JobId], if_unstarted: &[JobId]) -> Argv {
+    let constraint = format!("{} || {UNSTARTED} && {}", any_of(in_any_state), any_of(if_unstarted));
+    to_argv(["condor_rm", "-reason", OUR_REASON, "-constraint", &constraint])
 }
 
-/// condor_rm also fails when nothing matches.
+/// Whether the schedd has handled a `condor_rm`. The exit status is not enough: it also fails when no job matches.
 pub fn reached_the_queue(reply: Option<Reply>) -> bool {
-    matches!(reply, Some(Reply::Ran(ran)) if ran.code == Some(0) || (ran.stderr.contains("matching constraint") && !ran.stderr.contains("onnect")))
+    let Some(Reply::Ran(ran)) = reply else { return false };
+    // "onnect" matches both "Connect" and "connect".
+    let nothing_matched = ran.stderr.contains("matching constraint") && !ran.stderr.contains("onnect");
+    ran.code == Some(0) || nothing_matched
+}
+
+/// Whether text would cut its line of the submit file short, or join the next line to it.
+fn breaks_submit_file(text: &str) -> bool {
+    text.contains('\0') || text.trim().ends_with('\\')
+}
+
+fn one_line(expression: String) -> String {
+    expression.trim().replace(['\n', '\r'], " ")
+}
+
+/// The value of `requirements` in the submit file. `given` is the pool's own expression.
+fn job_requirements(intent: &Intent, given: Option<String>) -> String {
+    // HTCondor would run an evicted job again, with tasks that we have placed elsewhere by then.
+    let mut terms = vec![UNSTARTED.to_string()];
+    if let Some(given) = given {
+        terms.push(format!("({})", one_line(given)));
+    }
+    for node in intent.avoided() {
+        terms.push(format!("TARGET.Machine =!= \"{node}\""));
+    }
+    if !intent.workers.is_empty() {
+        terms.push(census::is_one_of("TARGET.", &intent.workers));
+    }
+    terms.join(" && ")
 }
 
 impl Kind for HtCondor {
@@ -142,49 +182,41 @@ impl Kind for HtCondor {
 
     fn check(&self, spec: &BackendPoolSpec, _: &mut PoolParams) -> Result<(), Invalid> {
         let api::HtCondor { requirements, rank, extra_commands } = spec.htcondor.clone().unwrap_or_default();
-        let extras = extra_commands
-            .iter()
-            .flatten()
-            .enumerate()
-            .map(|(place, line)| (format!("extraCommands[{place}]"), Some(line)));
-        for (field, text) in
-            [("requirements".into(), requirements.as_ref()), ("rank".into(), rank.as_ref())].into_iter().chain(extras)
-        {
-            let (text, is_extra) = (text.map_or("", |text| text.trim()), field.starts_with("extra"));
-            if text.contains('\0') || text.ends_with('\\') || (is_extra && (text.contains('\n') || !text.contains('=')))
-            {
-                let form =
-                    if is_extra { "one line, like accounting_group = physics" } else { "one ClassAd expression" };
-                return Err(Invalid::new(format!("spec.htcondor.{field}"), format!("must be {form}")));
+        for (field, expression) in [("requirements", requirements), ("rank", rank)] {
+            if expression.as_deref().is_some_and(breaks_submit_file) {
+                return Err(Invalid::new(format!("spec.htcondor.{field}"), "must be one ClassAd expression"));
             }
         }
-        let ours = |line: &str| {
+        for (index, line) in extra_commands.iter().flatten().enumerate() {
+            if breaks_submit_file(line) || line.trim().contains('\n') || !line.contains('=') {
+                let field = format!("spec.htcondor.extraCommands[{index}]");
+                return Err(Invalid::new(field, "must be one line, like accounting_group = physics"));
+            }
+        }
+        let is_reserved = |line: &str| {
             let name = line.trim().split(['=', ' ', '\t', ':']).next().unwrap_or_default().to_lowercase();
-            OUR_COMMANDS.split_whitespace().any(|ours| ours == name)
+            RESERVED_COMMANDS.split_whitespace().any(|reserved| reserved == name)
         };
-        check_extras("spec.htcondor.extraCommands", extra_commands.as_ref(), ours)
+        check_extras("spec.htcondor.extraCommands", extra_commands.as_ref(), is_reserved)
     }
 
-    fn connect(&'static self, way: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
-        Ok(Arc::new(Broker(Frontend::new(self, way)?)))
+    fn connect(&'static self, params: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
+        Ok(Arc::new(AccessPoint { frontend: Frontend::new(self, params)? }))
     }
 }
 
 impl Scheduler for HtCondor {
-    fn job_facts(&self, intent: &Intent) -> JobFacts {
+    fn job_variables(&self, intent: &Intent) -> JobVariables {
         let node = r#"$(sed -n 's/^Machine = .\(.*\).$/\1/p' "$_CONDOR_MACHINE_AD")"#;
-        JobFacts { number: "$1".into(), walltime: walltime_text(intent), node }
+        JobVariables { number: "$1".into(), walltime: walltime_text(intent), node }
     }
 
-    /// No output is named, so whatever files a job has made come back, and a missing one cannot get it held.
+    /// The file names no output, so whatever files a job has made come back, and a missing one cannot get it held.
     fn submit_file(&self, paths: &Paths, bundle: &Bundle<'_>) -> Option<(&'static str, String)> {
         let api::HtCondor { requirements, rank, extra_commands } = bundle.pool.htcondor.clone().unwrap_or_default();
-        let (intent, request, one_line) =
-            (bundle.intent, bundle.intent.request(), |text: String| text.trim().replace(['\n', '\r'], " "));
-        let elsewhere = intent.avoided().into_iter().map(|node| format!(" && TARGET.Machine =!= \"{node}\""));
-        let bound = (!intent.workers.is_empty()).then(|| format!(" && {}", census::one_of("TARGET.", &intent.workers)));
-        let given = requirements.map(|given| format!(" && ({})", one_line(given)));
-        let requirements: String = given.into_iter().chain(elsewhere).chain(bound).collect();
+        let intent = bundle.intent;
+        let request = intent.request();
+        // A staged runner is transferred with the job. One at `runnerPath` is on the nodes already.
         let runner = paths.runner.strip_prefix(&paths.dir).map(|name| format!("..{name},")).unwrap_or_default();
         let commands = [
             ("executable", Some("/bin/sh".into())),
@@ -198,58 +230,64 @@ impl Scheduler for HtCondor {
             ("request_cpus", Some(request.cpu.to_string())),
             ("request_memory", request.mebibytes().map(|size| size.to_string())),
             ("request_gpus", (request.gpu > 0).then(|| request.gpu.to_string())),
-            // HTCondor would run an evicted job again, with tasks that we have placed elsewhere by then.
-            ("requirements", Some(format!("{UNSTARTED}{requirements}"))),
+            ("requirements", Some(job_requirements(intent, requirements))),
             ("periodic_remove", Some(format!("JobStatus == {IDLE} && !{UNSTARTED}"))),
             ("rank", rank.map(one_line)),
-            ("My.SweepgridSite", Some(format!("\"{}\"", site(paths)))),
-            ("My.SweepgridWorkers", (!intent.workers.is_empty()).then(|| census::list(&intent.workers))),
+            ("My.SweepgridSite", Some(format!("\"{}\"", site_id(paths)))),
+            ("My.SweepgridWorkers", (!intent.workers.is_empty()).then(|| census::name_list(&intent.workers))),
             ("My.SweepgridShard", Some(format!("\"{}\"", intent.shard))),
         ];
         let mut lines = vec![format!("batch_name = {}", intent.shard), "notification = never".into()];
         lines.extend(extra_commands.into_iter().flatten());
-        lines.extend(commands.into_iter().filter_map(|(name, value)| Some(format!("{name} = {}", value?))));
-        let own = |(job, pack): (u32, _)| {
-            bundle
-                .items(pack)
-                .iter()
-                .fold(JobFile::Pack.of(job), |list, item| format!("{list},../{ITEMS}/{}", stream(&item.name)))
-        };
-        lines.extend(
-            ["queue own from (".into()].into_iter().chain((0..).zip(&intent.packs).map(own)).chain([")\n".into()]),
-        );
+        for (name, value) in commands {
+            if let Some(value) = value {
+                lines.push(format!("{name} = {value}"));
+            }
+        }
+        // Each line of the list queues one job, and sets `$(own)` to that job's input files.
+        lines.push("queue own from (".into());
+        for (job, pack) in (0..).zip(&intent.packs) {
+            let mut files = vec![JobFile::Pack.of(job)];
+            files.extend(bundle.items(pack).iter().map(|item| format!("../{ITEMS}/{}", stream(&item.name))));
+            lines.push(files.join(","));
+        }
+        lines.push(")\n".into());
         Some((SUBMIT_FILE, lines.join("\n")))
     }
 
-    fn submit(&self, paths: &Paths, bundle: &Bundle<'_>) -> Argv {
-        words(["condor_submit", "-terse", &format!("{}/{SUBMIT_FILE}", paths.shard(&bundle.intent.shard))])
+    fn submit_command(&self, paths: &Paths, bundle: &Bundle<'_>) -> Argv {
+        to_argv(["condor_submit", "-terse", &format!("{}/{SUBMIT_FILE}", paths.shard(&bundle.intent.shard))])
     }
 
-    /// It exits with 1 whether or not the schedd has committed the jobs, so every failure is looked up.
-    fn read_answer(&self, intent: &Intent, ran: &Ran) -> Answer {
+    /// condor_submit exits with 1 whether or not the schedd has committed the jobs, so every failure is unclear.
+    fn parse_submit(&self, intent: &Intent, ran: &Ran) -> SubmitAnswer {
+        // With -terse, condor_submit prints the first and the last id, such as `12.0 - 12.3`.
         let cluster = ran.stdout.lines().find_map(|line| line.trim().split_once(".0 - ")?.0.parse::<u64>().ok());
         let ids = |cluster| (0..intent.packs.len()).map(|job| format!("{cluster}.{job}").into()).collect();
-        cluster.filter(|_| ran.code == Some(0)).map_or(Answer::Unclear, |cluster| Answer::Accepted(ids(cluster)))
+        match (ran.code, cluster) {
+            (Some(0), Some(cluster)) => SubmitAnswer::Accepted(ids(cluster)),
+            _ => SubmitAnswer::Unclear,
+        }
     }
 
-    fn find(&self, _: &Paths, intent: &Intent, _: &str) -> Argv {
+    fn find_command(&self, _: &Paths, intent: &Intent, _: &str) -> Argv {
         condor_q("SweepgridShard", &intent.shard)
     }
 
-    fn read_found(&self, intent: &Intent, stdout: &str) -> Result<Vec<Option<JobId>>, String> {
-        let ads = ads::<Ad>(stdout)?;
-        Ok((0..intent.packs.len()).map(|job| ads.iter().find(|ad| ad.proc_id == job).map(Ad::id)).collect())
+    fn parse_found(&self, intent: &Intent, stdout: &str) -> Result<Vec<Option<JobId>>, String> {
+        let ads = parse_ads::<JobAd>(stdout)?;
+        Ok((0..intent.packs.len()).map(|job| ads.iter().find(|ad| ad.proc_id == job).map(JobAd::id)).collect())
     }
 
-    fn query(&self, paths: &Paths, _: &[JobId]) -> Argv {
-        condor_q("SweepgridSite", site(paths))
+    fn status_command(&self, paths: &Paths, _: &[JobId]) -> Argv {
+        condor_q("SweepgridSite", site_id(paths))
     }
 
-    fn read_states(&self, _: &[JobId], stdout: &str) -> Result<HashMap<JobId, State>, String> {
-        Ok(ads::<Ad>(stdout)?.into_iter().map(|ad| (ad.id(), ad.state())).collect())
+    fn parse_states(&self, _: &[JobId], stdout: &str) -> Result<HashMap<JobId, JobStatus>, String> {
+        Ok(parse_ads::<JobAd>(stdout)?.into_iter().map(|ad| (ad.id(), ad.status())).collect())
     }
 
-    fn cancel(&self, _: &Paths, ids: &[JobId]) -> Argv {
+    fn cancel_command(&self, _: &Paths, ids: &[JobId]) -> Argv {
         remove(ids, &[])
     }
 }
@@ -279,18 +317,18 @@ mod tests {
     #[test]
     fn an_absurd_start_time_does_not_overflow() {
         let ad = json!({"ClusterId": 1, "ProcId": 0, "JobStatus": 2, "NumShadowStarts": 1, "ShadowBday": i64::MAX});
-        let states = HtCondor.read_states(&[], &json!([ad]).to_string()).unwrap();
+        let states = HtCondor.parse_states(&[], &json!([ad]).to_string()).unwrap();
         assert_eq!(states[&"1.0".into()].started.as_ref().unwrap().0, u64::MAX);
     }
 
     #[test]
-    fn a_job_that_is_back_in_the_queue_is_spent() {
+    fn a_job_that_has_run_and_is_idle_again_is_requeued() {
         let ad = |job, status, starts| json!({"ClusterId": 1, "ProcId": job, "JobStatus": status, "NumShadowStarts": starts, "HoldReason": "h"});
         let states = HtCondor
-            .read_states(&[], &json!([ad(0, 1, 0), ad(1, 2, 2), ad(2, 1, 1), ad(3, 5, 0)]).to_string())
+            .parse_states(&[], &json!([ad(0, 1, 0), ad(1, 2, 2), ad(2, 1, 1), ad(3, 5, 0)]).to_string())
             .unwrap();
         let read = |id: &str| {
-            [states[&id.into()].started.is_some(), states[&id.into()].spent, states[&id.into()].fault.is_some()]
+            [states[&id.into()].started.is_some(), states[&id.into()].requeued, states[&id.into()].fault.is_some()]
         };
         assert_eq!(
             ["1.0", "1.1", "1.2", "1.3"].map(read),

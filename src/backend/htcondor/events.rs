@@ -1,21 +1,32 @@
 //! Reads a job's event log. An event starts with its number and the job's id, and ends with a line of three dots.
 
 use super::commands::OUR_REASON;
-use crate::backend::faults::{last_words, says_full};
+use crate::backend::faults::{last_lines, says_disk_is_full};
 use crate::engine::SchedulerReason;
 use crate::fault::{Fault, FaultKind};
 use crate::names::JobId;
 
+// The numbers of the events that we read.
+const EXECUTING: &str = "001";
+const EVICTED: &str = "004";
+const TERMINATED: &str = "005";
+const SHADOW_FAILED: &str = "007";
+const REMOVED: &str = "009";
+const HELD: &str = "012";
+const RECONNECT_FAILED: &str = "024";
+
 /// The code of a hold for using too much memory.
 const OVER_MEMORY: &str = "Code 34 ";
 
+/// What a job's event log says of it.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct History {
     pub id: Option<JobId>,
     pub ran: bool,
     pub over: bool,
-    /// The first thing that befell it, other than our own removal.
-    pub cause: Option<SchedulerReason>,
+    /// The first thing that went wrong with the job, other than our own removal of it.
+    pub reason: Option<SchedulerReason>,
+    /// Whether `reason` is an eviction, which a later event may explain better.
     evicted: bool,
 }
 
@@ -28,35 +39,43 @@ impl History {
     pub fn read(log: &str) -> Self {
         let mut history = Self::default();
         for event in log.split_inclusive("\n...\n").filter(|event| event.ends_with("\n...\n")) {
-            let (number, detail) =
-                (event.get(..3).unwrap_or_default(), last_words(event.lines().nth(1).unwrap_or_default()));
+            let number = event.get(..3).unwrap_or_default();
+            let detail = last_lines(event.lines().nth(1).unwrap_or_default());
             history.id = history.id.or_else(|| id_of(event));
-            history.ran |= ["001", "005"].contains(&number);
-            history.over |= ["005", "009"].contains(&number);
+            history.ran |= matches!(number, EXECUTING | TERMINATED);
+            history.over |= matches!(number, TERMINATED | REMOVED);
             let words = match number {
-                "004" => "it was evicted".into(),
-                "005" if detail.contains("Abnormal") => format!("it was killed: {detail}"),
-                "007" => format!("its shadow failed: {detail}"),
-                "009" if !detail.contains(OUR_REASON) => format!("it was removed: {detail}"),
-                "012" if !detail.contains(OUR_REASON) => format!("it was held: {detail}"),
-                "024" => format!("its machine was lost: {detail}"),
+                EVICTED => "it was evicted".into(),
+                TERMINATED if detail.contains("Abnormal") => format!("it was killed: {detail}"),
+                SHADOW_FAILED => format!("its shadow failed: {detail}"),
+                REMOVED if !detail.contains(OUR_REASON) => format!("it was removed: {detail}"),
+                HELD if !detail.contains(OUR_REASON) => format!("it was held: {detail}"),
+                RECONNECT_FAILED => format!("its machine was lost: {detail}"),
                 _ => continue,
             };
             // A job that someone holds or removes while it runs is evicted first.
-            if history.cause.is_none() || (history.evicted && !detail.contains("PeriodicRemove")) {
-                history.cause = Some(SchedulerReason { words, out_of_memory: event.contains(OVER_MEMORY) });
-                history.evicted = number == "004";
+            if history.reason.is_none() || (history.evicted && !detail.contains("PeriodicRemove")) {
+                history.reason = Some(SchedulerReason { words, out_of_memory: event.contains(OVER_MEMORY) });
+                history.evicted = number == EVICTED;
             }
         }
         history
     }
 
-    /// What would befall the next job too.
+    /// The fault that ended the job, if the next job would meet it too.
     pub fn fault(&self) -> Option<Fault> {
-        let words = &self.cause.as_ref().filter(|_| self.over && !self.evicted)?.words;
-        let kind =
-            if says_full(words) { Some(FaultKind::DiskFull) } else { (!self.ran).then_some(FaultKind::CannotStart) };
-        kind.map(|kind| Fault::new(kind, format!("a job came to nothing, since {words}")))
+        if !self.over || self.evicted {
+            return None;
+        }
+        let words = &self.reason.as_ref()?.words;
+        let kind = if says_disk_is_full(words) {
+            FaultKind::DiskFull
+        } else if !self.ran {
+            FaultKind::CannotStart
+        } else {
+            return None;
+        };
+        Some(Fault::new(kind, format!("a job came to nothing, since {words}")))
     }
 }
 
@@ -80,7 +99,7 @@ mod tests {
         let held =
             history(&[("001", ""), ("004", ""), ("012", "over its limit\n\tCode 34 Subcode 0"), ("009", OUR_REASON)]);
         assert_eq!(
-            held.cause,
+            held.reason,
             Some(SchedulerReason { words: "it was held: over its limit".into(), out_of_memory: true })
         );
         assert_eq!(held.fault(), None);

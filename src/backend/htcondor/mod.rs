@@ -1,6 +1,7 @@
-//! HTCondor, through its access point. Its file transfer carries everything, so no filesystem is shared.
+//! Runs jobs on HTCondor, through its access point. HTCondor transfers all of a job's files, so no filesystem is shared.
 //!
-//! A job has no claim to race for. It is ours to take back for as long as the queue says that it has never started.
+//! Without shared files, a job has no claim that we and its runner could race for. We can take a job back for as long
+//! as the queue says that it has never started.
 
 mod census;
 mod commands;
@@ -11,7 +12,8 @@ pub use commands::HtCondor;
 use events::History;
 
 use super::faults::unexpected;
-use super::frontend::{Frontend, read};
+use super::frontend::{Frontend, parse_reply};
+use super::scheduler::JobStatus;
 use super::{Bundle, JobManager, SiteFiles};
 use crate::engine::{JobCursor, JobMessages, JobObservation, PollResult, SchedulerState, SiteInfo, Submission};
 use crate::fault::Fault;
@@ -22,13 +24,48 @@ use crate::wire::call::{Claim, Reply, Request, Take};
 use crate::wire::inbox::JobMessage;
 use crate::wire::layout::JobFile;
 
-/// Of an event log. The queue has the last word if the end is beyond it.
+/// How much of an event log is read. If the job's end lies beyond that, only the queue says whether the job is over.
 const MOST_EVENT_BYTES: u64 = 1 << 20;
 
-struct Broker(Frontend);
+/// The job manager of one HTCondor site. It overrides those parts of a [`Frontend`] that rely on shared files.
+struct AccessPoint {
+    frontend: Frontend,
+}
 
-impl Broker {
-    /// From each job's event log, which outlives it in the queue and costs the scheduler nothing.
+/// Corrects the observation of a job that is in the queue, from what the queue says.
+fn correct_from_queue(observation: &mut JobObservation, status: &JobStatus) {
+    // Files come back one by one, and the journal must not be read before the outputs that it names.
+    if observation.scheduler == SchedulerState::Alive {
+        observation.entries = Vec::new();
+        observation.offset = observation.cursor.offset;
+        observation.more = false;
+    }
+    observation.claim = if status.started.is_some() { Claim::Runner } else { Claim::Nobody };
+    if !status.requeued
+        && let Some((started_ms, node)) = &status.started
+    {
+        observation.started_ms = Some(*started_ms);
+        observation.node.clone_from(node);
+    }
+}
+
+/// Corrects the observation of a job that is not in the queue, from the job's event log.
+fn correct_from_history(observation: &mut JobObservation, history: History, site_now_ms: u64) {
+    // A job with no id was never queued, and its shard is sealed.
+    let is_over = history.over || observation.cursor.id.is_none();
+    observation.scheduler = if is_over { SchedulerState::Ended } else { SchedulerState::Unlisted };
+    let has_no_journal = observation.offset == 0;
+    let never_started = is_over && !history.ran && has_no_journal && observation.fault.is_none();
+    observation.claim = if never_started { Claim::Revoked } else { Claim::Runner };
+    observation.started_ms = (history.ran && has_no_journal).then_some(site_now_ms);
+    if observation.fault.is_none() {
+        observation.fault = history.fault();
+    }
+    observation.reason = history.reason;
+}
+
+impl AccessPoint {
+    /// Reads each job's event log. The log outlasts the job's time in the queue, and costs the scheduler nothing to read.
     async fn histories(&self, jobs: impl Iterator<Item = (&ShardName, u32)>) -> Result<Vec<History>, Fault> {
         let request = |(shard, job): (&ShardName, u32)| Request::Read {
             shard: shard.to_string(),
@@ -37,7 +74,7 @@ impl Broker {
             most: MOST_EVENT_BYTES,
         };
         let requests: Vec<_> = jobs.map(request).collect();
-        let replies = if requests.is_empty() { Vec::new() } else { self.0.agent.call(&requests).await? };
+        let replies = if requests.is_empty() { Vec::new() } else { self.frontend.agent.call(&requests).await? };
         let history = |reply| match reply {
             Reply::Bytes(log) => Ok(History::read(&String::from_utf8_lossy(&log))),
             other => Err(unexpected(Some(other))),
@@ -47,96 +84,92 @@ impl Broker {
 }
 
 #[async_trait]
-impl JobManager for Broker {
+impl JobManager for AccessPoint {
     async fn reach(&self) -> Result<(), Fault> {
-        self.0.reach().await
+        self.frontend.reach().await
     }
 
     async fn prepare(&self, keep: &[ShardName]) -> Result<SiteInfo, Fault> {
-        self.0.prepare(keep).await
+        self.frontend.prepare(keep).await
     }
 
     async fn submit(&self, bundle: Bundle<'_>) -> (Submission, Transfer) {
-        self.0.submit(bundle).await
+        self.frontend.submit(bundle).await
     }
 
-    /// A job that has left the queue is found in its log, which is read second.
+    /// A job that has left the queue is found in its event log, so the logs are read after the queue.
     async fn look_up(&self, intent: &Intent) -> Result<Vec<Option<JobId>>, Fault> {
-        let mut queued = self.0.look_up(intent).await?.into_iter();
+        let mut queued = self.frontend.look_up(intent).await?.into_iter();
         let jobs: Vec<_> = (0..intent.packs.len() as u32).map(|job| (&intent.shard, job)).collect();
         let histories = self.histories(jobs.into_iter()).await?;
         Ok(histories.into_iter().map(|history| queued.next().flatten().or(history.id)).collect())
     }
 
-    /// Only a poll shows whether a job was removed in time. One that runs cannot be told anything, only removed.
-    async fn send(&self, mail: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault> {
-        let (mut doomed, mut if_unstarted) = (Vec::new(), Vec::new());
-        for JobMessages { id, messages, .. } in mail.iter().filter(|mail| mail.take == Take::Job) {
-            if messages.contains(&JobMessage::Cancel) { &mut doomed } else { &mut if_unstarted }.extend(id.clone());
+    /// A running job cannot be sent messages, only removed. Only a poll shows whether a job was removed before it started.
+    async fn send(&self, jobs: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault> {
+        let mut in_any_state = Vec::new();
+        let mut if_unstarted = Vec::new();
+        for job in jobs.iter().filter(|job| job.take == Take::Job) {
+            let Some(id) = job.id.clone() else { continue };
+            if job.messages.contains(&JobMessage::Cancel) {
+                in_any_state.push(id);
+            } else {
+                if_unstarted.push(id);
+            }
         }
-        let mut told = true;
-        if !(doomed.is_empty() && if_unstarted.is_empty()) {
-            told = commands::reached_the_queue(self.0.ask(&commands::remove(&doomed, &if_unstarted)).await?);
+        let mut delivered = true;
+        if !in_any_state.is_empty() || !if_unstarted.is_empty() {
+            let reply = self.frontend.run_command(&commands::remove(&in_any_state, &if_unstarted)).await?;
+            delivered = commands::reached_the_queue(reply);
         }
-        Ok(vec![told.then_some(Claim::Nobody); mail.len()])
+        Ok(vec![delivered.then_some(Claim::Nobody); jobs.len()])
     }
 
     async fn poll(&self, cursors: Vec<JobCursor>) -> Result<PollResult, Fault> {
-        let (mut report, states) = self.0.survey(cursors).await?;
-        let (mut left, mut spent) = (Vec::<&mut JobObservation>::new(), Vec::new());
-        for seen in &mut report.jobs {
-            match seen.cursor.id.as_ref().and_then(|id| states.get(id)) {
-                Some(state) if seen.claim != Claim::Missing => {
-                    // Files come back one by one, and the journal must not be read before the outputs that it names.
-                    if seen.scheduler == SchedulerState::Alive {
-                        (seen.entries, seen.offset, seen.more) = (Vec::new(), seen.cursor.offset, false);
-                    }
-                    spent.extend(seen.cursor.id.clone().filter(|_| state.spent));
-                    seen.claim = if state.started.is_some() { Claim::Runner } else { Claim::Nobody };
-                    if let Some((at_ms, node)) = state.started.clone().filter(|_| !state.spent) {
-                        (seen.started_ms, seen.node) = (Some(at_ms), node);
+        let (mut result, statuses) = self.frontend.observe(cursors).await?;
+        let mut not_in_queue: Vec<&mut JobObservation> = Vec::new();
+        let mut requeued = Vec::new();
+        for observation in &mut result.jobs {
+            match observation.cursor.id.as_ref().and_then(|id| statuses.get(id)) {
+                Some(status) if observation.claim != Claim::Missing => {
+                    correct_from_queue(observation, status);
+                    if status.requeued {
+                        requeued.extend(observation.cursor.id.clone());
                     }
                 }
                 Some(_) => {}
-                None => left.push(seen),
+                None => not_in_queue.push(observation),
             }
         }
-        let jobs: Vec<_> = left.iter().map(|seen| (&seen.cursor.shard, seen.cursor.job)).collect();
+        let jobs: Vec<_> = not_in_queue.iter().map(|job| (&job.cursor.shard, job.cursor.job)).collect();
         let histories = self.histories(jobs.into_iter()).await?;
-        for (seen, history) in left.into_iter().zip(histories) {
-            // With no id it was never queued, and its shard is sealed.
-            let over = history.over || seen.cursor.id.is_none();
-            seen.scheduler = if over { SchedulerState::Ended } else { SchedulerState::Unlisted };
-            let unstarted = over && !history.ran && seen.offset == 0 && seen.fault.is_none();
-            seen.claim = if unstarted { Claim::Revoked } else { Claim::Runner };
-            seen.started_ms = (history.ran && seen.offset == 0).then_some(report.site_now_ms);
-            seen.fault = seen.fault.take().or_else(|| history.fault());
-            seen.reason = history.cause;
+        for (observation, history) in not_in_queue.into_iter().zip(histories) {
+            correct_from_history(observation, history, result.site_now_ms);
         }
-        if !spent.is_empty() {
-            self.0.cancel(&spent).await?;
+        if !requeued.is_empty() {
+            self.frontend.cancel(&requeued).await?;
         }
-        Ok(report)
+        Ok(result)
     }
 
     async fn cancel(&self, ids: &[JobId]) -> Result<(), Fault> {
-        self.0.cancel(ids).await
+        self.frontend.cancel(ids).await
     }
 
     async fn remove(&self, shard: &ShardName) -> Result<(), Fault> {
-        self.0.remove(shard).await
+        self.frontend.remove(shard).await
     }
 
     async fn census(&self, workers: &[WorkerName]) -> Result<Vec<(WorkerName, SiteInfo)>, Fault> {
-        let argv = census::query(workers);
-        read(&argv, self.0.ask(&argv).await?, census::read)
+        let argv = census::command(workers);
+        parse_reply(&argv, self.frontend.run_command(&argv).await?, census::parse)
     }
 
     async fn leave(&self, keep_checkpoints: bool) -> Result<(), Fault> {
-        self.0.leave(keep_checkpoints).await
+        self.frontend.leave(keep_checkpoints).await
     }
 
     fn site_files(&self) -> Option<&SiteFiles> {
-        self.0.site_files()
+        self.frontend.site_files()
     }
 }

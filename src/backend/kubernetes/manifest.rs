@@ -1,4 +1,4 @@
-//! The Indexed Job of a shard. Its pods meet the Pod Security standard "restricted".
+//! Builds the manifest of a shard's Indexed Job. The Job's pods meet the Pod Security standard "restricted".
 
 use serde_json::{Value, json};
 
@@ -16,9 +16,9 @@ pub const WORK_DIR: &str = "/sweepgrid";
 const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 const GPU: &str = "nvidia.com/gpu";
 const DEFAULT_USER: i32 = 65532;
-/// For the runner itself.
+/// The memory that is added to a pod's request for the runner itself.
 const RUNNER_MEBIBYTES: u64 = 48;
-/// The operator may be restarting.
+/// The init container's script, which downloads the runner. It tries several times, as the operator may be restarting.
 const FETCH: &str = r#"for try in 1 2 3 4 5 6 7 8; do
   wget -q -T 10 -Y off -O "$1" "$0" && exec chmod +x "$1"
   sleep "$try"
@@ -26,17 +26,19 @@ done
 echo "cannot fetch the runner from $0; pods must be able to reach the operator's --advertise"
 exit 1"#;
 
-/// Kubernetes would expand `$(NAME)` in a command or a variable.
+/// Escapes text for a container's command or variables, in which Kubernetes would expand `$(NAME)`.
 fn literal(text: &str) -> String {
     text.replace('$', "$$")
 }
 
+/// The name and labels of a shard's Job, and of its Secret.
 pub fn metadata(intent: &Intent) -> Value {
     let labels =
         json!({"app.kubernetes.io/managed-by": "sweepgrid", SITE_LABEL: intent.site, SHARD_LABEL: intent.shard});
     json!({"name": intent.shard, "labels": labels})
 }
 
+/// The command of the main container: the pool's `setup`, if it has one, and then the runner.
 fn command(Bundle { intent, pool, .. }: &Bundle<'_>) -> Vec<String> {
     let mut command = Vec::new();
     if let Some(setup) = pool.setup.as_ref().filter(|setup| !setup.is_empty()) {
@@ -51,84 +53,113 @@ fn command(Bundle { intent, pool, .. }: &Bundle<'_>) -> Vec<String> {
     command
 }
 
-/// A task's Secrets go from Kubernetes to its pod, and never over the operator's port.
+/// The variables of the main container. A task's Secrets go from Kubernetes to its pod, never over the operator's port.
 fn env(relay: &Relay, namespace: &str, Bundle { intent, pool, plan, secrets, .. }: &Bundle<'_>) -> Vec<Value> {
     let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
-    let secret = |name: &str, secret: &str, key: &str| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}});
+    let secret = |name: &str, secret: &str, key: &str| {
+        let source = json!({"secretKeyRef": {"name": secret, "key": key}});
+        json!({"name": name, "valueFrom": source})
+    };
     let is_secret = |name: &str| secrets.iter().any(|(variable, _)| variable == name);
-    let own = pool.env.iter().flatten().filter(|variable| !is_secret(&variable.name));
-    let own = own.map(
-        |variable| json!({"name": variable.name, "value": literal(variable.value.as_deref().unwrap_or_default())}),
-    );
-    let secrets = plan.secrets.iter().filter(|used| is_secret(&used.variable));
-    let secrets = secrets.map(|used| secret(&used.variable, &used.from.name, &used.from.key));
-    let ours = [
+    let mut env = Vec::new();
+    for variable in pool.env.iter().flatten().filter(|variable| !is_secret(&variable.name)) {
+        env.push(json!({"name": variable.name, "value": literal(variable.value.as_deref().unwrap_or_default())}));
+    }
+    for used in plan.secrets.iter().filter(|used| is_secret(&used.variable)) {
+        env.push(secret(&used.variable, &used.from.name, &used.from.key));
+    }
+    env.extend([
         json!({"name": URL_VARIABLE, "value": relay.url.clone() + &shard_path(namespace, &intent.shard)}),
         secret(TOKEN_VARIABLE, &intent.shard, TOKEN_KEY),
         field(POD_VARIABLE, "metadata.name"),
         field(NODE_VARIABLE, "spec.nodeName"),
-    ];
-    own.chain(secrets).chain(ours).collect()
+    ]);
+    env
 }
 
-/// Null stands for a field that is left out.
-pub fn job(relay: &Relay, namespace: &str, bundle: &Bundle<'_>) -> Value {
+fn work_mount() -> Value {
+    json!({"name": "work", "mountPath": WORK_DIR})
+}
+
+fn container(name: &str, image: Option<&String>, command: Vec<String>, resources: &Value) -> Value {
+    json!({
+        "name": name, "image": image, "command": command, "resources": {"requests": resources, "limits": resources},
+        "volumeMounts": [work_mount()], "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
+    })
+}
+
+/// The init container, which downloads the runner from the operator into the work directory.
+fn fetch_container(relay: &Relay, resources: &Value) -> Value {
+    let url = format!("{}{RUNNER_PATH}", relay.url);
+    let command = ["sh", "-c", FETCH, &url, &format!("{WORK_DIR}/runner")].map(literal);
+    container("runner", Some(&relay.helper_image), command.into(), resources)
+}
+
+/// Keeps the pods off the nodes that the intent avoids.
+fn affinity(intent: &Intent) -> Option<Value> {
+    let avoided = intent.avoided();
+    if avoided.is_empty() {
+        return None;
+    }
+    let not_on = |node| json!({"key": "metadata.name", "operator": "NotIn", "values": [node]});
+    let fields: Vec<_> = avoided.iter().map(not_on).collect();
+    let terms = json!({"nodeSelectorTerms": [{"matchFields": fields}]});
+    Some(json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}))
+}
+
+fn pod_spec(relay: &Relay, namespace: &str, bundle: &Bundle<'_>) -> Value {
     let Bundle { intent, pool, plan, .. } = bundle;
-    let (spec, request) = (pool.kubernetes.clone().unwrap_or_default(), intent.request());
+    let spec = pool.kubernetes.clone().unwrap_or_default();
+    let request = intent.request();
     let mut resources = json!({"cpu": request.cpu.to_string()});
     if let Some(size) = request.mebibytes() {
         resources["memory"] = format!("{}Mi", size + RUNNER_MEBIBYTES).into();
     }
-    let container = |name: &str, image: Option<&String>, command: Vec<String>, resources: &Value| {
-        json!({
-            "name": name, "image": image, "command": command, "resources": {"requests": resources, "limits": resources},
-            "volumeMounts": [{"name": "work", "mountPath": WORK_DIR}], "terminationMessagePolicy": "FallbackToLogsOnError",
-            "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
-        })
-    };
-    let fetch = ["sh", "-c", FETCH, &format!("{}{RUNNER_PATH}", relay.url), &format!("{WORK_DIR}/runner")].map(literal);
-    let init =
-        pool.runner_path.is_none().then(|| [container("runner", Some(&relay.helper_image), fetch.into(), &resources)]);
+    let init_containers = pool.runner_path.is_none().then(|| [fetch_container(relay, &resources)]);
+    // Only the main container asks for GPUs.
     if request.gpu > 0 {
         resources[GPU] = request.gpu.to_string().into();
     }
+
+    let mut volumes = vec![json!({"name": "work", "emptyDir": {}})];
+    let mut mounts = vec![work_mount()];
+    for (number, claim) in spec.claims.iter().flatten().enumerate() {
+        let name = format!("claim-{number}");
+        volumes.push(json!({"name": name, "persistentVolumeClaim": {"claimName": claim.name}}));
+        mounts.push(json!({"name": name, "mountPath": claim.mount_path, "readOnly": claim.read_only}));
+    }
+
     let image = plan.policy.image.as_ref().or(spec.image.as_ref());
     let pinned = image.zip(intent.pinned()).map(|(image, digest)| at_digest(image, digest));
     let mut tasks = container("tasks", pinned.as_ref().or(image), command(bundle), &resources);
-    let (mut volumes, mut mounts) =
-        (vec![json!({"name": "work", "emptyDir": {}})], vec![tasks["volumeMounts"][0].take()]);
-    for (number, claim) in spec.claims.iter().flatten().enumerate() {
-        volumes.push(json!({"name": format!("claim-{number}"), "persistentVolumeClaim": {"claimName": claim.name}}));
-        mounts.push(
-            json!({"name": format!("claim-{number}"), "mountPath": claim.mount_path, "readOnly": claim.read_only}),
-        );
-    }
-    (tasks["env"], tasks["volumeMounts"]) = (env(relay, namespace, bundle).into(), mounts.into());
-    let elsewhere: Vec<_> = intent
-        .avoided()
-        .iter()
-        .map(|node| json!({"key": "metadata.name", "operator": "NotIn", "values": [node]}))
-        .collect();
-    let terms =
-        json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchFields": elsewhere}]}});
+    tasks["env"] = env(relay, namespace, bundle).into();
+    tasks["volumeMounts"] = mounts.into();
+
     let user = spec.run_as_user.unwrap_or(DEFAULT_USER);
-    let pod = json!({
+    json!({
         "restartPolicy": "Never", "automountServiceAccountToken": false, "enableServiceLinks": false,
-        // The pause container then reaps what tasks leave behind.
+        // With a shared namespace, the pause container reaps the processes that tasks leave behind.
         "shareProcessNamespace": true,
         "securityContext": {"runAsNonRoot": true, "runAsUser": user, "runAsGroup": user, "fsGroup": spec.fs_group,
             "fsGroupChangePolicy": "OnRootMismatch", "seccompProfile": {"type": "RuntimeDefault"}},
-        "initContainers": init, "containers": [tasks], "volumes": volumes,
+        "initContainers": init_containers, "containers": [tasks], "volumes": volumes,
         "imagePullSecrets": spec.image_pull_secrets, "nodeSelector": spec.node_selector, "tolerations": spec.tolerations,
-        "affinity": (!elsewhere.is_empty()).then(|| json!({"nodeAffinity": terms})),
-    });
-    let (mut metadata, jobs) = (metadata(intent), intent.packs.len());
-    let template = json!({"metadata": {"labels": metadata["labels"]}, "spec": pod});
-    if let Some(queue) = &spec.queue_name {
-        metadata["labels"][QUEUE_LABEL] = queue.as_str().into();
+        "affinity": affinity(intent),
+    })
+}
+
+/// The manifest of a shard's Job. A null in it stands for a field that is left out.
+pub fn job(relay: &Relay, namespace: &str, bundle: &Bundle<'_>) -> Value {
+    let mut metadata = metadata(bundle.intent);
+    let template = json!({"metadata": {"labels": metadata["labels"]}, "spec": pod_spec(relay, namespace, bundle)});
+    let queue = bundle.pool.kubernetes.as_ref().and_then(|spec| spec.queue_name.as_deref());
+    if let Some(queue) = queue {
+        metadata["labels"][QUEUE_LABEL] = queue.into();
     }
+    let jobs = bundle.intent.packs.len();
     json!({"metadata": metadata, "spec": {
         "completionMode": "Indexed", "completions": jobs, "parallelism": jobs, "backoffLimitPerIndex": 0,
-        "suspend": spec.queue_name.is_some(), "template": template,
+        "suspend": queue.is_some(), "template": template,
     }})
 }

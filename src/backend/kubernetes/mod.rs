@@ -1,4 +1,7 @@
-//! Indexed Jobs in the operator's own cluster. A job is one index, and its id is `SHARD/INDEX`.
+//! Runs jobs as pods in the operator's own cluster.
+//!
+//! A shard is one Indexed Job. Each of our jobs is one index of that Job, and has the id `SHARD/INDEX`. Pods share no
+//! files with us, so their runners talk to the operator's [`Relay`] over HTTP.
 
 mod manifest;
 mod pods;
@@ -19,23 +22,22 @@ use crate::model::Line;
 use crate::space::Invalid;
 use crate::time::Span;
 
-/// Where the operator serves the runner, and the questions of a shard's pods.
+/// The path at which the operator serves the runner's executable.
 pub const RUNNER_PATH: &str = "/v1/runner";
 
+/// The path at which the operator answers the pods of a shard.
 pub fn shard_path(namespace: &str, shard: &str) -> String {
     format!("/v1/namespaces/{namespace}/shards/{shard}")
 }
 
 pub struct Kubernetes;
 
-fn is_only_ours(url: &str) -> bool {
-    let host = url
-        .parse::<axum::http::Uri>()
-        .ok()
-        .and_then(|url| url.host().map(|host| host.trim_matches(['[', ']']).to_string()));
-    host.is_none_or(|host| {
-        host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
-    })
+/// Whether a URL cannot be reached from a pod: it has no host, or its host means "this machine".
+fn is_local_only(url: &str) -> bool {
+    let Ok(url) = url.parse::<axum::http::Uri>() else { return true };
+    let Some(host) = url.host() else { return true };
+    let host = host.trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
 }
 
 impl Kind for Kubernetes {
@@ -70,30 +72,30 @@ impl Kind for Kubernetes {
         if let Some((field, _)) = given.into_iter().find(|(_, given)| *given) {
             return Err(Invalid::new(format!("spec.{field}"), "means nothing to pods; remove it"));
         }
-        let own = spec.kubernetes.clone().unwrap_or_default();
-        let ours = |path: &str| format!("{path}/").starts_with(&format!("{}/", manifest::WORK_DIR));
-        if let Some(place) = own.claims.iter().flatten().position(|claim| ours(&claim.mount_path)) {
+        let kubernetes = spec.kubernetes.clone().unwrap_or_default();
+        let is_in_work_dir = |path: &str| format!("{path}/").starts_with(&format!("{}/", manifest::WORK_DIR));
+        if let Some(index) = kubernetes.claims.iter().flatten().position(|claim| is_in_work_dir(&claim.mount_path)) {
             return Err(Invalid::new(
-                format!("spec.kubernetes.claims[{place}].mountPath"),
+                format!("spec.kubernetes.claims[{index}].mountPath"),
                 "is where the runner works; choose another",
             ));
         }
-        params.images = Images::Required { has_default: own.image.is_some() };
+        params.images = Images::Required { has_default: kubernetes.image.is_some() };
         Ok(())
     }
 
-    fn connect(&'static self, way: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
+    fn connect(&'static self, params: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
         let refuse = |why: String| Err(Fault::new(FaultKind::SchedulerFailed, why));
-        match way.relay {
+        match params.relay {
             None => refuse(
                 "pods report to the operator, so only it can use a kubernetes pool; apply the files to its cluster"
                     .into(),
             ),
-            Some(relay) if is_only_ours(&relay.url) => refuse(format!(
+            Some(relay) if is_local_only(&relay.url) => refuse(format!(
                 "pods cannot reach the operator at {}; start it with --listen and --advertise on an address that they can",
                 relay.url
             )),
-            Some(relay) => Ok(Arc::new(site::Site::new(relay, way))),
+            Some(relay) => Ok(Arc::new(site::Site::new(relay, params))),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What a Job and its pods say of one of our jobs.
+//! Works out the status of one of our jobs from its Kubernetes Job and its pods.
 
 use std::time::Duration;
 
@@ -8,9 +8,9 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use crate::backend::bundle::at_digest;
-use crate::backend::faults::last_words;
+use crate::backend::faults::last_lines;
 use crate::backend::job_script::job_fault;
-use crate::backend::scheduler::{State, indexes};
+use crate::backend::scheduler::{JobStatus, parse_indexes};
 use crate::engine::{SchedulerReason, SchedulerState};
 use crate::fault::{Fault, FaultKind};
 use crate::store::Holder;
@@ -25,18 +25,21 @@ const IMAGE_ERRORS: [&str; 6] = [
     "InvalidImageName",
     "RegistryUnavailable",
 ];
-/// A pod that is still there this long after it had to be gone, and whose runner is as silent, has lost its node.
+/// A pod has lost its node if it is still there this long after its deletion was due, and its runner has been silent
+/// for as long.
 const OVERDUE: Duration = Duration::from_secs(10);
 
-pub struct Evidence<'a> {
-    /// As it was before the pods were listed.
+/// All that is known of one of our jobs at a poll.
+pub struct JobEvidence<'a> {
+    /// Who had claimed the job before the pods were listed.
     pub holder: &'a Holder,
+    /// How long ago the job's runner last called the relay.
     pub silence: Duration,
     pub index: u32,
     pub job: Option<&'a Job>,
-    /// Those of this index.
+    /// The pods of this index.
     pub pods: &'a [&'a Pod],
-    /// Why the Job could not make a pod.
+    /// Why the Job could not create a pod.
     pub refusal: Option<&'a str>,
 }
 
@@ -50,25 +53,24 @@ fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
         .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses).flatten())
 }
 
-fn said(reason: &Option<String>, message: &Option<String>) -> String {
-    last_words(&[reason, message].into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join(": "))
+fn describe(reason: &Option<String>, message: &Option<String>) -> String {
+    let parts: Vec<_> = [reason, message].into_iter().flatten().map(String::as_str).collect();
+    last_lines(&parts.join(": "))
 }
 
+/// Says why a pod was evicted, by the control plane or by its kubelet, if it was.
 pub fn eviction(pod: &Pod) -> Option<String> {
-    let disrupted = condition(pod, "DisruptionTarget").filter(|condition| condition.status == "True");
-    let by_kubelet = pod
-        .status
-        .as_ref()
-        .filter(|status| status.reason.is_some())
-        .map(|status| said(&status.reason, &status.message));
-    disrupted
-        .map(|condition| said(&condition.reason, &condition.message))
-        .or(by_kubelet)
-        .map(|why| format!("its pod was evicted ({why})"))
+    let status = pod.status.as_ref()?;
+    let why = match condition(pod, "DisruptionTarget") {
+        Some(disruption) if disruption.status == "True" => describe(&disruption.reason, &disruption.message),
+        _ if status.reason.is_some() => describe(&status.reason, &status.message),
+        _ => return None,
+    };
+    Some(format!("its pod was evicted ({why})"))
 }
 
-/// The image that a pod's tasks run in, once its kubelet has said. One that was loaded onto the node, and not pulled,
-/// has a bare digest or that of some other name.
+/// The image that a pod's tasks run in, once the kubelet has reported it. An image that was loaded onto the node, and
+/// not pulled, has a bare digest or the digest of some other name, and does not count as pullable.
 pub fn image(pod: &Pod) -> Option<Entry> {
     let tasks = pod.status.as_ref()?.container_statuses.as_ref()?.first().filter(|it| !it.image_id.is_empty())?;
     let id = tasks.image_id.rsplit("://").next()?;
@@ -79,111 +81,136 @@ pub fn image(pod: &Pod) -> Option<Entry> {
     })
 }
 
-fn ended(cause: Option<SchedulerReason>) -> State {
-    State { cause, ..SchedulerState::Ended.into() }
+fn ended(reason: impl Into<SchedulerReason>) -> JobStatus {
+    JobStatus { reason: Some(reason.into()), ..SchedulerState::Ended.into() }
 }
 
-/// Of a pod that has come to an end by itself, or been brought to one.
-fn after_the_end(pod: &Pod, claimed: bool) -> State {
-    let failed = containers(pod).filter_map(|container| container.state.as_ref()?.terminated.as_ref());
-    let failed = failed.into_iter().find(|ended| ended.exit_code != 0);
-    match (eviction(pod), failed) {
-        (Some(words), _) => ended(Some(words.into())),
-        _ if pod.metadata.deletion_timestamp.is_some() => ended(Some("its pod was deleted".into())),
-        (_, Some(failed)) if failed.reason.as_deref() == Some("OOMKilled") => {
-            ended(Some(SchedulerReason { words: "its pod ran out of memory (OOMKilled)".into(), out_of_memory: true }))
-        }
-        (_, Some(failed)) if claimed => ended(Some(format!("its pod ended with status {}", failed.exit_code).into())),
-        (_, Some(failed)) => {
-            let printed =
-                failed.message.clone().unwrap_or_else(|| format!("its pod ended with status {}", failed.exit_code));
-            let wrong = format!("{}; a node of another architecture needs spec.runnerPath", last_words(&printed));
-            let wrong = printed.contains("exec format error").then(|| Fault::new(FaultKind::WrongRunner, wrong));
-            State { fault: wrong.or_else(|| job_fault(&printed)), ..SchedulerState::Ended.into() }
-        }
-        (None, None) => SchedulerState::Ended.into(),
+fn alive(reason: Option<impl Into<SchedulerReason>>) -> JobStatus {
+    JobStatus { reason: reason.map(Into::into), ..SchedulerState::Alive.into() }
+}
+
+fn cannot_start(message: String) -> JobStatus {
+    JobStatus { fault: Some(Fault::new(FaultKind::CannotStart, message)), ..SchedulerState::Alive.into() }
+}
+
+/// The status of a pod that has ended. `claimed` says whether its runner got as far as claiming the job.
+fn status_of_ended_pod(pod: &Pod, claimed: bool) -> JobStatus {
+    if let Some(why) = eviction(pod) {
+        return ended(why);
     }
+    if pod.metadata.deletion_timestamp.is_some() {
+        return ended("its pod was deleted");
+    }
+    let mut terminated = containers(pod).filter_map(|container| container.state.as_ref()?.terminated.as_ref());
+    let Some(failed) = terminated.find(|container| container.exit_code != 0) else {
+        return SchedulerState::Ended.into();
+    };
+    if failed.reason.as_deref() == Some("OOMKilled") {
+        return ended(SchedulerReason { words: "its pod ran out of memory (OOMKilled)".into(), out_of_memory: true });
+    }
+    let exit = format!("its pod ended with status {}", failed.exit_code);
+    if claimed {
+        return ended(exit);
+    }
+    let printed = failed.message.clone().unwrap_or(exit);
+    let fault = if printed.contains("exec format error") {
+        let message = format!("{}; a node of another architecture needs spec.runnerPath", last_lines(&printed));
+        Some(Fault::new(FaultKind::WrongRunner, message))
+    } else {
+        job_fault(&printed)
+    };
+    JobStatus { fault, ..SchedulerState::Ended.into() }
 }
 
-fn before_the_start(pod: &Pod) -> State {
-    let cannot =
-        |message| State { fault: Some(Fault::new(FaultKind::CannotStart, message)), ..SchedulerState::Alive.into() };
-    for (container, waiting) in
-        containers(pod).filter_map(|container| Some((container, container.state.as_ref()?.waiting.as_ref()?)))
-    {
-        let (reason, words) = (waiting.reason.as_deref().unwrap_or_default(), said(&waiting.reason, &waiting.message));
+/// How many nodes a pod's affinity excludes.
+fn avoided_node_count(pod: &Pod) -> Option<usize> {
+    let affinity = pod.spec.as_ref()?.affinity.as_ref()?.node_affinity.as_ref()?;
+    let required = affinity.required_during_scheduling_ignored_during_execution.as_ref()?;
+    Some(required.node_selector_terms.first()?.match_fields.as_ref()?.len())
+}
+
+/// The status of a pod that has neither ended nor claimed its job.
+fn status_of_waiting_pod(pod: &Pod) -> JobStatus {
+    for container in containers(pod) {
+        let Some(waiting) = container.state.as_ref().and_then(|state| state.waiting.as_ref()) else { continue };
+        let reason = waiting.reason.as_deref().unwrap_or_default();
+        let detail = describe(&waiting.reason, &waiting.message);
         if IMAGE_ERRORS.contains(&reason) {
             let remedy = if container.name == "runner" {
                 "the operator's --helper-image"
             } else {
                 "its name, and imagePullSecrets"
             };
-            return cannot(format!("the image {} cannot be pulled; check {remedy}. {words}", container.image));
-        } else if reason.starts_with("CreateContainer") {
-            return cannot(format!("a pod cannot start. {words}"));
+            return cannot_start(format!("the image {} cannot be pulled; check {remedy}. {detail}", container.image));
+        }
+        if reason.starts_with("CreateContainer") {
+            return cannot_start(format!("a pod cannot start. {detail}"));
         }
     }
-    let unplaced = condition(pod, "PodScheduled").filter(|condition| condition.status == "False");
-    let Some(words) = unplaced.and_then(|condition| condition.message.as_deref()) else {
+    let unscheduled = condition(pod, "PodScheduled").filter(|condition| condition.status == "False");
+    let Some(message) = unscheduled.and_then(|condition| condition.message.as_deref()) else {
         return SchedulerState::Alive.into();
     };
-    let nodes = words.strip_prefix("0/").and_then(|rest| rest.split(' ').next()?.parse::<usize>().ok());
-    let terms = pod.spec.as_ref().and_then(|spec| spec.affinity.as_ref()?.node_affinity.as_ref());
-    let terms = terms.and_then(|terms| terms.required_during_scheduling_ignored_during_execution.as_ref());
-    let avoided = terms.and_then(|terms| terms.node_selector_terms.first()?.match_fields.as_ref()).map(Vec::len);
-    // Otherwise a node may yet come free, or be added.
-    if nodes.zip(avoided).is_some_and(|(nodes, avoided)| nodes <= avoided) {
-        return cannot(words.into());
+    // The message starts with "0/N nodes are available". Unless we avoid all N, a node may yet come free or be added.
+    let nodes = message.strip_prefix("0/").and_then(|rest| rest.split(' ').next()?.parse::<usize>().ok());
+    match (nodes, avoided_node_count(pod)) {
+        (Some(nodes), Some(avoided)) if nodes <= avoided => cannot_start(message.into()),
+        _ => alive(Some(message)),
     }
-    State { cause: Some(words.into()), ..SchedulerState::Alive.into() }
 }
 
-impl Evidence<'_> {
-    fn of_pod(&self, pod: &Pod, claimed: bool) -> State {
+impl JobEvidence<'_> {
+    fn status_of_pod(&self, pod: &Pod, claimed: bool) -> JobStatus {
         let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
         let overdue = pod.metadata.deletion_timestamp.as_ref().is_some_and(|due| due.0 + OVERDUE < Timestamp::now());
         if matches!(phase, Some("Succeeded" | "Failed")) {
-            after_the_end(pod, claimed)
+            status_of_ended_pod(pod, claimed)
         } else if overdue && self.silence > OVERDUE {
             let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default();
-            ended(Some(format!("its node {node} no longer answers").into()))
+            ended(format!("its node {node} no longer answers"))
         } else if claimed {
-            // An evicted pod is gone a moment after its end, and its reason with it.
-            State { cause: eviction(pod).map(SchedulerReason::from), ..SchedulerState::Alive.into() }
+            // An eviction is reported early, because the pod is gone a moment after its end, and the reason with it.
+            alive(eviction(pod))
         } else {
-            before_the_start(pod)
+            status_of_waiting_pod(pod)
         }
     }
 
-    /// Its Job has yet to make its pod.
+    /// Whether the Kubernetes Job has yet to create the pod of this index.
     pub fn awaits_pod(&self) -> bool {
         let status = self.job.and_then(|job| job.status.as_ref());
         let lists = status.into_iter().flat_map(|status| status.completed_indexes.iter().chain(&status.failed_indexes));
-        let done = lists.flat_map(|list| indexes(list)).any(|index| index == self.index);
-        matches!(self.holder, Holder::Nobody | Holder::Emptied) && self.pods.is_empty() && self.job.is_some() && !done
+        let is_done = lists.flat_map(|list| parse_indexes(list)).any(|index| index == self.index);
+        let is_unclaimed = matches!(self.holder, Holder::Nobody | Holder::Emptied);
+        is_unclaimed && self.pods.is_empty() && self.job.is_some() && !is_done
     }
 
     pub fn is_suspended(&self) -> bool {
         self.job.and_then(|job| job.spec.as_ref()?.suspend) == Some(true)
     }
 
-    pub fn state(&self) -> State {
+    pub fn status(&self) -> JobStatus {
         if let Holder::Pod { name, .. } = self.holder {
-            let pod = self.pods.iter().find(|pod| pod.name_any() == *name);
-            return pod.map_or_else(|| ended(Some("its pod was deleted".into())), |pod| self.of_pod(pod, true));
+            return match self.pods.iter().find(|pod| pod.name_any() == *name) {
+                Some(pod) => self.status_of_pod(pod, true),
+                None => ended("its pod was deleted"),
+            };
         }
-        let states = self.pods.iter().map(|pod| self.of_pod(pod, false));
-        match (states.min_by_key(|state| state.standing == SchedulerState::Ended), self.refusal) {
-            (Some(state), _) => state,
-            // A pod that comes after all cannot claim a job that we have taken back.
-            _ if !self.awaits_pod() => SchedulerState::Ended.into(),
-            _ if self.is_suspended() => {
-                State { cause: Some("its Job waits to be admitted".into()), ..SchedulerState::Alive.into() }
-            }
-            (None, Some(words)) if !words.contains("exceeded quota") => {
-                State { fault: Some(Fault::new(FaultKind::CannotStart, words)), ..SchedulerState::Alive.into() }
-            }
-            (None, words) => State { cause: words.map(SchedulerReason::from), ..SchedulerState::Alive.into() },
+        // A pod that is alive counts before one that has ended.
+        let statuses = self.pods.iter().map(|pod| self.status_of_pod(pod, false));
+        if let Some(status) = statuses.min_by_key(|status| status.state == SchedulerState::Ended) {
+            return status;
+        }
+        if !self.awaits_pod() {
+            // This is safe even if a pod comes after all, because it cannot claim a job that we have taken back.
+            return SchedulerState::Ended.into();
+        }
+        if self.is_suspended() {
+            return alive(Some("its Job waits to be admitted"));
+        }
+        match self.refusal {
+            Some(refusal) if !refusal.contains("exceeded quota") => cannot_start(refusal.into()),
+            over_quota => alive(over_quota),
         }
     }
 }
@@ -194,19 +221,19 @@ mod tests {
 
     use super::*;
 
-    fn state(status: Value) -> State {
+    fn state(status: Value) -> JobStatus {
         let pod = serde_json::from_value(json!({"metadata": {"name": "p"}, "status": status})).unwrap();
         let holder = &Holder::Pod { name: "p".into(), loaded: true };
-        Evidence { holder, silence: Duration::ZERO, index: 0, job: None, pods: &[&pod], refusal: None }.state()
+        JobEvidence { holder, silence: Duration::ZERO, index: 0, job: None, pods: &[&pod], refusal: None }.status()
     }
 
     #[test]
     fn a_pod_that_is_killed_whole_says_whether_it_was_for_its_own_memory() {
         let container = json!({"name": "tasks", "image": "i", "imageID": "", "ready": false, "restartCount": 0,
             "state": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}});
-        assert!(state(json!({"phase": "Failed", "containerStatuses": [container]})).cause.unwrap().out_of_memory);
+        assert!(state(json!({"phase": "Failed", "containerStatuses": [container]})).reason.unwrap().out_of_memory);
         let evicted =
             state(json!({"phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: memory."}));
-        assert_eq!(evicted.cause, Some("its pod was evicted (Evicted: The node was low on resource: memory.)".into()));
+        assert_eq!(evicted.reason, Some("its pod was evicted (Evicted: The node was low on resource: memory.)".into()));
     }
 }

@@ -1,4 +1,4 @@
-//! Stands in for the files of a shared directory, for runners in pods.
+//! Answers the runners in pods. For them, the relay stands in for the files of a shared directory.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,16 +15,18 @@ use crate::names::ShardName;
 use crate::store::{Error, Holder, Store};
 use crate::wire::relay::{Answer, Kept, Question};
 
-/// A runner that is being ended has little time, and its journal matters more than the reason.
-const LAST_LOOK: Duration = Duration::from_secs(3);
+/// How long to wait for the reason of an eviction. A runner that is being ended has little time, and its journal
+/// matters more than the reason.
+const EVICTION_LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Relay {
     pub(super) client: kube::Client,
-    /// By which pods reach the operator.
+    /// The URL by which pods reach the operator.
     pub(super) url: String,
-    /// It has a shell and `wget`, with which a pod fetches the runner.
+    /// An image with a shell and `wget`, with which a pod fetches the runner.
     pub(super) helper_image: String,
     store: Store,
+    /// The shards that have been loaded from the store, by namespace and name.
     shards: Mutex<HashMap<(String, ShardName), Arc<Shard>>>,
 }
 
@@ -33,44 +35,52 @@ impl Relay {
         Self { client, url, helper_image, store, shards: Mutex::default() }
     }
 
-    /// It follows from the store's secret, so it is the same after a restart and is kept nowhere.
+    /// The token with which a shard's pods call the relay. It is derived from the store's secret, so it is the same
+    /// after a restart, and the store need not keep it.
     pub(super) fn token(&self, namespace: &str, shard: &str) -> blake3::Hash {
         let key = blake3::derive_key("sweepgrid shard token 1", self.store.secret.as_bytes());
         blake3::keyed_hash(&key, format!("{namespace}/{shard}").as_bytes())
     }
 
+    /// Whether `token` is the token of this shard.
     pub fn admits(&self, namespace: &str, shard: &str, token: &[u8]) -> bool {
         blake3::Hash::from_hex(token).is_ok_and(|token| token == self.token(namespace, shard))
     }
 
+    /// Returns a shard, which is loaded from the store on first use. `None` if the store does not have it.
     pub(super) async fn shard(&self, namespace: &str, name: &ShardName) -> Result<Option<Arc<Shard>>, Error> {
-        let (mut shards, key) = (self.shards.lock().await, (namespace.to_string(), name.clone()));
-        if !shards.contains_key(&key) {
-            let loaded = Shard::load(self.store.namespace(namespace), name).await?;
-            shards.extend(loaded.map(|shard| (key.clone(), Arc::new(shard))));
+        let mut shards = self.shards.lock().await;
+        let key = (namespace.to_string(), name.clone());
+        if !shards.contains_key(&key)
+            && let Some(shard) = Shard::load(self.store.namespace(namespace), name).await?
+        {
+            shards.insert(key.clone(), Arc::new(shard));
         }
         Ok(shards.get(&key).cloned())
     }
 
     pub(super) async fn forget(&self, namespace: &str, name: &ShardName) -> Result<(), Error> {
         let mut shards = self.shards.lock().await;
-        for job in shards.remove(&(namespace.to_string(), name.clone())).iter().flat_map(|shard| &shard.jobs) {
-            job.lock().await.holder = Holder::Revoked;
+        if let Some(shard) = shards.remove(&(namespace.to_string(), name.clone())) {
+            for job in &shard.jobs {
+                job.lock().await.holder = Holder::Revoked;
+            }
         }
         self.store.namespace(namespace).delete_relay(name).await
     }
 
-    /// An evicted pod can be gone before the next poll, and its reason with it. It is there while its runner waits for us.
+    /// Records why a job's pod is being evicted, if it is. An evicted pod can be gone before the next poll, and the
+    /// reason with it, but the pod is still there while its runner waits for our answer.
     async fn note_eviction(&self, namespace: &str, job: &Mutex<Job>) {
         let Holder::Pod { name, .. } = job.lock().await.holder.clone() else { return };
         let pods = Api::<Pod>::namespaced(self.client.clone(), namespace);
         let named = ListParams::default().fields(&format!("metadata.name={name}"));
-        if let Ok(Ok(listed)) = tokio::time::timeout(LAST_LOOK, pods.list(&named)).await {
+        if let Ok(Ok(listed)) = tokio::time::timeout(EVICTION_LOOKUP_TIMEOUT, pods.list(&named)).await {
             job.lock().await.eviction = listed.iter().find_map(eviction);
         }
     }
 
-    /// For a runner that [`Self::admits`] has let in.
+    /// Answers a runner. The caller must have checked the runner's token with [`Self::admits`].
     pub async fn answer(
         &self,
         namespace: &str,
@@ -78,14 +88,12 @@ impl Relay {
         job: u32,
         question: Question,
     ) -> Result<Answer, Error> {
-        match self.shard(namespace, shard).await?.filter(|shard| (job as usize) < shard.jobs.len()) {
-            Some(shard) => {
-                if matches!(question, Question::Keep { what: Kept::Journal, offset: 0, .. }) {
-                    self.note_eviction(namespace, &shard.jobs[job as usize]).await;
-                }
-                shard.answer(job, question).await
-            }
-            None => Ok(Answer::Gone),
+        let Some(shard) = self.shard(namespace, shard).await? else { return Ok(Answer::Gone) };
+        let Some(relayed_job) = shard.jobs.get(job as usize) else { return Ok(Answer::Gone) };
+        // A runner sends its journal for keeping when it is about to exit.
+        if matches!(question, Question::Keep { what: Kept::Journal, offset: 0, .. }) {
+            self.note_eviction(namespace, relayed_job).await;
         }
+        shard.answer(job, question).await
     }
 }

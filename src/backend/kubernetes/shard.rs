@@ -1,7 +1,8 @@
-//! What the relay has of one shard: each job's holder, inbox and journal.
+//! Keeps the relay's state of one shard: each job's holder, inbox and journal.
 //!
-//! Who has each job is in the store before anyone is told. Inboxes and journals are in memory: after a restart the
-//! engine sends its orders again, living runners their journals, and ended ones have left theirs in the store.
+//! A job's holder is written to the store before anyone is told of it. Inboxes and journals are only in memory. After
+//! a restart the engine sends its messages again, and living runners their journals. Runners that have ended have
+//! left their journals in the store.
 
 use std::time::{Duration, Instant};
 
@@ -16,26 +17,29 @@ use crate::wire::inbox::JobMessage;
 use crate::wire::journal::Entry;
 use crate::wire::relay::{Answer, Kept, Question};
 
-/// Bytes that are only appended to, of which those that have been read can be dropped.
+/// A stream of bytes that is only appended to. The bytes that have been read can be dropped.
 #[derive(Default)]
-pub struct Tape {
+pub struct StreamBuffer {
+    /// The offset in the stream of the first of `bytes`.
     dropped: u64,
     bytes: Vec<u8>,
 }
 
-impl Tape {
+impl StreamBuffer {
     fn end(&self) -> u64 {
         self.dropped + self.bytes.len() as u64
     }
 
-    /// What would leave a gap is passed over, and sent again.
+    /// Appends those of `bytes` that are new. A write that would leave a gap is ignored, and its sender repeats it.
     fn write(&mut self, offset: u64, bytes: &[u8]) {
-        let known = self.end().checked_sub(offset).and_then(|known| bytes.get(known as usize..));
-        self.bytes.extend(known.unwrap_or_default());
+        let Some(already_written) = self.end().checked_sub(offset) else { return };
+        if let Some(new) = bytes.get(already_written as usize..) {
+            self.bytes.extend(new);
+        }
     }
 
-    /// Drops what comes before.
-    pub fn from(&mut self, offset: u64) -> &[u8] {
+    /// Returns the bytes from `offset` on, and drops those before.
+    pub fn read_from(&mut self, offset: u64) -> &[u8] {
         let read = (offset.saturating_sub(self.dropped) as usize).min(self.bytes.len());
         self.bytes.drain(..read);
         self.dropped += read as u64;
@@ -45,12 +49,13 @@ impl Tape {
 
 pub struct Job {
     pub holder: Holder,
-    inbox: Tape,
-    pub journal: Tape,
+    inbox: StreamBuffer,
+    pub journal: StreamBuffer,
+    /// What the runner reported, if the job failed outside of its tasks.
     pub failure: Option<String>,
-    /// Why its pod was being ended when the runner said its last.
+    /// Why the job's pod was being evicted when the runner sent its journal for keeping.
     pub eviction: Option<String>,
-    /// What its pod has said of the image that it runs.
+    /// The image that the job's pod runs, once the pod's status has named it.
     pub image: Option<Entry>,
     heard: Instant,
 }
@@ -65,7 +70,7 @@ impl Job {
         }
     }
 
-    /// Its pod counts as ended. If it was only cut off, it is to stop when it comes back.
+    /// Cancels a job whose pod counts as ended. If the pod was only cut off, its runner stops when it comes back.
     pub fn dismiss(&mut self) {
         let cancel = JobMessage::Cancel.encode();
         if !self.inbox.bytes.ends_with(&cancel) {
@@ -73,6 +78,7 @@ impl Job {
         }
     }
 
+    /// How long ago the job's runner last called.
     pub fn silence(&self) -> Duration {
         self.heard.elapsed()
     }
@@ -82,7 +88,7 @@ pub struct Shard {
     name: ShardName,
     store: NamespaceStore,
     staged: Relayed,
-    /// Tells a runner that the inbox has started over.
+    /// A random number that changes when the operator restarts, which tells a runner that its inbox has started over.
     epoch: u64,
     pub jobs: Vec<Mutex<Job>>,
 }
@@ -90,41 +96,56 @@ pub struct Shard {
 impl Shard {
     pub async fn load(store: NamespaceStore, name: &ShardName) -> Result<Option<Self>, Error> {
         let Some(staged) = store.relayed(name).await? else { return Ok(None) };
-        let (mut holders, mut jobs) = (store.holders(name).await?, Vec::new());
+        let mut holders = store.holders(name).await?;
+        let mut jobs = Vec::new();
         for number in 0..staged.packs.len() as u32 {
             let holder = holders.remove(&number).unwrap_or_default();
             let bytes = if let Holder::Pod { .. } = holder { store.journal(name, number).await? } else { Vec::new() };
-            let (inbox, journal) = (Tape::default(), Tape { dropped: 0, bytes });
-            let (failure, eviction, image) = (None, None, None);
-            jobs.push(Mutex::new(Job { holder, inbox, journal, failure, eviction, image, heard: Instant::now() }));
+            let journal = StreamBuffer { dropped: 0, bytes };
+            jobs.push(Mutex::new(Job {
+                holder,
+                inbox: StreamBuffer::default(),
+                journal,
+                failure: None,
+                eviction: None,
+                image: None,
+                heard: Instant::now(),
+            }));
         }
         Ok(Some(Self { name: name.clone(), store, staged, epoch: fastrand::u64(1..), jobs }))
     }
 
-    async fn hand(&self, number: u32, job: &mut Job, to: Holder) -> Result<(), Error> {
-        self.store.put_holder(&self.name, number, &to).await.map(|()| job.holder = to)
+    async fn set_holder(&self, number: u32, job: &mut Job, holder: Holder) -> Result<(), Error> {
+        self.store.put_holder(&self.name, number, &holder).await?;
+        job.holder = holder;
+        Ok(())
     }
 
-    pub async fn send(&self, mail: &JobMessages) -> Result<Claim, Error> {
-        let mut job = self.jobs[mail.job as usize].lock().await;
-        match (&job.holder, mail.take) {
-            (Holder::Nobody | Holder::Emptied, Take::Job) => self.hand(mail.job, &mut job, Holder::Revoked).await?,
-            (Holder::Nobody, Take::Tasks) => self.hand(mail.job, &mut job, Holder::Emptied).await?,
+    /// Takes back what can still be taken from a job, adds the messages to its inbox, and returns who has claimed it.
+    pub async fn send(&self, sent: &JobMessages) -> Result<Claim, Error> {
+        let mut job = self.jobs[sent.job as usize].lock().await;
+        match (&job.holder, sent.take) {
+            (Holder::Nobody | Holder::Emptied, Take::Job) => {
+                self.set_holder(sent.job, &mut job, Holder::Revoked).await?
+            }
+            (Holder::Nobody, Take::Tasks) => self.set_holder(sent.job, &mut job, Holder::Emptied).await?,
             _ => {}
         }
-        job.inbox.bytes.extend(mail.messages.iter().flat_map(JobMessage::encode));
+        job.inbox.bytes.extend(sent.messages.iter().flat_map(JobMessage::encode));
         Ok(job.claim())
     }
 
+    /// Grants a job to the first pod that asks. A pod that asks again gets the same answer.
     async fn claim(&self, number: u32, pod: String) -> Result<Answer, Error> {
         let mut job = self.jobs[number as usize].lock().await;
         if let Holder::Nobody | Holder::Emptied = job.holder {
             let loaded = job.holder == Holder::Nobody;
-            self.hand(number, &mut job, Holder::Pod { name: pod.clone(), loaded }).await?;
+            self.set_holder(number, &mut job, Holder::Pod { name: pod.clone(), loaded }).await?;
         }
         Ok(match &job.holder {
             Holder::Pod { name, loaded } if *name == pod => {
-                let (job_spec, pack) = (self.staged.job_spec.0.clone(), self.staged.packs[number as usize].0.clone());
+                let job_spec = self.staged.job_spec.0.clone();
+                let pack = self.staged.packs[number as usize].0.clone();
                 Answer::Granted { job_spec, pack, loaded: *loaded }
             }
             _ => Answer::Gone,
@@ -143,7 +164,8 @@ impl Shard {
     }
 
     pub async fn answer(&self, number: u32, question: Question) -> Result<Answer, Error> {
-        let (job, Self { name, store, staged: Relayed { step, .. }, .. }) = (&self.jobs[number as usize], self);
+        let Self { name, store, staged: Relayed { step, .. }, .. } = self;
+        let job = &self.jobs[number as usize];
         job.lock().await.heard = Instant::now();
         match question {
             Question::Claim { pod } => return self.claim(number, pod).await,
@@ -152,7 +174,8 @@ impl Shard {
             Question::Sync { epoch, inbox, offset, journal } => {
                 let mut job = job.lock().await;
                 job.journal.write(offset, &journal);
-                let messages = job.inbox.from(if epoch == self.epoch { inbox } else { 0 }).to_vec();
+                let inbox_offset = if epoch == self.epoch { inbox } else { 0 };
+                let messages = job.inbox.read_from(inbox_offset).to_vec();
                 return Ok(Answer::Synced {
                     epoch: self.epoch,
                     inbox: job.inbox.end(),
@@ -183,13 +206,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_tape_takes_repeats_once_and_leaves_no_gap() {
-        let mut tape = Tape::default();
+    fn a_buffer_takes_repeated_bytes_once_and_leaves_no_gap() {
+        let mut buffer = StreamBuffer::default();
         for (offset, bytes) in [(0, "abc"), (1, "bcd"), (0, "a"), (9, "z")] {
-            tape.write(offset, bytes.as_bytes());
+            buffer.write(offset, bytes.as_bytes());
         }
-        assert_eq!(tape.from(2), b"cd");
-        tape.write(0, b"abcde");
-        assert_eq!((tape.end(), tape.from(4)), (5, &b"e"[..]));
+        assert_eq!(buffer.read_from(2), b"cd");
+        buffer.write(0, b"abcde");
+        assert_eq!((buffer.end(), buffer.read_from(4)), (5, &b"e"[..]));
     }
 }

@@ -1,4 +1,4 @@
-//! The job manager of one namespace's Jobs.
+//! The [`JobManager`] of a Kubernetes pool, which creates, lists and deletes Jobs in the pool's namespace.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Debug;
@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 
 use super::Relay;
 use super::manifest::{self, SHARD_LABEL, SITE_LABEL, TOKEN_KEY};
-use super::pods::{Evidence, INDEX_LABEL, image};
+use super::pods::{INDEX_LABEL, JobEvidence, image};
+use super::shard::{self, Shard};
 use crate::backend::job_script::job_fault;
 use crate::backend::{Bundle, ConnectParams, JobManager, SiteFiles};
 use crate::engine::{JobCursor, JobMessages, JobObservation, PollResult, SchedulerState, SiteInfo, Submission};
@@ -44,9 +45,10 @@ pub struct Site {
     events: Api<Event>,
 }
 
-/// A refusal is `SubmissionRefused`. Anything else says nothing of whether the call took effect.
+/// Calls the API server, with a deadline. A refusal gives the fault `SubmissionRefused`. After any other fault, the
+/// call may or may not have taken effect.
 async fn call<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Fault> {
-    let (kind, words) = match tokio::time::timeout(DEADLINE, call).await {
+    let (kind, message) = match tokio::time::timeout(DEADLINE, call).await {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(kube::Error::Api(status))) if matches!(status.code, 400 | 403 | 422) => {
             (FaultKind::SubmissionRefused, status.message)
@@ -54,14 +56,14 @@ async fn call<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Fault
         Ok(Err(error)) => (FaultKind::Unreachable, error.to_string()),
         Err(_) => (FaultKind::Unreachable, "no answer".into()),
     };
-    Err(Fault::new(kind, format!("the API server: {}", clip(&words, 700))))
+    Err(Fault::new(kind, format!("the API server: {}", clip(&message, 700))))
 }
 
-fn unstored(error: store::Error) -> Fault {
+fn store_fault(error: store::Error) -> Fault {
     Fault::new(FaultKind::FilesFailed, error.to_string())
 }
 
-fn typed<K: DeserializeOwned>(object: Value) -> Result<K, Fault> {
+fn from_manifest<K: DeserializeOwned>(object: Value) -> Result<K, Fault> {
     serde_json::from_value(object).map_err(|error| Fault::new(FaultKind::SubmissionRefused, error.to_string()))
 }
 
@@ -69,14 +71,72 @@ fn ids(intent: &Intent) -> impl Iterator<Item = JobId> {
     (0..intent.packs.len()).map(|index| format!("{}/{index}", intent.shard).into())
 }
 
-async fn shards<K: Clone + DeserializeOwned + Debug>(api: &Api<K>, which: &ListParams) -> Result<Vec<String>, Fault> {
-    let objects = call(api.list_metadata(which)).await?.into_iter();
+/// The shard of each object that the selector matches.
+async fn list_shards<K: Clone + DeserializeOwned + Debug>(
+    api: &Api<K>,
+    selector: &ListParams,
+) -> Result<Vec<String>, Fault> {
+    let objects = call(api.list_metadata(selector)).await?.into_iter();
     Ok(objects.filter_map(|object| object.metadata.labels?.remove(SHARD_LABEL)).collect())
+}
+
+/// Groups pods by their shard and their index.
+fn pods_by_job(pods: &[Pod]) -> HashMap<(&str, u32), Vec<&Pod>> {
+    let mut by_job = HashMap::<_, Vec<_>>::new();
+    for pod in pods {
+        let index = pod.labels().get(INDEX_LABEL).and_then(|index| index.parse::<u32>().ok());
+        if let (Some(shard), Some(index)) = (pod.labels().get(SHARD_LABEL), index) {
+            by_job.entry((shard.as_str(), index)).or_default().push(pod);
+        }
+    }
+    by_job
+}
+
+/// What the relay knew of a job at the start of a poll.
+struct RelaySnapshot {
+    shard: Option<Arc<Shard>>,
+    holder: Holder,
+    silence: Duration,
+}
+
+/// Adds what the relay has of a job to its observation. `budget` is how many more bytes of journals the poll may read.
+fn observe_relay(observation: &mut JobObservation, job: &mut shard::Job, pods: &[&Pod], budget: &mut usize) {
+    if job.image.is_none()
+        && let Holder::Pod { name, .. } = &job.holder
+    {
+        job.image = pods.iter().find(|pod| pod.name_any() == *name).and_then(|pod| image(pod));
+    }
+    // A success must be known to be from the right image, and a runner can be quicker than its kubelet. So the journal
+    // is held back until the image is known or the pod has ended.
+    let has_ended = observation.scheduler == SchedulerState::Ended;
+    let offset = observation.cursor.offset;
+    let unread = if job.image.is_some() || has_ended { job.journal.read_from(offset) } else { &[] };
+    let (mut entries, bytes_read) = journal::read(&unread[..unread.len().min(*budget)], false);
+    observation.more = unread.len() > *budget;
+    *budget -= bytes_read;
+    if let Some(image) = &job.image
+        && entries.iter().any(|entry| matches!(entry, Entry::End(_)))
+    {
+        entries.insert(0, image.clone());
+    }
+    observation.entries = entries;
+    observation.offset = offset + bytes_read as u64;
+    observation.claim = job.claim();
+    if has_ended {
+        job.dismiss();
+    }
+    if let Some(eviction) = &job.eviction {
+        observation.reason = Some(eviction.clone().into());
+    }
+    if let Some(fault) = job.failure.as_deref().and_then(job_fault) {
+        observation.fault = Some(fault);
+    }
 }
 
 impl Site {
     pub fn new(relay: &Arc<Relay>, ConnectParams { site, frontends, pace, store, .. }: ConnectParams<'_>) -> Self {
-        let (client, namespace) = (|| relay.client.clone(), &store.namespace);
+        let client = || relay.client.clone();
+        let namespace = &store.namespace;
         Self {
             id: site.clone(),
             relay: Arc::clone(relay),
@@ -89,40 +149,53 @@ impl Site {
         }
     }
 
-    /// `more` is further terms, each after a comma.
-    fn ours(&self, more: &str) -> ListParams {
-        ListParams::default().labels(&format!("{SITE_LABEL}={}{more}", self.id))
+    /// Selects this site's objects. `more_terms` narrows the selection, and has a comma before each term.
+    fn selector(&self, more_terms: &str) -> ListParams {
+        ListParams::default().labels(&format!("{SITE_LABEL}={}{more_terms}", self.id))
     }
 
-    /// With no grace, since a pod of a dead node would stay for ever.
-    async fn delete(&self, which: &str) -> Result<(), Fault> {
-        let (which, how) = (self.ours(which), DeleteParams::background());
-        call(self.jobs.delete_collection(&how, &which)).await?;
-        call(self.pods.delete_collection(&how.clone().grace_period(0), &which)).await?;
-        call(self.secrets.delete_collection(&how, &which)).await.map(drop)
+    /// Deletes this site's Jobs, pods and Secrets. Pods get no grace period, or one on a dead node would stay for ever.
+    async fn delete(&self, more_terms: &str) -> Result<(), Fault> {
+        let selector = self.selector(more_terms);
+        let params = DeleteParams::background();
+        call(self.jobs.delete_collection(&params, &selector)).await?;
+        call(self.pods.delete_collection(&params.clone().grace_period(0), &selector)).await?;
+        call(self.secrets.delete_collection(&params, &selector)).await?;
+        Ok(())
     }
 
     async fn delete_shard(&self, shard: &str) -> Result<(), Fault> {
         self.delete(&format!(",{SHARD_LABEL}={shard}")).await
     }
 
-    /// The token's Secret comes before the Job, whose pods would otherwise back off for want of it.
+    /// Stores what the shard's pods will ask for, creates the Secret with their token, and returns the Job to create.
+    /// The Secret comes before the Job, whose pods would otherwise back off for lack of it.
     async fn stage(&self, bundle: &Bundle<'_>) -> Result<Job, Fault> {
-        let (intent, namespace) = (bundle.intent, &self.store.namespace);
+        let intent = bundle.intent;
+        let namespace = &self.store.namespace;
         let relayed = Relayed {
             step: intent.step.clone(),
             job_spec: ByteString(JobSpec { secrets: Vec::new(), ..bundle.job_spec() }.encode()),
             packs: bundle.packs().map(ByteString).collect(),
             items: bundle.items(intent.packs.iter().flatten()),
         };
-        self.store.put_relayed(&intent.shard, &relayed).await.map_err(unstored)?;
+        self.store.put_relayed(&intent.shard, &relayed).await.map_err(store_fault)?;
         let token = json!({TOKEN_KEY: self.relay.token(namespace, &intent.shard).to_string()});
-        let secret = typed(json!({"metadata": manifest::metadata(intent), "immutable": true, "stringData": token}))?;
+        let secret = json!({"metadata": manifest::metadata(intent), "immutable": true, "stringData": token});
+        let secret = from_manifest(secret)?;
         call(self.secrets.create(&PostParams::default(), &secret)).await?;
-        typed(manifest::job(&self.relay, namespace, bundle))
+        from_manifest(manifest::job(&self.relay, namespace, bundle))
     }
 
-    /// By the name of each Job that could not make a pod.
+    async fn snapshot(&self, cursor: &JobCursor) -> Result<RelaySnapshot, Fault> {
+        let Some(shard) = self.relay.shard(&self.store.namespace, &cursor.shard).await.map_err(store_fault)? else {
+            return Ok(RelaySnapshot { shard: None, holder: Holder::Revoked, silence: Duration::MAX });
+        };
+        let job = shard.jobs[cursor.job as usize].lock().await;
+        Ok(RelaySnapshot { shard: Some(Arc::clone(&shard)), holder: job.holder.clone(), silence: job.silence() })
+    }
+
+    /// Why Jobs could not create their pods, by the Job's name. Empty if the events cannot be listed.
     async fn refusals(&self) -> HashMap<String, String> {
         let events =
             call(self.events.list(&ListParams::default().fields("reason=FailedCreate,involvedObject.kind=Job"))).await;
@@ -133,19 +206,22 @@ impl Site {
 #[async_trait]
 impl JobManager for Site {
     async fn reach(&self) -> Result<(), Fault> {
-        let listed = call(self.jobs.list_metadata(&self.ours("").limit(1))).await;
-        listed
-            .map(drop)
-            .map_err(|fault| if fault.closes_site() { fault } else { Fault { kind: FaultKind::LoginRefused, ..fault } })
+        match call(self.jobs.list_metadata(&self.selector("").limit(1))).await {
+            Ok(_) => Ok(()),
+            Err(fault) if fault.closes_site() => Err(fault),
+            Err(fault) => Err(Fault { kind: FaultKind::LoginRefused, ..fault }),
+        }
     }
 
-    /// Each stray is deleted by its name, since a deletion of all others could take effect when there are newer ones.
+    /// Each stray shard is deleted by its name. A deletion of "all others" could take effect late, and hit newer shards.
     async fn prepare(&self, keep: &[ShardName]) -> Result<SiteInfo, Fault> {
-        let all = self.ours("");
-        let found =
-            [shards(&self.jobs, &all).await?, shards(&self.pods, &all).await?, shards(&self.secrets, &all).await?];
-        let kept = |name: &String| keep.iter().any(|shard| **shard == **name);
-        for stray in found.into_iter().flatten().filter(|name| !kept(name)).collect::<BTreeSet<_>>() {
+        let all = self.selector("");
+        let mut strays = BTreeSet::new();
+        strays.extend(list_shards(&self.jobs, &all).await?);
+        strays.extend(list_shards(&self.pods, &all).await?);
+        strays.extend(list_shards(&self.secrets, &all).await?);
+        strays.retain(|name| !keep.iter().any(|shard| **shard == **name));
+        for stray in strays {
             self.delete_shard(&stray).await?;
         }
         Ok(SiteInfo::default())
@@ -167,16 +243,17 @@ impl JobManager for Site {
         (submission, Transfer::default())
     }
 
-    /// A Job that was never made reads as one that has ended. If it comes late, its jobs have been taken back.
+    /// Every job counts as found. If the Job was never created, its jobs are polled as ended, and we take them back.
+    /// So a Job that is created late runs no task.
     async fn look_up(&self, intent: &Intent) -> Result<Vec<Option<JobId>>, Fault> {
         Ok(ids(intent).map(Some).collect())
     }
 
-    async fn send(&self, mail: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault> {
+    async fn send(&self, jobs: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault> {
         let mut claims = Vec::new();
-        for mail in mail {
-            claims.push(match self.relay.shard(&self.store.namespace, &mail.shard).await {
-                Ok(Some(shard)) => shard.send(mail).await.ok(),
+        for job in jobs {
+            claims.push(match self.relay.shard(&self.store.namespace, &job.shard).await {
+                Ok(Some(shard)) => shard.send(job).await.ok(),
                 Ok(None) => Some(Claim::Revoked),
                 Err(_) => None,
             });
@@ -185,73 +262,46 @@ impl JobManager for Site {
     }
 
     async fn poll(&self, cursors: Vec<JobCursor>) -> Result<PollResult, Fault> {
-        // A holder is read before the pods are, so a pod that it names and that is not listed has really gone.
-        let mut before = Vec::new();
+        // Holders are read before the pods are listed, so a pod that holds a job and is not listed has really gone.
+        let mut snapshots = Vec::new();
         for cursor in &cursors {
-            let shard = self.relay.shard(&self.store.namespace, &cursor.shard).await.map_err(unstored)?;
-            let (mut holder, mut silence) = (Holder::Revoked, Duration::MAX);
-            if let Some(shard) = &shard {
-                let job = shard.jobs[cursor.job as usize].lock().await;
-                (holder, silence) = (job.holder.clone(), job.silence());
-            }
-            before.push((shard, holder, silence));
+            snapshots.push(self.snapshot(cursor).await?);
         }
         let _turn = self.sequencer.turn().await;
-        let jobs: HashMap<_, _> =
-            call(self.jobs.list(&self.ours(""))).await?.into_iter().map(|job| (job.name_any(), job)).collect();
-        let (listed, mut pods) = (call(self.pods.list(&self.ours(""))).await?, HashMap::<_, Vec<_>>::new());
-        for pod in &listed {
-            let place = pod
-                .labels()
-                .get(SHARD_LABEL)
-                .zip(pod.labels().get(INDEX_LABEL).and_then(|index| index.parse::<u32>().ok()));
-            place.into_iter().for_each(|(shard, index)| pods.entry((shard.as_str(), index)).or_default().push(pod));
-        }
+        let listed_jobs = call(self.jobs.list(&self.selector(""))).await?;
+        let jobs: HashMap<_, _> = listed_jobs.into_iter().map(|job| (job.name_any(), job)).collect();
+        let listed_pods = call(self.pods.list(&self.selector(""))).await?;
+        let pods = pods_by_job(&listed_pods.items);
 
-        let (mut observations, mut refusals, mut budget) = (Vec::new(), None, JOURNAL_BUDGET);
-        for (cursor, (shard, holder, silence)) in cursors.iter().zip(&before) {
+        let mut observations = Vec::new();
+        // The refusals are listed at most once, and only if some job lacks its pod.
+        let mut refusals = None;
+        let mut budget = JOURNAL_BUDGET;
+        for (cursor, RelaySnapshot { shard, holder, silence }) in cursors.iter().zip(&snapshots) {
             let pods = pods.get(&(&cursor.shard, cursor.job)).map_or(&[][..], Vec::as_slice);
-            let mut evidence = Evidence {
-                holder,
-                silence: *silence,
-                index: cursor.job,
-                job: jobs.get(&*cursor.shard),
-                pods,
-                refusal: None,
-            };
+            let job = jobs.get(&*cursor.shard);
+            let mut evidence = JobEvidence { holder, silence: *silence, index: cursor.job, job, pods, refusal: None };
             if evidence.awaits_pod() && !evidence.is_suspended() && refusals.is_none() {
                 refusals = Some(self.refusals().await);
             }
             evidence.refusal = refusals.as_ref().and_then(|refusals| refusals.get(&*cursor.shard)).map(String::as_str);
-            let (state, node) = (evidence.state(), pods.first().and_then(|pod| pod.spec.as_ref()?.node_name.clone()));
-            let mut seen = JobObservation::new(cursor.clone(), state.standing, Claim::Revoked);
-            (seen.fault, seen.reason) = (state.fault.filter(|_| *holder != Holder::Revoked), state.cause);
+            let status = evidence.status();
+
+            let mut observation = JobObservation::new(cursor.clone(), status.state, Claim::Revoked);
+            observation.reason = status.reason;
+            if *holder != Holder::Revoked {
+                observation.fault = status.fault;
+            }
             if let Some(shard) = shard {
                 let mut job = shard.jobs[cursor.job as usize].lock().await;
-                if let Holder::Pod { name, .. } = &job.holder {
-                    let told = pods.iter().find(|pod| pod.name_any() == *name).and_then(|pod| image(pod));
-                    job.image = job.image.take().or(told);
-                }
-                // A success must be known to be in the right image, and a runner can be quicker than its kubelet.
-                let (image, ended) = (job.image.clone(), seen.scheduler == SchedulerState::Ended);
-                let unread = if image.is_some() || ended { job.journal.from(cursor.offset) } else { &[] };
-                let (mut entries, taken) = journal::read(&unread[..unread.len().min(budget)], false);
-                if let Some(image) = image.filter(|_| entries.iter().any(|entry| matches!(entry, Entry::End(_)))) {
-                    entries.insert(0, image);
-                }
-                (seen.more, budget) = (unread.len() > budget, budget - taken);
-                (seen.claim, seen.entries, seen.offset) = (job.claim(), entries, cursor.offset + taken as u64);
-                if seen.scheduler == SchedulerState::Ended {
-                    job.dismiss();
-                }
-                seen.reason = job.eviction.clone().map(Into::into).or(seen.reason);
-                seen.fault = job.failure.as_deref().and_then(job_fault).or(seen.fault);
+                observe_relay(&mut observation, &mut job, pods, &mut budget);
             }
-            // An image that cannot be pulled is no node's fault.
-            seen.node = node
-                .filter(|_| seen.fault.as_ref().is_some_and(|fault| fault.kind != FaultKind::CannotStart))
-                .unwrap_or_default();
-            observations.push(seen);
+            // A pod that cannot start, such as one whose image cannot be pulled, is no node's fault.
+            if observation.fault.as_ref().is_some_and(|fault| fault.kind != FaultKind::CannotStart) {
+                observation.node =
+                    pods.first().and_then(|pod| pod.spec.as_ref()?.node_name.clone()).unwrap_or_default();
+            }
+            observations.push(observation);
         }
         Ok(PollResult {
             site_now_ms: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
@@ -261,20 +311,20 @@ impl JobManager for Site {
 
     async fn cancel(&self, ids: &[JobId]) -> Result<(), Fault> {
         let mut shards = BTreeMap::<_, Vec<_>>::new();
-        ids.iter()
-            .filter_map(|id| id.split_once('/'))
-            .for_each(|(shard, index)| shards.entry(shard).or_default().push(index));
+        for (shard, index) in ids.iter().filter_map(|id| id.split_once('/')) {
+            shards.entry(shard).or_default().push(index);
+        }
         let _turn = self.sequencer.turn().await;
         for (shard, indexes) in shards {
-            let which = self.ours(&format!(",{SHARD_LABEL}={shard},{INDEX_LABEL} in ({})", indexes.join(",")));
-            call(self.pods.delete_collection(&DeleteParams::default(), &which)).await?;
+            let selector = self.selector(&format!(",{SHARD_LABEL}={shard},{INDEX_LABEL} in ({})", indexes.join(",")));
+            call(self.pods.delete_collection(&DeleteParams::default(), &selector)).await?;
         }
         Ok(())
     }
 
     async fn remove(&self, shard: &ShardName) -> Result<(), Fault> {
         self.delete_shard(shard).await?;
-        self.relay.forget(&self.store.namespace, shard).await.map_err(unstored)
+        self.relay.forget(&self.store.namespace, shard).await.map_err(store_fault)
     }
 
     async fn leave(&self, _: bool) -> Result<(), Fault> {
