@@ -1,32 +1,53 @@
-//! Checks that the outputs of a step's successes are still in the store, so that a task whose outputs are not runs again.
+//! Checks that the outputs of a step's successes are still in the store, so that a task which has lost them runs again.
 //!
-//! One listing shows what is missing or has another size. Damage that keeps the size shows only when an artifact is read,
-//! and whoever reads it reports it. What has been reported is read again here, since it may have been restored.
+//! One listing shows which artifacts are missing or have the wrong size. Damage that keeps the size shows only when an
+//! artifact is read, and whoever reads it reports it. An audit reads each reported artifact again, since it may have
+//! been restored.
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 
 use futures::TryStreamExt;
 
-use super::causes::Damage;
+use super::damage::Damage;
 use super::outputs::archive_at;
 use super::{Error, NamespaceStore, envelope};
 use crate::names::StepId;
 use crate::record::{ArchiveRef, Outcome, Verdict};
 use crate::wire::layout::Artifact;
 
-/// How many artifacts and bytes a thorough audit reads, though nothing speaks against them.
-const THOROUGH: (u32, u64) = (256, 64 << 20);
+/// How much an audit may still read of artifacts that are not under suspicion.
+#[derive(Default)]
+struct ReadBudget {
+    artifacts: u32,
+    bytes: u64,
+}
+
+const THOROUGH: ReadBudget = ReadBudget { artifacts: 256, bytes: 64 << 20 };
+
+impl ReadBudget {
+    /// Takes an artifact of this size from the budget. Returns false, and takes nothing, if it does not fit.
+    fn try_spend(&mut self, size: u64) -> bool {
+        if self.artifacts == 0 || self.bytes < size {
+            return false;
+        }
+        self.artifacts -= 1;
+        self.bytes -= size;
+        true
+    }
+}
 
 pub struct Audit<'a> {
     store: &'a NamespaceStore,
     step: &'a StepId,
+    /// The damage that was known when the audit began.
     reported: Damage,
+    /// The artifacts that this audit has found missing or damaged.
     found: BTreeSet<ArchiveRef>,
-    /// A hash of each chunk's artifact with the chunk's size, in order. It is listed when it is first needed.
+    /// For each stored chunk, a hash of its artifact and its size, sorted. The chunks are listed on first use.
     chunks: Option<Vec<(u64, u64)>>,
     hasher: RandomState,
-    may_read: (u32, u64),
+    budget: ReadBudget,
 }
 
 fn holds_files(archive: &ArchiveRef) -> bool {
@@ -34,8 +55,10 @@ fn holds_files(archive: &ArchiveRef) -> bool {
 }
 
 impl NamespaceStore {
+    /// Starts an audit. A `thorough` one also reads some artifacts that are not under suspicion.
     pub async fn audit<'a>(&'a self, step: &'a StepId, thorough: bool) -> Result<Audit<'a>, Error> {
-        let (reported, may_read) = (self.damage(step).await?, if thorough { THOROUGH } else { (0, 0) });
+        let reported = self.damage(step).await?;
+        let budget = if thorough { THOROUGH } else { ReadBudget::default() };
         Ok(Audit {
             store: self,
             step,
@@ -43,30 +66,38 @@ impl NamespaceStore {
             found: BTreeSet::new(),
             chunks: None,
             hasher: RandomState::new(),
-            may_read,
+            budget,
         })
     }
 }
 
 impl Audit<'_> {
-    async fn listed_size(&mut self, archive: &ArchiveRef) -> Result<u64, Error> {
-        if self.chunks.is_none() {
-            let (mut chunks, header) = (Vec::new(), envelope::seal(&[]).len() as u64);
-            let mut listing =
-                self.store.objects.0.list(Some(&self.store.path(&["sweeps", &self.step.to_string(), "outputs"])));
-            while let Some(chunk) = listing.try_next().await? {
-                let size = chunk.size.saturating_sub(header);
-                chunks.extend(archive_at(&chunk.location).map(|archive| (self.hasher.hash_one(archive), size)));
+    async fn list_chunks(&self) -> Result<Vec<(u64, u64)>, Error> {
+        let header_size = envelope::seal(&[]).len() as u64;
+        let folder = self.store.path(&["sweeps", &self.step.to_string(), "outputs"]);
+        let mut listing = self.store.objects.inner.list(Some(&folder));
+        let mut chunks = Vec::new();
+        while let Some(chunk) = listing.try_next().await? {
+            if let Some(archive) = archive_at(&chunk.location) {
+                chunks.push((self.hasher.hash_one(archive), chunk.size.saturating_sub(header_size)));
             }
-            chunks.sort_unstable();
-            self.chunks = Some(chunks);
         }
-        let (chunks, wanted) = (self.chunks.as_deref().unwrap_or_default(), self.hasher.hash_one(archive));
-        let own = chunks[chunks.partition_point(|(hash, _)| *hash < wanted)..].iter();
-        Ok(own.take_while(|(hash, _)| *hash == wanted).map(|(_, size)| size).sum())
+        chunks.sort_unstable();
+        Ok(chunks)
     }
 
-    async fn reads_whole(&self, archive: &ArchiveRef, size: u64) -> Result<bool, Error> {
+    /// The size of an artifact, as the sum of its listed chunks.
+    async fn listed_size(&mut self, archive: &ArchiveRef) -> Result<u64, Error> {
+        if self.chunks.is_none() {
+            self.chunks = Some(self.list_chunks().await?);
+        }
+        let chunks = self.chunks.as_deref().unwrap_or_default();
+        let wanted = self.hasher.hash_one(archive);
+        let first = chunks.partition_point(|(hash, _)| *hash < wanted);
+        Ok(chunks[first..].iter().take_while(|(hash, _)| *hash == wanted).map(|(_, size)| size).sum())
+    }
+
+    async fn is_intact(&self, archive: &ArchiveRef, size: u64) -> Result<bool, Error> {
         let mut offset = 0;
         while offset < size {
             match self.store.chunk(self.step, archive, offset).await {
@@ -78,19 +109,14 @@ impl Audit<'_> {
         Ok(true)
     }
 
-    fn affords(&mut self, size: u64) -> bool {
-        let left = self.may_read.0.checked_sub(1).zip(self.may_read.1.checked_sub(size));
-        self.may_read = left.unwrap_or(self.may_read);
-        left.is_some()
-    }
-
+    /// Checks the artifacts of one outcome.
     pub async fn check(&mut self, outcome: &Outcome) -> Result<(), Error> {
         for (archive, size) in outcome.artifacts() {
             let is_result = outcome.verdict == Verdict::Succeeded && holds_files(&archive);
-            // One that the listing lacks may also have been written since.
-            let doubtful = self.reported.artifacts.contains(&archive)
-                || (is_result && (self.listed_size(&archive).await? != size || self.affords(size)));
-            if doubtful && !self.reads_whole(&archive, size).await? {
+            // An artifact that the listing lacks is still read, because it may have been written since.
+            let should_read = self.reported.artifacts.contains(&archive)
+                || (is_result && (self.listed_size(&archive).await? != size || self.budget.try_spend(size)));
+            if should_read && !self.is_intact(&archive, size).await? {
                 self.found.insert(archive);
             }
         }
@@ -102,12 +128,13 @@ impl Audit<'_> {
         self.found.iter().filter(|archive| holds_files(archive)).count() as u64
     }
 
-    /// After every outcome. Says whether other artifacts are damaged than was known, and has then stored which.
+    /// Ends the audit, once every outcome has been checked. If the set of damaged artifacts has changed, stores the new
+    /// set and returns true.
     pub async fn finish(self) -> Result<bool, Error> {
-        let news = self.found != self.reported.artifacts;
-        if news {
-            self.store.restate_damage(self.step, &self.reported, &self.found).await?;
+        let has_changed = self.found != self.reported.artifacts;
+        if has_changed {
+            self.store.replace_damage(self.step, &self.reported, &self.found).await?;
         }
-        Ok(news)
+        Ok(has_changed)
     }
 }

@@ -1,4 +1,4 @@
-//! Where a pool may have VMs, and which.
+//! Stores the clouds in which pools may have VMs, and the record of each pool's fleet.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,23 +7,25 @@ use crate::api::Workers;
 use crate::names::{CloudId, PoolName, SweepName};
 use crate::record::FleetRecord;
 
-/// The way to a cloud. It is stored before a VM is asked for there, and outlives an edit or deletion of its pool.
+/// How to reach a cloud. An account is stored before any VM is launched there, and outlives an edit or deletion of
+/// its pool.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Account {
     pub pool: PoolName,
     pub spec: Workers,
-    /// The Sweep whose `run` uses it. None for the operator's.
+    /// The Sweep whose `run` uses the account, or `None` if the operator does.
     pub owner: Option<SweepName>,
 }
 
 impl Account {
-    /// The name of a pool's roster. No object's name has an underscore.
+    /// The name under which a pool's fleet is stored. It is unambiguous, as no Kubernetes name has an underscore.
     pub fn roster(pool: &PoolName, owner: Option<&SweepName>) -> String {
-        // Two long names together would be too much for a file's.
-        let long = |owner: &SweepName| format!("{pool}_{:.20}", blake3::hash(owner.as_bytes()).to_hex().as_str());
-        owner.map_or(pool.to_string(), |owner| {
-            if pool.len() + owner.len() < 240 { format!("{pool}_{owner}") } else { long(owner) }
-        })
+        match owner {
+            None => pool.to_string(),
+            Some(owner) if pool.len() + owner.len() < 240 => format!("{pool}_{owner}"),
+            // Two long names together would be too long for a file's name.
+            Some(owner) => format!("{pool}_{:.20}", blake3::hash(owner.as_bytes()).to_hex().as_str()),
+        }
     }
 }
 
@@ -40,7 +42,7 @@ impl NamespaceStore {
         self.objects.delete(&self.path(&["clouds", cloud])).await
     }
 
-    pub async fn put_fleet(&self, name: &str, roster: &FleetRecord) -> Result<(), Error> {
-        self.objects.replace(&self.path(&["rosters", name]), roster).await
+    pub async fn put_fleet(&self, name: &str, fleet: &FleetRecord) -> Result<(), Error> {
+        self.objects.replace(&self.path(&["rosters", name]), fleet).await
     }
 }

@@ -1,19 +1,18 @@
-//! The columns that the results of many tasks make together.
+//! Merges the results of many tasks into one set of columns.
 
 use std::collections::HashSet;
 
 use indexmap::{IndexMap, IndexSet};
-use serde_json::value::to_raw_value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use crate::record::Columns;
-use serde_json::value::RawValue;
 
-/// JSON text, or nothing.
+/// A table's cell: JSON text, or `None` if the cell is empty.
 pub type Cell = Option<Box<RawValue>>;
 
-/// Tasks that each name their results differently would otherwise make a table of their number squared.
-const MOST: usize = 2000;
-/// It has the results past those, as a JSON object.
+/// Without this limit, N tasks that each name their results differently would make a table of N by N cells.
+const MOST_COLUMNS: usize = 2000;
+/// The column that has the results beyond the limit, as a JSON object.
 const OTHERS: &str = "sweep_other_results";
 
 #[derive(Default)]
@@ -25,30 +24,34 @@ pub struct ResultColumns {
 impl ResultColumns {
     pub fn add(&mut self, result: &Columns) {
         for name in result.keys() {
-            match (self.names.contains(name), self.names.len() < MOST) {
-                (true, _) => {}
-                (false, true) => _ = self.names.insert(name.clone()),
-                (false, false) => self.overflows = true,
+            if self.names.contains(name) {
+                continue;
+            }
+            if self.names.len() < MOST_COLUMNS {
+                self.names.insert(name.clone());
+            } else {
+                self.overflows = true;
             }
         }
     }
 
-    /// A result that is named like a parameter, or like one of our columns, gets `result_` before its name.
+    /// The columns' names. A result that is named like a parameter, or like one of `ours`, gets the prefix `result_`.
     pub fn header(&self, parameters: &[String], ours: &[&str]) -> Vec<String> {
         let others = self.overflows.then(|| OTHERS.to_string());
         let mut taken: HashSet<_> =
             parameters.iter().cloned().chain(ours.iter().map(|name| name.to_string())).collect();
         taken.extend(others.clone());
-        let free = |result: &String| {
+        let unique_name = |result: &String| {
             let mut name = result.clone();
             while (name != *result && self.names.contains(&name)) || !taken.insert(name.clone()) {
                 name.insert_str(0, "result_");
             }
             name
         };
-        self.names.iter().map(free).chain(others).collect()
+        self.names.iter().map(unique_name).chain(others).collect()
     }
 
+    /// One task's cells, in the order of [`Self::header`].
     pub fn cells(&self, result: Option<&Columns>) -> impl Iterator<Item = Cell> {
         let others = move || {
             let others: IndexMap<_, _> = result?.iter().filter(|(name, _)| !self.names.contains(*name)).collect();
@@ -69,7 +72,7 @@ mod tests {
         let mut columns = ResultColumns::default();
         results.iter().for_each(|result| columns.add(result));
         let header = columns.header(&["a".into()], &[]);
-        assert_eq!((header.len(), &*header[0], &*header[MOST]), (MOST + 1, "result_a", OTHERS));
+        assert_eq!((header.len(), &*header[0], &*header[MOST_COLUMNS]), (MOST_COLUMNS + 1, "result_a", OTHERS));
         let texts = |task| columns.cells(results.get(task)).flatten().map(|cell| cell.to_string()).collect::<Vec<_>>();
         assert_eq!([texts(6), texts(4000)], [["1", "7"], ["1", r#"{"loss4001":4001}"#]]);
     }

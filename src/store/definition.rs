@@ -1,4 +1,4 @@
-//! A Sweep's last valid spec, which says what its outcomes mean.
+//! Stores a Sweep's last valid spec and the setups of its pools, which together say what its outcomes mean.
 
 use std::collections::BTreeMap;
 
@@ -7,17 +7,17 @@ use serde::{Deserialize, Serialize};
 use super::{Error, NamespaceStore};
 use crate::api::{Duration, Resources, SweepSpec, Task};
 use crate::names::SweepName;
-use crate::record::Edition;
+use crate::record::{Edition, Setups};
 use crate::space::Inputs;
 
-/// What decides whether a step's next edit is a new edition.
+/// What is remembered of a step, in order to decide whether an edit starts a new edition of it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct Mark {
-    /// Of the set of its tasks, if it has any.
+struct StepRecord {
+    /// A digest of the set of the step's tasks, if it has any.
     digest: Option<String>,
-    /// Its retries, timeout and resources.
+    /// The tasks' retries, timeout and resources. When these change, failed tasks get another chance.
     chances: (i32, Option<Duration>, Option<Resources>),
-    /// As much a part of its chances.
+    /// A change of this also gives failed tasks another chance.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     max_resumes: Option<i32>,
     edition: Edition,
@@ -25,21 +25,21 @@ struct Mark {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
-    /// Of the object, or of one `run`.
+    /// The uid of the Sweep's Kubernetes object, or of one `run`.
     pub uid: String,
     pub spec: SweepSpec,
     pub inputs: Inputs,
-    /// The last wish to reopen its failures.
+    /// The token of the last request to retry the Sweep's failed tasks.
     pub retry: Option<String>,
-    /// Also those that it once had, so that their editions never go back.
-    steps: BTreeMap<String, Mark>,
+    /// Each step by name. Steps that an edit has removed are kept, so that their editions never go back.
+    steps: BTreeMap<String, StepRecord>,
     /// The spec as its author wrote it, if a migration has changed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) migrated_from: Option<SweepSpec>,
 }
 
 impl Definition {
-    /// With no steps yet.
+    /// Makes a definition that has no steps yet.
     pub fn new(uid: String, spec: SweepSpec, inputs: Inputs, retry: Option<String>) -> Self {
         Self { uid, spec, inputs, retry, steps: BTreeMap::new(), migrated_from: None }
     }
@@ -49,32 +49,44 @@ impl Definition {
         self.spec == *spec || self.migrated_from.as_ref() == Some(spec)
     }
 
-    /// How many steps have tasks, and the same tasks in both.
+    /// How many steps have tasks, and have the same tasks in both definitions.
     pub(super) fn steps_alike(&self, other: &Self) -> usize {
-        let is_alike = |(step, mark): &(&String, &Mark)| {
-            mark.digest.is_some() && other.steps.get(*step).is_some_and(|theirs| theirs.digest == mark.digest)
+        let is_alike = |(step, record): &(&String, &StepRecord)| {
+            record.digest.is_some() && other.steps.get(*step).is_some_and(|theirs| theirs.digest == record.digest)
         };
         self.steps.iter().filter(is_alike).count()
     }
 
-    /// A flow that has only unfolded further has other tasks and more inputs, and has not been edited.
+    /// Whether the user has changed anything. A workflow that has only expanded further has other tasks and more
+    /// inputs, but has not been edited.
     fn is_edit_of(&self, earlier: &Self) -> bool {
-        let (new, old) = (&self.inputs, &earlier.inputs);
-        let replaced = new.uploads.iter().any(|(name, upload)| old.uploads.get(name).is_some_and(|old| old != upload));
-        replaced || self.spec != earlier.spec || new.config_maps != old.config_maps
+        let new = &self.inputs;
+        let old = &earlier.inputs;
+        let has_replaced_upload =
+            new.uploads.iter().any(|(name, upload)| old.uploads.get(name).is_some_and(|old| old != upload));
+        has_replaced_upload || self.spec != earlier.spec || new.config_maps != old.config_maps
     }
 
-    /// Adds a step, and returns the edition that follows from an earlier definition.
-    pub(super) fn mark(&mut self, earlier: Option<&Self>, step: &str, task: &Task, digest: Option<String>) -> Edition {
+    /// Adds a step, and returns its edition. The edition advances if the step's tasks or their chances differ from
+    /// those in the `earlier` definition, or if that was of another Sweep with the same name.
+    pub(super) fn add_step(
+        &mut self,
+        earlier: Option<&Self>,
+        step: &str,
+        task: &Task,
+        digest: Option<String>,
+    ) -> Edition {
         let chances = (task.retries.unwrap_or(1), task.run_timeout.clone(), task.resources.clone());
         let old = earlier.and_then(|earlier| earlier.steps.get(step));
-        let same = earlier.filter(|earlier| earlier.uid == self.uid).zip(old);
-        let same_tasks =
-            same.is_some_and(|(earlier, old)| (digest.is_some() && old.digest == digest) || !self.is_edit_of(earlier));
-        let retried = |earlier: &Self| self.retry.is_some() && self.retry != earlier.retry;
-        let same_chances = same.is_some_and(|(earlier, old)| {
-            old.chances == chances && old.max_resumes == task.max_resumes && !retried(earlier)
-        });
+        let mut same_tasks = false;
+        let mut same_chances = false;
+        if let (Some(earlier), Some(old)) = (earlier, old)
+            && earlier.uid == self.uid
+        {
+            let is_retried = self.retry.is_some() && self.retry != earlier.retry;
+            same_tasks = (digest.is_some() && old.digest == digest) || !self.is_edit_of(earlier);
+            same_chances = old.chances == chances && old.max_resumes == task.max_resumes && !is_retried;
+        }
         let before = old.map(|old| old.edition).unwrap_or_default();
         let number = before.number + u32::from(!same_tasks || !same_chances);
         let edition = Edition {
@@ -82,14 +94,14 @@ impl Definition {
             tasks_since: if same_tasks { before.tasks_since } else { number },
             failures_since: if same_chances { before.failures_since } else { number },
         };
-        self.steps.insert(step.into(), Mark { digest, chances, max_resumes: task.max_resumes, edition });
+        self.steps.insert(step.into(), StepRecord { digest, chances, max_resumes: task.max_resumes, edition });
         edition
     }
 
-    /// After the last step, keeps what must outlast an edit.
+    /// Takes over what must outlast an edit. Call this after the last step has been added.
     pub(super) fn inherit(&mut self, earlier: &Self) {
-        for (step, mark) in &earlier.steps {
-            self.steps.entry(step.clone()).or_insert_with(|| Mark { digest: None, ..mark.clone() });
+        for (step, record) in &earlier.steps {
+            self.steps.entry(step.clone()).or_insert_with(|| StepRecord { digest: None, ..record.clone() });
         }
         self.retry = self.retry.take().or_else(|| earlier.retry.clone());
         if self.spec == earlier.spec {
@@ -99,6 +111,7 @@ impl Definition {
 }
 
 impl NamespaceStore {
+    /// Reads a Sweep's definition. One of format 1 is migrated in memory.
     pub async fn definition(&self, sweep: &SweepName) -> Result<Option<Definition>, Error> {
         match self.objects.get_with_version(&self.path(&["sweeps", sweep, "definition"])).await? {
             Some((1, definition)) => self.migrate(sweep, definition).await.map(Some),
@@ -109,6 +122,15 @@ impl NamespaceStore {
     pub async fn define(&self, sweep: &SweepName, definition: &Definition) -> Result<(), Error> {
         self.objects.replace(&self.path(&["sweeps", sweep, "definition"]), definition).await
     }
+
+    /// The setups that a Sweep has taken from its pools.
+    pub async fn setups(&self, sweep: &SweepName) -> Result<Setups, Error> {
+        Ok(self.objects.get(&self.path(&["sweeps", sweep, "setups"])).await?.unwrap_or_default())
+    }
+
+    pub async fn put_setups(&self, sweep: &SweepName, setups: &Setups) -> Result<(), Error> {
+        self.objects.replace(&self.path(&["sweeps", sweep, "setups"]), setups).await
+    }
 }
 
 #[cfg(test)]
@@ -118,26 +140,28 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_kind_of_edit_moves_its_own_mark() {
+    fn each_kind_of_edit_moves_its_own_part_of_the_edition() {
         let mut last = None::<Definition>;
         let mut apply = |uid: &str, digest: &str, retries: u32, suspend: bool, retry: Option<&str>| {
             let spec =
                 json!({"parameters": [], "task": {"script": &digest[..1], "retries": retries}, "suspend": suspend});
             let spec: SweepSpec = serde_json::from_value(spec).unwrap();
             let mut next = Definition::new(uid.into(), spec.clone(), Inputs::default(), retry.map(String::from));
-            let edition = next.mark(last.as_ref(), "main", &spec.task.unwrap(), Some(digest.into()));
-            last.iter().for_each(|last| next.inherit(last));
+            let edition = next.add_step(last.as_ref(), "main", &spec.task.unwrap(), Some(digest.into()));
+            if let Some(last) = &last {
+                next.inherit(last);
+            }
             last = Some(next);
             [edition.number, edition.tasks_since, edition.failures_since]
         };
         assert_eq!(apply("a", "x", 1, false, None), [1, 1, 1]);
         assert_eq!(apply("a", "x", 1, true, None), [1, 1, 1]);
         assert_eq!(apply("a", "y", 1, true, None), [2, 2, 1]);
-        assert_eq!(apply("a", "y unfolded", 1, true, None), [2, 2, 1]);
-        assert_eq!(apply("a", "y unfolded", 2, true, None), [3, 2, 3]);
-        assert_eq!(apply("a", "y unfolded", 2, true, Some("now")), [4, 2, 4]);
-        assert_eq!(apply("a", "y unfolded", 2, true, None), [4, 2, 4]);
-        assert_eq!(apply("a", "y unfolded", 2, true, Some("now")), [4, 2, 4]);
-        assert_eq!(apply("b", "y unfolded", 2, true, None), [5, 5, 5]);
+        assert_eq!(apply("a", "y expanded", 1, true, None), [2, 2, 1]);
+        assert_eq!(apply("a", "y expanded", 2, true, None), [3, 2, 3]);
+        assert_eq!(apply("a", "y expanded", 2, true, Some("now")), [4, 2, 4]);
+        assert_eq!(apply("a", "y expanded", 2, true, None), [4, 2, 4]);
+        assert_eq!(apply("a", "y expanded", 2, true, Some("now")), [4, 2, 4]);
+        assert_eq!(apply("b", "y expanded", 2, true, None), [5, 5, 5]);
     }
 }

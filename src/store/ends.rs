@@ -1,4 +1,6 @@
-//! Each task's success if it has one that counts, or else its last attempt, by index. Memory does not grow with their number.
+//! Finds each task's best outcome: its success if it has one that counts, and otherwise its last attempt.
+//!
+//! The outcomes are kept in spools, so memory does not grow with their number.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -10,29 +12,34 @@ use crate::record::{Edition, Outcome, Verdict};
 use crate::reuse::{Basis, Lineage, Reruns, StaleTasks};
 use crate::space::Plan;
 
-/// Of an entry: where an outcome is, and its length.
-const ENTRY: u64 = 16;
+/// The size of an entry in [`Spools::entries`].
+const ENTRY_BYTES: u64 = 16;
 
 #[derive(Default)]
 struct Spools {
+    /// For each task by index, the offset and the length of its outcome in `outcomes`. The length is 0 if it has none.
     entries: Spool,
+    /// The outcomes, as JSON.
     outcomes: Spool,
 }
 
+/// The best outcome of each task of one step. The bitmaps hold the tasks' indexes.
 #[derive(Default)]
 pub struct Ends {
     spools: Mutex<Spools>,
     pub succeeded: RoaringBitmap,
-    /// For good.
+    /// The tasks that have failed for good.
     pub failed: RoaringBitmap,
-    /// Those that have any result column.
+    /// The tasks that have any result column.
     pub with_results: RoaringBitmap,
-    /// The successes that have files or long logs.
+    /// The tasks that have succeeded, and have files or long logs.
     pub with_artifacts: RoaringBitmap,
-    /// Those of which something was not kept, and those with a known image.
+    /// The tasks that are done, and of which some file or log was not kept.
     pub with_left_out: RoaringBitmap,
+    /// The tasks whose image is known.
     pub with_image: RoaringBitmap,
-    voided: StaleTasks,
+    /// The tasks that have had a success which no longer counts.
+    stale: StaleTasks,
 }
 
 fn is_better(plan: &Plan, Basis { edition, rules }: &Basis, new: &Outcome, known: &Outcome) -> bool {
@@ -45,7 +52,7 @@ fn is_better(plan: &Plan, Basis { edition, rules }: &Basis, new: &Outcome, known
 }
 
 impl Ends {
-    /// `earlier` are the ends of the steps that the plan needs, in its order.
+    /// Reads a step's outcomes. `earlier` has the outcomes of the steps that the plan needs, in the plan's order.
     pub async fn read(
         records: &dyn Records,
         step: &StepId,
@@ -53,11 +60,12 @@ impl Ends {
         basis: &Basis,
         earlier: &[&Self],
     ) -> Result<Self, Error> {
-        let (mut ends, mut lineage) = (Self::default(), Lineage::new(plan));
-        for (place, earlier) in earlier.iter().enumerate() {
+        let mut best = Self::default();
+        let mut lineage = Lineage::new(plan);
+        for (need, earlier) in earlier.iter().enumerate() {
             for success in earlier.of(&earlier.succeeded) {
                 let (index, success) = success?;
-                lineage.add(plan, place, index, &success);
+                lineage.add(plan, need, index, &success);
             }
         }
         let mut keep = |mut outcome: Outcome| {
@@ -65,56 +73,65 @@ impl Ends {
             if outcome.verdict == Verdict::Succeeded
                 && let Some(why) = basis.rules.judge(plan, &outcome, lineage.of(plan, index))
             {
-                ends.voided.add(index, why);
-                // All that is left of it is that it was an attempt.
+                best.stale.add(index, why);
+                // A stale success still counts as an attempt, and as nothing more.
                 let Outcome { task, attempt, .. } = outcome;
                 outcome = Outcome { task, attempt, verdict: Verdict::Cancelled, ..Outcome::default() };
             }
-            if ends.get(index)?.is_none_or(|known| is_better(plan, basis, &outcome, &known)) {
-                ends.put(index, &outcome, basis.edition)?;
+            if best.get(index)?.is_none_or(|known| is_better(plan, basis, &outcome, &known)) {
+                best.put(index, &outcome, basis.edition)?;
             }
             Ok(())
         };
         records.each_outcome(step, &mut keep).await?;
-        Ok(ends)
+        Ok(best)
     }
 
-    /// The tasks whose successes no longer count, and that have not ended since.
+    /// Counts the tasks whose successes no longer count, and that have not ended since.
     pub fn reruns(&self) -> Reruns {
-        self.voided.reruns(|index| !self.succeeded.contains(index) && !self.failed.contains(index))
+        self.stale.reruns(|index| !self.succeeded.contains(index) && !self.failed.contains(index))
     }
 
     fn put(&mut self, index: u32, outcome: &Outcome, edition: Edition) -> Result<(), Error> {
-        let (text, spools) =
-            (serde_json::to_vec(outcome), self.spools.get_mut().unwrap_or_else(PoisonError::into_inner));
-        let text = text.map_err(Error::temporary)?;
-        let entry = [spools.outcomes.append(&text)?, text.len() as u64].map(u64::to_le_bytes);
-        spools.entries.write(u64::from(index) * ENTRY, entry.as_flattened())?;
-        let is_final = outcome.verdict == Verdict::Succeeded || edition.gives_up(outcome);
-        for (tasks, among) in [
-            (&mut self.succeeded, outcome.verdict == Verdict::Succeeded),
-            (&mut self.failed, edition.gives_up(outcome)),
-            (&mut self.with_results, !outcome.result.is_empty()),
-            (&mut self.with_artifacts, outcome.verdict == Verdict::Succeeded && outcome.artifacts().next().is_some()),
-            (&mut self.with_left_out, is_final && outcome.left_out().is_some()),
-            (&mut self.with_image, outcome.image.is_some()),
-        ] {
-            _ = if among { tasks.insert(index) } else { tasks.remove(index) };
-        }
+        let spools = self.spools.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let text = serde_json::to_vec(outcome).map_err(Error::temporary)?;
+        let offset = spools.outcomes.append(&text)?;
+        let entry = [offset.to_le_bytes(), (text.len() as u64).to_le_bytes()];
+        spools.entries.write(u64::from(index) * ENTRY_BYTES, entry.as_flattened())?;
+
+        let set = |tasks: &mut RoaringBitmap, is_member: bool| {
+            if is_member {
+                tasks.insert(index);
+            } else {
+                tasks.remove(index);
+            }
+        };
+        let succeeded = outcome.verdict == Verdict::Succeeded;
+        let failed = edition.gives_up(outcome);
+        set(&mut self.succeeded, succeeded);
+        set(&mut self.failed, failed);
+        set(&mut self.with_results, !outcome.result.is_empty());
+        set(&mut self.with_artifacts, succeeded && outcome.artifacts().next().is_some());
+        set(&mut self.with_left_out, (succeeded || failed) && outcome.left_out().is_some());
+        set(&mut self.with_image, outcome.image.is_some());
         Ok(())
     }
 
     pub fn get(&self, index: u32) -> Result<Option<Outcome>, Error> {
-        let (mut spools, mut entry) = (self.spools.lock().unwrap_or_else(PoisonError::into_inner), [[0; 8]; 2]);
-        spools.entries.read(u64::from(index) * ENTRY, entry.as_flattened_mut())?;
-        let [at, length] = entry.map(u64::from_le_bytes);
+        let mut spools = self.spools.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entry = [[0; 8]; 2];
+        spools.entries.read(u64::from(index) * ENTRY_BYTES, entry.as_flattened_mut())?;
+        let [offset, length] = entry.map(u64::from_le_bytes);
+        if length == 0 {
+            return Ok(None);
+        }
         let mut text = vec![0; length as usize];
-        spools.outcomes.read(at, &mut text)?;
-        (length > 0).then(|| serde_json::from_slice(&text).map_err(Error::temporary)).transpose()
+        spools.outcomes.read(offset, &mut text)?;
+        serde_json::from_slice(&text).map(Some).map_err(Error::temporary)
     }
 
-    /// Those of some tasks, each with its index.
+    /// The outcomes of these tasks, each with its task's index. A task that has no outcome is left out.
     pub fn of(&self, tasks: impl IntoIterator<Item = u32>) -> impl Iterator<Item = Result<(u32, Outcome), Error>> {
-        tasks.into_iter().filter_map(|index| self.get(index).map(|end| Some((index, end?))).transpose())
+        tasks.into_iter().filter_map(|index| self.get(index).map(|outcome| Some((index, outcome?))).transpose())
     }
 }

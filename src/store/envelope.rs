@@ -1,17 +1,19 @@
-//! Every stored object is a line with its format version and checksum, and then its body.
+//! Adds and checks the header of every stored object: one line with the format's version and the body's checksum.
 
 use object_store::path::Path;
 
 use super::Error;
 
 const MAGIC: &str = "sweepgrid";
-/// What is written. Every earlier format is read too.
+/// The format that is written. Every earlier format is read too.
 const VERSION: u32 = 2;
 
+/// Puts the header before a body.
 pub fn seal(body: &[u8]) -> Vec<u8> {
     [format!("{MAGIC} {VERSION} {}\n", blake3::hash(body)).as_bytes(), body].concat()
 }
 
+/// Checks an object's header, and returns its body.
 pub fn open<'a>(path: &Path, bytes: &'a [u8]) -> Result<&'a [u8], Error> {
     open_with_version(path, bytes).map(|(_, body)| body)
 }
@@ -19,7 +21,8 @@ pub fn open<'a>(path: &Path, bytes: &'a [u8]) -> Result<&'a [u8], Error> {
 pub fn open_with_version<'a>(path: &Path, bytes: &'a [u8]) -> Result<(u32, &'a [u8]), Error> {
     let damaged = |why: &str| Error::Damaged { path: path.clone(), why: why.into() };
     let end = bytes.iter().position(|&byte| byte == b'\n').ok_or_else(|| damaged("it has no header"))?;
-    let (header, body) = (String::from_utf8_lossy(&bytes[..end]), &bytes[end + 1..]);
+    let header = String::from_utf8_lossy(&bytes[..end]);
+    let body = &bytes[end + 1..];
     let mut words = header.split(' ');
     match (words.next(), words.next().and_then(|version| version.parse().ok()), words.next()) {
         (Some(MAGIC), Some(version), _) if version > VERSION => Err(Error::Newer { path: path.clone(), version }),

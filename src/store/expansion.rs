@@ -1,4 +1,4 @@
-//! Makes a Sweep's flow from its spec and from what its steps have done so far.
+//! Expands a Sweep's spec into its step graph, using what its steps have done so far.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,24 +14,24 @@ use crate::record::{Outcome, PoolSetups, Setups};
 use crate::reuse::{Basis, Reruns, ReuseRules};
 use crate::space::{GraphBuilder, Inputs, Invalid, StepGraph, sheet, table_uploads};
 
-/// A file's name has at most 255 bytes, and a step's is added to its Sweep's.
+/// A file's name has at most 255 bytes, and a step's folder is named after both the Sweep and the step.
 const LONGEST_WORKFLOW_NAME: usize = 200;
 
-/// An error ends the reading.
+/// A callback for each outcome of a step. If it returns an error, no more outcomes are read.
 pub type EachOutcome<'a> = dyn FnMut(Outcome) -> Result<(), Error> + Send + 'a;
 
-/// Where a Sweep's past is read from: the store, or the operator that has it.
+/// Where a Sweep's records are read from: the store itself, or the operator that has the store.
 #[async_trait]
 pub trait Records: Sync {
-    /// Adds the stored tables of a spec, and these uploads, as far as they exist.
+    /// Adds the spec's stored tables, and these uploads, to `inputs`. Those that do not exist are left out.
     async fn complete(&self, spec: &SweepSpec, uploads: BTreeSet<String>, inputs: &mut Inputs) -> Result<(), Error>;
     /// The setups that a Sweep has taken from its pools.
     async fn setups(&self, sweep: &SweepName) -> Result<Setups, Error>;
     /// The artifacts of a step that are known to be missing or damaged.
     async fn damaged(&self, step: &StepId) -> Result<BTreeSet<ArchiveRef>, Error>;
-    /// An outcome may come twice.
+    /// Calls `each` with every outcome of a step. An outcome may come twice.
     async fn each_outcome(&self, step: &StepId, each: &mut EachOutcome<'_>) -> Result<(), Error>;
-    /// Some bytes from `offset` on.
+    /// Reads some bytes of an artifact, from `offset` on.
     async fn archive(&self, step: &StepId, archive: &ArchiveRef, offset: u64) -> Result<Bytes, Error>;
 }
 
@@ -66,14 +66,14 @@ impl Records for NamespaceStore {
 pub struct Expanded {
     pub graph: StepGraph,
     pub definition: Definition,
-    /// One for each step.
+    /// For each step, what decides whether its outcomes count.
     pub bases: Vec<Basis>,
-    /// The same. They are empty unless all were asked for.
+    /// For each step, its tasks' best outcomes. These are empty unless [`Expansion::read_all`] was set.
     pub ends: Vec<Ends>,
 }
 
 impl Expanded {
-    /// As far as the outcomes were read.
+    /// Counts the tasks that will run again, among the outcomes that were read.
     pub fn reruns(&self) -> Reruns {
         self.ends.iter().map(Ends::reruns).sum()
     }
@@ -82,37 +82,41 @@ impl Expanded {
 pub struct Expansion<'a> {
     pub records: &'a dyn Records,
     pub sweep: &'a SweepName,
+    /// The stored definition, from which the steps' editions follow.
     pub earlier: Option<&'a Definition>,
-    /// Read the outcomes of every step, and not only of those that later ones depend on.
+    /// Whether to read the outcomes of every step, and not only of those that later steps depend on.
     pub read_all: bool,
-    /// Gets the uploads that the spec names, even if it has no flow: a new one may mend it.
+    /// Receives the names of the uploads that the spec refers to, even if it is invalid: a new upload may mend it.
     pub uploads: &'a mut BTreeSet<String>,
 }
 
-/// The file at a path from each success, in the order of the points.
+/// Reads the file at `path` from each success, in the order of the points. `bytes_read` adds up the sizes of all such
+/// files, because the limit is on their sum.
 async fn read_tables(
     records: &dyn Records,
     step: &StepId,
     ends: &Ends,
-    (path, spent): (&str, &mut u64),
+    path: &str,
+    bytes_read: &mut u64,
 ) -> Result<Vec<(u32, Result<Vec<u8>, String>)>, Error> {
     let mut files = Vec::new();
     for success in ends.of(&ends.succeeded) {
         let (index, outcome) = success?;
-        let file = read_member(records, step, &outcome, path, |size| sheet::check_size(*spent + size)).await?;
-        *spent += file.as_ref().map_or(0, |bytes| bytes.len() as u64);
+        let file = read_member(records, step, &outcome, path, |size| sheet::check_size(*bytes_read + size)).await?;
+        *bytes_read += file.as_ref().map_or(0, |bytes| bytes.len() as u64);
         files.push((index, file));
     }
     Ok(files)
 }
 
 impl Expansion<'_> {
-    /// The definition needs only its ConfigMaps among its inputs. The inner error is the spec's own.
+    /// Expands a definition. Of its inputs, only the ConfigMaps need to be filled in. The outer error is the store's,
+    /// and the inner error says what is wrong with the spec.
     pub async fn run(self, definition: Definition) -> Result<Result<Expanded, Invalid>, Error> {
         self.run_on(definition, &PoolSetups::new()).await
     }
 
-    /// As it would be if the Sweep took the setups of these pools.
+    /// Expands a definition as if the Sweep had taken the current setups of these pools.
     pub async fn run_on(self, definition: Definition, pools: &PoolSetups) -> Result<Result<Expanded, Invalid>, Error> {
         let mut setups = self.records.setups(self.sweep).await?;
         if !definition.spec.reuses_any_setup() {
@@ -121,7 +125,7 @@ impl Expansion<'_> {
         self.run_with(definition, &setups).await
     }
 
-    /// With these setups in the place of the stored ones.
+    /// Expands a definition with these setups instead of the stored ones.
     pub async fn run_with(
         mut self,
         mut definition: Definition,
@@ -129,23 +133,25 @@ impl Expansion<'_> {
     ) -> Result<Result<Expanded, Invalid>, Error> {
         let mut reported = BTreeSet::new();
         loop {
-            match self.steps(&mut definition, setups).await {
+            match self.expand_steps(&mut definition, setups).await {
                 Ok((graph, bases, ends)) => return Ok(Ok(Expanded { graph, definition, bases, ends })),
                 Err(Error::Given(invalid)) => return Ok(Err(invalid)),
-                // A table that a step wrote is damaged. Now that it is reported, its task counts as not done.
+                // A table that a step wrote is damaged. Reading it has reported that, so in the next round its task
+                // counts as not done.
                 Err(Error::Artifact(path)) if reported.insert(path.clone()) => {}
                 Err(error) => return Err(error),
             }
         }
     }
 
-    async fn steps(
+    async fn expand_steps(
         &mut self,
         definition: &mut Definition,
         setups: &Setups,
     ) -> Result<(StepGraph, Vec<Basis>, Vec<Ends>), Error> {
         let Self { records, sweep, earlier, read_all, .. } = *self;
-        let (uploads, spec) = (&mut *self.uploads, definition.spec.clone());
+        let uploads = &mut *self.uploads;
+        let spec = definition.spec.clone();
         let any_setup = spec.reuses_any_setup();
         if spec.steps.is_some() && sweep.len() > LONGEST_WORKFLOW_NAME {
             let problem = format!("a Sweep with steps may have {LONGEST_WORKFLOW_NAME} characters; shorten it");
@@ -154,36 +160,43 @@ impl Expansion<'_> {
         *uploads = table_uploads(&spec);
         records.complete(&spec, BTreeSet::new(), &mut definition.inputs).await?;
         let mut builder = block_in_place(|| GraphBuilder::new(&spec, &definition.inputs)).map_err(Error::Given)?;
-        let (mut bases, mut all_ends, mut spent) = (Vec::new(), Vec::<Ends>::new(), 0);
-        while let Some(named) = block_in_place(|| builder.next_points()).map_err(Error::Given)? {
-            uploads.extend(named.iter().cloned());
-            records.complete(&spec, named, &mut definition.inputs).await?;
+        let mut bases = Vec::new();
+        let mut by_step = Vec::<Ends>::new();
+        let mut table_bytes = 0;
+        while let Some(step_uploads) = block_in_place(|| builder.next_points()).map_err(Error::Given)? {
+            uploads.extend(step_uploads.iter().cloned());
+            records.complete(&spec, step_uploads, &mut definition.inputs).await?;
             let (name, plan, task) = block_in_place(|| {
                 let (step, given) = builder.plan(&definition.inputs).map_err(Error::Given)?;
                 Ok::<_, Error>((sweep.step(&step.name), step.plan.clone().ok(), given.task.clone()))
             })?;
             let digest = block_in_place(|| plan.as_ref().map(|plan| plan.tasks.digest()));
-            let (edition, mut ends) = (definition.mark(earlier, name.name(), &task, digest), Ends::default());
+            let edition = definition.add_step(earlier, name.name(), &task, digest);
             let rules = ReuseRules { setups: setups.clone(), any_setup, damaged: records.damaged(&name).await? };
             let basis = Basis { edition, rules: Arc::new(rules) };
-            // A step that is watched comes only after others that are.
-            if let Some(plan) = plan.filter(|_| read_all || builder.is_watched()) {
-                let place = |step: &str| builder.graph.steps.iter().position(|known| known.name == step);
+            let mut ends = Ends::default();
+            // A watched step needs only steps that are watched too, so their outcomes have been read.
+            if let Some(plan) = plan
+                && (read_all || builder.is_watched())
+            {
+                let index_of = |step: &str| builder.graph.steps.iter().position(|known| known.name == step);
                 let needed: Vec<_> =
-                    plan.needs.iter().filter_map(|need| all_ends.get(place(&need.earlier.step)?)).collect();
+                    plan.needs.iter().filter_map(|need| by_step.get(index_of(&need.earlier.step)?)).collect();
                 ends = Ends::read(records, &name, &plan, &basis, &needed).await?;
                 for (table, path) in builder.settle(&ends.succeeded, ends.failed.clone()) {
-                    let files = read_tables(records, &name, &ends, (&path, &mut spent)).await?;
+                    let files = read_tables(records, &name, &ends, &path, &mut table_bytes).await?;
                     block_in_place(|| builder.read(table, files));
                 }
             }
             bases.push(basis);
-            all_ends.push(ends);
+            by_step.push(ends);
         }
         if !read_all {
-            all_ends.fill_with(Ends::default);
+            by_step.fill_with(Ends::default);
         }
-        earlier.into_iter().for_each(|earlier| definition.inherit(earlier));
-        Ok((builder.graph, bases, all_ends))
+        if let Some(earlier) = earlier {
+            definition.inherit(earlier);
+        }
+        Ok((builder.graph, bases, by_step))
     }
 }

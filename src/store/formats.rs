@@ -1,4 +1,4 @@
-//! The stores that releases have left: every object opens, and no mutation of one makes a reader panic.
+//! Tests on the stores that releases have left: every object opens, and no mutation of one makes a reader panic.
 
 use std::collections::BTreeSet;
 
@@ -20,14 +20,17 @@ async fn store(objects: impl IntoIterator<Item = (String, Vec<u8>)>) -> Store {
     Store::on(memory)
 }
 
-/// As a restart and the commands would. Returns the rows of all Sweeps.
+/// Reads all that a restart and the commands would read. Returns the number of rows of all Sweeps.
 async fn read_all(store: &NamespaceStore) -> Result<usize, Error> {
-    let (found, mut engine, mut rows) = (store.in_flight().await?, Engine::new(0), 0);
-    found.intents.into_iter().for_each(|(intent, feeds)| engine.restore_shard(intent, feeds, Time::from_secs(2e9)));
-    found
-        .rosters
-        .into_iter()
-        .for_each(|(pool, roster)| engine.restore_fleet(pool.into(), roster, Time::from_secs(2e9)));
+    let found = store.in_flight().await?;
+    let mut engine = Engine::new(0);
+    let mut rows = 0;
+    for (intent, feeds) in found.intents {
+        engine.restore_shard(intent, feeds, Time::from_secs(2e9));
+    }
+    for (pool, fleet) in found.rosters {
+        engine.restore_fleet(pool.into(), fleet, Time::from_secs(2e9));
+    }
     engine.advance(Time::from_secs(2e9));
     for sweep in store.objects.folders(&store.path(&["sweeps"])).await? {
         let table = async || store.table(&sweep.as_str().into(), None, None, Live::default()).await;
@@ -90,7 +93,7 @@ fn a_fuzzed_object_with_a_right_checksum_is_read_or_called_damaged() {
 /// With no valid spec, an operator follows the jobs in flight by the stored definition, and judges their outcomes by
 /// its tasks and editions.
 #[tokio::test]
-async fn a_migrated_definition_unfolds_to_the_very_tasks_and_editions_that_were_stored() {
+async fn a_migrated_definition_expands_to_the_very_tasks_and_editions_that_were_stored() {
     let store = store(fuzz::fixture("../1-refused/store")).await.namespace("default");
     for sweep in ["spec", "tables", "written"].map(SweepName::from) {
         let stored = store.definition(&sweep).await.unwrap().unwrap();

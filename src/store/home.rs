@@ -18,31 +18,31 @@ const HOME: &str = "home";
 /// The folders of a namespace that name jobs, files or VMs outside of the store.
 const IN_FLIGHT: [&str; 6] = ["relays", "feeds", "intents", "rosters", "clouds", "sites"];
 
+/// Where a store was last found.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct Home {
-    /// Empty for a bucket.
+    /// The machine's host name, or nothing for a bucket.
     machine: String,
-    /// A path, which need not be text, or a bucket's address.
-    place: ByteString,
-    /// The directory's inode and when it was made. A move within one filesystem keeps them, and a copy has others.
+    /// The directory's path, which need not be UTF-8, or the bucket's address.
+    #[serde(rename = "place")]
+    address: ByteString,
+    /// The directory's inode and its time of creation. A move within one filesystem keeps both, and a copy does not.
     inode: Option<(u64, Option<u128>)>,
 }
 
 fn inode(dir: &Path) -> Option<(u64, Option<u128>)> {
-    let dir = dir.metadata().ok()?;
-    Some((
-        dir.ino(),
-        dir.created().ok().and_then(|made| made.duration_since(UNIX_EPOCH).ok()).map(|made| made.as_nanos()),
-    ))
+    let metadata = dir.metadata().ok()?;
+    let created = metadata.created().ok().and_then(|created| created.duration_since(UNIX_EPOCH).ok());
+    Some((metadata.ino(), created.map(|created| created.as_nanos())))
 }
 
 impl Home {
     fn of(location: &Location) -> Self {
         match location.dir() {
-            None => Self { machine: String::new(), place: ByteString(location.to_string().into()), inode: None },
+            None => Self { machine: String::new(), address: ByteString(location.to_string().into()), inode: None },
             Some(dir) => Self {
                 machine: rustix::system::uname().nodename().to_string_lossy().into(),
-                place: ByteString(dir.as_os_str().as_bytes().into()),
+                address: ByteString(dir.as_os_str().as_bytes().into()),
                 inode: inode(dir),
             },
         }
@@ -50,12 +50,12 @@ impl Home {
 
     fn is_same_as(&self, other: &Self) -> bool {
         (self.inode.is_some() && self.inode == other.inode)
-            || (self.machine == other.machine && self.place == other.place)
+            || (self.machine == other.machine && self.address == other.address)
     }
 
     /// Whether the directory that this describes is still where it was.
-    fn still_stands(&self) -> bool {
-        let dir = Path::new(OsStr::from_bytes(&self.place.0));
+    fn still_exists(&self) -> bool {
+        let dir = Path::new(OsStr::from_bytes(&self.address.0));
         self.inode.is_some() && inode(dir) == self.inode && dir.join(IDENTITY).exists()
     }
 }
@@ -73,18 +73,18 @@ impl Store {
         Ok(false)
     }
 
-    /// Makes sure that the jobs which are placed from this store are its own. Two processes that do so at once come to
-    /// the same id.
+    /// Makes sure that this store shares its installation id with no copy of it, and returns the store as it then is.
+    /// Two processes that do this at once arrive at the same id.
     pub async fn claim(&self) -> Result<Self, Error> {
-        let _alone = self.lock_briefly(HOME).await?;
+        let _lock = self.lock_briefly(HOME).await?;
         let recorded = match self.objects.get::<Home>(&HOME.into()).await {
             Err(Error::Damaged { .. }) => None,
             read => read?,
         };
         let here = Home::of(&self.location);
         if recorded.as_ref().is_none_or(|recorded| !recorded.is_same_as(&here)) {
-            if recorded.as_ref().is_some_and(Home::still_stands) {
-                // What was in flight when the copy was made is the original's.
+            if recorded.as_ref().is_some_and(Home::still_exists) {
+                // This store is a copy. What was in flight when the copy was made belongs to the original.
                 for namespace in self.namespaces().await? {
                     for folder in IN_FLIGHT {
                         self.namespace(&namespace).delete_folder(&[folder]).await?;
@@ -92,8 +92,8 @@ impl Store {
                 }
             }
             if !self.has_work_in_flight().await? {
-                let of = [self.secret.as_bytes(), &serde_json::to_vec(&here).unwrap_or_default()].concat();
-                let installation = blake3::hash(&of).to_hex()[..32].into();
+                let seed = [self.secret.as_bytes(), &serde_json::to_vec(&here).unwrap_or_default()].concat();
+                let installation = blake3::hash(&seed).to_hex()[..32].into();
                 self.objects
                     .replace(&IDENTITY.into(), &Identity { installation, secret: self.secret.to_string() })
                     .await?;
@@ -105,7 +105,7 @@ impl Store {
         Self::open(&self.location).await
     }
 
-    /// Fails if the store has been removed since it was opened, or another has taken its place.
+    /// Fails if the store has been removed since it was opened, or another has taken its address.
     pub async fn check_intact(&self) -> Result<(), Error> {
         match self.objects.get::<Identity>(&IDENTITY.into()).await {
             Ok(Some(identity)) if *identity.secret == *self.secret => Ok(()),

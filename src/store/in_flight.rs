@@ -1,4 +1,4 @@
-//! What a restart needs in order to go on: sites, intents, models and workers.
+//! Stores what a restart needs in order to go on: sites, intents, models and workers.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,30 +12,34 @@ use crate::model::Learner;
 use crate::names::{CloudId, PoolName, ShardName, SiteId, StepId, SweepName};
 use crate::record::{Feed, FleetRecord, Intent};
 
-/// The way to a site. It is stored before anything is put there, and outlives an edit or deletion of its pool.
+/// How to reach a site. An endpoint is stored before anything is put at the site, and outlives an edit or deletion of
+/// its pool.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Endpoint {
     pub pool: PoolName,
+    /// The name of the site's job manager, such as `slurm`.
     pub manager: String,
     pub ssh: Option<Ssh>,
-    /// Absolute, or relative to the remote home.
+    /// The pool's work directory, either absolute or relative to the home directory at the site.
     pub work_dir: String,
     pub runner_path: Option<String>,
-    /// The Sweep whose `run` uses the site. None for the operator's.
+    /// The Sweep whose `run` uses the site, or `None` if the operator does.
     pub owner: Option<SweepName>,
-    /// That of a worker, which is trusted beside those of the Secret.
+    /// A worker's host key, which is trusted beside the host keys in the Secret.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host_key: Option<String>,
 }
 
 impl Endpoint {
-    /// It follows from where the files are, and not from the way there: a new key or jump host is the same site.
+    /// The site's id. It depends on where the files are, and not on how they are reached, so the site stays the same
+    /// when its key or its jump host changes.
     pub fn site(&self, installation: &str, namespace: &str) -> SiteId {
-        let (host, port, user) = self.ssh.as_ref().map_or(("", 0, None), |ssh| {
-            (ssh.host.as_deref().unwrap_or_default(), ssh.port.unwrap_or(22), ssh.user.as_deref())
-        });
+        let (host, port, user) = match &self.ssh {
+            Some(ssh) => (ssh.host.as_deref().unwrap_or_default(), ssh.port.unwrap_or(22), ssh.user.as_deref()),
+            None => ("", 0, None),
+        };
         let owner = self.owner.as_deref().unwrap_or_default();
-        let place = [
+        let identity = [
             installation,
             namespace,
             owner,
@@ -46,14 +50,15 @@ impl Endpoint {
             user.unwrap_or_default(),
             &self.work_dir,
         ];
-        format!("{:.30}-{:.12}", &*self.pool, blake3::hash(place.join("\0").as_bytes()).to_hex().as_str()).into()
+        format!("{:.30}-{:.12}", &*self.pool, blake3::hash(identity.join("\0").as_bytes()).to_hex().as_str()).into()
     }
 
-    /// All that the pool has at the site is in this directory.
+    /// The directory that has all of the pool's files at the site.
     pub fn directory(&self, site: &SiteId) -> String {
         format!("{}/{site}", self.work_dir.trim_end_matches('/'))
     }
 
+    /// The name of the Secret with which we log in, if there is one.
     pub fn secret(&self) -> Option<&str> {
         Some(&self.ssh.as_ref()?.secret_ref.as_ref()?.name)
     }
@@ -66,27 +71,29 @@ fn feed_name(feed: &Feed) -> String {
     format!("{:08}", feed.number)
 }
 
-/// Going on without an object that is out of reach, or of a later release, would overwrite or orphan it.
-fn stops_all(error: &Error) -> bool {
+/// Whether an error must stop a restart. Going on without an object that is out of reach, or that a later release
+/// wrote, would overwrite or orphan the object.
+fn stops_restart(error: &Error) -> bool {
     matches!(error, Error::Access(_) | Error::Newer { .. })
 }
 
 #[derive(Default)]
 pub struct InFlight {
     pub sites: BTreeMap<SiteId, Endpoint>,
-    /// Those whose records are there, and damaged.
+    /// The sites whose endpoints are stored, but damaged.
     pub unread_sites: BTreeSet<SiteId>,
     pub intents: Vec<Restored>,
-    /// Intents that cannot be read, each with its Sweep and the reason.
+    /// The intents that cannot be read, each with its step and the reason.
     pub unreadable: BTreeMap<ShardName, (StepId, String)>,
     pub models: BTreeMap<PoolName, Learner>,
     pub clouds: BTreeMap<CloudId, Account>,
-    /// By [`Account::roster`].
+    /// The record of each fleet, by [`Account::roster`].
     pub rosters: BTreeMap<String, FleetRecord>,
 }
 
 impl NamespaceStore {
-    /// Each object in a folder, with the last two parts of its path. A damaged one does not hide the others.
+    /// Reads each object below a folder, and returns it with the name of its parent and its own name. A damaged object
+    /// does not hide the others.
     async fn read_all<T: DeserializeOwned>(
         &self,
         folder: &str,
@@ -94,46 +101,64 @@ impl NamespaceStore {
         let mut all = Vec::new();
         for object in self.objects.list(&self.path(&[folder])).await? {
             let mut parts: Vec<_> = object.location.parts().map(|part| part.as_ref().to_string()).collect();
-            let (name, parent) = (parts.pop().unwrap_or_default(), parts.pop().unwrap_or_default());
+            let name = parts.pop().unwrap_or_default();
+            let parent = parts.pop().unwrap_or_default();
             match self.objects.get(&object.location).await.transpose() {
-                Some(Err(error)) if stops_all(&error) => return Err(error),
-                read => all.extend(read.map(|read| (parent, name, read))),
+                Some(Err(error)) if stops_restart(&error) => return Err(error),
+                Some(read) => all.push((parent, name, read)),
+                None => {}
             }
         }
         Ok(all)
     }
 
-    /// A model is only a head start, a cloud that its pool still names is recorded anew, and the VMs of a
-    /// lost roster are found by their tags.
-    async fn read_sound<K: for<'a> From<&'a str> + Ord, T: DeserializeOwned>(
+    /// Reads the objects of a folder by name, and skips the damaged ones with a warning. That is safe for three kinds:
+    /// a model is only a head start, a cloud that its pool still names is recorded anew, and the VMs of a lost fleet
+    /// record are found by their tags.
+    async fn read_intact<K: for<'a> From<&'a str> + Ord, T: DeserializeOwned>(
         &self,
         folder: &str,
     ) -> Result<BTreeMap<K, T>, Error> {
-        let sound = |(_, name, read): (_, String, Result<T, Error>)| {
-            read.inspect_err(|error| tracing::warn!("{error}")).ok().map(|value| (name.as_str().into(), value))
-        };
-        Ok(self.read_all(folder).await?.into_iter().filter_map(sound).collect())
+        let mut intact = BTreeMap::new();
+        for (_, name, read) in self.read_all(folder).await? {
+            match read {
+                Ok(value) => {
+                    intact.insert(name.as_str().into(), value);
+                }
+                Err(error) => tracing::warn!("{error}"),
+            }
+        }
+        Ok(intact)
     }
 
     pub async fn in_flight(&self) -> Result<InFlight, Error> {
         let mut found = InFlight {
-            models: self.read_sound("models").await?,
-            clouds: self.read_sound("clouds").await?,
-            rosters: self.read_sound("rosters").await?,
+            models: self.read_intact("models").await?,
+            clouds: self.read_intact("clouds").await?,
+            rosters: self.read_intact("rosters").await?,
             ..InFlight::default()
         };
         for (_, site, read) in self.read_all("sites").await? {
-            match read.inspect_err(|error| tracing::warn!("{error}")) {
-                Ok(endpoint) => _ = found.sites.insert(site.into(), endpoint),
-                Err(_) => _ = found.unread_sites.insert(site.into()),
+            match read {
+                Ok(endpoint) => {
+                    found.sites.insert(site.into(), endpoint);
+                }
+                Err(error) => {
+                    tracing::warn!("{error}");
+                    found.unread_sites.insert(site.into());
+                }
             }
         }
-        for (sweep, shard, read) in self.read_all("intents").await? {
-            match async { self.with_feeds(read?).await }.await {
+        for (step, shard, read) in self.read_all("intents").await? {
+            let restored = match read {
+                Ok(intent) => self.with_feeds(intent).await,
+                Err(error) => Err(error),
+            };
+            match restored {
                 Ok(intent) => found.intents.push(intent),
-                Err(error) if stops_all(&error) => return Err(error),
+                Err(error) if stops_restart(&error) => return Err(error),
                 Err(error) => {
-                    found.unreadable.insert(shard.into(), (StepId::parse(&sweep), error.to_string()));
+                    found.unreadable.insert(shard.into(), (StepId::parse(&step), error.to_string()));
                 }
             }
         }
@@ -142,12 +167,12 @@ impl NamespaceStore {
 
     pub async fn put_intent(&self, intent: &Intent) -> Result<(), Error> {
         let path = self.path(&["intents", &intent.step.to_string(), &intent.shard]);
-        self.objects.settle(&path, &encode(&path, intent)?).await
+        self.objects.create_or_repair(&path, &encode(&path, intent)?).await
     }
 
     pub async fn put_feed(&self, intent: &Intent, feed: &Feed) -> Result<(), Error> {
         let path = self.path(&["feeds", &intent.step.to_string(), &intent.shard, &feed_name(feed)]);
-        self.objects.settle(&path, &encode(&path, feed)?).await
+        self.objects.create_or_repair(&path, &encode(&path, feed)?).await
     }
 
     async fn with_feeds(&self, intent: Intent) -> Result<Restored, Error> {
@@ -169,7 +194,7 @@ impl NamespaceStore {
         self.with_feeds(intent).await.map(Some)
     }
 
-    /// Its feeds go first, or a crash would leave them with no owner.
+    /// Deletes an intent. Its relay and its feeds go first, or a crash would leave them with no owner.
     pub async fn delete_intent(&self, step: &StepId, shard: &ShardName) -> Result<(), Error> {
         self.delete_relay(shard).await?;
         self.delete_folder(&["feeds", &step.to_string(), shard]).await?;

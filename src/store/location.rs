@@ -1,4 +1,4 @@
-//! Where a store is: a directory, or a bucket with the S3 API.
+//! Parses and opens a store's location: a directory, or a bucket with the S3 API.
 
 use std::fmt;
 use std::os::unix::fs::DirBuilderExt;
@@ -13,9 +13,10 @@ use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
 
 use super::Error;
-use super::objects::{Creating, Objects};
+use super::objects::{ExistenceCheck, Objects};
 
-/// Unless one of these sets is whole, the client would ask a metadata address, which is seldom what was meant.
+/// The sets of settings that each give credentials. Without a whole set, the S3 client would ask the machine's metadata
+/// address, which is seldom what was meant.
 const CREDENTIALS: [&[Key]; 5] = [
     &[Key::AccessKeyId],
     &[Key::WebIdentityTokenFile, Key::RoleArn],
@@ -68,12 +69,14 @@ impl Location {
         if let Self::Directory(dir) = self { Some(dir) } else { None }
     }
 
-    pub(super) fn make(&self) -> Result<(), Error> {
+    /// Creates the store's directory, if it has one, so that only its owner can enter it.
+    pub(super) fn create_dir(&self) -> Result<(), Error> {
         let Some(dir) = self.dir() else { return Ok(()) };
         let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(dir);
         made.map_err(|cause| Error::Directory { dir: dir.into(), cause })
     }
 
+    /// The same location, with a directory's path made absolute and free of symbolic links.
     pub(super) fn resolved(&self) -> Result<Self, Error> {
         let Some(dir) = self.dir() else { return Ok(self.clone()) };
         dir.canonicalize().map(Self::Directory).map_err(|_| Error::NoStore(self.clone()))
@@ -82,17 +85,20 @@ impl Location {
     pub(super) fn objects(&self) -> Result<Objects, Error> {
         let (name, prefix) = match self.resolved()? {
             Self::Directory(dir) => {
-                let creating = if dir.to_str().is_some() { Creating::Tries } else { Creating::LooksFirst };
-                return Ok(Objects(Arc::new(LocalFileSystem::new_with_prefix(dir)?.with_fsync(true)), creating));
+                let existence_check =
+                    if dir.to_str().is_some() { ExistenceCheck::ByWriteError } else { ExistenceCheck::BeforeWrite };
+                let inner = Arc::new(LocalFileSystem::new_with_prefix(dir)?.with_fsync(true));
+                return Ok(Objects { inner, existence_check });
             }
             Self::Bucket { name, prefix } => (name, prefix),
         };
-        // Whoever must succeed tries again, and says meanwhile what is wrong.
+        // The client gives up soon. A caller that must succeed tries again, and meanwhile says what is wrong.
         let retry = RetryConfig { max_retries: 4, retry_timeout: Duration::from_secs(15), ..RetryConfig::default() };
         let builder = AmazonS3Builder::from_env().with_bucket_name(name).with_retry(retry);
         if !has_aws_credentials(&builder) {
             return Err(Error::NoCredentials(self.clone()));
         }
-        Ok(Objects(Arc::new(PrefixStore::new(builder.build()?, prefix)), Creating::Tries))
+        let inner = Arc::new(PrefixStore::new(builder.build()?, prefix));
+        Ok(Objects { inner, existence_check: ExistenceCheck::ByWriteError })
     }
 }

@@ -6,21 +6,26 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 
-use super::lease::{self, Found, Lease};
+use super::lease::{self, Lease, LeaseState};
 use super::{Error, Store};
 
 const FOLDER: &str = "locks";
+/// The name of the lock on the whole store, which excludes the lock of every Sweep.
 const ALL: &str = "all";
 
-/// It ends with the process, however that ends: in a directory at once, and in a bucket within ten seconds.
+/// A lock on a store or on one Sweep in it. The lock ends with its process, however that ends: in a directory at once,
+/// and in a bucket within ten seconds.
 pub struct Lock {
     _files: Vec<File>,
     lease: Option<Lease>,
+    /// What is locked, in words for an error message.
     what: String,
 }
 
+/// Locks a file in a store's directory. Returns `None` if another process has the lock.
 fn lock_file(dir: &Path, name: &str, lock: fn(&File) -> Result<(), TryLockError>) -> Result<Option<File>, Error> {
-    let (failed, locks) = (|cause| Error::Directory { dir: dir.into(), cause }, dir.join(FOLDER));
+    let failed = |cause| Error::Directory { dir: dir.into(), cause };
+    let locks = dir.join(FOLDER);
     let file = std::fs::create_dir_all(&locks)
         .and_then(|()| File::options().read(true).append(true).create(true).open(locks.join(name)));
     let file = file.map_err(failed)?;
@@ -33,7 +38,8 @@ fn lock_file(dir: &Path, name: &str, lock: fn(&File) -> Result<(), TryLockError>
 
 impl Store {
     async fn lock(&self, name: &str, what: String) -> Result<Lock, Error> {
-        let (busy, store_busy) = (Error::InUse(what.clone()), || Error::InUse(format!("the store {}", self.location)));
+        let busy = Error::InUse(what.clone());
+        let store_busy = || Error::InUse(format!("the store {}", self.location));
         if let Some(dir) = self.location.dir() {
             let mut files = vec![lock_file(dir, name, File::try_lock)?.ok_or(busy)?];
             if name != ALL {
@@ -42,10 +48,11 @@ impl Store {
             return Ok(Lock { _files: files, lease: None, what });
         }
         let lease = Lease::take(&self.objects, [FOLDER, name].into_iter().collect()).await?.ok_or(busy)?;
+        // The rivals of the whole store's lease are the Sweeps' leases, and the other way round.
         let mut rivals = self.objects.list(&FOLDER.into()).await?;
         rivals.retain(|other| (other.location.filename() == Some(ALL)) != (name == ALL));
-        let found = try_join_all(rivals.iter().map(|rival| lease::look(&self.objects, &rival.location))).await?;
-        if found.iter().any(|found| matches!(found, Found::Held)) {
+        let states = try_join_all(rivals.iter().map(|rival| lease::watch(&self.objects, &rival.location))).await?;
+        if states.iter().any(|state| matches!(state, LeaseState::Held)) {
             lease.release().await;
             return Err(store_busy());
         }
@@ -53,7 +60,7 @@ impl Store {
         Ok(Lock { _files: Vec::new(), lease: Some(lease), what })
     }
 
-    /// Waits for other processes that hold it, each for a moment. A bucket has no such lock.
+    /// Waits for a lock that each process holds only for a moment. A bucket has no such lock, and gives `None`.
     pub(super) async fn lock_briefly(&self, name: &str) -> Result<Option<File>, Error> {
         let Some(dir) = self.location.dir() else { return Ok(None) };
         loop {
@@ -64,12 +71,12 @@ impl Store {
         }
     }
 
-    /// For the operator.
+    /// Locks the whole store, for the operator.
     pub async fn lock_all(&self) -> Result<Lock, Error> {
         self.lock(ALL, format!("the store {}", self.location)).await
     }
 
-    /// For `run`, beside which others may run other Sweeps.
+    /// Locks one Sweep, for `run`. Other processes may run other Sweeps from the same store.
     pub async fn lock_sweep(&self, namespace: &str, sweep: &str) -> Result<Lock, Error> {
         let name = blake3::hash(format!("{namespace}/{sweep}").as_bytes()).to_hex();
         self.lock(&name[..32], format!("Sweep {sweep} in the store {}", self.location)).await
@@ -86,7 +93,7 @@ impl Lock {
         Error::InUse(self.what.clone())
     }
 
-    /// Spares the next process the wait.
+    /// Gives the lock up, which spares the next process the wait for a lease to expire.
     pub async fn release(self) {
         if let Some(lease) = self.lease {
             lease.release().await;

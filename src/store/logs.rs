@@ -1,4 +1,4 @@
-//! The logs of jobs, in pieces.
+//! Stores the logs of jobs, in pieces that are named by their offsets.
 
 use bytes::Bytes;
 use object_store::PutMode;
@@ -19,7 +19,7 @@ impl NamespaceStore {
         self.objects.put_bytes(&self.log_path(step, shard, job, offset), bytes, PutMode::Overwrite).await
     }
 
-    /// The piece that starts at `offset`. The next starts where it ends.
+    /// Reads the piece of a job's log that starts at `offset`. The next piece starts where this one ends.
     pub async fn log(&self, step: &StepId, shard: &ShardName, job: u32, offset: u64) -> Result<Option<Bytes>, Error> {
         self.objects.get_bytes(&self.log_path(step, shard, job, offset)).await
     }

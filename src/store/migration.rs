@@ -1,7 +1,7 @@
-//! Rewrites a definition of format 1 so that it gives the same tasks, with the same keys, under today's rules.
+//! Rewrites a definition of format 1 so that it gives the same tasks, with the same keys, under the current rules.
 //!
-//! Format 1 took some input that is now refused unless the spec says that it is meant. So the spec is made to say that,
-//! just as its author could. A spec that needs none of this stays as it is, and so does not count as edited.
+//! Format 1 accepted some input that the current rules refuse unless the spec says that it is meant. So the spec is made
+//! to say that, just as its author could. A spec that needs no such change stays as it is, and does not count as edited.
 
 use std::collections::BTreeSet;
 
@@ -10,15 +10,16 @@ use crate::api::{Parameter, Scalar, SweepSpec, Table};
 use crate::names::SweepName;
 use crate::space::{Filter, Inputs, Sheet, is_shell_name, mixes_booleans_and_text, reads_underscore, steps};
 
-/// All that format 1 read with no BOM, beside UTF-8.
+// The encodings, beside UTF-8, that format 1 read without a byte order mark.
 const WINDOWS_1252: &str = "windows-1252";
 const UTF_16LE: &str = "utf-16le";
 const UTF_16BE: &str = "utf-16be";
 
-/// The encoding that format 1 took these bytes to have, if it must now be named.
+/// The encoding that format 1 took these bytes to have, if the current rules need it to be named.
 fn assumed_encoding(bytes: &[u8]) -> Option<&'static str> {
     let zeros = |half: usize| bytes.iter().skip(half).step_by(2).filter(|byte| **byte == 0).count();
-    let (even, odd) = (zeros(0), zeros(1));
+    let even = zeros(0);
+    let odd = zeros(1);
     if encoding_rs::Encoding::for_bom(bytes).is_some() {
         None
     } else if even.max(odd) * 16 > bytes.len() {
@@ -28,7 +29,8 @@ fn assumed_encoding(bytes: &[u8]) -> Option<&'static str> {
     }
 }
 
-/// Returns the names of its columns. A table that a step writes is not among the inputs, and is left alone.
+/// Migrates a table, and returns the names of its columns. A table that a step writes is not among the inputs, and is
+/// left alone.
 fn migrate_table(table: &mut Table, inputs: &Inputs) -> Vec<String> {
     let Some(bytes) = inputs.table_bytes(table).map(<[u8]>::to_vec) else { return Vec::new() };
     table.encoding = assumed_encoding(&bytes).map(String::from);
@@ -47,7 +49,7 @@ fn quote_booleans(values: &mut [Scalar]) {
     }
 }
 
-/// Returns the names that it gives.
+/// Migrates an entry of `spec.parameters`, and returns the names of the parameters that it defines.
 fn migrate_entry(entry: &mut Parameter, inputs: &Inputs) -> Vec<String> {
     let mut names = Vec::from_iter(entry.name.clone());
     if let Some(values) = &mut entry.values {
@@ -66,7 +68,7 @@ fn migrate_entry(entry: &mut Parameter, inputs: &Inputs) -> Vec<String> {
     names
 }
 
-/// All that needs no look at what steps have written.
+/// Migrates all of a spec except the tables that its steps have written.
 fn migrate_spec(spec: &mut SweepSpec, inputs: &Inputs) {
     let underscore_is_read = steps(spec).iter().filter_map(|step| step.task.script.as_deref()).any(reads_underscore);
     for entry in &mut spec.parameters {
@@ -79,9 +81,16 @@ fn migrate_spec(spec: &mut SweepSpec, inputs: &Inputs) {
     spec.filter = spec.filter.as_deref().map(Filter::with_text_comparisons_marked);
 }
 
+/// How well a migrated definition reproduces the one that was stored.
+#[derive(Default)]
+struct Trial {
+    /// How many steps have the very tasks that were stored for them.
+    steps_alike: usize,
+    has_flaw: bool,
+}
+
 impl NamespaceStore {
-    /// How many steps of a definition have the very tasks that were stored for them, and whether it has a flaw.
-    async fn try_out(&self, sweep: &SweepName, definition: &Definition) -> Result<(usize, bool), Error> {
+    async fn try_out(&self, sweep: &SweepName, definition: &Definition) -> Result<Trial, Error> {
         let expansion = Expansion {
             records: self,
             sweep,
@@ -90,9 +99,12 @@ impl NamespaceStore {
             uploads: &mut BTreeSet::new(),
         };
         match expansion.run(definition.clone()).await {
-            Ok(Ok(expanded)) => Ok((expanded.definition.steps_alike(definition), expanded.graph.flaw.is_some())),
-            // Whoever goes on to use the definition meets these too, and knows what to do about them.
-            Ok(Err(_)) | Err(Error::Damaged { .. } | Error::Missing(_)) => Ok((0, false)),
+            Ok(Ok(expanded)) => Ok(Trial {
+                steps_alike: expanded.definition.steps_alike(definition),
+                has_flaw: expanded.graph.flaw.is_some(),
+            }),
+            // Whoever goes on to use the definition meets these errors too, and knows what to do about them.
+            Ok(Err(_)) | Err(Error::Damaged { .. } | Error::Missing(_)) => Ok(Trial::default()),
             Err(error) => Err(error),
         }
     }
@@ -101,32 +113,31 @@ impl NamespaceStore {
     /// given the settings with which more of those digests come out as they were stored.
     async fn migrate_written_tables(&self, sweep: &SweepName, definition: &mut Definition) -> Result<(), Error> {
         let is_written = |entry: &Parameter| entry.table.as_ref().is_some_and(|table| table.step.is_some());
-        let places = definition.spec.parameters.iter().enumerate().filter(|(_, entry)| is_written(entry));
-        let places: Vec<_> = places.map(|(place, _)| place).collect();
-        if places.is_empty() {
+        let written = definition.spec.parameters.iter().enumerate().filter(|(_, entry)| is_written(entry));
+        let indexes: Vec<_> = written.map(|(index, _)| index).collect();
+        if indexes.is_empty() || !self.try_out(sweep, definition).await?.has_flaw {
             return Ok(());
         }
-        let (_, flawed) = self.try_out(sweep, definition).await?;
-        if !flawed {
-            return Ok(());
-        }
-        for &place in &places {
-            let entry = &mut definition.spec.parameters[place];
+        for &index in &indexes {
+            let entry = &mut definition.spec.parameters[index];
             entry.allow_shell_names = Some(true);
             entry.table.get_or_insert_default().all_rows = Some(true);
         }
-        let (mut alike, mut flawed) = self.try_out(sweep, definition).await?;
+        let mut best = self.try_out(sweep, definition).await?;
         // One table may be written by a step that runs over another, and so be readable only in a later round.
-        for &place in places.iter().cycle().take(places.len() * places.len()) {
-            for encoding in [WINDOWS_1252, UTF_16LE, UTF_16BE] {
-                if !flawed {
-                    return Ok(());
-                }
-                let mut trial = definition.clone();
-                trial.spec.parameters[place].table.get_or_insert_default().encoding = Some(encoding.into());
-                let (trial_alike, trial_flawed) = self.try_out(sweep, &trial).await?;
-                if trial_alike > alike {
-                    (*definition, alike, flawed) = (trial, trial_alike, trial_flawed);
+        for _round in 0..indexes.len() {
+            for &index in &indexes {
+                for encoding in [WINDOWS_1252, UTF_16LE, UTF_16BE] {
+                    if !best.has_flaw {
+                        return Ok(());
+                    }
+                    let mut candidate = definition.clone();
+                    candidate.spec.parameters[index].table.get_or_insert_default().encoding = Some(encoding.into());
+                    let trial = self.try_out(sweep, &candidate).await?;
+                    if trial.steps_alike > best.steps_alike {
+                        *definition = candidate;
+                        best = trial;
+                    }
                 }
             }
         }

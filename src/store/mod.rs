@@ -1,34 +1,44 @@
-//! Where intents and results live: immutable or atomically replaced objects on `object_store`.
+//! The store keeps everything that must survive a restart: the work in flight, and the results.
+//!
+//! A store is a directory or an S3 bucket. Each object in it is either written once or replaced atomically, and starts
+//! with a line that has its format's version and a checksum. [`Store`] is the whole store, and [`NamespaceStore`] is
+//! the part that belongs to one Kubernetes namespace.
+//!
+//! In the layout below, a word in capitals stands for a name or a number.
 //!
 //! ```text
-//! store                                          the installation's id and its secret
-//! home                                           where `run` last found the store, which tells it from a copy
-//! locks/NAME                                     who is placing work from this store
-//! namespaces/NS/sites/SITE                       how to reach a site that holds something of ours
-//! namespaces/NS/models/POOL                      what was learnt of a pool
-//! namespaces/NS/clouds/CLOUD                     how to reach a cloud that may have VMs of ours
-//! namespaces/NS/rosters/POOL                     the workers of a pool, the latest that are gone, and their cost
-//! namespaces/NS/intents/SWEEP/SHARD              a submission in flight
-//! namespaces/NS/feeds/SWEEP/SHARD/NUMBER         more tasks for its running jobs
-//! namespaces/NS/relays/SHARD/...                 what the pods of a shard ask for, and have said
-//! namespaces/NS/uploads/NAME/manifest            the files of an upload
-//! namespaces/NS/uploads/NAME/chunks/DIGEST       their contents
-//! namespaces/NS/sweeps/SWEEP/definition          the last valid spec, with its inputs
-//! namespaces/NS/sweeps/SWEEP/setups              the setup of each pool, by which its successes are judged
-//! namespaces/NS/sweeps/SWEEP/progress            how a `run` is going
-//! namespaces/NS/sweeps/SWEEP/outcomes/SEGMENT    the ends of attempts
-//! namespaces/NS/sweeps/SWEEP/logs/SHARD/JOB-AT   a job's log from byte AT on
-//! namespaces/NS/sweeps/SWEEP/outputs/SHARD/...   the artifacts of each attempt, in chunks
-//! namespaces/NS/sweeps/SWEEP/damaged/LIST        artifacts that have been found missing or damaged
+//! store                         the id and the secret of this installation
+//! home                          where `run` last found the store, so that a copy can be told from the original
+//! locks/NAME                    held by a process that is running Sweeps from this store
+//! namespaces/NAMESPACE/
+//!   sites/SITE                  how to reach a site that has jobs or files of ours
+//!   models/POOL                 what has been measured of a pool's delays
+//!   clouds/CLOUD                how to reach a cloud that may have VMs of ours
+//!   rosters/POOL                a pool's fleet: its workers, those that ended most recently, and their cost
+//!   intents/STEP/SHARD          the jobs and tasks of one submission, kept from before it is sent until its jobs end
+//!   feeds/STEP/SHARD/NUMBER     further tasks that were sent to those jobs while they ran
+//!   relays/SHARD/               for a shard on Kubernetes: its packs, which pod has each job, and the jobs' journals
+//!   uploads/NAME/
+//!     manifest                  the list of the files that a user has uploaded under this name
+//!     chunks/DIGEST             the contents of those files, in chunks
+//!   sweeps/SWEEP/
+//!     definition                the Sweep's last valid spec, with its inputs
+//!     setups                    the setup of each pool, which decides whether an earlier success still counts
+//!     progress                  the status of a `run`, for other commands to read
+//!   sweeps/STEP/
+//!     outcomes/SEGMENT          how attempts have ended, many to a segment
+//!     logs/SHARD/JOB-OFFSET     a piece of a job's log, which starts at byte OFFSET
+//!     outputs/SHARD/            each attempt's artifacts (its output files, long logs and checkpoint), in chunks
+//!     damaged/LIST              a list of artifacts that have been found missing or damaged
 //! ```
 //!
-//! Each step of a workflow but `main` stands in these as a Sweep named SWEEP_STEP, with no definition or setups of
-//! its own.
+//! STEP is the Sweep's name for the step `main`, which is the only step of a Sweep that is no workflow. For any other
+//! step, it is the Sweep's name, an underscore, and the step's name.
 
 mod audit;
-mod causes;
 mod clouds;
 mod columns;
+mod damage;
 mod definition;
 mod ends;
 mod envelope;
@@ -98,7 +108,7 @@ pub enum Error {
         "the store {0} needs credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_METADATA_ENDPOINT to use the machine's role"
     )]
     NoCredentials(Location),
-    /// Of a store that is read through the operator.
+    /// An error of a store that is read through the operator.
     #[error("{0}")]
     Elsewhere(String),
     #[error("the store's {0} is missing")]
@@ -124,6 +134,7 @@ impl Error {
     }
 }
 
+/// The contents of the object `store`.
 #[derive(Serialize, Deserialize)]
 struct Identity {
     installation: String,
@@ -133,11 +144,13 @@ struct Identity {
 #[derive(Clone)]
 pub struct Store {
     objects: Objects,
-    extras_under_way: Arc<Reservations>,
+    /// The disk space that is reserved for extras which are being written.
+    extras_reservations: Arc<Reservations>,
     pub location: Location,
-    /// Random, so that two stores never share a directory at a site.
+    /// The installation's id. It is random, so that two stores never share a directory at a site.
     pub installation: Arc<str>,
-    /// It never leaves the operator, whereas sites and clouds are told `installation`.
+    /// The secret from which tokens are derived. It never leaves the operator, whereas sites and clouds are told
+    /// `installation`.
     pub secret: Arc<str>,
 }
 
@@ -145,18 +158,19 @@ pub struct Store {
 #[derive(Clone)]
 pub struct NamespaceStore {
     objects: Objects,
+    /// The store's directory, or `None` for a bucket.
     dir: Option<Arc<FilePath>>,
-    /// Shared by all namespaces, as the disk is.
-    extras_under_way: Arc<Reservations>,
+    /// The disk space that is reserved for extras. All namespaces share the reservations, as they share the disk.
+    extras_reservations: Arc<Reservations>,
     pub namespace: Arc<str>,
 }
 
 const IDENTITY: &str = "store";
 
 impl Store {
-    /// Opens a place, and makes it a store if it is not one.
+    /// Opens the store at a location, and first creates it if there is none.
     pub async fn create(location: &Location) -> Result<Self, Error> {
-        location.make()?;
+        location.create_dir()?;
         let random = || uuid::Uuid::new_v4().simple().to_string();
         let identity = Identity { installation: random(), secret: random() + &random() };
         location.objects()?.create(&IDENTITY.into(), &identity).await?;
@@ -164,33 +178,38 @@ impl Store {
     }
 
     pub async fn open(location: &Location) -> Result<Self, Error> {
-        let (objects, location) = (location.objects()?, location.resolved()?);
+        let objects = location.objects()?;
+        let location = location.resolved()?;
         let identity: Identity =
             objects.get(&IDENTITY.into()).await?.ok_or_else(|| Error::NoStore(location.clone()))?;
         Ok(Self {
             objects,
-            extras_under_way: Arc::default(),
+            extras_reservations: Arc::default(),
             location,
             installation: identity.installation.into(),
             secret: identity.secret.into(),
         })
     }
 
-    /// On objects that are neither in a directory nor in a bucket.
+    /// Makes a store on any implementation of `ObjectStore`, such as one in memory.
     #[cfg(test)]
     pub fn on(objects: impl object_store::ObjectStore) -> Self {
-        let (objects, location) = (
-            Objects(Arc::new(objects), objects::Creating::Tries),
-            Location::Bucket { name: "test".into(), prefix: String::new() },
-        );
-        Self { objects, extras_under_way: Arc::default(), location, installation: "test".into(), secret: "test".into() }
+        let objects = Objects { inner: Arc::new(objects), existence_check: objects::ExistenceCheck::ByWriteError };
+        let location = Location::Bucket { name: "test".into(), prefix: String::new() };
+        Self {
+            objects,
+            extras_reservations: Arc::default(),
+            location,
+            installation: "test".into(),
+            secret: "test".into(),
+        }
     }
 
     pub fn namespace(&self, namespace: &str) -> NamespaceStore {
         NamespaceStore {
             objects: self.objects.clone(),
             dir: self.location.dir().map(Arc::from),
-            extras_under_way: Arc::clone(&self.extras_under_way),
+            extras_reservations: Arc::clone(&self.extras_reservations),
             namespace: namespace.into(),
         }
     }
@@ -200,7 +219,7 @@ impl Store {
     }
 }
 
-/// Work that takes long. Meanwhile another thread, if there is one, takes over this one's tasks.
+/// Runs work that takes long. Meanwhile another thread, if the runtime has one, takes over this thread's tasks.
 pub fn block_in_place<T>(work: impl FnOnce() -> T) -> T {
     match Handle::current().runtime_flavor() {
         RuntimeFlavor::CurrentThread => work(),
@@ -208,18 +227,23 @@ pub fn block_in_place<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
-/// Objects have no folders, and so deleting them leaves their directories.
-fn remove_empty(dir: &FilePath) {
-    dir.read_dir().into_iter().flatten().flatten().for_each(|entry| remove_empty(&entry.path()));
+/// Removes a directory, as far as it holds only empty directories. Deleting objects leaves their directories behind.
+fn remove_empty_dirs(dir: &FilePath) {
+    if let Ok(entries) = dir.read_dir() {
+        for entry in entries.flatten() {
+            remove_empty_dirs(&entry.path());
+        }
+    }
     let _ = std::fs::remove_dir(dir);
 }
 
 impl NamespaceStore {
+    /// The path of an object or a folder in this namespace.
     pub fn path(&self, parts: &[&str]) -> Path {
         ["namespaces", &self.namespace].iter().chain(parts).copied().collect()
     }
 
-    /// Removes a Sweep's outcomes and logs, and last its definition, without which they would be misread.
+    /// Removes all that the store has of a Sweep. The definition goes last, since the outcomes would be misread without it.
     pub async fn purge(&self, sweep: &SweepName) -> Result<(), Error> {
         let all = self.objects.folders(&self.path(&["sweeps"])).await?;
         for step in all.iter().filter(|step| ***step != **sweep && StepId::parse(step).sweep() == sweep) {
@@ -228,13 +252,15 @@ impl NamespaceStore {
         self.delete_folder(&["sweeps", sweep]).await
     }
 
-    /// From the last name to the first.
+    /// Deletes the objects below a folder, in the reverse order of their names. Callers rely on that order.
     async fn delete_folder(&self, parts: &[&str]) -> Result<(), Error> {
         let folder = self.path(parts);
         for object in self.objects.list(&folder).await?.iter().rev() {
             self.objects.delete(&object.location).await?;
         }
-        self.dir.iter().for_each(|dir| remove_empty(&dir.join(folder.as_ref())));
+        if let Some(dir) = &self.dir {
+            remove_empty_dirs(&dir.join(folder.as_ref()));
+        }
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Typed, checked reads and writes of single objects.
+//! Reads and writes single objects, with their checksums.
 
 use std::sync::Arc;
 
@@ -12,15 +12,19 @@ use serde::de::DeserializeOwned;
 use super::{Error, envelope};
 
 #[derive(Clone)]
-pub struct Objects(pub Arc<dyn ObjectStore>, pub Creating);
+pub struct Objects {
+    pub inner: Arc<dyn ObjectStore>,
+    pub existence_check: ExistenceCheck,
+}
 
 /// How a write finds out that an object is there already.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Creating {
-    /// From the error of the write.
-    Tries,
-    /// `LocalFileSystem` panics in making that error, if the name of its directory is not UTF-8.
-    LooksFirst,
+pub enum ExistenceCheck {
+    /// The write is tried, and fails.
+    ByWriteError,
+    /// The object is looked for first. `LocalFileSystem` panics in making the write's error if the name of its
+    /// directory is not UTF-8.
+    BeforeWrite,
 }
 
 fn damaged(path: &Path, error: &serde_json::Error) -> Error {
@@ -33,7 +37,7 @@ pub fn encode(path: &Path, value: &(impl Serialize + ?Sized)) -> Result<Vec<u8>,
 
 impl Objects {
     async fn get_sealed(&self, path: &Path) -> Result<Option<Bytes>, Error> {
-        match self.0.get(path).await {
+        match self.inner.get(path).await {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             found => Ok(Some(found?.bytes().await?)),
         }
@@ -48,7 +52,7 @@ impl Objects {
         Ok(self.get_with_version(path).await?.map(|(_, value)| value))
     }
 
-    /// With the format in which it was written.
+    /// Reads an object, with the version of the format in which it was written.
     pub async fn get_with_version<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<(u32, T)>, Error> {
         let Some(bytes) = self.get_sealed(path).await? else { return Ok(None) };
         let (version, body) = envelope::open_with_version(path, &bytes)?;
@@ -56,20 +60,22 @@ impl Objects {
     }
 
     pub async fn has(&self, path: &Path) -> Result<bool, Error> {
-        match self.0.head(path).await {
+        match self.inner.head(path).await {
+            Ok(_) => Ok(true),
             Err(object_store::Error::NotFound { .. }) => Ok(false),
-            found => Ok(found.map(|_| true)?),
+            Err(error) => Err(error.into()),
         }
     }
 
     /// Returns false if the mode is `Create`, and an object is there.
     async fn write(&self, path: &Path, body: &[u8], mode: PutMode) -> Result<bool, Error> {
-        if mode == PutMode::Create && self.1 == Creating::LooksFirst && self.has(path).await? {
+        if mode == PutMode::Create && self.existence_check == ExistenceCheck::BeforeWrite && self.has(path).await? {
             return Ok(false);
         }
-        match self.0.put_opts(path, envelope::seal(body).into(), mode.into()).await {
+        match self.inner.put_opts(path, envelope::seal(body).into(), mode.into()).await {
+            Ok(_) => Ok(true),
             Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
-            written => Ok(written.map(|_| true)?),
+            Err(error) => Err(error.into()),
         }
     }
 
@@ -77,14 +83,14 @@ impl Objects {
         self.write(path, body, mode).await.map(drop)
     }
 
-    /// Leaves an object that is there already as it is, so a write whose answer was lost can be repeated.
+    /// Writes an object unless it exists already, so a write whose answer was lost can be repeated.
     pub async fn create(&self, path: &Path, value: &(impl Serialize + ?Sized)) -> Result<(), Error> {
         self.put_bytes(path, &encode(path, value)?, PutMode::Create).await
     }
 
-    /// As `create`, for an object that only its writer can have made. What is there instead was torn, or is a late write
-    /// of a process that died before it could act on it, and so is replaced.
-    pub async fn settle(&self, path: &Path, body: &[u8]) -> Result<(), Error> {
+    /// Makes sure that an object which only this writer can have made has this body. If another body is there, it was
+    /// torn, or is a late write of a process that died before it could act on it, and so it is replaced.
+    pub async fn create_or_repair(&self, path: &Path, body: &[u8]) -> Result<(), Error> {
         if self.write(path, body, PutMode::Create).await? {
             return Ok(());
         }
@@ -100,21 +106,22 @@ impl Objects {
     }
 
     pub async fn delete(&self, path: &Path) -> Result<(), Error> {
-        match self.0.delete(path).await {
+        match self.inner.delete(path).await {
             Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
             Err(error) => Err(error.into()),
         }
     }
 
-    /// Everything below a prefix, in the order of the names.
+    /// Lists everything below a prefix, in the order of the names.
     pub async fn list(&self, prefix: &Path) -> Result<Vec<ObjectMeta>, Error> {
-        let mut all: Vec<_> = self.0.list(Some(prefix)).try_collect().await?;
+        let mut all: Vec<_> = self.inner.list(Some(prefix)).try_collect().await?;
         all.sort_by(|a, b| a.location.cmp(&b.location));
         Ok(all)
     }
 
+    /// The names of the folders directly below a prefix.
     pub async fn folders(&self, prefix: &Path) -> Result<Vec<String>, Error> {
-        let listing = self.0.list_with_delimiter(Some(prefix)).await?;
+        let listing = self.inner.list_with_delimiter(Some(prefix)).await?;
         Ok(listing.common_prefixes.iter().filter_map(Path::filename).map(String::from).collect())
     }
 }

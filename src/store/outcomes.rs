@@ -1,4 +1,4 @@
-//! A Sweep's outcomes, in immutable segments.
+//! Stores a step's outcomes in immutable segments, and merges the small segments.
 
 use std::collections::HashSet;
 
@@ -9,36 +9,42 @@ use super::{Error, NamespaceStore};
 use crate::names::StepId;
 use crate::record::Outcome;
 
-/// Segments under this size are merged, until the merged one passes the next.
-const SMALL: u64 = 256 << 10;
-const MERGED: u64 = 4 << 20;
+/// A segment under this size is merged with others.
+const SMALL_SEGMENT_BYTES: u64 = 256 << 10;
+/// A merge takes no more segments once it has reached this size.
+const MERGED_SEGMENT_BYTES: u64 = 4 << 20;
+/// A listing that is made during a merge can miss both the old segments and the new one, so a reader makes two.
+const LISTINGS: u32 = 2;
 
-/// Reads every segment of a Sweep, while they may be being merged. An outcome may come twice.
+/// Reads every segment of a step, even while segments are being merged. An outcome may come twice.
 pub struct Reader<'a> {
     store: &'a NamespaceStore,
     folder: Path,
     seen: HashSet<Path>,
     queue: Vec<Path>,
-    /// Listings still to make. One made during a merge can miss both the old segments and the new, so there are two.
-    listings: u32,
+    listings_left: u32,
 }
 
 impl Reader<'_> {
-    /// After a damaged segment, the next call goes on with the rest.
+    /// Reads the next segment. After a damaged segment, the next call goes on with the rest.
     pub async fn next(&mut self) -> Option<Result<Vec<Outcome>, Error>> {
         loop {
             while let Some(path) = self.queue.pop() {
                 match self.store.objects.get(&path).await.transpose() {
-                    None => self.listings = 2,
+                    // The segment has been merged since it was listed, so the merged one must be looked for.
+                    None => self.listings_left = LISTINGS,
                     read => return read,
                 }
             }
-            self.listings = self.listings.checked_sub(1)?;
-            match self.store.objects.list(&self.folder).await {
-                Ok(all) => self.queue.extend(
-                    all.into_iter().rev().map(|object| object.location).filter(|path| self.seen.insert(path.clone())),
-                ),
+            self.listings_left = self.listings_left.checked_sub(1)?;
+            let segments = match self.store.objects.list(&self.folder).await {
+                Ok(segments) => segments,
                 Err(error) => return Some(Err(error)),
+            };
+            for segment in segments.into_iter().rev() {
+                if self.seen.insert(segment.location.clone()) {
+                    self.queue.push(segment.location);
+                }
             }
         }
     }
@@ -51,25 +57,28 @@ impl NamespaceStore {
             folder: self.path(&["sweeps", &step.to_string(), "outcomes"]),
             seen: HashSet::new(),
             queue: Vec::new(),
-            listings: 2,
+            listings_left: LISTINGS,
         }
     }
 
-    /// A segment is named by what it holds, so a write that is tried again mends what the last try left.
+    /// Stores outcomes as a new segment. A segment is named by its content, so a repeated write mends what a failed
+    /// one left.
     pub async fn append(&self, step: &StepId, outcomes: &[Outcome]) -> Result<(), Error> {
         let folder = self.path(&["sweeps", &step.to_string(), "outcomes"]);
-        let (body, at) =
-            (encode(&folder, outcomes)?, outcomes.first().map_or(0.0, |first| first.at.as_secs() * 1000.0));
-        let name = format!("{at:013.0}-{:.16}", blake3::hash(&body).to_hex().as_str());
-        self.objects.settle(&folder.join(name), &body).await
+        let body = encode(&folder, outcomes)?;
+        let first_ms = outcomes.first().map_or(0.0, |first| first.at.as_secs() * 1000.0);
+        let name = format!("{first_ms:013.0}-{:.16}", blake3::hash(&body).to_hex().as_str());
+        self.objects.create_or_repair(&folder.join(name), &body).await
     }
 
     /// Merges small segments. The old ones go only once the new one is stored, so a crash leaves copies at worst.
     pub async fn compact(&self, step: &StepId) -> Result<(), Error> {
-        let (mut merged, mut sources, mut size) = (Vec::<Outcome>::new(), Vec::new(), 0);
+        let mut merged = Vec::<Outcome>::new();
+        let mut sources = Vec::new();
+        let mut size = 0;
         for segment in self.objects.list(&self.path(&["sweeps", &step.to_string(), "outcomes"])).await? {
-            if segment.size < SMALL
-                && size < MERGED
+            if segment.size < SMALL_SEGMENT_BYTES
+                && size < MERGED_SEGMENT_BYTES
                 && let Ok(Some(outcomes)) = self.objects.get::<Vec<Outcome>>(&segment.location).await
             {
                 merged.extend(outcomes);
@@ -94,7 +103,7 @@ mod tests {
     use super::*;
     use crate::store::{Location, Store};
 
-    async fn shelf_with_segments(dir: &tempfile::TempDir, count: u32) -> NamespaceStore {
+    async fn store_with_segments(dir: &tempfile::TempDir, count: u32) -> NamespaceStore {
         let store = Store::create(&Location::Directory(dir.path().into())).await.unwrap().namespace("ns");
         for attempt in 0..count {
             let outcome = json!({"task": "0", "attempt": attempt, "edition": 1, "verdict": "Lost", "pool": "p", "shard": "s", "job": 0, "at": attempt, "waited": 0, "ran": 0});
@@ -106,7 +115,7 @@ mod tests {
     #[tokio::test]
     async fn a_reader_misses_nothing_when_segments_are_merged_under_it() {
         let dir = tempfile::tempdir().unwrap();
-        let store = shelf_with_segments(&dir, 5).await;
+        let store = store_with_segments(&dir, 5).await;
         let mut reader = store.outcomes(&StepId::parse("s"));
         let mut seen = reader.next().await.unwrap().unwrap();
         store.compact(&StepId::parse("s")).await.unwrap();
@@ -120,7 +129,7 @@ mod tests {
     #[tokio::test]
     async fn a_damaged_segment_is_reported_kept_and_hides_no_other() {
         let dir = tempfile::tempdir().unwrap();
-        let store = shelf_with_segments(&dir, 3).await;
+        let store = store_with_segments(&dir, 3).await;
         let first = dir.path().join(store.objects.list(&store.path(&["sweeps"])).await.unwrap()[0].location.as_ref());
         std::fs::write(&first, "torn").unwrap();
         store.compact(&StepId::parse("s")).await.unwrap();

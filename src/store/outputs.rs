@@ -1,4 +1,4 @@
-//! The artifacts of attempts, in chunks.
+//! Stores the artifacts of attempts, in chunks.
 
 use bytes::Bytes;
 use indexmap::IndexMap;
@@ -16,17 +16,17 @@ use crate::wire::room;
 /// The files of one task that has ended.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Download {
-    /// In a workflow.
+    /// The task's step, if the Sweep is a workflow.
     pub step: Option<String>,
     pub point: IndexMap<String, String>,
     pub succeeded: bool,
-    /// Its outputs, or else the files that it made, with the archive's size.
+    /// The archive of the task's outputs, or else of the files that it made, with the archive's size.
     pub archive: Option<(ArchiveRef, u64)>,
     /// What was not kept, and why.
     pub left_out: Option<String>,
 }
 
-/// The artifact that a chunk is of.
+/// The artifact to which the chunk at this path belongs. This is the inverse of [`NamespaceStore::output_path`].
 pub(super) fn archive_at(chunk: &Path) -> Option<ArchiveRef> {
     let mut parts = chunk.as_ref().rsplit('/');
     let (name, shard) = (parts.next()?, parts.next()?);
@@ -40,7 +40,7 @@ pub(super) fn archive_at(chunk: &Path) -> Option<ArchiveRef> {
     })
 }
 
-/// The files of an archive, and where their contents start.
+/// Reads an archive's header. Returns the archive's members, and the offset at which their contents start.
 pub(super) async fn read_members(
     records: &dyn Records,
     step: &StepId,
@@ -56,7 +56,7 @@ pub(super) async fn read_members(
     }
 }
 
-/// One file of an attempt's outputs, or why it cannot be had. `allow` is asked about its size.
+/// Reads one file of an attempt's outputs, if `allow` accepts its size. The inner error says why the file cannot be had.
 pub(super) async fn read_member(
     records: &dyn Records,
     step: &StepId,
@@ -67,10 +67,10 @@ pub(super) async fn read_member(
     let absent = || Ok(Err("is no file among its outputs".into()));
     let Some((archive, _)) = outcome.artifact(Artifact::Outputs) else { return absent() };
     let (members, start) = read_members(records, step, &archive).await?;
-    let is_it = |member: &Member| member.path == path.as_bytes() && !member.is_folder;
-    let Some(position) = members.iter().position(is_it) else { return absent() };
-    let (start, size) =
-        (start + members[..position].iter().map(|member| member.size).sum::<u64>(), members[position].size);
+    let is_wanted = |member: &Member| member.path == path.as_bytes() && !member.is_folder;
+    let Some(index) = members.iter().position(is_wanted) else { return absent() };
+    let start = start + members[..index].iter().map(|member| member.size).sum::<u64>();
+    let size = members[index].size;
     if let Err(why) = allow(size) {
         return Ok(Err(why));
     }
@@ -83,7 +83,7 @@ pub(super) async fn read_member(
 }
 
 impl NamespaceStore {
-    /// Of the chunk that holds the byte at `offset`.
+    /// The path of the chunk that holds an artifact's byte at `offset`.
     fn output_path(&self, step: &StepId, archive: &ArchiveRef, offset: u64) -> Path {
         let ArchiveRef { shard, job, position, artifact } = archive;
         let mut name = format!("{job}-{position}-{:06}", offset / CHUNK);
@@ -93,8 +93,9 @@ impl NamespaceStore {
         self.path(&["sweeps", &step.to_string(), "outputs", shard, &name])
     }
 
-    /// Writes one chunk of an artifact, of which `remaining` bytes, with these, are still to be written. Returns false
-    /// if the artifact is an extra and the disk cannot spare so many: waiting for room would hold up its outcome.
+    /// Writes one chunk of an artifact. `remaining` is how many bytes of the artifact are still to be written, including
+    /// these. Returns false if the artifact is an extra and the disk cannot spare that many, because waiting for room
+    /// would hold up the attempt's outcome.
     pub async fn put_outputs(
         &self,
         step: &StepId,
@@ -106,18 +107,20 @@ impl NamespaceStore {
         let path = self.output_path(step, archive, offset);
         let put = self.objects.put_bytes(&path, bytes, PutMode::Overwrite);
         if !archive.artifact.is_extra() {
-            return put.await.map(|()| true);
+            put.await?;
+            return Ok(true);
         }
-        let Some(_reservation) = self.extras_under_way.reserve(remaining, || self.can_spare()) else {
+        let Some(_reservation) = self.extras_reservations.reserve(remaining, || self.can_spare()) else {
             return Ok(false);
         };
         match put.await {
+            Ok(()) => Ok(true),
             Err(error) if error.is_full() => Ok(false),
-            written => written.map(|()| true),
+            Err(error) => Err(error),
         }
     }
 
-    /// How many more bytes may go to extras. A bucket tells no limit.
+    /// How many more bytes may go to extras. A bucket has no limit that we know of.
     fn can_spare(&self) -> u64 {
         let Some(disk) = self.dir.as_deref().and_then(|dir| rustix::fs::statvfs(dir).ok()) else { return u64::MAX };
         room::can_spare(disk.f_blocks.saturating_mul(disk.f_frsize), disk.f_bavail.saturating_mul(disk.f_frsize))
@@ -134,19 +137,21 @@ impl NamespaceStore {
         Ok(())
     }
 
-    /// From `offset` to the end of its chunk.
+    /// Reads an artifact from `offset` to the end of that chunk.
     pub(super) async fn chunk(&self, step: &StepId, archive: &ArchiveRef, offset: u64) -> Result<Bytes, Error> {
-        let (path, within) = (self.output_path(step, archive, offset), (offset % CHUNK) as usize);
+        let path = self.output_path(step, archive, offset);
+        let within = (offset % CHUNK) as usize;
         let chunk = self.objects.get_bytes(&path).await?.filter(|chunk| chunk.len() > within);
         chunk.map(|chunk| chunk.slice(within..)).ok_or(Error::Missing(path))
     }
 
-    /// The same, and damage is reported, so that the task runs again. A log is not worth that.
+    /// Reads an artifact from `offset` to the end of that chunk. Damage is reported in the store, so that the task runs
+    /// again, unless the artifact is only a log.
     pub async fn outputs(&self, step: &StepId, archive: &ArchiveRef, offset: u64) -> Result<Bytes, Error> {
         let is_log = matches!(archive.artifact, Artifact::Stdout | Artifact::Stderr);
         match self.chunk(step, archive, offset).await {
             Err(Error::Missing(path) | Error::Damaged { path, .. }) if !is_log => {
-                // A reader that may not write still gets the cause.
+                // If the report cannot be written, as in a read-only store, the reader must still get the original error.
                 let _ = self.report_damage(step, &[archive.clone()].into()).await;
                 Err(Error::Artifact(path))
             }

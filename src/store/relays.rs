@@ -1,4 +1,5 @@
-//! For a shard whose jobs share no files with us, what would otherwise be in its directory at the site.
+//! Stores what a shard on Kubernetes would otherwise have in its directory at a site, since its pods share no files
+//! with us.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,27 +12,30 @@ use super::{Error, NamespaceStore};
 use crate::names::{ShardName, StepId};
 use crate::space::Item;
 
+/// What is staged for a shard's pods to fetch.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Relayed {
     #[serde(rename = "sweep")]
     pub step: StepId,
-    /// With no Secret in it: a pod gets those from Kubernetes.
+    /// The encoded job spec. It has no Secrets in it: a pod gets those from Kubernetes.
     #[serde(rename = "brief")]
     pub job_spec: ByteString,
     pub packs: Vec<ByteString>,
     pub items: Vec<Arc<Item>>,
 }
 
-/// Who has a job. Only the last two are final.
+/// Who has claimed a job. `Revoked` and `Pod` are final.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Holder {
     #[default]
     Nobody,
-    /// Nobody, and the tasks of its pack have been taken back.
+    /// Nobody has the job, and the tasks of its pack have been taken back.
     Emptied,
+    /// We have taken the job back, so no pod can claim it.
     Revoked,
     Pod {
         name: String,
+        /// Whether the job still had the tasks of its pack when the pod claimed it.
         loaded: bool,
     },
 }
@@ -53,7 +57,10 @@ impl NamespaceStore {
         let mut holders = BTreeMap::new();
         for object in self.objects.list(&self.path(&["relays", shard, "holders"])).await? {
             let job = object.location.filename().and_then(|job| job.parse::<u32>().ok());
-            holders.extend(job.zip(self.objects.get(&object.location).await?));
+            let holder = self.objects.get(&object.location).await?;
+            if let (Some(job), Some(holder)) = (job, holder) {
+                holders.insert(job, holder);
+            }
         }
         Ok(holders)
     }
@@ -63,7 +70,7 @@ impl NamespaceStore {
         self.objects.put_bytes(&path, bytes, PutMode::Overwrite).await
     }
 
-    /// As much of a job's journal as it has sent for keeping, which it does in order.
+    /// As much of a job's journal as its runner has sent for keeping. A runner sends the pieces in order.
     pub async fn journal(&self, shard: &ShardName, job: u32) -> Result<Vec<u8>, Error> {
         let mut journal = Vec::new();
         for piece in self.objects.list(&self.path(&["relays", shard, "journals", &job.to_string()])).await? {
@@ -72,7 +79,7 @@ impl NamespaceStore {
         Ok(journal)
     }
 
-    /// What was staged goes first, so that no pod can claim a job whose holder is forgotten.
+    /// Deletes a shard's relay. What was staged goes first, so that no pod can claim a job whose holder is forgotten.
     pub async fn delete_relay(&self, shard: &ShardName) -> Result<(), Error> {
         self.delete_folder(&["relays", shard]).await
     }

@@ -1,4 +1,4 @@
-//! The last word of a Sweep's `run`.
+//! Stores the latest status of a Sweep's `run`, for other commands to read.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;

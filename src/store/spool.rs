@@ -1,4 +1,4 @@
-//! Bytes that may be too many for memory: a few pages are held, and the rest wait in a temporary file with no name.
+//! Holds bytes that may be too many for memory. A few pages are cached, and the rest are in an unnamed temporary file.
 
 use std::fs::File;
 use std::io;
@@ -8,6 +8,8 @@ use super::Error;
 
 const PAGE: usize = 4096;
 const PAGES: u64 = 512;
+/// The number of a page in the cache that holds nothing.
+const NO_PAGE: u64 = u64::MAX;
 
 struct Page {
     number: u64,
@@ -15,14 +17,14 @@ struct Page {
     bytes: Box<[u8; PAGE]>,
 }
 
-/// What has not been written reads as zeros.
+/// A growable array of bytes. What has not been written reads as zeros.
 #[derive(Default)]
 pub struct Spool {
-    /// A page can only be in the place that its number gives.
+    /// The cache. Page N can only be at the index N modulo [`PAGES`].
     pages: Vec<Option<Page>>,
-    /// With its length. It is made when a page first has to leave.
+    /// The temporary file, with its length. It is created when a changed page is first evicted from the cache.
     file: Option<(File, u64)>,
-    /// Where the furthest write ended.
+    /// The offset at which the furthest write ended.
     end: u64,
 }
 
@@ -33,13 +35,14 @@ impl Error {
 }
 
 impl Spool {
+    /// Returns a page, which is first loaded into the cache if it is not there.
     fn page(&mut self, number: u64) -> io::Result<&mut Page> {
-        let place = (number % PAGES) as usize;
-        if self.pages.len() <= place {
-            self.pages.resize_with(place + 1, || None);
+        let index = (number % PAGES) as usize;
+        if self.pages.len() <= index {
+            self.pages.resize_with(index + 1, || None);
         }
-        let unused = || Page { number: u64::MAX, changed: false, bytes: Box::new([0; PAGE]) };
-        let page = self.pages[place].get_or_insert_with(unused);
+        let unused = || Page { number: NO_PAGE, changed: false, bytes: Box::new([0; PAGE]) };
+        let page = self.pages[index].get_or_insert_with(unused);
         if page.number == number {
             return Ok(page);
         }
@@ -51,7 +54,9 @@ impl Spool {
             file.write_all_at(&*page.bytes, page.number * PAGE as u64)?;
             *length = (*length).max((page.number + 1) * PAGE as u64);
         }
-        (page.number, page.changed) = (u64::MAX, false);
+        // If the read below fails, the cache must not claim to hold either page.
+        page.number = NO_PAGE;
+        page.changed = false;
         match self.file.as_ref().filter(|(_, length)| number * (PAGE as u64) < *length) {
             Some((file, _)) => file.read_exact_at(&mut *page.bytes, number * PAGE as u64)?,
             None => page.bytes.fill(0),
@@ -60,13 +65,14 @@ impl Spool {
         Ok(page)
     }
 
-    /// Returns where they are.
+    /// Appends bytes, and returns their offset.
     pub fn append(&mut self, bytes: &[u8]) -> Result<u64, Error> {
         let at = self.end;
-        self.write(at, bytes).map(|()| at)
+        self.write(at, bytes)?;
+        Ok(at)
     }
 
-    /// All of it, so many bytes at a time.
+    /// All of the spool's bytes, `size` at a time.
     pub fn into_chunks(mut self, size: usize) -> impl Iterator<Item = Result<Vec<u8>, Error>> {
         (0..self.end).step_by(size).map(move |at| {
             let mut bytes = vec![0; size.min((self.end - at) as usize)];
@@ -76,26 +82,32 @@ impl Spool {
 
     pub fn into_bytes(mut self) -> Result<Vec<u8>, Error> {
         let mut bytes = vec![0; self.end as usize];
-        self.read(0, &mut bytes).map(|()| bytes)
+        self.read(0, &mut bytes)?;
+        Ok(bytes)
     }
 
     pub fn write(&mut self, mut at: u64, mut bytes: &[u8]) -> Result<(), Error> {
         self.end = self.end.max(at + bytes.len() as u64);
         while !bytes.is_empty() {
-            let (page, within) = (self.page(at / PAGE as u64).map_err(Error::temporary)?, at as usize % PAGE);
+            let page = self.page(at / PAGE as u64).map_err(Error::temporary)?;
+            let within = at as usize % PAGE;
             let (part, rest) = bytes.split_at(bytes.len().min(PAGE - within));
             page.bytes[within..][..part.len()].copy_from_slice(part);
-            (page.changed, at, bytes) = (true, at + part.len() as u64, rest);
+            page.changed = true;
+            at += part.len() as u64;
+            bytes = rest;
         }
         Ok(())
     }
 
     pub fn read(&mut self, mut at: u64, mut bytes: &mut [u8]) -> Result<(), Error> {
         while !bytes.is_empty() {
-            let (page, within) = (self.page(at / PAGE as u64).map_err(Error::temporary)?, at as usize % PAGE);
+            let page = self.page(at / PAGE as u64).map_err(Error::temporary)?;
+            let within = at as usize % PAGE;
             let (part, rest) = bytes.split_at_mut(bytes.len().min(PAGE - within));
             part.copy_from_slice(&page.bytes[within..][..part.len()]);
-            (at, bytes) = (at + part.len() as u64, rest);
+            at += part.len() as u64;
+            bytes = rest;
         }
         Ok(())
     }

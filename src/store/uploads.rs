@@ -1,4 +1,4 @@
-//! Uploads, as chunks that are named by their hashes. One that was cut short resumes with the chunks that it lacks.
+//! Stores uploads as chunks that are named by their hashes, so an interrupted upload resumes with the chunks it lacks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::api::SweepSpec;
 use crate::names::StepId;
 use crate::space::{Digest, Inputs, Item, Part, Upload, table_uploads};
 
-/// Of small files. A piece has at most two whole chunks, so this costs little memory.
+/// How many small files are read at once. A piece has at most two whole chunks, so this costs little memory.
 const READS_AT_ONCE: usize = 16;
 
 impl NamespaceStore {
@@ -25,16 +25,18 @@ impl NamespaceStore {
         self.objects.get(&self.path(&["uploads", name, "manifest"])).await
     }
 
-    /// Those of these uploads that there are.
+    /// Reads these uploads. Those that do not exist are left out.
     pub async fn uploads(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, Arc<Upload>>, Error> {
         let mut found = BTreeMap::new();
         for name in names {
-            found.extend(self.upload(name).await?.map(|upload| (name.clone(), Arc::new(upload))));
+            if let Some(upload) = self.upload(name).await? {
+                found.insert(name.clone(), Arc::new(upload));
+            }
         }
         Ok(found)
     }
 
-    /// Adds a Sweep's stored tables to its inputs. What they have already stays, and what the store lacks is left out.
+    /// Adds a Sweep's stored tables to its inputs. What the inputs have already stays, and what the store lacks is left out.
     pub async fn add_tables(&self, spec: &SweepSpec, inputs: &mut Inputs) -> Result<(), Error> {
         self.add_uploads(table_uploads(spec), inputs).await?;
         for (name, item) in inputs.unread_tables(spec) {
@@ -50,9 +52,11 @@ impl NamespaceStore {
     /// Adds those of these uploads that the inputs lack.
     pub(super) async fn add_uploads(&self, mut names: BTreeSet<String>, inputs: &mut Inputs) -> Result<(), Error> {
         names.retain(|name| !inputs.uploads.contains_key(name));
-        self.uploads(&names).await.map(|found| inputs.uploads.extend(found))
+        inputs.uploads.extend(self.uploads(&names).await?);
+        Ok(())
     }
 
+    /// The digests of the chunks that are stored for an upload.
     pub async fn chunks(&self, upload: &str) -> Result<BTreeSet<Digest>, Error> {
         let all = self.objects.list(&self.path(&["uploads", upload, "chunks"])).await?;
         Ok(all.iter().filter_map(|chunk| chunk.location.filename()).map(String::from).collect())
@@ -62,7 +66,7 @@ impl NamespaceStore {
         self.objects.put_bytes(&self.chunk_path(upload, &blake3::hash(bytes).to_hex()), bytes, PutMode::Overwrite).await
     }
 
-    /// Makes an upload of chunks that have been put, and removes those that only its earlier content had.
+    /// Completes an upload whose chunks have been put, and removes the chunks that only its earlier content had.
     pub async fn commit_upload(&self, name: &str, upload: &Upload) -> Result<(), Error> {
         let stored = self.chunks(name).await?;
         let used: BTreeSet<_> = upload.files.iter().flat_map(|file| file.chunks.iter().cloned()).collect();
@@ -76,10 +80,11 @@ impl NamespaceStore {
         Ok(())
     }
 
-    /// The manifest goes first. Says whether there was anything.
+    /// Deletes an upload, starting with its manifest. Returns whether there was anything to delete.
     pub async fn delete_upload(&self, name: &str) -> Result<bool, Error> {
         let found = !self.objects.list(&self.path(&["uploads", name])).await?.is_empty();
-        self.delete_folder(&["uploads", name]).await.map(|()| found)
+        self.delete_folder(&["uploads", name]).await?;
+        Ok(found)
     }
 
     async fn part(&self, upload: &str, part: Part<'_>) -> Result<Vec<u8>, Error> {
@@ -91,7 +96,7 @@ impl NamespaceStore {
         chunk.map(|chunk| chunk[range].to_vec()).ok_or(Error::Missing(path))
     }
 
-    /// The next few megabytes of an item's stream.
+    /// Reads a few megabytes of an item's stream, from `offset` on.
     pub async fn piece(&self, item: &Item, offset: u64) -> Result<Vec<u8>, Error> {
         if let Some((head, spans)) = &item.handed {
             return self.handed_piece(&StepId::parse(&item.upload), &head.0, spans, offset).await;

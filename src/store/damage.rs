@@ -1,5 +1,5 @@
-//! What decides, beside the outcomes themselves, whether a success still counts: the setups that a Sweep has taken from
-//! its pools, and the artifacts that have been found damaged.
+//! Stores the lists of artifacts that have been found missing or damaged. A success that has lost its files no longer
+//! counts.
 
 use std::collections::BTreeSet;
 
@@ -7,10 +7,10 @@ use object_store::path::Path;
 
 use super::objects::encode;
 use super::{Error, NamespaceStore};
-use crate::names::{StepId, SweepName};
-use crate::record::{ArchiveRef, Setups};
+use crate::names::StepId;
+use crate::record::ArchiveRef;
 
-/// The lists of damaged artifacts that a step has. Anyone who reads the store may add one.
+/// A step's damaged artifacts, merged from all its lists. Anyone who reads the store may add a list.
 #[derive(Default)]
 pub struct Damage {
     pub artifacts: BTreeSet<ArchiveRef>,
@@ -18,20 +18,12 @@ pub struct Damage {
 }
 
 impl NamespaceStore {
-    pub async fn setups(&self, sweep: &SweepName) -> Result<Setups, Error> {
-        Ok(self.objects.get(&self.path(&["sweeps", sweep, "setups"])).await?.unwrap_or_default())
-    }
-
-    pub async fn put_setups(&self, sweep: &SweepName, setups: &Setups) -> Result<(), Error> {
-        self.objects.replace(&self.path(&["sweeps", sweep, "setups"]), setups).await
-    }
-
     pub(super) async fn damage(&self, step: &StepId) -> Result<Damage, Error> {
         let mut damage = Damage::default();
         for list in self.objects.list(&self.path(&["sweeps", &step.to_string(), "damaged"])).await? {
             match self.objects.get::<Vec<ArchiveRef>>(&list.location).await {
                 Ok(artifacts) => damage.artifacts.extend(artifacts.into_iter().flatten()),
-                // What it listed is found again by whoever next needs it.
+                // Whoever next needs an artifact from a damaged list will find the damage again.
                 Err(Error::Damaged { .. }) => {}
                 Err(error) => return Err(error),
             }
@@ -40,15 +32,17 @@ impl NamespaceStore {
         Ok(damage)
     }
 
+    /// Adds a list of damaged artifacts, which is named by its content, and returns its path.
     pub(super) async fn report_damage(&self, step: &StepId, artifacts: &BTreeSet<ArchiveRef>) -> Result<Path, Error> {
         let folder = self.path(&["sweeps", &step.to_string(), "damaged"]);
         let body = encode(&folder, artifacts)?;
         let path = folder.join(&blake3::hash(&body).to_hex()[..32]);
-        self.objects.settle(&path, &body).await.map(|()| path)
+        self.objects.create_or_repair(&path, &body).await?;
+        Ok(path)
     }
 
-    /// Puts one list in the place of those that were read.
-    pub(super) async fn restate_damage(
+    /// Replaces the lists that `old` was read from with a single list.
+    pub(super) async fn replace_damage(
         &self,
         step: &StepId,
         old: &Damage,
