@@ -1,4 +1,4 @@
-//! What a user reads of a Sweep: its results table, what its tasks printed, and the data of its report.
+//! Builds what a user reads of a Sweep: its results table, what its tasks printed, and the data of its report.
 
 pub mod logs;
 pub mod report;

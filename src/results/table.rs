@@ -1,4 +1,4 @@
-//! The results table: a row for each task, in the order of the steps and of their points.
+//! Builds the results table: a row for each task, in the order of the steps and of their points.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::api::SweepSpec;
 use crate::names::{PoolName, SweepName};
 use crate::record::{Edition, Outcome, PoolSetups, Verdict};
 use crate::reuse::{Basis, Reruns};
-use crate::space::{ConfigMaps, Invalid, Plan, Step, StepGraph, TaskKey, Tasks};
+use crate::space::{ConfigMaps, Invalid, Plan, StepGraph, TaskKey, Tasks};
 use crate::store::{
     Cell, Definition, Download, Ends, Error, Expanded, Expansion, NamespaceStore, ResultColumns, block_in_place,
 };
@@ -29,11 +29,11 @@ const OUR_COLUMNS: [&str; 7] = [
     "sweep_task",
 ];
 
-/// These follow the others, each only if some row has something in it.
+/// The image column and the left-out column come last. Each is there only if some row has a value in it.
 const IMAGE_COLUMN: &str = "sweep_image";
 const LEFT_OUT_COLUMN: &str = "sweep_left_out";
 
-/// What a user's files say of a Sweep, in the place of what the store does.
+/// A Sweep as the user's files describe it, which is used instead of the stored definition.
 pub struct Given {
     pub spec: SweepSpec,
     pub config_maps: ConfigMaps,
@@ -43,16 +43,16 @@ pub struct Given {
 /// What only a running engine knows.
 #[derive(Debug, Default)]
 pub struct Live {
-    /// The tasks in jobs, each with whether it has started, and where.
+    /// The tasks that are in jobs, each with whether it has started, and with its pool.
     pub held: HashMap<TaskKey, (bool, PoolName)>,
-    /// Failures have stopped the Sweep.
+    /// Whether failures have stopped the Sweep.
     pub stopped: bool,
-    /// Of a Sweep that has no steps, and so needs no second copy of its keys.
+    /// The engine's own graph, if the Sweep has no steps. Using it saves a second copy of the tasks' keys.
     pub graph: Option<(StepGraph, Basis)>,
 }
 
 /// The rows of one step.
-struct Part {
+struct StepRows {
     plan: Arc<Plan>,
     edition: Edition,
     ends: Ends,
@@ -60,12 +60,11 @@ struct Part {
 }
 
 pub struct Table {
-    parts: Vec<Part>,
+    steps: Vec<StepRows>,
     parameters: Vec<String>,
     results: ResultColumns,
     is_workflow: bool,
-    /// It has the column that tells the steps apart.
-    mixed: bool,
+    has_step_column: bool,
     has_images: bool,
     has_left_out: bool,
     live: Live,
@@ -75,156 +74,180 @@ fn cell(value: impl Serialize) -> Cell {
     to_raw_value(&value).ok()
 }
 
-impl NamespaceStore {
-    /// `None` if the store has never had a valid Sweep of this name.
-    /// The points are those of `given`, and otherwise the stored Sweep's.
-    pub async fn table(
-        &self,
+impl Table {
+    /// Reads a Sweep's table, or only the rows of one `step`. The points come from `given` if there is one, and
+    /// otherwise from the stored Sweep. Returns `None` if the store has never had a valid Sweep of this name.
+    pub async fn read(
+        store: &NamespaceStore,
         sweep: &SweepName,
         given: Option<Given>,
         step: Option<&str>,
         mut live: Live,
-    ) -> Result<Option<Table>, Error> {
+    ) -> Result<Option<Self>, Error> {
         if let Some((graph, basis)) = live.graph.take() {
             let mut ends = Vec::new();
             for plan in graph.plans() {
-                ends.push(Ends::read(self, &sweep.main_step(), plan, &basis, &[]).await?);
+                ends.push(Ends::read(store, &sweep.main_step(), plan, &basis, &[]).await?);
             }
-            return block_in_place(|| Table::new(graph, vec![basis], ends, step, live).map(Some));
+            return block_in_place(|| Self::new(graph, vec![basis], ends, step, live).map(Some));
         }
-        let Some(stored) = self.definition(sweep).await? else { return Ok(None) };
-        let damaged = |why: String| Error::Damaged { path: self.path(&["sweeps", sweep, "definition"]), why };
-        let (is_given, mut inputs) = (given.is_some(), stored.inputs.clone());
+
+        let Some(stored) = store.definition(sweep).await? else { return Ok(None) };
+        let is_given = given.is_some();
         let as_stored =
             || Given { spec: stored.spec.clone(), config_maps: ConfigMaps::new(), pools: PoolSetups::new() };
         let Given { spec, config_maps, pools } = given.unwrap_or_else(as_stored);
+        let mut inputs = stored.inputs.clone();
         inputs.config_maps.extend(config_maps);
         inputs.lenient = true;
+        let definition = Definition::new(stored.uid.clone(), spec, inputs, None);
         let expansion =
-            Expansion { records: self, sweep, earlier: Some(&stored), read_all: true, uploads: &mut BTreeSet::new() };
-        let expanded = expansion.run_on(Definition::new(stored.uid.clone(), spec, inputs, None), &pools).await?;
-        let Expanded { graph, bases, ends, .. } =
-            expanded.map_err(|invalid| if is_given { Error::Given(invalid) } else { damaged(invalid.to_string()) })?;
-        block_in_place(|| Table::new(graph, bases, ends, step, live).map(Some))
+            Expansion { records: store, sweep, earlier: Some(&stored), read_all: true, uploads: &mut BTreeSet::new() };
+        let Expanded { graph, bases, ends, .. } = match expansion.run_on(definition, &pools).await? {
+            Ok(expanded) => expanded,
+            Err(invalid) if is_given => return Err(Error::Given(invalid)),
+            Err(invalid) => {
+                let path = store.path(&["sweeps", sweep, "definition"]);
+                return Err(Error::Damaged { path, why: invalid.to_string() });
+            }
+        };
+        block_in_place(|| Self::new(graph, bases, ends, step, live).map(Some))
     }
-}
 
-impl Table {
     fn new(
         graph: StepGraph,
         bases: Vec<Basis>,
         ends: Vec<Ends>,
-        only: Option<&str>,
+        only_step: Option<&str>,
         live: Live,
     ) -> Result<Self, Error> {
         let names: Vec<_> = graph.steps.iter().map(|step| &*step.name).collect();
-        if let Some(unknown) = only.filter(|only| !names.contains(only)) {
-            let problem = format!("no step {unknown:?}; there are: {}", names.join(", "));
+        if let Some(name) = only_step
+            && !names.contains(&name)
+        {
+            let problem = format!("no step {name:?}; there are: {}", names.join(", "));
             return Err(Error::Given(Invalid::new("--step", problem)));
         }
-        let part = |((step, Basis { edition, .. }), ends): ((Step, Basis), Ends)| {
-            let plan = step.plan.ok().filter(|_| only.is_none_or(|only| only == step.name))?;
-            Some(Part { plan, edition, ends, skipped: step.skipped })
-        };
-        let parts: Vec<_> = graph.steps.into_iter().zip(bases).zip(ends).filter_map(part).collect();
-        let parameters: IndexSet<_> = parts.iter().flat_map(|part| &part.plan.space.names).cloned().collect();
-        let mut results = ResultColumns::default();
-        for end in parts.iter().flat_map(|part| part.ends.of(&part.ends.with_results)) {
-            results.add(&end?.1.result);
+        let mut steps = Vec::new();
+        for ((step, basis), ends) in graph.steps.into_iter().zip(bases).zip(ends) {
+            if only_step.is_none_or(|name| name == step.name)
+                && let Ok(plan) = step.plan
+            {
+                steps.push(StepRows { plan, edition: basis.edition, ends, skipped: step.skipped });
+            }
         }
-        let (is_workflow, parameters) = (graph.is_workflow, parameters.into_iter().collect());
-        let has_images = parts.iter().any(|part| !part.ends.with_image.is_empty());
-        let has_left_out = parts.iter().any(|part| !part.ends.with_left_out.is_empty());
-        let mixed = is_workflow && only.is_none();
-        Ok(Self { parts, parameters, results, is_workflow, mixed, has_images, has_left_out, live })
+        let parameters: IndexSet<_> = steps.iter().flat_map(|step| &step.plan.space.names).cloned().collect();
+        let mut results = ResultColumns::default();
+        for entry in steps.iter().flat_map(|step| step.ends.of(&step.ends.with_results)) {
+            let (_, outcome) = entry?;
+            results.add(&outcome.result);
+        }
+        Ok(Self {
+            parameters: parameters.into_iter().collect(),
+            results,
+            is_workflow: graph.is_workflow,
+            has_step_column: graph.is_workflow && only_step.is_none(),
+            has_images: steps.iter().any(|step| !step.ends.with_image.is_empty()),
+            has_left_out: steps.iter().any(|step| !step.ends.with_left_out.is_empty()),
+            steps,
+            live,
+        })
     }
 
-    /// How many rows say Succeeded, and have their files in the store.
+    /// How many rows say Succeeded and have all their files in the store.
     pub async fn whole_successes(&self, store: &NamespaceStore, sweep: &SweepName) -> Result<u64, Error> {
         let mut whole = 0;
-        for Part { plan, ends, .. } in &self.parts {
+        for StepRows { plan, ends, .. } in &self.steps {
             let step = sweep.step(&plan.step);
             let mut audit = store.audit(&step, false).await?;
             for success in ends.of(&ends.with_artifacts) {
-                audit.check(&success?.1).await?;
+                let (_, success) = success?;
+                audit.check(&success).await?;
             }
             whole += ends.succeeded.len().saturating_sub(audit.faults());
         }
         Ok(whole)
     }
 
-    /// The rows that have had a success which no longer counts.
+    /// Counts the rows that have had a success which no longer counts.
     pub fn reruns(&self) -> Reruns {
-        self.parts.iter().map(|part| part.ends.reruns()).sum()
+        self.steps.iter().map(|step| step.ends.reruns()).sum()
     }
 
-    /// The names of the first columns.
+    /// The names of the parameters, which are the first columns.
     pub fn parameters(&self) -> &[String] {
         &self.parameters
     }
 
+    /// The names of all columns: the parameters, then the tasks' results, then our own `sweep_` columns.
     pub fn columns(&self) -> Vec<String> {
-        let mut ours: Vec<_> = self.mixed.then_some(STEP_COLUMN).into_iter().chain(OUR_COLUMNS).collect();
+        let mut ours = Vec::new();
+        ours.extend(self.has_step_column.then_some(STEP_COLUMN));
+        ours.extend(OUR_COLUMNS);
         ours.extend(self.has_images.then_some(IMAGE_COLUMN));
         ours.extend(self.has_left_out.then_some(LEFT_OUT_COLUMN));
         let results = self.results.header(&self.parameters, &ours);
         self.parameters.iter().cloned().chain(results).chain(ours.into_iter().map(String::from)).collect()
     }
 
-    /// Whether it has the column that tells the steps apart.
+    /// Whether the table has the column that tells the steps apart.
     pub fn is_mixed(&self) -> bool {
-        self.mixed
+        self.has_step_column
     }
 
-    /// Each task, as its step's place and its index.
+    /// Each task, as the index of its step and its index in that step.
     fn tasks(&self) -> impl Iterator<Item = (usize, u32)> + use<> {
-        let counts: Vec<_> = self.parts.iter().map(|part| part.plan.tasks.count()).collect();
-        counts.into_iter().enumerate().flat_map(|(part, count)| (0..count).map(move |index| (part, index)))
+        let counts: Vec<_> = self.steps.iter().map(|step| step.plan.tasks.count()).collect();
+        counts.into_iter().enumerate().flat_map(|(step, count)| (0..count).map(move |index| (step, index)))
     }
 
     /// Each step's name and tasks, in the order of the rows.
     pub(super) fn steps(&self) -> Vec<(String, Arc<Tasks>)> {
-        self.parts.iter().map(|part| (part.plan.step.clone(), Arc::clone(&part.plan.tasks))).collect()
+        self.steps.iter().map(|step| (step.plan.step.clone(), Arc::clone(&step.plan.tasks))).collect()
     }
 
     pub fn into_rows(self) -> impl Iterator<Item = Result<Vec<Cell>, Error>> {
-        self.tasks().map(move |(part, index)| {
-            let part = &self.parts[part];
-            Ok(self.row(part, index, part.ends.get(index)?.as_ref()))
+        self.tasks().map(move |(step, index)| {
+            let step = &self.steps[step];
+            Ok(self.row(step, index, step.ends.get(index)?.as_ref()))
         })
     }
 
-    /// The files of each task's success, or else of its last attempt, if it has had one.
+    /// The files of each task's success, or else of its last attempt. A task that has had no attempt is left out.
     pub fn into_downloads(self) -> impl Iterator<Item = Result<Download, Error>> {
-        self.tasks().filter_map(move |(part, index)| {
-            let Part { plan, ends, .. } = &self.parts[part];
+        self.tasks().filter_map(move |(step, index)| {
+            let StepRows { plan, ends, .. } = &self.steps[step];
             let download = |outcome: Outcome| {
-                let (space, step) = (&plan.space, self.is_workflow.then(|| plan.step.clone()));
+                let values = plan.space.point(index).into_iter().map(String::from);
                 Download {
-                    step,
-                    point: space.names.iter().cloned().zip(space.point(index).into_iter().map(String::from)).collect(),
+                    step: self.is_workflow.then(|| plan.step.clone()),
+                    point: plan.space.names.iter().cloned().zip(values).collect(),
                     succeeded: outcome.verdict == Verdict::Succeeded,
                     archive: outcome.artifact(Artifact::Outputs).or_else(|| outcome.artifact(Artifact::Files)),
                     left_out: outcome.left_out().map(String::from),
                 }
             };
-            ends.get(index).map(|end| end.map(download)).transpose()
+            ends.get(index).map(|outcome| outcome.map(download)).transpose()
         })
     }
 
-    fn row(&self, Part { plan, edition, skipped, .. }: &Part, index: u32, last: Option<&Outcome>) -> Vec<Cell> {
+    /// The cells of one task, in the order of [`Self::columns`]. `last` is the task's success, or else its last attempt.
+    fn row(&self, StepRows { plan, edition, skipped, .. }: &StepRows, index: u32, last: Option<&Outcome>) -> Vec<Cell> {
         let key = plan.tasks.key(index);
         let done = last.filter(|last| last.verdict == Verdict::Succeeded || edition.gives_up(last));
         let (state, pool) = match (done, self.live.held.get(&key)) {
-            (Some(done), _) => (if edition.gives_up(done) { "Failed" } else { "Succeeded" }, Some(&done.pool)),
-            (None, Some((running, pool))) => (if *running { "Running" } else { "Queued" }, Some(pool)),
-            (None, None) => (if self.live.stopped || skipped.contains(index) { "Skipped" } else { "Pending" }, None),
+            (Some(done), _) if edition.gives_up(done) => ("Failed", Some(&done.pool)),
+            (Some(done), _) => ("Succeeded", Some(&done.pool)),
+            (None, Some((true, pool))) => ("Running", Some(pool)),
+            (None, Some((false, pool))) => ("Queued", Some(pool)),
+            (None, None) if self.live.stopped || skipped.contains(index) => ("Skipped", None),
+            (None, None) => ("Pending", None),
         };
         let point = plan.space.point(index);
         let value = |name| cell(&point[plan.space.names.iter().position(|own| own == name)?]);
         let mut row: Vec<_> = self.parameters.iter().map(value).collect();
         row.extend(self.results.cells(done.map(|done| &done.result)));
-        row.extend(self.mixed.then(|| cell(&plan.step)));
+        row.extend(self.has_step_column.then(|| cell(&plan.step)));
         row.extend([
             cell(state),
             pool.and_then(cell),

@@ -17,14 +17,15 @@ use crate::space::TaskKey;
 use crate::store::{Error, NamespaceStore, Records, Restored};
 use crate::wire::layout::Artifact;
 
-/// Bounds the memory, at 128 KiB each.
+/// How many tasks' logs are read at a time. This bounds the memory, at 128 KiB for each.
 const TASKS_AT_ONCE: usize = 256;
 
 pub type Sites = BTreeMap<SiteId, Manager>;
 
+/// Which of a task's attempts to show.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Attempts {
-    /// The one whose success counts, or else the latest.
+    /// The attempt whose success counts, or else the latest.
     Last,
     Number(u32),
     All,
@@ -36,35 +37,36 @@ pub struct Query {
     pub attempts: Attempts,
 }
 
+/// A task whose output is asked for.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Asked {
     pub step: String,
     pub task: TaskKey,
-    /// The attempt whose success is its row.
+    /// The number of the attempt whose success counts, if the task has one.
     pub success: Option<u32>,
 }
 
 /// One attempt's output.
 #[derive(Serialize, Deserialize)]
 pub struct Printed {
-    /// Its task's place in the query.
+    /// The index of the attempt's task in the query.
     pub place: usize,
     pub attempt: u32,
     pub pool: PoolName,
-    /// `None` while it runs.
+    /// How the attempt ended, or `None` while it runs.
     pub verdict: Option<Verdict>,
     pub message: String,
-    /// Of a long stream, only both ends.
+    /// What the attempt printed. Of a long stream, `stdout` and `stderr` have only the start and the end.
     pub stdout: ByteString,
     pub stderr: ByteString,
-    /// For each of the two that is long, where the store has it, and its size.
+    /// Where the store has the whole of stdout and of stderr, with the size, if the stream is long.
     pub whole: [Option<(ArchiveRef, u64)>; 2],
-    /// Why there may be more than this.
+    /// Why the attempt may have printed more than could be read.
     pub gap: Option<String>,
 }
 
-/// An attempt that has ended, or that a job has been given.
-struct Trace {
+/// An attempt that has ended or has been given to a job, with the job whose log has its output.
+struct AttemptLog {
     task: TaskKey,
     step: StepId,
     shard: ShardName,
@@ -72,111 +74,137 @@ struct Trace {
     printed: Printed,
 }
 
-impl Trace {
-    fn new(place: usize, step: &StepId, outcome: Outcome, ended: bool) -> Self {
+impl AttemptLog {
+    fn new(task_index: usize, step: &StepId, outcome: Outcome, ended: bool) -> Self {
         let whole = [Artifact::Stdout, Artifact::Stderr].map(|stream| outcome.artifact(stream));
         let Outcome { task, attempt, pool, shard, job, verdict, message, stderr, .. } = outcome;
-        // An outcome has the end of stderr, which stands in if the log is not at hand.
-        let (verdict, stdout, stderr) = (ended.then_some(verdict), ByteString::default(), ByteString(stderr.into()));
-        let printed = Printed { place, attempt, pool, verdict, message, stdout, stderr, whole, gap: None };
+        let printed = Printed {
+            place: task_index,
+            attempt,
+            pool,
+            verdict: ended.then_some(verdict),
+            message,
+            stdout: ByteString::default(),
+            // An outcome has the end of stderr, which stands in if the log cannot be read.
+            stderr: ByteString(stderr.into()),
+            whole,
+            gap: None,
+        };
         Self { task, step: step.clone(), shard, job, printed }
     }
 }
 
-/// The sites of a `run`, for a process beside it. Those of an operator are left to the operator.
+/// The sites of a Sweep's `run`, for another process that reads its logs. An operator's sites are left to the operator.
 pub async fn sites_of_run(
     store: &NamespaceStore,
     sweep: &SweepName,
     secrets: &BTreeMap<String, SecretData>,
 ) -> Result<Sites, Error> {
-    let (frontends, mut sites) = (Frontends::default(), store.in_flight().await?.sites);
-    sites.retain(|_, endpoint| endpoint.owner.as_ref() == Some(sweep));
-    let reach = |(site, endpoint): (&SiteId, &crate::store::Endpoint)| {
-        let (secret, pace) = (endpoint.secret().and_then(|name| secrets.get(name)), Arc::default());
-        (
-            site.clone(),
-            backend::manager(ConnectParams { site, endpoint, secret, frontends: &frontends, pace, store, relay: None }),
-        )
-    };
-    Ok(sites.iter().map(reach).collect())
+    let frontends = Frontends::default();
+    let mut sites = Sites::new();
+    for (site, endpoint) in &store.in_flight().await?.sites {
+        if endpoint.owner.as_ref() != Some(sweep) {
+            continue;
+        }
+        let secret = endpoint.secret().and_then(|name| secrets.get(name));
+        let params =
+            ConnectParams { site, endpoint, secret, frontends: &frontends, pace: Arc::default(), store, relay: None };
+        sites.insert(site.clone(), backend::manager(params));
+    }
+    Ok(sites)
 }
 
-/// For each task of the query, its attempts in their order.
-async fn traces(
+/// Lists the wanted attempts of each task of the query, in the order of their numbers. Their output is not read yet.
+async fn list_attempts(
     store: &NamespaceStore,
     sweep: &SweepName,
     query: &Query,
-    flying: &[Restored],
-) -> Result<Vec<Vec<Trace>>, Error> {
-    let mut steps = HashMap::<_, HashMap<_, _>>::new();
-    for (place, Asked { step, task, .. }) in query.tasks.iter().enumerate() {
-        steps.entry(step).or_default().insert(*task, place);
+    in_flight: &[Restored],
+) -> Result<Vec<Vec<AttemptLog>>, Error> {
+    let mut indexes_by_step = HashMap::<_, HashMap<_, _>>::new();
+    for (index, Asked { step, task, .. }) in query.tasks.iter().enumerate() {
+        indexes_by_step.entry(step).or_default().insert(*task, index);
     }
-    let mut all: Vec<Vec<Trace>> = query.tasks.iter().map(|_| Vec::new()).collect();
-    for (step, places) in steps {
-        let (step, mut ended) = (sweep.step(step), HashSet::new());
-        let mut keep = |outcome: Outcome| {
-            if let Some(&place) = places.get(&outcome.task)
+    let mut by_task: Vec<Vec<AttemptLog>> = query.tasks.iter().map(|_| Vec::new()).collect();
+    for (step, indexes) in indexes_by_step {
+        let step = sweep.step(step);
+        let mut ended = HashSet::new();
+        let mut add_ended = |outcome: Outcome| {
+            if let Some(&index) = indexes.get(&outcome.task)
                 && ended.insert((outcome.task, outcome.attempt))
             {
-                all[place].push(Trace::new(place, &step, outcome, true));
+                by_task[index].push(AttemptLog::new(index, &step, outcome, true));
             }
             Ok(())
         };
-        store.each_outcome(&step, &mut keep).await?;
-        for (intent, feeds) in flying.iter().filter(|(intent, _)| intent.step == step) {
-            let fed = feeds.iter().flat_map(|feed| &feed.packs).map(|(job, _, pack)| (*job, pack));
-            for (job, pack) in (0..).zip(&intent.packs).chain(fed) {
+        store.each_outcome(&step, &mut add_ended).await?;
+
+        for (intent, feeds) in in_flight.iter().filter(|(intent, _)| intent.step == step) {
+            let fed_packs = feeds.iter().flat_map(|feed| &feed.packs).map(|(job, _, pack)| (*job, pack));
+            for (job, pack) in (0..).zip(&intent.packs).chain(fed_packs) {
                 for given in pack.iter().filter(|given| !ended.contains(&(given.task, given.number))) {
-                    let Some(&place) = places.get(&given.task) else { continue };
-                    let (task, attempt, pool, shard) =
-                        (given.task, given.number, intent.pool.clone(), intent.shard.clone());
-                    let unended = Outcome { task, attempt, pool, shard, job, ..Outcome::default() };
-                    all[place].push(Trace::new(place, &step, unended, false));
+                    let Some(&index) = indexes.get(&given.task) else { continue };
+                    let unended = Outcome {
+                        task: given.task,
+                        attempt: given.number,
+                        pool: intent.pool.clone(),
+                        shard: intent.shard.clone(),
+                        job,
+                        ..Outcome::default()
+                    };
+                    by_task[index].push(AttemptLog::new(index, &step, unended, false));
                 }
             }
         }
     }
-    for (traces, asked) in all.iter_mut().zip(&query.tasks) {
-        let only = match query.attempts {
+    for (logs, asked) in by_task.iter_mut().zip(&query.tasks) {
+        let wanted = match query.attempts {
             Attempts::Number(number) => Some(number),
             Attempts::Last => asked.success,
             Attempts::All => None,
         };
-        traces.retain(|trace| only.is_none_or(|only| only == trace.printed.attempt));
-        traces.sort_by_key(|trace| trace.printed.attempt);
+        if let Some(number) = wanted {
+            logs.retain(|log| log.printed.attempt == number);
+        }
+        logs.sort_by_key(|log| log.printed.attempt);
     }
-    Ok(all)
+    Ok(by_task)
 }
 
-/// Of one task's attempts, whose output has been read.
-fn choose(traces: Vec<Trace>, attempts: Attempts) -> Vec<Printed> {
-    let mut all: Vec<_> = traces.into_iter().map(|trace| trace.printed).collect();
-    // Only by its output is an attempt that runs told from one that waits in its job, or was taken back.
-    all.retain(|one| {
-        one.verdict.is_some() || !one.stdout.0.is_empty() || !one.stderr.0.is_empty() || one.gap.is_some()
+/// Chooses which of one task's attempts to show, once their output has been read.
+fn choose(logs: Vec<AttemptLog>, attempts: Attempts) -> Vec<Printed> {
+    let mut all: Vec<_> = logs.into_iter().map(|log| log.printed).collect();
+    // Only its output tells an attempt that runs from one that waits in its job, or was taken back.
+    all.retain(|printed| {
+        let has_output = !printed.stdout.0.is_empty() || !printed.stderr.0.is_empty();
+        printed.verdict.is_some() || has_output || printed.gap.is_some()
     });
-    all.dedup_by_key(|one| one.attempt);
-    let rank = |one: &Printed| one.verdict.is_some() || one.gap.is_none();
-    if attempts == Attempts::Last { all.into_iter().max_by_key(rank).into_iter().collect() } else { all }
+    all.dedup_by_key(|printed| printed.attempt);
+    if attempts != Attempts::Last {
+        return all;
+    }
+    // Prefer an attempt that is known to have started. Among equals, `max_by_key` takes the last.
+    let has_started = |printed: &Printed| printed.verdict.is_some() || printed.gap.is_none();
+    Vec::from_iter(all.into_iter().max_by_key(has_started))
 }
 
-/// In the order of the query, some tasks at a time.
+/// Streams what the query's tasks have printed, in the order of the query, some tasks at a time.
 pub async fn find(
     store: NamespaceStore,
     sweep: &SweepName,
     sites: Sites,
     query: Query,
 ) -> Result<impl Stream<Item = Result<Vec<Printed>, Error>> + Send + use<>, Error> {
-    // An attempt that ends between these two reads is then in both, and never in neither.
-    let flying = store.in_flight().await?.intents;
-    let (traces, attempts) = (traces(&store, sweep, &query, &flying).await?, query.attempts);
-    let reader = Arc::new(reading::Reader::new(store, &sites, &flying));
-    Ok(stream::iter(traces).chunks(TASKS_AT_ONCE).then(move |mut tasks| {
+    // Intents are read before outcomes, so an attempt that ends in between is in both, and never in neither.
+    let in_flight = store.in_flight().await?.intents;
+    let by_task = list_attempts(&store, sweep, &query, &in_flight).await?;
+    let attempts = query.attempts;
+    let reader = Arc::new(reading::Reader::new(store, &sites, &in_flight));
+    Ok(stream::iter(by_task).chunks(TASKS_AT_ONCE).then(move |mut tasks| {
         let reader = Arc::clone(&reader);
         async move {
             reader.fill(&mut tasks).await?;
-            Ok(tasks.into_iter().flat_map(|traces| choose(traces, attempts)).collect())
+            Ok(tasks.into_iter().flat_map(|logs| choose(logs, attempts)).collect())
         }
     }))
 }

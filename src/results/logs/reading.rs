@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use k8s_openapi::ByteString;
 
-use super::{Sites, Trace};
+use super::{AttemptLog, Sites};
 use crate::backend::{Manager, SiteFiles};
 use crate::fault::Fault;
 use crate::names::{ShardName, StepId};
@@ -15,32 +15,37 @@ use crate::wire::{line, log};
 
 pub struct Reader {
     store: NamespaceStore,
-    /// The shards in flight, each with the way to its site, if we have one.
-    flying: HashMap<ShardName, Option<Manager>>,
+    /// The shards in flight, each with the job manager of its site, if we have one.
+    in_flight: HashMap<ShardName, Option<Manager>>,
 }
 
-/// Hands each line of a log to its attempt. The log comes in pieces that may end anywhere.
-struct Sieve<'a> {
-    wanted: HashMap<(String, u32), &'a mut Trace>,
+/// Hands each line of a job's log to the attempt that it is about. The log comes in pieces that may end anywhere.
+struct LogSplitter<'a> {
+    /// The attempts whose output has not been found yet, by task key and attempt number.
+    wanted: HashMap<(String, u32), &'a mut AttemptLog>,
+    /// The start of a line whose end has not come yet.
     unread: Vec<u8>,
 }
 
-impl Sieve<'_> {
+impl LogSplitter<'_> {
     fn feed(&mut self, bytes: &[u8]) {
         self.unread.extend(bytes);
         let whole = self.unread.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
         for output in line::lines(self.unread.drain(..whole).as_slice()).flat_map(log::decode) {
-            if let Some(Trace { printed, .. }) = self.wanted.remove(&(output.task, output.attempt)) {
-                [printed.stdout, printed.stderr] = output.streams.map(ByteString);
+            if let Some(AttemptLog { printed, .. }) = self.wanted.remove(&(output.task, output.attempt)) {
+                let [stdout, stderr] = output.streams;
+                printed.stdout = ByteString(stdout);
+                printed.stderr = ByteString(stderr);
             }
         }
     }
 
     async fn read_site(&mut self, site_files: &SiteFiles, shard: &ShardName, job: u32) -> Result<(), Fault> {
-        // An attempt's own file goes only when its line is in the log, so the log is read second.
-        let own: Vec<_> =
+        // A running attempt's own file is removed only when its line is in the log, so the log is read second.
+        let live_files: Vec<_> =
             self.wanted.keys().map(|(task, attempt)| (layout::live(job, task, *attempt), 0, CHUNK)).collect();
-        let (running, mut offset) = (site_files.peek(shard, own).await?, 0);
+        let running = site_files.peek(shard, live_files).await?;
+        let mut offset = 0;
         while !self.wanted.is_empty() {
             let piece = site_files.peek(shard, vec![(JobFile::Log.of(job), offset, CHUNK)]).await?.concat();
             self.feed(&piece);
@@ -50,7 +55,9 @@ impl Sieve<'_> {
             }
         }
         self.unread.clear();
-        running.iter().for_each(|line| self.feed(line));
+        for line in &running {
+            self.feed(line);
+        }
         Ok(())
     }
 
@@ -74,35 +81,35 @@ impl Sieve<'_> {
 }
 
 impl Reader {
-    pub fn new(store: NamespaceStore, sites: &Sites, flying: &[Restored]) -> Self {
-        let flying =
-            flying.iter().map(|(intent, _)| (intent.shard.clone(), sites.get(&intent.site).cloned())).collect();
-        Self { store, flying }
+    pub fn new(store: NamespaceStore, sites: &Sites, in_flight: &[Restored]) -> Self {
+        let in_flight =
+            in_flight.iter().map(|(intent, _)| (intent.shard.clone(), sites.get(&intent.site).cloned())).collect();
+        Self { store, in_flight }
     }
 
-    /// Says why the site may have more than was read.
-    async fn ask_site(&self, sieve: &mut Sieve<'_>, shard: &ShardName, job: u32) -> Option<String> {
-        let fault = match self.flying.get(shard)? {
+    /// Reads a job's log at its site, if its shard is in flight. Returns why the site could not be read, if so.
+    async fn ask_site(&self, splitter: &mut LogSplitter<'_>, shard: &ShardName, job: u32) -> Option<String> {
+        let fault = match self.in_flight.get(shard)? {
             None => return Some("its job has not ended, and only the operator reaches its site".into()),
-            Some(Ok(manager)) => sieve.read_site(manager.site_files()?, shard, job).await.err()?,
+            Some(Ok(manager)) => splitter.read_site(manager.site_files()?, shard, job).await.err()?,
             Some(Err(fault)) => fault.clone(),
         };
         Some(format!("its site cannot be read: {fault}"))
     }
 
-    pub async fn fill(&self, tasks: &mut [Vec<Trace>]) -> Result<(), Error> {
+    pub async fn fill(&self, tasks: &mut [Vec<AttemptLog>]) -> Result<(), Error> {
         let mut jobs = BTreeMap::<_, HashMap<_, _>>::new();
-        for trace in tasks.iter_mut().flatten() {
-            let job = jobs.entry((trace.step.clone(), trace.shard.clone(), trace.job)).or_default();
-            job.insert((trace.task.to_string(), trace.printed.attempt), trace);
+        for log in tasks.iter_mut().flatten() {
+            let job = jobs.entry((log.step.clone(), log.shard.clone(), log.job)).or_default();
+            job.insert((log.task.to_string(), log.printed.attempt), log);
         }
         for ((step, shard, job), wanted) in jobs {
-            let mut sieve = Sieve { wanted, unread: Vec::new() };
+            let mut splitter = LogSplitter { wanted, unread: Vec::new() };
             // A log leaves its site only when it is in the store, so the store is read second.
-            let gap = self.ask_site(&mut sieve, &shard, job).await;
-            sieve.read_store(&self.store, &step, &shard, job).await?;
-            for trace in sieve.wanted.into_values() {
-                trace.printed.gap.clone_from(&gap);
+            let gap = self.ask_site(&mut splitter, &shard, job).await;
+            splitter.read_store(&self.store, &step, &shard, job).await?;
+            for log in splitter.wanted.into_values() {
+                log.printed.gap.clone_from(&gap);
             }
         }
         Ok(())

@@ -10,74 +10,89 @@ use serde::Serialize;
 use crate::record::{Outcome, Verdict};
 use crate::text::clip;
 
-/// Past so many kinds of last line, the further ones of an ending are one group. The same goes for endings.
+/// How many kinds of last line one ending may have. All further kinds form one group.
 const MOST_LINES: usize = 12;
+/// How many endings there may be. All further endings of a step form one group.
 const MOST_ENDINGS: usize = 50;
 const LINE_CHARS: usize = 200;
 
-/// What differs between tasks that fail alike: a word that starts with a digit, or a hash.
+/// Matches what differs between tasks that fail alike: a word that starts with a digit, or a hash.
 static FIGURES: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"(?-u)\b[0-9a-f]{16,}\b|[0-9](\.?[0-9a-fx])*\b|[0-9]+").ok());
 
+/// A group of attempts that ended alike.
 #[derive(Default, Serialize)]
 pub struct Cause {
     step: usize,
     verdict: Verdict,
     message: String,
-    /// Absent if the group has lines of many kinds.
+    /// The last line of stderr, or `None` if the group has lines of many kinds.
     line: Option<String>,
-    /// Of one attempt.
+    /// The stderr of the group's first attempt, as an example.
     stderr: String,
     attempts: u64,
-    /// The tasks that have failed for good with it.
+    /// How many tasks have failed for good with this cause.
     tasks: u64,
-    /// The attempts at each pool and node.
+    /// How many of the attempts ran at each pool and node.
     places: BTreeMap<String, u64>,
 }
 
 #[derive(Default)]
 pub struct Causes {
     all: Vec<Cause>,
-    /// By step and message, and then by line: a place in `all`.
+    /// Each cause's index in `all`, by step and message, and then by the pattern of the last line.
     endings: IndexMap<(usize, String), IndexMap<Option<String>, usize>>,
 }
 
+/// Replaces the figures in a text with `#`.
 fn pattern(text: &str) -> String {
     let text = clip(text, LINE_CHARS);
     FIGURES.as_ref().map_or(text.clone(), |figures| figures.replace_all(&text, "#").into())
 }
 
 impl Causes {
-    /// Returns the place of its cause. An attempt that we ended ourselves has none.
+    /// Counts an attempt, and returns the index of its cause. A success has no cause, nor has an attempt that we ended.
+    /// `is_final` says whether the task has failed for good with this attempt.
     pub fn note(&mut self, step: usize, outcome: &Outcome, is_final: bool) -> Option<usize> {
         let (message, line) = match outcome.verdict {
             Verdict::Succeeded | Verdict::Cancelled => return None,
-            // Its figure is an exit code or a signal. What a lost attempt last wrote has nothing to do with its end.
+            // The figure in a failure's message is an exit code or a signal, and so is kept.
             Verdict::Failed => (outcome.message.clone(), outcome.stderr.trim_end().lines().last().unwrap_or_default()),
+            // What a lost attempt last wrote has nothing to do with its end.
             Verdict::Lost | Verdict::OutOfTime => (pattern(&outcome.message), ""),
         };
         let mut ending = (step, message);
         if self.endings.len() >= MOST_ENDINGS && !self.endings.contains_key(&ending) {
-            ending.1 = "ended in other ways".into();
+            ending = (step, "ended in other ways".into());
         }
         let lines = self.endings.entry(ending.clone()).or_default();
-        let kind = Some(pattern(line.trim()));
-        let kind = if lines.len() < MOST_LINES || lines.contains_key(&kind) { kind } else { None };
-        let place = *lines.entry(kind.clone()).or_insert(self.all.len());
-        let line = kind.as_ref().map(|_| clip(line.trim(), LINE_CHARS));
-        if place == self.all.len() {
-            let (verdict, stderr, line) = (outcome.verdict, outcome.stderr.clone(), line.clone());
-            self.all.push(Cause { step, verdict, message: ending.1, line, stderr, ..Cause::default() });
+        let mut line_pattern = Some(pattern(line.trim()));
+        if lines.len() >= MOST_LINES && !lines.contains_key(&line_pattern) {
+            line_pattern = None;
         }
-        let cause = &mut self.all[place];
-        // A line keeps its figures for as long as they are the same in all.
+        let index = *lines.entry(line_pattern.clone()).or_insert(self.all.len());
+        let line = line_pattern.is_some().then(|| clip(line.trim(), LINE_CHARS));
+        if index == self.all.len() {
+            let (_, message) = ending;
+            self.all.push(Cause {
+                step,
+                verdict: outcome.verdict,
+                message,
+                line: line.clone(),
+                stderr: outcome.stderr.clone(),
+                ..Cause::default()
+            });
+        }
+        let cause = &mut self.all[index];
+        // A line keeps its figures for as long as they are the same in all attempts.
         if cause.line != line {
-            cause.line = kind;
+            cause.line = line_pattern;
         }
         cause.attempts += 1;
         cause.tasks += u64::from(is_final);
-        *cause.places.entry(format!("{} {}", outcome.pool, outcome.node).trim_end().into()).or_default() += 1;
-        Some(place)
+        let location = format!("{} {}", outcome.pool, outcome.node);
+        *cause.places.entry(location.trim_end().into()).or_default() += 1;
+        Some(index)
     }
 
     pub fn finish(self) -> Vec<Cause> {
@@ -94,9 +109,9 @@ mod tests {
         for (verdict, message, stderr) in endings {
             causes.note(0, &Outcome { verdict, message, stderr, ..Outcome::default() }, false);
         }
-        let brief =
+        let summary =
             |cause: Cause| format!("{} {}: {}", cause.attempts, cause.message, cause.line.unwrap_or("*".into()));
-        causes.finish().into_iter().map(brief).collect()
+        causes.finish().into_iter().map(summary).collect()
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The jobs that ran a Sweep's attempts, and what each pool did in all.
+//! Collects the jobs that ran a Sweep's attempts, and the totals of each pool.
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -8,22 +8,27 @@ use crate::names::{PoolName, ShardName};
 use crate::record::{JobStart, Outcome, Verdict, VmLife};
 use crate::time::{Span, Time};
 
-/// Its row, its start in milliseconds after its job's `start`, for how many it ran, and its verdict: 0 for a success,
-/// 1 if we ended it, and else 2 more than the place of its cause. There are many, so this is an array.
+/// One attempt. There are many, so each is written as a JSON array:
+///
+/// 1. the index of its row;
+/// 2. its start, in milliseconds after its job's `start`;
+/// 3. its run time, in milliseconds;
+/// 4. its verdict: 0 for a success, 1 if we ended it, and otherwise 2 plus the index of its cause.
 #[derive(Serialize)]
 struct Attempt(usize, i64, i64, usize);
 
 #[derive(Serialize)]
 pub struct Job {
-    /// Places in the report's lists.
+    /// An index into the report's pools.
     pool: usize,
+    /// An index into the report's steps.
     step: usize,
     node: String,
-    /// Of one of its attempts.
+    /// When one of the job's attempts started. The starts of all its attempts are relative to this.
     start: Time,
     delay: Option<Sample>,
     slots: Option<u32>,
-    /// Those of the rows that are shown.
+    /// The job's attempts, as far as their rows are shown.
     attempts: Vec<Attempt>,
 }
 
@@ -35,16 +40,16 @@ pub struct Pool {
     succeeded: u64,
     /// The sum of the run times.
     busy: Span,
-    /// From the first submission to the last end.
+    /// The times of the first submission and of the last end.
     span: Option<(Time, Time)>,
-    /// Fitted on the jobs of this Sweep alone.
+    /// The model of a job's delay, fitted on the jobs of this Sweep alone.
     line: Line,
     iqr: f64,
     workers: Vec<VmLife>,
 }
 
 impl Pool {
-    /// Takes those that existed while it worked for the Sweep.
+    /// Adds those of these workers that existed while the pool worked for the Sweep.
     pub fn add_workers(&mut self, lives: impl Iterator<Item = VmLife>) {
         let Some((from, to)) = self.span else { return };
         self.workers.extend(lives.filter(|life| life.asked <= to && life.gone.is_none_or(|gone| gone >= from)));
@@ -62,23 +67,40 @@ fn millis(span: Span) -> i64 {
 }
 
 impl History {
+    /// Counts an attempt. `row` is the index of its row, if that is shown, and `cause` the index of its cause.
     pub fn note(&mut self, step: usize, outcome: &Outcome, row: Option<usize>, cause: Option<usize>) {
-        let (start, succeeded) =
-            (outcome.started.unwrap_or(outcome.at - outcome.ran), outcome.verdict == Verdict::Succeeded);
+        let start = outcome.started.unwrap_or(outcome.at - outcome.ran);
+        let succeeded = outcome.verdict == Verdict::Succeeded;
         let entry = self.pools.entry(outcome.pool.clone());
-        let (place, pool) = (entry.index(), entry.or_default());
+        let pool_index = entry.index();
+        let pool = entry.or_default();
         let job = self.jobs.entry((outcome.shard.clone(), outcome.job)).or_insert_with(|| {
             pool.jobs += 1;
-            Job { pool: place, step, node: outcome.node.clone(), start, delay: None, slots: None, attempts: Vec::new() }
+            Job {
+                pool: pool_index,
+                step,
+                node: outcome.node.clone(),
+                start,
+                delay: None,
+                slots: None,
+                attempts: Vec::new(),
+            }
         });
         if let Some(&JobStart { delay, slots }) = outcome.job_start.as_deref() {
-            (job.delay, job.slots) = (Some(delay), Some(slots));
+            job.delay = Some(delay);
+            job.slots = Some(slots);
         }
-        let verdict = cause.map_or(usize::from(!succeeded), |cause| cause + 2);
-        job.attempts.extend(row.map(|row| Attempt(row, millis(start - job.start), millis(outcome.ran), verdict)));
+        let verdict = match cause {
+            Some(cause) => cause + 2,
+            None if succeeded => 0,
+            None => 1,
+        };
+        if let Some(row) = row {
+            job.attempts.push(Attempt(row, millis(start - job.start), millis(outcome.ran), verdict));
+        }
 
-        let (from, to) =
-            (job.delay.map_or(start, |delay| Time::from_secs(delay.submitted).min(start)), start + outcome.ran);
+        let from = job.delay.map_or(start, |delay| Time::from_secs(delay.submitted).min(start));
+        let to = start + outcome.ran;
         pool.span = Some(pool.span.map_or((from, to), |span| (span.0.min(from), span.1.max(to))));
         pool.attempts += 1;
         pool.succeeded += u64::from(succeeded);
@@ -87,8 +109,8 @@ impl History {
 
     pub fn finish(self) -> (Vec<Pool>, Vec<Job>) {
         let jobs: Vec<_> = self.jobs.into_values().collect();
-        let fitted = |(place, (name, pool))| {
-            let samples: Vec<_> = jobs.iter().filter(|job| job.pool == place).filter_map(|job| job.delay).collect();
+        let fitted = |(index, (name, pool))| {
+            let samples: Vec<_> = jobs.iter().filter(|job| job.pool == index).filter_map(|job| job.delay).collect();
             let line = Line::default().refit(&samples);
             Pool { name, line, iqr: line.iqr(&samples), ..pool }
         };

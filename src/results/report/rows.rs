@@ -1,4 +1,4 @@
-//! The rows of the results table that the page gets, and what must be known of every task.
+//! Writes the rows of the results table that the page shows, and collects what the report must know of every task.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -12,24 +12,31 @@ use crate::text::clip;
 const CELL_CHARS: usize = 500;
 
 pub struct Rows {
-    /// The place of the first column that is neither a parameter nor a result.
-    pub ours: usize,
+    /// The index of the first column that is neither a parameter nor a result.
+    pub first_sweep_column: usize,
+    /// How many tasks each step has in each state.
     pub steps: IndexMap<String, BTreeMap<String, u64>>,
     /// The number in the table of each row that is shown.
     pub numbers: Vec<usize>,
-    /// By number, the attempt with which a task has failed for good.
+    /// The attempt with which each failed task has failed for good, by the number of the task's row.
     pub failed_at: HashMap<usize, u32>,
 }
 
 fn text(cell: &Cell) -> Option<String> {
     let json = cell.as_deref()?.get();
-    let string = json.starts_with('"').then(|| serde_json::from_str::<String>(json).ok()).flatten();
-    (json != "null").then(|| clip(string.as_deref().unwrap_or(json), CELL_CHARS))
+    if json == "null" {
+        return None;
+    }
+    let string = if json.starts_with('"') { serde_json::from_str::<String>(json).ok() } else { None };
+    Some(clip(string.as_deref().unwrap_or(json), CELL_CHARS))
 }
 
 impl Rows {
-    /// Appends the rows to `page`, with commas between. Each is an array of texts: the browser would round numbers.
-    /// If their `count` is over `most`, so many are drawn by lot. Every nth would follow the grid, and miss whole values.
+    /// Appends the rows to `page`, with commas between them. A row is an array of strings, because the browser would
+    /// round numbers.
+    ///
+    /// If the rows' `count` is over `most`, a random sample of `most` rows is written. Taking every nth row would follow
+    /// the grid, and miss some values of a parameter altogether.
     pub fn write(
         page: &mut Spool,
         columns: &[String],
@@ -37,25 +44,37 @@ impl Rows {
         count: usize,
         most: usize,
     ) -> Result<Self, Error> {
-        let place = |name: &str| columns.iter().rposition(|column| column == name);
-        let [state, attempts] = ["sweep_state", "sweep_attempts"].map(place);
-        let step = place("sweep_step").filter(|step| Some(step + 1) == state);
-        let (mut steps, mut failed_at) = (IndexMap::<_, BTreeMap<_, _>>::new(), HashMap::new());
-        let (mut numbers, mut lot) = (Vec::new(), fastrand::Rng::with_seed(0));
+        // A parameter or a result may have the name of one of our columns, but ours come last.
+        let index_of = |name: &str| columns.iter().rposition(|column| column == name);
+        let state_column = index_of("sweep_state");
+        let attempts_column = index_of("sweep_attempts");
+        let step_column = index_of("sweep_step").filter(|index| Some(index + 1) == state_column);
+        let mut steps = IndexMap::<_, BTreeMap<_, _>>::new();
+        let mut failed_at = HashMap::new();
+        let mut numbers = Vec::new();
+        let mut random = fastrand::Rng::with_seed(0);
         for (number, cells) in rows.enumerate() {
             let cells = cells?;
             let cell = |column: Option<usize>| text(&cells[column?]);
-            let (state, step) = (cell(state).unwrap_or_default(), steps.entry(cell(step).unwrap_or(MAIN.into())));
-            let last = cell(attempts.filter(|_| state == "Failed")).and_then(|attempts| attempts.parse::<u32>().ok());
-            failed_at.extend(last.map(|attempt| (number, attempt)));
-            *step.or_default().entry(state).or_default() += 1;
-            if lot.usize(..count - number) < most - numbers.len() {
+            let state = cell(state_column).unwrap_or_default();
+            let step = cell(step_column).unwrap_or(MAIN.into());
+            if state == "Failed"
+                && let Some(attempt) = cell(attempts_column).and_then(|text| text.parse::<u32>().ok())
+            {
+                failed_at.insert(number, attempt);
+            }
+            *steps.entry(step).or_default().entry(state).or_default() += 1;
+
+            let rows_left = count - number;
+            let rows_wanted = most - numbers.len();
+            if random.usize(..rows_left) < rows_wanted {
                 let comma = if numbers.is_empty() { "" } else { "," };
                 page.append(format!("{comma}{}", Value::from_iter(cells.iter().map(text))).as_bytes())?;
                 numbers.push(number);
             }
         }
-        Ok(Self { ours: step.or(state).unwrap_or(columns.len()), steps, numbers, failed_at })
+        let first_sweep_column = step_column.or(state_column).unwrap_or(columns.len());
+        Ok(Self { first_sweep_column, steps, numbers, failed_at })
     }
 }
 
@@ -65,7 +84,7 @@ mod tests {
 
     use super::*;
 
-    /// With the first column of the rows that were written.
+    /// Writes `count` rows, and also returns the first column of those that are shown.
     fn write(count: usize, most: usize) -> (Rows, Vec<usize>) {
         let columns = ["i", "sweep_state", "sweep_attempts", "sweep_task"].map(String::from);
         let row = |i: usize| {
