@@ -66,7 +66,8 @@ impl Agent {
         }
     }
 
-    /// Runs a line of shell and returns its stdout. If the line fails, the fault has this `kind` and starts with `context`.
+    /// Runs a line of shell and returns its stdout. If the line fails, the fault has this `kind` and starts with
+    /// `context`.
     async fn run_checked(&self, kind: FaultKind, context: &str, line: &str, stdin: &[u8]) -> Result<String, Fault> {
         match self.shell.run(line, stdin).await? {
             Output { code: Some(0), stdout, .. } => Ok(String::from_utf8_lossy(&stdout).into_owned()),
@@ -218,7 +219,8 @@ impl Agent {
 
     /// Removes the site's directory, or everything in it except the checkpoints.
     ///
-    /// We keep `self.paths`, so that a call which still waits for its turn fails, and does not install the runner again.
+    /// We keep `self.paths`, so that a call which still waits for its turn fails, and does not install the runner
+    /// again.
     pub async fn uninstall(&self, keep_checkpoints: bool) -> Result<(), Fault> {
         let dir = quote(&self.dir);
         let targets = if keep_checkpoints { format!("{dir}/* {dir}/{ITEMS} {dir}/{GPU_LOCKS}") } else { dir.clone() };

@@ -114,7 +114,7 @@ impl Bundle<'_> {
         if self.plan.has_own_items() || !self.handed.checkpoints.is_empty() {
             for attempt in attempts {
                 if let Some(index) = self.plan.tasks.index(attempt.task) {
-                    by_name.extend(self.plan.items(index).into_iter().map(|item| (&item.name, item)));
+                    by_name.extend(self.plan.items(index).map(|item| (&item.name, item)));
                 }
                 by_name.extend(self.inputs(attempt).map(|item| (&item.name, item)));
             }

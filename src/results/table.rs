@@ -231,7 +231,8 @@ impl Table {
         })
     }
 
-    /// The cells of one task, in the order of [`Self::columns`]. `last` is the task's success, or else its last attempt.
+    /// The cells of one task, in the order of [`Self::columns`]. `last` is the task's success, or else its last
+    /// attempt.
     fn row(&self, StepRows { plan, edition, skipped, .. }: &StepRows, index: u32, last: Option<&Outcome>) -> Vec<Cell> {
         let key = plan.tasks.key(index);
         let done = last.filter(|last| last.verdict == Verdict::Succeeded || edition.gives_up(last));

@@ -53,7 +53,9 @@ impl Records for NamespaceStore {
     async fn each_outcome(&self, step: &StepId, each: &mut EachOutcome<'_>) -> Result<(), Error> {
         let mut reader = self.outcomes(step);
         while let Some(segment) = reader.next().await {
-            segment?.into_iter().try_for_each(&mut *each)?;
+            for outcome in segment? {
+                each(outcome)?;
+            }
         }
         Ok(())
     }

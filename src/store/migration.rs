@@ -1,7 +1,8 @@
 //! Rewrites a definition of format 1 so that it gives the same tasks, with the same keys, under the current rules.
 //!
-//! Format 1 accepted some input that the current rules refuse unless the spec says that it is meant. So the spec is made
-//! to say that, just as its author could. A spec that needs no such change stays as it is, and does not count as edited.
+//! Format 1 accepted some input that the current rules refuse unless the spec says that it is meant. So the spec is
+//! made to say that, just as its author could. A spec that needs no such change stays as it is, and does not count as
+//! edited.
 
 use std::collections::BTreeSet;
 
@@ -109,8 +110,8 @@ impl NamespaceStore {
         }
     }
 
-    /// The definition does not hold the tables that steps wrote, but it has a digest of each step's tasks. So a table is
-    /// given the settings with which more of those digests come out as they were stored.
+    /// The definition does not hold the tables that steps wrote, but it has a digest of each step's tasks. So a table
+    /// is given the settings with which more of those digests come out as they were stored.
     async fn migrate_written_tables(&self, sweep: &SweepName, definition: &mut Definition) -> Result<(), Error> {
         let is_written = |entry: &Parameter| entry.table.as_ref().is_some_and(|table| table.step.is_some());
         let written = definition.spec.parameters.iter().enumerate().filter(|(_, entry)| is_written(entry));

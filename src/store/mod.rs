@@ -243,7 +243,8 @@ impl NamespaceStore {
         ["namespaces", &self.namespace].iter().chain(parts).copied().collect()
     }
 
-    /// Removes all that the store has of a Sweep. The definition goes last, since the outcomes would be misread without it.
+    /// Removes all that the store has of a Sweep. The definition goes last, since the outcomes would be misread without
+    /// it.
     pub async fn purge(&self, sweep: &SweepName) -> Result<(), Error> {
         let all = self.objects.folders(&self.path(&["sweeps"])).await?;
         for step in all.iter().filter(|step| ***step != **sweep && StepId::parse(step).sweep() == sweep) {

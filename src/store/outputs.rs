@@ -29,7 +29,8 @@ pub struct Download {
 /// The artifact to which the chunk at this path belongs. This is the inverse of [`NamespaceStore::output_path`].
 pub(super) fn archive_at(chunk: &Path) -> Option<ArchiveRef> {
     let mut parts = chunk.as_ref().rsplit('/');
-    let (name, shard) = (parts.next()?, parts.next()?);
+    let name = parts.next()?;
+    let shard = parts.next()?;
     let (numbers, artifact) = name.split_once('.').unwrap_or((name, Artifact::Outputs.name()));
     let mut numbers = numbers.split('-').map(|number| number.parse().ok());
     Some(ArchiveRef {
@@ -56,7 +57,8 @@ pub(super) async fn read_members(
     }
 }
 
-/// Reads one file of an attempt's outputs, if `allow` accepts its size. The inner error says why the file cannot be had.
+/// Reads one file of an attempt's outputs, if `allow` accepts its size. The inner error says why the file cannot be
+/// had.
 pub(super) async fn read_member(
     records: &dyn Records,
     step: &StepId,
@@ -93,9 +95,9 @@ impl NamespaceStore {
         self.path(&["sweeps", &step.to_string(), "outputs", shard, &name])
     }
 
-    /// Writes one chunk of an artifact. `remaining` is how many bytes of the artifact are still to be written, including
-    /// these. Returns false if the artifact is an extra and the disk cannot spare that many, because waiting for room
-    /// would hold up the attempt's outcome.
+    /// Writes one chunk of an artifact. `remaining` is how many bytes of the artifact are still to be written,
+    /// including these. Returns false if the artifact is an extra and the disk cannot spare that many, because waiting
+    /// for room would hold up the attempt's outcome.
     pub async fn put_outputs(
         &self,
         step: &StepId,
@@ -151,7 +153,8 @@ impl NamespaceStore {
         let is_log = matches!(archive.artifact, Artifact::Stdout | Artifact::Stderr);
         match self.chunk(step, archive, offset).await {
             Err(Error::Missing(path) | Error::Damaged { path, .. }) if !is_log => {
-                // If the report cannot be written, as in a read-only store, the reader must still get the original error.
+                // If the report cannot be written, as in a read-only store, the reader must still get the original
+                // error.
                 let _ = self.report_damage(step, &[archive.clone()].into()).await;
                 Err(Error::Artifact(path))
             }

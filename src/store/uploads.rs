@@ -36,7 +36,8 @@ impl NamespaceStore {
         Ok(found)
     }
 
-    /// Adds a Sweep's stored tables to its inputs. What the inputs have already stays, and what the store lacks is left out.
+    /// Adds a Sweep's stored tables to its inputs. What the inputs have already stays, and what the store lacks is left
+    /// out.
     pub async fn add_tables(&self, spec: &SweepSpec, inputs: &mut Inputs) -> Result<(), Error> {
         self.add_uploads(table_uploads(spec), inputs).await?;
         for (name, item) in inputs.unread_tables(spec) {

@@ -1,4 +1,5 @@
-//! Runs jobs on HTCondor, through its access point. HTCondor transfers all of a job's files, so no filesystem is shared.
+//! Runs jobs on HTCondor, through its access point. HTCondor transfers all of a job's files, so no filesystem is
+//! shared.
 //!
 //! Without shared files, a job has no claim that we and its runner could race for. We can take a job back for as long
 //! as the queue says that it has never started.
@@ -65,7 +66,8 @@ fn correct_from_history(observation: &mut JobObservation, history: History, site
 }
 
 impl AccessPoint {
-    /// Reads each job's event log. The log outlasts the job's time in the queue, and costs the scheduler nothing to read.
+    /// Reads each job's event log. The log outlasts the job's time in the queue, and costs the scheduler nothing to
+    /// read.
     async fn histories(&self, jobs: impl Iterator<Item = (&ShardName, u32)>) -> Result<Vec<History>, Fault> {
         let request = |(shard, job): (&ShardName, u32)| Request::Read {
             shard: shard.to_string(),
@@ -105,7 +107,8 @@ impl JobManager for AccessPoint {
         Ok(histories.into_iter().map(|history| queued.next().flatten().or(history.id)).collect())
     }
 
-    /// A running job cannot be sent messages, only removed. Only a poll shows whether a job was removed before it started.
+    /// A running job cannot be sent messages, only removed. Only a poll shows whether a job was removed before it
+    /// started.
     async fn send(&self, jobs: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault> {
         let mut in_any_state = Vec::new();
         let mut if_unstarted = Vec::new();

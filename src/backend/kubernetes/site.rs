@@ -213,7 +213,8 @@ impl JobManager for Site {
         }
     }
 
-    /// Each stray shard is deleted by its name. A deletion of "all others" could take effect late, and hit newer shards.
+    /// Each stray shard is deleted by its name. A deletion of "all others" could take effect late, and hit newer
+    /// shards.
     async fn prepare(&self, keep: &[ShardName]) -> Result<SiteInfo, Fault> {
         let all = self.selector("");
         let mut strays = BTreeSet::new();

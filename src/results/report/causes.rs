@@ -34,7 +34,8 @@ pub struct Cause {
     /// How many tasks have failed for good with this cause.
     tasks: u64,
     /// How many of the attempts ran at each pool and node.
-    places: BTreeMap<String, u64>,
+    #[serde(rename = "places")]
+    locations: BTreeMap<String, u64>,
 }
 
 #[derive(Default)]
@@ -91,7 +92,7 @@ impl Causes {
         cause.attempts += 1;
         cause.tasks += u64::from(is_final);
         let location = format!("{} {}", outcome.pool, outcome.node);
-        *cause.places.entry(location.trim_end().into()).or_default() += 1;
+        *cause.locations.entry(location.trim_end().into()).or_default() += 1;
         Some(index)
     }
 

@@ -35,8 +35,8 @@ impl Rows {
     /// Appends the rows to `page`, with commas between them. A row is an array of strings, because the browser would
     /// round numbers.
     ///
-    /// If the rows' `count` is over `most`, a random sample of `most` rows is written. Taking every nth row would follow
-    /// the grid, and miss some values of a parameter altogether.
+    /// If the rows' `count` is over `most`, a random sample of `most` rows is written. Taking every nth row would
+    /// follow the grid, and miss some values of a parameter altogether.
     pub fn write(
         page: &mut Spool,
         columns: &[String],
