@@ -15,27 +15,31 @@ impl Line {
     }
 }
 
+/// The measured overhead of one job.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
     pub submitted: f64,
+    /// How many of our jobs were in flight when this job was submitted, itself included.
     pub n: u32,
     pub overhead: f64,
     /// The part of the overhead before the scheduler had accepted the job.
     pub submission: f64,
 }
 
-/// Fewer samples, or fewer values of n, say nothing of the slope.
+/// Fewer samples than this say nothing of the slope.
 pub(super) const LEAST_SAMPLES: usize = 6;
+/// Fewer distinct values of n than this say nothing of the slope.
 pub(super) const LEAST_LOADS: usize = 3;
+/// Samples are merged into at most this many groups, because every pair of groups is compared.
 const MOST_GROUPS: usize = 32;
 
 /// The value that `share` of the values lie below; 0 if there are none.
 fn quantile(values: impl Iterator<Item = f64>, share: f64) -> f64 {
     let mut sorted: Vec<_> = values.collect();
     sorted.sort_by(f64::total_cmp);
-    let place = share * sorted.len().saturating_sub(1) as f64;
-    match (sorted.get(place.floor() as usize), sorted.get(place.ceil() as usize)) {
-        (Some(low), Some(high)) => low + (high - low) * place.fract(),
+    let rank = share * sorted.len().saturating_sub(1) as f64;
+    match (sorted.get(rank.floor() as usize), sorted.get(rank.ceil() as usize)) {
+        (Some(low), Some(high)) => low + (high - low) * rank.fract(),
         _ => 0.0,
     }
 }
@@ -44,7 +48,8 @@ pub fn median(values: impl Iterator<Item = f64>) -> f64 {
     quantile(values, 0.5)
 }
 
-/// The median of the slopes between the medians of groups of like n, if n has varied enough.
+/// Estimates A, if n has varied enough. Samples with similar n are grouped, each group is reduced to its median point,
+/// and the result is the median of the slopes between all pairs of those points.
 pub(super) fn slope(samples: &[Sample]) -> Option<f64> {
     let mut sorted = samples.to_vec();
     sorted.sort_by_key(|sample| sample.n);
@@ -57,9 +62,13 @@ pub(super) fn slope(samples: &[Sample]) -> Option<f64> {
         (median(members().map(|sample| f64::from(sample.n))), median(members().map(|sample| sample.overhead)))
     };
     let centres: Vec<_> = loads.chunks(loads.len().div_ceil(MOST_GROUPS)).map(centre).collect();
-    let pairs =
-        centres.iter().enumerate().flat_map(|(place, low)| centres[place + 1..].iter().map(move |high| (low, high)));
-    Some(median(pairs.map(|(low, high)| (high.1 - low.1) / (high.0 - low.0))))
+    let mut slopes = Vec::new();
+    for (index, (low_n, low_overhead)) in centres.iter().enumerate() {
+        for (high_n, high_overhead) in &centres[index + 1..] {
+            slopes.push((high_overhead - low_overhead) / (high_n - low_n));
+        }
+    }
+    Some(median(slopes.into_iter()))
 }
 
 impl Line {
@@ -69,12 +78,13 @@ impl Line {
             return self;
         }
         let per_job = slope(samples).unwrap_or(self.per_job).max(0.0);
-        match median(samples.iter().map(|sample| sample.overhead - per_job * f64::from(sample.n))) {
-            base if base >= 0.0 => Self { per_job, base },
-            _ => {
-                Self { per_job: median(samples.iter().map(|sample| sample.overhead / f64::from(sample.n))), base: 0.0 }
-            }
+        let base = median(samples.iter().map(|sample| sample.overhead - per_job * f64::from(sample.n)));
+        if base >= 0.0 {
+            return Self { per_job, base };
         }
+        // The base would be negative, so the line is fitted through the origin.
+        let per_job = median(samples.iter().map(|sample| sample.overhead / f64::from(sample.n)));
+        Self { per_job, base: 0.0 }
     }
 
     /// The interquartile range of the samples around this line.

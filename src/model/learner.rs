@@ -1,17 +1,19 @@
-//! What is known of a pool, refitted on its latest jobs.
+//! Learns a pool's overhead from its latest jobs, and its transfer speed from its latest transfers.
 
 use serde::{Deserialize, Serialize};
 
 use super::fit::{median, slope};
 use super::{Line, Sample};
 
-/// A sample is forgotten when so many have followed it, or one that was submitted so much later.
-const WINDOW: usize = 400;
-const MEMORY: f64 = 6.0 * 3600.0;
-const TRANSFERS: usize = 9;
+/// The most samples that are kept.
+const MAX_SAMPLES: usize = 400;
+/// A sample is forgotten once a job that was submitted this many seconds later has been sampled.
+const MAX_SAMPLE_AGE: f64 = 6.0 * 3600.0;
+const MAX_TRANSFERS: usize = 9;
 /// A smaller transfer shows only the latency, which is part of B.
-const LEAST_TRANSFER: u64 = 1 << 20;
+const MIN_TRANSFER_BYTES: u64 = 1 << 20;
 
+/// One timed transfer of files to a site.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Transfer {
     pub bytes: u64,
@@ -19,19 +21,21 @@ pub struct Transfer {
 }
 
 impl Transfer {
-    /// The time that is put down to its size.
+    /// The time that is due to the transfer's size, as opposed to latency. It is 0 for a small transfer.
     pub fn bulk_seconds(self) -> f64 {
-        if self.bytes >= LEAST_TRANSFER { self.seconds } else { 0.0 }
+        if self.bytes >= MIN_TRANSFER_BYTES { self.seconds } else { 0.0 }
     }
 }
 
+/// A pool's learnt model, with the samples that it is fitted on.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Learner {
-    /// The figures that it started from.
+    /// The line that was assumed before there was any sample.
     pub prior: Line,
     pub line: Line,
+    /// The interquartile range of the samples around `line`.
     pub iqr: f64,
-    /// A without the time of submission, as in the paper's section 3.5. `None` unless n has varied.
+    /// The slope A without the time of submission, as in the paper's section 3.5. `None` unless n has varied.
     pub per_job_in_queue: Option<f64>,
     pub samples: Vec<Sample>,
     pub transfers: Vec<Transfer>,
@@ -44,19 +48,19 @@ impl Learner {
         Self { prior, line: prior, ..Self::default() }
     }
 
-    /// A job that is seen again after a restart counts once.
+    /// Adds a sample and refits the line. A job that is seen again after a restart counts once.
     pub fn learn(&mut self, sample: Sample) {
         if self.samples.iter().any(|known| (known.submitted, known.n) == (sample.submitted, sample.n)) {
             return;
         }
-        self.forget_before(sample.submitted - MEMORY);
+        self.forget_before(sample.submitted - MAX_SAMPLE_AGE);
         self.samples.push(sample);
-        self.samples.drain(..self.samples.len().saturating_sub(WINDOW));
+        self.samples.drain(..self.samples.len().saturating_sub(MAX_SAMPLES));
         self.line = self.line.refit(&self.samples);
         self.iqr = self.line.iqr(&self.samples);
         let in_queue = |sample: &Sample| Sample { overhead: (sample.overhead - sample.submission).max(0.0), ..*sample };
-        self.per_job_in_queue =
-            slope(&self.samples.iter().map(in_queue).collect::<Vec<_>>()).map(|slope| slope.max(0.0));
+        let queue_samples: Vec<_> = self.samples.iter().map(in_queue).collect();
+        self.per_job_in_queue = slope(&queue_samples).map(|slope| slope.max(0.0));
     }
 
     pub fn forget_before(&mut self, time: f64) {
@@ -64,11 +68,13 @@ impl Learner {
     }
 
     pub fn time(&mut self, transfer: Transfer) {
-        self.transfers.extend((transfer.bulk_seconds() > 0.0).then_some(transfer));
-        self.transfers.drain(..self.transfers.len().saturating_sub(TRANSFERS));
+        if transfer.bulk_seconds() > 0.0 {
+            self.transfers.push(transfer);
+        }
+        self.transfers.drain(..self.transfers.len().saturating_sub(MAX_TRANSFERS));
     }
 
-    /// Of staging. 0 until a large transfer has been timed.
+    /// The time that staging takes for each byte. It is 0 until a large transfer has been timed.
     pub fn seconds_per_byte(&self) -> f64 {
         median(self.transfers.iter().map(|transfer| transfer.seconds / transfer.bytes as f64))
     }

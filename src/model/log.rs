@@ -1,4 +1,4 @@
-//! The paper's measurement, made on a scheduler's log.
+//! Fits the overhead A·n + B on the jobs in a scheduler's log, as the paper does on its probes.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, HashSet};
@@ -20,6 +20,7 @@ pub struct LoggedJob {
     pub partition: i64,
 }
 
+/// The line that fits a log, and how much data it rests on.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Fitted {
@@ -32,31 +33,36 @@ pub struct Fitted {
     pub most_in_flight: u32,
 }
 
-/// A job's n counts its user's jobs in flight on its partition, itself included. Jobs of one instant count in their order.
+/// Takes a sample from each job that started. A job's n counts its user's jobs in flight on its partition, itself
+/// included. Jobs that were submitted in the same instant count in the order of the log.
 fn samples(jobs: &[LoggedJob]) -> Vec<Sample> {
     let mut jobs = jobs.to_vec();
     jobs.sort_by(|a, b| a.submit.total_cmp(&b.submit));
     let millis = |time: f64| (time * 1000.0).round() as i64;
     let mut in_flight = HashMap::<_, BinaryHeap<_>>::new();
-    let sample = |job: LoggedJob| {
+    let mut samples = Vec::new();
+    for job in jobs {
         let ends = in_flight.entry((job.user, job.partition)).or_default();
         while ends.peek().is_some_and(|Reverse(end)| *end <= millis(job.submit)) {
             ends.pop();
         }
         // A job that came and went within the instant was still there for those submitted after it.
         ends.push(Reverse(millis(job.end).max(millis(job.submit).saturating_add(1))));
-        let overhead = job.start - job.submit;
-        job.started.then_some(Sample { submitted: job.submit, n: ends.len() as u32, overhead, submission: 0.0 })
-    };
-    jobs.into_iter().filter_map(sample).collect()
+        if job.started {
+            let overhead = job.start - job.submit;
+            samples.push(Sample { submitted: job.submit, n: ends.len() as u32, overhead, submission: 0.0 });
+        }
+    }
+    samples
 }
 
-/// Or why these jobs cannot give a line.
+/// Fits a line on the jobs. The error says why they cannot give one.
 pub fn fit_log(jobs: &[LoggedJob]) -> Result<Fitted, String> {
     let samples = samples(jobs);
     if samples.len() < LEAST_SAMPLES {
         return Err(format!("too few jobs: {} started, and a fit needs at least {LEAST_SAMPLES}", samples.len()));
-    } else if slope(&samples).is_none() {
+    }
+    if slope(&samples).is_none() {
         let loads = samples.iter().map(|sample| sample.n).collect::<HashSet<_>>().len();
         return Err(format!(
             "no spread in n: the number of jobs in flight takes {loads} value(s), and a slope needs at least \

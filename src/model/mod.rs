@@ -1,7 +1,9 @@
-//! The delay of a pool, the run time of a task, and the split of work that follows. Pure. Times are in seconds.
+//! Models the delay of a pool and the run time of a task, and splits work accordingly. Nothing here does I/O. Times
+//! that are plain numbers are in seconds.
 //!
 //! The model of delay is that of Glatard, Montagnat and Pennec, "An experimental comparison of Grid5000 clusters
-//! and the EGEE grid".
+//! and the EGEE grid", which is called "the paper" throughout. A job's overhead is the time from its submission to its
+//! start. It is modelled as A·n + B, where n is the number of our jobs in flight on the pool.
 
 mod fit;
 mod learner;
@@ -17,6 +19,7 @@ pub use overhead::{Offer, Phases};
 pub use run_times::{Evidence, RunTimes, Runs};
 pub use split::{Lane, split};
 
+/// A configuration with which property tests try the same cases on every run.
 #[cfg(test)]
 pub fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);

@@ -1,28 +1,34 @@
 //! Splits whole jobs over pools by their overhead alone, as the paper does.
 
+use std::cmp::Ordering;
+
 use super::Line;
 use crate::api::Objective;
 
+/// One pool's overhead and capacity, as the split sees them.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Offer {
     pub line: Line,
     /// Our jobs that the pool already has.
     pub in_flight: u32,
-    /// How many more it may be given.
+    /// How many more jobs the pool may be given.
     pub room: u64,
 }
 
-/// With overhead alone, finishing soonest is making the largest overhead least. The mean gives the paper's equation 1.
+/// When only overhead counts, finishing soonest means minimizing the largest overhead. Minimizing the mean overhead
+/// gives the paper's equation 1.
 impl Objective {
-    /// What a pool's nth job adds: to the sum of overheads, n·(A·n + B), or as the largest. Neither falls with n,
-    /// so taking the cheapest jobs gives the optimum.
+    /// The cost of a pool's nth job. For the mean, it is what the job adds to the sum of overheads, n·(A·n + B).
+    /// Otherwise it is the job's own overhead. Neither cost falls with n, so taking the cheapest jobs gives the optimum.
     fn cost(self, line: Line, n: f64) -> f64 {
-        line.base + line.per_job * if self == Self::MeanOverhead { 2.0 * n - 1.0 } else { n }
+        let weight = if self == Self::MeanOverhead { 2.0 * n - 1.0 } else { n };
+        line.base + line.per_job * weight
     }
 
-    /// How many of the offer's jobs cost at most so much.
+    /// How many of the offer's jobs cost at most `cost`.
     fn jobs_within(self, offer: &Offer, cost: f64) -> u64 {
-        let (mut low, mut high) = (0, offer.room);
+        let mut low = 0;
+        let mut high = offer.room;
         while low < high {
             let middle = low + (high - low).div_ceil(2);
             let cheap = self.cost(offer.line, f64::from(offer.in_flight) + middle as f64) <= cost;
@@ -36,7 +42,9 @@ impl Objective {
         let offers: Vec<_> = offers.iter().map(|offer| Offer { room: offer.room.min(jobs), ..*offer }).collect();
         let within = |cost| offers.iter().map(move |offer| self.jobs_within(offer, cost));
         let dearest = offers.iter().map(|offer| self.cost(offer.line, f64::from(offer.in_flight) + offer.room as f64));
-        let (mut cheap, mut dear) = (-1.0, dearest.fold(0.0, f64::max));
+        // Bisection finds the cost of the last job that is needed.
+        let mut cheap = -1.0;
+        let mut dear = dearest.fold(0.0, f64::max);
         for _ in 0..100 {
             let middle = f64::midpoint(cheap, dear);
             if within(middle).sum::<u64>() >= jobs { dear = middle } else { cheap = middle }
@@ -46,8 +54,9 @@ impl Objective {
         let mut tied: Vec<_> = within(dear).zip(&shares).map(|(most, share)| most - share).zip(0..).collect();
         tied.sort_unstable();
         let mut left = jobs.saturating_sub(shares.iter().sum());
-        for (others, (room, pool)) in (1..=tied.len() as u64).rev().zip(tied) {
-            let more = left.div_ceil(others).min(room);
+        for (served, &(room, pool)) in tied.iter().enumerate() {
+            let unserved = (tied.len() - served) as u64;
+            let more = left.div_ceil(unserved).min(room);
             shares[pool] += more;
             left -= more;
         }
@@ -66,26 +75,34 @@ impl Objective {
 /// The paper's three phases for two pools, of which the larger is the one with the smaller A.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Phases {
-    /// Up to so many jobs, the larger gets none.
+    /// The number of jobs up to which the larger pool gets none.
     pub n0: Option<f64>,
-    /// At so many, each gets half. Absent if that never happens.
+    /// The number of jobs at which each pool gets half, or `None` if that never happens.
     pub n_half: Option<f64>,
-    /// The larger's share of very many.
+    /// The limit of the larger pool's share as the number of jobs grows.
     pub delta_infinity: f64,
 }
 
 impl Phases {
     pub fn new(larger: Line, smaller: Line) -> Self {
-        let ahead = (larger.base - smaller.base).max(0.0);
-        let jobs =
-            |per_job: f64| Some(if ahead == 0.0 { 0.0 } else { ahead / per_job }).filter(|jobs| jobs.is_finite());
-        let limit = smaller.per_job / (larger.per_job + smaller.per_job);
-        // With no A at all, the smaller B takes everything.
-        let flat = f64::from(larger.base.total_cmp(&smaller.base).reverse() as i8 + 1) / 2.0;
+        let head_start = (larger.base - smaller.base).max(0.0);
+        let jobs_to_catch_up = |per_job: f64| {
+            let jobs = if head_start == 0.0 { 0.0 } else { head_start / per_job };
+            jobs.is_finite().then_some(jobs)
+        };
+        let mut delta_infinity = smaller.per_job / (larger.per_job + smaller.per_job);
+        if delta_infinity.is_nan() {
+            // Both pools have an A of 0, so the pool with the smaller B takes everything.
+            delta_infinity = match larger.base.total_cmp(&smaller.base) {
+                Ordering::Less => 1.0,
+                Ordering::Equal => 0.5,
+                Ordering::Greater => 0.0,
+            };
+        }
         Self {
-            n0: jobs(2.0 * smaller.per_job),
-            n_half: jobs(smaller.per_job - larger.per_job),
-            delta_infinity: if limit.is_nan() { flat } else { limit },
+            n0: jobs_to_catch_up(2.0 * smaller.per_job),
+            n_half: jobs_to_catch_up(smaller.per_job - larger.per_job),
+            delta_infinity,
         }
     }
 }

@@ -1,21 +1,22 @@
-//! How long a task takes on each pool, and how much longer one that is running will.
+//! Estimates how long a task takes on each pool, and how much longer a running task will take.
 
 use std::collections::VecDeque;
 
 use crate::time::Span;
 
 /// With nothing known we plan for long tasks, so that every pool looks worth a try.
-const UNKNOWN: f64 = 600.0;
-/// Until one has ended, tasks are taken to differ from the hint by so much.
-const UNSEEN_SHAPE: [f64; 5] = [1.2, 1.1, 1.0, 0.9, 0.8];
+const UNKNOWN_RUN_TIME: f64 = 600.0;
+/// The run times that are assumed until a task has ended, as multiples of the mean.
+const ASSUMED_SHAPE: [f64; 5] = [1.2, 1.1, 1.0, 0.9, 0.8];
 const SHORTEST: f64 = 0.001;
-const RECENT: usize = 128;
-/// A pool's own mean is its scale once it has so many runs.
-const ENOUGH: usize = 8;
+/// How many of a pool's latest run times are kept.
+const RECENT_RUNS: usize = 128;
+/// A pool's own mean is its scale once it has this many runs.
+const ENOUGH_RUNS: usize = 8;
 /// How much the speeds of pools are expected to differ, as a variance. A pool's runs must outweigh it.
-const BETWEEN_POOLS: f64 = 0.05;
+const VARIANCE_BETWEEN_POOLS: f64 = 0.05;
 
-/// How long some attempts ran that came to their end. The fields are in seconds.
+/// The run times of attempts that ran to their end. The fields are in seconds.
 #[derive(Debug, Clone, Default)]
 pub struct Runs {
     count: u64,
@@ -30,7 +31,7 @@ impl Runs {
         self.count += 1;
         self.total += ran.as_secs();
         self.longest = self.longest.max(ran.as_secs());
-        self.recent.truncate(RECENT - 1);
+        self.recent.truncate(RECENT_RUNS - 1);
         self.recent.push_front(ran.as_secs());
     }
 
@@ -51,7 +52,7 @@ impl Runs {
     }
 }
 
-/// What one pool has shown of one step.
+/// What has been observed of one step's run times on one pool.
 pub struct Evidence<'a> {
     pub ended: Option<&'a Runs>,
     /// For how long each running task is known to have run.
@@ -73,8 +74,16 @@ pub struct RunTimes {
     informed: bool,
     /// The mean on each pool by the runs that have ended alone, without the tasks that are still running.
     scales: Vec<f64>,
-    /// Run times as multiples of their pool's mean, the longest first, each with the sum up to it.
+    /// Run times as multiples of their pool's mean, the longest first, each with the sum up to and including it.
     shape: Vec<(f64, f64)>,
+}
+
+/// What a pool's own tasks, ended and running, say of its mean run time.
+struct PoolMean {
+    count: f64,
+    mean: f64,
+    /// The mean of the latest tasks alone, if it shows that the pool's speed has clearly changed.
+    changed_to: Option<f64>,
 }
 
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
@@ -105,60 +114,78 @@ impl RunTimes {
     pub fn new(pools: &[Evidence<'_>], hint: Option<Span>) -> Self {
         let hint = hint.map(Span::as_secs);
         let Some(usual) = mean(pools.iter().flat_map(Evidence::recent)) else { return Self::unmeasured(pools, hint) };
-        let scale =
-            |pool: &Evidence<'_>| mean(pool.recent()).filter(|_| pool.recent().count() >= ENOUGH).unwrap_or(usual);
-        let scales: Vec<_> = pools.iter().map(scale).collect();
-        let mut shape: Vec<_> =
-            pools.iter().zip(&scales).flat_map(|(pool, scale)| pool.recent().map(move |run| run / scale)).collect();
-        shape.sort_unstable_by(|a, b| b.total_cmp(a));
-        let variance = (shape.iter().map(|run| (run - 1.0).powi(2)).sum::<f64>() + 0.25) / (shape.len() + 1) as f64;
-        let shape = with_sums(shape);
-        let ended = Self { means: scales.clone(), scales, informed: true, shape };
-
-        let own: Vec<_> = pools.iter().enumerate().map(|(index, pool)| ended.of_pool(index, pool, variance)).collect();
-        let common =
-            own.iter().map(|(count, mean, _)| count * mean).sum::<f64>() / own.iter().map(|own| own.0).sum::<f64>();
-        let doubt = variance / BETWEEN_POOLS;
-        let settle = |(count, mean, lately): (f64, f64, Option<f64>)| {
-            lately.unwrap_or((count * mean + doubt * common) / (count + doubt))
+        let scale = |pool: &Evidence<'_>| match mean(pool.recent()) {
+            Some(own) if pool.recent().count() >= ENOUGH_RUNS => own,
+            _ => usual,
         };
-        Self { means: own.into_iter().map(settle).map(|mean| mean.max(SHORTEST)).collect(), ..ended }
+        let scales: Vec<_> = pools.iter().map(scale).collect();
+        let mut shape = Vec::new();
+        for (pool, scale) in pools.iter().zip(&scales) {
+            shape.extend(pool.recent().map(|run| run / scale));
+        }
+        shape.sort_unstable_by(|a, b| b.total_cmp(a));
+        let squared_deviations: f64 = shape.iter().map(|run| (run - 1.0).powi(2)).sum();
+        let variance = (squared_deviations + 0.25) / (shape.len() + 1) as f64;
+        let from_ended = Self { means: scales.clone(), scales, informed: true, shape: with_sums(shape) };
+
+        // Each pool's mean is drawn towards the mean of all pools, the more so the fewer runs the pool has.
+        let own: Vec<_> =
+            pools.iter().enumerate().map(|(index, pool)| from_ended.pool_mean(index, pool, variance)).collect();
+        let total_time: f64 = own.iter().map(|pool| pool.count * pool.mean).sum();
+        let total_count: f64 = own.iter().map(|pool| pool.count).sum();
+        let common_mean = total_time / total_count;
+        let common_weight = variance / VARIANCE_BETWEEN_POOLS;
+        let estimate = |pool: &PoolMean| {
+            let blended = (pool.count * pool.mean + common_weight * common_mean) / (pool.count + common_weight);
+            pool.changed_to.unwrap_or(blended).max(SHORTEST)
+        };
+        Self { means: own.iter().map(estimate).collect(), ..from_ended }
     }
 
+    /// Guesses the run time while no task has ended. The guess grows with the longest running task.
     fn unmeasured(pools: &[Evidence<'_>], hint: Option<f64>) -> Self {
         let longest = pools.iter().flat_map(|pool| &pool.running).map(|ran| ran.as_secs()).fold(0.0, f64::max);
-        let guess = hint.map_or(UNKNOWN.max(2.0 * longest), |hint| hint.max(2.0 * longest - 1.4 * hint));
+        let guess = match hint {
+            Some(hint) => hint.max(2.0 * longest - 1.4 * hint),
+            None => UNKNOWN_RUN_TIME.max(2.0 * longest),
+        };
         let means = vec![guess.max(SHORTEST); pools.len()];
-        Self { scales: means.clone(), means, informed: hint.is_some(), shape: with_sums(UNSEEN_SHAPE) }
+        Self { scales: means.clone(), means, informed: hint.is_some(), shape: with_sums(ASSUMED_SHAPE) }
     }
 
-    /// A pool's count of runs and their mean; and the mean of its latest, if the pool has clearly changed.
-    /// Short tasks end first, so running ones count too, for as long as they are now expected to take.
-    fn of_pool(&self, index: usize, pool: &Evidence<'_>, variance: f64) -> (f64, f64, Option<f64>) {
+    /// Short tasks end first, so running tasks count too, each with the time that it is expected to take in all.
+    fn pool_mean(&self, index: usize, pool: &Evidence<'_>, variance: f64) -> PoolMean {
         let running = || pool.running.iter().map(|elapsed| (*elapsed + self.left(index, *elapsed)).as_secs());
-        let (ended, total) = pool.ended.map_or((0.0, 0.0), |runs| (runs.count as f64, runs.total));
-        let count = ended + pool.running.len() as f64;
-        let overall = (total + running().sum::<f64>()) / count.max(1.0);
-        let window = pool.running.len().max(ENOUGH);
+        let ended_count = pool.ended.map_or(0.0, |runs| runs.count as f64);
+        let ended_total = pool.ended.map_or(0.0, |runs| runs.total);
+        let count = ended_count + pool.running.len() as f64;
+        let overall = (ended_total + running().sum::<f64>()) / count.max(1.0);
+        let window = pool.running.len().max(ENOUGH_RUNS);
         // A running task is more likely a long one, by a factor of 1 + variance.
-        let chance = 1.1 + variance + 3.0 * (variance / window as f64).sqrt();
-        let lately = mean(pool.recent().take(window).chain(running()));
-        (count, overall, lately.filter(|lately| (lately / overall).ln().abs() > chance.ln()))
+        let ratio_by_chance = 1.1 + variance + 3.0 * (variance / window as f64).sqrt();
+        let latest = mean(pool.recent().take(window).chain(running()));
+        let changed_to = latest.filter(|latest| (latest / overall).ln().abs() > ratio_by_chance.ln());
+        PoolMean { count, mean: overall, changed_to }
     }
 
-    /// How much longer a task runs, given that it has run for so long. One that has outlasted all
-    /// others is expected to overrun by as much again.
+    /// How much longer a task runs, given that it has run for `elapsed`. A task that has outlasted all others is
+    /// expected to overrun by as much again.
     pub fn left(&self, pool: usize, elapsed: Span) -> Span {
-        let (mean, elapsed) = (self.means[pool], elapsed.as_secs());
-        let longer = |scale: f64| self.shape.partition_point(|(run, _)| run * scale > elapsed);
-        let overrun = if longer(self.scales[pool]) == 0 { elapsed - self.scales[pool] } else { 0.0 };
-        Span::from_secs(match longer(mean) {
-            0 => overrun.max(elapsed - mean),
-            longer => overrun.max(self.shape[longer - 1].1 / longer as f64 * mean - elapsed),
-        })
+        let mean = self.means[pool];
+        let elapsed = elapsed.as_secs();
+        let count_longer_runs = |scale: f64| self.shape.partition_point(|(run, _)| run * scale > elapsed);
+        let overrun = if count_longer_runs(self.scales[pool]) == 0 { elapsed - self.scales[pool] } else { 0.0 };
+        let remaining = match count_longer_runs(mean) {
+            0 => elapsed - mean,
+            count => {
+                let (_, sum) = self.shape[count - 1];
+                sum / count as f64 * mean - elapsed
+            }
+        };
+        Span::from_secs(overrun.max(remaining))
     }
 
-    /// The time that the longest of so many tasks is expected to take, as a multiple of the mean.
+    /// The time that the longest of `tasks` tasks is expected to take, as a multiple of the mean.
     pub fn longest_of(&self, tasks: u64) -> f64 {
         let rank = (self.shape.len() as f64 * 0.7 / tasks.max(1) as f64) as usize;
         self.shape.get(rank).map_or(1.0, |(run, _)| run.max(1.0))

@@ -2,8 +2,9 @@
 
 use crate::time::Span;
 
-/// The finish is found to within this share of itself, or to within `SHORTEST`.
+/// The finish time is found to within this share of itself.
 const PRECISION: f64 = 1e-4;
+/// The search stops at a finish time as short as this.
 const SHORTEST: Span = Span::from_secs(1e-6);
 
 /// A job, running or possible: after `ready` it runs `slots` tasks at a time, each for `run_time`.
@@ -25,12 +26,12 @@ impl Lane {
         (((time - self.ready) / self.run_time) as u64).saturating_mul(self.slots.into()).min(self.most)
     }
 
-    /// How many tasks the lane would have started by then.
+    /// How many tasks the lane would have started by `time`.
     pub fn started_by(&self, time: Span) -> u64 {
         self.done_by(time + self.run_time)
     }
 
-    /// When the last of so many tasks would end.
+    /// When the lane would end its last task, if it were given `tasks` tasks.
     pub fn end(&self, tasks: u64) -> Span {
         self.ready + tasks.div_ceil(self.slots.into()) as f64 * self.run_time
     }
@@ -53,14 +54,15 @@ fn upper_bound(lanes: &[Lane], tasks: u64) -> Span {
 }
 
 /// Finds by bisection the earliest time by which the lanes together would have done the tasks. Among lanes that would end
-/// together, the earlier in the list gets the work. What no lane can take is left out.
+/// together, the earlier in the list gets the work. Tasks that no lane can take are left out.
 pub fn split(lanes: &[Lane], tasks: u64) -> Split {
     let mut too_early = Span::ZERO;
     let mut finish = upper_bound(lanes, tasks);
     let mut useful = if tasks > 0 { lanes.to_vec() } else { Vec::new() };
     while finish - too_early > finish * PRECISION && finish > SHORTEST {
         let middle = if too_early > Span::ZERO { (too_early + finish) / 2.0 } else { finish / 4.0 };
-        if useful.iter().fold(0, |sum: u64, lane| sum.saturating_add(lane.done_by(middle))) >= tasks {
+        let done = useful.iter().map(|lane| lane.done_by(middle)).fold(0, u64::saturating_add);
+        if done >= tasks {
             finish = middle;
             useful.retain(|lane| lane.ready + lane.run_time <= finish);
         } else {

@@ -1,21 +1,24 @@
-//! Batch systems with real queues: so many CPUs, first come first served, shared with other users.
+//! Simulates batch systems. Each has a fixed number of CPUs and a first-come, first-served queue, shared with other users.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::agenda::Agenda;
+use super::event_queue::EventQueue;
 use super::scenario::{exponential, log_normal};
 use super::world::Trouble;
 use crate::model::{Line, LoggedJob};
 
-/// Other users have had the queues for so long when the Sweep comes: a log's time, and so many of their run times.
+/// How many seconds of a log are replayed before the Sweep is applied.
 const LOG_WARM_UP: f64 = 3.0 * 86_400.0;
+/// Random jobs of other users start to arrive this many of their run times before the Sweep is applied.
 const WARM_UP_RUNS: f64 = 30.0;
-const OTHERS_SIGMA: f64 = 1.0;
+/// The standard deviation of the logarithm of other users' run times.
+const OTHER_USERS_SIGMA: f64 = 1.0;
 
 #[derive(Clone)]
-pub enum Others {
+pub enum OtherUsers {
     None,
+    /// `gap` is the mean time between arrivals, and `run` the mean run time.
     Random {
         gap: f64,
         run: f64,
@@ -28,22 +31,23 @@ pub enum Others {
     },
 }
 
+/// How a pool really behaves. Most fields are explained in [`super::world::Site`], from which they come.
 #[derive(Clone)]
-pub struct Physics {
+pub struct PoolBehaviour {
     pub cpus: u32,
     pub line: Line,
     pub submit_share: f64,
-    /// Of the logarithm of the base delay.
+    /// The standard deviation of the logarithm of the base delay.
     pub sigma: f64,
     pub speed: f64,
     pub lost_jobs: f64,
     pub lost_replies: f64,
     pub preempt_every: f64,
-    pub others: Others,
+    pub other_users: OtherUsers,
 }
 
 #[derive(Clone, Copy)]
-pub struct Spell {
+pub struct IncidentPeriod {
     pub kind: Trouble,
     pub from: f64,
     pub until: f64,
@@ -62,112 +66,127 @@ pub struct Job {
     pub pool: usize,
     pub cpus: u32,
     pub status: Status,
-    /// The longest that it runs.
-    life: f64,
+    /// For how long the job can run before its walltime or a preemption ends it.
+    lifetime: f64,
 }
 
-/// News of one of our jobs, which are numbered from 0 in the order of their submission.
+/// Something that happened to one of our jobs. Our jobs are numbered from 0 in the order of their submission.
 #[derive(Debug, Clone, Copy)]
-pub enum Notice {
+pub enum JobEvent {
     Started(usize),
     Killed(usize),
 }
 
 #[derive(Clone, Copy)]
-enum Waiter {
+enum QueuedJob {
     Ours(usize),
     Other { cpus: u32, run: f64 },
 }
 
 #[derive(Clone, Copy)]
 enum Event {
-    Joins(Waiter),
-    /// Another user's job, with its place in the log.
-    Arrives(usize),
+    /// A job joins the queue.
+    Joins(QueuedJob),
+    /// Another user's job arrives. If a log is replayed, the number is the job's index in it.
+    OtherJobArrives(usize),
+    /// This many CPUs become free. With 0, the queue is only looked at again.
     Frees(u32),
-    Dies(usize),
+    LifetimeEnds(usize),
     KillAll,
 }
 
 #[derive(Clone)]
 struct Queue {
-    physics: Physics,
-    spells: Vec<Spell>,
+    behaviour: PoolBehaviour,
+    incidents: Vec<IncidentPeriod>,
     free: u32,
-    waiting: VecDeque<Waiter>,
+    waiting: VecDeque<QueuedJob>,
     /// When the scheduler has taken in all that was submitted.
     taken_in: f64,
-    /// Apart, so that what we do changes nothing of what the others do.
-    our_luck: fastrand::Rng,
-    their_luck: fastrand::Rng,
+    /// Our jobs have a generator of their own, so that what we do does not change what other users do.
+    our_random: fastrand::Rng,
+    their_random: fastrand::Rng,
 }
 
 #[derive(Clone)]
 pub struct Cluster {
     pub jobs: Vec<Job>,
     queues: Vec<Queue>,
-    agenda: Agenda<(usize, Event)>,
-    notices: VecDeque<(f64, Notice)>,
+    events: EventQueue<(usize, Event)>,
+    job_events: VecDeque<(f64, JobEvent)>,
 }
 
 impl Cluster {
-    pub fn new(pools: Vec<Physics>, random: &mut fastrand::Rng) -> Self {
+    pub fn new(pools: Vec<PoolBehaviour>, random: &mut fastrand::Rng) -> Self {
         let mut cluster =
-            Self { jobs: Vec::new(), queues: Vec::new(), agenda: Agenda::default(), notices: VecDeque::new() };
-        for (pool, physics) in pools.into_iter().enumerate() {
-            match &physics.others {
-                Others::None => {}
-                Others::Random { run, .. } => cluster.agenda.add(-WARM_UP_RUNS * run, (pool, Event::Arrives(0))),
-                Others::Logged { jobs, zero } => {
+            Self { jobs: Vec::new(), queues: Vec::new(), events: EventQueue::default(), job_events: VecDeque::new() };
+        for (pool, behaviour) in pools.into_iter().enumerate() {
+            match &behaviour.other_users {
+                OtherUsers::None => {}
+                OtherUsers::Random { run, .. } => {
+                    cluster.events.add(-WARM_UP_RUNS * run, (pool, Event::OtherJobArrives(0)))
+                }
+                OtherUsers::Logged { jobs, zero } => {
                     let first = jobs.partition_point(|job| job.submit < zero - LOG_WARM_UP);
-                    cluster.agenda.add(
-                        jobs.get(first).map_or(f64::INFINITY, |job| job.submit - zero),
-                        (pool, Event::Arrives(first)),
-                    );
+                    if let Some(job) = jobs.get(first) {
+                        cluster.events.add(job.submit - zero, (pool, Event::OtherJobArrives(first)));
+                    }
                 }
             }
-            let (free, our_luck, their_luck) = (physics.cpus, random.fork(), random.fork());
-            let (spells, waiting) = (Vec::new(), VecDeque::new());
-            cluster.queues.push(Queue { physics, spells, free, waiting, taken_in: 0.0, our_luck, their_luck });
+            cluster.queues.push(Queue {
+                free: behaviour.cpus,
+                behaviour,
+                incidents: Vec::new(),
+                waiting: VecDeque::new(),
+                taken_in: 0.0,
+                our_random: random.fork(),
+                their_random: random.fork(),
+            });
         }
         cluster.next_by(0.0);
         cluster
     }
 
-    pub fn befall(&mut self, pool: usize, spell: Spell) {
-        self.queues[pool].spells.push(spell);
-        match spell.kind {
-            Trouble::Kill => self.agenda.add(spell.from, (pool, Event::KillAll)),
-            Trouble::Halt => self.agenda.add(spell.until, (pool, Event::Frees(0))),
+    pub fn add_incident(&mut self, pool: usize, incident: IncidentPeriod) {
+        self.queues[pool].incidents.push(incident);
+        match incident.kind {
+            Trouble::Kill => self.events.add(incident.from, (pool, Event::KillAll)),
+            Trouble::Halt => self.events.add(incident.until, (pool, Event::Frees(0))),
             Trouble::Slow | Trouble::Unreachable => {}
         }
     }
 
-    pub fn physics(&self, pool: usize) -> &Physics {
-        &self.queues[pool].physics
+    pub fn behaviour(&self, pool: usize) -> &PoolBehaviour {
+        &self.queues[pool].behaviour
     }
 
-    pub fn spells(&self, pool: usize, kind: Trouble) -> impl Iterator<Item = &Spell> {
-        self.queues[pool].spells.iter().filter(move |spell| spell.kind == kind)
+    pub fn incidents(&self, pool: usize, kind: Trouble) -> impl Iterator<Item = &IncidentPeriod> {
+        self.queues[pool].incidents.iter().filter(move |incident| incident.kind == kind)
     }
 
-    pub fn suffers(&self, pool: usize, kind: Trouble, now: f64) -> bool {
-        self.spells(pool, kind).any(|spell| (spell.from..spell.until).contains(&now))
+    pub fn has_incident(&self, pool: usize, kind: Trouble, now: f64) -> bool {
+        self.incidents(pool, kind).any(|incident| (incident.from..incident.until).contains(&now))
     }
 
     /// How many times slower than usual the pool is, and until when.
     fn slowness(&self, pool: usize, now: f64) -> (f64, f64) {
-        self.spells(pool, Trouble::Slow).fold((1.0, f64::INFINITY), |(factor, until), spell| match now {
-            _ if now < spell.from => (factor, until.min(spell.from)),
-            _ if now < spell.until => (factor * spell.factor, until.min(spell.until)),
-            _ => (factor, until),
-        })
+        let mut factor = 1.0;
+        let mut until = f64::INFINITY;
+        for incident in self.incidents(pool, Trouble::Slow) {
+            if now < incident.from {
+                until = until.min(incident.from);
+            } else if now < incident.until {
+                factor *= incident.factor;
+                until = until.min(incident.until);
+            }
+        }
+        (factor, until)
     }
 
-    /// When a task that starts now would end.
+    /// When a task that starts at `now` would end.
     pub fn end_of(&self, pool: usize, now: f64, work: f64) -> f64 {
         let (slowness, until) = self.slowness(pool, now);
-        let speed = self.physics(pool).speed / slowness;
+        let speed = self.behaviour(pool).speed / slowness;
         if now + work / speed <= until {
             now + work / speed
         } else {
@@ -178,109 +197,123 @@ impl Cluster {
     /// The work that one CPU does between two times.
     pub fn work_between(&self, pool: usize, from: f64, to: f64) -> f64 {
         let (slowness, until) = self.slowness(pool, from);
-        let work = (to.min(until) - from).max(0.0) * self.physics(pool).speed / slowness;
+        let work = (to.min(until) - from).max(0.0) * self.behaviour(pool).speed / slowness;
         if to <= until { work } else { work + self.work_between(pool, until, to) }
     }
 
     /// For how long the submit command holds the frontend, for each job.
     pub fn command_time(&self, pool: usize, now: f64) -> f64 {
-        self.physics(pool).line.per_job * self.physics(pool).submit_share * self.slowness(pool, now).0
+        let behaviour = self.behaviour(pool);
+        let (slowness, _) = self.slowness(pool, now);
+        behaviour.line.per_job * behaviour.submit_share * slowness
     }
 
     pub fn submit(&mut self, pool: usize, cpus: u32, walltime: f64, now: f64) {
         let joins = self.take_in(pool, now);
-        let Queue { physics, our_luck, .. } = &mut self.queues[pool];
-        let life = walltime.min(exponential(our_luck, physics.preempt_every));
-        self.enqueue(Job { pool, cpus, status: Status::Queued, life }, joins);
+        let Queue { behaviour, our_random, .. } = &mut self.queues[pool];
+        let lifetime = walltime.min(exponential(our_random, behaviour.preempt_every));
+        self.enqueue(Job { pool, cpus, status: Status::Queued, lifetime }, joins);
     }
 
-    /// For the oracle: a job whose CPUs each start as soon as they can, and are never taken away.
-    pub fn submit_loose(&mut self, pool: usize, cpus: u32) {
+    /// Submits, for the oracle of the lower bound, a job whose CPUs each start as soon as they can, and are never taken away.
+    pub fn submit_single_cpus(&mut self, pool: usize, cpus: u32) {
         let joins = self.take_in(pool, 0.0);
-        (0..cpus).for_each(|_| self.enqueue(Job { pool, cpus: 1, status: Status::Queued, life: f64::INFINITY }, joins));
+        for _ in 0..cpus {
+            self.enqueue(Job { pool, cpus: 1, status: Status::Queued, lifetime: f64::INFINITY }, joins);
+        }
     }
 
-    /// When a job joins the queue.
+    /// Has the scheduler take in one more job. Returns when the job joins the queue, which is never if it is lost.
     fn take_in(&mut self, pool: usize, now: f64) -> f64 {
         let (slowness, _) = self.slowness(pool, now);
-        let Queue { physics, taken_in, our_luck, .. } = &mut self.queues[pool];
-        *taken_in = taken_in.max(now) + physics.line.per_job * slowness;
-        let joins = *taken_in + physics.line.base * slowness * log_normal(our_luck, physics.sigma);
-        let lost = our_luck.f64() < physics.lost_jobs;
+        let Queue { behaviour, taken_in, our_random, .. } = &mut self.queues[pool];
+        *taken_in = taken_in.max(now) + behaviour.line.per_job * slowness;
+        let joins = *taken_in + behaviour.line.base * slowness * log_normal(our_random, behaviour.sigma);
+        let lost = our_random.f64() < behaviour.lost_jobs;
         if lost { f64::INFINITY } else { joins }
     }
 
     fn enqueue(&mut self, job: Job, joins: f64) {
-        self.agenda.add(joins, (job.pool, Event::Joins(Waiter::Ours(self.jobs.len()))));
+        self.events.add(joins, (job.pool, Event::Joins(QueuedJob::Ours(self.jobs.len()))));
         self.jobs.push(job);
     }
 
-    /// The job exits, or is removed.
+    /// Ends a job that exits or is removed, and frees its CPUs.
     pub fn end(&mut self, job: usize, now: f64) {
         let Job { pool, cpus, status, .. } = self.jobs[job];
         self.jobs[job].status = Status::Ended;
-        self.agenda.add(now, (pool, Event::Frees(if status == Status::Running { cpus } else { 0 })));
+        self.events.add(now, (pool, Event::Frees(if status == Status::Running { cpus } else { 0 })));
     }
 
-    /// Lets time pass until there is news of a job of ours, or at most until then.
-    pub fn next_by(&mut self, time: f64) -> Option<(f64, Notice)> {
-        while self.notices.is_empty() {
-            let (now, (pool, event)) = self.agenda.pop_by(time)?;
+    /// Lets time pass until something happens to a job of ours, or at most until `time`.
+    pub fn next_by(&mut self, time: f64) -> Option<(f64, JobEvent)> {
+        while self.job_events.is_empty() {
+            let (now, (pool, event)) = self.events.pop_by(time)?;
             match event {
-                Event::Joins(waiter) => self.queues[pool].waiting.push_back(waiter),
-                Event::Arrives(place) => self.arrive(pool, place, now),
+                Event::Joins(queued) => self.queues[pool].waiting.push_back(queued),
+                Event::OtherJobArrives(log_index) => self.arrive(pool, log_index, now),
                 Event::Frees(cpus) => self.queues[pool].free += cpus,
-                Event::Dies(job) => self.kill(job, now),
-                Event::KillAll => {
-                    (0..self.jobs.len()).for_each(|job| _ = (self.jobs[job].pool == pool).then(|| self.kill(job, now)))
-                }
+                Event::LifetimeEnds(job) => self.kill(job, now),
+                Event::KillAll => self.kill_all(pool, now),
             }
             self.schedule(pool, now);
         }
-        self.notices.pop_front()
+        self.job_events.pop_front()
+    }
+
+    fn kill_all(&mut self, pool: usize, now: f64) {
+        for job in 0..self.jobs.len() {
+            if self.jobs[job].pool == pool {
+                self.kill(job, now);
+            }
+        }
     }
 
     fn kill(&mut self, job: usize, now: f64) {
         if self.jobs[job].status == Status::Running {
             self.end(job, now);
-            self.notices.push_back((now, Notice::Killed(job)));
+            self.job_events.push_back((now, JobEvent::Killed(job)));
         }
     }
 
-    fn arrive(&mut self, pool: usize, place: usize, now: f64) {
-        let Queue { physics, their_luck, waiting, .. } = &mut self.queues[pool];
-        let (cpus, run, next) = match &physics.others {
-            Others::None => return,
-            Others::Random { gap, run, most_cpus } => {
-                let run = run * log_normal(their_luck, OTHERS_SIGMA) / (OTHERS_SIGMA.powi(2) / 2.0).exp();
-                (their_luck.u32(1..=*most_cpus), run, now + exponential(their_luck, *gap))
+    /// Queues another user's job, and schedules the arrival of the next.
+    fn arrive(&mut self, pool: usize, log_index: usize, now: f64) {
+        let Queue { behaviour, their_random, waiting, .. } = &mut self.queues[pool];
+        let next = match &behaviour.other_users {
+            OtherUsers::None => return,
+            OtherUsers::Random { gap, run, most_cpus } => {
+                let mean_of_log_normal = (OTHER_USERS_SIGMA.powi(2) / 2.0).exp();
+                let run = run * log_normal(their_random, OTHER_USERS_SIGMA) / mean_of_log_normal;
+                waiting.push_back(QueuedJob::Other { cpus: their_random.u32(1..=*most_cpus), run });
+                now + exponential(their_random, *gap)
             }
-            Others::Logged { jobs, zero } => {
-                let next = jobs.get(place + 1).map_or(f64::INFINITY, |job| job.submit - zero);
-                (jobs[place].cpus.min(physics.cpus), jobs[place].end - jobs[place].start, next)
+            OtherUsers::Logged { jobs, zero } => {
+                let job = jobs[log_index];
+                waiting.push_back(QueuedJob::Other { cpus: job.cpus.min(behaviour.cpus), run: job.end - job.start });
+                jobs.get(log_index + 1).map_or(f64::INFINITY, |job| job.submit - zero)
             }
         };
-        waiting.push_back(Waiter::Other { cpus, run });
-        self.agenda.add(next, (pool, Event::Arrives(place + 1)));
+        self.events.add(next, (pool, Event::OtherJobArrives(log_index + 1)));
     }
 
+    /// Starts jobs from the head of the queue for as long as they fit.
     fn schedule(&mut self, pool: usize, now: f64) {
-        if self.suffers(pool, Trouble::Halt, now) {
+        if self.has_incident(pool, Trouble::Halt, now) {
             return;
         }
         let queue = &mut self.queues[pool];
-        while let Some(&waiter) = queue.waiting.front() {
-            match waiter {
-                Waiter::Ours(job) if self.jobs[job].status == Status::Ended => {}
-                Waiter::Ours(job) if self.jobs[job].cpus <= queue.free => {
+        while let Some(&queued) = queue.waiting.front() {
+            match queued {
+                QueuedJob::Ours(job) if self.jobs[job].status == Status::Ended => {}
+                QueuedJob::Ours(job) if self.jobs[job].cpus <= queue.free => {
                     queue.free -= self.jobs[job].cpus;
                     self.jobs[job].status = Status::Running;
-                    self.agenda.add(now + self.jobs[job].life, (pool, Event::Dies(job)));
-                    self.notices.push_back((now, Notice::Started(job)));
+                    self.events.add(now + self.jobs[job].lifetime, (pool, Event::LifetimeEnds(job)));
+                    self.job_events.push_back((now, JobEvent::Started(job)));
                 }
-                Waiter::Other { cpus, run } if cpus <= queue.free => {
+                QueuedJob::Other { cpus, run } if cpus <= queue.free => {
                     queue.free -= cpus;
-                    self.agenda.add(now + run, (pool, Event::Frees(cpus)));
+                    self.events.add(now + run, (pool, Event::Frees(cpus)));
                 }
                 _ => return,
             }

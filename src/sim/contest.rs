@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::driver::{Simulation, Summary};
-use super::packed::{Deal, packed};
+use super::packed::{Distribution, packed};
 use super::pull::pull;
 use super::scenario::{Draw, Scenario};
 use crate::model::Learner;
@@ -16,18 +16,20 @@ type Models = BTreeMap<PoolName, Learner>;
 pub const RIVALS: [&str; 4] = ["best single pool", "round robin", "static split", "pull queue"];
 /// Waits after which a rival sends a job again, in seconds. The paper's is 3000.
 const TIMEOUTS: [f64; 5] = [f64::INFINITY, 3000.0, 900.0, 300.0, 60.0];
-/// A run is cut off at so many times its lower bound, and counts as having taken that long.
+/// A run is cut off at this many times its lower bound, and counts as having taken that long.
 const CUT_OFF: f64 = 200.0;
+/// How many seconds before the measured Sweep the models of a warm run were learnt.
 const BETWEEN_SWEEPS: f64 = 3600.0;
 
+/// A rival's parameters, and the time that it takes with them.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Setting {
-    /// The geometric mean over the draws.
+    /// The time to the last result, as the geometric mean over the draws.
     pub time: f64,
     /// Tasks in a pack, or the most CPUs in a pilot.
     pub size: u32,
     pub timeout: f64,
-    /// Some draw was cut off.
+    /// Whether the run on any draw was cut off.
     pub cut_off: bool,
 }
 
@@ -37,6 +39,7 @@ impl Setting {
     }
 }
 
+/// A scenario with one draw for each seed.
 pub struct Contest<'a> {
     scenario: &'a Scenario,
     seeds: Vec<u64>,
@@ -54,43 +57,51 @@ impl<'a> Contest<'a> {
         Self { scenario, draws: seeds.iter().map(|seed| scenario.draw(*seed)).collect(), seeds }
     }
 
-    fn run(&self, draw: &Draw, plan: &Arc<StepGraph>, models: Models, seed: u64) -> Summary {
-        Simulation::new(draw, &self.scenario.world, models, seed).apply("sweep".into(), Arc::clone(plan), 0.0).run()
+    fn run(&self, draw: &Draw, graph: &Arc<StepGraph>, models: Models, seed: u64) -> Summary {
+        Simulation::new(draw, &self.scenario.world, models, seed).apply("sweep".into(), Arc::clone(graph), 0.0).run()
     }
 
-    /// The engine on each draw, knowing only what the pools' specs say.
-    pub fn cold(&self, plan: &Arc<StepGraph>) -> Vec<Summary> {
-        self.warm(plan, &vec![Models::new(); self.seeds.len()])
+    /// Runs the engine on each draw, knowing only what the pools' specs say.
+    pub fn cold(&self, graph: &Arc<StepGraph>) -> Vec<Summary> {
+        self.warm(graph, &vec![Models::new(); self.seeds.len()])
     }
 
-    /// The same for several Sweeps, each with when it is applied.
-    pub fn stream(&self, plans: &[(Arc<StepGraph>, f64)]) -> Vec<Summary> {
-        let apply = |simulation: Simulation, (number, (plan, at)): (usize, &(Arc<StepGraph>, f64))| {
-            simulation.apply(format!("sweep-{number}").into(), Arc::clone(plan), *at)
-        };
-        let start = |(draw, seed): (_, &u64)| Simulation::new(draw, &self.scenario.world, Models::new(), *seed);
-        self.draws.iter().zip(&self.seeds).map(|draw| plans.iter().enumerate().fold(start(draw), apply).run()).collect()
+    /// Runs the engine on each draw with no learnt model, for several Sweeps. Each comes with when it is applied.
+    pub fn stream(&self, graphs: &[(Arc<StepGraph>, f64)]) -> Vec<Summary> {
+        let mut summaries = Vec::new();
+        for (draw, seed) in self.draws.iter().zip(&self.seeds) {
+            let mut simulation = Simulation::new(draw, &self.scenario.world, Models::new(), *seed);
+            for (number, (graph, at)) in graphs.iter().enumerate() {
+                simulation = simulation.apply(format!("sweep-{number}").into(), Arc::clone(graph), *at);
+            }
+            summaries.push(simulation.run());
+        }
+        summaries
     }
 
     /// For each draw, the models that the same Sweep left an hour before, on another draw with no incident.
-    pub fn models(&self, plan: &Arc<StepGraph>) -> Vec<Models> {
+    pub fn models(&self, graph: &Arc<StepGraph>) -> Vec<Models> {
         let learnt = |seed: &u64| {
-            let mut models = self.run(&self.scenario.calm().draw(!seed), plan, Models::new(), *seed).models;
+            let mut models =
+                self.run(&self.scenario.without_incidents().draw(!seed), graph, Models::new(), *seed).models;
             for model in models.values_mut() {
                 let last = model.samples.last().map_or(0.0, |sample| sample.submitted);
-                model.samples.iter_mut().for_each(|sample| sample.submitted -= last + BETWEEN_SWEEPS);
+                for sample in &mut model.samples {
+                    sample.submitted -= last + BETWEEN_SWEEPS;
+                }
             }
             models
         };
         self.seeds.iter().map(learnt).collect()
     }
 
-    pub fn warm(&self, plan: &Arc<StepGraph>, models: &[Models]) -> Vec<Summary> {
+    /// Runs the engine on each draw, starting from that draw's entry in `models`.
+    pub fn warm(&self, graph: &Arc<StepGraph>, models: &[Models]) -> Vec<Summary> {
         self.draws
             .iter()
             .zip(&self.seeds)
             .zip(models)
-            .map(|((draw, seed), models)| self.run(draw, plan, models.clone(), *seed))
+            .map(|((draw, seed), models)| self.run(draw, graph, models.clone(), *seed))
             .collect()
     }
 
@@ -101,58 +112,86 @@ impl<'a> Contest<'a> {
         geometric_mean(runs.iter().zip(&self.draws).map(time))
     }
 
+    /// The geometric mean of the draws' lower bounds.
     pub fn bound(&self) -> f64 {
         geometric_mean(self.draws.iter().map(|draw| draw.bound))
     }
 
-    /// Tries every size and timeout. A setting is dropped once it could not win even by meeting every later bound.
+    /// Tries every size and timeout, and returns the best setting, which may still be `best`. `run` takes a draw, a size,
+    /// a timeout and a deadline.
     fn tune(&self, mut best: Setting, sizes: &[u32], run: impl Fn(&Draw, u32, f64, f64) -> Option<f64>) -> Setting {
-        let count = self.draws.len() as f64;
-        for (&size, timeout) in sizes.iter().flat_map(|size| TIMEOUTS.map(|timeout| (size, timeout))) {
-            let allowed = count * (best.time / self.bound()).ln();
-            let mut cut_off = false;
-            let excess = self.draws.iter().try_fold(0.0, |excess: f64, draw| {
-                let most = (allowed - excess).exp();
-                let time = run(draw, size, timeout, draw.bound * most.min(CUT_OFF));
-                cut_off |= time.is_none();
-                time.or((most > CUT_OFF).then_some(draw.bound * CUT_OFF)).map(|time| excess + (time / draw.bound).ln())
-            });
-            if let Some(excess) = excess.filter(|excess| *excess < allowed - 1e-9) {
-                best = Setting { time: self.bound() * (excess / count).exp(), size, timeout, cut_off };
+        for &size in sizes {
+            for timeout in TIMEOUTS {
+                if let Some(better) = self.try_setting(size, timeout, best.time, &run) {
+                    best = better;
+                }
             }
         }
         best
     }
 
-    /// Powers of two, and the sizes that fill one pool, or all, in one or a few waves.
+    /// Returns the setting if it beats `time_to_beat`. It is dropped as soon as it could not win even by meeting the
+    /// bound of every later draw.
+    fn try_setting(
+        &self,
+        size: u32,
+        timeout: f64,
+        time_to_beat: f64,
+        run: impl Fn(&Draw, u32, f64, f64) -> Option<f64>,
+    ) -> Option<Setting> {
+        // The excess is the sum, over the draws, of the logarithm of the time divided by the bound.
+        let count = self.draws.len() as f64;
+        let allowed_excess = count * (time_to_beat / self.bound()).ln();
+        let mut excess = 0.0;
+        let mut cut_off = false;
+        for draw in &self.draws {
+            let allowed_ratio = (allowed_excess - excess).exp();
+            let time = match run(draw, size, timeout, draw.bound * allowed_ratio.min(CUT_OFF)) {
+                Some(time) => time,
+                None if allowed_ratio > CUT_OFF => {
+                    cut_off = true;
+                    draw.bound * CUT_OFF
+                }
+                None => return None,
+            };
+            excess += (time / draw.bound).ln();
+        }
+        let wins = excess < allowed_excess - 1e-9;
+        wins.then(|| Setting { time: self.bound() * (excess / count).exp(), size, timeout, cut_off })
+    }
+
+    /// The pack sizes to try, largest first: powers of two, and the sizes that fill one pool, or all, in a few waves.
     fn pack_sizes(draw: &Draw) -> Vec<u32> {
         let tasks = draw.times.len() as u32;
-        let slots = draw.pools.iter().map(|pool| (pool.width.cpu / pool.width.cpu_per_job).min(pool.width.jobs));
-        let filling =
-            slots.clone().chain([slots.sum()]).flat_map(|jobs| [1, 2, 3].map(|waves| tasks.div_ceil(jobs * waves)));
-        let mut sizes: Vec<_> = (0..=tasks.ilog2()).map(|power| 1 << power).chain(filling).collect();
+        let mut job_counts: Vec<_> =
+            draw.pools.iter().map(|pool| (pool.width.cpu / pool.width.cpu_per_job).min(pool.width.jobs)).collect();
+        job_counts.push(job_counts.iter().sum());
+        let mut sizes: Vec<_> = (0..=tasks.ilog2()).map(|power| 1 << power).collect();
+        for jobs in job_counts {
+            sizes.extend((1..=3).map(|waves| tasks.div_ceil(jobs * waves)));
+        }
         sizes.sort_unstable_by(|a, b| b.cmp(a));
         sizes.dedup();
         sizes
     }
 
-    /// In the order of [`RIVALS`].
+    /// The best setting of each rival, in the order of [`RIVALS`].
     pub fn rivals(&self) -> [Setting; 4] {
         let untried = Setting { time: f64::INFINITY, size: 0, timeout: 0.0, cut_off: true };
         let Some(first) = self.draws.first() else { return [untried; 4] };
         let sizes = Self::pack_sizes(first);
-        let deal = |best, deal| {
+        let tune_packed = |best, distribution| {
             self.tune(best, &sizes, |draw, size, timeout, deadline| {
-                packed(draw, deal, size as usize, timeout, deadline)
+                packed(draw, distribution, size as usize, timeout, deadline)
             })
         };
         let widest = first.pools.iter().map(|pool| pool.width.cpu_per_job).max().unwrap_or(1);
-        let pilots: Vec<_> = std::iter::successors(Some(widest), |cpus| (*cpus > 1).then_some(cpus / 2)).collect();
+        let pilot_sizes: Vec<_> = std::iter::successors(Some(widest), |cpus| (*cpus > 1).then_some(cpus / 2)).collect();
         [
-            (0..first.pools.len()).map(Deal::Single).fold(untried, deal),
-            deal(untried, Deal::RoundRobin),
-            deal(untried, Deal::Static),
-            self.tune(untried, &pilots, pull),
+            (0..first.pools.len()).map(Distribution::Single).fold(untried, tune_packed),
+            tune_packed(untried, Distribution::RoundRobin),
+            tune_packed(untried, Distribution::Static),
+            self.tune(untried, &pilot_sizes, pull),
         ]
     }
 }

@@ -1,13 +1,18 @@
-//! Virtual pools and a virtual clock around the real engine, and the rules that it is measured against. Pure.
+//! Runs the real engine on virtual pools with a virtual clock, and the rival rules that it is measured against.
+//!
+//! A [`Scenario`] describes the pools and the work, and a seed turns it into a draw. A [`Contest`] runs the engine
+//! (`driver`) and the rivals (`packed` and `pull`) on the same draws, and compares them with a lower bound (`bound`).
+//! All of them submit to the batch systems in `cluster`. Nothing here does I/O. The test-only module `faults` uses the
+//! same virtual pools to check the operator's promises.
 //!
 //! The virtual world's own times are plain seconds from its start. They become `Time` and `Span` where they meet the engine.
 
-mod agenda;
 mod bound;
 pub mod cloud;
 pub mod cluster;
 mod contest;
 mod driver;
+mod event_queue;
 #[cfg(test)]
 pub mod faults;
 mod packed;

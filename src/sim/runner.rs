@@ -1,11 +1,11 @@
-//! The runners of our jobs in the virtual pools.
+//! Simulates the runner of each of our jobs: it starts tasks, obeys messages and writes a journal.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::agenda::Agenda;
-use super::cluster::{Cluster, Notice, Status};
-use super::truth::Witness;
+use super::cluster::{Cluster, JobEvent, Status};
+use super::event_queue::EventQueue;
+use super::truth::AttemptObserver;
 use crate::engine::{JobCursor, JobMessages, JobObservation, SchedulerState};
 use crate::record::{Attempt, Intent};
 use crate::space::{Plan, StepGraph, TaskKey, Tasks};
@@ -16,7 +16,7 @@ use crate::wire::inbox::JobMessage;
 use crate::wire::journal::{End, Ending, Entry, HEARTBEAT_SECONDS};
 use crate::wire::pack;
 
-/// A time of the engine's, as a journal gives it.
+/// Converts seconds to the milliseconds that a journal uses.
 pub fn millis(time: f64) -> u64 {
     (time * 1000.0) as u64
 }
@@ -24,21 +24,30 @@ pub fn millis(time: f64) -> u64 {
 #[derive(Clone, Copy)]
 struct Task {
     key: TaskKey,
+    /// The task's real run time at speed 1.
     work: f64,
+    /// How much walltime the engine says that the task needs.
     needs: f64,
 }
 
-/// Of the step that a job was submitted for.
-struct Work {
+struct RunningTask {
+    position: u32,
+    key: TaskKey,
+    started: f64,
+}
+
+/// The tasks of the step that a job was submitted for.
+struct StepTasks {
     tasks: Arc<Tasks>,
-    /// Where the times of its tasks start.
+    /// The index of the step's first task among the run times.
     first: usize,
     timeout: f64,
 }
 
-impl Work {
+impl StepTasks {
     fn task(&self, times: &[f64], key: TaskKey, needs: f64) -> Task {
-        Task { key, work: times[(self.first + self.tasks.index(key).unwrap_or(0) as usize) % times.len()], needs }
+        let index = self.first + self.tasks.index(key).unwrap_or(0) as usize;
+        Task { key, work: times[index % times.len()], needs }
     }
 }
 
@@ -48,48 +57,51 @@ enum Event {
         position: u32,
         ending: Ending,
     },
-    /// It may have been idle for too long.
+    /// The runner may have been idle for too long.
     Linger(usize),
     Deadline(usize),
 }
 
 struct Runner {
-    work: Work,
+    step: StepTasks,
     slots: u32,
     linger: f64,
-    /// Until it starts, its walltime. Then when it stops its tasks.
+    /// Before the job starts, this is its walltime. Afterwards, it is the time at which the runner stops its tasks.
     deadline: f64,
     claim: Claim,
     backlog: Backlog<Task>,
     inbox: Vec<(JobMessage, Option<Task>)>,
-    running: Vec<(u32, TaskKey, f64)>,
+    running: Vec<RunningTask>,
     last_end: f64,
     longest_run: f64,
     journal: Vec<Entry>,
     /// When the journal was last read with something new in it.
-    heard: f64,
+    last_news: f64,
 }
 
-pub struct Nodes<W> {
+/// The virtual pools, with a runner for each of our jobs. `W` observes the attempts.
+pub struct Runners<W> {
     pub cluster: Cluster,
-    pub truth: W,
-    /// In the order of the cluster's jobs.
+    pub observer: W,
+    /// The runners, in the order of the cluster's jobs.
     runners: Vec<Runner>,
-    agenda: Agenda<Event>,
+    events: EventQueue<Event>,
+    /// The run times of tasks, at speed 1. They are reused if there are more tasks than times.
     times: Vec<f64>,
-    /// Where the times of each step start.
+    /// For each step, the index of its first task in `times`.
     steps: HashMap<String, usize>,
+    /// The share of attempts that fail.
     failures: f64,
     random: fastrand::Rng,
 }
 
-impl<W: Witness + Default> Nodes<W> {
+impl<W: AttemptObserver + Default> Runners<W> {
     pub fn new(cluster: Cluster, times: Vec<f64>, failures: f64, random: fastrand::Rng) -> Self {
         Self {
             cluster,
-            truth: W::default(),
+            observer: W::default(),
             runners: Vec::new(),
-            agenda: Agenda::default(),
+            events: EventQueue::default(),
             times,
             steps: HashMap::new(),
             failures,
@@ -97,75 +109,83 @@ impl<W: Witness + Default> Nodes<W> {
         }
     }
 
-    pub fn number_steps(&mut self, graph: &StepGraph) {
-        graph.plans().fold(0, |before, plan| {
-            self.steps.insert(plan.step.clone(), before);
-            before + plan.tasks.count() as usize
-        });
+    pub fn register_steps(&mut self, graph: &StepGraph) {
+        let mut first = 0;
+        for plan in graph.plans() {
+            self.steps.insert(plan.step.clone(), first);
+            first += plan.tasks.count() as usize;
+        }
     }
 
-    /// Returns the job's number.
+    /// Submits one pack as a job, and returns the job's number.
     pub fn submit(&mut self, pool: usize, intent: &Intent, pack: &[Attempt], plan: &Plan, now: f64) -> usize {
         let walltime = intent.walltime.map_or(f64::INFINITY, Span::as_secs);
-        let (first, timeout) = (self.steps.get(&plan.step).copied().unwrap_or(0), plan.policy.timeout);
-        let work =
-            Work { tasks: Arc::clone(&plan.tasks), first, timeout: timeout.map_or(f64::INFINITY, Span::as_secs) };
+        let step = StepTasks {
+            tasks: Arc::clone(&plan.tasks),
+            first: self.steps.get(&plan.step).copied().unwrap_or(0),
+            timeout: plan.policy.timeout.map_or(f64::INFINITY, Span::as_secs),
+        };
         self.runners.push(Runner {
             slots: intent.slots,
             linger: intent.linger.as_secs(),
             deadline: walltime,
             claim: Claim::Nobody,
             backlog: Backlog::new(
-                pack.iter().map(|attempt| work.task(&self.times, attempt.task, attempt.needs.as_secs())),
+                pack.iter().map(|attempt| step.task(&self.times, attempt.task, attempt.needs.as_secs())),
             ),
-            work,
+            step,
             inbox: Vec::new(),
             running: Vec::new(),
             last_end: now,
             longest_run: 0.0,
             journal: Vec::new(),
-            heard: now,
+            last_news: now,
         });
         self.cluster.submit(pool, intent.request().cpu, walltime, now);
         self.runners.len() - 1
     }
 
-    pub fn post(&mut self, job: usize, mail: &JobMessages, now: f64) -> Claim {
-        let task = |message: &JobMessage| match message {
-            JobMessage::Task { task, .. } => task
-                .key
-                .parse()
-                .ok()
-                .map(|key| self.runners[job].work.task(&self.times, key, task.needs_ms as f64 / 1000.0)),
-            _ => None,
-        };
-        let messages: Vec<_> = mail.messages.iter().map(|message| (message.clone(), task(message))).collect();
+    /// Delivers messages to a job's inbox, and returns who holds the job's claim afterwards.
+    pub fn send(&mut self, job: usize, messages: &JobMessages, now: f64) -> Claim {
         let runner = &mut self.runners[job];
-        runner.inbox.extend(messages);
-        runner.claim = match (runner.claim, mail.take) {
+        for message in &messages.messages {
+            let task = match message {
+                JobMessage::Task { task, .. } => {
+                    let needs = task.needs_ms as f64 / 1000.0;
+                    task.key.parse().ok().map(|key| runner.step.task(&self.times, key, needs))
+                }
+                _ => None,
+            };
+            runner.inbox.push((message.clone(), task));
+        }
+        runner.claim = match (runner.claim, messages.take) {
             (Claim::Nobody | Claim::Emptied, Take::Job) => Claim::Revoked,
             (Claim::Nobody, Take::Tasks) => Claim::Emptied,
             (claim, _) => claim,
         };
-        self.work(job, now);
+        self.advance(job, now);
         self.runners[job].claim
     }
 
+    /// Reads a job's journal from the cursor on. `node` is the name of the machine that the job is said to run on.
     pub fn inspect(&mut self, job: usize, node: &str, cursor: JobCursor, now: f64) -> JobObservation {
-        let (runner, status) = (&mut self.runners[job], self.cluster.jobs[job].status);
-        if status == Status::Running && now - runner.heard > HEARTBEAT_SECONDS as f64 {
+        let runner = &mut self.runners[job];
+        let status = self.cluster.jobs[job].status;
+        if status == Status::Running && now - runner.last_news > HEARTBEAT_SECONDS as f64 {
             runner.journal.push(Entry::Heartbeat);
         }
         let mut entries = runner.journal[cursor.offset as usize..].to_vec();
         if let Some(Entry::Begin { node: named, .. }) = entries.first_mut() {
             *named = node.into();
         }
-        runner.heard = if entries.is_empty() { runner.heard } else { now };
-        let standing = if status == Status::Ended { SchedulerState::Ended } else { SchedulerState::Alive };
+        if !entries.is_empty() {
+            runner.last_news = now;
+        }
+        let scheduler = if status == Status::Ended { SchedulerState::Ended } else { SchedulerState::Alive };
         JobObservation {
             entries,
             offset: runner.journal.len() as u64,
-            ..JobObservation::new(cursor, standing, runner.claim)
+            ..JobObservation::new(cursor, scheduler, runner.claim)
         }
     }
 
@@ -173,21 +193,21 @@ impl<W: Witness + Default> Nodes<W> {
         self.runners[job].running.len()
     }
 
-    /// The scheduler ends the job, with no word in its journal.
+    /// Kills a job as a scheduler does, which leaves no entry in its journal.
     pub fn kill(&mut self, job: usize, now: f64) {
         self.cluster.end(job, now);
-        std::mem::take(&mut self.runners[job].running)
-            .into_iter()
-            .for_each(|(_, key, _)| self.truth.stopped(job, key, None));
+        for task in std::mem::take(&mut self.runners[job].running) {
+            self.observer.stopped(job, task.key, None);
+        }
     }
 
     pub fn pass_time(&mut self, until: f64) {
         loop {
-            match self.cluster.next_by(self.agenda.next_time().min(until)) {
-                Some((now, Notice::Started(job))) => self.begin(job, now),
-                Some((now, Notice::Killed(job))) => self.kill(job, now),
-                None => match self.agenda.pop_by(until) {
-                    Some((now, event)) => self.happen(event, now),
+            match self.cluster.next_by(self.events.next_time().min(until)) {
+                Some((now, JobEvent::Started(job))) => self.begin(job, now),
+                Some((now, JobEvent::Killed(job))) => self.kill(job, now),
+                None => match self.events.pop_by(until) {
+                    Some((now, event)) => self.handle(event, now),
                     None => return,
                 },
             }
@@ -201,37 +221,44 @@ impl<W: Witness + Default> Nodes<W> {
         }
         runner.journal.push(Entry::Begin { at_ms: millis(now), node: String::new() });
         let packed = runner.backlog.received();
-        runner.journal.extend((runner.claim == Claim::Emptied).then(|| runner.backlog.skip(0..packed)).flatten());
-        runner.journal.extend((runner.linger == 0.0).then(|| runner.backlog.skip(packed..u32::MAX)).flatten());
-        (runner.claim, runner.last_end) = (Claim::Runner, now);
+        if runner.claim == Claim::Emptied {
+            runner.journal.extend(runner.backlog.skip(0..packed));
+        }
+        if runner.linger == 0.0 {
+            runner.journal.extend(runner.backlog.skip(packed..u32::MAX));
+        }
+        runner.claim = Claim::Runner;
+        runner.last_end = now;
         runner.deadline += now - pack::margin(runner.deadline);
-        self.agenda.add(runner.deadline, Event::Deadline(job));
-        self.work(job, now);
+        self.events.add(runner.deadline, Event::Deadline(job));
+        self.advance(job, now);
     }
 
-    fn happen(&mut self, event: Event, now: f64) {
+    fn handle(&mut self, event: Event, now: f64) {
         let (Event::Done { job, .. } | Event::Linger(job) | Event::Deadline(job)) = event;
         match event {
-            Event::Done { position, ending, .. } => self.end(job, |running| running == position, ending, now),
+            Event::Done { position, ending, .. } => self.end_tasks(job, |running| running == position, ending, now),
             Event::Linger(_) => {}
             Event::Deadline(_) => self.halt(job, Ending::Walltime, now),
         }
-        self.work(job, now);
+        self.advance(job, now);
     }
 
-    fn end(&mut self, job: usize, which: impl Fn(u32) -> bool, ending: Ending, now: f64) {
-        for (task, key, started) in
-            self.runners[job].running.extract_if(.., |running| which(running.0)).collect::<Vec<_>>()
-        {
-            let runner = &mut self.runners[job];
-            runner.journal.push(Entry::End(End::bare(task, ending, millis(now - started))));
-            (runner.last_end, runner.longest_run) = (now, runner.longest_run.max(now - started));
-            self.truth.stopped(job, key, Some(ending));
+    /// Ends the running tasks of a job whose positions are selected.
+    fn end_tasks(&mut self, job: usize, is_selected: impl Fn(u32) -> bool, ending: Ending, now: f64) {
+        let runner = &mut self.runners[job];
+        for task in runner.running.extract_if(.., |task| is_selected(task.position)) {
+            let ran = now - task.started;
+            runner.journal.push(Entry::End(End::bare(task.position, ending, millis(ran))));
+            runner.last_end = now;
+            runner.longest_run = runner.longest_run.max(ran);
+            self.observer.stopped(job, task.key, Some(ending));
         }
     }
 
+    /// Ends all running tasks of a job, and skips all the others.
     fn halt(&mut self, job: usize, why: Ending, now: f64) {
-        self.end(job, |_| true, why, now);
+        self.end_tasks(job, |_| true, why, now);
         let runner = &mut self.runners[job];
         if self.cluster.jobs[job].status == Status::Running {
             runner.journal.extend(runner.backlog.skip(0..u32::MAX));
@@ -239,7 +266,7 @@ impl<W: Witness + Default> Nodes<W> {
     }
 
     /// Reads the inbox, fills the free slots, and exits if nothing more can come.
-    fn work(&mut self, job: usize, now: f64) {
+    fn advance(&mut self, job: usize, now: f64) {
         if self.cluster.jobs[job].status != Status::Running || self.runners[job].claim != Claim::Runner {
             return;
         }
@@ -247,11 +274,13 @@ impl<W: Witness + Default> Nodes<W> {
             let runner = &mut self.runners[job];
             match message {
                 (JobMessage::Task { position, .. }, task) => {
-                    runner.journal.extend(task.and_then(|task| runner.backlog.add(position, task)))
+                    if let Some(task) = task {
+                        runner.journal.extend(runner.backlog.add(position, task));
+                    }
                 }
                 (JobMessage::Skip(positions), _) => runner.journal.extend(runner.backlog.skip(positions)),
                 (JobMessage::Kill(position), _) => {
-                    self.end(job, |running| running == position, Ending::Interrupted, now)
+                    self.end_tasks(job, |running| running == position, Ending::Interrupted, now)
                 }
                 (JobMessage::Cancel, _) => self.halt(job, Ending::Interrupted, now),
             }
@@ -265,10 +294,11 @@ impl<W: Witness + Default> Nodes<W> {
             runner.journal.push(Entry::Finish);
             self.cluster.end(job, now);
         } else {
-            self.agenda.add(runner.last_end + runner.linger, Event::Linger(job));
+            self.events.add(runner.last_end + runner.linger, Event::Linger(job));
         }
     }
 
+    /// Starts the job's next task if a slot is free, and returns whether it did.
     fn start_next(&mut self, job: usize, now: f64) -> bool {
         let runner = &mut self.runners[job];
         if runner.running.len() >= runner.slots as usize {
@@ -280,14 +310,15 @@ impl<W: Witness + Default> Nodes<W> {
         }
         let Some((position, task)) = runner.backlog.start() else { return false };
         runner.journal.push(Entry::Start { task: position, at_ms: millis(now) });
-        runner.running.push((position, task.key, now));
-        let (end, ending) = match self.cluster.end_of(self.cluster.jobs[job].pool, now, task.work) {
-            end if end - now > runner.work.timeout => (now + runner.work.timeout, Ending::Timeout),
-            end => (end, Ending::Exit((self.random.f64() < self.failures).into())),
-        };
-        self.agenda.add(end, Event::Done { job, position, ending });
-
-        self.truth.started(job, position, task.key);
+        runner.running.push(RunningTask { position, key: task.key, started: now });
+        let end = self.cluster.end_of(self.cluster.jobs[job].pool, now, task.work);
+        if end - now > runner.step.timeout {
+            self.events.add(now + runner.step.timeout, Event::Done { job, position, ending: Ending::Timeout });
+        } else {
+            let fails = self.random.f64() < self.failures;
+            self.events.add(end, Event::Done { job, position, ending: Ending::Exit(fails.into()) });
+        }
+        self.observer.started(job, position, task.key);
         true
     }
 }

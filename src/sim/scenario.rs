@@ -1,10 +1,10 @@
-//! Pools, a world and some work, and one seeded draw of all that is left to chance in them.
+//! Combines pools, a World and some work into a scenario, and draws from a seed all that it leaves to chance.
 
 use std::sync::Arc;
 
 use super::bound::lower_bound;
-use super::cloud::LAG;
-use super::cluster::{Cluster, Others, Physics, Spell};
+use super::cloud::MAX_LISTING_LAG;
+use super::cluster::{Cluster, IncidentPeriod, OtherUsers, PoolBehaviour};
 use super::world::{Moment, RunTime, Site, Trouble, Vms, World};
 use crate::engine::{PoolParams, Width};
 use crate::model::{Line, LoggedJob};
@@ -12,7 +12,7 @@ use crate::names::PoolName;
 use crate::space::{Invalid, closest};
 
 const DAY: f64 = 86_400.0;
-/// Of a pool with no scheduler, unless it or the world says otherwise.
+/// The CPUs of each machine in a pool with no scheduler, unless the pool or the World says otherwise.
 const MACHINE_CPUS: u32 = 4;
 /// The upper quartile of the standard normal distribution.
 const QUARTILE: f64 = 0.6745;
@@ -24,12 +24,13 @@ pub enum Work {
         tasks: u32,
         run_time: RunTime,
     },
-    /// Taken in an order that the seed picks.
+    /// Given run times, in an order that the seed picks.
     Bag(Vec<f64>),
-    /// That of each step in turn.
+    /// The work of each step, in order.
     Steps(Vec<Work>),
 }
 
+/// Draws from a log-normal distribution whose median is 1.
 pub fn log_normal(random: &mut fastrand::Rng, sigma: f64) -> f64 {
     let normal = (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos();
     (sigma * normal).exp()
@@ -65,6 +66,7 @@ pub struct Given {
     pub calls_per_minute: Option<u32>,
 }
 
+/// A pool: what its BackendPool says, together with what it is really like.
 #[derive(Clone)]
 pub struct SimPool {
     pub name: PoolName,
@@ -74,11 +76,11 @@ pub struct SimPool {
     pub call_gap: f64,
     /// The limits, which bind every rule alike.
     pub width: Width,
-    /// The CPUs that it really has.
+    /// The CPUs that the pool really has.
     pub cpus: u32,
-    /// Its real delay with no other user.
+    /// The pool's real delay with no other user.
     pub line: Line,
-    /// If it has workers, the CPUs of each and what they are like.
+    /// If the pool has workers, the CPUs of each VM and what the VMs are like.
     pub vms: Option<(u32, Vms)>,
     site: Site,
     log: Arc<[LoggedJob]>,
@@ -91,14 +93,15 @@ pub struct Scenario {
     pub work: Work,
 }
 
-/// The same for every rule that is tried on it.
+/// A scenario with everything random in it decided. Every rule is tried on the same draws.
 #[derive(Clone)]
 pub struct Draw {
     pub pools: Vec<SimPool>,
-    /// At the moment when the Sweep is applied, which is time 0.
+    /// The batch systems at the moment when the Sweep is applied, which is time 0.
     pub cluster: Cluster,
+    /// The run time of each task, at speed 1.
     pub times: Vec<f64>,
-    /// No rule can have the last result sooner.
+    /// No rule can have the last result sooner than this.
     pub bound: f64,
 }
 
@@ -106,39 +109,48 @@ impl SimPool {
     fn new(given: Given, site: Site, log: &[LoggedJob]) -> Result<Self, Invalid> {
         let Given { name, params, suspended, calls_per_minute } = given;
         let refuse = |field, problem| Err(Invalid::new(format!("spec.pools.{name}.{field}"), problem));
-        let replayed =
+        let is_replayed =
             |job: &&LoggedJob| site.replay.is_some_and(|replay| replay.partition.is_none_or(|p| p == job.partition));
-        let own: Arc<[_]> = log.iter().filter(replayed).copied().collect();
-        if site.replay.is_some() && own.is_empty() {
+        let replayed: Arc<[_]> = log.iter().filter(is_replayed).copied().collect();
+        if site.replay.is_some() && replayed.is_empty() {
             return refuse("replay", "there are no jobs to replay; give --log an SWF file that has this partition");
-        } else if site
-            .replay
-            .zip(own.last())
-            .is_some_and(|(replay, last)| replay.to_day.unwrap_or(0.0).max(replay.from_day) > (last.end / DAY).ceil())
+        }
+        if let (Some(replay), Some(last)) = (site.replay, replayed.last())
+            && replay.to_day.unwrap_or(0.0).max(replay.from_day) > (last.end / DAY).ceil()
         {
             return refuse("replay", "the log has ended by then; give earlier days");
-        } else if site.replay.is_some() && site.load.is_some() {
+        }
+        if site.replay.is_some() && site.load.is_some() {
             return refuse("load", "give only one of load and replay");
-        } else if site.load.is_some_and(|load| load.run_time.0 < 1.0) {
+        }
+        if site.load.is_some_and(|load| load.run_time.0 < 1.0) {
             return refuse("load.runTime", "too short; give at least 1s");
-        } else if site.incidents.iter().any(|incident| incident.factor.is_some() && incident.kind != Trouble::Slow) {
+        }
+        if site.incidents.iter().any(|incident| incident.factor.is_some() && incident.kind != Trouble::Slow) {
             return refuse("incidents", "only Slow has a factor; remove it");
-        } else if site.incidents.iter().any(|incident| incident.lasts.is_some() && incident.kind == Trouble::Kill) {
+        }
+        if site.incidents.iter().any(|incident| incident.lasts.is_some() && incident.kind == Trouble::Kill) {
             return refuse("incidents", "a Kill takes no time; add a Halt for that");
         }
         let vms = site.workers.unwrap_or_default();
         let vms = params.workers.as_ref().map(|scaling| (vms.cpus.map_or(scaling.cpus, u32::from), vms));
         if vms.is_none() && site.workers.is_some() {
             return refuse("workers", "the BackendPool has no spec.workers; remove it");
-        } else if vms.is_some() && (site.cpus.is_some() || site.load.is_some() || site.replay.is_some()) {
+        }
+        if vms.is_some() && (site.cpus.is_some() || site.load.is_some() || site.replay.is_some()) {
             return refuse(
                 "workers",
                 "VMs have no other users, and their CPUs are workers.cpus; remove cpus, load and replay",
             );
-        } else if vms.is_some_and(|(_, vms)| vms.listing_lag.is_some_and(|lag| lag.0 > LAG)) {
+        }
+        if vms.is_some_and(|(_, vms)| vms.listing_lag.is_some_and(|lag| lag.0 > MAX_LISTING_LAG)) {
             return refuse("workers.listingLag", "is more than sweepgrid allows a cloud; give at most 1m");
         }
-        let width = params.width(vms.map_or(site.cpus.map_or(MACHINE_CPUS, u32::from), |(cpus, _)| cpus));
+        let machine_cpus = match vms {
+            Some((cpus, _)) => cpus,
+            None => site.cpus.map_or(MACHINE_CPUS, u32::from),
+        };
+        let width = params.width(machine_cpus);
         let cpus = site.cpus.map_or(width.cpu, u32::from);
         if cpus < width.cpu_per_job {
             return refuse("cpus", "is less than the pool's limits.cpuPerJob, so no job would start");
@@ -146,16 +158,17 @@ impl SimPool {
         let per_job = site.per_job.map_or(params.prior.per_job, |seconds| seconds.0);
         let line = Line { per_job, base: site.base.map_or(params.prior.base, |seconds| seconds.0) };
         let call_gap = calls_per_minute.map_or(0.0, |calls| 60.0 / f64::from(calls));
-        Ok(Self { name, params, suspended, call_gap, width, cpus, line, vms, site, log: own })
+        Ok(Self { name, params, suspended, call_gap, width, cpus, line, vms, site, log: replayed })
     }
 
-    fn physics(&self, moment: f64) -> Physics {
+    /// `moment`, from 0 to 1, picks the time at which the Sweep is applied among the days of a replay.
+    fn behaviour(&self, moment: f64) -> PoolBehaviour {
         let site = &self.site;
-        let others = match (site.load, site.replay) {
+        let other_users = match (site.load, site.replay) {
             (Some(load), _) => {
                 let most_cpus = load.cpus.map_or(1, u32::from).min(self.cpus);
                 let work = load.run_time.0 * f64::from(most_cpus + 1) / 2.0;
-                Others::Random {
+                OtherUsers::Random {
                     gap: work / (load.utilisation.0 * f64::from(self.cpus)),
                     run: load.run_time.0,
                     most_cpus,
@@ -163,11 +176,11 @@ impl SimPool {
             }
             (_, Some(replay)) => {
                 let day = replay.from_day + moment * replay.to_day.map_or(0.0, |to| to - replay.from_day);
-                Others::Logged { jobs: Arc::clone(&self.log), zero: day * DAY }
+                OtherUsers::Logged { jobs: Arc::clone(&self.log), zero: day * DAY }
             }
-            (None, None) => Others::None,
+            (None, None) => OtherUsers::None,
         };
-        Physics {
+        PoolBehaviour {
             cpus: self.cpus,
             line: self.line,
             submit_share: site.submit_share.map_or(0.5, |share| share.0),
@@ -176,7 +189,7 @@ impl SimPool {
             lost_jobs: site.lost_jobs.map_or(0.0, |share| share.0),
             lost_replies: site.lost_replies.map_or(0.0, |share| share.0),
             preempt_every: site.preempt_every.map_or(f64::INFINITY, |seconds| seconds.0),
-            others,
+            other_users,
         }
     }
 }
@@ -184,12 +197,9 @@ impl SimPool {
 impl Scenario {
     pub fn new(pools: Vec<Given>, world: World, work: Work, log: &[LoggedJob]) -> Result<Self, Invalid> {
         let names = || pools.iter().map(|pool| &*pool.name);
-        if let Some(stranger) = world.pools.keys().find(|name| names().all(|known| known != *name)) {
-            let hint = closest(stranger, names()).map_or("add it".into(), |name| format!("did you mean {name:?}?"));
-            return Err(Invalid::new(
-                format!("spec.pools.{stranger}"),
-                format!("there is no such BackendPool; {hint}"),
-            ));
+        if let Some(unknown) = world.pools.keys().find(|name| names().all(|known| known != *name)) {
+            let hint = closest(unknown, names()).map_or("add it".into(), |name| format!("did you mean {name:?}?"));
+            return Err(Invalid::new(format!("spec.pools.{unknown}"), format!("there is no such BackendPool; {hint}")));
         }
         let pool = |given: Given| {
             let site = world.pools.get(&*given.name).cloned().unwrap_or_default();
@@ -198,27 +208,30 @@ impl Scenario {
         Ok(Self { pools: pools.into_iter().map(pool).collect::<Result<_, _>>()?, world, work })
     }
 
-    /// The same pools with no incident.
-    pub fn calm(&self) -> Self {
-        let mut calm = self.clone();
-        calm.pools.iter_mut().for_each(|pool| pool.site.incidents.clear());
-        calm
+    /// The same scenario with no incident.
+    pub fn without_incidents(&self) -> Self {
+        let mut scenario = self.clone();
+        for pool in &mut scenario.pools {
+            pool.site.incidents.clear();
+        }
+        scenario
     }
 
     pub fn draw(&self, seed: u64) -> Draw {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (moment, times) = (random.f64(), self.work.draw(&mut random.fork()));
-        let mut cluster = Cluster::new(self.pools.iter().map(|pool| pool.physics(moment)).collect(), &mut random);
-        let calm = lower_bound(&self.pools, &cluster, &times);
-        for (place, pool) in self.pools.iter().enumerate() {
+        let moment = random.f64();
+        let times = self.work.draw(&mut random.fork());
+        let mut cluster = Cluster::new(self.pools.iter().map(|pool| pool.behaviour(moment)).collect(), &mut random);
+        let bound_without_incidents = lower_bound(&self.pools, &cluster, &times);
+        for (index, pool) in self.pools.iter().enumerate() {
             for incident in &pool.site.incidents {
                 let from = match incident.at {
                     Moment::After(seconds) => seconds,
-                    Moment::Share(share) => share * calm,
+                    Moment::Share(share) => share * bound_without_incidents,
                 };
                 let until = from + incident.lasts.map_or(f64::INFINITY, |seconds| seconds.0);
                 let factor = incident.factor.map_or(10.0, |factor| factor.0);
-                cluster.befall(place, Spell { kind: incident.kind, from, until, factor });
+                cluster.add_incident(index, IncidentPeriod { kind: incident.kind, from, until, factor });
             }
         }
         Draw { bound: lower_bound(&self.pools, &cluster, &times), pools: self.pools.clone(), cluster, times }

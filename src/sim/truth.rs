@@ -1,14 +1,14 @@
-//! What really happened in the virtual pools, which the engine's own records must agree with.
+//! Counts what really happened in the virtual pools, so that the engine's own records can be checked against it.
 
 use std::collections::HashMap;
 
 use crate::space::TaskKey;
 use crate::wire::journal::Ending;
 
-/// Is told of every attempt.
-pub trait Witness {
+/// Is told when each attempt starts and stops.
+pub trait AttemptObserver {
     fn started(&mut self, job: usize, position: u32, key: TaskKey);
-    /// With no ending, its job was killed under it.
+    /// `ending` is `None` if the attempt's job was killed.
     fn stopped(&mut self, job: usize, key: TaskKey, ending: Option<Ending>);
 }
 
@@ -27,18 +27,27 @@ pub struct Truth {
     alive: HashMap<TaskKey, u32>,
 }
 
-impl Witness for Truth {
+impl AttemptObserver for Truth {
     fn started(&mut self, _: usize, _: u32, key: TaskKey) {
-        let Self { starts, repeats, most_running, running, alive, .. } = self;
-        let alive = alive.entry(key).or_default();
-        (*starts, *repeats, *running, *alive) =
-            (*starts + 1, *repeats + u64::from(*alive > 0), *running + 1, *alive + 1);
-        *most_running = (*most_running).max(*running);
+        let alive = self.alive.entry(key).or_default();
+        if *alive > 0 {
+            self.repeats += 1;
+        }
+        *alive += 1;
+        self.starts += 1;
+        self.running += 1;
+        self.most_running = self.most_running.max(self.running);
     }
 
     fn stopped(&mut self, _: usize, key: TaskKey, ending: Option<Ending>) {
         self.running -= 1;
-        self.cancelled += u64::from(ending == Some(Ending::Interrupted));
-        self.alive.entry(key).and_modify(|alive| *alive -= u32::from(ending != Some(Ending::Exit(0))));
+        if ending == Some(Ending::Interrupted) {
+            self.cancelled += 1;
+        }
+        if ending != Some(Ending::Exit(0))
+            && let Some(alive) = self.alive.get_mut(&key)
+        {
+            *alive -= 1;
+        }
     }
 }

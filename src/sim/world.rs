@@ -1,4 +1,4 @@
-//! A `World` manifest: what the pools are really like, which the engine is never told.
+//! Defines the `World` manifest. It says what the pools are really like, which the engine is never told.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer};
 
 use crate::api::Duration;
 
-/// It is no custom resource: only `simulate` reads it.
+/// The `apiVersion` of a World. A World is not a custom resource: only `simulate` reads it.
 pub const WORLD_VERSION: &str = "simulation.sweepgrid.dev/v1alpha1";
 
 /// A duration, in seconds.
@@ -25,9 +25,13 @@ pub struct Within<const LEAST: u32, const MOST: u32>(pub f64);
 
 impl<'de, const LEAST: u32, const MOST: u32> Deserialize<'de> for Within<LEAST, MOST> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (number, [least, most]) = (f64::deserialize(deserializer)?, [LEAST, MOST].map(|n| f64::from(n) / 1000.0));
-        let refusal = || serde::de::Error::custom(format!("is {number}; give a number from {least} to {most}"));
-        (least..=most).contains(&number).then_some(Self(number)).ok_or_else(refusal)
+        let number = f64::deserialize(deserializer)?;
+        let least = f64::from(LEAST) / 1000.0;
+        let most = f64::from(MOST) / 1000.0;
+        if !(least..=most).contains(&number) {
+            return Err(serde::de::Error::custom(format!("is {number}; give a number from {least} to {most}")));
+        }
+        Ok(Self(number))
     }
 }
 
@@ -46,7 +50,7 @@ pub struct World {
     pub failures: Option<Share>,
 }
 
-/// Log-normal, on a pool of speed 1.
+/// A log-normal distribution of run times, on a pool of speed 1.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RunTime {
@@ -54,18 +58,18 @@ pub struct RunTime {
     pub sigma: Option<Within<0, 5000>>,
 }
 
-/// What is left out follows from the BackendPool's limits and model.
+/// What one pool is really like. A field that is left out follows from the BackendPool's limits and model.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Site {
     pub cpus: Option<std::num::NonZeroU32>,
-    /// The scheduler takes in one job at a time, each for so long.
+    /// The scheduler takes in one job at a time, each for this long.
     pub per_job: Option<Seconds>,
-    /// The part of that for which the submit command holds the frontend.
+    /// The share of `per_job` for which the submit command holds the frontend.
     pub submit_share: Option<Share>,
-    /// From then until the job joins the queue.
+    /// The time from when the scheduler has taken in a job until the job joins the queue.
     pub base: Option<Seconds>,
-    /// Of `base`.
+    /// The interquartile range of `base`.
     pub iqr: Option<Seconds>,
     pub speed: Option<Factor>,
     /// The share of jobs that stay queued for ever.
@@ -74,7 +78,7 @@ pub struct Site {
     pub lost_replies: Option<Share>,
     /// The mean life of a running job.
     pub preempt_every: Option<Seconds>,
-    /// For a pool with `workers`.
+    /// What the VMs are like, if the pool has `workers`.
     pub workers: Option<Vms>,
     pub load: Option<Load>,
     pub replay: Option<Replay>,
@@ -85,9 +89,9 @@ pub struct Site {
 #[derive(Debug, Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Vms {
-    /// Of each.
+    /// The CPUs of each VM.
     pub cpus: Option<std::num::NonZeroU32>,
-    /// The median time from a launch to a join. Default a minute.
+    /// The median time from a launch to a join. The default is a minute.
     pub boot: Option<Seconds>,
     /// The share of VMs that never join.
     pub failed_boots: Option<Share>,
@@ -103,15 +107,15 @@ pub struct Vms {
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Load {
-    /// The share of the CPUs that they use.
+    /// The share of the CPUs that other users use.
     pub utilisation: Within<1, 2000>,
-    /// Their mean.
+    /// The mean run time of other users' jobs.
     pub run_time: Seconds,
-    /// The most that one takes.
+    /// The most CPUs that another user's job takes.
     pub cpus: Option<std::num::NonZeroU32>,
 }
 
-/// Other users' jobs, from a log. The seed picks the moment of the Sweep, between the two days.
+/// Other users' jobs, from a log. The seed picks when the Sweep is applied, between `from_day` and `to_day`.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Replay {
@@ -125,10 +129,10 @@ pub struct Replay {
 pub struct Incident {
     pub at: Moment,
     pub kind: Trouble,
-    /// Default: for ever.
+    /// How long the incident lasts. The default is for ever.
     #[serde(rename = "for")]
     pub lasts: Option<Seconds>,
-    /// For `Slow`. Default 10.
+    /// How many times slower the pool is during a `Slow` incident. The default is 10.
     pub factor: Option<Factor>,
 }
 

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{Simulation, Step};
+use super::{SimEvent, Simulation};
 use crate::engine::{
     Action, Collected, Event, JobCursor, JobMessages, JobObservation, PollResult, SchedulerState, SiteInfo, Submission,
     SubmitRequest,
 };
 use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
-use crate::names::{JobId, ShardName, SiteId};
+use crate::names::{JobId, ShardName, SiteId, StepId};
 use crate::record::{Intent, Outcome, Verdict};
 use crate::sim::cluster::Status;
 use crate::sim::runner::millis;
@@ -17,45 +17,56 @@ use crate::sim::world::Trouble;
 use crate::space::Plan;
 use crate::wire::call::{Claim, Take};
 
-/// What our own calls take, in seconds: a scheduler's command, a file operation over ssh, and anything on this machine.
-const COMMAND: f64 = 0.5;
-const FILES: f64 = 0.1;
-const AT_HAND: f64 = 0.01;
+/// How many seconds a scheduler's command takes.
+const COMMAND_TIME: f64 = 0.5;
+/// How many seconds a file operation over ssh takes.
+const REMOTE_FILE_TIME: f64 = 0.1;
+/// How many seconds any call takes that stays on the operator's machine.
+const LOCAL_TIME: f64 = 0.01;
 
 impl Simulation {
-    pub(super) fn pool(&self, site: &SiteId) -> usize {
-        let worker = || self.clouds.worker(site, self.now).map(|(pool, _)| pool);
-        self.pools.iter().position(|pool| *pool.name == **site).or_else(worker).unwrap_or(0)
+    /// A site is named after its pool, or after a worker.
+    pub(super) fn pool_of_site(&self, site: &SiteId) -> usize {
+        let named_alike = self.pools.iter().position(|pool| *pool.name == **site);
+        named_alike.or_else(|| self.clouds.pool_of_worker(site)).unwrap_or(0)
     }
 
-    /// A scheduler's command waits for its turn at the frontend.
+    fn has_scheduler(&self, pool: usize) -> bool {
+        self.pools[pool].params.capabilities.has_scheduler()
+    }
+
+    /// Decides when an action takes effect.
     pub(super) fn schedule(&mut self, action: Action) {
-        let (site, jobs) = match &action {
-            Action::Submit(SubmitRequest { intent, .. }) => (&intent.site, intent.packs.len() as f64),
-            Action::LookUp(intent) => (&intent.site, 0.0),
-            Action::Open { site, .. } | Action::Poll { site, .. } | Action::Cancel { site, .. } => (site, 0.0),
-            Action::Send { site, .. } => {
-                let took =
-                    if self.pools[self.pool(site)].params.capabilities.has_scheduler() { FILES } else { AT_HAND };
-                return self.agenda.add(self.now + took, Step::Act(self.life, action));
+        let at = match &action {
+            Action::Submit(SubmitRequest { intent, .. }) => {
+                self.intents.insert(intent.shard.clone(), (Intent::clone(intent), Vec::new()));
+                self.queue_at_frontend(&intent.site, intent.packs.len())
             }
-            _ => return self.agenda.add(self.now + AT_HAND, Step::Act(self.life, action)),
+            Action::LookUp(intent) => self.queue_at_frontend(&intent.site, 0),
+            Action::Open { site, .. } | Action::Poll { site, .. } | Action::Cancel { site, .. } => {
+                self.queue_at_frontend(site, 0)
+            }
+            Action::Send { site, .. } if self.has_scheduler(self.pool_of_site(site)) => self.now + REMOTE_FILE_TIME,
+            _ => self.now + LOCAL_TIME,
         };
-        if let Action::Submit(SubmitRequest { intent, .. }) = &action {
-            self.intents.insert(intent.shard.clone(), (Intent::clone(intent), Vec::new()));
-        }
-        let pool = self.pool(site);
-        let at = self.frontends[pool].max(self.now)
-            + if self.pools[pool].params.capabilities.has_scheduler() { COMMAND } else { AT_HAND };
-        let held = jobs * self.nodes.cluster.command_time(pool, at);
-        self.frontends[pool] = (at + held).max(at + self.pools[pool].call_gap - COMMAND);
-        self.agenda.add(at, Step::Act(self.life, action));
+        self.events.add(at, SimEvent::Act(self.incarnation, action));
     }
 
+    /// Gives a scheduler's command its turn at the frontend, and returns when the command takes effect.
+    fn queue_at_frontend(&mut self, site: &SiteId, submitted_jobs: usize) -> f64 {
+        let pool = self.pool_of_site(site);
+        let takes = if self.has_scheduler(pool) { COMMAND_TIME } else { LOCAL_TIME };
+        let at = self.frontend_free_at[pool].max(self.now) + takes;
+        let busy_for = submitted_jobs as f64 * self.runners.cluster.command_time(pool, at);
+        self.frontend_free_at[pool] = (at + busy_for).max(at + self.pools[pool].call_gap - COMMAND_TIME);
+        at
+    }
+
+    /// Returns the site's pool, if the site answers.
     pub(super) fn reach(&self, site: &SiteId) -> Result<usize, Fault> {
-        let pool = self.pool(site);
+        let pool = self.pool_of_site(site);
         let off = self.clouds.is_off(site, self.now);
-        let down = off || self.nodes.cluster.suffers(pool, Trouble::Unreachable, self.now);
+        let down = off || self.runners.cluster.has_incident(pool, Trouble::Unreachable, self.now);
         if down { Err(Fault::new(FaultKind::Unreachable, "the frontend does not answer")) } else { Ok(pool) }
     }
 
@@ -63,11 +74,13 @@ impl Simulation {
         self.shards.get(shard)?.get(job as usize).copied()
     }
 
-    /// Returns the answer, and how much later it comes.
-    pub(super) fn act(&mut self, alive: bool, action: Action) -> Option<(f64, Event)> {
+    /// Carries out an action. Returns how much later the answer comes, and the answer.
+    pub(super) fn act(&mut self, caller_is_alive: bool, action: Action) -> Option<(f64, Event)> {
         let event = match action {
-            Action::Submit(SubmitRequest { intent, plan, .. }) => return Some(self.launch(intent, &plan)),
-            Action::Fleet { pool, call } => Event::Fleet { event: self.call_cloud(alive, &pool, call)?, pool },
+            Action::Submit(SubmitRequest { intent, plan, .. }) => return Some(self.submit(intent, &plan)),
+            Action::Fleet { pool, call } => {
+                Event::Fleet { event: self.call_cloud(caller_is_alive, &pool, call)?, pool }
+            }
             Action::Open { site, .. } => Event::Opened { info: self.open(&site), site },
             Action::Stage { site, step, plan } => {
                 Event::Staged { site, step, plan, staging: Transfer::default(), done: Ok(true) }
@@ -76,48 +89,22 @@ impl Simulation {
                 Event::Collected { intent, collected: Collected { done: outcomes, ..Collected::default() } }
             }
             Action::Tidy { site, steps } => Event::Tidied { site, steps, result: Ok(()) },
-            Action::LookUp(intent) => {
-                let jobs = self.reach(&intent.site).map(|_| self.shards.entry(intent.shard.clone()).or_default());
-                Event::Found {
-                    ids: jobs.map(|jobs| jobs.iter().map(|job| Some(job.to_string().into())).collect()),
-                    intent,
-                }
-            }
+            Action::LookUp(intent) => Event::Found { ids: self.look_up(&intent), intent },
             Action::StoreFeed { intent, feed } => {
-                if let Some((_, feeds)) = self.intents.get_mut(&intent.shard).filter(|_| alive) {
+                if caller_is_alive && let Some((_, feeds)) = self.intents.get_mut(&intent.shard) {
                     feeds.push(feed);
                 }
                 Event::FeedStored { intent }
             }
-            Action::Send { site, messages: mail } => {
-                let claims = self.reach(&site).map(|_| mail.iter().map(|mail| Some(self.post(mail))).collect());
-                Event::Sent { site, messages: mail, claims }
+            Action::Send { site, messages } => {
+                let claims = self.reach(&site).map(|_| messages.iter().map(|to_job| Some(self.send(to_job))).collect());
+                Event::Sent { site, messages, claims }
             }
-            Action::Poll { site, cursors } => {
-                let observations =
-                    self.reach(&site).map(|_| cursors.into_iter().map(|cursor| self.inspect(cursor)).collect());
-                Event::Polled {
-                    site,
-                    result: observations
-                        .map(|observations| PollResult { site_now_ms: millis(self.now), jobs: observations }),
-                }
-            }
-            Action::Cancel { site, ids } => {
-                let jobs = ids.iter().filter_map(|id| id.parse().ok());
-                Event::Cancelled {
-                    result: self.reach(&site).map(|_| jobs.for_each(|job| self.nodes.kill(job, self.now))),
-                    site,
-                }
-            }
+            Action::Poll { site, cursors } => Event::Polled { result: self.poll(&site, cursors), site },
+            Action::Cancel { site, ids } => Event::Cancelled { result: self.cancel(&site, &ids), site },
             Action::StoreOutcomes { step, outcomes } => {
-                if let Some(applied) = self.sweeps.iter_mut().find(|applied| alive && applied.name == *step.sweep()) {
-                    let settles = |outcome: &Outcome| outcome.verdict == Verdict::Succeeded || outcome.gave_up;
-                    applied.settled = outcomes.iter().any(settles).then_some(self.now).or(applied.settled);
-                    applied
-                        .outcomes
-                        .entry(step.clone())
-                        .or_default()
-                        .extend(outcomes.iter().filter(|_| self.crash_every.is_finite()).cloned());
+                if caller_is_alive {
+                    self.store_outcomes(&step, &outcomes);
                 }
                 Event::OutcomesStored { step, outcomes }
             }
@@ -126,8 +113,7 @@ impl Simulation {
                 Event::ModelSaved { pool }
             }
             Action::Retire { intent, abandoned, .. } => {
-                let reached = if abandoned { Ok(0) } else { self.reach(&intent.site) };
-                Event::Retired { result: reached.map(|_| _ = self.intents.remove(&intent.shard)), intent }
+                Event::Retired { result: self.retire(&intent, abandoned), intent }
             }
             Action::Leave(site) | Action::Abandon { site, .. } => {
                 self.worker_sites.remove(&site);
@@ -139,48 +125,100 @@ impl Simulation {
 
     fn open(&mut self, site: &SiteId) -> Result<SiteInfo, Fault> {
         let pool = &self.pools[self.reach(site)?];
-        let Some((_, Some(facts))) = self.clouds.worker(site, self.now) else {
+        let Some(info) = self.clouds.worker_info(site, self.now) else {
             return Ok(SiteInfo { cpus: pool.cpus, ..SiteInfo::default() });
         };
         self.worker_sites.insert(site.clone(), pool.name.clone());
-        Ok(facts)
+        Ok(info)
     }
 
-    fn launch(&mut self, intent: Arc<Intent>, plan: &Plan) -> (f64, Event) {
-        let (mut took, lost) = (0.0, Fault::new(FaultKind::Unreachable, "the answer was lost"));
+    /// Returns how long the submission takes, and its answer.
+    fn submit(&mut self, intent: Arc<Intent>, plan: &Plan) -> (f64, Event) {
+        let lost = Fault::new(FaultKind::Unreachable, "the answer was lost");
+        let mut took = 0.0;
         let submission = match self.reach(&intent.site) {
             Err(fault) => Submission::NotSent(fault),
             Ok(_) if self.shards.contains_key(&intent.shard) => Submission::Unknown(lost),
             Ok(pool) => {
                 let jobs: Vec<_> =
-                    intent.packs.iter().map(|pack| self.nodes.submit(pool, &intent, pack, plan, self.now)).collect();
-                jobs.iter().for_each(|job| self.clouds.house(*job, &intent, &mut self.nodes, self.now));
-                took = jobs.len() as f64 * self.nodes.cluster.command_time(pool, self.now);
-                let live = self.nodes.cluster.jobs.iter().filter(|job| job.pool == pool && job.status != Status::Ended);
-                let ((in_flight, cpus), before) =
-                    (live.fold((0, 0), |(jobs, cpus), job| (jobs + 1, cpus + job.cpus)), self.usage[pool]);
-                self.usage[pool] = (before.0 + jobs.len(), before.1.max(in_flight), before.2.max(cpus));
+                    intent.packs.iter().map(|pack| self.runners.submit(pool, &intent, pack, plan, self.now)).collect();
+                for &job in &jobs {
+                    self.clouds.assign_job(job, &intent, &mut self.runners, self.now);
+                }
+                took = jobs.len() as f64 * self.runners.cluster.command_time(pool, self.now);
+                self.record_usage(pool, jobs.len());
                 let ids = jobs.iter().map(|job| JobId::from(job.to_string())).collect();
                 self.shards.insert(intent.shard.clone(), jobs);
-                let answered = self.random.f64() >= self.nodes.cluster.physics(pool).lost_replies;
+                let answered = self.random.f64() >= self.runners.cluster.behaviour(pool).lost_replies;
                 if answered { Submission::Accepted(ids) } else { Submission::Unknown(lost) }
             }
         };
         (took, Event::Submitted { intent, submission, staging: Transfer::default() })
     }
 
-    /// A job that was never submitted has no runner to race with.
-    fn post(&mut self, mail: &JobMessages) -> Claim {
-        match self.job(&mail.shard, mail.job) {
-            Some(job) => self.nodes.post(job, mail, self.now),
-            None if mail.take == Take::Job => Claim::Revoked,
+    fn record_usage(&mut self, pool: usize, new_jobs: usize) {
+        let in_flight =
+            || self.runners.cluster.jobs.iter().filter(|job| job.pool == pool && job.status != Status::Ended);
+        let (submitted, most_jobs, most_cpus) = &mut self.usage[pool];
+        *submitted += new_jobs;
+        *most_jobs = (*most_jobs).max(in_flight().count() as u32);
+        *most_cpus = (*most_cpus).max(in_flight().map(|job| job.cpus).sum());
+    }
+
+    /// Returns a shard's jobs. A shard that has not been submitted is sealed, so that it never can be.
+    fn look_up(&mut self, intent: &Intent) -> Result<Vec<Option<JobId>>, Fault> {
+        self.reach(&intent.site)?;
+        let jobs = self.shards.entry(intent.shard.clone()).or_default();
+        Ok(jobs.iter().map(|job| Some(job.to_string().into())).collect())
+    }
+
+    fn poll(&mut self, site: &SiteId, cursors: Vec<JobCursor>) -> Result<PollResult, Fault> {
+        self.reach(site)?;
+        let jobs = cursors.into_iter().map(|cursor| self.inspect(cursor)).collect();
+        Ok(PollResult { site_now_ms: millis(self.now), jobs })
+    }
+
+    fn cancel(&mut self, site: &SiteId, ids: &[JobId]) -> Result<(), Fault> {
+        self.reach(site)?;
+        for job in ids.iter().filter_map(|id| id.parse().ok()) {
+            self.runners.kill(job, self.now);
+        }
+        Ok(())
+    }
+
+    fn store_outcomes(&mut self, step: &StepId, outcomes: &[Outcome]) {
+        let Some(sweep) = self.sweeps.iter_mut().find(|sweep| sweep.name == *step.sweep()) else { return };
+        if outcomes.iter().any(|outcome| outcome.verdict == Verdict::Succeeded || outcome.gave_up) {
+            sweep.last_settled_at = Some(self.now);
+        }
+        // Outcomes are only ever read again after a crash.
+        if self.crash_every.is_finite() {
+            sweep.outcomes.entry(step.clone()).or_default().extend_from_slice(outcomes);
+        }
+    }
+
+    fn retire(&mut self, intent: &Intent, abandoned: bool) -> Result<(), Fault> {
+        if !abandoned {
+            self.reach(&intent.site)?;
+        }
+        self.intents.remove(&intent.shard);
+        Ok(())
+    }
+
+    fn send(&mut self, messages: &JobMessages) -> Claim {
+        match self.job(&messages.shard, messages.job) {
+            Some(job) => self.runners.send(job, messages, self.now),
+            // A job that was never submitted has no runner to race with.
+            None if messages.take == Take::Job => Claim::Revoked,
             None => Claim::Nobody,
         }
     }
 
     fn inspect(&mut self, cursor: JobCursor) -> JobObservation {
         match self.job(&cursor.shard, cursor.job) {
-            Some(job) => self.nodes.inspect(job, self.clouds.home(job).map_or("", |worker| worker), cursor, self.now),
+            Some(job) => {
+                self.runners.inspect(job, self.clouds.worker_of_job(job).map_or("", |worker| worker), cursor, self.now)
+            }
             None => JobObservation::new(cursor, SchedulerState::Unlisted, Claim::Nobody),
         }
     }

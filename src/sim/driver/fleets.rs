@@ -1,52 +1,58 @@
 //! Carries out the engine's calls for its workers.
 
-use super::{Simulation, Step};
+use super::{SimEvent, Simulation};
 use crate::engine::{FleetCall, FleetEvent};
-use crate::names::PoolName;
+use crate::names::{PoolName, SiteId};
 
 impl Simulation {
-    /// Nothing for a call that has no answer.
-    pub(super) fn call_cloud(&mut self, alive: bool, name: &PoolName, call: FleetCall) -> Option<FleetEvent> {
-        let (pool, now) = (self.pool(&(&**name).into()), self.now);
+    /// Returns the answer, or `None` for a call that has none.
+    pub(super) fn call_cloud(&mut self, caller_is_alive: bool, name: &PoolName, call: FleetCall) -> Option<FleetEvent> {
+        let pool = self.pool_of_site(&SiteId::from(&**name));
+        let now = self.now;
         Some(match call {
-            FleetCall::Save(roster) => {
-                self.rosters.extend(alive.then(|| (name.clone(), roster)));
+            FleetCall::Save(record) => {
+                if caller_is_alive {
+                    self.fleet_records.insert(name.clone(), record);
+                }
                 FleetEvent::Saved
             }
             FleetCall::Launch { worker, .. } => {
-                let (launch, vm, taken) =
-                    self.clouds.launch(pool, self.pools[pool].vms.unwrap_or_default(), worker.clone(), now);
-                self.agenda.add(taken, Step::Interrupt(vm));
-                FleetEvent::Launched { worker, launch }
+                let (cpus, vms) = self.pools[pool].vms.unwrap_or_default();
+                let launched = self.clouds.launch(pool, cpus, vms, worker.clone(), now);
+                self.events.add(launched.interrupted_at, SimEvent::Interrupt(launched.vm));
+                FleetEvent::Launched { worker, launch: launched.answer }
             }
             FleetCall::List { cloud, asked } => {
                 FleetEvent::Listed { cloud, asked, instances: Ok(self.clouds.list(pool, now)) }
             }
             FleetCall::Terminate { cloud, ids } => {
-                for vm in ids.iter().filter_map(|id| self.clouds.find(id, now)).collect::<Vec<_>>() {
-                    self.nodes.truth.cut_off += self.end_vm(vm);
+                for id in &ids {
+                    if let Some(vm) = self.clouds.find(id, now) {
+                        self.runners.observer.cut_off += self.end_vm(vm);
+                    }
                 }
                 FleetEvent::Terminated { cloud, ids, result: Ok(()) }
             }
             FleetCall::Attach { .. } => return None,
             FleetCall::Count { site, workers } => {
-                let joined = workers.into_iter().filter_map(|name| Some((self.clouds.worker(&name, now)?.1?, name)));
-                let joined = joined.map(|(facts, name)| (name, facts)).collect();
-                FleetEvent::Counted { joined: self.reach(&site).map(|_| joined), site }
+                let joined = self.reach(&site).map(|_| self.clouds.joined_workers(workers, now));
+                FleetEvent::Counted { joined, site }
             }
             FleetCall::Leave { cloud, .. } => FleetEvent::Left { cloud },
         })
     }
 
-    /// Returns how many tasks were running on it.
+    /// Ends a VM and its jobs, and returns how many tasks were running on it.
     pub(super) fn end_vm(&mut self, vm: usize) -> usize {
         let jobs = self.clouds.end(vm, self.now);
-        let running = jobs.iter().map(|job| self.nodes.running(*job)).sum();
-        jobs.into_iter().for_each(|job| self.nodes.kill(job, self.now));
+        let running = jobs.iter().map(|job| self.runners.running(*job)).sum();
+        for job in jobs {
+            self.runners.kill(job, self.now);
+        }
         running
     }
 
-    /// No pool has more VMs than its `min`.
+    /// Whether every pool is down to its `min` of VMs.
     pub(super) fn fleets_are_at_rest(&self) -> bool {
         let least = |pool: usize| self.pools[pool].params.workers.as_ref().map_or(0, |scaling| scaling.rule.min);
         (0..self.pools.len()).all(|pool| self.clouds.bill(pool, self.now).left <= least(pool) as usize)

@@ -6,11 +6,11 @@ mod fleets;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::agenda::Agenda;
 use super::bound::HORIZON;
-use super::cloud::{Bill, Clouds, LAG};
+use super::cloud::{Bill, Clouds, MAX_LISTING_LAG};
 use super::cluster::Status;
-use super::runner::Nodes;
+use super::event_queue::EventQueue;
+use super::runner::Runners;
 use super::scenario::{Draw, SimPool, exponential};
 use super::truth::Truth;
 use super::world::World;
@@ -25,13 +25,16 @@ use crate::space::StepGraph;
 use crate::status::{Progress, SweepSummary};
 use crate::time::{Span, Time};
 
-const RESTART: f64 = 5.0;
+/// How many seconds after a crash the operator starts again.
+const RESTART_TIME: f64 = 5.0;
 const EDITION: Edition = Edition { number: 1, tasks_since: 1, failures_since: 1 };
 
-enum Step {
-    /// An action takes effect. It does even if the operator that asked, known by its number, has died since.
+enum SimEvent {
+    /// An action takes effect. The number is the incarnation of the operator that asked, which may have crashed since.
     Act(u32, Action),
+    /// An action's answer arrives. Only the incarnation that asked receives it.
     Answer(u32, Event),
+    /// The Sweep with this index is applied.
     Apply(usize),
     /// The cloud takes a VM away.
     Interrupt(usize),
@@ -43,9 +46,9 @@ enum Step {
 #[derive(Debug, Clone)]
 pub struct Ending {
     pub view: SweepSummary,
-    /// When its last result was in the store, if it ever was.
+    /// When the Sweep's last result was in the store, if it ever was.
     pub last: Option<f64>,
-    /// Each forecast of the last result, with when it was made.
+    /// For each forecast: when it was made, and when it expected the last result.
     pub forecasts: Vec<(f64, f64)>,
 }
 
@@ -58,6 +61,7 @@ impl Ending {
     }
 }
 
+/// How a whole simulation went.
 pub struct Summary {
     pub sweeps: Vec<Ending>,
     pub models: BTreeMap<PoolName, Learner>,
@@ -69,31 +73,33 @@ pub struct Summary {
     pub leftovers: usize,
 }
 
-struct Applied {
+struct AppliedSweep {
     name: SweepName,
     graph: Arc<StepGraph>,
     at: f64,
     outcomes: BTreeMap<StepId, Vec<Outcome>>,
     forecasts: Vec<(f64, f64)>,
-    /// When an outcome that settled a task was last stored.
-    settled: Option<f64>,
+    /// When an outcome that last_settled_at a task was last stored.
+    last_settled_at: Option<f64>,
 }
 
 pub struct Simulation {
     pools: Vec<SimPool>,
-    nodes: Nodes<Truth>,
+    runners: Runners<Truth>,
     clouds: Clouds,
-    rosters: BTreeMap<PoolName, FleetRecord>,
+    fleet_records: BTreeMap<PoolName, FleetRecord>,
     /// The workers that have been opened as sites, each with its pool.
     worker_sites: BTreeMap<SiteId, PoolName>,
-    agenda: Agenda<Step>,
+    events: EventQueue<SimEvent>,
+    /// `None` between a crash and the restart.
     engine: Option<Engine>,
-    life: u32,
+    /// How many times the operator has crashed.
+    incarnation: u32,
     crash_every: f64,
-    sweeps: Vec<Applied>,
-    /// When each frontend is free.
-    frontends: Vec<f64>,
-    /// The jobs of each shard that was submitted, or nothing for one that is sealed.
+    sweeps: Vec<AppliedSweep>,
+    /// For each pool, when its frontend can take the next command.
+    frontend_free_at: Vec<f64>,
+    /// The jobs of each shard that was submitted, or no job for a shard that is sealed.
     shards: HashMap<ShardName, Vec<usize>>,
     intents: BTreeMap<ShardName, (Intent, Vec<Feed>)>,
     models: BTreeMap<PoolName, Learner>,
@@ -104,21 +110,23 @@ pub struct Simulation {
 
 impl Simulation {
     pub fn new(draw: &Draw, world: &World, models: BTreeMap<PoolName, Learner>, seed: u64) -> Self {
-        let (mut random, mut agenda, pools) = (fastrand::Rng::with_seed(seed), Agenda::default(), draw.pools.len());
-        agenda.add(0.0, Step::Start);
+        let mut random = fastrand::Rng::with_seed(seed);
+        let pools = draw.pools.len();
+        let mut events = EventQueue::default();
+        events.add(0.0, SimEvent::Start);
         let failures = world.failures.map_or(0.0, |share| share.0);
         Self {
             pools: draw.pools.clone(),
-            nodes: Nodes::new(draw.cluster.clone(), draw.times.clone(), failures, random.fork()),
+            runners: Runners::new(draw.cluster.clone(), draw.times.clone(), failures, random.fork()),
             clouds: Clouds::new(fastrand::Rng::with_seed(!seed)),
-            rosters: BTreeMap::new(),
+            fleet_records: BTreeMap::new(),
             worker_sites: BTreeMap::new(),
-            agenda,
+            events,
             engine: None,
-            life: 0,
+            incarnation: 0,
             crash_every: world.crash_every.map_or(f64::INFINITY, |seconds| seconds.0.max(1.0)),
             sweeps: Vec::new(),
-            frontends: vec![0.0; pools],
+            frontend_free_at: vec![0.0; pools],
             shards: HashMap::new(),
             intents: BTreeMap::new(),
             models,
@@ -128,27 +136,37 @@ impl Simulation {
         }
     }
 
+    /// Adds a Sweep that is applied at time `at`.
     pub fn apply(mut self, name: SweepName, graph: Arc<StepGraph>, at: f64) -> Self {
-        self.nodes.number_steps(&graph);
-        self.agenda.add(at, Step::Apply(self.sweeps.len()));
-        self.sweeps.push(Applied { name, graph, at, outcomes: BTreeMap::new(), forecasts: Vec::new(), settled: None });
+        self.runners.register_steps(&graph);
+        self.events.add(at, SimEvent::Apply(self.sweeps.len()));
+        self.sweeps.push(AppliedSweep {
+            name,
+            graph,
+            at,
+            outcomes: BTreeMap::new(),
+            forecasts: Vec::new(),
+            last_settled_at: None,
+        });
         self
     }
 
     /// Runs until every Sweep has ended and been cleaned up, or can never be.
     pub fn run(mut self) -> Summary {
-        let (mut wake, mut looked) = (None, f64::MIN);
+        let mut wake = None;
+        let mut last_sampled = f64::MIN;
         loop {
-            let next = self.agenda.next_time().min(wake.unwrap_or(f64::INFINITY));
+            let next = self.events.next_time().min(wake.unwrap_or(f64::INFINITY));
             if next > HORIZON {
                 break;
             }
             self.now = next;
-            self.nodes.pass_time(next);
-            if let Some((_, step)) = self.agenda.pop_by(next) {
-                let heard = !matches!(step, Step::Act(..));
-                self.take(step);
-                if !heard {
+            self.runners.pass_time(next);
+            if let Some((_, event)) = self.events.pop_by(next) {
+                // The engine learns nothing of an action until its answer arrives.
+                let is_unseen = matches!(event, SimEvent::Act(..));
+                self.handle(event);
+                if is_unseen {
                     continue;
                 }
             }
@@ -163,9 +181,9 @@ impl Simulation {
             for action in actions {
                 self.schedule(action);
             }
-            if wake.is_none() || next - looked > next / 100.0 {
-                looked = next;
-                if self.look() {
+            if wake.is_none() || next - last_sampled > next / 100.0 {
+                last_sampled = next;
+                if self.sample_sweeps() && self.fleets_are_at_rest() {
                     break;
                 }
             }
@@ -173,86 +191,90 @@ impl Simulation {
         self.summary()
     }
 
-    /// Notes the forecasts, and says whether nothing more can happen.
-    fn look(&mut self) -> bool {
-        let boots = self
-            .pools
-            .iter()
-            .filter_map(|pool| pool.vms)
-            .any(|(_, vms)| vms.failed_boots.is_none_or(|share| share.0 < 1.0));
-        // These are the only faults of a virtual pool. Whatever else keeps a Sweep from one will not pass.
-        let may_pass = |kind| {
-            matches!(kind, FaultKind::Unreachable | FaultKind::CloudFailed) || (boots && kind == FaultKind::BootFailed)
+    /// Records each Sweep's forecast, and returns whether every Sweep has ended or is stuck for good.
+    fn sample_sweeps(&mut self) -> bool {
+        let Some(engine) = &self.engine else { return self.sweeps.is_empty() };
+        let mut vms = self.pools.iter().filter_map(|pool| pool.vms);
+        let some_vms_boot = vms.any(|(_, vms)| vms.failed_boots.is_none_or(|share| share.0 < 1.0));
+        // These are the only faults of a virtual pool. Anything else that keeps a Sweep from a pool is permanent.
+        let is_temporary = |kind| match kind {
+            FaultKind::Unreachable | FaultKind::CloudFailed => true,
+            FaultKind::BootFailed => some_vms_boot,
+            _ => false,
         };
-        let is_paused = |engine: &Engine, pool: &PoolShare| {
-            engine
-                .pool_view(&pool.name.as_str().into(), Time::from_secs(self.now))
-                .and_then(|pool| pool.fault)
-                .is_some_and(|fault| may_pass(fault.kind))
+        let may_recover = |pool: &PoolShare| {
+            let view = engine.pool_view(&pool.name.as_str().into(), Time::from_secs(self.now));
+            view.and_then(|view| view.fault).is_some_and(|fault| is_temporary(fault.kind))
         };
-        let over = |sweep: &mut Applied| {
-            let Some((engine, view)) = self
-                .engine
-                .as_ref()
-                .and_then(|engine| Some((engine, SweepSummary::from(engine.sweep_view(&sweep.name)?))))
-            else {
-                return false;
+        let mut all_are_over = true;
+        for sweep in &mut self.sweeps {
+            let Some(view) = engine.sweep_view(&sweep.name).map(SweepSummary::from) else {
+                all_are_over = false;
+                continue;
             };
             #[cfg(test)]
             crate::trace::sweep(&view);
-            sweep.forecasts.extend(view.finish.map(|finish| (self.now - sweep.at, finish.as_secs() - sweep.at)));
-            let stuck =
-                matches!(view.progress, Progress::Waiting(_)) && !view.pools.iter().any(|pool| is_paused(engine, pool));
-            view.shards.is_empty() && (stuck || matches!(view.progress, Progress::Ended | Progress::Stopped(_)))
-        };
-        !self.sweeps.iter_mut().map(over).collect::<Vec<_>>().contains(&false) && self.fleets_are_at_rest()
+            if let Some(finish) = view.finish {
+                sweep.forecasts.push((self.now - sweep.at, finish.as_secs() - sweep.at));
+            }
+            let is_stuck = matches!(view.progress, Progress::Waiting(_)) && !view.pools.iter().any(may_recover);
+            let has_ended = matches!(view.progress, Progress::Ended | Progress::Stopped(_));
+            all_are_over &= view.shards.is_empty() && (is_stuck || has_ended);
+        }
+        all_are_over
     }
 
     fn summary(mut self) -> Summary {
         if self.engine.is_none() {
-            self.take(Step::Start);
+            self.handle(SimEvent::Start);
         }
-        let ending = |sweep: Applied| {
+        let ending = |sweep: AppliedSweep| {
             let view = SweepSummary::from(self.engine.as_ref()?.sweep_view(&sweep.name)?);
             let done = view.tasks.pending + view.tasks.queued + view.tasks.running == 0;
             Some(Ending {
                 view,
-                last: sweep.settled.filter(|_| done).map(|at| at - sweep.at),
+                last: sweep.last_settled_at.filter(|_| done).map(|at| at - sweep.at),
                 forecasts: sweep.forecasts,
             })
         };
         let leftovers =
-            self.intents.len() + self.nodes.cluster.jobs.iter().filter(|job| job.status != Status::Ended).count();
+            self.intents.len() + self.runners.cluster.jobs.iter().filter(|job| job.status != Status::Ended).count();
         let bills = (0..self.pools.len()).map(|pool| self.clouds.bill(pool, self.now)).collect();
         let sweeps = self.sweeps.into_iter().filter_map(ending).collect();
-        Summary { sweeps, models: self.models, truth: self.nodes.truth, usage: self.usage, bills, leftovers }
+        Summary { sweeps, models: self.models, truth: self.runners.observer, usage: self.usage, bills, leftovers }
     }
 
-    fn take(&mut self, step: Step) {
-        match step {
-            Step::Act(life, action) => {
-                if let Some((took, event)) = self.act(life == self.life, action) {
-                    self.agenda.add(self.now + took, Step::Answer(life, event));
+    fn handle(&mut self, event: SimEvent) {
+        match event {
+            SimEvent::Act(incarnation, action) => {
+                if let Some((took, event)) = self.act(incarnation == self.incarnation, action) {
+                    self.events.add(self.now + took, SimEvent::Answer(incarnation, event));
                 }
             }
-            Step::Answer(life, event) => {
-                if let Some(engine) = self.engine.as_mut().filter(|_| life == self.life) {
+            SimEvent::Answer(incarnation, event) => {
+                if incarnation == self.incarnation
+                    && let Some(engine) = &mut self.engine
+                {
                     engine.handle(event, Time::from_secs(self.now));
                 }
             }
-            Step::Apply(sweep) => self.load(sweep),
-            Step::Interrupt(vm) => _ = self.end_vm(vm),
-            Step::Crash => {
-                (self.engine, self.life) = (None, self.life + 1);
-                self.agenda.add(self.now + RESTART, Step::Start);
+            SimEvent::Apply(sweep) => self.load(sweep),
+            SimEvent::Interrupt(vm) => {
+                self.end_vm(vm);
             }
-            Step::Start => self.start(),
+            SimEvent::Crash => {
+                self.engine = None;
+                self.incarnation += 1;
+                self.events.add(self.now + RESTART_TIME, SimEvent::Start);
+            }
+            SimEvent::Start => self.start(),
         }
     }
 
     /// Starts an engine, and gives it what the store would have.
     fn start(&mut self) {
-        let (mut engine, now) = (Engine::new(self.random.u64(..)), Time::from_secs(self.now));
+        let mut engine = Engine::new(self.random.u64(..));
+        let now = Time::from_secs(self.now);
         for (pool, learner) in &self.models {
             engine.restore_model(pool.clone(), learner.clone());
         }
@@ -263,10 +285,14 @@ impl Simulation {
                 engine.set_site(SiteId::from(&*pool.name), pool.name.clone());
             }
             if let Some(scaling) = &pool.params.workers {
-                engine.restore_fleet(pool.name.clone(), self.rosters.get(&pool.name).cloned().unwrap_or_default(), now);
-                engine.set_cloud(scaling.cloud.clone(), pool.name.clone(), Span::from_secs(LAG));
+                engine.restore_fleet(
+                    pool.name.clone(),
+                    self.fleet_records.get(&pool.name).cloned().unwrap_or_default(),
+                    now,
+                );
+                engine.set_cloud(scaling.cloud.clone(), pool.name.clone(), Span::from_secs(MAX_LISTING_LAG));
             }
-            // All the machines of a pool are one here, and every journal can be read as it grows.
+            // All the machines of a pool are simulated as one machine, and every journal can be read as it grows.
             let machines = if pool.vms.is_some() { 1 } else { pool.params.machines.max(1) };
             let params = PoolParams {
                 mode: if pool.suspended { PoolMode::Suspend(sites) } else { PoolMode::Serve(sites) },
@@ -288,12 +314,16 @@ impl Simulation {
         for sweep in 0..self.sweeps.len() {
             self.load(sweep);
         }
-        self.agenda.add(self.now + exponential(&mut self.random, self.crash_every), Step::Crash);
+        self.events.add(self.now + exponential(&mut self.random, self.crash_every), SimEvent::Crash);
     }
 
+    /// Gives the engine a Sweep and its stored outcomes, if the Sweep has been applied.
     fn load(&mut self, sweep: usize) {
-        let Applied { name, graph, at, outcomes, .. } = &self.sweeps[sweep];
-        let Some(engine) = self.engine.as_mut().filter(|_| *at <= self.now) else { return };
+        let AppliedSweep { name, graph, at, outcomes, .. } = &self.sweeps[sweep];
+        if *at > self.now {
+            return;
+        }
+        let Some(engine) = &mut self.engine else { return };
         engine.set_sweep_mode(name, SweepMode::Run);
         engine.set_steps(
             name,

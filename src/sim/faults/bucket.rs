@@ -1,4 +1,4 @@
-//! The objects of the store. Writes tear, the disk fills, the service goes away, and bytes rot.
+//! Simulates the object store, with torn writes, a full disk, outages and corrupted objects.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,24 +13,25 @@ use object_store::{
     PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
 
-use super::world::{Call, Caller, Cut, State};
+use super::world::{Call, Caller, Safeguard, State};
 use crate::names::{StepId, SweepName};
+use crate::record::Outcome;
 
 #[derive(Default)]
 pub struct Bucket {
     pub objects: BTreeMap<Path, Bytes>,
-    /// What is not as it was written, each with its backup if it was ever whole.
+    /// The damaged objects, each with its backup if it was ever whole.
     damaged: BTreeMap<Path, Option<Bytes>>,
     /// The last intent that was written.
     pub last_intent: Option<(Path, Bytes)>,
-    pub away_until: f64,
+    pub down_until: f64,
     pub full_until: f64,
 }
 
 /// The kind of an object that belongs to a Sweep, and that Sweep.
 fn owner(path: &Path) -> Option<(&str, SweepName)> {
     match path.as_ref().split('/').skip(2).collect::<Vec<_>>()[..] {
-        // Damage to these holds up nothing, and is not mended from a backup.
+        // Damage to these objects holds up nothing, and is not restored from a backup.
         ["sweeps", _, "outputs" | "damaged", ..] => None,
         ["sweeps", sweep, kind, ..] | [kind @ ("intents" | "feeds"), sweep, ..] => {
             Some((kind, StepId::parse(sweep).sweep().clone()))
@@ -41,38 +42,43 @@ fn owner(path: &Path) -> Option<(&str, SweepName)> {
 
 impl Bucket {
     /// Whether an object of this Sweep is damaged.
-    pub fn hurts(&self, sweep: &SweepName) -> bool {
+    pub fn has_damage(&self, sweep: &SweepName) -> bool {
         self.damaged.keys().filter_map(owner).any(|(_, owner)| owner == *sweep)
     }
 
-    /// As the error says to: from a backup, or by removing it.
-    pub fn mend(&mut self) {
+    /// Does what the store's error tells a user to do: restores each damaged object from a backup, or removes it.
+    pub fn repair(&mut self) {
         for (path, backup) in std::mem::take(&mut self.damaged) {
             self.objects.remove(&path);
-            self.objects.extend(backup.map(|backup| (path, backup)));
+            if let Some(backup) = backup {
+                self.objects.insert(path, backup);
+            }
         }
     }
 }
 
 impl State {
+    /// Stores only a random first part of `bytes`.
     fn damage(&mut self, path: Path, bytes: &Bytes, backup: Option<Bytes>) {
-        self.judge().say(format_args!("{path} is damaged"));
-        self.bucket.objects.insert(path.clone(), bytes.slice(..self.dice.usize(..bytes.len())));
+        self.checker().log(format_args!("{path} is damaged"));
+        self.bucket.objects.insert(path.clone(), bytes.slice(..self.random.usize(..bytes.len())));
         self.bucket.damaged.entry(path).or_insert(backup);
     }
 
     /// Damages one object of a Sweep.
-    pub fn rot(&mut self) {
-        let sound = |path: &Path| owner(path).is_some() && !self.bucket.damaged.contains_key(path);
-        let owned: Vec<_> = self.bucket.objects.clone().into_iter().filter(|(path, _)| sound(path)).collect();
-        if let Some((path, bytes)) = self.dice.choice(owned) {
+    pub fn corrupt_object(&mut self) {
+        let is_intact = |path: &Path| owner(path).is_some() && !self.bucket.damaged.contains_key(path);
+        let owned: Vec<_> = self.bucket.objects.clone().into_iter().filter(|(path, _)| is_intact(path)).collect();
+        if let Some((path, bytes)) = self.random.choice(owned) {
             self.damage(path, &bytes, Some(bytes.clone()));
         }
     }
 
     fn get(&mut self, path: &Path) -> Option<Bytes> {
-        if let Some(("intents" | "feeds", sweep)) = owner(path).filter(|_| self.bucket.damaged.contains_key(path)) {
-            self.judge().blind_to(sweep);
+        if self.bucket.damaged.contains_key(path)
+            && let Some(("intents" | "feeds", sweep)) = owner(path)
+        {
+            self.checker().note_unreadable_intent(sweep);
         }
         self.bucket.objects.get(path).cloned()
     }
@@ -81,18 +87,24 @@ impl State {
         let kind = owner(&path).map_or("", |(kind, _)| kind);
         if self.now < self.bucket.full_until {
             return Err(failure("no space is left"));
-        } else if *mode == PutMode::Create && self.bucket.objects.contains_key(&path) {
+        }
+        if *mode == PutMode::Create && self.bucket.objects.contains_key(&path) {
             return Err(Error::AlreadyExists { path: path.to_string(), source: "it is there".into() });
-        } else if *mode == PutMode::Create && self.chance(self.weather.torn) {
+        }
+        if *mode == PutMode::Create && self.chance(self.fault_rates.torn_writes) {
             self.damage(path, &bytes, None);
             return Err(failure("the write was cut short"));
-        } else if self.cut == Some(Cut::Intent) && matches!(kind, "intents" | "feeds") {
+        }
+        if self.disabled == Some(Safeguard::Intent) && matches!(kind, "intents" | "feeds") {
             return Ok(());
-        } else if kind == "intents" {
+        }
+        if kind == "intents" {
             self.bucket.last_intent = Some((path.clone(), bytes.clone()));
         } else if kind == "outcomes" {
             let body = bytes.splitn(2, |byte| *byte == b'\n').last().unwrap();
-            serde_json::from_slice::<Vec<_>>(body).unwrap().iter().for_each(|outcome| self.judge().stored(outcome));
+            for outcome in serde_json::from_slice::<Vec<Outcome>>(body).unwrap() {
+                self.checker().stored(&outcome);
+            }
         }
         self.bucket.damaged.remove(&path);
         self.bucket.objects.insert(path, bytes);
@@ -105,80 +117,90 @@ fn failure(why: &str) -> Error {
 }
 
 fn meta(location: &Path, bytes: &Bytes) -> ObjectMeta {
-    let (location, size) = (location.clone(), bytes.len() as u64);
-    ObjectMeta { location, last_modified: Default::default(), size, e_tag: None, version: None }
+    let size = bytes.len() as u64;
+    ObjectMeta { location: location.clone(), last_modified: Default::default(), size, e_tag: None, version: None }
 }
 
+/// One operator process's connection to the bucket.
 #[derive(Clone)]
-pub struct Client(pub Caller);
+pub struct BucketClient(pub Caller);
 
-impl Client {
-    async fn ask<T: Send + 'static>(
+impl BucketClient {
+    async fn call<T: Send + 'static>(
         &self,
-        (call, verb): (Call, &str),
+        call: Call,
+        verb: &str,
         path: &Path,
         effect: impl FnOnce(&mut State, Path) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (what, path) = (format!("{verb} {path}"), path.clone());
+        let what = format!("{verb} {path}");
+        let path = path.clone();
         let effect = |state: &mut State| {
-            if state.now < state.bucket.away_until { Err(failure("it is away")) } else { effect(state, path) }
+            if state.now < state.bucket.down_until { Err(failure("it is away")) } else { effect(state, path) }
         };
         self.0.call(call, what, effect).await.map_err(|_| failure("it did not answer"))?
     }
 
-    async fn below(self, prefix: Path) -> Result<Vec<ObjectMeta>> {
+    async fn list_below(self, prefix: Path) -> Result<Vec<ObjectMeta>> {
         let list = |state: &mut State, prefix: Path| {
             let below =
                 state.bucket.objects.iter().filter(|(path, _)| path.prefix_matches(&prefix) && **path != prefix);
             Ok(below.map(|(path, bytes)| meta(path, bytes)).collect())
         };
-        self.ask((Call::Read, "list"), &prefix, list).await
+        self.call(Call::Read, "list", &prefix, list).await
     }
 }
 
-impl fmt::Debug for Client {
+impl fmt::Debug for BucketClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("simulated")
     }
 }
 
-impl fmt::Display for Client {
+impl fmt::Display for BucketClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)
     }
 }
 
 #[async_trait]
-impl ObjectStore for Client {
+impl ObjectStore for BucketClient {
     async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
-        self.ask((Call::Write, "put"), path, move |state, path| state.put(path, payload.into(), &options.mode)).await?;
+        self.call(Call::Write, "put", path, move |state, path| state.put(path, payload.into(), &options.mode)).await?;
         Ok(PutResult { e_tag: None, version: None, extensions: Default::default() })
     }
 
     async fn get_opts(&self, path: &Path, _: GetOptions) -> Result<GetResult> {
-        let found = self.ask((Call::Read, "get"), path, |state, path| Ok(state.get(&path))).await?;
+        let found = self.call(Call::Read, "get", path, |state, path| Ok(state.get(&path))).await?;
         let bytes =
             found.ok_or_else(|| Error::NotFound { path: path.to_string(), source: "it is not there".into() })?;
-        let (meta, (attributes, extensions)) = (meta(path, &bytes), Default::default());
+        let meta = meta(path, &bytes);
         let payload = GetResultPayload::Stream(stream::iter([Ok(bytes)]).boxed());
-        Ok(GetResult { payload, range: 0..meta.size, meta, attributes, extensions })
+        Ok(GetResult {
+            payload,
+            range: 0..meta.size,
+            meta,
+            attributes: Default::default(),
+            extensions: Default::default(),
+        })
     }
 
     fn delete_stream(&self, paths: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
-        let (client, remove) = (self.clone(), |state: &mut State, path: Path| {
+        let client = self.clone();
+        let remove = |state: &mut State, path: Path| {
             state.bucket.objects.remove(&path);
             state.bucket.damaged.remove(&path);
             Ok(path)
-        });
+        };
         let delete = move |path| {
             let client = client.clone();
-            async move { client.ask((Call::Write, "delete"), &path, remove).await }
+            async move { client.call(Call::Write, "delete", &path, remove).await }
         };
         paths.and_then(delete).boxed()
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        let all = stream::once(self.clone().below(prefix.cloned().unwrap_or_default()));
+        let all = stream::once(self.clone().list_below(prefix.cloned().unwrap_or_default()));
         all.map_ok(|all| stream::iter(all).map(Ok)).try_flatten().boxed()
     }
 
@@ -186,7 +208,7 @@ impl ObjectStore for Client {
         let prefix = prefix.cloned().unwrap_or_default();
         let folder = |object: ObjectMeta| object.location.parts().take(prefix.parts().count() + 1).collect();
         let mut common_prefixes: Vec<Path> =
-            self.clone().below(prefix.clone()).await?.into_iter().map(folder).collect();
+            self.clone().list_below(prefix.clone()).await?.into_iter().map(folder).collect();
         common_prefixes.dedup();
         Ok(ListResult { common_prefixes, objects: Vec::new(), extensions: Default::default() })
     }

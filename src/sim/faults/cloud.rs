@@ -1,55 +1,60 @@
-//! The clouds of the pools that have workers.
+//! Simulates the clouds of the pools that have workers.
 
 use async_trait::async_trait;
 
-use super::world::{Call, Caller, Miss, State};
+use super::world::{Call, CallFailure, Caller, State};
 use crate::cloud::Provider;
 use crate::engine::{Instance, Launch};
 use crate::fault::{Fault, FaultKind};
 use crate::names::{InstanceId, WorkerName};
 
+/// The `max` of every pool that has workers.
 pub const MOST_WORKERS: usize = 2;
 
 impl State {
-    /// Its jobs go with it, and if it is a site, its files.
+    /// Ends a VM and its jobs. If the VM is a site, its files are lost too.
     pub fn end_vm(&mut self, id: &InstanceId) {
         let Some(vm) = self.clouds.find(id, self.now) else { return };
-        self.clouds.end(vm, self.now).into_iter().for_each(|job| self.nodes.kill(job, self.now));
-        let off = |site: &str| self.clouds.is_off(site, self.now);
-        self.sites.places.retain(|site, _| !off(site));
-        let jobs =
-            (0..self.nodes.cluster.jobs.len()).filter(|job| self.clouds.home(*job).is_some_and(|home| off(home)));
-        self.nodes.truth.wiped(&jobs.collect::<Vec<_>>());
+        for job in self.clouds.end(vm, self.now) {
+            self.runners.kill(job, self.now);
+        }
+        let is_off = |site: &str| self.clouds.is_off(site, self.now);
+        self.sites.by_id.retain(|site, _| !is_off(site));
+        let jobs = (0..self.runners.cluster.jobs.len())
+            .filter(|job| self.clouds.worker_of_job(*job).is_some_and(|worker| is_off(worker)));
+        self.runners.observer.wiped(&jobs.collect::<Vec<_>>());
     }
 
     fn launch(&mut self, pool: usize, worker: WorkerName) -> Launch {
-        if self.clouds.worker(&worker, self.now).is_some() {
-            self.judge().broken(3, format_args!("worker {worker} gets a second VM"));
+        if self.clouds.pool_of_worker(&worker).is_some() {
+            self.checker().report_violation(3, format_args!("worker {worker} gets a second VM"));
         }
-        let (launch, ..) = self.clouds.launch(pool, (4, self.sites.pools[pool].vms), worker.clone(), self.now);
+        let launched = self.clouds.launch(pool, 4, self.sites.pools[pool].vms, worker.clone(), self.now);
         if self.clouds.bill(pool, self.now).left > MOST_WORKERS {
-            self.judge().broken(6, format_args!("with {worker}, there are too many VMs"));
+            self.checker().report_violation(6, format_args!("with {worker}, there are too many VMs"));
         }
-        launch
+        launched.answer
     }
 }
 
-pub struct Cloud {
+pub struct SimProvider {
     pub caller: Caller,
     pub pool: usize,
 }
 
-fn failed(_: Miss) -> Fault {
+fn failed(_: CallFailure) -> Fault {
     Fault::new(FaultKind::CloudFailed, "the cloud does not answer")
 }
 
 #[async_trait]
-impl Provider for Cloud {
+impl Provider for SimProvider {
     async fn launch(&self, worker: &WorkerName, _: &[u8]) -> Launch {
-        let (what, pool, worker) = (format!("launch {worker}"), self.pool, worker.clone());
-        // Its listing's lag comes on top, and the two together are within what the provider says.
-        let launch = self.caller.call(Call::Far, what, move |state| state.launch(pool, worker)).await;
-        launch.unwrap_or_else(|miss| Launch::Unknown(failed(miss)))
+        let what = format!("launch {worker}");
+        let pool = self.pool;
+        let worker = worker.clone();
+        // The call's delay and the VM's listing lag together stay within the lag that the real provider declares.
+        let launch = self.caller.call(Call::Remote, what, move |state| state.launch(pool, worker)).await;
+        launch.unwrap_or_else(|failure| Launch::Unknown(failed(failure)))
     }
 
     async fn list(&self) -> Result<Vec<Instance>, Fault> {
@@ -61,7 +66,13 @@ impl Provider for Cloud {
     }
 
     async fn terminate(&self, ids: &[InstanceId]) -> Result<(), Fault> {
-        let (what, ids) = (format!("terminate {ids:?}"), ids.to_vec());
-        self.caller.call(Call::Far, what, move |state| ids.iter().for_each(|id| state.end_vm(id))).await.map_err(failed)
+        let what = format!("terminate {ids:?}");
+        let ids = ids.to_vec();
+        let terminate = move |state: &mut State| {
+            for id in &ids {
+                state.end_vm(id);
+            }
+        };
+        self.caller.call(Call::Remote, what, terminate).await.map_err(failed)
     }
 }

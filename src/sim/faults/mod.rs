@@ -1,76 +1,111 @@
-//! The real loop, engine and store in a world of virtual time that a seed decides, with every fault that we know of.
+//! Runs the operator's real loop, engine and store in virtual time, injects faults, and checks the promises that are
+//! numbered in `docs/internals/promises.md`. A seed decides everything, so `hack/faults SEED` replays a failure.
 //!
-//! Only what is behind `JobManager`, `Provider` and `ObjectStore` is imitated. Outputs reach the store as those of
+//! Only what is behind `JobManager`, `Provider` and `ObjectStore` is simulated. Outputs reach the store as those of
 //! pods do, so nothing is staged at a site or fetched from one.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `scenario` | Draws the pools, the Sweeps, the fault rates and the timed events from a seed. |
+//! | `trial` | Runs one scenario, and carries out its events. |
+//! | `objects`, `operator` | Stand in for the API server, and start the operator's processes. |
+//! | `world` | Holds the state outside the operator, and delays or loses the calls to it. |
+//! | `bucket`, `cloud`, `site`, `manager`, `files` | Simulate the store, the clouds, the sites and the tasks' files. |
+//! | `checker`, `table` | Check the promises as tasks run, and once a Sweep has ended. |
+//! | `found` | Has a small regression test for each bug that was found. |
+//!
+//! To add a fault that happens at a given time, add a variant to `scenario::Event`, carry it out in `Trial::apply`, and
+//! draw it in `scenario`. To add a fault that hits a share of the calls, add a field to `FaultRates`, and test it with
+//! `State::chance` where the call takes effect. To add a check, call `Checker::report_violation`.
+//!
+//! An extra random draw changes what every seed means, and some tests depend on particular seeds. To keep their
+//! meaning, draw from a generator of your own, as `FaultScenario::with_changing_causes` does.
 
 mod bucket;
+mod checker;
 mod cloud;
 mod files;
 mod found;
-mod judge;
+mod manager;
 mod objects;
 mod operator;
+mod scenario;
 mod site;
-mod story;
 mod table;
 mod trial;
 mod world;
 
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use story::Story;
-use world::Cut;
+use scenario::FaultScenario;
+use world::Safeguard;
 
-/// `SWEEPGRID_SEEDS` is `FIRST..END`, or one seed, whose every step is then printed.
-fn seeds() -> std::ops::Range<u64> {
+/// No further scenario is started once this many have failed.
+const MAX_FAILURES: usize = 20;
+
+/// Reads `SWEEPGRID_SEEDS`, which is `FIRST..END`, or one seed, whose every step is then printed.
+fn seeds() -> Range<u64> {
     let given = std::env::var("SWEEPGRID_SEEDS").unwrap_or("0..300".into());
     let number = |text: &str| text.parse::<u64>().expect("SWEEPGRID_SEEDS is FIRST..END, or one seed");
-    given.split_once("..").map_or_else(|| number(&given)..number(&given) + 1, |(first, end)| number(first)..number(end))
+    match given.split_once("..") {
+        Some((first, end)) => number(first)..number(end),
+        None => number(&given)..number(&given) + 1,
+    }
 }
 
-/// Tries each story on every core, and stops early at twenty that fail.
-fn assert_all_hold(numbers: std::ops::Range<u64>, what: &str, story: impl Fn(u64) -> Story + Sync) {
-    let (next, steps, broken) = (AtomicU64::new(numbers.start), AtomicU64::new(0), Mutex::new(Vec::new()));
+/// Runs the scenario for each number, using every core. A failure is reported with `label` and the number.
+fn assert_all_hold(numbers: Range<u64>, label: &str, scenario: impl Fn(u64) -> FaultScenario + Sync) {
+    let next = AtomicU64::new(numbers.start);
+    let steps = AtomicU64::new(0);
+    let failures = Mutex::new(Vec::new());
     let work = || {
         while let number = next.fetch_add(1, Ordering::Relaxed)
             && number < numbers.end
-            && broken.lock().unwrap().len() < 20
+            && failures.lock().unwrap().len() < MAX_FAILURES
         {
-            match trial::run(story(number)) {
-                Ok(record) => _ = steps.fetch_add(record.steps, Ordering::Relaxed),
-                Err(why) => broken.lock().unwrap().push(format!("{what} {number}: {why}")),
+            match trial::run(scenario(number)) {
+                Ok(record) => {
+                    steps.fetch_add(record.steps, Ordering::Relaxed);
+                }
+                Err(why) => failures.lock().unwrap().push(format!("{label} {number}: {why}")),
             }
         }
     };
     std::thread::scope(|scope| {
-        (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work))
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(work);
+        }
     });
-    let broken = broken.into_inner().unwrap();
-    assert!(broken.is_empty(), "{}", broken.join("\n"));
+    let failures = failures.into_inner().unwrap();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
     println!("{} stories held, in {} steps", numbers.end - numbers.start, steps.into_inner());
 }
 
 #[test]
 fn every_promise_holds_whatever_the_seed() {
-    let aloud = seeds().count() == 1;
-    assert_all_hold(seeds(), "hack/faults", |seed| Story { aloud, ..Story::new(seed).with_changing_causes() });
+    let verbose = seeds().count() == 1;
+    assert_all_hold(seeds(), "hack/faults", |seed| FaultScenario {
+        verbose,
+        ..FaultScenario::new(seed).with_changing_causes()
+    });
 }
 
 #[test]
 fn a_straggler_gets_no_copy_while_its_input_is_made_again() {
     for seed in [2509, 3009] {
-        trial::run(Story::new(seed).with_changing_causes()).unwrap();
+        trial::run(FaultScenario::new(seed).with_changing_causes()).unwrap();
     }
 }
 
 #[test]
 fn every_promise_holds_with_a_crash_at_each_step_in_turn() {
-    for pool in objects::KINDS {
-        let steps = trial::run(Story::quiet(pool)).unwrap().steps_of_work;
-        assert_all_hold(1..steps + 1, &format!("{pool:?}, step"), |step| Story {
-            fall_at: Some(step),
-            ..Story::quiet(pool)
+    for pool in objects::POOL_KINDS {
+        let steps = trial::run(FaultScenario::quiet(pool)).unwrap().steps_of_work;
+        assert_all_hold(1..steps + 1, &format!("{pool:?}, step"), |step| FaultScenario {
+            crash_at_step: Some(step),
+            ..FaultScenario::quiet(pool)
         });
     }
 }
@@ -78,20 +113,23 @@ fn every_promise_holds_with_a_crash_at_each_step_in_turn() {
 #[test]
 fn a_seed_always_takes_the_same_steps() {
     for seed in 0..12 {
-        let run = || trial::run(Story::new(seed).with_changing_causes());
+        let run = || trial::run(FaultScenario::new(seed).with_changing_causes());
         assert_eq!(run(), run(), "{seed}");
     }
 }
 
 #[test]
 fn without_the_intent_the_claim_or_the_look_up_a_task_is_seen_to_run_twice() {
-    for cut in [Cut::Intent, Cut::Claim, Cut::LookUp] {
-        let twice =
-            |seed| trial::run(Story { cut: Some(cut), ..Story::new(seed) }).is_err_and(|why| why.contains("promise 2"));
-        println!("with no {cut:?}, seed {} fails", (0..2000).find(|seed| twice(*seed)).unwrap());
+    for safeguard in [Safeguard::Intent, Safeguard::Claim, Safeguard::LookUp] {
+        let runs_a_task_twice = |seed: &u64| {
+            let scenario = FaultScenario { disabled: Some(safeguard), ..FaultScenario::new(*seed) };
+            trial::run(scenario).is_err_and(|why| why.contains("promise 2"))
+        };
+        println!("with no {safeguard:?}, seed {} fails", (0..2000).find(runs_a_task_twice).unwrap());
     }
 }
 
+/// Runs one seed's scenario, and describes how it went.
 pub fn run_seed(seed: u64) -> String {
-    format!("{:?}", trial::run(Story::new(seed).with_changing_causes()))
+    format!("{:?}", trial::run(FaultScenario::new(seed).with_changing_causes()))
 }

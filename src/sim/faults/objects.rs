@@ -1,4 +1,4 @@
-//! The Sweeps and pools that a user has applied, as the API server would keep them.
+//! Keeps the Sweeps and pools that a user has applied, as the API server would, and builds their specs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use super::cloud::MOST_WORKERS;
 use crate::dispatch::{Desired, DesiredPool, DesiredSecret, DesiredSweep, Referenced};
 use crate::names::{PoolName, SweepName};
-use crate::sim::cluster::Physics;
+use crate::sim::cluster::PoolBehaviour;
 use crate::sim::world::Vms;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum PoolKind {
     Slurm,
     Hosts,
     Condor,
@@ -20,43 +20,54 @@ pub enum Kind {
     HostWorkers,
 }
 
-pub const KINDS: [Kind; 5] = [Kind::Slurm, Kind::Hosts, Kind::Condor, Kind::CondorWorkers, Kind::HostWorkers];
+pub const POOL_KINDS: [PoolKind; 5] =
+    [PoolKind::Slurm, PoolKind::Hosts, PoolKind::Condor, PoolKind::CondorWorkers, PoolKind::HostWorkers];
 
-impl Kind {
-    pub fn is_blind(self) -> bool {
+impl PoolKind {
+    /// An HTCondor job shares no files with the frontend, so its journal cannot be read until it has ended.
+    pub fn is_htcondor(self) -> bool {
         matches!(self, Self::Condor | Self::CondorWorkers)
     }
 
-    pub fn is_scheduled(self) -> bool {
+    pub fn has_scheduler(self) -> bool {
         !matches!(self, Self::Hosts | Self::HostWorkers)
     }
 }
 
+/// What a pool is really like, whatever its spec says.
 #[derive(Clone)]
 pub struct Pool {
-    pub kind: Kind,
-    pub physics: Physics,
+    pub kind: PoolKind,
+    pub behaviour: PoolBehaviour,
     pub vms: Vms,
 }
 
+/// The parts of a BackendPool that scenarios vary.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct PoolEdit {
+pub struct PoolSettings {
     pub cpu: u32,
     pub cpu_per_job: u32,
+    /// The number in the name of the pool's host.
     pub address: u8,
     pub short_walltime: bool,
     pub suspend: bool,
 }
 
+/// The parts of a Sweep that scenarios vary.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct SweepEdit {
+pub struct SweepSettings {
+    /// The first and the last value of the Sweep's one parameter.
     pub points: (u32, u32),
+    /// A number in the script. Changing it gives every task a new key.
     pub revision: u8,
     pub retries: u32,
     pub max_parallel: Option<u32>,
     pub tasks_per_job: Option<u32>,
+    /// Whether the Sweep has the steps `a` and `b` in place of one task.
     pub steps: bool,
+    /// Whether stragglers may be duplicated.
     pub duplicates: bool,
+    /// Changing this value asks for a retry.
     pub retry: Option<u8>,
     pub suspend: bool,
     pub purge: bool,
@@ -70,32 +81,60 @@ pub fn sweep_name(sweep: usize) -> SweepName {
     format!("s{sweep}").into()
 }
 
-fn pool_spec(kind: Kind, PoolEdit { cpu, cpu_per_job, address, short_walltime, suspend }: PoolEdit) -> Value {
+fn pool_spec(
+    kind: PoolKind,
+    PoolSettings { cpu, cpu_per_job, address, short_walltime, suspend }: PoolSettings,
+) -> Value {
     let limits = json!({"cpu": cpu, "cpuPerJob": cpu_per_job.min(cpu), "walltime": short_walltime.then_some("3m")});
-    let (host, mut spec) =
-        (format!("host{address}"), json!({"limits": limits, "suspend": suspend, "explicitOnly": false}));
-    spec["ssh"] = json!({"host": kind.is_scheduled().then_some(&host), "secretRef": {"name": "all"}});
+    let host = format!("host{address}");
+    let mut spec = json!({"limits": limits, "suspend": suspend, "explicitOnly": false});
+    spec["ssh"] = json!({"host": kind.has_scheduler().then_some(&host), "secretRef": {"name": "all"}});
     match kind {
-        Kind::Slurm => spec["slurm"] = json!({}),
-        Kind::Condor | Kind::CondorWorkers => spec["htcondor"] = json!({}),
-        Kind::Hosts => spec["hosts"] = json!({"names": [host]}),
-        Kind::HostWorkers => spec["hosts"] = json!({}),
+        PoolKind::Slurm => spec["slurm"] = json!({}),
+        PoolKind::Condor | PoolKind::CondorWorkers => spec["htcondor"] = json!({}),
+        PoolKind::Hosts => spec["hosts"] = json!({"names": [host]}),
+        PoolKind::HostWorkers => spec["hosts"] = json!({}),
     }
-    if matches!(kind, Kind::CondorWorkers | Kind::HostWorkers) {
-        let ec2 = json!({"region": "eu-west-3", "secretRef": {"name": "all"}, "imageId": "ami-0123456789abcdef0", "instanceType": "t3.micro"});
-        spec["workers"] = json!({"max": MOST_WORKERS, "idleTimeout": "20s", "bootTimeout": "2m", "userDataSecretRef": {"name": if kind.is_blind() { "joining" } else { "all" }}, "ec2": ec2});
+    if matches!(kind, PoolKind::CondorWorkers | PoolKind::HostWorkers) {
+        let user_data_secret = if kind.is_htcondor() { "joining" } else { "all" };
+        spec["workers"] = json!({
+            "max": MOST_WORKERS,
+            "idleTimeout": "20s",
+            "bootTimeout": "2m",
+            "userDataSecretRef": {"name": user_data_secret},
+            "ec2": {
+                "region": "eu-west-3",
+                "secretRef": {"name": "all"},
+                "imageId": "ami-0123456789abcdef0",
+                "instanceType": "t3.micro"
+            }
+        });
     }
     spec
 }
 
-fn sweep_spec(name: &str, edit: &SweepEdit) -> Value {
-    let task = json!({"script": format!("{name} {}", edit.revision), "retries": edit.retries});
-    let placement =
-        json!({"waitTimeout": "3m", "tasksPerJob": edit.tasks_per_job, "duplicateStragglers": edit.duplicates});
-    let parameters = json!([{"name": "i", "range": {"from": edit.points.0, "to": edit.points.1}}]);
-    let mut spec = json!({"parameters": parameters, "placement": placement, "maxParallel": edit.max_parallel, "maxFailures": "100%"});
-    if edit.steps {
-        let step = |step: &str, after: &[&str]| json!({"name": step, "script": task["script"], "retries": edit.retries, "after": after, "outputs": ["out"]});
+fn sweep_spec(name: &str, settings: &SweepSettings) -> Value {
+    let task = json!({"script": format!("{name} {}", settings.revision), "retries": settings.retries});
+    let mut spec = json!({
+        "parameters": [{"name": "i", "range": {"from": settings.points.0, "to": settings.points.1}}],
+        "placement": {
+            "waitTimeout": "3m",
+            "tasksPerJob": settings.tasks_per_job,
+            "duplicateStragglers": settings.duplicates
+        },
+        "maxParallel": settings.max_parallel,
+        "maxFailures": "100%"
+    });
+    if settings.steps {
+        let step = |step: &str, after: &[&str]| {
+            json!({
+                "name": step,
+                "script": task["script"],
+                "retries": settings.retries,
+                "after": after,
+                "outputs": ["out"]
+            })
+        };
         spec["steps"] = json!([step("a", &[]), step("b", &["a"])]);
     } else {
         spec["task"] = task;
@@ -106,49 +145,54 @@ fn sweep_spec(name: &str, edit: &SweepEdit) -> Value {
 #[derive(Default)]
 pub struct Objects {
     pub desired: Desired,
-    /// The last that was applied of each.
-    pub sweeps: BTreeMap<usize, SweepEdit>,
-    pub pools: BTreeMap<usize, PoolEdit>,
+    /// The settings that each Sweep was last applied with.
+    pub sweeps: BTreeMap<usize, SweepSettings>,
+    /// The settings that each pool was last applied with.
+    pub pools: BTreeMap<usize, PoolSettings>,
+    /// The lowest `retries` that each Sweep has ever had.
     pub fewest_retries: BTreeMap<SweepName, u32>,
     /// The number of each pool's `setup`, if it is not 0.
     pub setups: BTreeMap<usize, u8>,
     /// The Sweeps that reuse a success whatever its setup was.
     pub any_setup: BTreeSet<SweepName>,
-    made: u32,
+    /// How many times any Sweep has been applied. New UIDs are taken from this count.
+    applied_sweeps: u32,
 }
 
 impl Objects {
-    /// An object that is being deleted cannot be applied.
-    pub fn apply_sweep(&mut self, sweep: usize, edit: SweepEdit) {
+    /// Creates or edits a Sweep, unless it is being deleted.
+    pub fn apply_sweep(&mut self, sweep: usize, settings: SweepSettings) {
         let name = sweep_name(sweep);
         let old = self.desired.sweeps.get(&name);
         if old.is_some_and(|old| old.deleting) {
             return;
         }
-        self.made += 1;
-        let (uid, generation) = old.map_or((self.made.to_string(), 1), |old| (old.uid.clone(), old.generation + 1));
-        let mut spec = sweep_spec(&name, &edit);
+        self.applied_sweeps += 1;
+        let uid = old.map_or(self.applied_sweeps.to_string(), |old| old.uid.clone());
+        let generation = old.map_or(1, |old| old.generation + 1);
+        let mut spec = sweep_spec(&name, &settings);
         spec["reuse"] = json!(self.any_setup.contains(&name).then_some("AnySetup"));
         let spec = serde_json::from_value(spec).unwrap();
-        let wish = DesiredSweep {
+        let object = DesiredSweep {
             uid,
             generation,
             referenced: Arc::new(Referenced::new(&spec, &BTreeMap::new(), &BTreeMap::new())),
             spec: Ok(Arc::new(spec)),
-            retry: edit.retry.map(|retry| retry.to_string()),
+            retry: settings.retry.map(|retry| retry.to_string()),
             check: false,
             deleting: false,
-            purge: edit.purge,
-            suspend: edit.suspend,
+            purge: settings.purge,
+            suspend: settings.suspend,
             calibration: None,
         };
-        let fewest = self.fewest_retries.entry(name.clone()).or_insert(edit.retries);
-        *fewest = edit.retries.min(*fewest);
-        self.desired.sweeps.insert(name, wish);
-        self.sweeps.insert(sweep, edit);
+        let fewest = self.fewest_retries.entry(name.clone()).or_insert(settings.retries);
+        *fewest = settings.retries.min(*fewest);
+        self.desired.sweeps.insert(name, object);
+        self.sweeps.insert(sweep, settings);
     }
 
-    pub fn apply_pool(&mut self, pool: usize, kind: Kind, edit: PoolEdit) {
+    /// Creates or edits a pool and its Secrets, unless the pool is being deleted.
+    pub fn apply_pool(&mut self, pool: usize, kind: PoolKind, settings: PoolSettings) {
         if self.desired.pools.get(&pool_name(pool)).is_some_and(|old| old.deleting) {
             return;
         }
@@ -156,10 +200,10 @@ impl Objects {
             let data = [("user-data".into(), template.into()), ("ssh-privatekey".into(), "key".into())];
             self.desired.secrets.insert(name.into(), DesiredSecret { data: Arc::new(data.into()), deleting: false });
         }
-        let mut spec = pool_spec(kind, edit);
+        let mut spec = pool_spec(kind, settings);
         spec["setup"] = self.setups.get(&pool).copied().unwrap_or(0).to_string().into();
         let spec = Ok(Arc::new(serde_json::from_value(spec).unwrap()));
         self.desired.pools.insert(pool_name(pool), DesiredPool { spec, deleting: false, abandon: false });
-        self.pools.insert(pool, edit);
+        self.pools.insert(pool, settings);
     }
 }

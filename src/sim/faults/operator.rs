@@ -1,13 +1,14 @@
-//! The operator's processes, one after another. One that has lost its Lease may live on beside the next.
+//! Starts the operator's processes, connected to the simulated world. A process that has lost its Lease may keep
+//! running beside the next.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::JoinHandle;
 
-use super::bucket::Client;
-use super::cloud::Cloud;
-use super::site::Manager;
+use super::bucket::BucketClient;
+use super::cloud::SimProvider;
+use super::manager::SimManager;
 use super::world::{Caller, Leader, World};
 use crate::api::Workers;
 use crate::backend::{ConnectParams, JobManager};
@@ -20,26 +21,32 @@ use crate::store::Store;
 use crate::time::Time;
 
 pub const NAMESPACE: &str = "lab";
+/// The Unix time at which a trial starts.
 const EPOCH: f64 = 1e9;
 
-struct Surroundings {
+struct SimConnector {
     caller: Caller,
+    /// How many seconds this process's clock is ahead.
     skew: f64,
 }
 
-/// From the end of its name.
-fn pool(name: &str) -> usize {
+/// Reads a pool's number from the end of its name.
+fn pool_number(name: &str) -> usize {
     name.rsplit('p').next().unwrap().parse().unwrap()
 }
 
-impl Connector for Surroundings {
-    fn manager(&self, way: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
-        let (caller, site, store) = (self.caller.clone(), way.site.clone(), way.store.clone());
-        Ok(Arc::new(Manager { caller, site, pool: pool(&way.endpoint.pool), store }))
+impl Connector for SimConnector {
+    fn manager(&self, params: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
+        Ok(Arc::new(SimManager {
+            caller: self.caller.clone(),
+            site: params.site.clone(),
+            pool: pool_number(&params.endpoint.pool),
+            store: params.store.clone(),
+        }))
     }
 
     fn provider(&self, _: &Workers, owner: Owner, _: Option<&SecretData>) -> Result<Arc<dyn Provider>, Fault> {
-        Ok(Arc::new(Cloud { caller: self.caller.clone(), pool: pool(&owner.pool) }))
+        Ok(Arc::new(SimProvider { caller: self.caller.clone(), pool: pool_number(&owner.pool) }))
     }
 
     fn unix_time(&self) -> Time {
@@ -47,6 +54,7 @@ impl Connector for Surroundings {
     }
 }
 
+/// A running operator. Dropping it kills it.
 pub struct Process {
     pub handle: Handle,
     pub store: Store,
@@ -54,20 +62,22 @@ pub struct Process {
 }
 
 impl Process {
+    /// Starts a process and makes it the leader.
     pub fn start(world: &World) -> Self {
         let mut state = world.state();
-        let (life, jumps) = (state.leader.life + 1, state.weather.jumps);
-        let skew = if state.chance(jumps) { 3600.0 * (state.dice.f64() - 0.5) } else { 0.0 };
-        state.judge().say(format_args!("leader {life} starts, with its clock {skew:.0} s off"));
-        let caller = Caller { world: world.clone(), life };
-        let store = Store::on(Client(caller.clone()));
+        let incarnation = state.leader.incarnation + 1;
+        let clock_jumps = state.fault_rates.clock_jumps;
+        let skew = if state.chance(clock_jumps) { 3600.0 * (state.random.f64() - 0.5) } else { 0.0 };
+        state.checker().log(format_args!("leader {incarnation} starts, with its clock {skew:.0} s off"));
+        let caller = Caller { world: world.clone(), incarnation };
+        let store = Store::on(BucketClient(caller.clone()));
         let context = Context {
-            connector: Arc::new(Surroundings { caller, skew }),
-            writes_per_merge: state.dice.u32(2..12),
-            snapshot_gap: Duration::from_secs_f64(10.0 * state.dice.f64()),
+            connector: Arc::new(SimConnector { caller, skew }),
+            writes_per_merge: state.random.u32(2..12),
+            snapshot_gap: Duration::from_secs_f64(10.0 * state.random.f64()),
             ..Context::new(store.clone(), Allowed::ALL, None)
         };
-        state.leader = Leader { life, lease_guard: context.lease_guard.clone(), fell: None };
+        state.leader = Leader { incarnation, lease_guard: context.lease_guard.clone(), crashed_at: None };
         drop(state);
         let (handle, running) = dispatch::start(context, NAMESPACE);
         Self { handle, store, task: tokio::spawn(running) }

@@ -1,63 +1,72 @@
-//! The sites: their directories, markers and claims, and what their schedulers say, which may be stale or nothing.
+//! Simulates the sites: their directories and claims, and what their schedulers say, which may be stale or nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use async_trait::async_trait;
-
-use super::objects::{Kind, Pool};
-use super::world::{Call, Caller, Cut, Miss, State};
-use super::{files, judge};
-use crate::backend::{Bundle, JobManager, SiteFiles};
-use crate::engine::{JobCursor, JobMessages, JobObservation, PollResult, SchedulerState, SiteInfo, Submission};
+use super::checker;
+use super::objects::{Pool, PoolKind};
+use super::world::{Safeguard, State};
+use crate::engine::{JobCursor, JobMessages, JobObservation, SchedulerState};
 use crate::fault::{Fault, FaultKind};
-use crate::model::Transfer;
-use crate::names::{JobId, ShardName, SiteId, StepId, SweepName, WorkerName};
+use crate::names::{ShardName, SiteId, StepId, SweepName};
 use crate::record::Intent;
 use crate::sim::cluster::Status;
 use crate::sim::runner::millis;
 use crate::space::Plan;
-use crate::store::NamespaceStore;
 use crate::wire::call::{Claim, Take};
 use crate::wire::inbox::JobMessage;
 use crate::wire::journal::{End, Ending, Entry};
 
-/// For how long a network filesystem shows a file as it was.
-const CACHE: f64 = 9.0;
+/// For how many seconds a network filesystem may show a file as it was.
+const CACHE_TIME: f64 = 9.0;
 
+/// A shard's directory at a site.
 #[derive(Default)]
-pub struct Dir {
+struct ShardDir {
     step: StepId,
+    /// Whether the shard's files were copied here. A look-up also creates the directory, with no files.
     staged: bool,
-    /// The jobs that were submitted, or none if it was sealed first.
+    /// The jobs that were submitted. The list is empty if the shard was sealed first, and `None` until either happens.
     marker: Option<Vec<usize>>,
+    /// The indexes of the jobs whose claims were revoked before they were submitted.
     revoked: BTreeSet<u32>,
 }
 
+/// A site that has been prepared, and not yet left.
+pub struct Site {
+    pub pool: usize,
+    dirs: BTreeMap<ShardName, ShardDir>,
+}
+
+/// What polls have shown of one job.
 #[derive(Default)]
-struct Seen {
-    /// When its journal was last really read, and how long it was then.
-    fresh: f64,
-    length: u64,
-    /// Listings in a row that have left it out while it was queued. After two it may stay there uncounted, whatever later
-    /// ones show. It must still start nothing.
+struct PollHistory {
+    /// When the journal was last read past the cache.
+    cached_at: f64,
+    /// How long the journal was at `cached_at`.
+    cached_length: u64,
+    /// How many listings in a row have left the job out while it was queued. After two, the job may stay in the queue
+    /// uncounted, whatever later listings show. It must still start no task.
     left_out: u32,
 }
 
 #[derive(Default)]
 pub struct Sites {
     pub pools: Vec<Pool>,
-    /// By pool: until when it is out of reach, and until when its scheduler lists nothing.
-    pub away_until: BTreeMap<usize, f64>,
+    /// For each pool, until when its sites do not answer.
+    pub down_until: BTreeMap<usize, f64>,
+    /// For each pool, until when its scheduler lists nothing.
     pub silent_until: BTreeMap<usize, f64>,
-    /// How far the frontends' clocks are ahead of the nodes'.
+    /// How many seconds the frontends' clocks are ahead of the nodes'.
     pub skew: f64,
-    /// Those that have anything of ours, each with its pool.
-    pub places: BTreeMap<SiteId, (usize, BTreeMap<ShardName, Dir>)>,
-    /// A call that comes too late makes one of these again, and the next opening removes it.
+    /// The sites that have anything of ours.
+    pub by_id: BTreeMap<SiteId, Site>,
+    /// The shards whose directories have been removed. A call that comes too late may create such a directory again,
+    /// and the next opening of the site removes it.
     removed: BTreeSet<ShardName>,
+    /// The shards for which a submission has been started.
     submitted: BTreeSet<ShardName>,
-    seen: Vec<Seen>,
+    /// One entry for each job, in the order of the cluster's jobs.
+    polls: Vec<PollHistory>,
 }
 
 impl Sites {
@@ -66,333 +75,287 @@ impl Sites {
     }
 
     pub fn has_files_of(&self, sweep: &SweepName) -> bool {
-        let mut dirs = self.places.values().flat_map(|(_, dirs)| dirs);
+        let mut dirs = self.by_id.values().flat_map(|site| &site.dirs);
         dirs.any(|(shard, dir)| *dir.step.sweep() == *sweep && !self.removed.contains(shard))
+    }
+
+    fn dirs(&mut self, site: &SiteId) -> Result<&mut BTreeMap<ShardName, ShardDir>, Fault> {
+        match self.by_id.get_mut(site) {
+            Some(site) => Ok(&mut site.dirs),
+            None => Err(Fault::new(FaultKind::RunnerFailed, "there is no runner")),
+        }
+    }
+
+    fn dir(&self, site: &SiteId, shard: &ShardName) -> Option<&ShardDir> {
+        self.by_id.get(site)?.dirs.get(shard)
+    }
+
+    /// The cluster's number for the job with this index in its shard, if the job was submitted.
+    fn job(&self, site: &SiteId, shard: &ShardName, index: u32) -> Option<usize> {
+        self.dir(site, shard)?.marker.as_ref()?.get(index as usize).copied()
+    }
+
+    fn set_marker(&mut self, intent: &Intent, jobs: Vec<usize>) -> Result<(), Fault> {
+        self.dirs(&intent.site)?.entry(intent.shard.clone()).or_default().marker = Some(jobs);
+        Ok(())
+    }
+
+    /// Returns a shard's jobs. A shard that has not been submitted is sealed, so that it never can be.
+    pub fn look_up(&mut self, site: &SiteId, shard: ShardName, step: StepId) -> Result<&[usize], Fault> {
+        let dir = self.dirs(site)?.entry(shard).or_insert_with(|| ShardDir { step, ..ShardDir::default() });
+        Ok(dir.marker.get_or_insert_default())
     }
 }
 
-fn unreachable() -> Fault {
-    Fault::new(FaultKind::Unreachable, "the frontend does not answer")
-}
-
-fn ids(jobs: &[usize]) -> impl Iterator<Item = JobId> {
-    jobs.iter().map(|job| job.to_string().into())
-}
-
-fn order(take: Take, messages: Vec<JobMessage>) -> JobMessages {
-    JobMessages { step: StepId::default(), shard: ShardName::default(), job: 0, id: None, take, messages, reason: None }
+/// Revokes a job's claim, and carries `messages`. The simulated runner ignores the fields that address a job.
+fn revocation(messages: Vec<JobMessage>) -> JobMessages {
+    JobMessages {
+        step: StepId::default(),
+        shard: ShardName::default(),
+        job: 0,
+        id: None,
+        take: Take::Job,
+        messages,
+        reason: None,
+    }
 }
 
 impl State {
-    /// Those that a scheduler has, and has not hidden.
+    /// The jobs that have not ended, except those that their scheduler has hidden.
     pub fn live_jobs(&self) -> impl Iterator<Item = usize> {
-        (0..self.sites.seen.len())
-            .filter(|job| self.nodes.cluster.jobs[*job].status != Status::Ended && self.sites.seen[*job].left_out == 0)
+        (0..self.sites.polls.len()).filter(|job| {
+            self.runners.cluster.jobs[*job].status != Status::Ended && self.sites.polls[*job].left_out == 0
+        })
     }
 
-    fn dirs(&mut self, site: &SiteId) -> Result<&mut BTreeMap<ShardName, Dir>, Fault> {
-        let gone = || Fault::new(FaultKind::RunnerFailed, "there is no runner");
-        Ok(&mut self.sites.places.get_mut(site).ok_or_else(gone)?.1)
+    fn is_queued(&self, job: usize) -> bool {
+        self.runners.cluster.jobs[job].status == Status::Queued
     }
 
-    fn job(&mut self, site: &SiteId, shard: &ShardName, job: u32) -> Option<usize> {
-        self.dirs(site).ok()?.get(shard)?.marker.as_ref()?.get(job as usize).copied()
+    /// Sets a site up, and removes the directories of all shards but `keep`.
+    pub fn prepare_site(&mut self, pool: usize, site: &SiteId, keep: &[ShardName]) -> Result<(), Fault> {
+        self.sites.by_id.entry(site.clone()).or_insert_with(|| Site { pool, dirs: BTreeMap::new() });
+        self.remove_dirs(site, |shard| !keep.contains(shard))
     }
 
-    /// A runner that shares these files ends its tasks when it finds its pack gone.
-    fn remove(&mut self, site: &SiteId, doomed: impl Fn(&ShardName) -> bool) -> Result<(), Fault> {
-        for (shard, dir) in self.dirs(site)?.extract_if(.., |shard, _| doomed(shard)).collect::<Vec<_>>() {
+    pub fn leave_site(&mut self, site: &SiteId) -> Result<(), Fault> {
+        if self.sites.by_id.contains_key(site) {
+            self.remove_dirs(site, |_| true)?;
+            self.sites.by_id.remove(site);
+        }
+        Ok(())
+    }
+
+    pub fn remove_shard(&mut self, site: &SiteId, shard: &ShardName) -> Result<(), Fault> {
+        self.sites.removed.insert(shard.clone());
+        self.remove_dirs(site, |name| name == shard)
+    }
+
+    /// Removes the selected shards' directories. A runner that shares these files ends its tasks when it finds its
+    /// pack gone.
+    fn remove_dirs(&mut self, site: &SiteId, is_selected: impl Fn(&ShardName) -> bool) -> Result<(), Fault> {
+        let removed: Vec<_> = self.sites.dirs(site)?.extract_if(.., |shard, _| is_selected(shard)).collect();
+        for (shard, dir) in removed {
             self.sites.removed.insert(shard);
-            let shared = |job: &usize| self.cut != Some(Cut::Claim) && !self.nodes.truth.jobs[*job].blind;
-            for job in dir.marker.into_iter().flatten().filter(shared).collect::<Vec<_>>() {
-                self.nodes.post(job, &order(Take::Job, vec![JobMessage::Cancel]), self.now);
+            for job in dir.marker.unwrap_or_default() {
+                let shares_files = !self.checker().jobs[job].has_deferred_journal;
+                if shares_files && self.disabled != Some(Safeguard::Claim) {
+                    self.runners.send(job, &revocation(vec![JobMessage::Cancel]), self.now);
+                }
             }
         }
         Ok(())
     }
 
-    /// `alike` has what all of the jobs have in common.
-    fn submit(&mut self, intent: &Intent, plan: &Plan, mut alike: judge::Job) -> Result<Option<Vec<usize>>, Fault> {
-        let pool = alike.pool;
-        alike.outdated = self.judge().setups.get(&pool).is_some_and(|setup| *setup != alike.setup);
-        let Some(Dir { marker: None, revoked, .. }) = self.dirs(&intent.site)?.get(&intent.shard) else {
+    /// Creates a shard's directory, which is the first half of a submission.
+    pub fn stage_shard(&mut self, site: &SiteId, shard: ShardName, step: StepId) -> Result<(), Fault> {
+        if !self.sites.submitted.insert(shard.clone()) {
+            self.checker().report_violation(3, format_args!("{shard} is submitted again"));
+        }
+        let dir = self.sites.dirs(site)?.entry(shard).or_insert_with(|| ShardDir {
+            step,
+            staged: true,
+            ..ShardDir::default()
+        });
+        if dir.staged { Ok(()) } else { Err(Fault::new(FaultKind::FilesFailed, "its directory exists")) }
+    }
+
+    /// Submits a staged shard's jobs. Returns `None` if the shard has been sealed or removed. `template` holds what the
+    /// checker's records of all these jobs have in common.
+    pub fn submit_shard(
+        &mut self,
+        intent: &Intent,
+        plan: &Plan,
+        mut template: checker::Job,
+    ) -> Result<Option<Vec<usize>>, Fault> {
+        let pool = template.pool;
+        let kind = self.sites.pools[pool].kind;
+        let Some(ShardDir { marker: None, revoked, .. }) = self.sites.dirs(&intent.site)?.get(&intent.shard) else {
             return Ok(None);
         };
-        let (revoked, kind, mut jobs) = (revoked.clone(), self.sites.pools[pool].kind, Vec::new());
-        if kind.is_scheduled() && self.chance(self.weather.lost) {
-            self.dirs(&intent.site)?.entry(intent.shard.clone()).or_default().marker = Some(Vec::new());
+        let revoked = revoked.clone();
+        if kind.has_scheduler() && self.chance(self.fault_rates.lost_calls) {
+            self.sites.set_marker(intent, Vec::new())?;
             return Err(Fault::new(FaultKind::SubmissionRefused, "the queue is closed"));
         }
+
+        template.sweep = intent.step.sweep().clone();
+        template.outdated = self.checker().setups.get(&pool).is_some_and(|setup| *setup != template.setup);
+        template.has_deferred_journal = kind.is_htcondor();
+        template.submitted = self.now;
+        let mut jobs = Vec::new();
         for (number, pack) in (0..).zip(&intent.packs) {
-            let (sweep, blind, submitted) = (intent.step.sweep(), kind.is_blind(), self.now);
-            self.judge().jobs.push(judge::Job { sweep: sweep.clone(), number, blind, submitted, ..alike.clone() });
-            self.sites.seen.push(Seen::default());
-            let job = self.nodes.submit(pool, intent, pack, plan, self.now);
-            self.judge().say(format_args!("job {job} is of {}, with {} tasks", intent.shard, pack.len()));
+            self.checker().jobs.push(checker::Job { number, ..template.clone() });
+            self.sites.polls.push(PollHistory::default());
+            let job = self.runners.submit(pool, intent, pack, plan, self.now);
+            self.checker().log(format_args!("job {job} is of {}, with {} tasks", intent.shard, pack.len()));
             if revoked.contains(&number) {
-                self.nodes.post(job, &order(Take::Job, Vec::new()), self.now);
+                self.runners.send(job, &revocation(Vec::new()), self.now);
             }
-            self.clouds.house(job, intent, &mut self.nodes, self.now);
+            self.clouds.assign_job(job, intent, &mut self.runners, self.now);
             jobs.push(job);
         }
-        self.dirs(&intent.site)?.entry(intent.shard.clone()).or_default().marker = Some(jobs.clone());
-        let (all, judge) = (&self.nodes.cluster.jobs, &self.nodes.truth);
-        let held: Vec<_> =
-            self.live_jobs().filter(|job| all[*job].pool == pool && judge.counts(&judge.jobs[*job])).collect();
-        let (cpus, judge) = (held.iter().map(|job| all[*job].cpus).sum::<u32>(), self.judge());
-        if kind.is_scheduled() && cpus > judge.pools[&pool].most {
-            judge.broken(6, format_args!("with {}, our jobs {held:?} have {cpus} CPUs", intent.shard));
+        self.sites.set_marker(intent, jobs.clone())?;
+        if kind.has_scheduler() {
+            self.check_cpu_limit(pool, &intent.shard);
         }
         Ok(Some(jobs))
     }
 
-    fn post(&mut self, site: &SiteId, mail: &JobMessages) -> Result<Claim, Fault> {
-        let (job, cut) = (self.job(site, &mail.shard, mail.job), self.cut);
-        let Some(dir) = self.dirs(site)?.get_mut(&mail.shard).filter(|dir| dir.staged) else {
+    /// Checks that our jobs on a pool, queued and running, are within its limit after a shard was submitted.
+    fn check_cpu_limit(&mut self, pool: usize, shard: &ShardName) {
+        let jobs = &self.runners.cluster.jobs;
+        let checker = &self.runners.observer;
+        let is_counted = |job: &usize| jobs[*job].pool == pool && checker.counts_towards_limits(&checker.jobs[*job]);
+        let counted: Vec<_> = self.live_jobs().filter(is_counted).collect();
+        let cpus: u32 = counted.iter().map(|job| jobs[*job].cpus).sum();
+        if cpus > checker.pools[&pool].most {
+            self.checker().report_violation(6, format_args!("with {shard}, our jobs {counted:?} have {cpus} CPUs"));
+        }
+    }
+
+    /// Delivers the messages for one job, and returns who holds the job's claim afterwards.
+    pub fn send_to_job(&mut self, pool: usize, site: &SiteId, to_job: &JobMessages) -> Result<Claim, Fault> {
+        let JobMessages { shard, job: index, take, messages, .. } = to_job;
+        self.checker().log(format_args!("  {shard} {index}: {take:?} {messages:?}"));
+        if self.sites.pools[pool].kind.is_htcondor() {
+            self.send_to_htcondor_job(to_job);
+            return Ok(Claim::Nobody);
+        }
+        let job = self.sites.job(site, shard, *index);
+        let Some(dir) = self.sites.dirs(site)?.get_mut(shard).filter(|dir| dir.staged) else {
             return Ok(Claim::Missing);
         };
-        dir.revoked.extend((mail.take == Take::Job && job.is_none()).then_some(mail.job));
-        let revoked = dir.revoked.contains(&mail.job);
-        Ok(match job {
-            Some(job) if cut == Some(Cut::Claim) && mail.take == Take::Job && self.is_queued(job) => Claim::Revoked,
-            Some(job) => self.nodes.post(job, mail, self.now),
-            None if revoked => Claim::Revoked,
-            None => Claim::Nobody,
-        })
-    }
-
-    fn is_queued(&self, job: usize) -> bool {
-        self.nodes.cluster.jobs[job].status == Status::Queued
-    }
-
-    /// As the runner on the frontend reads a job's files, after the scheduler was asked.
-    fn inspect(&mut self, (pool, site): (usize, &SiteId), cursor: JobCursor) -> JobObservation {
-        let (now, staged) =
-            (self.now, self.dirs(site).is_ok_and(|dirs| dirs.get(&cursor.shard).is_some_and(|dir| dir.staged)));
-        let kind = self.sites.pools[pool].kind;
-        let Some(job) = self.job(site, &cursor.shard, cursor.job) else {
-            let revoked = self
-                .dirs(site)
-                .is_ok_and(|dirs| dirs.get(&cursor.shard).is_some_and(|dir| dir.revoked.contains(&cursor.job)));
-            let scheduler =
-                if kind.is_scheduled() && !kind.is_blind() { SchedulerState::Unlisted } else { SchedulerState::Ended };
-            let claim = if revoked || kind.is_blind() {
-                Claim::Revoked
-            } else if staged {
-                Claim::Nobody
-            } else {
-                Claim::Missing
-            };
-            return JobObservation::new(cursor, scheduler, claim);
+        let Some(job) = job else {
+            if *take == Take::Job {
+                dir.revoked.insert(*index);
+            }
+            return Ok(if dir.revoked.contains(index) { Claim::Revoked } else { Claim::Nobody });
         };
-        let node = self.clouds.home(job).map_or(String::new(), ToString::to_string);
-        let mut observation = self.nodes.inspect(job, &node, cursor.clone(), now);
+        if self.disabled == Some(Safeguard::Claim) && *take == Take::Job && self.is_queued(job) {
+            return Ok(Claim::Revoked);
+        }
+        Ok(self.runners.send(job, to_job, self.now))
+    }
+
+    /// An HTCondor job has no inbox. It can only be removed, which happens if it is cancelled or still queued.
+    fn send_to_htcondor_job(&mut self, to_job: &JobMessages) {
+        let Some(id) = &to_job.id else { return };
+        let job = id.parse().unwrap();
+        if to_job.take == Take::Job && (to_job.messages.contains(&JobMessage::Cancel) || self.is_queued(job)) {
+            self.runners.kill(job, self.now);
+        }
+    }
+
+    /// Shows each job as the runner on the frontend does, which reads the job's files after the scheduler was asked.
+    pub fn poll_site(
+        &mut self,
+        pool: usize,
+        site: &SiteId,
+        cursors: Vec<JobCursor>,
+    ) -> Result<Vec<JobObservation>, Fault> {
+        // The poll fails if the site has not been prepared.
+        self.sites.dirs(site)?;
+        let observations: Vec<_> = cursors.into_iter().map(|cursor| self.inspect(pool, site, cursor)).collect();
+        for JobObservation { cursor, scheduler, claim, entries, .. } in &observations {
+            let JobCursor { shard, job, .. } = cursor;
+            self.checker().log(format_args!("  {shard} {job}: {scheduler:?} {claim:?} {} entries", entries.len()));
+        }
+        Ok(observations)
+    }
+
+    fn inspect(&mut self, pool: usize, site: &SiteId, cursor: JobCursor) -> JobObservation {
+        let now = self.now;
+        let kind = self.sites.pools[pool].kind;
+        let Some(job) = self.sites.job(site, &cursor.shard, cursor.job) else {
+            return observe_unsubmitted_job(kind, self.sites.dir(site, &cursor.shard), cursor);
+        };
+        let node = self.clouds.worker_of_job(job).map_or(String::new(), ToString::to_string);
+        let mut observation = self.runners.inspect(job, &node, cursor.clone(), now);
         for entry in &mut observation.entries {
             if let Entry::End(end) = entry {
                 self.finish_attempt(job, end);
             }
         }
-        let silent = kind.is_scheduled() && self.sites.silent_until.get(&pool).is_some_and(|until| now < *until);
-        if kind.is_blind() {
-            let observation = blind(observation, silent, node, millis(now));
+        let is_silent = kind.has_scheduler() && self.sites.silent_until.get(&pool).is_some_and(|until| now < *until);
+        if kind.is_htcondor() {
+            let observation = as_htcondor_shows(observation, is_silent, node, millis(now));
             for entry in &observation.entries {
                 if let Entry::End(End { task, ending: Ending::Exit(0), .. }) = entry {
-                    self.judge().delivered(job, *task);
+                    self.checker().delivered(job, *task);
                 }
             }
             return observation;
         }
-        let stale = self.chance(self.weather.stale) && kind.is_scheduled() && now - self.sites.seen[job].fresh < CACHE;
-        let (queued, seen) = (self.is_queued(job), &mut self.sites.seen[job]);
-        if stale {
-            observation.offset = seen.length.max(cursor.offset);
+
+        let may_be_stale = self.chance(self.fault_rates.stale_reads) && kind.has_scheduler();
+        let is_queued = self.is_queued(job);
+        let history = &mut self.sites.polls[job];
+        if may_be_stale && now - history.cached_at < CACHE_TIME {
+            observation.offset = history.cached_length.max(cursor.offset);
             observation.entries.truncate((observation.offset - cursor.offset) as usize);
         } else {
-            (seen.fresh, seen.length) = (now, observation.offset);
+            history.cached_at = now;
+            history.cached_length = observation.offset;
         }
-        seen.left_out = if queued && (silent || seen.left_out >= 2) { seen.left_out + 1 } else { 0 };
-        // Slurm soon forgets a job that has ended.
-        let silent = silent || (kind == Kind::Slurm && observation.scheduler == SchedulerState::Ended && job % 4 == 3);
-        JobObservation {
-            scheduler: if silent || cursor.id.is_none() { SchedulerState::Unlisted } else { observation.scheduler },
-            ..observation
+        history.left_out = if is_queued && (is_silent || history.left_out >= 2) { history.left_out + 1 } else { 0 };
+        // Slurm soon forgets a job that has ended. Here it forgets every fourth job at once.
+        let is_forgotten = kind == PoolKind::Slurm && observation.scheduler == SchedulerState::Ended && job % 4 == 3;
+        if is_silent || is_forgotten || cursor.id.is_none() {
+            observation.scheduler = SchedulerState::Unlisted;
         }
+        observation
     }
 }
 
-/// What HTCondor's queue and event log show of a job. Its journal comes only if it ends by itself.
-fn blind(whole: JobObservation, silent: bool, node: String, now_ms: u64) -> JobObservation {
-    let (ran, read) = (whole.claim == Claim::Runner, whole.cursor.offset > 0);
+/// What a poll shows of a job that was never submitted, or whose shard's directory is gone.
+fn observe_unsubmitted_job(kind: PoolKind, dir: Option<&ShardDir>, cursor: JobCursor) -> JobObservation {
+    if kind.is_htcondor() {
+        return JobObservation::new(cursor, SchedulerState::Ended, Claim::Revoked);
+    }
+    let scheduler = if kind.has_scheduler() { SchedulerState::Unlisted } else { SchedulerState::Ended };
+    let claim = match dir {
+        Some(dir) if dir.revoked.contains(&cursor.job) => Claim::Revoked,
+        Some(dir) if dir.staged => Claim::Nobody,
+        _ => Claim::Missing,
+    };
+    JobObservation::new(cursor, scheduler, claim)
+}
+
+/// Reduces the whole truth about a job to what HTCondor's queue and event log show. The journal comes back only if
+/// the job ends by itself.
+fn as_htcondor_shows(whole: JobObservation, is_silent: bool, node: String, now_ms: u64) -> JobObservation {
+    let has_run = whole.claim == Claim::Runner;
+    let has_journal = whole.cursor.offset > 0 || whole.entries.last() == Some(&Entry::Finish);
     let (scheduler, claim) = match whole.scheduler {
-        SchedulerState::Ended if read || whole.entries.last() == Some(&Entry::Finish) => return whole,
-        SchedulerState::Ended => (SchedulerState::Ended, if ran { Claim::Runner } else { Claim::Revoked }),
-        _ if silent => (SchedulerState::Unlisted, Claim::Runner),
+        SchedulerState::Ended if has_journal => return whole,
+        SchedulerState::Ended => (SchedulerState::Ended, if has_run { Claim::Runner } else { Claim::Revoked }),
+        _ if is_silent => (SchedulerState::Unlisted, Claim::Runner),
         _ => (SchedulerState::Alive, whole.claim),
     };
-    JobObservation { started_ms: ran.then_some(now_ms), node, ..JobObservation::new(whole.cursor, scheduler, claim) }
-}
-
-#[derive(Clone)]
-pub struct Manager {
-    pub caller: Caller,
-    pub site: SiteId,
-    pub pool: usize,
-    pub store: NamespaceStore,
-}
-
-impl Manager {
-    async fn ask<T: Send + 'static>(
-        &self,
-        (call, what): (Call, &str),
-        effect: impl FnOnce(&mut State, usize, &SiteId) -> Result<T, Fault> + Send + 'static,
-    ) -> Result<T, Fault> {
-        let (what, Self { site, pool, .. }) = (format!("{what} at {}", self.site), self.clone());
-        let effect = move |state: &mut State| {
-            let off = state.clouds.is_off(&site, state.now);
-            let away = off || state.sites.away_until.get(&pool).is_some_and(|until| state.now < *until);
-            if away { Err(unreachable()) } else { effect(state, pool, &site) }
-        };
-        self.caller.call(call, what, effect).await.map_err(|_: Miss| unreachable())?
-    }
-}
-
-#[async_trait]
-impl JobManager for Manager {
-    async fn reach(&self) -> Result<(), Fault> {
-        self.ask((Call::Far, "log in"), |_, _, _| Ok(())).await
-    }
-
-    async fn prepare(&self, keep: &[ShardName]) -> Result<SiteInfo, Fault> {
-        let keep = keep.to_vec();
-        self.ask((Call::Sweeping, "prepare"), move |state, pool, site| {
-            state.sites.places.entry(site.clone()).or_insert_with(|| (pool, BTreeMap::new()));
-            state.remove(site, |shard| !keep.contains(shard))?;
-            Ok(SiteInfo { cpus: 4, ..SiteInfo::default() })
-        })
-        .await
-    }
-
-    async fn submit(&self, bundle: Bundle<'_>) -> (Submission, Transfer) {
-        let (intent, plan) = (Arc::new(bundle.intent.clone()), Arc::clone(bundle.plan));
-        let (shard, sweep, cut) = (intent.shard.clone(), intent.step.clone(), self.caller.world.state().cut);
-        let inputs = match files::stage_inputs(&self.store, &bundle).await {
-            Ok(inputs) => inputs,
-            Err(fault) => return (Submission::NotSent(fault), Transfer::default()),
-        };
-        let setup = bundle.pool.setup.as_ref().unwrap().parse().unwrap();
-        let alike = judge::Job {
-            step: sweep.clone(),
-            shard: shard.clone(),
-            pool: self.pool,
-            setup,
-            inputs,
-            ..judge::Job::default()
-        };
-        let what = format!("stage {shard}");
-        let staged = self.ask((Call::Far, &what), move |state, _, site| {
-            if !state.sites.submitted.insert(shard.clone()) {
-                state.judge().broken(3, format_args!("{shard} is submitted again"));
-            }
-            let dir =
-                state.dirs(site)?.entry(shard).or_insert_with(|| Dir { step: sweep, staged: true, ..Dir::default() });
-            dir.staged.then_some(()).ok_or_else(|| Fault::new(FaultKind::FilesFailed, "its directory exists"))
-        });
-        if let Err(fault) = staged.await {
-            return (Submission::NotSent(fault), Transfer::default());
-        }
-        let what = format!("submit {}", intent.shard);
-        let submission =
-            match self.ask((Call::Far, &what), move |state, _, _| state.submit(&intent, &plan, alike)).await {
-                Ok(Some(jobs)) => Submission::Accepted(ids(&jobs).collect()),
-                Err(fault) if fault.kind == FaultKind::SubmissionRefused => Submission::Refused(fault),
-                Err(fault) if cut == Some(Cut::LookUp) => Submission::NotSent(fault),
-                other => Submission::Unknown(other.err().unwrap_or_else(unreachable)),
-            };
-        (submission, Transfer::default())
-    }
-
-    async fn look_up(&self, intent: &Intent) -> Result<Vec<Option<JobId>>, Fault> {
-        let (shard, sweep) = (intent.shard.clone(), intent.step.clone());
-        self.ask((Call::Far, &format!("look up {shard}")), |state, _, site| {
-            let dir = state.dirs(site)?.entry(shard).or_insert_with(|| Dir { step: sweep, ..Dir::default() });
-            Ok(ids(dir.marker.get_or_insert_default()).map(Some).collect())
-        })
-        .await
-    }
-
-    async fn send(&self, mail: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault> {
-        let mail = mail.to_vec();
-        self.ask((Call::Far, "post"), move |state, pool, site| {
-            let deliver = |mail: &JobMessages| {
-                state.judge().say(format_args!("  {} {}: {:?} {:?}", mail.shard, mail.job, mail.take, mail.messages));
-                if !state.sites.pools[pool].kind.is_blind() {
-                    return state.post(site, mail).map(Some);
-                }
-                let job = mail.id.as_ref().map(|id| id.parse().unwrap()).filter(|_| mail.take == Take::Job);
-                let job = job.filter(|job| mail.messages.contains(&JobMessage::Cancel) || state.is_queued(*job));
-                job.into_iter().for_each(|job| state.nodes.kill(job, state.now));
-                Ok(Some(Claim::Nobody))
-            };
-            mail.iter().map(deliver).collect()
-        })
-        .await
-    }
-
-    async fn poll(&self, cursors: Vec<JobCursor>) -> Result<PollResult, Fault> {
-        self.ask((Call::Far, "poll"), |state, pool, site| {
-            state.dirs(site)?;
-            let observations: Vec<_> = cursors.into_iter().map(|cursor| state.inspect((pool, site), cursor)).collect();
-            for JobObservation { cursor, scheduler, claim, entries, .. } in &observations {
-                state.judge().say(format_args!(
-                    "  {} {}: {scheduler:?} {claim:?} {} entries",
-                    cursor.shard,
-                    cursor.job,
-                    entries.len()
-                ));
-            }
-            Ok(PollResult { site_now_ms: millis(state.now + state.sites.skew), jobs: observations })
-        })
-        .await
-    }
-
-    async fn cancel(&self, ids: &[JobId]) -> Result<(), Fault> {
-        let jobs: Vec<usize> = ids.iter().map(|id| id.parse().unwrap()).collect();
-        self.ask((Call::Far, &format!("cancel {jobs:?}")), |state, _, _| {
-            jobs.into_iter().for_each(|job| state.nodes.kill(job, state.now));
-            Ok(())
-        })
-        .await
-    }
-
-    async fn remove(&self, shard: &ShardName) -> Result<(), Fault> {
-        let shard = shard.clone();
-        self.ask((Call::Far, &format!("remove {shard}")), move |state, _, site| {
-            state.sites.removed.insert(shard.clone());
-            state.remove(site, |name| *name == shard)
-        })
-        .await
-    }
-
-    async fn census(&self, workers: &[WorkerName]) -> Result<Vec<(WorkerName, SiteInfo)>, Fault> {
-        let workers = workers.to_vec();
-        self.ask((Call::Far, "count workers"), |state, pool, _| {
-            let joined = |name: WorkerName| state.clouds.worker(&name, state.now)?.1.map(|facts| (name, facts));
-            let known = state.sites.pools[pool].kind == Kind::CondorWorkers;
-            Ok(workers.into_iter().filter(|_| known).filter_map(joined).collect())
-        })
-        .await
-    }
-
-    async fn leave(&self, _: bool) -> Result<(), Fault> {
-        self.ask((Call::Sweeping, "leave"), |state, _, site| {
-            let _ = state.remove(site, |_| true);
-            state.sites.places.remove(site);
-            Ok(())
-        })
-        .await
-    }
-
-    fn site_files(&self) -> Option<&SiteFiles> {
-        None
+    JobObservation {
+        started_ms: has_run.then_some(now_ms),
+        node,
+        ..JobObservation::new(whole.cursor, scheduler, claim)
     }
 }

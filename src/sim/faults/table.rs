@@ -1,34 +1,36 @@
-//! Holds the table of a Sweep that has ended against what its tasks really did, and against its status.
+//! Checks the table of a Sweep that has ended against what its tasks really did, and against its status.
 
 use std::collections::HashMap;
 
-use super::judge::Token;
+use super::checker::AttemptId;
 use super::objects::Objects;
 use super::operator::{NAMESPACE, Process};
 use super::world::{State, World};
 use crate::dispatch::SweepReport;
 use crate::names::SweepName;
 
-/// `input` is the success that the table shows for the same point in the step before.
+/// Checks that no cause of a success has changed. `input` is the
+/// success that the table shows for the same point in the step before.
 fn check_causes(
     state: &State,
-    success: Token,
-    input: Option<Token>,
+    success: AttemptId,
+    input: Option<AttemptId>,
     keeps_old_setups: bool,
 ) -> Result<(), &'static str> {
-    let judge = &state.nodes.truth;
-    let job = &judge.jobs[success.0];
-    if job.setup != judge.setups[&job.pool] && !keeps_old_setups {
+    let checker = &state.runners.observer;
+    let job = &checker.jobs[success.job];
+    if job.setup != checker.setups[&job.pool] && !keeps_old_setups {
         Err("which ran with another setup than its pool has")
-    } else if judge.input_of(success) != input {
+    } else if checker.input_of(success) != input {
         Err("which was made from another result than the table has")
-    } else if judge.written.contains(&success) && !state.has_output(success) {
+    } else if checker.written.contains(&success) && !state.has_output(success) {
         Err("whose output is not in the store")
     } else {
         Ok(())
     }
 }
 
+/// Checks each row of the Sweep's table, and then the counts in its status.
 pub async fn check(
     world: &World,
     leader: &Process,
@@ -39,36 +41,40 @@ pub async fn check(
     let Process { store, handle, .. } = leader;
     let live = handle.queries.live(name, &objects.desired.sweeps[name].uid).await.unwrap();
     let table = store.namespace(NAMESPACE).table(name, None, None, live).await.map_err(|error| error.to_string())?;
-    let (table, mut counts) = (table.ok_or("promise 1: there is no table")?, HashMap::<String, i64>::new());
-    // By point, of the step before.
-    let (columns, mut successes) = (table.columns(), HashMap::new());
+    let table = table.ok_or("promise 1: there is no table")?;
+    let columns = table.columns();
+    let mut counts = HashMap::<String, i64>::new();
+    // The latest success of each point. Rows come step by step, so that is the success in the step before.
+    let mut successes = HashMap::new();
     for row in table.into_rows() {
         let cells = row.unwrap().into_iter().map(|cell| cell.map_or(String::new(), |cell| cell.get().replace('"', "")));
         let row: HashMap<_, _> = columns.iter().map(String::as_str).zip(cells).collect();
         let mut state = world.state();
         if row["sweep_state"] == "Succeeded" {
-            let success = (row["job"].parse().unwrap(), row["place"].parse().unwrap());
+            let success = AttemptId { job: row["job"].parse().unwrap(), position: row["place"].parse().unwrap() };
             let input = successes.insert(row["i"].clone(), success);
             let keeps_old_setups = objects.any_setup.contains(name) || report.stale.total() > 0;
             check_causes(&state, success, input, keeps_old_setups)
                 .map_err(|why| format!("promise 11: {name} ends with the row {row:?}, {why}"))?;
         }
         let key = row["sweep_task"].parse().unwrap();
-        let has_result = state.judge().has_result(key);
-        let task = state.judge().tasks.entry(key).or_default();
-        let right = match &*row["sweep_state"] {
+        let has_result = state.checker().has_result(key);
+        let task = state.checker().tasks.entry(key).or_default();
+        let is_right = match &*row["sweep_state"] {
             "Succeeded" => row["key"] == format!("k{}", row["sweep_task"]),
-            // Only after ten losses does one use a retry.
+            // A lost attempt uses a retry only after the first ten.
             "Failed" => !has_result && task.failures + task.losses.saturating_sub(10) > objects.fewest_retries[name],
             state => state == "Skipped" && report.view.tasks.failed > 0,
         };
-        right.then_some(()).ok_or_else(|| format!("promise 1 or 4: {name} ends with the row {row:?}"))?;
+        if !is_right {
+            return Err(format!("promise 1 or 4: {name} ends with the row {row:?}"));
+        }
         *counts.entry(row["sweep_state"].clone()).or_default() += 1;
     }
-    let (counts, tasks) =
-        (["Succeeded", "Failed", "Skipped"].map(|state| counts.get(state).copied().unwrap_or(0)), report.view.tasks);
-    let agree = counts == [tasks.succeeded, tasks.failed, tasks.skipped];
-    agree
-        .then_some(())
-        .ok_or_else(|| format!("promise 1: the table of {name} has {counts:?}, and its status {tasks:?}"))
+    let counts = ["Succeeded", "Failed", "Skipped"].map(|state| counts.get(state).copied().unwrap_or(0));
+    let tasks = report.view.tasks;
+    if counts != [tasks.succeeded, tasks.failed, tasks.skipped] {
+        return Err(format!("promise 1: the table of {name} has {counts:?}, and its status {tasks:?}"));
+    }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! Events in the order of their times, and of their making if those are equal.
+//! Queues events by their times. Events with equal times come out in the order in which they were added.
 
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
@@ -10,6 +10,7 @@ struct Item<T> {
     event: T,
 }
 
+/// The order is reversed, because the heap gives its greatest item first.
 impl<T> Ord for Item<T> {
     fn cmp(&self, other: &Self) -> Ordering {
         other.at.total_cmp(&self.at).then(other.serial.cmp(&self.serial))
@@ -31,30 +32,32 @@ impl<T> PartialEq for Item<T> {
 impl<T> Eq for Item<T> {}
 
 #[derive(Clone)]
-pub struct Agenda<T> {
+pub struct EventQueue<T> {
     items: BinaryHeap<Item<T>>,
-    made: u64,
+    added: u64,
 }
 
-impl<T> Default for Agenda<T> {
+impl<T> Default for EventQueue<T> {
     fn default() -> Self {
-        Self { items: BinaryHeap::new(), made: 0 }
+        Self { items: BinaryHeap::new(), added: 0 }
     }
 }
 
-impl<T> Agenda<T> {
-    /// What is due at infinity never happens.
+impl<T> EventQueue<T> {
+    /// An event that is due at infinity never happens.
     pub fn add(&mut self, at: f64, event: T) {
-        self.made += 1;
-        self.items.extend(at.is_finite().then_some(Item { at, serial: self.made, event }));
+        self.added += 1;
+        if at.is_finite() {
+            self.items.push(Item { at, serial: self.added, event });
+        }
     }
 
     pub fn next_time(&self) -> f64 {
         self.items.peek().map_or(f64::INFINITY, |item| item.at)
     }
 
-    /// The next event, if it is due by then.
+    /// Removes the next event and returns it with its time, if it is due by `time`.
     pub fn pop_by(&mut self, time: f64) -> Option<(f64, T)> {
-        (self.next_time() <= time).then(|| self.items.pop()).flatten().map(|item| (item.at, item.event))
+        if self.next_time() <= time { self.items.pop().map(|item| (item.at, item.event)) } else { None }
     }
 }
