@@ -19,7 +19,8 @@ pub struct Offer {
 /// gives the paper's equation 1.
 impl Objective {
     /// The cost of a pool's nth job. For the mean, it is what the job adds to the sum of overheads, n·(A·n + B).
-    /// Otherwise it is the job's own overhead. Neither cost falls with n, so taking the cheapest jobs gives the optimum.
+    /// Otherwise it is the job's own overhead. Neither cost falls with n, so taking the cheapest jobs gives the
+    /// optimum.
     fn cost(self, line: Line, n: f64) -> f64 {
         let weight = if self == Self::MeanOverhead { 2.0 * n - 1.0 } else { n };
         line.base + line.per_job * weight

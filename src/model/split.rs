@@ -53,8 +53,8 @@ fn upper_bound(lanes: &[Lane], tasks: u64) -> Span {
     by_one_lane.unwrap_or_else(|| usable().map(end_alone).fold(Span::ZERO, Span::max))
 }
 
-/// Finds by bisection the earliest time by which the lanes together would have done the tasks. Among lanes that would end
-/// together, the earlier in the list gets the work. Tasks that no lane can take are left out.
+/// Finds by bisection the earliest time by which the lanes together would have done the tasks. Among lanes that would
+/// end together, the earlier in the list gets the work. Tasks that no lane can take are left out.
 pub fn split(lanes: &[Lane], tasks: u64) -> Split {
     let mut too_early = Span::ZERO;
     let mut finish = upper_bound(lanes, tasks);

@@ -155,7 +155,8 @@ impl Clouds {
         self.vm_of_worker(name).is_some_and(|vm| !vm.is_up(now))
     }
 
-    /// Gives a job the least used worker that its intent names, if it names any. A job whose workers have all gone never starts.
+    /// Gives a job the least used worker that its intent names, if it names any. A job whose workers have all gone
+    /// never starts.
     pub fn assign_job<W: AttemptObserver + Default>(
         &mut self,
         job: usize,

@@ -1,4 +1,5 @@
-//! Simulates batch systems. Each has a fixed number of CPUs and a first-come, first-served queue, shared with other users.
+//! Simulates batch systems. Each has a fixed number of CPUs and a first-come, first-served queue, shared with other
+//! users.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -215,7 +216,8 @@ impl Cluster {
         self.enqueue(Job { pool, cpus, status: Status::Queued, lifetime }, joins);
     }
 
-    /// Submits, for the oracle of the lower bound, a job whose CPUs each start as soon as they can, and are never taken away.
+    /// Submits, for the oracle of the lower bound, a job whose CPUs each start as soon as they can, and are never taken
+    /// away.
     pub fn submit_single_cpus(&mut self, pool: usize, cpus: u32) {
         let joins = self.take_in(pool, 0.0);
         for _ in 0..cpus {

@@ -117,8 +117,8 @@ impl<'a> Contest<'a> {
         geometric_mean(self.draws.iter().map(|draw| draw.bound))
     }
 
-    /// Tries every size and timeout, and returns the best setting, which may still be `best`. `run` takes a draw, a size,
-    /// a timeout and a deadline.
+    /// Tries every size and timeout, and returns the best setting, which may still be `best`. `run` takes a draw, a
+    /// size, a timeout and a deadline.
     fn tune(&self, mut best: Setting, sizes: &[u32], run: impl Fn(&Draw, u32, f64, f64) -> Option<f64>) -> Setting {
         for &size in sizes {
             for timeout in TIMEOUTS {

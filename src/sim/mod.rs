@@ -5,7 +5,8 @@
 //! All of them submit to the batch systems in `cluster`. Nothing here does I/O. The test-only module `faults` uses the
 //! same virtual pools to check the operator's promises.
 //!
-//! The virtual world's own times are plain seconds from its start. They become `Time` and `Span` where they meet the engine.
+//! The virtual world's own times are plain seconds from its start. They become `Time` and `Span` where they meet the
+//! engine.
 
 mod bound;
 pub mod cloud;

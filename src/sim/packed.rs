@@ -1,7 +1,8 @@
 //! Simulates the rivals that assign packs of one size in advance: to one pool, in turn, or by the paper's equation 1.
 //!
-//! These rivals learn of every event at once, and know the pools' true A and B. When a job is killed or waits too long, its
-//! unfinished tasks go to the next pool, and after a timeout any pool that has run out takes that pool's unsent packs.
+//! These rivals learn of every event at once, and know the pools' true A and B. When a job is killed or waits too long,
+//! its unfinished tasks go to the next pool, and after a timeout any pool that has run out takes that pool's unsent
+//! packs.
 
 use std::collections::VecDeque;
 

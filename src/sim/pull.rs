@@ -1,7 +1,8 @@
-//! Simulates the rival that has one queue of tasks, and pilot jobs on every pool that each pull the next task at no cost.
+//! Simulates the rival that has one queue of tasks, and pilot jobs on every pool that each pull the next task at no
+//! cost.
 //!
-//! This rival is given more than a real one has: it learns of every start, end and kill at once, it knows whether a task fits
-//! a pilot's walltime, and of idle pilots the fastest gets the work.
+//! This rival is given more than a real one has: it learns of every start, end and kill at once, it knows whether a
+//! task fits a pilot's walltime, and of idle pilots the fastest gets the work.
 
 use std::collections::VecDeque;
 

@@ -79,7 +79,7 @@ struct AppliedSweep {
     at: f64,
     outcomes: BTreeMap<StepId, Vec<Outcome>>,
     forecasts: Vec<(f64, f64)>,
-    /// When an outcome that last_settled_at a task was last stored.
+    /// When an outcome that settled a task was last stored.
     last_settled_at: Option<f64>,
 }
 

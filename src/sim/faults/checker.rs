@@ -98,9 +98,11 @@ pub struct Checker {
     pub pools: BTreeMap<usize, Limit>,
     /// Each Sweep's `maxParallel`.
     pub sweeps: BTreeMap<SweepName, Limit>,
-    /// The Sweeps that may run a task twice: they allow duplicates, or were deleted when their intents could not be read.
+    /// The Sweeps that may run a task twice: they allow duplicates, or were deleted when their intents could not be
+    /// read.
     pub may_repeat: BTreeSet<SweepName>,
-    /// When a damaged intent or feed of each Sweep was last read. No limit can count the jobs that the Sweep had by then.
+    /// When a damaged intent or feed of each Sweep was last read. No limit can count the jobs that the Sweep had by
+    /// then.
     unreadable_intent_read_at: BTreeMap<SweepName, f64>,
     /// The Sweeps that have not been whole since a damaged intent or feed of theirs was read.
     with_unknown_jobs: BTreeSet<SweepName>,

@@ -1,5 +1,6 @@
 //! Simulates tasks' inputs and outputs. An attempt of step `a` writes its own ID to the store as its output, as a pod
-//! does, and the real code hands that output to a task of step `b`. The checker can then tell what each attempt was given.
+//! does, and the real code hands that output to a task of step `b`. The checker can then tell what each attempt was
+//! given.
 
 use std::collections::HashMap;
 

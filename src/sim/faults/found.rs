@@ -1,4 +1,5 @@
-//! Tests for the bugs that random scenarios have found, or cannot show. Each scenario has little more than its bug needs.
+//! Tests for the bugs that random scenarios have found, or cannot show. Each scenario has little more than its bug
+//! needs.
 
 use super::assert_all_hold;
 use super::objects::{PoolKind, PoolSettings, SweepSettings};

@@ -212,7 +212,8 @@ impl FaultScenario {
         }
     }
 
-    /// Adds events that can invalidate a success to three scenarios out of four. In half of those, every Sweep has steps.
+    /// Adds events that can invalidate a success to three scenarios out of four. In half of those, every Sweep has
+    /// steps.
     pub fn with_changing_causes(mut self) -> Self {
         let random = &mut Rng::with_seed(self.seed ^ 0xCA05E5);
         if random.u8(..4) == 0 {

@@ -9,8 +9,8 @@ use super::world::{State, World};
 use crate::dispatch::SweepReport;
 use crate::names::SweepName;
 
-/// Checks that no cause of a success has changed. `input` is the
-/// success that the table shows for the same point in the step before.
+/// Checks that no cause of a success has changed. `input` is the success that the table shows for the same point in the
+/// step before.
 fn check_causes(
     state: &State,
     success: AttemptId,

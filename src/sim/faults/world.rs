@@ -35,7 +35,8 @@ pub enum Call {
     Write,
     /// A call to a site or a cloud. It may take effect long after its caller has given up on it.
     Remote,
-    /// A call that removes everything at a site that it was not told to keep. It is assumed to take effect at once or never.
+    /// A call that removes everything at a site that it was not told to keep. It is assumed to take effect at once or
+    /// never.
     Cleanup,
     /// A listing of a cloud, which even an idle operator repeats.
     Listing,
