@@ -40,22 +40,22 @@ pub trait Kind: Sync {
     fn check(&self, spec: &Workers, allowed: Allowed) -> Result<(), Invalid>;
     /// Identifies the location of the VMs, such as a region or a hypervisor. Two specs that would list the same VMs
     /// give the same text, whatever they would launch and whichever Secret they use.
-    fn place(&self, spec: &Workers) -> String;
+    fn location(&self, spec: &Workers) -> String;
     /// Every setting that a new VM is built from. How the cloud is reached is left out, because that changes nothing
     /// about an existing VM. When this value changes, the pool's VMs are replaced.
-    fn make(&self, spec: &Workers) -> serde_json::Value;
+    fn template(&self, spec: &Workers) -> serde_json::Value;
     /// The number of CPUs of each VM, if the spec says.
     fn cpus(&self, _spec: &Workers) -> Option<u32> {
         None
     }
     /// The path of a field that the spec sets and that is only of use when VMs are reached over ssh, if there is one.
-    fn dialling_field(&self, _spec: &Workers) -> Option<&'static str> {
+    fn ssh_only_field(&self, _spec: &Workers) -> Option<&'static str> {
         None
     }
     /// The name of the Secret with which the cloud is reached, if the spec names one.
     fn secret<'a>(&self, spec: &'a Workers) -> Option<&'a str>;
     /// For how many seconds after a launch was sent the VM may still be missing from a listing.
-    fn lag(&self) -> f64;
+    fn listing_lag(&self) -> f64;
     /// Makes the provider, which contacts the cloud only when one of its methods is called. `secret` is `None` if the
     /// spec names no Secret, or the Secret does not exist.
     fn connect(&self, spec: &Workers, owner: Owner, secret: Option<&SecretData>) -> Result<Arc<dyn Provider>, Fault>;

@@ -67,7 +67,7 @@ impl Learner {
         self.samples.retain(|sample| sample.submitted >= time);
     }
 
-    pub fn time(&mut self, transfer: Transfer) {
+    pub fn record_transfer(&mut self, transfer: Transfer) {
         if transfer.bulk_seconds() > 0.0 {
             self.transfers.push(transfer);
         }

@@ -155,7 +155,7 @@ impl RunTimes {
 
     /// Short tasks end first, so running tasks count too, each with the time that it is expected to take in all.
     fn pool_mean(&self, index: usize, pool: &Evidence<'_>, variance: f64) -> PoolMean {
-        let running = || pool.running.iter().map(|elapsed| (*elapsed + self.left(index, *elapsed)).as_secs());
+        let running = || pool.running.iter().map(|elapsed| (*elapsed + self.remaining(index, *elapsed)).as_secs());
         let ended_count = pool.ended.map_or(0.0, |runs| runs.count as f64);
         let ended_total = pool.ended.map_or(0.0, |runs| runs.total);
         let count = ended_count + pool.running.len() as f64;
@@ -170,7 +170,7 @@ impl RunTimes {
 
     /// How much longer a task runs, given that it has run for `elapsed`. A task that has outlasted all others is
     /// expected to overrun by as much again.
-    pub fn left(&self, pool: usize, elapsed: Span) -> Span {
+    pub fn remaining(&self, pool: usize, elapsed: Span) -> Span {
         let mean = self.means[pool];
         let elapsed = elapsed.as_secs();
         let count_longer_runs = |scale: f64| self.shape.partition_point(|(run, _)| run * scale > elapsed);
@@ -237,7 +237,7 @@ mod tests {
         let uneven = runs([[1.0; 9], [1.0; 9], [100.0; 9]].concat());
         let times = RunTimes::new(&[Evidence { ended: Some(&uneven), running: vec![] }], None);
         assert_eq!(
-            [0.0, 2.0, 200.0].map(|elapsed| times.left(0, Span::from_secs(elapsed)).as_secs().round()),
+            [0.0, 2.0, 200.0].map(|elapsed| times.remaining(0, Span::from_secs(elapsed)).as_secs().round()),
             [34.0, 98.0, 166.0]
         );
     }

@@ -87,15 +87,15 @@ impl Kind for Ec2 {
         }
     }
 
-    fn make(&self, spec: &Workers) -> serde_json::Value {
+    fn template(&self, spec: &Workers) -> serde_json::Value {
         serde_json::json!(spec.ec2.clone().map(|spec| api::Ec2 { secret_ref: None, ..spec }))
     }
 
-    fn dialling_field(&self, spec: &Workers) -> Option<&'static str> {
+    fn ssh_only_field(&self, spec: &Workers) -> Option<&'static str> {
         spec.ec2.as_ref()?.use_public_address?.then_some("spec.workers.ec2.usePublicAddress")
     }
 
-    fn place(&self, spec: &Workers) -> String {
+    fn location(&self, spec: &Workers) -> String {
         let Ok(spec) = ec2_spec(spec) else { return "ec2".into() };
         match Endpoint::of(spec) {
             Ok(Endpoint { url, is_aws: false }) => {
@@ -109,7 +109,7 @@ impl Kind for Ec2 {
         Some(&spec.ec2.as_ref()?.secret_ref.as_ref()?.name)
     }
 
-    fn lag(&self) -> f64 {
+    fn listing_lag(&self) -> f64 {
         LAG
     }
 

@@ -43,13 +43,13 @@ fn a_spec_that_cannot_work_is_refused_by_its_field() {
 
 #[test]
 fn a_place_is_a_region_of_a_cloud_however_it_is_spelt() {
-    let place = |spec: api::Ec2| Ec2.place(&workers(&spec));
+    let location = |spec: api::Ec2| Ec2.location(&workers(&spec));
     let lab = spec("https://cloud.example.org");
     let aws = spec("https://ec2.eu-west-3.api.aws");
-    assert_eq!(place(lab.clone()), place(api::Ec2 { image_id: None, ..spec("https://Cloud.example.org:443/") }));
-    assert_eq!(place(aws.clone()), place(api::Ec2 { endpoint: None, ..aws.clone() }));
-    assert_ne!(place(lab.clone()), place(aws));
-    assert_ne!(place(lab.clone()), place(api::Ec2 { region: "other".into(), ..lab }));
+    assert_eq!(location(lab.clone()), location(api::Ec2 { image_id: None, ..spec("https://Cloud.example.org:443/") }));
+    assert_eq!(location(aws.clone()), location(api::Ec2 { endpoint: None, ..aws.clone() }));
+    assert_ne!(location(lab.clone()), location(aws));
+    assert_ne!(location(lab.clone()), location(api::Ec2 { region: "other".into(), ..lab }));
 }
 
 #[tokio::test]

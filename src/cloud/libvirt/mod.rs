@@ -50,7 +50,7 @@ impl Kind for Libvirt {
         }
     }
 
-    fn make(&self, spec: &Workers) -> serde_json::Value {
+    fn template(&self, spec: &Workers) -> serde_json::Value {
         serde_json::json!(api::Libvirt { ssh: None, ..libvirt_spec(spec) })
     }
 
@@ -58,7 +58,7 @@ impl Kind for Libvirt {
         Some(libvirt_spec(spec).cpu.map_or(1, i32::unsigned_abs))
     }
 
-    fn place(&self, spec: &Workers) -> String {
+    fn location(&self, spec: &Workers) -> String {
         let api::Libvirt { ssh, uri, .. } = libvirt_spec(spec);
         let uri = uri.unwrap_or(SYSTEM.into());
         let Some(Ssh { host, port, user, jump_hosts, .. }) = ssh else { return format!("libvirt {uri}") };
@@ -75,7 +75,7 @@ impl Kind for Libvirt {
 
     /// A listing waits for a launch that holds the hypervisor's lock, so it can miss only a launch that is still
     /// waiting for the lock.
-    fn lag(&self) -> f64 {
+    fn listing_lag(&self) -> f64 {
         f64::from(script::LOCK_WAIT_SECONDS) + 15.0
     }
 
@@ -188,10 +188,10 @@ mod tests {
 
     #[test]
     fn the_place_changes_only_with_the_vms_that_are_seen() {
-        let place = |libvirt| Libvirt.place(&workers(libvirt));
-        let plain = place(json!({"ssh": {"host": "h"}}));
+        let location = |libvirt| Libvirt.location(&workers(libvirt));
+        let plain = location(json!({"ssh": {"host": "h"}}));
         let ssh = json!({"host": "h", "port": 22, "user": "ada", "secretRef": {"name": "s"}});
-        assert_eq!(plain, place(json!({"ssh": ssh, "uri": SYSTEM, "storagePool": "fast", "cpu": 4})));
+        assert_eq!(plain, location(json!({"ssh": ssh, "uri": SYSTEM, "storagePool": "fast", "cpu": 4})));
         for other in [
             json!({}),
             json!({"ssh": {"host": "g"}}),
@@ -199,9 +199,9 @@ mod tests {
             json!({"ssh": {"host": "h", "jumpHosts": ["gate"]}}),
             json!({"ssh": {"host": "h"}, "uri": "qemu:///session"}),
         ] {
-            assert_ne!(plain, place(other));
+            assert_ne!(plain, location(other));
         }
-        let session = |user| place(json!({"ssh": {"host": "h", "user": user}, "uri": "qemu:///session"}));
+        let session = |user| location(json!({"ssh": {"host": "h", "user": user}, "uri": "qemu:///session"}));
         assert_ne!(session("ada"), session("bob"));
     }
 }
