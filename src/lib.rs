@@ -27,6 +27,7 @@ mod remote;
 mod results;
 mod reuse;
 mod server;
+#[cfg_attr(not(feature = "bench"), allow(dead_code, unused_imports, reason = "some of it serves only the benchmarks"))]
 mod sim;
 mod space;
 mod status;

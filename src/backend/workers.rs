@@ -58,7 +58,7 @@ pub fn check(
             "is missing; name a Secret with the key that the workers accept",
         ));
     }
-    if !is_hosts && let Some(field) = provider.dialling_field(workers) {
+    if !is_hosts && let Some(field) = provider.ssh_only_field(workers) {
         return Err(Invalid::new(field, "only hosts are dialled; remove it"));
     }
     if params.gpu.is_some() && params.gpu_per_job.is_none() {
@@ -72,8 +72,8 @@ pub fn check(
     let scheduler_to_join = json!([kind.name(), spec.ssh.as_ref().map(|ssh| (&ssh.host, &ssh.user, ssh.port))]);
     let worker_site = worker_login.map(|ssh| (ssh, &spec.work_dir, &spec.runner_path));
     let template = json!([
-        provider.make(workers),
-        provider.place(workers),
+        provider.template(workers),
+        provider.location(workers),
         workers.user_data_secret_ref,
         scheduler_to_join,
         worker_site

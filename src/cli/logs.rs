@@ -184,7 +184,7 @@ impl LogPrinter<'_> {
     }
 
     async fn show(&mut self, tasks: &[(Asked, String)], printed: Printed) -> anyhow::Result<()> {
-        let (asked, title) = tasks.get(printed.place).context("no such task was asked for")?;
+        let (asked, title) = tasks.get(printed.task_index).context("no such task was asked for")?;
         self.shown += 1;
         if let Some(gap) = &printed.gap {
             stderr_line!("warning: output may be missing, since {}", harmless(gap));

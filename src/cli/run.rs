@@ -10,7 +10,7 @@ use super::output::{Format, print_table};
 use super::session::{Purpose, Session};
 use crate::api::{BackendPool, BackendPoolSpec, Local};
 use crate::dispatch::Referenced;
-use crate::results::Live;
+use crate::results::{Live, Table};
 use crate::space::{Inputs, Invalid, config_map_refs, steps};
 use crate::status::Progress;
 use crate::store::{Definition, Expansion, Location, Store};
@@ -105,9 +105,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (view, failure) = ended.context("interrupted; run it again to resume")?;
     let live = Live { stopped: matches!(view.progress, Progress::Stopped(_)), ..Live::default() };
     let records = store.namespace(&manifests.namespace);
-    let table = records.table(&name, None, None, live).await?;
+    let table = Table::read(&records, &name, None, None, live).await?;
     let stored = match &table {
-        Some(table) => table.whole_successes(&records, &name).await?,
+        Some(table) => table.count_intact_successes(&records, &name).await?,
         None => 0,
     };
     if stored < view.tasks.succeeded.unsigned_abs() && failure.is_none() {

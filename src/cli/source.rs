@@ -38,7 +38,7 @@ impl Source {
     ) -> anyhow::Result<(T, RecordsLocation)> {
         match self {
             Self::Store(store, sweep, table) => {
-                let info = ColumnInfo { parameters: table.parameters().len(), mixed: table.is_mixed() };
+                let info = ColumnInfo { parameters: table.parameters().len(), mixed: table.has_step_column() };
                 let mut sink = start(table.columns(), info)?;
                 for row in table.into_rows() {
                     each(&mut sink, row?)?;

@@ -15,7 +15,7 @@ use crate::names::{PoolName, SweepName};
 use crate::reason::describe_reruns;
 use crate::record::{PoolSetups, Setup};
 use crate::remote::SecretData;
-use crate::results::{Given, Live};
+use crate::results::{Given, Live, Table};
 use crate::store::{self, Location, Store};
 
 #[derive(clap::Args)]
@@ -127,7 +127,8 @@ impl Args {
         let mut stored = self.in_store(name).await?;
         let store = stored.store.namespace(&stored.namespace);
         let given = stored.given.take();
-        let table = store.table(&stored.name, given, step, Live::default()).await?.ok_or_else(|| stored.missing())?;
+        let table =
+            Table::read(&store, &stored.name, given, step, Live::default()).await?.ok_or_else(|| stored.missing())?;
         if let Some(note) = describe_reruns(&table.reruns(), "have yet to run again") {
             stderr_line!("warning: {note}");
         }

@@ -47,7 +47,7 @@ impl Dispatch {
     /// A cloud's ID depends on which VMs are listed there, and not on how the cloud is reached. With a new Secret or a
     /// new image it is the same cloud.
     pub(super) fn cloud_id(&self, account: &Account) -> CloudId {
-        let location = cloud::kind(&account.spec).map(|kind| kind.place(&account.spec)).unwrap_or_default();
+        let location = cloud::kind(&account.spec).map(|kind| kind.location(&account.spec)).unwrap_or_default();
         let digest = blake3::hash([self.owner(account).pool, location].join("\0").as_bytes());
         format!("{:.30}-{:.12}", &*account.pool, digest.to_hex().as_str()).into()
     }
@@ -60,7 +60,11 @@ impl Dispatch {
             return;
         }
         let provider = self.context.connector.provider(&account.spec, self.owner(&account), secret.as_deref());
-        self.engine.set_cloud(id.clone(), account.pool.clone(), Span::from_secs(kind.map_or(0.0, |kind| kind.lag())));
+        self.engine.set_cloud(
+            id.clone(),
+            account.pool.clone(),
+            Span::from_secs(kind.map_or(0.0, |kind| kind.listing_lag())),
+        );
         self.clouds.insert(id.clone(), CloudAccess { account, secret, provider, recorded: false });
     }
 
@@ -99,7 +103,7 @@ impl Dispatch {
         let store = self.store.clone();
         match call {
             FleetCall::Save(record) => {
-                let name = Account::roster(&pool, self.context.only.as_ref());
+                let name = Account::fleet_name(&pool, self.context.only.as_ref());
                 self.spawn_fleet_call(pool, async move {
                     store.retry_until_ok(|| store.put_fleet(&name, &record)).await;
                     FleetEvent::Saved

@@ -52,7 +52,7 @@ impl Dispatch {
     /// Gives the engine what was in flight. A `run` leaves alone what belongs to other Sweeps in its store.
     pub(super) fn restore(
         &mut self,
-        InFlight { sites, unread_sites, intents, unreadable, models, clouds, rosters }: InFlight,
+        InFlight { sites, unread_sites, intents, unreadable, models, clouds, fleets }: InFlight,
     ) {
         let only = self.context.only.clone();
         let ours = |step: &StepId| only.as_ref().is_none_or(|only| only == step.sweep());
@@ -60,9 +60,9 @@ impl Dispatch {
         for (id, endpoint) in sites.into_iter().filter(|(_, endpoint)| only.is_none() || endpoint.owner == only) {
             self.set_site(&id, endpoint, true);
         }
-        for (name, record) in rosters {
+        for (name, record) in fleets {
             let pool = PoolName::from(name.split('_').next().unwrap_or_default());
-            if name == Account::roster(&pool, only.as_ref()) {
+            if name == Account::fleet_name(&pool, only.as_ref()) {
                 self.engine.restore_fleet(pool, record, self.clock.now());
             }
         }

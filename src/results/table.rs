@@ -14,7 +14,7 @@ use crate::record::{Edition, Outcome, PoolSetups, Verdict};
 use crate::reuse::{Basis, Reruns};
 use crate::space::{ConfigMaps, Invalid, Plan, StepGraph, TaskKey, Tasks};
 use crate::store::{
-    Cell, Definition, Download, Ends, Error, Expanded, Expansion, NamespaceStore, ResultColumns, block_in_place,
+    BestOutcomes, Cell, Definition, Download, Error, Expanded, Expansion, NamespaceStore, ResultColumns, block_in_place,
 };
 use crate::wire::layout::Artifact;
 
@@ -55,7 +55,7 @@ pub struct Live {
 struct StepRows {
     plan: Arc<Plan>,
     edition: Edition,
-    ends: Ends,
+    best_outcomes: BestOutcomes,
     skipped: RoaringBitmap,
 }
 
@@ -85,11 +85,11 @@ impl Table {
         mut live: Live,
     ) -> Result<Option<Self>, Error> {
         if let Some((graph, basis)) = live.graph.take() {
-            let mut ends = Vec::new();
+            let mut best_outcomes = Vec::new();
             for plan in graph.plans() {
-                ends.push(Ends::read(store, &sweep.main_step(), plan, &basis, &[]).await?);
+                best_outcomes.push(BestOutcomes::read(store, &sweep.main_step(), plan, &basis, &[]).await?);
             }
-            return block_in_place(|| Self::new(graph, vec![basis], ends, step, live).map(Some));
+            return block_in_place(|| Self::new(graph, vec![basis], best_outcomes, step, live).map(Some));
         }
 
         let Some(stored) = store.definition(sweep).await? else { return Ok(None) };
@@ -103,7 +103,7 @@ impl Table {
         let definition = Definition::new(stored.uid.clone(), spec, inputs, None);
         let expansion =
             Expansion { records: store, sweep, earlier: Some(&stored), read_all: true, uploads: &mut BTreeSet::new() };
-        let Expanded { graph, bases, ends, .. } = match expansion.run_on(definition, &pools).await? {
+        let Expanded { graph, bases, best_outcomes, .. } = match expansion.run_on(definition, &pools).await? {
             Ok(expanded) => expanded,
             Err(invalid) if is_given => return Err(Error::Given(invalid)),
             Err(invalid) => {
@@ -111,13 +111,13 @@ impl Table {
                 return Err(Error::Damaged { path, why: invalid.to_string() });
             }
         };
-        block_in_place(|| Self::new(graph, bases, ends, step, live).map(Some))
+        block_in_place(|| Self::new(graph, bases, best_outcomes, step, live).map(Some))
     }
 
     fn new(
         graph: StepGraph,
         bases: Vec<Basis>,
-        ends: Vec<Ends>,
+        best_outcomes: Vec<BestOutcomes>,
         only_step: Option<&str>,
         live: Live,
     ) -> Result<Self, Error> {
@@ -129,16 +129,16 @@ impl Table {
             return Err(Error::Given(Invalid::new("--step", problem)));
         }
         let mut steps = Vec::new();
-        for ((step, basis), ends) in graph.steps.into_iter().zip(bases).zip(ends) {
+        for ((step, basis), best_outcomes) in graph.steps.into_iter().zip(bases).zip(best_outcomes) {
             if only_step.is_none_or(|name| name == step.name)
                 && let Ok(plan) = step.plan
             {
-                steps.push(StepRows { plan, edition: basis.edition, ends, skipped: step.skipped });
+                steps.push(StepRows { plan, edition: basis.edition, best_outcomes, skipped: step.skipped });
             }
         }
         let parameters: IndexSet<_> = steps.iter().flat_map(|step| &step.plan.space.names).cloned().collect();
         let mut results = ResultColumns::default();
-        for entry in steps.iter().flat_map(|step| step.ends.of(&step.ends.with_results)) {
+        for entry in steps.iter().flat_map(|step| step.best_outcomes.of(&step.best_outcomes.with_results)) {
             let (_, outcome) = entry?;
             results.add(&outcome.result);
         }
@@ -147,31 +147,31 @@ impl Table {
             results,
             is_workflow: graph.is_workflow,
             has_step_column: graph.is_workflow && only_step.is_none(),
-            has_images: steps.iter().any(|step| !step.ends.with_image.is_empty()),
-            has_left_out: steps.iter().any(|step| !step.ends.with_left_out.is_empty()),
+            has_images: steps.iter().any(|step| !step.best_outcomes.with_image.is_empty()),
+            has_left_out: steps.iter().any(|step| !step.best_outcomes.with_left_out.is_empty()),
             steps,
             live,
         })
     }
 
     /// How many rows say Succeeded and have all their files in the store.
-    pub async fn whole_successes(&self, store: &NamespaceStore, sweep: &SweepName) -> Result<u64, Error> {
+    pub async fn count_intact_successes(&self, store: &NamespaceStore, sweep: &SweepName) -> Result<u64, Error> {
         let mut whole = 0;
-        for StepRows { plan, ends, .. } in &self.steps {
+        for StepRows { plan, best_outcomes, .. } in &self.steps {
             let step = sweep.step(&plan.step);
             let mut audit = store.audit(&step, false).await?;
-            for success in ends.of(&ends.with_artifacts) {
+            for success in best_outcomes.of(&best_outcomes.with_artifacts) {
                 let (_, success) = success?;
                 audit.check(&success).await?;
             }
-            whole += ends.succeeded.len().saturating_sub(audit.faults());
+            whole += best_outcomes.succeeded.len().saturating_sub(audit.faults());
         }
         Ok(whole)
     }
 
     /// Counts the rows that have had a success which no longer counts.
     pub fn reruns(&self) -> Reruns {
-        self.steps.iter().map(|step| step.ends.reruns()).sum()
+        self.steps.iter().map(|step| step.best_outcomes.reruns()).sum()
     }
 
     /// The names of the parameters, which are the first columns.
@@ -191,7 +191,7 @@ impl Table {
     }
 
     /// Whether the table has the column that tells the steps apart.
-    pub fn is_mixed(&self) -> bool {
+    pub fn has_step_column(&self) -> bool {
         self.has_step_column
     }
 
@@ -209,14 +209,14 @@ impl Table {
     pub fn into_rows(self) -> impl Iterator<Item = Result<Vec<Cell>, Error>> {
         self.tasks().map(move |(step, index)| {
             let step = &self.steps[step];
-            Ok(self.row(step, index, step.ends.get(index)?.as_ref()))
+            Ok(self.row(step, index, step.best_outcomes.get(index)?.as_ref()))
         })
     }
 
     /// The files of each task's success, or else of its last attempt. A task that has had no attempt is left out.
     pub fn into_downloads(self) -> impl Iterator<Item = Result<Download, Error>> {
         self.tasks().filter_map(move |(step, index)| {
-            let StepRows { plan, ends, .. } = &self.steps[step];
+            let StepRows { plan, best_outcomes, .. } = &self.steps[step];
             let download = |outcome: Outcome| {
                 let values = plan.space.point(index).into_iter().map(String::from);
                 Download {
@@ -227,7 +227,7 @@ impl Table {
                     left_out: outcome.left_out().map(String::from),
                 }
             };
-            ends.get(index).map(|outcome| outcome.map(download)).transpose()
+            best_outcomes.get(index).map(|outcome| outcome.map(download)).transpose()
         })
     }
 

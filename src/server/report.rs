@@ -11,6 +11,7 @@ use axum::routing::get;
 use super::sweeps::{open_sweep, spooled, sweep_path, unknown_sweep};
 use super::{HttpError, Server, keys, store_error};
 use crate::names::SweepName;
+use crate::results::{Table, report};
 
 pub fn routes() -> Router<Arc<Server>> {
     Router::new().route(&(sweep_path("{namespace}", "{sweep}") + "/report"), get(report))
@@ -27,6 +28,6 @@ async fn report(
     let uid = keys::check(&server, &namespace, &sweep, &headers)?;
     let _guard = server.reporting.lock().await;
     let (store, live) = open_sweep(&server, &namespace, &sweep, uid).await?;
-    let table = store.table(&sweep, None, None, live).await.map_err(store_error)?.ok_or_else(unknown_sweep)?;
-    store.report(&sweep, table).await.map(spooled).map_err(store_error)
+    let table = Table::read(&store, &sweep, None, None, live).await.map_err(store_error)?.ok_or_else(unknown_sweep)?;
+    report::write(&store, &sweep, table).await.map(spooled).map_err(store_error)
 }

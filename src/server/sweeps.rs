@@ -86,7 +86,7 @@ async fn table(
     let (store, live) = authorize(server, &namespace, &sweep.as_str().into(), headers).await?;
     let to_http_error =
         |error| if let Error::Given(invalid) = error { bad_request(invalid) } else { store_error(error) };
-    store.table(&sweep.into(), None, step(query)?, live).await.map_err(to_http_error)?.ok_or_else(unknown_sweep)
+    Table::read(&store, &sweep.into(), None, step(query)?, live).await.map_err(to_http_error)?.ok_or_else(unknown_sweep)
 }
 
 fn line(value: Result<impl Serialize, Error>) -> anyhow::Result<String> {
@@ -120,7 +120,7 @@ async fn results(
     headers: HeaderMap,
 ) -> Result<Body, HttpError> {
     let table = table(&server, path, &query, &headers).await?;
-    let columns = line(Ok((table.columns(), table.parameters().len(), table.is_mixed())));
+    let columns = line(Ok((table.columns(), table.parameters().len(), table.has_step_column())));
     Ok(streamed([columns].into_iter().chain(table.into_rows().map(line))))
 }
 

@@ -19,7 +19,7 @@ pub struct Account {
 
 impl Account {
     /// The name under which a pool's fleet is stored. It is unambiguous, as no Kubernetes name has an underscore.
-    pub fn roster(pool: &PoolName, owner: Option<&SweepName>) -> String {
+    pub fn fleet_name(pool: &PoolName, owner: Option<&SweepName>) -> String {
         match owner {
             None => pool.to_string(),
             Some(owner) if pool.len() + owner.len() < 240 => format!("{pool}_{owner}"),

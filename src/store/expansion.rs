@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::outputs::read_member;
-use super::{ArchiveRef, Definition, Ends, Error, NamespaceStore, block_in_place};
+use super::{ArchiveRef, BestOutcomes, Definition, Error, NamespaceStore, block_in_place};
 use crate::api::SweepSpec;
 use crate::names::{StepId, SweepName};
 use crate::record::{Outcome, PoolSetups, Setups};
@@ -71,13 +71,13 @@ pub struct Expanded {
     /// For each step, what decides whether its outcomes count.
     pub bases: Vec<Basis>,
     /// For each step, its tasks' best outcomes. These are empty unless [`Expansion::read_all`] was set.
-    pub ends: Vec<Ends>,
+    pub best_outcomes: Vec<BestOutcomes>,
 }
 
 impl Expanded {
     /// Counts the tasks that will run again, among the outcomes that were read.
     pub fn reruns(&self) -> Reruns {
-        self.ends.iter().map(Ends::reruns).sum()
+        self.best_outcomes.iter().map(BestOutcomes::reruns).sum()
     }
 }
 
@@ -97,12 +97,12 @@ pub struct Expansion<'a> {
 async fn read_tables(
     records: &dyn Records,
     step: &StepId,
-    ends: &Ends,
+    best_outcomes: &BestOutcomes,
     path: &str,
     bytes_read: &mut u64,
 ) -> Result<Vec<(u32, Result<Vec<u8>, String>)>, Error> {
     let mut files = Vec::new();
-    for success in ends.of(&ends.succeeded) {
+    for success in best_outcomes.of(&best_outcomes.succeeded) {
         let (index, outcome) = success?;
         let file = read_member(records, step, &outcome, path, |size| sheet::check_size(*bytes_read + size)).await?;
         *bytes_read += file.as_ref().map_or(0, |bytes| bytes.len() as u64);
@@ -136,7 +136,9 @@ impl Expansion<'_> {
         let mut reported = BTreeSet::new();
         loop {
             match self.expand_steps(&mut definition, setups).await {
-                Ok((graph, bases, ends)) => return Ok(Ok(Expanded { graph, definition, bases, ends })),
+                Ok((graph, bases, best_outcomes)) => {
+                    return Ok(Ok(Expanded { graph, definition, bases, best_outcomes }));
+                }
                 Err(Error::Given(invalid)) => return Ok(Err(invalid)),
                 // A table that a step wrote is damaged. Reading it has reported that, so in the next round its task
                 // counts as not done.
@@ -150,7 +152,7 @@ impl Expansion<'_> {
         &mut self,
         definition: &mut Definition,
         setups: &Setups,
-    ) -> Result<(StepGraph, Vec<Basis>, Vec<Ends>), Error> {
+    ) -> Result<(StepGraph, Vec<Basis>, Vec<BestOutcomes>), Error> {
         let Self { records, sweep, earlier, read_all, .. } = *self;
         let uploads = &mut *self.uploads;
         let spec = definition.spec.clone();
@@ -163,7 +165,7 @@ impl Expansion<'_> {
         records.complete(&spec, BTreeSet::new(), &mut definition.inputs).await?;
         let mut builder = block_in_place(|| GraphBuilder::new(&spec, &definition.inputs)).map_err(Error::Given)?;
         let mut bases = Vec::new();
-        let mut by_step = Vec::<Ends>::new();
+        let mut by_step = Vec::<BestOutcomes>::new();
         let mut table_bytes = 0;
         while let Some(step_uploads) = block_in_place(|| builder.next_points()).map_err(Error::Given)? {
             uploads.extend(step_uploads.iter().cloned());
@@ -176,7 +178,7 @@ impl Expansion<'_> {
             let edition = definition.add_step(earlier, name.name(), &task, digest);
             let rules = ReuseRules { setups: setups.clone(), any_setup, damaged: records.damaged(&name).await? };
             let basis = Basis { edition, rules: Arc::new(rules) };
-            let mut ends = Ends::default();
+            let mut best_outcomes = BestOutcomes::default();
             // A watched step needs only steps that are watched too, so their outcomes have been read.
             if let Some(plan) = plan
                 && (read_all || builder.is_watched())
@@ -184,17 +186,17 @@ impl Expansion<'_> {
                 let index_of = |step: &str| builder.graph.steps.iter().position(|known| known.name == step);
                 let needed: Vec<_> =
                     plan.needs.iter().filter_map(|need| by_step.get(index_of(&need.earlier.step)?)).collect();
-                ends = Ends::read(records, &name, &plan, &basis, &needed).await?;
-                for (table, path) in builder.settle(&ends.succeeded, ends.failed.clone()) {
-                    let files = read_tables(records, &name, &ends, &path, &mut table_bytes).await?;
+                best_outcomes = BestOutcomes::read(records, &name, &plan, &basis, &needed).await?;
+                for (table, path) in builder.settle(&best_outcomes.succeeded, best_outcomes.failed.clone()) {
+                    let files = read_tables(records, &name, &best_outcomes, &path, &mut table_bytes).await?;
                     block_in_place(|| builder.read(table, files));
                 }
             }
             bases.push(basis);
-            by_step.push(ends);
+            by_step.push(best_outcomes);
         }
         if !read_all {
-            by_step.fill_with(Ends::default);
+            by_step.fill_with(BestOutcomes::default);
         }
         if let Some(earlier) = earlier {
             definition.inherit(earlier);

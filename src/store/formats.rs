@@ -9,7 +9,7 @@ use super::{Error, Expansion, Holder, NamespaceStore, Store, envelope};
 use crate::engine::Engine;
 use crate::fuzz;
 use crate::names::SweepName;
-use crate::results::Live;
+use crate::results::{Live, Table, report};
 use crate::time::Time;
 
 async fn store(objects: impl IntoIterator<Item = (String, Vec<u8>)>) -> Store {
@@ -28,15 +28,15 @@ async fn read_all(store: &NamespaceStore) -> Result<usize, Error> {
     for (intent, feeds) in found.intents {
         engine.restore_shard(intent, feeds, Time::from_secs(2e9));
     }
-    for (pool, fleet) in found.rosters {
+    for (pool, fleet) in found.fleets {
         engine.restore_fleet(pool.into(), fleet, Time::from_secs(2e9));
     }
     engine.advance(Time::from_secs(2e9));
     for sweep in store.objects.folders(&store.path(&["sweeps"])).await? {
-        let table = async || store.table(&sweep.as_str().into(), None, None, Live::default()).await;
+        let table = async || Table::read(store, &sweep.as_str().into(), None, None, Live::default()).await;
         if let Some((one, other)) = table().await?.zip(table().await?) {
             rows += one.into_rows().collect::<Result<Vec<_>, _>>()?.len();
-            store.report(&sweep.as_str().into(), other).await?;
+            report::write(store, &sweep.as_str().into(), other).await?;
         }
     }
     Ok(rows)
@@ -53,7 +53,7 @@ async fn assert_workers_and_pods_open(format: u32) {
     let store = store(fuzz::fixture_of(format, "store")).await.namespace("others");
     let found = store.in_flight().await.unwrap();
     assert_eq!(
-        [found.sites.len(), found.intents.len(), found.clouds.len(), found.rosters.len(), found.models.len()],
+        [found.sites.len(), found.intents.len(), found.clouds.len(), found.fleets.len(), found.models.len()],
         [2, 2, 1, 1, 2]
     );
     let (pods, _) = found.intents.iter().find(|(intent, _)| &*intent.pool == "node").unwrap();

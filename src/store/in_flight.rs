@@ -87,8 +87,8 @@ pub struct InFlight {
     pub unreadable: BTreeMap<ShardName, (StepId, String)>,
     pub models: BTreeMap<PoolName, Learner>,
     pub clouds: BTreeMap<CloudId, Account>,
-    /// The record of each fleet, by [`Account::roster`].
-    pub rosters: BTreeMap<String, FleetRecord>,
+    /// The record of each fleet, by [`Account::fleet_name`].
+    pub fleets: BTreeMap<String, FleetRecord>,
 }
 
 impl NamespaceStore {
@@ -135,7 +135,7 @@ impl NamespaceStore {
         let mut found = InFlight {
             models: self.read_intact("models").await?,
             clouds: self.read_intact("clouds").await?,
-            rosters: self.read_intact("rosters").await?,
+            fleets: self.read_intact("rosters").await?,
             ..InFlight::default()
         };
         for (_, site, read) in self.read_all("sites").await? {

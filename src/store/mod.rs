@@ -36,11 +36,11 @@
 //! step, it is the Sweep's name, an underscore, and the step's name.
 
 mod audit;
+mod best_outcomes;
 mod clouds;
 mod columns;
 mod damage;
 mod definition;
-mod ends;
 mod envelope;
 mod expansion;
 #[cfg(test)]
@@ -65,10 +65,10 @@ use std::io::ErrorKind;
 use std::path::{Path as FilePath, PathBuf};
 use std::sync::Arc;
 
+pub use best_outcomes::BestOutcomes;
 pub use clouds::Account;
 pub use columns::{Cell, ResultColumns};
 pub use definition::Definition;
-pub use ends::Ends;
 #[cfg(test)]
 pub use envelope::seal as sealed;
 pub use expansion::{EachOutcome, Expanded, Expansion, Records};

@@ -123,7 +123,8 @@ fn a_type_that_changes_its_state_has_no_public_field() {
 #[test]
 fn placement_and_the_view_only_read_the_state() {
     let mutable = Regex::new(r"&('\w+ )?mut (State|Sweeps?|Step|Shards?|Job|Pools?|Sites?|Fleets?)\b|Cell<").unwrap();
-    let is_reader = |source: &&Source| ["engine/placement/", "engine/view/"].iter().any(|it| source.path.starts_with(it));
+    let is_reader =
+        |source: &&Source| ["engine/placement/", "engine/view/"].iter().any(|it| source.path.starts_with(it));
     for source in sources().iter().filter(is_reader) {
         assert_eq!(mutable.find(&source.code).map(|found| found.as_str()), None, "in {}", source.path);
     }

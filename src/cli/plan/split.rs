@@ -109,7 +109,7 @@ pub fn of_sweep(sources: &Sources, sweep: &Expanded) -> anyhow::Result<Split> {
     let mut engine = engine_with(&sources.pools);
     engine.set_sweep_mode(&name, SweepMode::Run);
     engine.set_steps(&name, Some(sweep.graph.clone()), &sweep.bases);
-    for end in sweep.ends.iter().flat_map(|ends| ends.of(0..plan.tasks.count())) {
+    for end in sweep.best_outcomes.iter().flat_map(|best_outcomes| best_outcomes.of(0..plan.tasks.count())) {
         engine.load_outcomes(&name.main_step(), &[end?.1]);
     }
     engine.finish_loading(&name);

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::cli::output::aligned;
 use crate::space::Step;
-use crate::store::{Ends, Expanded};
+use crate::store::{BestOutcomes, Expanded};
 
 /// The counts of one step's tasks. They are `None` if the step's tasks are not known yet.
 #[derive(Serialize)]
@@ -20,10 +20,10 @@ pub struct StepWork {
     why: Option<String>,
 }
 
-pub fn work(Expanded { graph, ends, .. }: &Expanded) -> Vec<StepWork> {
-    let of_step = |(step, ends): (&Step, &Ends)| {
+pub fn work(Expanded { graph, best_outcomes, .. }: &Expanded) -> Vec<StepWork> {
+    let of_step = |(step, best_outcomes): (&Step, &BestOutcomes)| {
         let tasks = step.plan.as_ref().ok().map(|plan| u64::from(plan.tasks.count()));
-        let reused = ends.succeeded.len();
+        let reused = best_outcomes.succeeded.len();
         let failed = step.failed.len() + step.skipped.len();
         let why = step.plan.clone().err();
         let run = tasks.map(|tasks| tasks - reused - failed);
@@ -36,7 +36,7 @@ pub fn work(Expanded { graph, ends, .. }: &Expanded) -> Vec<StepWork> {
             why,
         }
     };
-    graph.steps.iter().zip(ends).map(of_step).collect()
+    graph.steps.iter().zip(best_outcomes).map(of_step).collect()
 }
 
 pub fn text(steps: &[StepWork]) -> String {

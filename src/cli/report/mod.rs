@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use super::output::print_json;
 use super::store_args::{self, Source};
+use crate::results::report;
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -54,7 +55,9 @@ fn page(data: &str) -> String {
 
 pub async fn run(Args { name, output, store_args }: Args) -> anyhow::Result<()> {
     let data = match store_args.sweep(name, None).await? {
-        Source::Store(store, sweep, table) => String::from_utf8(store.report(&sweep, *table).await?.into_bytes()?)?,
+        Source::Store(store, sweep, table) => {
+            String::from_utf8(report::write(&store, &sweep, *table).await?.into_bytes()?)?
+        }
         Source::Operator(operator) => String::from_utf8(operator.get("/report").await?.into())?,
     };
     if output.as_ref().is_some_and(|output| output.as_os_str() == "json") {

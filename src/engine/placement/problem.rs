@@ -160,7 +160,7 @@ impl<'a> PlacementProblem<'a> {
     /// How much longer a task of `job` will run that `started` then.
     pub fn remaining_run_time(&self, pool: usize, job: &Job, started: Time) -> Span {
         let last_read = job.last_read().unwrap_or(self.now);
-        let when_read = self.run_times.left(pool, (last_read - started).max(Span::ZERO));
+        let when_read = self.run_times.remaining(pool, (last_read - started).max(Span::ZERO));
         (when_read - (self.now - last_read)).max(Span::ZERO)
     }
 

@@ -97,7 +97,7 @@ impl QueueModel {
     }
 
     pub fn note_staging(&mut self, staging: Transfer) {
-        self.learner.time(staging);
+        self.learner.record_transfer(staging);
     }
 
     /// Learns from the start of a job. `wait_timeout` is that of the job's step.

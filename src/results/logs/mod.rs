@@ -50,7 +50,8 @@ pub struct Asked {
 #[derive(Serialize, Deserialize)]
 pub struct Printed {
     /// The index of the attempt's task in the query.
-    pub place: usize,
+    #[serde(rename = "place")]
+    pub task_index: usize,
     pub attempt: u32,
     pub pool: PoolName,
     /// How the attempt ended, or `None` while it runs.
@@ -79,7 +80,7 @@ impl AttemptLog {
         let whole = [Artifact::Stdout, Artifact::Stderr].map(|stream| outcome.artifact(stream));
         let Outcome { task, attempt, pool, shard, job, verdict, message, stderr, .. } = outcome;
         let printed = Printed {
-            place: task_index,
+            task_index,
             attempt,
             pool,
             verdict: ended.then_some(verdict),

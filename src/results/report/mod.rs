@@ -78,7 +78,7 @@ pub async fn write(store: &NamespaceStore, sweep: &SweepName, table: Table) -> R
     for pool in &mut pools {
         // The pool's workers may have been an operator's, or those of this Sweep's `run`.
         for owner in [None, Some(sweep)] {
-            if let Some(fleet) = store.fleet_record(&Account::roster(&pool.name, owner)).await? {
+            if let Some(fleet) = store.fleet_record(&Account::fleet_name(&pool.name, owner)).await? {
                 pool.add_workers(fleet.lives());
             }
         }

@@ -8,6 +8,7 @@ use super::operator::{NAMESPACE, Process};
 use super::world::{State, World};
 use crate::dispatch::SweepReport;
 use crate::names::SweepName;
+use crate::results::Table;
 
 /// Checks that no cause of a success has changed. `input` is the success that the table shows for the same point in the
 /// step before.
@@ -40,7 +41,8 @@ pub async fn check(
 ) -> Result<(), String> {
     let Process { store, handle, .. } = leader;
     let live = handle.queries.live(name, &objects.desired.sweeps[name].uid).await.unwrap();
-    let table = store.namespace(NAMESPACE).table(name, None, None, live).await.map_err(|error| error.to_string())?;
+    let table =
+        Table::read(&store.namespace(NAMESPACE), name, None, None, live).await.map_err(|error| error.to_string())?;
     let table = table.ok_or("promise 1: there is no table")?;
     let columns = table.columns();
     let mut counts = HashMap::<String, i64>::new();

@@ -25,7 +25,7 @@ struct Spools {
 
 /// The best outcome of each task of one step. The bitmaps hold the tasks' indexes.
 #[derive(Default)]
-pub struct Ends {
+pub struct BestOutcomes {
     spools: Mutex<Spools>,
     pub succeeded: RoaringBitmap,
     /// The tasks that have failed for good.
@@ -51,7 +51,7 @@ fn is_better(plan: &Plan, Basis { edition, rules }: &Basis, new: &Outcome, known
     }
 }
 
-impl Ends {
+impl BestOutcomes {
     /// Reads a step's outcomes. `earlier` has the outcomes of the steps that the plan needs, in the plan's order.
     pub async fn read(
         records: &dyn Records,
