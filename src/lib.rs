@@ -34,7 +34,5 @@ mod status;
 mod store;
 mod text;
 mod time;
-#[cfg(test)]
-mod trace;
 #[expect(dead_code, reason = "the other half of each format is the runner's")]
 mod wire;

@@ -8,7 +8,6 @@ use futures::TryStreamExt;
 use serde_json::json;
 use serde_json::value::to_raw_value;
 
-use super::output::words::counted;
 use super::output::{Format, Printer, Style, harmless, plain};
 use super::results::{Condition, Filter};
 use super::store_args::{self, RecordsLocation};
@@ -18,6 +17,7 @@ use crate::results::logs::{self, Asked, Attempts, Printed, Query};
 use crate::space::MAIN;
 use crate::store::{Cell, Records};
 use crate::text::clip;
+use crate::text::counted;
 
 const TASKS_PER_QUERY: usize = 50_000;
 const VALUE_CHARS: usize = 60;

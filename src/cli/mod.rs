@@ -5,7 +5,7 @@
 mod stderr;
 
 #[cfg(feature = "bench")]
-pub(crate) mod bench;
+mod bench;
 mod calibrate;
 mod check;
 mod cluster;

@@ -10,11 +10,11 @@ use kube::api::{Patch, PatchParams};
 use kube::runtime::wait::await_condition;
 use serde_json::json;
 
-use super::output::words::counted;
 use super::output::{Style, report_outcome};
 use super::store_args;
 use crate::api::{RETRY_ANNOTATION, Sweep};
 use crate::store::{Definition, Expansion};
+use crate::text::counted;
 
 /// How long to wait for the operator to notice the request.
 const OPERATOR_TIMEOUT: Duration = Duration::from_secs(120);

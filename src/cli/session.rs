@@ -226,7 +226,7 @@ impl Session {
         if report.view.tasks.reused > 0 && self.purpose == Purpose::Run {
             self.display.tell(format!("{} results were found in the store", report.view.tasks.reused));
         }
-        if let Some(reruns) = describe_reruns(&report.view.reruns, "run again") {
+        if let Some(reruns) = describe_reruns(&report.view.reruns, "will run again") {
             self.display.tell(reruns);
         }
         if !report.view.notes.is_empty() {

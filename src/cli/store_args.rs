@@ -129,7 +129,7 @@ impl Args {
         let given = stored.given.take();
         let table =
             Table::read(&store, &stored.name, given, step, Live::default()).await?.ok_or_else(|| stored.missing())?;
-        if let Some(note) = describe_reruns(&table.reruns(), "have yet to run again") {
+        if let Some(note) = describe_reruns(&table.reruns(), "must still run again") {
             stderr_line!("warning: {note}");
         }
         Ok(Source::Store(store, stored.name, table.into()))

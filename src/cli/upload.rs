@@ -16,11 +16,11 @@ use serde_json::json;
 
 use super::meter::Meter;
 use super::operator_client::UploadClient;
-use super::output::words::counted;
 use super::output::{Style, report_outcome};
 use super::{BadInput, store_args};
 use crate::space::{Digest, StoredFile, Upload, check_upload_name};
 use crate::store::{NamespaceStore, Store};
+use crate::text::counted;
 use crate::wire::archive::CHUNK;
 
 const MOST_FILES: usize = 200_000;

@@ -15,7 +15,7 @@ use crate::dispatch::Referenced;
 use crate::remote::SecretData;
 use crate::space::{config_data, config_map_refs, secret_uses, steps};
 
-const READ_ACTION: &str = "read what a Sweep names";
+const READ_ACTION: &str = "read a Sweep's ConfigMap or Secret";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Refresh {

@@ -145,7 +145,7 @@ impl SweepReport {
     pub fn notes(&self) -> Vec<String> {
         let ended = self.view.progress.is_finished();
         let stale = describe_reruns(&self.stale, "are stale, and run again when the Sweep is next edited or retried");
-        let reruns = describe_reruns(&self.view.reruns, "run again").filter(|_| !ended);
+        let reruns = describe_reruns(&self.view.reruns, "will run again").filter(|_| !ended);
         stale.into_iter().chain(reruns).chain(self.view.notes.iter().cloned()).collect()
     }
 }

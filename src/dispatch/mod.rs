@@ -182,8 +182,6 @@ impl Dispatch {
             }
             let retry = self.reconcile_sweeps();
             let (actions, next) = self.engine.advance(self.clock.now());
-            #[cfg(test)]
-            crate::trace::cycle(self.clock.now().as_secs(), &actions, next.map(Time::as_secs));
             for action in actions {
                 self.execute(action);
             }
@@ -207,11 +205,6 @@ impl Dispatch {
         let snapshot = self.snapshot();
         if **publish.borrow() == snapshot {
             return;
-        }
-        #[cfg(test)]
-        {
-            snapshot.sweeps.values().for_each(|report| crate::trace::sweep(&report.view));
-            snapshot.pools.values().for_each(|report| crate::trace::pool(&report.view));
         }
         if let Some(sweep) = &self.context.only
             && let Some(run_status) = RunStatus::of(sweep, &self.desired, &snapshot)

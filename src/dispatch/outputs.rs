@@ -191,7 +191,9 @@ impl Collection<'_> {
                 }
                 FetchState::Fetching | FetchState::Missing => {
                     waits[fetch.outcome] = true;
-                    why_waiting.get_or_insert_with(|| format!("{} is not whole at the site", fetch.archive.file()));
+                    why_waiting.get_or_insert_with(|| {
+                        format!("{} is missing or incomplete at the site", fetch.archive.file())
+                    });
                 }
             }
         }

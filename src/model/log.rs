@@ -65,7 +65,7 @@ pub fn fit_log(jobs: &[LoggedJob]) -> Result<Fitted, String> {
     if slope(&samples).is_none() {
         let loads = samples.iter().map(|sample| sample.n).collect::<HashSet<_>>().len();
         return Err(format!(
-            "no spread in n: the number of jobs in flight takes {loads} value(s), and a slope needs at least \
+            "no spread in n: the number of jobs in flight takes too few different values ({loads}), and a slope needs at least \
              {LEAST_LOADS}; give a log in which jobs overlap, or use `sweepgrid calibrate`"
         ));
     }

@@ -136,7 +136,12 @@ fn percent(part: u64, whole: u64) -> String {
 }
 
 fn delay_words(delay: &Line) -> String {
-    format!("{} + {} a job", duration(Span::from_secs(delay.base)), duration(Span::from_secs(delay.per_job)))
+    let base = duration(Span::from_secs(delay.base));
+    if delay.per_job == 0.0 {
+        return format!("a job waits about {base} to start");
+    }
+    let per_job = duration(Span::from_secs(delay.per_job));
+    format!("a job waits about {base} to start, plus {per_job} for each job in flight")
 }
 
 impl fmt::Display for ShareReason {
@@ -149,7 +154,7 @@ impl fmt::Display for ShareReason {
             }
             Self::Staging => write!(f, "gets its first task when the stored files have reached it"),
             Self::LowersMeanOverhead { delay } => {
-                write!(f, "gets jobs while they lower the mean overhead; its delay is {}", delay_words(delay))
+                write!(f, "gets jobs while they lower the mean overhead; {}", delay_words(delay))
             }
             Self::Planned { tasks, unstarted, wait, boot, run_time } => {
                 if *tasks == 0 {
@@ -174,17 +179,15 @@ impl fmt::Display for ShareReason {
             }
             Self::Ran { tasks, successes, run_time, delay } => write!(
                 f,
-                "ran {} of the tasks that succeeded, in {} each, with a delay of {}",
+                "ran {} of the tasks that succeeded, in {} each; {}",
                 percent(*tasks, *successes),
                 duration(*run_time),
                 delay_words(delay)
             ),
-            Self::OthersWereSooner { delay } => write!(
-                f,
-                "got no task, since the other pools could take them all sooner; its delay is {}",
-                delay_words(delay)
-            ),
-            Self::NoSuccessYet { delay } => write!(f, "has had no success; its delay is {}", delay_words(delay)),
+            Self::OthersWereSooner { delay } => {
+                write!(f, "got no task, since the other pools could take them all sooner; {}", delay_words(delay))
+            }
+            Self::NoSuccessYet { delay } => write!(f, "no task has succeeded there yet; {}", delay_words(delay)),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::names::{JobId, PoolName};
 use crate::reuse::{Reruns, Stale};
-use crate::text::clip;
+use crate::text::{clip, counted};
 
 /// Why failures have stopped a Sweep.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,19 +48,21 @@ impl fmt::Display for Note {
         match self {
             Self::LeftOut { tasks, first } => write!(
                 f,
-                "{tasks} task(s) had something left out, as the column sweep_left_out says; the first: {}",
+                "some files or output of {} were not kept, as the column sweep_left_out says; the first: {}",
+                counted(tasks, "task"),
                 clip(first, 300)
             ),
             Self::DamagedJournals { count, first_job, first_pool } => write!(
                 f,
-                "{count} journal(s) were damaged, first that of job {first_job} on pool {first_pool}; the tasks whose \
-                 ends were lost run again"
+                "the journal of {} was damaged, first that of job {first_job} on pool {first_pool}; the tasks whose \
+                 ends were lost run again",
+                counted(count, "job")
             ),
         }
     }
 }
 
-/// A sentence on the tasks whose successes no longer count. `verb` says what becomes of them, such as "run again".
+/// A sentence on the tasks whose successes no longer count. `verb` says what becomes of them, such as "will run again".
 pub fn describe_reruns(reruns: &Reruns, verb: &str) -> Option<String> {
     const MOST_REASONS: usize = 6;
     if reruns.total() == 0 {
@@ -78,7 +80,7 @@ pub fn describe_reruns(reruns: &Reruns, verb: &str) -> Option<String> {
     let reasons: Vec<_> = reruns.by_reason().rev().take(MOST_REASONS).map(reason).collect();
     let by_setup = reruns.by_reason().any(|(why, _)| matches!(why, Stale::Setup(..)));
     let remedy = if by_setup { "; to keep results from another setup, give the Sweep `reuse: AnySetup`" } else { "" };
-    Some(format!("{} task(s) {verb}, since {}{remedy}", reruns.total(), reasons.join(", and ")))
+    Some(format!("{} {verb}, since {}{remedy}", counted(reruns.total(), "task"), reasons.join(", and ")))
 }
 
 #[cfg(test)]
@@ -90,17 +92,17 @@ mod tests {
     fn a_task_is_counted_once_and_the_remedy_is_named_only_for_a_setup() {
         let mut stale = StaleTasks::default();
         stale.add(0, Stale::Damaged);
-        let said = describe_reruns(&stale.reruns(|_| true), "run again").unwrap();
-        assert_eq!(said, "1 task(s) run again, since their outputs are missing or damaged in the store");
+        let said = describe_reruns(&stale.reruns(|_| true), "will run again").unwrap();
+        assert_eq!(said, "1 task will run again, since their outputs are missing or damaged in the store");
         for index in 0..4 {
             stale.add(index, Stale::Setup("lab".into(), "env"));
         }
-        let said = describe_reruns(&stale.reruns(|index| index != 3), "run again").unwrap();
+        let said = describe_reruns(&stale.reruns(|index| index != 3), "will run again").unwrap();
         assert!(
-            said.starts_with("3 task(s) run again, since the env of pool lab has changed (2), and their"),
+            said.starts_with("3 tasks will run again, since the env of pool lab has changed (2), and their"),
             "{said}"
         );
         assert!(said.ends_with("`reuse: AnySetup`"));
-        assert_eq!(describe_reruns(&stale.reruns(|_| false), "run again"), None);
+        assert_eq!(describe_reruns(&stale.reruns(|_| false), "will run again"), None);
     }
 }

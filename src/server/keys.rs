@@ -48,7 +48,7 @@ pub fn check<'a>(server: &Server, namespace: &str, sweep: &str, headers: &'a Hea
     let uid = header(headers, UID_HEADER);
     match server.signer.verify(header(headers, TICKET_HEADER), &["read", namespace, sweep, uid]) {
         Some(_) => Ok(uid),
-        None => Err((StatusCode::FORBIDDEN, "this is no current key of that Sweep".into())),
+        None => Err((StatusCode::FORBIDDEN, "the key has expired, or is not for this Sweep".into())),
     }
 }
 

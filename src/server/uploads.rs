@@ -81,7 +81,7 @@ async fn commit(
     let manifest = to_bytes(body, MAX_MANIFEST_BYTES).await.map_err(bad_request)?;
     let upload: Upload = serde_json::from_slice(&manifest).map_err(bad_request)?;
     if !upload.is_sound() {
-        return Err(bad_request("the list of files is not sound"));
+        return Err(bad_request("the upload's list of files is not valid"));
     }
     store.commit_upload(&path.upload, &upload).await.map_err(store_error)?;
     queries.uploaded(path.upload).await;

@@ -15,7 +15,7 @@ mod contest;
 mod driver;
 mod event_queue;
 #[cfg(test)]
-pub mod faults;
+mod faults;
 mod packed;
 mod pull;
 pub mod runner;

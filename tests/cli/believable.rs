@@ -61,11 +61,11 @@ fn an_edit_of_a_setup_repeats_its_pools_tasks_and_what_was_made_of_them_and_a_re
     let why = "since the setup of pool left has changed (2), and they were made from a result";
     assert_says(
         prints(&scratch, &format!("plan -f sweep.yaml --store {STORE}")),
-        &format!("4 task(s) would run again, {why}"),
+        &format!("4 tasks would run again, {why}"),
     );
     assert_eq!(prints(&scratch, "results -f sweep.yaml").matches("Pending").count(), 4);
     let (rows, told) = exits(&scratch, 0);
-    assert_says(&told, &format!("4 task(s) run again, {why}"));
+    assert_says(&told, &format!("4 tasks will run again, {why}"));
     assert_says(&told, "reuse: AnySetup");
     assert_eq!(
         (said(&rows), newly_begun(&scratch)),
@@ -208,7 +208,7 @@ fn a_damaged_journal_is_named_and_loses_no_task() {
     fs::write(&journal, bytes).unwrap();
 
     let (rows, told) = exits(&scratch, 0);
-    assert_says(told, "1 journal(s) were damaged");
+    assert_says(told, "the journal of 1 job was damaged");
     assert_eq!((rows.len(), scratch.runs().values().sum::<u32>()), (4, 5));
 }
 

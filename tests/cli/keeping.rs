@@ -64,7 +64,7 @@ fn past_its_limit_a_task_keeps_its_smaller_files_and_says_what_is_left_out() {
     let scratch = Scratch::new();
     let (output, rows) = run(&scratch, 1, "truncate -s 3G huge; echo x >small", json!({}));
     assert_says(&rows[0]["sweep_left_out"], "huge, since a task keeps 2 GiB");
-    assert_says(text(&output.stderr), "1 task(s) had something left out");
+    assert_says(text(&output.stderr), "output of 1 task were not kept");
     assert_says(download(&scratch), "left out: huge");
     assert_eq!(listing(&scratch.path("test/i=1")), "small");
 }

@@ -9,10 +9,10 @@ mod offline;
 use anyhow::{Context, bail};
 use serde_json::json;
 
-use super::output::words::counted;
 use super::output::{Style, report, time};
 use super::{BadInput, store_args};
 use crate::api::{BackendPoolSpec, Duration, ModelStatus, SweepSpec};
+use crate::text::counted;
 
 /// How many different numbers of jobs in flight are measured.
 const LEVELS: u32 = 5;

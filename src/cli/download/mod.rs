@@ -17,13 +17,13 @@ use serde_json::json;
 use super::BadInput;
 use super::meter::Meter;
 use super::operator_client::step_query;
-use super::output::words::counted;
 use super::output::{Style, harmless, report_outcome};
 use super::results::{Condition, Filter};
 use super::store_args::{self, Source};
 use crate::names::SweepName;
 use crate::space::MAIN;
 use crate::store::{Download, Error, Records};
+use crate::text::counted;
 
 const TASKS_AT_ONCE: usize = 8;
 /// At most this many warnings of one kind are printed.

@@ -5,12 +5,6 @@ use crate::api::{Failure, TaskCounts};
 
 const STDERR_LINES: usize = 5;
 
-/// Formats a count with its noun, such as `1 file` or `3 files`.
-pub fn counted(count: impl std::fmt::Display, noun: &str) -> String {
-    let count = count.to_string();
-    if count == "1" { format!("1 {noun}") } else { format!("{count} {noun}s") }
-}
-
 /// Lists the counts that are not zero, each after a comma.
 pub fn listed(counts: &[(i64, &str)]) -> String {
     counts.iter().filter(|(count, _)| *count > 0).map(|(count, state)| format!(", {count} {state}")).collect()

@@ -176,8 +176,6 @@ impl Simulation {
             };
             let (actions, wake_at) = engine.advance(Time::from_secs(next));
             wake = wake_at.map(Time::as_secs);
-            #[cfg(test)]
-            crate::trace::cycle(next, &actions, wake);
             for action in actions {
                 self.schedule(action);
             }
@@ -212,8 +210,6 @@ impl Simulation {
                 all_are_over = false;
                 continue;
             };
-            #[cfg(test)]
-            crate::trace::sweep(&view);
             if let Some(finish) = view.finish {
                 sweep.forecasts.push((self.now - sweep.at, finish.as_secs() - sweep.at));
             }

@@ -128,8 +128,3 @@ fn without_the_intent_the_claim_or_the_look_up_a_task_is_seen_to_run_twice() {
         println!("with no {safeguard:?}, seed {} fails", (0..2000).find(runs_a_task_twice).unwrap());
     }
 }
-
-/// Runs one seed's scenario, and describes how it went.
-pub fn run_seed(seed: u64) -> String {
-    format!("{:?}", trial::run(FaultScenario::new(seed).with_changing_causes()))
-}

@@ -134,8 +134,6 @@ fn measure(args: &Args, (world, work, scenario): (String, String, Scenario)) -> 
     let error = |run: &Summary| run.sweeps[0].forecast_error(0.25).unwrap_or(f64::MAX);
     let forecast_errors = [&warm, &cold].map(|runs| runs.iter().map(error).collect());
     let [warm, cold, copying] = [warm, cold, copying].map(|runs| contest.time(&runs));
-    #[cfg(test)]
-    anyhow::ensure!(args.seeds > 1, "traced");
     let bound = contest.bound();
     let rivals = contest.rivals();
     Ok(Case { world, work, bound, rivals, warm, cold, copying, forecast_errors })
@@ -227,17 +225,4 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         std::fs::write(file, plot::svg(&cases)).with_context(|| file.display().to_string())?;
     }
     Ok(())
-}
-
-#[cfg(test)]
-pub fn trace(only: &str) {
-    let file = |name| std::env::var_os(name).map(PathBuf::from);
-    let (log, bags) = (file("TRACE_LOG"), file("TRACE_BAGS"));
-    let args =
-        Args { dir: "hack/bench.d".into(), log, bags, seeds: 1, first_seed: 1000, only: only.into(), plot: None };
-    for scenario in scenarios(&args).unwrap() {
-        let name = format!("{}/{}", scenario.0, scenario.1);
-        let ended = measure(&args, scenario).err().unwrap();
-        println!("trace {} {ended}", crate::trace::finish(&name));
-    }
 }
