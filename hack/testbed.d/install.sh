@@ -12,6 +12,8 @@ This needs root, to make a network namespace with no route out, and installs:
     Kubernetes, etcd, Apptainer, SeaweedFS, Python, shellcheck and ruff from conda-forge, and moto from PyPI
     a Debian 12 tree with OAR, PostgreSQL and OpenSSH
     a Debian 13 tree with Slurm, HTCondor, containerd, BusyBox and OpenSSH
+    for part centre, a layer over that tree with slurmdbd, MariaDB, pam_oath and bindfs
+    for part nfs, another layer with QEMU, a kernel and the NFS server
     for part oar-next, another Debian 13 tree with OAR, PostgreSQL and OpenSSH
     for part libvirt, a copy of the first with libvirt, QEMU and cloud-init, and a disk image made of it
     for parts helm and gitops, buildah, Helm, Flux, kustomize, Lua, kube-proxy and CoreDNS
@@ -79,6 +81,21 @@ debian_tree() {
   quietly "installing $* there" "${apart[@]}" chroot "$dir" \
     env -u TMPDIR PATH="$SYSTEM_PATH" LC_ALL=C.UTF-8 DEBIAN_FRONTEND=noninteractive sh -ec \
     "mount -t proc proc /proc; apt-get update; apt-get install -y --no-install-recommends $*; apt-get clean"
+}
+
+# debian_layer DIR PACKAGE...: the files that these packages would add to the Debian 13 tree, to be mounted over it.
+# They are only unpacked, which takes seconds, and so none of their scripts has run.
+debian_layer() {
+  mkdir -p "$1/work"
+  # shellcheck disable=SC2016
+  quietly "unpacking ${*:2} in $1" unshare --mount --pid --fork env -u TMPDIR PATH="$SYSTEM_PATH" bash -ec '
+    cd "$1/work"; mount -t tmpfs -o size=2g tmpfs .; cd "$1/work"; mkdir upper work root
+    mount -t overlay overlay -o "lowerdir=$2,upperdir=upper,workdir=work" root
+    mount --bind "$1" root/mnt
+    chroot root apt-get update
+    chroot root apt-get install -y --download-only --no-install-recommends "${@:3}"
+    chroot root find /var/cache/apt/archives -name "*.deb" -exec dpkg -x {} /mnt ";"' sh "$1" "$CACHE/trixie" "${@:2}"
+  rmdir "$1/work"
 }
 
 # Part lint: shellcheck, on the PATH of `exec`.

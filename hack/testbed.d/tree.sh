@@ -20,13 +20,13 @@ make_dev() {
 # add_device DIR DEVICE: the tree gets one more of the host's devices.
 add_device() { sandboxed cp -a --parents "$2" "$1/root"; }
 
-# mount_tree DIR CACHED: changes go to a layer in memory, so the cached tree serves any number of instances.
+# mount_tree DIR [LAYER] CACHED: changes go to a layer in memory, so the cached tree serves any number of instances.
 mount_tree() {
-  local dir=$1
+  local dir=$1 lower=$CACHE/$2${3:+:$CACHE/$3}
   mkdir -p "$dir"/{root,layer}
   sandboxed mount -t tmpfs -o size=2g tmpfs "$dir/layer"
   sandboxed mkdir "$dir"/layer/{upper,work}
-  sandboxed mount -t overlay overlay -o "lowerdir=$CACHE/$2,upperdir=$dir/layer/upper,workdir=$dir/layer/work" "$dir/root"
+  sandboxed mount -t overlay overlay -o "lowerdir=$lower,upperdir=$dir/layer/upper,workdir=$dir/layer/work" "$dir/root"
   share "$dir" /proc /tmp /var/tmp
   sandboxed bash -ec "$(declare -f make_dev); make_dev '$dir/root/dev'"
   in_tree "$dir" mkdir -p /run/sshd
