@@ -6,6 +6,8 @@ use std::fmt;
 pub enum FaultKind {
     Unreachable,
     LoginRefused,
+    /// A login needs the user, for a code or a password. No connection is tried until the user is there.
+    SecondFactorNeeded,
     HostKeyRejected,
     BadSecret,
     WorkDirFailed,
@@ -37,6 +39,7 @@ impl fmt::Display for FaultKind {
         f.write_str(match self {
             Self::Unreachable => "Unreachable",
             Self::LoginRefused => "LoginRefused",
+            Self::SecondFactorNeeded => "SecondFactorNeeded",
             Self::HostKeyRejected => "HostKeyRejected",
             Self::BadSecret => "BadSecret",
             Self::WorkDirFailed => "WorkDirFailed",

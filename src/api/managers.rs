@@ -48,8 +48,12 @@ pub struct Local {}
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Slurm {
-    /// The partition that jobs are submitted to (`sbatch --partition`). By default they go to the site's default
-    /// partition.
+    /// The cluster that jobs are submitted to (`sbatch --clusters`), where one login node serves several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64), pattern(r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$"))]
+    pub cluster: Option<String>,
+    /// The partition that jobs are submitted to (`sbatch --partition`), or several with commas between them. By default
+    /// jobs go to the site's default partition.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 255))]
     pub partition: Option<String>,
@@ -65,8 +69,16 @@ pub struct Slurm {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 4096))]
     pub constraint: Option<String>,
+    /// The type of GPU that jobs ask for, such as `a100` for `--gres=gpu:a100:1`. By default they take any type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 128), pattern(r"^[A-Za-z0-9_][A-Za-z0-9_.+-]*$"))]
+    pub gpu_type: Option<String>,
+    /// The memory that jobs ask for with each CPU (`sbatch --mem-per-cpu`), such as `4Gi`. Set it at a site that refuses
+    /// `--mem`. A task with `resources.memory` is then given enough CPUs to cover its memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_per_core: Option<Quantity>,
     /// Further arguments for `sbatch`, one per list item. They may not set what sweepgrid sets itself: the job's name,
-    /// array, size, time, directory and output.
+    /// array, size, time, directory and output. A `--gres` is merged with the job's GPUs.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64), inner(length(max = 4096)), extend("x-kubernetes-list-type" = "atomic"))]
     pub extra_args: Option<Vec<String>>,

@@ -71,6 +71,11 @@ pub struct BackendPoolSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 512))]
     pub work_dir: Option<String>,
+    /// A directory on each node's own disk, in which the tasks run, such as `/tmp` or `$(env.TMPDIR)`. A variable has
+    /// the value that the job has after `setup`. By default tasks run below `workDir`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 512))]
+    pub scratch: Option<String>,
     /// Shell commands that run once in each job before its tasks, such as `module load python`. The first command that
     /// fails ends the job, and the failure shows in the pool's conditions.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,8 +102,9 @@ pub struct BackendPoolSpec {
     /// How much of the site sweepgrid may use. The limits apply to all Sweeps together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limits: Option<Limits>,
-    /// The time between two queries for the state of the jobs, while any are queued or running. By default it is
-    /// between 2s and 30s for a batch system, and shorter for other pools, and it grows while nothing changes.
+    /// The time between two looks at the jobs, while any are queued or running. If it is set, each look asks the
+    /// scheduler and reads the jobs' journals. By default a batch system is asked every 30s, and its journals are read
+    /// every 2s to 30s, more rarely while nothing changes. Other pools are looked at more often.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub poll_interval: Option<Duration>,
     /// Your own figures for how long jobs wait on this pool. sweepgrid expects a wait of `perJob`·n + `base` when n of
@@ -142,7 +148,12 @@ pub struct Ssh {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(r"^[A-Za-z0-9_:][A-Za-z0-9_.:-]*$"))]
     pub host: Option<String>,
-    /// The port of the ssh server. The default is 22.
+    /// Further frontends of the same cluster, which share its files and its queue. When `host` does not answer,
+    /// sweepgrid goes on through the next of these. They have the same port, user and jump hosts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 16), inner(length(max = 253), pattern(r"^[A-Za-z0-9_:][A-Za-z0-9_.:-]*$")), extend("x-kubernetes-list-type" = "set"))]
+    pub more_hosts: Option<Vec<String>>,
+    /// The port of the ssh server. The default is 22, or what your own ssh settings say.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 65535))]
     pub port: Option<i32>,
@@ -161,10 +172,17 @@ pub struct Ssh {
     pub jump_hosts: Option<Vec<String>>,
     /// The Secret, in the pool's namespace, that holds the login. It has the keys `ssh-privatekey` (a private key with
     /// no passphrase), `known_hosts` and optionally `ssh-certificate`. Without `secretRef`, sweepgrid uses the ssh
-    /// settings and agent of the user that it runs as. That suits `sweepgrid run`, but the operator does so only if it
-    /// was started with `--allow-local`.
+    /// settings, agent and ControlMaster of the user that it runs as. That suits `sweepgrid run`, which can also ask
+    /// for a one-time code or a password. The operator does so only if it was started with `--allow-local`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<SecretRef>,
+}
+
+impl Ssh {
+    /// The names in `host` and `moreHosts`.
+    pub fn hosts(&self) -> impl Iterator<Item = &str> {
+        self.host.iter().chain(self.more_hosts.iter().flatten()).map(String::as_str)
+    }
 }
 
 /// A Secret in the same namespace.
@@ -179,14 +197,16 @@ pub struct SecretRef {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Limits {
-    /// The largest number of CPUs in all of sweepgrid's queued and running jobs together. For `local` and `hosts` the
-    /// default is all CPUs of the machines. Other pools have no limit by default.
+    /// The largest number of CPUs in all of sweepgrid's queued and running jobs together. A job counts
+    /// with all the CPUs that the site gives it, such as a whole node. For `local` and `hosts` the default is all CPUs of
+    /// the machines. Other pools have no limit by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000_000))]
     pub cpu: Option<i32>,
     /// The largest number of CPUs in one job, all on one node. By default a job has the CPUs of one task, except that a
     /// `local` job may have all CPUs of the machine, and a job on `workers` has a VM's CPUs divided by `jobsPerWorker`.
-    /// For `hosts`, this is the number of CPUs to use on each host, and the default is all of them.
+    /// For `hosts`, this is the number of CPUs to use on each host, and the default is all of them. Where a site gives
+    /// each job a whole node, the job uses all of the node.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 4096))]
     pub cpu_per_job: Option<i32>,
@@ -201,7 +221,8 @@ pub struct Limits {
     #[schemars(range(min = 1, max = 64))]
     pub gpu_per_job: Option<i32>,
     /// The largest number of sweepgrid's jobs that may be queued or running at once. The default is 50. If `limits.cpu`
-    /// is set, the default is as many jobs as that limit allows, up to 1000.
+    /// is set, the default is as many jobs as that limit allows, up to 1000. Where a site gives whole nodes, the default
+    /// is as many nodes as 50 tasks need. sweepgrid learns a lower limit of the site from its refusals.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000))]
     pub jobs: Option<i32>,

@@ -1,38 +1,37 @@
 //! Installs the runner at a site, and calls it there.
 //!
-//! On a frontend the runner acts as our agent. Each call starts it once, and it carries out a list of requests: it
-//! stages files, runs the scheduler's commands and reads journals.
+//! On a frontend the runner acts as our agent. It stays for as long as the session does, and each call gives it a list
+//! of requests: to stage files, to run the scheduler's commands or to read journals.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use tokio::sync::{RwLock, Semaphore};
 
 use super::faults::{last_lines, unexpected};
+use super::runners::{RUNNERS, Runner, remedy_for};
 use crate::fault::{Fault, FaultKind};
-use crate::remote::{Output, Shell, quote};
+use crate::remote::{CALL_TIMEOUT, Login, Output, Session, quote};
 use crate::wire::banner;
-use crate::wire::call::{Reply, Request, decode_replies, encode_requests};
+use crate::wire::call::{Call, Environment, Reply, Request};
 use crate::wire::layout::{CHECKPOINTS, GPU_LOCKS, ITEMS};
 
-/// The runner's executable, which the build script compiles.
-pub const RUNNER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runner"));
-/// The runner's file is named by its content, so it is sent once per version and never changes under a running job.
-static RUNNER_NAME: LazyLock<String> =
-    LazyLock::new(|| format!("runner-{:.12}", blake3::hash(RUNNER).to_hex().as_str()));
-/// Prints the current directory. It uses `printf`, because some shells' `echo` would interpret a backslash in the path.
-const PRINT_DIR: &str = r#"printf 'sweepgrid-dir %s\n' "$PWD""#;
-/// Transfers are limited so that they leave ssh sessions free for the scheduler's calls.
+/// Prints the machine's architecture and the current directory. It uses `printf`, because some shells' `echo` would
+/// interpret a backslash in the path.
+const DESCRIBE_SITE: &str = r#"printf 'sweepgrid-site %s %s\n' "$(uname -m)" "$PWD""#;
+/// This bounds the memory that transfers take on the frontend.
 const TRANSFERS_AT_ONCE: usize = 4;
 
 /// Absolute paths at the site.
 #[derive(Debug, Default)]
 pub struct Paths {
-    /// The directory that has all of the pool's files at this site.
+    /// The directory that has all of the pool's files at this site, the staged runners among them.
     pub dir: String,
     /// The runner that works on the frontend.
     pub helper: String,
-    /// The runner that jobs use.
-    pub runner: String,
+    /// The pool's `runnerPath`. Without it, a job uses the staged runner of its node's architecture.
+    pub runner_path: Option<String>,
 }
 
 impl Paths {
@@ -42,122 +41,135 @@ impl Paths {
 }
 
 pub struct Agent {
-    pub shell: Shell,
+    pub login: Arc<Login>,
     /// The site's directory, either absolute or relative to the home directory.
     dir: String,
     /// The pool's `runnerPath`.
     runner_path: Option<String>,
-    /// The environment variables that would change what the scheduler's commands do.
-    variables_to_unset: &'static str,
+    environment: Environment,
     /// The site's paths, once the runner has been installed or found.
     paths: RwLock<Option<Arc<Paths>>>,
+    /// Set when the site's directory has been removed, so that a call which comes late does not make it again.
+    is_uninstalled: AtomicBool,
     transfers: Semaphore,
 }
 
+/// Reads the architecture and the directory that [`DESCRIBE_SITE`] has printed.
+fn parse_site(printed: &str) -> Result<(&str, &str), Fault> {
+    let site = printed.lines().find_map(|line| line.strip_prefix("sweepgrid-site ")?.split_once(' '));
+    site.ok_or_else(|| {
+        Fault::new(FaultKind::RunnerFailed, format!("the shell did not run our command: {}", last_lines(printed)))
+    })
+}
+
 impl Agent {
-    pub fn new(shell: Shell, dir: String, runner_path: Option<String>, variables_to_unset: &'static str) -> Self {
+    pub fn new(login: Arc<Login>, dir: String, runner_path: Option<String>, mut environment: Environment) -> Self {
+        // Jobs inherit the environment of the command that submits them.
+        environment.unset.push("SWEEPGRID_STORE".into());
         Self {
-            shell,
+            login,
             dir,
             runner_path,
-            variables_to_unset,
+            environment,
             paths: RwLock::default(),
+            is_uninstalled: AtomicBool::new(false),
             transfers: Semaphore::new(TRANSFERS_AT_ONCE),
         }
     }
 
-    /// Runs a line of shell and returns its stdout. If the line fails, the fault has this `kind` and starts with
-    /// `context`.
+    /// Runs a line of shell and returns its output. If the line fails, the fault has this `kind` and starts with `context`.
     async fn run_checked(&self, kind: FaultKind, context: &str, line: &str, stdin: &[u8]) -> Result<String, Fault> {
-        match self.shell.run(line, stdin).await? {
-            Output { code: Some(0), stdout, .. } => Ok(String::from_utf8_lossy(&stdout).into_owned()),
-            Output { stderr, .. } => Err(Fault::new(kind, format!("{context}: {}", last_lines(&stderr)))),
+        match self.login.session().await?.run(line, stdin).await? {
+            Output { code: Some(0), text } => Ok(text),
+            Output { text, .. } => Err(Fault::new(kind, format!("{context}: {}", last_lines(&text)))),
         }
     }
 
     /// Returns `None` if the program at `path` is a runner that we can talk to, and otherwise what it printed.
     async fn runner_problem(&self, path: &str) -> Result<Option<String>, Fault> {
-        let Output { stdout, stderr, .. } =
-            self.shell.run(&format!("echo; exec {} --version", quote(path)), &[]).await?;
-        let stdout = String::from_utf8_lossy(&stdout);
-        if stdout.lines().any(|line| line == banner()) {
-            return Ok(None);
-        }
-        Ok(Some(last_lines(&format!("{stdout}\n{stderr}"))))
+        let Output { text, .. } =
+            self.login.session().await?.run(&format!("exec {} --version", quote(path)), &[]).await?;
+        Ok(text.lines().all(|line| line != banner()).then(|| last_lines(&text)))
     }
 
-    /// Makes the site's directory, and sends the runner unless it is there already.
+    /// Makes the site's directory, and sends each runner unless it is there already.
     pub async fn install(&self) -> Result<Arc<Paths>, Fault> {
         let dir = quote(&self.dir);
-        let name = &*RUNNER_NAME;
-        let line = format!(
-            "umask 077 && mkdir -p -- {dir} && cd -- {dir} && echo && if test -x {name}; then echo has; else echo lacks; fi && {PRINT_DIR}"
-        );
+        // We look for checkpoints before any job has made their folder, and NFS would remember that it was missing.
+        let mut line = format!("umask 077 && mkdir -p -- {dir}/{CHECKPOINTS} && cd -- {dir} && {DESCRIBE_SITE}");
+        for Runner { file, bytes, .. } in RUNNERS.iter() {
+            let is_whole = format!("test -x {file} && test $(wc -c <{file}) -eq {}", bytes.len());
+            line += &format!(" && {{ {is_whole} || echo lacks {file}; }}");
+        }
         let context = "cannot make the work directory; choose another spec.workDir";
         let printed = self.run_checked(FaultKind::WorkDirFailed, context, &line, &[]).await?;
-        let not_run = || {
-            let message = format!("the login shell did not run our command: {}", last_lines(&printed));
-            Fault::new(FaultKind::RunnerFailed, message)
-        };
-        let (before, dir) = printed.rsplit_once("\nsweepgrid-dir ").ok_or_else(not_run)?;
-        let dir = dir.lines().next().ok_or_else(not_run)?.to_string();
-        let staged = format!("{dir}/{name}");
-        if before.ends_with("lacks") {
-            self.send_runner(&staged).await?;
+        let (architecture, dir) = parse_site(&printed)?;
+        for runner in RUNNERS.iter().filter(|runner| printed.contains(&format!("\nlacks {}", runner.file))) {
+            self.send_runner(dir, runner).await?;
         }
-        let helper = self.choose_helper(&staged).await?;
-        let paths = Arc::new(Paths { dir, helper, runner: self.runner_path.clone().unwrap_or(staged) });
+        let paths = self.find_paths(architecture, dir).await?;
         *self.paths.write().await = Some(Arc::clone(&paths));
+        self.is_uninstalled.store(false, Ordering::Relaxed);
         Ok(paths)
     }
 
-    async fn send_runner(&self, path: &str) -> Result<(), Fault> {
-        let path = quote(path);
+    /// Returns the site's paths, after installing the runners again if a purge of the filesystem has removed any.
+    pub async fn install_if_purged(&self) -> Result<Arc<Paths>, Fault> {
+        let verify = |runner: &Runner| Request::Verify { file: runner.file.clone(), size: runner.bytes.len() as u64 };
+        let replies = self.call(&RUNNERS.iter().map(verify).collect::<Vec<_>>()).await?;
+        if replies.iter().all(|reply| *reply == Reply::Done) { self.paths().await } else { self.install().await }
+    }
+
+    async fn send_runner(&self, dir: &str, runner: &Runner) -> Result<(), Fault> {
+        let path = quote(&format!("{dir}/{}", runner.file));
         // The size is checked because a dropped connection looks like the end of the file.
-        let size = RUNNER.len();
+        let size = runner.bytes.len();
         let line = format!(
             "umask 077; t={path}.$$; cat >\"$t\" && test $(wc -c <\"$t\") -eq {size} && chmod 700 \"$t\" && mv \"$t\" {path} || {{ rm -f \"$t\"; exit 1; }}"
         );
         let context = "cannot write the runner; free some space, or choose another spec.workDir";
-        self.run_checked(FaultKind::WorkDirFailed, context, &line, RUNNER).await?;
+        self.run_checked(FaultKind::WorkDirFailed, context, &line, runner.bytes).await?;
         Ok(())
     }
 
     /// Finds the runner that [`Self::install`] has left at the site, and writes nothing there.
     pub async fn attach(&self) -> Result<(), Fault> {
         if self.paths.read().await.is_none() {
-            let line = format!("cd -- {} && echo && {PRINT_DIR}", quote(&self.dir));
+            let line = format!("cd -- {} && {DESCRIBE_SITE}", quote(&self.dir));
             let printed = self.run_checked(FaultKind::WorkDirFailed, "the work directory is gone", &line, &[]).await?;
-            let dir =
-                printed.rsplit_once("\nsweepgrid-dir ").and_then(|(_, dir)| dir.lines().next()).unwrap_or(&self.dir);
-            let staged = format!("{dir}/{}", *RUNNER_NAME);
-            let helper = self.choose_helper(&staged).await?;
-            let paths = Paths { dir: dir.into(), helper, runner: self.runner_path.clone().unwrap_or(staged) };
-            self.paths.write().await.get_or_insert(Arc::new(paths));
+            let (architecture, dir) = parse_site(&printed)?;
+            let paths = self.find_paths(architecture, dir).await?;
+            self.paths.write().await.get_or_insert(paths);
         }
         Ok(())
     }
 
-    /// Chooses the runner to use on the frontend. A frontend may have our architecture, and run the staged runner, or
-    /// that of its nodes, and run the one at `runnerPath`.
-    async fn choose_helper(&self, staged: &str) -> Result<String, Fault> {
+    async fn find_paths(&self, architecture: &str, dir: &str) -> Result<Arc<Paths>, Fault> {
+        let helper = self.choose_helper(architecture, dir).await?;
+        Ok(Arc::new(Paths { dir: dir.into(), helper, runner_path: self.runner_path.clone() }))
+    }
+
+    /// Chooses the runner to use on the frontend: the staged one of its architecture, or else the one at `runnerPath`.
+    async fn choose_helper(&self, architecture: &str, dir: &str) -> Result<String, Fault> {
         let failed = |message| Err(Fault::new(FaultKind::RunnerFailed, message));
         if let Some(path) = &self.runner_path {
-            let line = format!("test -x {0} || {{ echo {0} is not an executable file >&2; exit 1; }}", quote(path));
+            let line = format!("test -x {0} || {{ echo {0} is not an executable file; exit 1; }}", quote(path));
             self.run_checked(FaultKind::RunnerFailed, "spec.runnerPath", &line, &[]).await?;
         }
-        match (self.runner_problem(staged).await?, &self.runner_path) {
-            (None, _) => Ok(staged.into()),
-            (Some(printed), None) => failed(format!(
-                "the runner does not start at the site: {printed}. If workDir is mounted noexec, choose another; \
-                 on another architecture, install sweepgrid-runner there and set spec.runnerPath"
-            )),
-            (Some(_), Some(path)) => match self.runner_problem(path).await? {
-                None => Ok(path.clone()),
-                Some(printed) => {
-                    failed(format!("spec.runnerPath should print {:?} for --version, and said: {printed}", banner()))
-                }
-            },
+        let mut problem = remedy_for(architecture);
+        if let Some(runner) = RUNNERS.iter().find(|runner| runner.architecture == architecture) {
+            let staged = format!("{dir}/{}", runner.file);
+            let Some(printed) = self.runner_problem(&staged).await? else { return Ok(staged) };
+            problem = format!(
+                "the runner does not start at the site: {printed}. If workDir is mounted noexec, choose another"
+            );
+        }
+        let Some(path) = &self.runner_path else { return failed(problem) };
+        match self.runner_problem(path).await? {
+            None => Ok(path.clone()),
+            Some(printed) => {
+                failed(format!("spec.runnerPath should print {:?} for --version, and said: {printed}", banner()))
+            }
         }
     }
 
@@ -172,18 +184,23 @@ impl Agent {
 
     /// Has the runner carry out these requests in order, and returns one reply for each.
     pub async fn call(&self, requests: &[Request]) -> Result<Vec<Reply>, Fault> {
+        let session = self.login.session().await?;
+        self.call_at(&session, requests, CALL_TIMEOUT).await
+    }
+
+    /// Like [`Self::call`], on a frontend of the caller's choice.
+    pub async fn call_at(&self, session: &Session, requests: &[Request], limit: Duration) -> Result<Vec<Reply>, Fault> {
         let paths = self.paths().await?;
-        let line = format!(
-            "unset SWEEPGRID_STORE {}; exec {} serve {}",
-            self.variables_to_unset,
-            quote(&paths.helper),
-            quote(&paths.dir)
-        );
-        let Output { stdout, stderr, .. } = self.shell.run(&line, &encode_requests(requests)).await?;
-        let failed = |why| {
-            Fault::new(FaultKind::RunnerFailed, format!("the runner gave no answer ({why}): {}", last_lines(&stderr)))
-        };
-        let replies = decode_replies(&stdout).map_err(failed)?;
+        if self.is_uninstalled.load(Ordering::Relaxed) {
+            return Err(Fault::new(FaultKind::RunnerFailed, "the pool's files have been removed from the site"));
+        }
+        let call = Call { site: paths.dir.clone(), environment: self.environment.clone(), requests: requests.into() };
+        let replies = session.call(&paths.helper, &call, limit).await?;
+        if replies.iter().any(|reply| matches!(reply, Reply::Failed(why) if why.contains("Key has expired"))) {
+            // Only a new login brings a new ticket.
+            session.close();
+            return Err(Fault::new(FaultKind::Unreachable, "the login's Kerberos ticket has expired"));
+        }
         if replies.len() != requests.len() {
             return Err(unexpected(None));
         }
@@ -218,14 +235,17 @@ impl Agent {
     }
 
     /// Removes the site's directory, or everything in it except the checkpoints.
-    ///
-    /// We keep `self.paths`, so that a call which still waits for its turn fails, and does not install the runner
-    /// again.
     pub async fn uninstall(&self, keep_checkpoints: bool) -> Result<(), Fault> {
         let dir = quote(&self.dir);
         let targets = if keep_checkpoints { format!("{dir}/* {dir}/{ITEMS} {dir}/{GPU_LOCKS}") } else { dir.clone() };
-        // A task may have made its folders read-only.
+        self.is_uninstalled.store(true, Ordering::Relaxed);
+        // The runner that serves this session may be the one in the directory. NFS keeps a running program's file under a
+        // hidden name until the program ends, and that name must not be in the directory.
         let mut line = format!(
+            "for runner in {dir}/runner-*; do mv -f -- \"$runner\" {dir}.$$ && rm -f -- {dir}.$$; done 2>/dev/null; "
+        );
+        // A task may have made its folders read-only.
+        line += &format!(
             "rm -rf -- {targets} 2>/dev/null || {{ chmod -R u+rwX {targets} 2>/dev/null; rm -rf -- {targets}; }}"
         );
         if keep_checkpoints {
@@ -241,21 +261,73 @@ impl Agent {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::remote::Logins;
 
     #[tokio::test]
     async fn a_call_that_comes_after_the_site_was_left_leaves_nothing_there() {
         let home = tempfile::tempdir().unwrap();
         let dir = home.path().join("site");
-        let agent = Agent::new(Shell::Here, dir.display().to_string(), None, "");
+        let agent =
+            Agent::new(Logins::default().get(None, None), dir.display().to_string(), None, Environment::default());
         agent.call(&[Request::Facts]).await.unwrap();
         agent.uninstall(false).await.unwrap();
         assert!(agent.call(&[Request::Facts]).await.is_err() && !dir.exists());
     }
 
     #[tokio::test]
+    async fn pools_of_one_login_share_one_runner_which_outlasts_the_first_to_leave() {
+        let (home, logins) = (tempfile::tempdir().unwrap(), Logins::default());
+        let agent = |name| {
+            let dir = home.path().join(name).display().to_string();
+            Agent::new(logins.get(None, None), dir, None, Environment::default())
+        };
+        let (first, second) = (agent("first"), agent("second"));
+        let parent = [Request::Run { argv: ["sh", "-c", "echo $PPID"].map(String::from).into() }];
+        let runner = first.call(&parent).await.unwrap();
+        first.uninstall(false).await.unwrap();
+        assert_eq!(second.call(&parent).await.unwrap(), runner);
+        assert_eq!(home.path().read_dir().unwrap().count(), 1);
+    }
+
+    #[tokio::test]
+    async fn a_call_is_answered_while_an_earlier_one_waits() {
+        let home = tempfile::tempdir().unwrap();
+        let agent = Agent::new(
+            Logins::default().get(None, None),
+            home.path().display().to_string(),
+            None,
+            Environment::default(),
+        );
+        agent.install().await.unwrap();
+        let shell = |line: &str| {
+            [Request::Shell { line: format!("cd {} && {line}", home.path().display()), stdin: vec![0; 1 << 20] }]
+        };
+        let (waits, opens) = (shell("until test -e gate; do sleep 0.05; done"), shell("wc -c >gate"));
+        tokio::try_join!(agent.call(&waits), agent.call(&opens)).unwrap();
+        assert_eq!(std::fs::read_to_string(home.path().join("gate")).unwrap().trim(), "1048576");
+    }
+
+    #[tokio::test]
+    async fn a_runner_that_a_purge_has_removed_is_sent_again() {
+        let home = tempfile::tempdir().unwrap();
+        let dir = home.path().join("site");
+        let agent =
+            Agent::new(Logins::default().get(None, None), dir.display().to_string(), None, Environment::default());
+        agent.install_if_purged().await.unwrap();
+        std::fs::remove_dir_all(&dir).unwrap();
+        let paths = agent.install_if_purged().await.unwrap();
+        assert_eq!(std::fs::read(&paths.helper).unwrap(), RUNNERS[0].bytes);
+    }
+
+    #[tokio::test]
     async fn a_clean_up_that_comes_late_removes_nothing_newer() {
         let home = tempfile::tempdir().unwrap();
-        let agent = Agent::new(Shell::Here, home.path().display().to_string(), None, "");
+        let agent = Agent::new(
+            Logins::default().get(None, None),
+            home.path().display().to_string(),
+            None,
+            Environment::default(),
+        );
         let files = |name: &str| [name, &format!(".checkpoints/{name}")].map(|path| home.path().join(path));
         let make = |name: &str| files(name).iter().for_each(|dir| std::fs::create_dir_all(dir).unwrap());
         let left = || ["kept", "stray", "newer"].map(|name| files(name).iter().filter(|dir| dir.exists()).count());

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::settings;
 use crate::api::BackendPoolSpec;
 use crate::record::{Attempt, Intent, KeptBytes};
 use crate::space::{Item, Plan};
 use crate::store::Handed;
-use crate::wire::job_spec::{Container, JobSpec, Keeping};
+use crate::wire::job_spec::{Container, JobSpec, Keeping, Share};
 use crate::wire::layout::image_item;
 use crate::wire::pack;
 
@@ -86,6 +87,13 @@ impl Bundle<'_> {
                 checkpoints: true,
             },
             setup: intent.setup.unwrap_or_default().to_string(),
+            share: Share {
+                task_cpus: plan.policy.resources.cpu,
+                slot_cpus: intent.per_slot.cpu,
+                may_widen: intent.may_widen,
+                pool_variables: self.pool.env.iter().flatten().map(|variable| variable.name.clone()).collect(),
+            },
+            scratch: settings::scratch(self.pool).ok().flatten(),
         }
     }
 

@@ -22,8 +22,6 @@ pub fn unexpected(reply: Option<Reply>) -> Fault {
             Fault::new(FaultKind::FilesFailed, format!("{why}; free some space, or change spec.workDir"))
         }
         Some(Reply::Failed(why)) => Fault::new(FaultKind::FilesFailed, why),
-        _ => {
-            Fault::new(FaultKind::RunnerFailed, "the runner at the site gave an answer that does not fit the question")
-        }
+        _ => Fault::new(FaultKind::RunnerFailed, "the runner at the site has given an unexpected answer"),
     }
 }

@@ -62,8 +62,13 @@ fn what_is_read_of_a_journal_a_pack_or_a_call_is_the_same_when_written_again() {
         Reply::Done,
     ]));
     let post = Request::Post { shard: "s".into(), job: 1, take: Take::Job, messages: JobMessage::Cancel.encode() };
-    samples
-        .push(call::encode_requests(&[post, Request::Stage { shard: "s".into(), files: vec![("a".into(), vec![0])] }]));
+    samples.push(
+        call::Call {
+            requests: vec![post, Request::Stage { shard: "s".into(), files: vec![("a".into(), vec![0])] }],
+            ..call::Call::default()
+        }
+        .encode(),
+    );
     samples.extend([
         Question::Sync { epoch: 1, inbox: 2, offset: 3, journal: b"j".into() }.encode(4),
         Question::Keep { what: Kept::Artifact(Default::default(), 5), offset: 6, bytes: b"b".into() }.encode(7),
@@ -88,8 +93,8 @@ fn what_is_read_of_a_journal_a_pack_or_a_call_is_the_same_when_written_again() {
             if let Ok(all) = call::decode_replies(bytes) {
                 assert_eq!(call::decode_replies(&call::encode_replies(&all)), Ok(all));
             }
-            if let Ok(all) = call::decode_requests(bytes) {
-                assert_eq!(call::decode_requests(&call::encode_requests(&all)), Ok(all));
+            if let Ok(all) = call::Call::decode(bytes) {
+                assert_eq!(call::Call::decode(&all.encode()), Ok(all));
             }
             let members = archive::read_header(bytes).ok().flatten().into_iter().flat_map(|(members, _)| members);
             members.for_each(|member| assert!(!member.path.split(|byte| *byte == b'/').any(|part| part == b"..")));

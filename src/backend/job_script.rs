@@ -1,6 +1,7 @@
 //! Writes the shell scripts that take a job from the scheduler, through the pool's `setup`, to the runner.
 
 use super::faults::{last_lines, says_disk_is_full};
+use super::runners::{RUNNERS, remedy_for};
 use crate::api::BackendPoolSpec;
 use crate::fault::{Fault, FaultKind};
 use crate::remote::quote;
@@ -12,7 +13,7 @@ use crate::wire::layout::{JOB_SCRIPT, JobFile};
 pub const SCRIPTS: [&str; 3] = [JOB_SCRIPT, "start.sh", "setup"];
 /// How a job's output names the step at which it failed. [`job_fault`] looks for these names.
 pub const SETUP_STEP: &str = "spec.setup";
-const RUNNER_STEP: &str = "the runner's check (a node of another architecture needs spec.runnerPath)";
+const RUNNER_STEP: &str = "the check of the runner, which may be for another architecture than the node,";
 
 /// How a running job learns about itself. Each field is shell text, which is put between double quotes.
 pub struct JobVariables {
@@ -22,23 +23,41 @@ pub struct JobVariables {
     pub walltime: String,
     /// The name of the job's node, as the scheduler knows it.
     pub node: &'static str,
+    /// How many CPUs the job has been given, or nothing if the scheduler does not say.
+    pub cpus: &'static str,
+    /// When the job's walltime began, in seconds since the Unix epoch, or nothing if that is when its script starts.
+    pub started: String,
 }
 
 pub struct JobScript<'a> {
     pub pool: &'a BackendPoolSpec,
     /// A shell word for the directory that has the shard's files.
     pub dir: String,
-    /// A shell word for the runner's path.
-    pub runner: String,
+    /// A shell word for the directory that has the staged runners.
+    pub runners_dir: String,
+    pub runner_path: Option<&'a str>,
     pub variables: JobVariables,
     /// Whether `setup` runs in a login shell, which is where sites define `module`.
     pub login: bool,
 }
 
 impl JobScript<'_> {
+    /// The lines that set `$sweepgrid_runner`.
+    fn choose_runner(&self) -> String {
+        if let Some(path) = self.runner_path {
+            return format!("sweepgrid_runner={}", quote(path));
+        }
+        let mut lines = "sweepgrid_architecture=$(uname -m)\ncase $sweepgrid_architecture in\n".to_string();
+        for runner in RUNNERS.iter() {
+            lines += &format!("  {}) sweepgrid_runner={}/{} ;;\n", runner.architecture, self.runners_dir, runner.file);
+        }
+        lines + &format!("  *) echo \"{}\"; exit 1 ;;\nesac", remedy_for("${sweepgrid_architecture}"))
+    }
+
     /// The name and contents of each of the [`SCRIPTS`].
     pub fn files(&self) -> Vec<(String, Vec<u8>)> {
-        let Self { dir, runner, variables: JobVariables { number, walltime, node }, .. } = self;
+        let Self { dir, variables: JobVariables { number, walltime, node, cpus, started }, .. } = self;
+        let choose_runner = self.choose_runner();
         let console = JobFile::Console.extension();
         let fault = JobFile::Fault.extension();
         let banner = quote(&banner());
@@ -46,7 +65,8 @@ impl JobScript<'_> {
         let login = if self.login && !setup.is_empty() { " -l" } else { "" };
         // The job's variables are passed on as arguments, since a login script may reset the environment.
         let job = format!(
-            r#"set -- {dir} "{number}" "$(date +%s)" "{walltime}" "{node}"
+            r#"started="{started}"
+set -- {dir} "{number}" "${{started:-$(date +%s)}}" "{walltime}" "{node}" "{cpus}"
 exec >>"$1/$2.{console}" 2>&1
 export PATH HOME="${{HOME:-$1}}"
 cd 2>/dev/null || cd /
@@ -57,7 +77,7 @@ if command -v bash >/dev/null; then exec bash{login} "$1/start.sh" "$@"; else ex
             format!("export {}={}\n", variable.name, quote(variable.value.as_deref().unwrap_or_default()))
         });
         let start = format!(
-            r#"sweepgrid_dir=$1 sweepgrid_job=$2 sweepgrid_started=$3 sweepgrid_walltime=$4 sweepgrid_node=$5
+            r#"sweepgrid_dir=$1 sweepgrid_job=$2 sweepgrid_started=$3 sweepgrid_walltime=$4 sweepgrid_node=$5 sweepgrid_cpus=$6
 sweepgrid_step={SETUP_STEP}
 sweepgrid_failed() {{
   echo "$sweepgrid_step ended with status $1" || :
@@ -68,8 +88,9 @@ trap 'trap - EXIT; exit' HUP INT TERM
 {exports}set -e --
 . "$sweepgrid_dir/setup" </dev/null
 sweepgrid_step="{RUNNER_STEP}"
-test "$({runner} --version)" = {banner}
-exec {runner} job "$sweepgrid_dir" "$sweepgrid_job" "$sweepgrid_started" "$sweepgrid_walltime" "$sweepgrid_node"
+{choose_runner}
+test "$("$sweepgrid_runner" --version)" = {banner}
+exec "$sweepgrid_runner" job "$sweepgrid_dir" "$sweepgrid_job" "$sweepgrid_started" "$sweepgrid_walltime" "$sweepgrid_node" "$sweepgrid_cpus"
 "#,
             exports = exports.collect::<String>()
         );

@@ -61,12 +61,17 @@ impl Kind for Machine {
             file_lag: Span::ZERO,
             shortest_poll: Span::from_secs(if self.remote { 0.5 } else { 0.1 }),
             longest_poll: Span::from_secs(if self.remote { 10.0 } else { 1.0 }),
+            query_interval: Span::ZERO,
             guessed_delay: Line { per_job: 0.0, base: if self.remote { 0.5 } else { 0.05 } },
         }
     }
 
     fn refuses_workers(&self) -> Option<&'static str> {
         (!self.remote).then_some("is the operator's own machine")
+    }
+
+    fn refuses_more_hosts(&self) -> Option<&'static str> {
+        Some("is for the frontends of a cluster; list the machines in spec.hosts.names")
     }
 
     fn check(&self, spec: &BackendPoolSpec, params: &mut PoolParams) -> Result<(), Invalid> {
@@ -106,7 +111,13 @@ impl Kind for Machine {
 
 impl Scheduler for Machine {
     fn job_variables(&self, intent: &Intent) -> JobVariables {
-        JobVariables { number: "$1".into(), walltime: walltime_text(intent), node: "$(uname -n)" }
+        JobVariables {
+            number: "$1".into(),
+            walltime: walltime_text(intent),
+            node: "$(uname -n)",
+            cpus: "",
+            started: String::new(),
+        }
     }
 
     fn submit_command(&self, paths: &Paths, Bundle { intent, .. }: &Bundle<'_>) -> Argv {

@@ -7,14 +7,10 @@
 //! [`frontend::Frontend`] implements `JobManager`: it logs in, stages files and reads journals. All that it needs is a
 //! [`scheduler::Scheduler`], which builds the command lines and parses their output.
 //!
-//! To add a batch system whose nodes share a filesystem with its frontend:
-//!
-//! 1. Add a field for it to [`BackendPoolSpec`].
-//! 2. Write a module that implements `Kind` and `Scheduler`. `slurm.rs` is a good one to copy.
-//! 3. List it in [`KINDS`], and among the schedulers in `fuzz.rs`.
-//!
 //! Other systems implement `JobManager` themselves. `htcondor` wraps a `Frontend`, because its jobs share no files with
 //! the frontend. `kubernetes` uses no shell at all.
+//!
+//! `docs/internals/architecture.md` lists the files that a new job manager touches.
 
 mod agent;
 mod bundle;
@@ -28,6 +24,7 @@ mod kubernetes;
 mod machine;
 mod oar;
 mod resubmissions;
+mod runners;
 mod scheduler;
 mod settings;
 mod site_files;
@@ -36,10 +33,10 @@ mod workers;
 
 use std::sync::Arc;
 
-pub use agent::RUNNER;
 use async_trait::async_trait;
 pub use bundle::Bundle;
 pub use kubernetes::{RUNNER_PATH, Relay, shard_path};
+pub use runners::RUNNER;
 pub use settings::{Settings, check, secrets};
 pub use site_files::SiteFiles;
 
@@ -49,12 +46,12 @@ use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
 use crate::names::{JobId, ShardName, SiteId, WorkerName};
 use crate::record::Intent;
-use crate::remote::{Frontends, Pace, SecretData};
+use crate::remote::{Frontends, Logins, Pace, SecretData};
 use crate::space::Invalid;
 use crate::store::{Endpoint, NamespaceStore};
 use crate::wire::call::Claim;
 
-/// Every job manager. The top of this module says how to add one.
+/// Every job manager.
 const KINDS: [&dyn Kind; 6] =
     [&oar::Oar, &slurm::Slurm, &htcondor::HtCondor, &kubernetes::Kubernetes, &machine::HOSTS, &machine::LOCAL];
 
@@ -67,6 +64,14 @@ trait Kind: Sync {
     /// Why a pool of this kind cannot have `workers`, or `None` if it can. The text follows `spec.NAME` in an error.
     fn refuses_workers(&self) -> Option<&'static str> {
         Some("has no way for us to take in a new VM, bind jobs to it and drain it")
+    }
+    /// Why a pool of this kind cannot have `ssh.moreHosts`, or `None` if it can.
+    fn refuses_more_hosts(&self) -> Option<&'static str> {
+        None
+    }
+    /// Which of the schedulers behind the login the pool names, if it names one.
+    fn cluster(&self, _spec: &BackendPoolSpec) -> Option<String> {
+        None
     }
     /// Checks this job manager's part of the spec, and sets the parameters that follow from it.
     fn check(&self, spec: &BackendPoolSpec, params: &mut PoolParams) -> Result<(), Invalid>;
@@ -84,6 +89,7 @@ pub struct ConnectParams<'a> {
     /// The contents of the Secret that the endpoint names, if it names one that exists.
     pub secret: Option<&'a SecretData>,
     pub frontends: &'a Frontends,
+    pub logins: &'a Logins,
     /// The pool's limit on the rate of calls to its scheduler.
     pub pace: Arc<Pace>,
     pub store: &'a NamespaceStore,
@@ -107,8 +113,9 @@ pub trait JobManager: Send + Sync {
     async fn look_up(&self, intent: &Intent) -> Result<Vec<Option<JobId>>, Fault>;
     /// Delivers each job's messages. Returns who has claimed each job, or `None` where the delivery failed.
     async fn send(&self, jobs: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault>;
-    /// Reports on every job, with as many scheduler calls for a thousand jobs as for one.
-    async fn poll(&self, cursors: Vec<JobCursor>) -> Result<PollResult, Fault>;
+    /// Reports on every job, with as many scheduler calls for a thousand jobs as for one. Unless `ask_scheduler` is
+    /// set, a job manager whose capabilities have a `query_interval` only reads the jobs' files.
+    async fn poll(&self, cursors: Vec<JobCursor>, ask_scheduler: bool) -> Result<PollResult, Fault>;
     /// Asks the scheduler to end these jobs. Only a later poll shows whether they have ended.
     async fn cancel(&self, ids: &[JobId]) -> Result<(), Fault>;
     /// Removes all that a finished shard has at the site.

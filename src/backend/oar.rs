@@ -1,18 +1,21 @@
 //! Runs jobs on OAR 2.5, 2.6 and 3, through `oarsub`, `oarstat` and `oardel`.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use regex::Regex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::agent::Paths;
 use super::frontend::Frontend;
 use super::job_script::JobVariables;
-use super::scheduler::{Argv, JobStatus, Scheduler, SubmitAnswer, check_extras, to_argv};
+use super::scheduler::{Argv, JobStatus, QUERY_INTERVAL, Scheduler, SubmitAnswer, check_extras, to_argv};
 use super::{Bundle, ConnectParams, JobManager, Kind};
 use crate::api::{self, BackendPoolSpec};
-use crate::engine::{Allocation, Capabilities, Files, Journal, Memory, PoolParams, SchedulerReason, SchedulerState};
+use crate::engine::{
+    Allocation, Capabilities, Cause, Files, Journal, Memory, PoolParams, SchedulerReason, SchedulerState,
+};
 use crate::fault::Fault;
 use crate::model::Line;
 use crate::names::JobId;
@@ -34,11 +37,26 @@ const REFUSAL_CODES: [i32; 6] = [1, 5, 248, 251, 254, 255];
 /// The id that oarsub prints when no resources match the request.
 const NO_RESOURCES: &str = "-5";
 
+/// Each site writes its own admission rules. These are the words of OAR's own example of a limit on jobs, and their kin.
+static TOO_MANY_JOBS: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"(?i)(more than \d+|too many|number of) (\w+ )?(sub-?)?jobs").ok());
+/// Parts of a refusal in lower case, each with what to do about them. The first match counts.
+const REMEDIES: [(&str, &str); 5] = [
+    ("project", "check spec.oar.project"),
+    (
+        "not enough resources",
+        "check spec.oar.properties, spec.limits.cpuPerJob and gpuPerJob, and the task's resources",
+    ),
+    ("walltime", "set spec.limits.walltime to what the site allows"),
+    ("queue", "check spec.oar.queue"),
+    ("bad resource", "check spec.oar.properties and spec.limits.gpuPerJob"),
+];
+
 /// The events that say why a job ended. The first match counts, because a preemption also logs a request to delete.
-const END_EVENTS: [(&str, &str); 3] = [
-    ("BESTEFFORT_KILL", "it was best-effort, and OAR preempted it"),
-    ("WALLTIME", "its walltime ran out"),
-    ("FRAG_JOB_REQUEST", "it was deleted"),
+const END_EVENTS: [(&str, &str, Cause); 3] = [
+    ("BESTEFFORT_KILL", "it was best-effort, and OAR preempted it", Cause::Site),
+    ("WALLTIME", "its walltime ran out", Cause::Walltime),
+    ("FRAG_JOB_REQUEST", "it was deleted", Cause::Unknown),
 ];
 /// OAR 3 leaves out finished jobs unless it is given a period.
 const ANY_TIME: &str = "2020-01-01 00:00:00, 2037-12-31 00:00:00";
@@ -76,15 +94,15 @@ fn parse_events(stdout: &str) -> HashMap<JobId, Vec<Event>> {
 }
 
 /// Why a job ended: one of the [`END_EVENTS`], or else the job's last event that is not routine.
-fn end_reason(events: &[Event]) -> Option<String> {
-    for (kind, meaning) in END_EVENTS {
+fn end_reason(events: &[Event]) -> Option<SchedulerReason> {
+    for (kind, meaning, cause) in END_EVENTS {
         if events.iter().any(|event| event.r#type == kind) {
-            return Some(format!("{meaning} ({kind})"));
+            return Some(SchedulerReason { words: format!("{meaning} ({kind})"), cause });
         }
     }
     let is_routine = |event: &Event| event.r#type.starts_with("SWITCH_INTO") || event.r#type.starts_with("SCHEDULER_");
     let last = events.iter().rfind(|event| !is_routine(event))?;
-    Some(format!("{}: {}", last.r#type, last.description.trim()))
+    Some(format!("{}: {}", last.r#type, last.description.trim()).into())
 }
 
 /// The job's new id, if the event is a resubmission. OAR resubmits a job of any type that it could not launch, and
@@ -133,6 +151,7 @@ impl Kind for Oar {
             file_lag: Span::from_secs(10.0),
             shortest_poll: Span::from_secs(2.0),
             longest_poll: Span::from_secs(30.0),
+            query_interval: QUERY_INTERVAL,
             guessed_delay: Line { per_job: 0.5, base: 5.0 },
         }
     }
@@ -149,7 +168,8 @@ impl Kind for Oar {
         let is_reserved = |item: &str| {
             // OAR would resubmit jobs of the type `idempotent`.
             let is_idempotent = item.rsplit('=').next() == Some("idempotent");
-            let option = item.split(['=', ' ']).next();
+            let is_short_option = item.starts_with('-') && !item.starts_with("--");
+            let option = if is_short_option { item.get(..2) } else { item.split(['=', ' ']).next() };
             is_idempotent || RESERVED_OPTIONS.split_whitespace().any(|reserved| option == Some(reserved))
         };
         check_extras("spec.oar.types", types.as_ref(), is_reserved)?;
@@ -162,6 +182,15 @@ impl Kind for Oar {
 }
 
 impl Scheduler for Oar {
+    /// oarsub itself runs the admission rules and fills the database, once for each job of an array.
+    fn gains_by_more_frontends(&self) -> bool {
+        true
+    }
+
+    fn remedy(&self, refusal: &str) -> Option<&'static str> {
+        REMEDIES.iter().find(|(part, _)| refusal.contains(part)).map(|(_, remedy)| *remedy)
+    }
+
     fn probe_commands(&self, paths: &Paths) -> Vec<Argv> {
         vec![to_argv(["oarstat", "-V"]), self.status_command(paths, &[])]
     }
@@ -171,6 +200,8 @@ impl Scheduler for Oar {
             number: "$((OAR_ARRAY_INDEX - 1))".into(),
             walltime: "$OAR_JOB_WALLTIME_SECONDS".into(),
             node: r#"$(head -n 1 "$OAR_NODEFILE")"#,
+            cpus: r#"$(wc -l <"$OAR_NODEFILE")"#,
+            started: String::new(),
         }
     }
 
@@ -210,8 +241,12 @@ impl Scheduler for Oar {
         let printed: Vec<_> = ran.stdout.lines().filter_map(|line| line.trim().strip_prefix("OAR_JOB_ID=")).collect();
         let is_job_id = |id: &&str| id.parse::<u64>().is_ok_and(|id| id > 0);
         let has_refusal_code = ran.code.is_some_and(|code| REFUSAL_CODES.contains(&code));
+        let says_too_many =
+            TOO_MANY_JOBS.as_ref().is_some_and(|words| words.is_match(&ran.stdout) || words.is_match(&ran.stderr));
         if printed.len() == intent.packs.len() && printed.iter().all(is_job_id) {
             SubmitAnswer::Accepted(printed.into_iter().map(JobId::from).collect())
+        } else if ran.code.is_some_and(|code| code != 0) && !printed.iter().any(is_job_id) && says_too_many {
+            SubmitAnswer::TooMany
         } else if printed == [NO_RESOURCES] || (printed.is_empty() && has_refusal_code) {
             SubmitAnswer::Refused
         } else {
@@ -251,6 +286,7 @@ impl Scheduler for Oar {
     fn parse_states(&self, _: &[JobId], stdout: &str) -> Result<HashMap<JobId, JobStatus>, String> {
         let status = |state: String| match &*state {
             "Terminated" => SchedulerState::Ended.into(),
+            "Suspended" | "Resuming" => SchedulerState::Suspended.into(),
             "Error" => JobStatus { needs_explanation: true, ..SchedulerState::Ended.into() },
             _ => SchedulerState::Alive.into(),
         };
@@ -262,7 +298,7 @@ impl Scheduler for Oar {
     }
 
     fn parse_reasons(&self, stdout: &str) -> HashMap<JobId, SchedulerReason> {
-        parse_events(stdout).into_iter().filter_map(|(id, events)| Some((id, end_reason(&events)?.into()))).collect()
+        parse_events(stdout).into_iter().filter_map(|(id, events)| Some((id, end_reason(&events)?))).collect()
     }
 
     fn parse_resubmissions(&self, stdout: &str) -> HashMap<JobId, JobId> {
@@ -348,6 +384,8 @@ mod tests {
             (Some(9), "OAR_JOB_ID=7\nOAR_JOB_ID=9\n", accepted()),
             (Some(8), "OAR_JOB_ID=-5\n", SubmitAnswer::Refused),
             (Some(248), "", SubmitAnswer::Refused),
+            (Some(8), "Error: you cannot have more than 4 jobs waiting\nOAR_JOB_ID=-2\n", SubmitAnswer::TooMany),
+            (Some(1), "a walltime of more than 12 hours is not for such jobs", SubmitAnswer::Refused),
             (Some(0), "# Filtering out exotic resources\nOAR_JOB_ID=7\nOAR_JOB_ID=9\n", accepted()),
             (Some(1), "# ADMISSION RULE> no such project\n", SubmitAnswer::Refused),
             (Some(8), "OAR_JOB_ID=\n", SubmitAnswer::Unclear),

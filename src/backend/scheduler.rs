@@ -5,12 +5,16 @@ use std::collections::HashMap;
 use super::agent::Paths;
 use super::job_script::JobVariables;
 use super::{Bundle, Kind};
-use crate::engine::{SchedulerReason, SchedulerState};
+use crate::engine::{Grant, SchedulerReason, SchedulerState};
 use crate::fault::Fault;
 use crate::names::JobId;
 use crate::record::Intent;
 use crate::space::{Invalid, check_text};
-use crate::wire::call::Ran;
+use crate::time::Span;
+use crate::wire::call::{Environment, Ran};
+
+/// Centres ask that their queue is not listed more often than this.
+pub const QUERY_INTERVAL: Span = Span::from_secs(30.0);
 
 /// A program and its arguments. They are run without a shell, so they need no quoting.
 pub type Argv = Vec<String>;
@@ -20,8 +24,12 @@ pub type Argv = Vec<String>;
 pub enum SubmitAnswer {
     /// The ids of all the shard's jobs, in the order of their packs.
     Accepted(Vec<JobId>),
-    /// The scheduler has queued none of the jobs.
+    /// The scheduler has reported a refusal. A job that it has queued all the same runs no task, since its claim is revoked.
     Refused,
+    /// A refusal because the user would have more jobs than the site allows.
+    TooMany,
+    /// A refusal because the jobs ask for fewer CPUs than the site allows.
+    TooSmall,
     /// The jobs may or may not be queued, and will be looked up by the shard's name. When in doubt, answer this.
     Unclear,
 }
@@ -54,9 +62,14 @@ impl From<SchedulerState> for JobStatus {
 /// Most methods come in pairs: one builds a command, and the next parses what the command printed. Only the output of
 /// a command that has succeeded is parsed, except by `parse_submit`.
 pub(super) trait Scheduler: Kind {
-    /// The environment variables that would change what the scheduler's commands do, with spaces between them.
-    fn variables_to_unset(&self) -> &'static str {
-        ""
+    /// Keeps the user's variables from changing what the scheduler's commands do, and names the endpoint's `cluster`.
+    fn environment(&self, _cluster: Option<&str>) -> Environment {
+        Environment::default()
+    }
+
+    /// Whether much of a submission's work is done on the frontend, so that submitting on several at once is quicker.
+    fn gains_by_more_frontends(&self) -> bool {
+        false
     }
 
     /// The commands to run when the site is opened. They show that the scheduler answers, and which version it is.
@@ -73,7 +86,7 @@ pub(super) trait Scheduler: Kind {
     fn job_variables(&self, intent: &Intent) -> JobVariables;
 
     /// The name and text of a file that the submit command needs. The file is staged in the shard's directory.
-    fn submit_file(&self, _paths: &Paths, _bundle: &Bundle<'_>) -> Option<(&'static str, String)> {
+    fn submit_file(&self, _paths: &Paths, _bundle: &Bundle<'_>, _probe_output: &str) -> Option<(&'static str, String)> {
         None
     }
 
@@ -82,6 +95,26 @@ pub(super) trait Scheduler: Kind {
     fn submit_command(&self, paths: &Paths, bundle: &Bundle<'_>) -> Argv;
 
     fn parse_submit(&self, intent: &Intent, ran: &Ran) -> SubmitAnswer;
+
+    /// What the user should change, given the words of a refusal in lower case. It names the field.
+    fn remedy(&self, _refusal: &str) -> Option<&'static str> {
+        None
+    }
+
+    /// Asks what the scheduler would give a shard's one job, and submits nothing.
+    fn dry_run_command(&self, _paths: &Paths, _bundle: &Bundle<'_>) -> Option<Argv> {
+        None
+    }
+
+    /// Returns the CPUs that the job would get, and a command that describes its node.
+    fn parse_dry_run(&self, _ran: &Ran) -> Option<(u32, Argv)> {
+        None
+    }
+
+    /// Reads the size of a node from the output of the command that `parse_dry_run` has returned.
+    fn parse_node(&self, _stdout: &str) -> Option<Grant> {
+        None
+    }
 
     /// Lists a shard's jobs by the shard's name, after a submission whose answer was unclear or lost.
     fn find_command(&self, paths: &Paths, intent: &Intent, probe_output: &str) -> Argv;
@@ -172,7 +205,7 @@ pub mod tests {
     pub fn with_bundle<T>(pool: Value, read: impl FnOnce(&Paths, &Bundle<'_>) -> T) -> T {
         let spec = json!({"parameters": [{"name": "i", "values": [1]}], "task": {"script": "true"}});
         let graph = StepGraph::new(&serde_json::from_value(spec).unwrap(), &Inputs::default()).unwrap();
-        let paths = Paths { dir: "/w/p-1".into(), helper: "/w/p-1/runner".into(), runner: "/w/p-1/runner".into() };
+        let paths = Paths { dir: "/w/p-1".into(), helper: "/w/p-1/runner".into(), runner_path: None };
         read(
             &paths,
             &Bundle {

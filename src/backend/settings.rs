@@ -9,9 +9,10 @@ use crate::engine::{Images, PoolParams};
 use crate::model::Line;
 use crate::names::PoolName;
 use crate::record::Setup;
-use crate::space::{Invalid, check_env, check_text, seconds};
+use crate::space::{Invalid, check_env, check_text, parse_template, seconds};
 use crate::store::Endpoint;
 use crate::time::Span;
+use crate::wire::recipe::{Piece, Template};
 
 /// A file's name has at most 255 bytes, and the name of a fleet's record is its pool's name with a suffix.
 const LONGEST_NAME_WITH_WORKERS: usize = 200;
@@ -43,6 +44,19 @@ fn work_dir(spec: &BackendPoolSpec, has_scheduler: bool, uses_ssh: bool) -> Resu
     let home = std::env::home_dir().filter(|home| home.is_absolute());
     home.map(|home| home.join(dir).display().to_string())
         .ok_or_else(|| refuse("this process has no home; give an absolute path".into()))
+}
+
+/// The pool's `scratch`, in which only variables of the job may be referred to.
+pub(super) fn scratch(spec: &BackendPoolSpec) -> Result<Option<Template>, Invalid> {
+    let Some(text) = &spec.scratch else { return Ok(None) };
+    let problem = "give an absolute path, and write a variable of the job as $(env.NAME), such as $(env.TMPDIR)";
+    let refusal = || Invalid::new("spec.scratch", problem);
+    let template = parse_template("spec.scratch", text, &[]).map_err(|_| refusal())?;
+    let has_shell_variable = template.iter().any(|piece| matches!(piece, Piece::Text(text) if text.contains('$')));
+    if has_shell_variable || matches!(template.first(), Some(Piece::Text(start)) if !start.starts_with('/')) {
+        return Err(refusal());
+    }
+    Ok(Some(template))
 }
 
 /// Returns the starting model of a job's delay, and whether the model is fixed. `guess` fills in what is not given.
@@ -120,6 +134,12 @@ pub fn check(name: &PoolName, spec: &BackendPoolSpec, allowed: Allowed) -> Resul
     if spec.runner_path.as_ref().is_some_and(|path| path.contains(char::is_control) || path.contains('!')) {
         return Err(Invalid::new("spec.runnerPath", "holds a control character or a !; give a plain path"));
     }
+    scratch(spec)?;
+    if let Some(problem) =
+        kind.refuses_more_hosts().filter(|_| spec.ssh.as_ref().is_some_and(|ssh| ssh.more_hosts.is_some()))
+    {
+        return Err(Invalid::new("spec.ssh.moreHosts", problem));
+    }
     let capabilities = kind.capabilities();
     let Limits { cpu, cpu_per_job, gpu, gpu_per_job, jobs, walltime, calls_per_minute } =
         spec.limits.clone().unwrap_or_default();
@@ -156,6 +176,7 @@ pub fn check(name: &PoolName, spec: &BackendPoolSpec, allowed: Allowed) -> Resul
         runner_path: spec.runner_path.clone(),
         owner: None,
         host_key: None,
+        cluster: kind.cluster(spec),
     };
     Ok(Settings {
         endpoints: logins.into_iter().map(endpoint).collect(),
@@ -216,6 +237,10 @@ mod tests {
             (json!({"hosts": {"names": ["a"]}, "limits": {"gpu": 2}}), "spec.limits.gpuPerJob"),
             (json!({"kubernetes": {}, "workDir": "/x"}), "spec.workDir"),
             (json!({"oar": {}, "local": {}}), "spec"),
+            (json!({"oar": {}, "scratch": "$TMPDIR"}), "spec.scratch"),
+            (json!({"oar": {}, "scratch": "/scratch/$USER"}), "spec.scratch"),
+            (json!({"oar": {"extraArgs": ["-lnodes=2"]}}), "spec.oar.extraArgs[0]"),
+            (json!({"htcondor": {}, "ssh": {"host": "a", "moreHosts": ["b"]}}), "spec.ssh.moreHosts"),
             (json!({"local": {}, "ssh": {"host": "h"}}), "spec.ssh"),
             (json!({"oar": {}, "workDir": "$SCRATCH/x"}), "spec.workDir"),
             (json!({"oar": {}, "limits": {"walltime": "0s"}}), "spec.limits.walltime"),

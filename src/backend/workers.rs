@@ -59,7 +59,7 @@ pub fn check(
         ));
     }
     if !is_hosts && let Some(field) = provider.ssh_only_field(workers) {
-        return Err(Invalid::new(field, "only hosts are dialled; remove it"));
+        return Err(Invalid::new(field, "applies only to a hosts pool, which reaches its workers over ssh; remove it"));
     }
     if params.gpu.is_some() && params.gpu_per_job.is_none() {
         return Err(Invalid::new("spec.limits.gpuPerJob", "is missing; say how many GPUs a job on a worker may have"));

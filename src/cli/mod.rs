@@ -33,6 +33,7 @@ mod simulate;
 mod source;
 mod store_args;
 mod temporary_sweep;
+mod terminal;
 mod upload;
 mod watch;
 
@@ -200,6 +201,9 @@ fn describe(error: &anyhow::Error) -> String {
 }
 
 pub fn main() -> ExitCode {
+    if let Some(relayed) = crate::remote::relay_question() {
+        return relayed.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     let wants_json = output::json::is_asked_for(&std::env::args_os().collect::<Vec<_>>());
     let command = parse().unwrap_or_else(|error| {
         // The text of `--help` comes as an error too, and goes to stdout.

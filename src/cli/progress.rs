@@ -29,6 +29,10 @@ impl Display {
         Self { bar, printed: HashSet::new(), last_line: String::new(), last_line_at: Instant::now() }
     }
 
+    pub fn bar(&self) -> ProgressBar {
+        self.bar.clone()
+    }
+
     /// Prints a line, unless it has been printed before.
     pub fn tell(&mut self, line: String) {
         if !self.printed.contains(&line) {

@@ -10,6 +10,7 @@ use tokio::time::{Instant, Interval, MissedTickBehavior};
 use super::Signals;
 use super::manifest::Manifests;
 use super::progress::Display;
+use super::terminal::UserTerminal;
 use crate::api::{BackendPool, SweepSpec};
 use crate::cloud::Allowed;
 use crate::dispatch::{
@@ -46,6 +47,7 @@ pub struct Session {
     dispatch: Handle,
     signals: Signals,
     pub display: Display,
+    terminal: Option<Arc<UserTerminal>>,
     /// Whether any pool has been reached. From then on, an unreachable pool is worth waiting for.
     reached: bool,
     dispatcher: JoinHandle<()>,
@@ -80,6 +82,12 @@ fn left_behind(snapshot: &Snapshot, report: &SweepReport) -> Option<Vec<String>>
     Some(left)
 }
 
+/// Whether a fault at a pool that has worked may pass by itself, or once the user has logged in again.
+fn may_pass(fault: FaultKind) -> bool {
+    use FaultKind::{CloudFailed, SchedulerFailed, SecondFactorNeeded, Unreachable};
+    matches!(fault, Unreachable | SchedulerFailed | SecondFactorNeeded | CloudFailed)
+}
+
 impl Session {
     pub async fn start<S>(store: &Store, name: SweepName, manifests: &Manifests<S>) -> anyhow::Result<Self> {
         let Manifests { namespace, pools, secrets, .. } = manifests;
@@ -93,7 +101,10 @@ impl Session {
                 "an operator has jobs of Sweep {name} in flight in this store; let it finish them, or give another --store"
             );
         }
-        let context = Context::new(store.clone(), Allowed::ALL, Some(name.clone()));
+        let display = Display::new();
+        let terminal = UserTerminal::open(display.bar()).map(Arc::new);
+        let mut context = Context::new(store.clone(), Allowed::ALL, Some(name.clone()));
+        context.terminal = terminal.clone().map(|terminal| terminal as _);
         let (dispatch, dispatcher) = dispatch::start(context, namespace);
         let pool = |pool: &BackendPool| DesiredPool::new(pool, Ok(&pool.spec));
         let desired = Desired {
@@ -105,7 +116,6 @@ impl Session {
             ..Desired::default()
         };
         let signals = Signals::new()?;
-        let display = Display::new();
         let dispatcher = tokio::spawn(dispatcher);
         let mut store_check = tokio::time::interval_at(Instant::now() + STORE_CHECK, STORE_CHECK);
         store_check.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -115,6 +125,7 @@ impl Session {
             dispatch,
             signals,
             display,
+            terminal,
             reached: false,
             dispatcher,
             config_maps: manifests.config_maps.clone(),
@@ -162,6 +173,9 @@ impl Session {
 
     /// Cleans up and ends the session. If it was `interrupted`, running tasks first get a moment to end by themselves.
     pub async fn end(mut self, interrupted: bool) -> anyhow::Result<Display> {
+        if let Some(terminal) = &self.terminal {
+            terminal.interrupt();
+        }
         if interrupted && self.store_gone.is_none() {
             self.pause().await;
         }
@@ -220,6 +234,9 @@ impl Session {
 
     fn show_progress(&mut self, snapshot: &Snapshot, report: &SweepReport) {
         self.reached |= snapshot.pools.values().any(|pool| pool.view.connected);
+        if self.terminal.as_ref().is_some_and(|terminal| terminal.is_asking()) {
+            return;
+        }
         for warning in &report.warnings {
             self.display.tell(format!("warning: {warning}"));
         }
@@ -236,6 +253,9 @@ impl Session {
             for obstacle in &report.view.obstacles {
                 self.display.tell(obstacle.clone());
             }
+            for (name, pool) in snapshot.pools.iter().filter(|(_, pool)| pool.view.is_at_job_limit) {
+                self.display.tell(format!("pool {name}: {}", pool.view.wait_reason.as_deref().unwrap_or_default()));
+            }
             self.display.show(&report.view);
         }
     }
@@ -244,11 +264,8 @@ impl Session {
     /// reason. Returns `None` if the run was interrupted.
     pub async fn work(&mut self) -> Option<(SweepSummary, Option<String>)> {
         self.until(None, |session, snapshot, report| {
-            let outage = snapshot
-                .pools
-                .values()
-                .filter_map(|pool| pool.view.fault.as_ref())
-                .any(|fault| matches!(fault.kind, FaultKind::Unreachable | FaultKind::CloudFailed));
+            let mut faults = snapshot.pools.values().filter_map(|pool| pool.view.fault.as_ref());
+            let outage = faults.any(|fault| may_pass(fault.kind));
             let view = &report.view;
             let idle = view.shards.is_empty();
             // The session waits for jobs in flight to end, whatever else is wrong.

@@ -84,10 +84,10 @@ impl Dispatch {
                 Event::FeedStored { intent }
             }),
             Action::Send { site, messages } => self.send(site, messages),
-            Action::Poll { site, cursors } => {
+            Action::Poll { site, cursors, ask_scheduler } => {
                 let manager = self.manager(&site);
                 self.call(async move {
-                    let result = async { manager?.poll(cursors).await }.await;
+                    let result = async { manager?.poll(cursors, ask_scheduler).await }.await;
                     Event::Polled { site, result }
                 });
             }

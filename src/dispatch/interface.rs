@@ -16,7 +16,7 @@ use crate::engine::{PoolMode, PoolView};
 use crate::fault::Fault;
 use crate::names::{PoolName, SiteId, SweepName, WorkerName};
 use crate::reason::describe_reruns;
-use crate::remote::{Frontends, SecretData};
+use crate::remote::{Frontends, SecretData, Terminal};
 use crate::results::Live;
 use crate::reuse::Reruns;
 use crate::status::SweepSummary;
@@ -34,6 +34,8 @@ pub struct Context {
     pub allowed: Allowed,
     /// For `run`: the one Sweep of the store that this process is in charge of.
     pub only: Option<SweepName>,
+    /// Where ssh may ask the user for a code or a password. The operator has no terminal.
+    pub terminal: Option<Arc<dyn Terminal>>,
     pub lease_guard: LeaseGuard,
     pub connector: Arc<dyn Connector>,
     /// The shortest time between snapshots.
@@ -51,6 +53,7 @@ impl Context {
             relay: None,
             allowed,
             only,
+            terminal: None,
             lease_guard: LeaseGuard::default(),
             connector: Arc::new(Real),
             snapshot_gap: Duration::from_millis(50),

@@ -41,6 +41,7 @@ use tokio::time::Instant;
 use crate::engine::{Engine, Event, FleetEvent};
 use crate::names::{CloudId, PoolName, SiteId, SweepName};
 use crate::record::PoolSetups;
+use crate::remote::Logins;
 use crate::results::{Live, logs};
 use crate::status::Progress;
 use crate::store::{Account, NamespaceStore};
@@ -98,6 +99,7 @@ struct Dispatch {
     store: RetryingStore,
     clock: Clock,
     engine: Engine,
+    logins: Logins,
     desired: Arc<Desired>,
     sweeps: BTreeMap<SweepName, loader::SweepLoader>,
     pools: BTreeMap<PoolName, pools::PoolAccess>,
@@ -126,6 +128,7 @@ pub fn start(context: Context, namespace: &str) -> (Handle, impl Future<Output =
         run_status::keep_stored(NamespaceStore::clone(&store), context.only.clone(), run_status_updates);
     let dispatch = Dispatch {
         clock: Clock::new(context.connector.unix_time()),
+        logins: Logins::new(context.terminal.clone()),
         context,
         store,
         engine: Engine::new(fastrand::u64(..)),

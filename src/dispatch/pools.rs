@@ -62,6 +62,7 @@ impl Dispatch {
             endpoint: &endpoint,
             secret: secret.as_deref(),
             frontends,
+            logins: &self.logins,
             pace,
             store: &self.store,
             relay: relay.as_ref(),

@@ -131,6 +131,7 @@ impl Dispatch {
             if loader.is_new()
                 && let Some(DesiredSweep { check: true, spec: Ok(spec), .. }) = wanted
             {
+                self.logins.forget_refusals();
                 for pool in spec.pools.iter().flatten() {
                     self.engine.retry_pool(&pool.into());
                 }

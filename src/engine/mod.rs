@@ -1,8 +1,8 @@
 //! Decides what runs where. The engine is pure: it is told what is wanted and what has happened, and answers with actions.
 //!
 //! Its state has five owners, each with private fields: [`sweeps`], [`shards`], [`pools`], [`sites`] and [`fleets`].
-//! [`placement`] and [`view`] only read them. Each file of [`cycle`] holds one step of [`Engine::advance`], together with
-//! the handling of the events that answer that step's actions. `docs/internals/architecture.md` has the whole picture.
+//! [`placement`] and [`view`] only read them. Each file of [`cycle`] holds one part of [`Engine::advance`], together with
+//! the handling of the events that answer that part's actions. `docs/internals/architecture.md` has the whole picture.
 
 mod cycle;
 mod fleets;
@@ -22,11 +22,11 @@ use cycle::Output;
 pub use fleets::{FleetCall, FleetEvent, Instance, Launch, Power};
 use pacing::Pacing;
 pub use pools::{
-    Allocation, Capabilities, Files, Images, Journal, Memory, PoolMode, PoolParams, Scaling, ScalingRule, Width,
+    Allocation, Capabilities, Files, Grant, Images, Journal, Memory, PoolMode, PoolParams, Scaling, ScalingRule, Width,
 };
 pub use protocol::{
-    Action, Collected, Event, JobCursor, JobLog, JobMessages, JobObservation, PollResult, SchedulerReason,
-    SchedulerState, SiteInfo, StoredInputs, Submission, SubmitRequest,
+    Action, Cause, Collected, Event, JobCursor, JobLog, JobMessages, JobObservation, PollResult, Query,
+    SchedulerReason, SchedulerState, SiteInfo, StoredInputs, Submission, SubmitRequest,
 };
 use state::State;
 pub use sweeps::{Forecast, SweepMode};

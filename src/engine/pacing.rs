@@ -1,4 +1,4 @@
-//! When work is placed again. Placing is the costly step of the cycle, and the others run after every event.
+//! When work is placed again. Placing is the costly part of the cycle, and the others run after every event.
 
 use super::state::{State, StepRef};
 use crate::time::{Span, Time};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::fleets::{FleetCall, FleetEvent};
+use super::pools::Grant;
 use crate::fault::Fault;
 use crate::model::{Learner, Transfer};
 use crate::names::{JobId, PoolName, ShardName, SiteId, StepId};
@@ -31,8 +32,9 @@ pub enum Action {
     StoreFeed { intent: Arc<Intent>, feed: Feed },
     /// Deliver messages to jobs. Answered by [`Event::Sent`].
     Send { site: SiteId, messages: Vec<JobMessages> },
-    /// Ask the scheduler about these jobs, and then read their journals. Answered by [`Event::Polled`].
-    Poll { site: SiteId, cursors: Vec<JobCursor> },
+    /// Read the journals of these jobs. With `ask_scheduler`, first ask the scheduler about them. Answered by
+    /// [`Event::Polled`].
+    Poll { site: SiteId, cursors: Vec<JobCursor>, ask_scheduler: bool },
     /// Have the scheduler remove these jobs. Answered by [`Event::Cancelled`].
     Cancel { site: SiteId, ids: Vec<JobId> },
     /// Bring the artifacts of these attempts into the store. Remove those in `discard`, each given with its size, from
@@ -133,7 +135,8 @@ impl Event {
     /// Whether the event may change what should be placed where.
     pub(super) fn affects_placement(&self) -> bool {
         let changed = |job: &JobObservation| {
-            job.scheduler != SchedulerState::Alive || job.fault.is_some() || job.has_more_than_heartbeats()
+            let is_as_before = matches!(job.scheduler, SchedulerState::Alive | SchedulerState::NotAsked);
+            !is_as_before || job.fault.is_some() || job.has_more_than_heartbeats()
         };
         match self {
             Self::Polled { result: Ok(result), .. } => result.jobs.iter().any(changed),
@@ -157,6 +160,8 @@ pub struct SiteInfo {
     pub memory: u64,
     /// The most jobs that the scheduler takes in one submission.
     pub largest_array: Option<u32>,
+    /// How many submissions may be under way beside the first, each on a frontend of its own.
+    pub further_submitters: u32,
 }
 
 /// All that it takes to submit a shard.
@@ -190,7 +195,14 @@ pub enum Submission {
     Accepted(Vec<JobId>),
     /// The submission failed before the scheduler was asked, so there is certainly no job.
     NotSent(Fault),
+    /// The scheduler has reported a refusal. No look-up follows, but the jobs' claims are revoked before their tasks are free.
     Refused(Fault),
+    /// The scheduler has refused the jobs for their number, with these words.
+    TooMany(String),
+    /// The scheduler has refused the jobs because they ask for too few CPUs.
+    TooSmall(Fault),
+    /// Nothing was submitted, because each job would get this, which is far more than it asks for.
+    WouldGet(Grant),
     /// The answer was lost, so the jobs may exist. The shard must be looked up before its tasks go anywhere else.
     Unknown(Fault),
 }
@@ -229,6 +241,16 @@ pub struct PollResult {
     /// The time by the site's clock, which is also the clock of its journals.
     pub site_now_ms: u64,
     pub jobs: Vec<JobObservation>,
+    pub query: Query,
+}
+
+/// What a poll has heard from the scheduler.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Query {
+    /// The scheduler was not asked, or its answer will come with a later poll.
+    NoAnswer,
+    Answered,
+    Failed(Fault),
 }
 
 /// What one poll saw of one job. The scheduler is asked first, so the journal is never older than its answer.
@@ -279,21 +301,38 @@ impl JobObservation {
 pub enum SchedulerState {
     /// The job is queued or running.
     Alive,
+    /// The scheduler has stopped the job's processes, and will let them go on later.
+    Suspended,
     Ended,
     /// The scheduler does not mention the job. That alone proves nothing.
     Unlisted,
+    /// This poll has no word from the scheduler.
+    NotAsked,
 }
 
 /// The scheduler's own words on why a job waits, or why it ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SchedulerReason {
     pub words: String,
-    pub out_of_memory: bool,
+    pub cause: Cause,
+}
+
+/// What a scheduler's words come down to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    Unknown,
+    /// The job took more memory than it had asked for.
+    Memory,
+    Walltime,
+    /// The site ended the job for reasons of its own, such as a preemption or a failed node.
+    Site,
+    /// The job cannot start, because it asks for fewer CPUs than the site allows.
+    TooSmall,
 }
 
 impl<T: Into<String>> From<T> for SchedulerReason {
     fn from(words: T) -> Self {
-        Self { words: words.into(), out_of_memory: false }
+        Self { words: words.into(), cause: Cause::Unknown }
     }
 }
 

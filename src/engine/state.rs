@@ -10,7 +10,7 @@ use crate::names::{PoolName, SiteId, StepId, SweepName};
 use crate::record::KeptBytes;
 use crate::space::Policy;
 
-/// Each owner keeps its own invariants. Only the steps in `cycle` change more than one of them at a time.
+/// Each owner keeps its own invariants. Only `cycle` changes more than one of them at a time.
 #[derive(Debug, Default)]
 pub struct State {
     pub sweeps: Sweeps,
@@ -67,6 +67,16 @@ impl State {
     pub fn outage(&self, pool: &Pool) -> Option<&Fault> {
         let faults: Option<Vec<_>> = pool.sites().iter().map(|site| self.sites.get(site)?.fault()).collect();
         faults?.first().copied().filter(|_| !pool.sites_are_workers())
+    }
+
+    /// Why a pool's scheduler does not answer, although its site does.
+    pub fn scheduler_fault(&self, pool: &Pool) -> Option<&Fault> {
+        pool.sites().iter().find_map(|site| self.sites.get(site)?.scheduler_fault())
+    }
+
+    /// How many of our jobs a pool's scheduler has.
+    pub fn submitted_jobs(&self, pool: &PoolName) -> u32 {
+        self.shards.on_pool(pool).flat_map(|shard| shard.live_jobs()).filter(|it| it.job.id().is_some()).count() as u32
     }
 
     /// Whether a site of the pool is being reached, and has not failed yet.

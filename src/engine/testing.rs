@@ -59,6 +59,8 @@ pub fn intent(packs: Vec<Vec<Attempt>>) -> Intent {
         jobs_before: 0,
         slots: 2,
         per_slot: Resources { cpu: 1, memory: 0, gpu: 0 },
+        least_cpus: None,
+        may_widen: false,
         avoid: Vec::new(),
         workers: Vec::new(),
         walltime: None,

@@ -27,6 +27,7 @@ pub enum JobReason {
     FairShare,
     WaitedTooLong,
     CopySucceeded,
+    LargerThanAsked,
 
     // What has happened to the job.
     Ended,
@@ -62,6 +63,7 @@ impl fmt::Display for JobReason {
             Self::FairShare => "another Sweep is owed a share of its pool",
             Self::WaitedTooLong => "it has waited too long in the queue",
             Self::CopySucceeded => "a copy of one of its tasks has succeeded elsewhere",
+            Self::LargerThanAsked => "the site gives jobs more CPUs than they ask for, so its pool needs fewer",
             Self::Ended => "it has ended, or is about to",
             Self::NeverStarted => "it is not in the queue, and has not started",
             Self::FailedBeforeStart => "it failed before its first task",

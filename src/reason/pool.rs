@@ -7,6 +7,7 @@ use crate::fault::{Fault, FaultKind};
 use crate::model::Line;
 use crate::names::{JobId, WorkerName};
 use crate::space::Resources;
+use crate::text::counted;
 use crate::time::Span;
 
 /// Why a pool can take none of a step's work.
@@ -33,6 +34,11 @@ pub enum Obstacle {
         need: u32,
         unit: Unit,
         field: &'static str,
+        limit: u32,
+    },
+    /// The site gives each job so many `cpus`, which is more than the pool's `limits.cpu`.
+    GrantOverLimit {
+        cpus: u32,
         limit: u32,
     },
     NoMachineLargeEnough(Resources),
@@ -78,6 +84,11 @@ impl fmt::Display for Obstacle {
                     "a task needs {need} {unit}, and the pool's limits.{field} is {limit}; raise it, or add a pool"
                 )
             }
+            Self::GrantOverLimit { cpus, limit } => write!(
+                f,
+                "the site gives and bills each job {cpus} CPUs, and the pool's limits.cpu is {limit}; raise it, or \
+                 choose a partition or queue whose nodes are shared"
+            ),
             Self::NoMachineLargeEnough(need) => {
                 let memory = need.mebibytes().map(|size| format!(" and {size}Mi of memory")).unwrap_or_default();
                 write!(f, "a task needs {} CPUs{memory}, and no machine that answers has that much", need.cpu)
@@ -91,6 +102,24 @@ impl fmt::Display for Obstacle {
                 duration(*walltime)
             ),
         }
+    }
+}
+
+/// The site takes no more jobs from us for now.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct JobLimitReached {
+    pub jobs: u32,
+    pub scheduler_said: String,
+}
+
+impl fmt::Display for JobLimitReached {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { jobs, scheduler_said } = self;
+        write!(
+            f,
+            "the site takes {} of ours at a time, and more are tried later ({scheduler_said})",
+            counted(jobs, "job")
+        )
     }
 }
 

@@ -77,6 +77,12 @@ pub struct Intent {
     /// What one slot takes at the pool.
     #[serde(rename = "each")]
     pub per_slot: Resources,
+    /// The fewest CPUs that the site lets a job ask for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub least_cpus: Option<u32>,
+    /// Whether a job that is given more CPUs than it asked for runs more tasks at once.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_widen: bool,
     /// Nodes that the jobs must not run on.
     pub avoid: Vec<String>,
     /// In a pool with workers, the workers that the jobs may run on.
@@ -101,7 +107,8 @@ impl Intent {
 
     /// What each job asks of the scheduler.
     pub fn request(&self) -> Resources {
-        self.per_slot.times(self.slots)
+        let needed = self.per_slot.times(self.slots);
+        Resources { cpu: needed.cpu.max(self.least_cpus.unwrap_or(0)), ..needed }
     }
 
     /// The n of the model A·n + B for a job: how many of our jobs were in flight when it was submitted, itself included.

@@ -13,5 +13,5 @@ pub use artifacts::{ArchiveRef, Checkpoint, Extras, KeptBytes, Outputs};
 pub use columns::Columns;
 pub use fleet::{FleetRecord, Leaving, VmLife, WorkerRecord};
 pub use intent::{Attempt, Feed, Image, Intent};
-pub use outcome::{Edition, JobStart, Outcome, Verdict};
+pub use outcome::{Edition, JobDeath, JobStart, Outcome, Verdict};
 pub use setup::{PoolSetups, Setup, Setups};

@@ -48,6 +48,13 @@ pub struct JobStart {
     pub slots: u32,
 }
 
+/// A job that died while it ran several tasks at once, any of which may have been the cause.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobDeath {
+    pub tasks: u32,
+    pub out_of_memory: bool,
+}
+
 /// The end of one attempt. Its outputs, extras and checkpoint are in the store before the outcome is.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Outcome {
@@ -78,6 +85,8 @@ pub struct Outcome {
     /// The job's walltime, if the attempt had all of it and still did not finish.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outran: Option<Span>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job_death: Option<JobDeath>,
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub result: Columns,
     #[serde(default, skip_serializing_if = "String::is_empty")]

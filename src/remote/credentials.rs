@@ -7,6 +7,7 @@ use crate::fault::{Fault, FaultKind};
 pub type SecretData = BTreeMap<String, Vec<u8>>;
 
 /// The files of an ssh login. The type does not implement `Debug`, so that no log can show the key.
+#[derive(PartialEq)]
 pub struct Credentials {
     /// The name of the Secret that the files come from.
     pub secret: String,

@@ -8,17 +8,20 @@ use std::path::{Path, PathBuf};
 use super::Credentials;
 
 pub const KEY_FILE: &str = "ssh-privatekey";
+/// The options of every login, whatever the user's own settings say.
 pub const OPTIONS: [&str; 9] = [
-    "BatchMode=yes",
-    "StrictHostKeyChecking=yes",
     "UpdateHostKeys=no",
     "ConnectTimeout=15",
     "ServerAliveInterval=15",
     "ServerAliveCountMax=3",
     "ForwardAgent=no",
+    "ForwardX11=no",
     "ClearAllForwardings=yes",
     "RequestTTY=no",
+    "RemoteCommand=none",
 ];
+/// The further options of a login that cannot ask the user anything.
+pub const UNATTENDED_OPTIONS: [&str; 2] = ["BatchMode=yes", "StrictHostKeyChecking=yes"];
 
 fn create_private(path: &Path) -> io::Result<std::fs::File> {
     std::fs::File::options().write(true).create_new(true).mode(0o600).open(path)
@@ -56,7 +59,7 @@ impl Key {
 /// Writes ssh's configuration file, and returns its path. ssh passes a file that is given with -F on to the ssh of each
 /// jump host, but does not pass on the options of its command line.
 pub fn write_config(dir: &Path, credentials: &Credentials, key: &Key, user: Option<&str>) -> io::Result<PathBuf> {
-    let mut config = OPTIONS.join("\n");
+    let mut config = OPTIONS.join("\n") + "\n" + &UNATTENDED_OPTIONS.join("\n");
     config += "\nIdentitiesOnly=yes\nIdentityAgent=none\nGlobalKnownHostsFile=/dev/null\nPreferredAuthentications=publickey\n";
     if let Some(user) = user {
         config += &format!("User={user}\n");

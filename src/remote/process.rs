@@ -1,59 +1,114 @@
-//! Runs a child process with a deadline and a cap on its output.
+//! The child process that holds a session: ssh, or a shell on this machine.
 
+use std::io;
 use std::process::Stdio;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::task::JoinHandle;
 
-/// The limit on a command's standard output, which is several times the largest reply that sweepgrid asks for.
-const MOST_STDOUT: u64 = 64 << 20;
-pub const MOST_STDERR: u64 = 64 << 10;
+/// The limit on what one command prints, which is several times the largest reply that sweepgrid asks for.
+pub const MOST_OUTPUT: u64 = 64 << 20;
+/// So much of the end of stderr is kept.
+const MOST_STDERR: usize = 16 << 10;
+const GREETING: &str = "sweepgrid-connected";
 
-#[derive(Debug)]
-pub struct Output {
-    pub code: Option<i32>,
-    pub stdout: Vec<u8>,
-    pub stderr: String,
+/// The command with which every session starts. Any login shell can run it, and it leaves a POSIX shell reading stdin.
+pub fn start_line() -> String {
+    format!("echo; echo {GREETING}; exec sh")
 }
 
-/// A command that runs in a process group of its own. Ctrl-C then reaches only sweepgrid, which can still use the
-/// child, such as an ssh connection, to clean up.
+/// A command that runs in a session of its own. Ctrl-C then reaches only sweepgrid, which can still use the child, such
+/// as an ssh connection, to clean up.
 pub fn command(program: &str) -> Command {
     let mut command = Command::new(program);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    // SAFETY: setsid(2) is safe between fork and exec.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
     command
 }
 
-/// Returns the first `most` bytes of a pipe. The rest is read and dropped, so that the writer never blocks.
-pub async fn read_capped(pipe: Option<impl AsyncRead + Unpin>, most: u64) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    if let Some(mut pipe) = pipe {
-        let _ = (&mut pipe).take(most).read_to_end(&mut bytes).await;
-        let _ = tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await;
-    }
-    bytes
+pub struct Process {
+    pub input: ChildStdin,
+    pub output: Lines,
+    pub stderr: Stderr,
+    pub child: Child,
 }
 
-pub async fn run(mut command: Command, stdin: &[u8], timeout: Duration) -> Result<Output, String> {
-    let program = command.as_std().get_program().display().to_string();
-    let mut child = command.spawn().map_err(|error| format!("cannot run {program}: {error}"))?;
-    let input = child.stdin.take();
-    let output = child.stdout.take();
-    let errors = child.stderr.take();
-    let feed = async move {
-        if let Some(mut input) = input {
-            // A child that does not read its input says why in its status.
-            let _ = input.write_all(stdin).await;
-        }
-    };
-    let all =
-        async { tokio::join!(feed, read_capped(output, MOST_STDOUT), read_capped(errors, MOST_STDERR), child.wait()) };
-    let ((), stdout, stderr, status) =
-        tokio::time::timeout(timeout, all).await.map_err(|_| format!("no answer within {} s", timeout.as_secs()))?;
-    if stdout.len() as u64 == MOST_STDOUT {
-        return Err(format!("the answer is over {} MiB", MOST_STDOUT >> 20));
+impl Process {
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        let mut child = command.spawn()?;
+        let (Some(input), Some(output), Some(mut errors)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return Err(io::Error::other("it has no pipes"));
+        };
+        let tail = Arc::<Mutex<Vec<u8>>>::default();
+        let written = Arc::clone(&tail);
+        let reading = tokio::spawn(async move {
+            let mut buffer = [0; 1024];
+            while let Ok(length @ 1..) = errors.read(&mut buffer).await {
+                let mut tail = written.lock().unwrap_or_else(PoisonError::into_inner);
+                tail.extend(&buffer[..length]);
+                let excess = tail.len().saturating_sub(MOST_STDERR);
+                tail.drain(..excess);
+            }
+        });
+        Ok(Self { input, output: Lines(BufReader::new(output)), stderr: Stderr { tail, reading }, child })
     }
-    let code = status.map_err(|error| format!("cannot wait for {program}: {error}"))?.code();
-    Ok(Output { code, stdout, stderr: String::from_utf8_lossy(&stderr).into_owned() })
+}
+
+/// Ends a child together with all that it has started, such as the ssh of a jump host.
+pub fn kill_all(child: &Child) {
+    if let Some(leader) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        let _ = kill_process_group(leader, Signal::KILL);
+    }
+}
+
+pub struct Lines(pub BufReader<ChildStdout>);
+
+impl Lines {
+    /// Reads up to a line that starts with `mark`. Returns what came before that line, and the rest of the line.
+    pub async fn until(&mut self, mark: &str) -> io::Result<(String, String)> {
+        let mut limited = (&mut self.0).take(MOST_OUTPUT);
+        let mut text = Vec::new();
+        loop {
+            let start = text.len();
+            if limited.read_until(b'\n', &mut text).await? == 0 {
+                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, String::from_utf8_lossy(&text)));
+            }
+            if let Some(rest) = text[start..].strip_prefix(mark.as_bytes()) {
+                let rest = String::from_utf8_lossy(rest).trim().into();
+                return Ok((String::from_utf8_lossy(&text[..start]).into_owned(), rest));
+            }
+        }
+    }
+
+    /// Waits until [`start_line`] has run. Whatever a login script prints before that is passed over.
+    pub async fn greeting(&mut self) -> io::Result<()> {
+        self.until(GREETING).await.map(drop)
+    }
+}
+
+/// The end of what a process has written to stderr.
+pub struct Stderr {
+    tail: Arc<Mutex<Vec<u8>>>,
+    reading: JoinHandle<()>,
+}
+
+impl Stderr {
+    /// Returns what has been written since the last call.
+    pub fn take(&self) -> String {
+        let bytes = std::mem::take(&mut *self.tail.lock().unwrap_or_else(PoisonError::into_inner));
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// Returns the last words of a process that is ending.
+    pub async fn finish(mut self) -> String {
+        let _ = tokio::time::timeout(Duration::from_secs(2), &mut self.reading).await;
+        self.take()
+    }
 }

@@ -1,40 +1,36 @@
-//! Answers one call of the operator on a frontend.
+//! Answers the requests of one call on a frontend.
 
 use std::fs::{self, DirBuilder};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use crate::files::{create, exists, optional, probe, read_part, remove, remove_tree, with_path};
+use crate::claim::Links;
+use crate::files::{create, open_fresh, optional, probe, read_from, read_part, remove, remove_tree, with_path};
 use crate::items::Items;
-use crate::wire::call::{self, Claim, Inspection, JOURNAL_BUDGET, Reply, Request, Take};
-use crate::wire::layout::{CHECKPOINTS, ITEMS, JobFile, handed_tag, sweep_of, tagged};
-use crate::{claim, machine, signals, submit, sys};
+use crate::wire::call::{Call, Claim, Environment, Inspection, JOURNAL_BUDGET, Reply, Request, Take};
+use crate::wire::layout::{CHECKPOINTS, ITEMS, JobFile, NO_FAULT, handed_tag, sweep_of, tagged};
+use crate::{frontend_commands, machine, submit, sys};
 
 /// How many bytes of a failed job's console are sent to the operator.
 const FAULT_TAIL: u64 = 1000;
 /// The folder of the site that holds the shards, which is the site's directory itself.
 const SHARDS: &str = ".";
 
-pub fn serve(site: &Path) -> io::Result<()> {
-    // A dropped connection must not come between a submission and its marker.
-    signals::install_handlers();
-    let mut input = Vec::new();
-    io::stdin().read_to_end(&mut input)?;
-    let requests = call::decode_requests(&input).map_err(io::Error::other)?;
-    let mut agent = Agent { site, budget: JOURNAL_BUDGET };
-    let mut replies = Vec::new();
-    for request in requests {
-        replies.push(agent.answer(request).unwrap_or_else(|error| Reply::Failed(error.to_string())));
-    }
-    io::stdout().write_all(&call::encode_replies(&replies))
+pub fn answer(Call { site, environment, requests }: Call) -> Vec<Reply> {
+    let mut agent =
+        Agent { site: Path::new(&site), environment: &environment, budget: JOURNAL_BUDGET, links: Links::default() };
+    let reply = |request| agent.answer(request).unwrap_or_else(|error| Reply::Failed(error.to_string()));
+    requests.into_iter().map(reply).collect()
 }
 
 struct Agent<'a> {
     site: &'a Path,
+    environment: &'a Environment,
     /// How many more bytes of journals this call may return.
     budget: usize,
+    links: Links,
 }
 
 /// Refuses a name that could reach outside its folder, or a hidden file.
@@ -87,17 +83,19 @@ impl Agent<'_> {
     fn answer(&mut self, request: Request) -> io::Result<Reply> {
         let done = |result: io::Result<()>| result.map(|()| Reply::Done);
         match request {
+            Request::Shell { line, stdin } => frontend_commands::run_shell(&line, &stdin).map(Reply::Ran),
+            Request::Verify { file, size } => done(verify(&self.site.join(plain_name(&file)?), size)),
             Request::Facts => {
                 let cpus =
                     std::thread::available_parallelism().map_or(1, |cpus| cpus.get().try_into().unwrap_or(u32::MAX));
                 Ok(Reply::Facts { now_ms: sys::now_ms(), cpus, memory: machine::memory() })
             }
             Request::Stage { shard, files } => done(stage(&self.shard(&shard)?, &files)),
-            Request::Submit { shard, argv } => submit::submit(&self.shard(&shard)?, &argv),
+            Request::Submit { shard, argv } => submit::submit(&self.shard(&shard)?, &argv, self.environment),
             Request::Seal { shard } => submit::seal(&self.shard(&shard)?),
-            Request::Run { argv } => submit::run(&argv, Stdio::null()).map(Reply::Ran),
+            Request::Run { argv } => frontend_commands::run(&argv, self.environment, Stdio::null()).map(Reply::Ran),
             Request::Post { shard, job, take, messages } => {
-                post(&self.shard(&shard)?, job, take, &messages).map(Reply::Posted)
+                post(&self.shard(&shard)?, &mut self.links, job, take, &messages).map(Reply::Posted)
             }
             Request::Inspect { shard, job, offset } => self.inspect(&self.shard(&shard)?, job, offset),
             Request::Read { shard, file, offset, most } => {
@@ -134,15 +132,22 @@ impl Agent<'_> {
 
     fn inspect(&mut self, shard: &Path, job: u32, offset: u64) -> io::Result<Reply> {
         let file = |kind: JobFile| shard.join(kind.of(job));
-        let claim = claim::look(shard, job, Take::Nothing)?;
-        let mut journal = read_part(&file(JobFile::Journal), offset, self.budget as u64 + 1)?;
+        let journal_path = file(JobFile::Journal);
+        let opened = open_fresh(&journal_path)?;
+        let mut journal = match &opened {
+            Some(opened) => with_path(&journal_path, read_from(opened, offset, self.budget as u64 + 1))?,
+            None => Vec::new(),
+        };
+        // Only the runner that has the claim writes the journal. NFS may hide the claim itself for another minute.
+        let has_begun = opened.is_some() && (offset > 0 || !journal.is_empty());
+        let claim = if has_begun { Claim::Runner } else { self.links.look(shard, job, Take::Nothing)? };
         let more = journal.len() > self.budget;
         journal.truncate(self.budget);
         self.budget -= journal.len();
         let (mut fault, mut node) = (String::new(), String::new());
-        if exists(&file(JobFile::Fault))? {
+        if let Some(failed_on) = failed_node(&file(JobFile::Fault))? {
             fault = tail(&file(JobFile::Console))?;
-            node = String::from_utf8_lossy(&read_part(&file(JobFile::Fault), 0, FAULT_TAIL)?).trim().into();
+            node = failed_on;
             if fault.is_empty() {
                 fault = probe(shard).map_or_else(|error| error.to_string(), |()| "it printed nothing".into());
             }
@@ -151,8 +156,25 @@ impl Agent<'_> {
     }
 }
 
-fn post(shard: &Path, job: u32, take: Take, messages: &[u8]) -> io::Result<Claim> {
-    let claim = claim::look(shard, job, take)?;
+/// The node that a job's fault file names, if the job has failed. On a full disk the name is empty.
+fn failed_node(path: &Path) -> io::Result<Option<String>> {
+    let Some(file) = optional(path, fs::File::open(path))? else { return Ok(None) };
+    let bytes = with_path(path, read_from(&file, 0, FAULT_TAIL))?;
+    Ok((bytes != NO_FAULT).then(|| String::from_utf8_lossy(&bytes).trim().into()))
+}
+
+fn verify(path: &Path, size: u64) -> io::Result<()> {
+    // Opening a file makes NFS ask its server, whereas its attributes alone may come from a cache.
+    if with_path(path, fs::File::open(path).and_then(|file| file.metadata()))?.len() == size {
+        Ok(())
+    } else {
+        with_path(path, Err(io::Error::other("has been cut short")))
+    }
+}
+
+fn post(shard: &Path, links: &mut Links, job: u32, take: Take, messages: &[u8]) -> io::Result<Claim> {
+    let has_begun = shard.join(JobFile::Journal.of(job)).metadata().is_ok_and(|journal| journal.len() > 0);
+    let claim = if has_begun { Claim::Runner } else { links.look(shard, job, take)? };
     if !messages.is_empty() && !matches!(claim, Claim::Missing | Claim::Revoked) {
         let path = shard.join(JobFile::Inbox.of(job));
         let mut inbox = with_path(&path, fs::File::options().append(true).open(&path))?;
@@ -177,7 +199,8 @@ fn stage(shard: &Path, files: &[(String, Vec<u8>)]) -> io::Result<()> {
 }
 
 fn tail(console: &Path) -> io::Result<String> {
-    let length = optional(console, console.metadata())?.map_or(0, |file| file.len());
-    let bytes = read_part(console, length.saturating_sub(FAULT_TAIL), FAULT_TAIL)?;
+    let Some(file) = open_fresh(console)? else { return Ok(String::new()) };
+    let start = with_path(console, file.metadata())?.len().saturating_sub(FAULT_TAIL);
+    let bytes = with_path(console, read_from(&file, start, FAULT_TAIL))?;
     Ok(String::from_utf8_lossy(&bytes).trim().to_string())
 }

@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::capture::{Capture, Printed};
 use crate::checkpoint::Checkpoint;
@@ -24,7 +24,7 @@ use crate::unnamed::UnnamedFiles;
 use crate::wire::journal::{End, Ending, Extras, RESULT_LIMIT};
 use crate::wire::layout::Artifact;
 use crate::wire::pack::PackedTask;
-use crate::{signals, spawn_lock, sys};
+use crate::{clock, signals, spawn_lock, sys};
 
 const STDERR_TAIL: usize = 1000;
 /// How long a `tee` in the background of a failed task may take to pass on its last output.
@@ -79,7 +79,7 @@ impl<'a> Attempt<'a> {
             extras: Extras::default(),
             notes: Vec::new(),
         };
-        if let Err(error) = attempt.try_run(slot, show) {
+        if let Err(error) = attempt.try_run(slot, cleaner, show) {
             attempt.end.ending = match error.kind() {
                 _ if is_full(&error) => Ending::DiskFull,
                 ErrorKind::UnexpectedEof => Ending::InputMissing,
@@ -94,15 +94,17 @@ impl<'a> Attempt<'a> {
 
     /// Removes the task's files before the caller writes to the journal, since a full disk may have no room until then.
     fn finish(mut self, cleaner: &mut DirCleaner) -> (End, Printed) {
-        if self.left_nothing {
+        if self.left_nothing && self.context.job_spec.is_on_network_filesystem() && !self.context.work.is_on_scratch() {
+            cleaner.keep_spare(self.dir.clone());
+        } else if self.left_nothing {
             cleaner.remove_empty(self.dir.clone());
         } else {
             let _ = remove_tree(&self.dir);
         }
         let succeeded = self.has_succeeded();
         self.deliver_extras();
-        let Self { context, checkpoint, mut end, printed, mut extras, notes, .. } = self;
-        end.checkpoint = checkpoint.close(end.task, succeeded, cleaner).map(Box::new);
+        let Self { context, checkpoint, mut end, printed, mut extras, notes, left_nothing, .. } = self;
+        end.checkpoint = checkpoint.close(end.task, succeeded, left_nothing, cleaner).map(Box::new);
         if !succeeded {
             end.result.clear();
             end.stderr = printed[1][printed[1].len().saturating_sub(STDERR_TAIL)..].to_vec();
@@ -126,8 +128,8 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    fn try_run(&mut self, slot: u32, show: &mut dyn FnMut(&Printed)) -> io::Result<()> {
-        self.prepare_dir()?;
+    fn try_run(&mut self, slot: u32, cleaner: &mut DirCleaner, show: &mut dyn FnMut(&Printed)) -> io::Result<()> {
+        self.prepare_dir(cleaner)?;
         let gpus = self.context.gpus.as_ref().map(|gpus| gpus.take(slot)).transpose()?;
         let launch =
             Launch::new(&self.context.job_spec, self.variables(gpus.as_ref()), &self.dir, &self.context.script);
@@ -176,16 +178,17 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    fn prepare_dir(&mut self) -> io::Result<()> {
+    fn prepare_dir(&mut self, cleaner: &mut DirCleaner) -> io::Result<()> {
         let JobContext { job_spec, sharing, .. } = self.context;
-        with_path(&self.dir, fs::create_dir(&self.dir))?;
-        self.checkpoint.open(self.task)?;
+        with_path(&self.dir, cleaner.create_dir(&self.dir))?;
+        self.checkpoint.open(self.task, cleaner)?;
         for file in &job_spec.recipe.files {
             self.inputs.add_inline(file)?;
         }
         // A site remembers which files get written. A job with files of its own cannot know why an earlier attempt
         // ended.
-        let sharing = (job_spec.shared || self.task.attempt == 1).then_some(sharing);
+        let has_site_copies = job_spec.shared && !self.context.work.is_on_scratch();
+        let sharing = (has_site_copies || self.task.attempt == 1).then_some(sharing);
         if self.task.attempt > 1 {
             self.inputs.prefer_copies();
         }
@@ -197,7 +200,8 @@ impl<'a> Attempt<'a> {
 
     fn variables(&self, gpus: Option<&GpuAllocation>) -> Vec<(String, OsString)> {
         let (job_spec, task) = (&self.context.job_spec, self.task);
-        let ours: [(&str, OsString); 6] = [
+        let ours: [(&str, OsString); 7] = [
+            ("SWEEP_CPUS", job_spec.share.task_cpus.to_string().into()),
             ("SWEEP_TASK", task.key.clone().into()),
             ("SWEEP_ATTEMPT", task.attempt.to_string().into()),
             ("SWEEP_POOL", job_spec.pool.clone().into()),
@@ -210,7 +214,8 @@ impl<'a> Attempt<'a> {
         let all = parameters
             .chain(ours)
             .chain(gpus.map(|allocation| (allocation.variable, allocation.devices.clone().into())));
-        all.map(|(name, value)| (name.into(), value)).collect()
+        let own = all.map(|(name, value)| (name.into(), value));
+        self.context.share_variables.iter().cloned().chain(own).collect()
     }
 
     fn execute(&mut self, launch: &Launch, show: &mut dyn FnMut(&Printed)) -> io::Result<()> {
@@ -241,7 +246,7 @@ impl<'a> Attempt<'a> {
         launch: &Launch,
         show: &mut dyn FnMut(&Printed),
     ) -> io::Result<()> {
-        let (started, group, supervisor) = (Instant::now(), child.id(), self.supervisor);
+        let (started, group, supervisor) = (clock::now(), child.id(), self.supervisor);
         let mut capture = Capture::new(self.context, self.end.task, &mut child, show);
         let waited = supervisor.wait(&mut child, self.end.task, &mut capture);
         let mut ending = *waited.as_ref().unwrap_or(&Ending::Interrupted);
@@ -268,7 +273,7 @@ impl<'a> Attempt<'a> {
         let (printed, file_sizes) = capture.close(&mut self.notes);
         self.printed = printed;
         self.extras.streams = file_sizes;
-        self.end.run_ms = sys::millis(started.elapsed());
+        self.end.run_ms = sys::millis(clock::since(started));
         self.end.ending = supervisor.killed_with_job(ending).unwrap_or(ending);
         if let Some(cut) = self.first_output(launch, &self.unfinished) {
             self.fail(format!(

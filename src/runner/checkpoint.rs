@@ -62,13 +62,13 @@ impl<'a> Checkpoint<'a> {
         Some(hasher.finish())
     }
 
-    pub fn open(&mut self, task: &PackedTask) -> io::Result<()> {
+    pub fn open(&mut self, task: &PackedTask, cleaner: &mut DirCleaner) -> io::Result<()> {
         if task.attempt > 1 {
             // An earlier release named the directory by the key alone. The first attempt that finds such a one adopts
             // it.
             let _ = fs::rename(self.context.checkpoints.join(&task.key), &self.dir);
         }
-        match fs::create_dir(&self.dir) {
+        match cleaner.create_dir(&self.dir) {
             Ok(()) => {}
             Err(error) if error.kind() == ErrorKind::AlreadyExists => self.before = self.state(),
             Err(_) => with_path(&self.dir, fs::create_dir_all(&self.dir))?,
@@ -108,9 +108,21 @@ impl<'a> Checkpoint<'a> {
 
     /// Describes the checkpoint for the journal. After a success at a site the directory stays until the operator
     /// removes it, since only the operator can say that the result is good.
-    pub fn close(self, position: u32, succeeded: bool, cleaner: &mut DirCleaner) -> Option<journal::Checkpoint> {
+    /// `left_nothing` says that no process of the task is left which could still use the directory.
+    pub fn close(
+        self,
+        position: u32,
+        succeeded: bool,
+        left_nothing: bool,
+        cleaner: &mut DirCleaner,
+    ) -> Option<journal::Checkpoint> {
         if is_empty(&self.dir) && succeeded {
-            cleaner.remove_empty(self.dir);
+            // On a local disk, the cleaner's thread is quicker than a rename.
+            if left_nothing && self.context.job_spec.is_on_network_filesystem() {
+                cleaner.keep_spare(self.dir);
+            } else {
+                cleaner.remove_empty(self.dir);
+            }
             return None;
         }
         let job_spec = &self.context.job_spec;

@@ -38,7 +38,7 @@ fn value(piece: &Piece, variables: &Variables) -> Result<OsString, String> {
     }
 }
 
-fn fill(template: &Template, variables: &Variables) -> Result<OsString, String> {
+pub fn fill(template: &Template, variables: &Variables) -> Result<OsString, String> {
     template.iter().map(|piece| value(piece, variables)).collect()
 }
 

@@ -11,6 +11,7 @@ use std::process::Command;
 
 use crate::command::Launch;
 use crate::files::{create, exists, read, remove_on_error, with_path};
+use crate::gpus;
 use crate::items::Items;
 use crate::wire::job_spec::Container;
 use crate::wire::layout::image_item;
@@ -65,7 +66,7 @@ fn recorded_digest(labels: &str, source: &str) -> Option<String> {
 
 impl Apptainer {
     /// Fetches the image and tries it, so that a bad one fails the job and none of its tasks.
-    pub fn prepare(container: &Container, home: &Path, items: &Items, gpus: bool) -> io::Result<Self> {
+    pub fn prepare(container: &Container, home: &Path, work: &Path, items: &Items, gpus: bool) -> io::Result<Self> {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let find = |name| std::env::split_paths(&path).map(|dir| dir.join(name)).find(|file| file.is_file());
         let program = find("apptainer").or_else(|| find("singularity"));
@@ -87,13 +88,16 @@ impl Apptainer {
         }
         let runner = std::env::current_exe()?;
         let mut binds = vec![OsString::from(home)];
+        if !work.starts_with(home) {
+            binds.push(work.into());
+        }
         if !runner.starts_with(home) {
             binds.push(runner.clone().into());
         }
         binds.extend(container.binds.iter().map(OsString::from));
         let mut args: Vec<OsString> = vec!["--silent".into(), "exec".into()];
         if gpus {
-            args.push("--nv".into());
+            args.push(if gpus::has_amd_driver() { "--rocm" } else { "--nv" }.into());
         }
         for bind in binds {
             args.extend(["--bind".into(), bind]);

@@ -1,14 +1,15 @@
 //! What a job sets up once for all of its attempts.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::budget::DiskBudget;
+use crate::command::Variables;
 use crate::container::Apptainer;
-use crate::files::{create, optional, read, remove, with_path};
+use crate::files::{create, open_fresh, read, remove, with_path};
 use crate::gpus::Gpus;
 use crate::inputs::InputFiles;
 use crate::items::Items;
@@ -16,19 +17,25 @@ use crate::machine;
 use crate::open_files::OpenFiles;
 use crate::relay::Relay;
 use crate::secrets::Secrets;
+use crate::share::{self, JobSize};
 use crate::shared::Sharing;
 use crate::sys::lock;
 use crate::wire::job_spec::JobSpec;
-use crate::wire::layout::{self, Artifact, BRIEF, CHECKPOINTS, GPU_LOCKS, ITEMS, JobFile};
+use crate::wire::layout::{self, Artifact, CHECKPOINTS, GPU_LOCKS, ITEMS, JOB_SPEC};
 use crate::wire::recipe::Program;
 use crate::wire::relay::Kept;
+use crate::work_dir::WorkDir;
 
 pub struct JobContext<'a> {
     pub job_spec: JobSpec,
     pub shard: PathBuf,
     pub job: u32,
-    /// How many tasks run at once: as many as the job spec says, if the limit on open files allows that.
+    /// How many tasks run at once: as many as the job has CPUs for, if the limit on open files allows that.
     pub slots: u32,
+    /// The CPUs that the scheduler has given the job, if it says so.
+    pub cpus: Option<u32>,
+    /// The variables that tell each task its share of the job.
+    pub share_variables: Variables,
     pub open_files: OpenFiles,
     pub secrets: Secrets,
     pub sharing: Sharing,
@@ -36,7 +43,7 @@ pub struct JobContext<'a> {
     pub file_budget: Option<DiskBudget>,
     pub log_budget: DiskBudget,
     /// The folder that holds the tasks' own directories.
-    pub work: PathBuf,
+    pub work: WorkDir,
     pub script: PathBuf,
     pub checkpoints: PathBuf,
     pub gpus: Option<Gpus>,
@@ -48,29 +55,35 @@ pub struct JobContext<'a> {
 }
 
 impl<'a> JobContext<'a> {
-    pub fn new(shard: &Path, job: u32, relay: Option<&'a Relay>) -> io::Result<Self> {
-        let (job_spec, shard) = (read(&shard.join(BRIEF), JobSpec::decode)?, with_path(shard, shard.canonicalize())?);
-        let work = shard.join(JobFile::Work.of(job));
+    pub fn new(shard: &Path, job: u32, cpus: Option<u32>, relay: Option<&'a Relay>) -> io::Result<Self> {
+        let (job_spec, shard) =
+            (read(&shard.join(JOB_SPEC), JobSpec::decode)?, with_path(shard, shard.canonicalize())?);
+        let work = WorkDir::make(&shard, job, job_spec.scratch.as_ref())?;
         let home = match shard.parent() {
             Some(site) if job_spec.shared => site,
             _ => &shard,
         };
         let (script, checkpoints) = (work.join("script"), home.join(CHECKPOINTS).join(&job_spec.sweep));
-        with_path(&work, fs::create_dir(&work).or_else(|error| if work.is_dir() { Ok(()) } else { Err(error) }))?;
         if let Program::Script(text) = &job_spec.recipe.program {
             // All tasks run this one file, so none may write it.
             remove(&script)?;
             with_path(&script, create(&script, 0o444)?.write_all(text.as_bytes()))?;
         }
         let (items, gpus) = (Items(home.join(ITEMS)), Gpus::of(&job_spec, &home.join(GPU_LOCKS))?);
-        let prepare = |container| Apptainer::prepare(container, home, &items, gpus.is_some());
+        let prepare = |container| Apptainer::prepare(container, home, &work, &items, gpus.is_some());
         let apptainer = job_spec.container.as_ref().map(prepare).transpose()?;
-        let (open_files, slots) = OpenFiles::provide_for(job_spec.slots);
+        let room =
+            cpus.filter(|_| job_spec.share.may_widen).and_then(|cpus| cpus.checked_div(job_spec.share.slot_cpus));
+        let (open_files, slots) = OpenFiles::provide_for(job_spec.slots.max(room.unwrap_or(0)));
+        // A hard link cannot cross filesystems, so tasks on scratch share a copy that is there.
+        let shared_copies = if work.is_on_scratch() { work.join(ITEMS) } else { home.join(ITEMS) };
         Ok(Self {
             slots,
+            cpus,
+            share_variables: share::variables(&job_spec, JobSize { cpus, slots }, &work)?,
             open_files,
             secrets: Secrets::of(&job_spec),
-            sharing: Sharing::new(Items(home.join(ITEMS))),
+            sharing: Sharing::new(Items(shared_copies)),
             file_budget: job_spec.keeping.files.map(|bytes| DiskBudget::new(&shard, bytes)),
             log_budget: DiskBudget::new(&shard, job_spec.keeping.logs),
             fetching: Mutex::default(),
@@ -97,7 +110,7 @@ impl<'a> JobContext<'a> {
         } else if !self.job_spec.shared {
             path = self.shard.join(layout::stream(name));
         }
-        optional(&path, File::open(&path))
+        open_fresh(&path)
     }
 
     /// Puts an item in a task's directory. An item that is missing or damaged gives the error `UnexpectedEof`, and is

@@ -38,13 +38,30 @@ pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     with_path(path, fs::set_permissions(path, Permissions::from_mode(mode)))
 }
 
+/// Opens a file that another machine may just have made. NFS remembers that a name is missing until it sees that the
+/// directory has changed, and opening the directory makes it look.
+pub fn open_fresh(path: &Path) -> io::Result<Option<File>> {
+    if let Some(file) = optional(path, File::open(path))? {
+        return Ok(Some(file));
+    }
+    drop(path.parent().map(File::open));
+    optional(path, File::open(path))
+}
+
+/// At most `most` bytes of a file, from `offset` on.
+pub fn read_from(mut file: &File, offset: u64, most: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(offset))?;
+    file.take(most).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
 /// At most `most` bytes from `offset` on. A missing file is empty.
 pub fn read_part(path: &Path, offset: u64, most: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if let Some(mut file) = optional(path, File::open(path))? {
-        with_path(path, file.seek(SeekFrom::Start(offset)).and_then(|_| file.take(most).read_to_end(&mut bytes)))?;
+    match open_fresh(path)? {
+        Some(file) => with_path(path, read_from(&file, offset, most)),
+        None => Ok(Vec::new()),
     }
-    Ok(bytes)
 }
 
 /// Replaces a file's content. A reader sees the old content or the new, never a part.

@@ -3,13 +3,71 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use crate::files::{create, with_path};
+use crate::files::{children, create, with_path};
 use crate::wire::job_spec::JobSpec;
 
-/// The variables in which schedulers list a job's devices. If none of them is set, tasks get the first.
-const VARIABLES: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
+const CUDA: &str = "CUDA_VISIBLE_DEVICES";
+const ROCR: &str = "ROCR_VISIBLE_DEVICES";
+/// The variables in which schedulers list a job's devices.
+const VARIABLES: [&str; 3] = [CUDA, ROCR, "ZE_AFFINITY_MASK"];
+/// What Slurm, users and HTCondor put in such a variable to say that there is no device.
+const NO_DEVICE: [&str; 3] = ["NoDevFiles", "-1", "10000"];
+
+/// How many devices with this prefix and a number can be opened. A cgroup keeps a job from those of other jobs.
+fn count_devices(dir: &str, prefix: &str) -> usize {
+    let is_device = |path: &PathBuf| {
+        let number = path.file_name().and_then(|name| name.to_str()?.strip_prefix(prefix)?.parse::<u32>().ok());
+        number.is_some() && File::open(path).is_ok()
+    };
+    children(Path::new(dir)).into_iter().filter(is_device).count()
+}
+
+pub fn has_amd_driver() -> bool {
+    File::open("/dev/kfd").is_ok() && count_devices("/dev", "nvidia") == 0
+}
+
+/// Counts the GPUs that this job can use, and returns the variable that selects among them.
+fn find_devices() -> (&'static str, usize) {
+    if has_amd_driver() {
+        return (ROCR, count_devices("/dev/dri", "renderD"));
+    }
+    // NVIDIA's device files may not exist until its library is first used, and WSL has none.
+    let Ok(listing) = Command::new("nvidia-smi").arg("-L").stdin(Stdio::null()).output() else {
+        return (CUDA, count_devices("/dev", "nvidia"));
+    };
+    (CUDA, String::from_utf8_lossy(&listing.stdout).lines().filter(|line| line.starts_with("GPU ")).count())
+}
+
+/// The variable that lists a job's GPUs, and those GPUs. `needed` is how many the job, or its machine, is to have.
+fn devices_of_job(needed: usize, has_scheduler: bool) -> io::Result<(&'static str, Vec<String>)> {
+    let listed = |name: &&'static str| Some((*name, std::env::var(name).ok().filter(|list| !list.is_empty())?));
+    if let Some((variable, list)) = VARIABLES.iter().find_map(listed) {
+        let devices = list.split(',').map(str::trim).filter(|device| !NO_DEVICE.contains(device));
+        let devices: Vec<_> = devices.map(String::from).collect();
+        if devices.len() < needed {
+            return Err(io::Error::other(format!("{needed} GPUs are needed, and {variable} is {list:?}")));
+        }
+        return Ok((variable, devices));
+    }
+    // A job that is confined to its devices, as under OAR and Kubernetes, is told nothing and counts them from 0.
+    let (variable, found) = find_devices();
+    if found < needed {
+        return Err(io::Error::other(format!(
+            "{needed} GPUs are needed, and the job has {found}; check the pool's limits.gpuPerJob and its options for \
+             the scheduler, or list the devices in {variable} in its setup"
+        )));
+    }
+    if found > needed && has_scheduler {
+        return Err(io::Error::other(format!(
+            "the job sees {found} GPUs, and the scheduler has not said which {needed} are its own; list those in \
+             {variable} in the pool's setup"
+        )));
+    }
+    Ok((variable, (0..needed).map(|device| device.to_string()).collect()))
+}
 
 pub struct Gpus {
     variable: &'static str,
@@ -27,23 +85,13 @@ pub struct GpuAllocation {
 }
 
 impl Gpus {
-    /// A job that is confined to its devices, as under OAR and Kubernetes, is told nothing and counts them from 0.
+    /// Fails unless the job has the GPUs that it asked for.
     pub fn of(job_spec: &JobSpec, locks: &Path) -> io::Result<Option<Self>> {
         if job_spec.gpus == 0 {
             return Ok(None);
         }
         let count = job_spec.machine_gpus.unwrap_or(job_spec.gpus * job_spec.slots);
-        let listed = |name: &&'static str| Some((*name, std::env::var(name).ok().filter(|list| !list.is_empty())?));
-        let (variable, devices) = match VARIABLES.iter().find_map(listed) {
-            Some((variable, list)) => (variable, list.split(',').map(|device| device.trim().into()).collect()),
-            None => (VARIABLES[0], (0..count).map(|device| device.to_string()).collect::<Vec<_>>()),
-        };
-        if devices.len() < count as usize {
-            return Err(io::Error::other(format!(
-                "{count} GPUs are needed, and {variable} is {:?}",
-                devices.join(",")
-            )));
-        }
+        let (variable, devices) = devices_of_job(count as usize, job_spec.machine_gpus.is_none())?;
         Ok(Some(Self {
             variable,
             devices,

@@ -10,15 +10,20 @@ use std::process::{Child, Command, Stdio};
 use crate::escaped;
 use crate::signals::{self, Signal};
 
+/// The argument that has the guard remove the tasks' folder too.
+pub const REMOVE: &str = "remove";
+
 pub struct Guard(Child);
 
 impl Guard {
-    /// Starts the guard. `work` is the folder that holds the tasks' directories.
-    pub fn start(work: &Path) -> io::Result<Self> {
+    /// Starts the guard. `work` is the folder that holds the tasks' directories. If it is `on_scratch`, nobody else
+    /// can reach it, and so the guard removes it.
+    pub fn start(work: &Path, on_scratch: bool) -> io::Result<Self> {
         // Our stdin may be the lock that shows the job to be alive. The guard holds it too.
         let lock = io::stdin().as_fd().try_clone_to_owned()?;
         let mut command = Command::new(std::env::current_exe()?);
-        command.arg("guard").arg(work).stdin(Stdio::piped()).stdout(lock).process_group(0).spawn().map(Self)
+        command.arg("guard").arg(work).args(on_scratch.then_some(REMOVE));
+        command.stdin(Stdio::piped()).stdout(lock).process_group(0).spawn().map(Self)
     }
 
     pub fn add(&self, group: u32) {

@@ -11,10 +11,9 @@ use std::time::{Duration, Instant};
 
 use crate::attempt::Attempt;
 use crate::capture::Printed;
-use crate::claim;
 use crate::context::JobContext;
 use crate::dir_cleaner::DirCleaner;
-use crate::files::{exists, read, read_part, replace};
+use crate::files::{exists, optional, read, read_from, replace, with_path};
 use crate::guard::Guard;
 use crate::journal::Journal;
 use crate::process::Supervisor;
@@ -27,16 +26,25 @@ use crate::wire::journal::{Ending, Entry, HEARTBEAT_SECONDS};
 use crate::wire::layout::{self, JobFile};
 use crate::wire::log;
 use crate::wire::pack::{self, PackedTask};
+use crate::{claim, clock};
 
 const TICK: Duration = Duration::from_millis(50);
-/// How often the journal is flushed, and the inbox read while no slot is free. Each is a call to a file server.
-const FILE_TICK: Duration = Duration::from_millis(500);
+/// How often the journal is flushed and the inbox read. The second value is for a network filesystem.
+const FILE_TICK: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(1)];
+/// The same, while a slot has just come free and has no task.
+const HURRIED_FILE_TICK: [Duration; 2] = [TICK, Duration::from_millis(250)];
+/// On a network filesystem, a job to which nothing happens reads its inbox ever more seldom, but at least this often.
+const QUIET_FILE_TICK: Duration = Duration::from_secs(5);
+/// A signal to end that comes this near to the deadline is taken to be the scheduler's walltime, which began before us.
+const SLOW_START: Duration = Duration::from_secs(300);
 const EVERY_PLACE: Range<u32> = 0..u32::MAX;
 
 /// When to stop the tasks, so that their ends are in the journal before the scheduler kills us.
 pub struct Deadline {
     at: Instant,
     grace: Duration,
+    /// From this time on, a signal to end means that the walltime has run out.
+    near: Instant,
 }
 
 impl Deadline {
@@ -44,7 +52,9 @@ impl Deadline {
         let walltime = Duration::from_secs(walltime_s);
         let margin = Duration::from_secs_f64(pack::margin(walltime.as_secs_f64()));
         let spent = Duration::from_secs((sys::now_ms() / 1000).saturating_sub(started_s));
-        Self { at: Instant::now() + walltime.saturating_sub(margin + spent), grace: GRACE.min(margin / 2) }
+        let left = walltime.saturating_sub(margin + spent);
+        let near = clock::now() + left.saturating_sub(SLOW_START.min(walltime / 10));
+        Self { at: clock::now() + left, grace: GRACE.min(margin / 2), near }
     }
 }
 
@@ -58,8 +68,9 @@ struct Job<'a> {
     backlog_changed: Condvar,
 }
 
-pub fn run(shard: &Path, number: u32, deadline: Option<Deadline>, node: &str) -> io::Result<()> {
-    if let Err(error) = claim_and_run(shard, number, deadline, node) {
+/// `cpus` is how many the scheduler has given the job, if it says so.
+pub fn run(shard: &Path, number: u32, deadline: Option<Deadline>, node: &str, cpus: Option<u32>) -> io::Result<()> {
+    if let Err(error) = claim_and_run(shard, number, deadline, node, cpus) {
         // `eprintln!` would panic on a full disk, before the fault file is written.
         let _ = io::Write::write_all(&mut io::stderr(), format!("{error}\n").as_bytes());
         let _ = fs::write(shard.join(JobFile::Fault.of(number)), node);
@@ -69,37 +80,44 @@ pub fn run(shard: &Path, number: u32, deadline: Option<Deadline>, node: &str) ->
 
 /// Sets the job up before claiming it, so that the operator can still take the job back during a long fetch of an
 /// image.
-fn claim_and_run(shard: &Path, number: u32, deadline: Option<Deadline>, node: &str) -> io::Result<()> {
-    if !matches!(claim::look(shard, number, Take::Nothing)?, Claim::Nobody | Claim::Emptied) {
+fn claim_and_run(
+    shard: &Path,
+    number: u32,
+    deadline: Option<Deadline>,
+    node: &str,
+    cpus: Option<u32>,
+) -> io::Result<()> {
+    if !matches!(claim::Links::default().look(shard, number, Take::Nothing)?, Claim::Nobody | Claim::Emptied) {
         return Ok(());
     }
-    let context = JobContext::new(shard, number, None)?;
+    let context = JobContext::new(shard, number, cpus, None)?;
     signals::install_handlers();
     let take = |link| if context.job_spec.shared { claim::take_for_runner(shard, number, link) } else { Ok(true) };
     if !take(JobFile::Claim)? {
         return Ok(());
     }
-    let loaded = take(JobFile::Load)?;
-    run_claimed(context, deadline, node, loaded)
+    let has_pack = take(JobFile::PackClaim)?;
+    run_claimed(context, deadline, node, has_pack)
 }
 
-/// `loaded` says that the job still has the tasks of its pack.
-pub fn run_claimed(context: JobContext<'_>, deadline: Option<Deadline>, node: &str, loaded: bool) -> io::Result<()> {
+/// `has_pack` says that the job still has the tasks of its pack.
+pub fn run_claimed(context: JobContext<'_>, deadline: Option<Deadline>, node: &str, has_pack: bool) -> io::Result<()> {
     let slots = Mutex::new(Slots::new(read(&context.shard.join(JobFile::Pack.of(context.job)), pack::decode)?));
     let journal = Journal::open(&context.shard, context.job)?;
-    let guard = Guard::start(&context.work)?;
+    let guard = Guard::start(&context.work, context.work.is_on_scratch())?;
     journal.record(&Entry::Begin { at_ms: sys::now_ms(), node: node.into() })?;
+    journal.record(&Entry::Size { cpus: context.cpus, slots: context.slots })?;
     if let Some(digest) = context.apptainer.as_ref().and_then(|apptainer| apptainer.digest.clone()) {
         journal.record(&Entry::Image { digest, pullable: true })?;
     }
-    Job { context, deadline, journal, guard, slots, backlog_changed: Condvar::new() }.run(loaded)
+    Job { context, deadline, journal, guard, slots, backlog_changed: Condvar::new() }.run(has_pack)
 }
 
 impl Job<'_> {
-    fn run(self, loaded: bool) -> io::Result<()> {
+    fn run(self, has_pack: bool) -> io::Result<()> {
         let mut slots = lock(&self.slots);
         let packed = slots.backlog.received();
-        if !loaded {
+        if !has_pack {
             self.skip(&mut slots, 0..packed)?;
         }
         if self.context.job_spec.linger_ms == 0 {
@@ -145,16 +163,27 @@ impl Job<'_> {
 
     fn supervise(&self, all_ended: &Receiver<()>, mut inbox_offset: u64) -> io::Result<()> {
         let mut last_inbox_read = Instant::now();
+        let mut last_message = Instant::now();
         let mut last_heartbeat = Instant::now();
+        let mut recorded_pause = Duration::ZERO;
         let mut outcome = Ok(());
         while all_ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-            if last_inbox_read.elapsed() >= FILE_TICK || self.has_idle_slot() {
+            if last_inbox_read.elapsed() >= self.file_tick(last_message) {
+                let offset_before = inbox_offset;
                 outcome = outcome
                     .and(self.halt_on_error(self.read_inbox(&mut inbox_offset).and_then(|()| self.journal.sync())));
                 last_inbox_read = Instant::now();
+                if inbox_offset > offset_before {
+                    last_message = last_inbox_read;
+                }
+            }
+            if clock::paused() > recorded_pause {
+                recorded_pause = clock::paused();
+                let paused = Entry::Paused { total_ms: sys::millis(recorded_pause) };
+                outcome = outcome.and(self.halt_on_error(self.journal.record(&paused)));
             }
             if last_heartbeat.elapsed().as_secs() >= HEARTBEAT_SECONDS {
-                outcome = outcome.and(self.halt_on_error(self.journal.record(&Entry::Heartbeat)));
+                outcome = outcome.and(self.halt_on_error(self.beat()));
                 last_heartbeat = Instant::now();
             }
             self.context.sharing.notice_writes();
@@ -163,7 +192,7 @@ impl Job<'_> {
             slots.enforce(self.context.job_spec.recipe.timeout_ms.map(Duration::from_millis));
             let idle_too_long = slots.busy == 0
                 && slots.backlog.peek().is_none()
-                && sys::millis(slots.last_end.elapsed()) > self.context.job_spec.linger_ms;
+                && sys::millis(clock::since(slots.last_end)) > self.context.job_spec.linger_ms;
             if idle_too_long || slots.halted().is_some() {
                 outcome = outcome.and(self.skip(&mut slots, EVERY_PLACE));
             }
@@ -171,29 +200,50 @@ impl Job<'_> {
         outcome
     }
 
-    /// Whether a slot has just come free, and has no task to start.
-    fn has_idle_slot(&self) -> bool {
+    /// How long to wait between two reads of the inbox.
+    fn file_tick(&self, last_message: Instant) -> Duration {
+        let is_remote = self.context.job_spec.is_on_network_filesystem();
         let slots = lock(&self.slots);
-        slots.busy < self.context.slots && !slots.backlog.is_spent() && slots.last_end.elapsed() < GRACE
+        let since_last_end = clock::since(slots.last_end);
+        if slots.busy < self.context.slots && !slots.backlog.is_spent() && since_last_end < GRACE {
+            return HURRIED_FILE_TICK[usize::from(is_remote)];
+        }
+        let tick = FILE_TICK[usize::from(is_remote)];
+        let quiet = since_last_end.min(last_message.elapsed());
+        if is_remote { (quiet / 4).clamp(tick, QUIET_FILE_TICK) } else { tick }
     }
 
     fn check_halt(&self, slots: &mut Slots) {
-        if let Some(deadline) = self.deadline.as_ref().filter(|deadline| Instant::now() >= deadline.at) {
+        if let Some(deadline) = self.deadline.as_ref().filter(|deadline| clock::now() >= deadline.at) {
             slots.halt(Ending::Walltime, deadline.grace);
         }
         if signals::stop_requested() {
-            slots.halt(Ending::Interrupted, GRACE);
+            let is_near = self.deadline.as_ref().is_some_and(|deadline| clock::now() >= deadline.near);
+            slots.halt(if is_near { Ending::Walltime } else { Ending::Interrupted }, GRACE);
         }
     }
 
-    /// Reads the inbox from `offset` on. A pack that is gone means that nobody wants this job any more.
+    /// Writes a heartbeat. If a purge has removed the journal, nobody would learn of our results, and so the job ends.
+    fn beat(&self) -> io::Result<()> {
+        if !exists(&self.context.shard.join(JobFile::Journal.of(self.context.job)))? {
+            lock(&self.slots).halt(Ending::Interrupted, GRACE);
+        }
+        self.journal.record(&Entry::Heartbeat)
+    }
+
+    /// Reads the inbox from `offset` on. If the inbox and the pack are gone, nobody wants this job any more.
     fn read_inbox(&self, offset: &mut u64) -> io::Result<()> {
         let file = |kind: JobFile| self.context.shard.join(kind.of(self.context.job));
-        let (mut messages, taken) = inbox::read(&read_part(&file(JobFile::Inbox), *offset, u64::MAX)?);
-        *offset += taken as u64;
-        if !exists(&file(JobFile::Pack))? {
-            messages.push(JobMessage::Cancel);
-        }
+        let path = file(JobFile::Inbox);
+        let messages = match optional(&path, fs::File::open(&path))? {
+            Some(opened) => {
+                let (messages, taken) = inbox::read(&with_path(&path, read_from(&opened, *offset, u64::MAX))?);
+                *offset += taken as u64;
+                messages
+            }
+            None if exists(&file(JobFile::Pack))? => Vec::new(),
+            None => vec![JobMessage::Cancel],
+        };
         let mut slots = lock(&self.slots);
         for message in messages {
             match message {
@@ -225,7 +275,7 @@ impl Job<'_> {
     /// a task that needs the whole walltime would never be tried.
     fn fits(&self, slots: &Slots, task: &PackedTask) -> bool {
         let needs = Duration::from_millis(task.needs_ms).max(slots.longest_run);
-        let left = self.deadline.as_ref().map(|deadline| deadline.at.saturating_duration_since(Instant::now()));
+        let left = self.deadline.as_ref().map(|deadline| deadline.at.saturating_duration_since(clock::now()));
         slots.backlog.started < self.context.slots || left.is_none_or(|left| needs <= left)
     }
 
@@ -274,7 +324,7 @@ impl Job<'_> {
             }
             let mut slots = lock(&self.slots);
             slots.busy -= 1;
-            slots.last_end = Instant::now();
+            slots.last_end = clock::now();
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::capture::Capture;
+use crate::clock;
 use crate::escaped;
 use crate::files::children;
 use crate::packing::MOST_FILES;
@@ -126,7 +127,7 @@ impl Leftovers<'_> {
     fn find(&self) -> Vec<Process> {
         let newest = || fs::read_to_string("/proc/sys/kernel/ns_last_pid").ok()?.trim().parse::<u32>().ok();
         let near = |newest: &u32| (self.group..self.group + MOST_RECENT_PROCESSES).contains(newest);
-        if self.started.elapsed() < RECENT
+        if clock::since(self.started) < RECENT
             && let Some(newest) = newest().filter(near)
         {
             return (self.group + 1..=newest).filter_map(|pid| self.process(pid)).collect();
@@ -160,7 +161,7 @@ impl Leftovers<'_> {
         has_output: impl Fn(&BTreeSet<PathBuf>) -> bool,
         stop_early: impl Fn(Duration) -> bool,
     ) -> WaitOutcome {
-        let (began, mut active) = (Instant::now(), Instant::now());
+        let (began, mut active) = (clock::now(), clock::now());
         let mut before = Vec::new();
         let mut open = BTreeSet::new();
         let mut writes_output = false;
@@ -182,23 +183,23 @@ impl Leftovers<'_> {
                 open = now_open;
             }
             if processes != before || processes.iter().any(|process| process.busy) {
-                active = Instant::now();
+                active = clock::now();
             }
             let in_script = processes.iter().any(|process| process.is_shell || self.is_subshell(process));
-            let timeout = if writes_output || (!open.is_empty() && active.elapsed() < IDLE_WITH_FILE) {
+            let timeout = if writes_output || (!open.is_empty() && clock::since(active) < IDLE_WITH_FILE) {
                 WRITER_TIMEOUT
-            } else if in_script || active.elapsed() < IDLE {
+            } else if in_script || clock::since(active) < IDLE {
                 WORKER_TIMEOUT
             } else {
                 Duration::ZERO
             };
-            if began.elapsed() >= timeout || stop_early(began.elapsed()) {
+            if clock::since(began) >= timeout || stop_early(clock::since(began)) {
                 signals::send_to_group(self.group, Signal::KILL);
                 escaped::kill(self.dir);
                 return WaitOutcome { found: true, killed: true, cut_short: !timeout.is_zero(), unfinished: open };
             }
             before = processes;
-            capture.read_for((began.elapsed() / 2).clamp(Duration::from_millis(2), LONGEST_PAUSE));
+            capture.read_for((clock::since(began) / 2).clamp(Duration::from_millis(2), LONGEST_PAUSE));
         }
     }
 }

@@ -9,6 +9,7 @@ mod budget;
 mod capture;
 mod checkpoint;
 mod claim;
+mod clock;
 mod command;
 mod container;
 mod context;
@@ -16,6 +17,7 @@ mod detached;
 mod dir_cleaner;
 mod escaped;
 mod files;
+mod frontend_commands;
 mod glob;
 mod gpus;
 mod guard;
@@ -32,6 +34,8 @@ mod packing;
 mod process;
 mod relay;
 mod secrets;
+mod serve;
+mod share;
 mod shared;
 mod signals;
 mod slots;
@@ -43,6 +47,7 @@ mod unnamed;
 #[expect(dead_code, reason = "the other half of each format is the operator's")]
 #[path = "../wire/mod.rs"]
 mod wire;
+mod work_dir;
 
 use std::io;
 use std::path::Path;
@@ -60,13 +65,14 @@ fn run(args: &[&str]) -> io::Result<()> {
             println!("{}", wire::banner());
             Ok(())
         }
-        ["serve", site] => agent::serve(Path::new(site)),
-        ["job", shard, job, started, walltime, node] => {
+        ["serve"] => serve::run(),
+        ["job", shard, job, started, walltime, node, cpus] => {
+            clock::start()?;
             let deadline = match *walltime {
                 "" => None,
                 walltime => Some(job::Deadline::new(number(started)?, number(walltime)?)),
             };
-            job::run(Path::new(shard), number(job)?, deadline, node)
+            job::run(Path::new(shard), number(job)?, deadline, node, cpus.trim().parse().ok())
         }
         ["pod", dir, job, walltime @ ..] => {
             let deadline = match walltime.first() {
@@ -77,6 +83,7 @@ fn run(args: &[&str]) -> io::Result<()> {
         }
         ["enter", launch] => container::enter(Path::new(launch)),
         ["guard", work] => guard::watch(Path::new(work)),
+        ["guard", work, guard::REMOVE] => guard::watch(Path::new(work)).and(files::remove_tree(Path::new(work))),
         ["launch", shard, jobs] => detached::launch(Path::new(shard), number(jobs)?),
         ["states", ids @ ..] => detached::print_states(ids),
         ["terminate", ids @ ..] => detached::terminate(ids),

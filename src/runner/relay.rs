@@ -14,9 +14,9 @@ use crate::items::Items;
 use crate::job::{self, Deadline};
 use crate::wire::archive::CHUNK;
 use crate::wire::inbox::JobMessage;
-use crate::wire::layout::{BRIEF, JobFile};
+use crate::wire::layout::{JOB_SPEC, JobFile};
 use crate::wire::relay::{Answer, Kept, NODE_VARIABLE, POD_VARIABLE, Question, TOKEN_VARIABLE, URL_VARIABLE};
-use crate::{http, signals, sys};
+use crate::{clock, http, signals, sys};
 
 const TICK: Duration = Duration::from_millis(250);
 /// How often the inbox is asked for while the journal has nothing new.
@@ -70,8 +70,9 @@ pub fn run(dir: &Path, job: u32, deadline: Option<Deadline>) -> io::Result<()> {
         return Ok(());
     };
     signals::install_handlers();
+    clock::start()?;
     for (path, bytes) in
-        [(dir.join(BRIEF), job_spec), (relay.file(JobFile::Pack), pack), (relay.file(JobFile::Inbox), vec![])]
+        [(dir.join(JOB_SPEC), job_spec), (relay.file(JobFile::Pack), pack), (relay.file(JobFile::Inbox), vec![])]
     {
         with_path(&path, fs::write(&path, bytes))?;
     }
@@ -84,7 +85,7 @@ pub fn run(dir: &Path, job: u32, deadline: Option<Deadline>) -> io::Result<()> {
         let (relay, progress) = (&relay, &mut progress);
         scope.spawn(move || relay.mirror(progress, &ended));
         let _working = working;
-        job::run_claimed(JobContext::new(dir, job, Some(relay))?, deadline, &node, loaded)
+        job::run_claimed(JobContext::new(dir, job, None, Some(relay))?, deadline, &node, loaded)
     });
     if let Err(error) = &outcome {
         relay.ask_with_retries(&Question::Fail { words: error.to_string() }, SHORT_RETRY)?;

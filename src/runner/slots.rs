@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
+use crate::clock;
 use crate::signals::{self, Signal};
 use crate::wire::backlog::Backlog;
 use crate::wire::journal::Ending;
@@ -22,7 +23,7 @@ impl Running {
     fn stop(&mut self, group: u32, why: Ending, grace: Duration) {
         if self.stopping.is_none() {
             signals::send_to_group(group, Signal::TERM);
-            self.stopping = Some((why, Instant::now() + grace));
+            self.stopping = Some((why, clock::now() + grace));
         }
     }
 }
@@ -46,7 +47,7 @@ impl Slots {
         Self {
             backlog: Backlog::new(tasks),
             busy: 0,
-            last_end: Instant::now(),
+            last_end: clock::now(),
             unwanted: HashSet::new(),
             longest_run: Duration::ZERO,
             halt: None,
@@ -63,20 +64,20 @@ impl Slots {
     }
 
     pub fn started(&mut self, group: u32, position: u32) {
-        self.running.insert(group, Running { position, started: Instant::now(), stopping: None });
+        self.running.insert(group, Running { position, started: clock::now(), stopping: None });
     }
 
     /// Returns why we ended the task, if we did.
     pub fn ended(&mut self, group: u32) -> Option<Ending> {
         let running = self.running.remove(&group)?;
-        self.longest_run = self.longest_run.max(running.started.elapsed());
+        self.longest_run = self.longest_run.max(clock::since(running.started));
         running.stopping.map(|(why, _)| why)
     }
 
     /// Signals the tasks whose time is up.
     pub fn enforce(&mut self, timeout: Option<Duration>) {
         for (&group, running) in &mut self.running {
-            if timeout.is_some_and(|timeout| running.started.elapsed() >= timeout) {
+            if timeout.is_some_and(|timeout| clock::since(running.started) >= timeout) {
                 running.stop(group, Ending::Timeout, GRACE);
             }
             if self.unwanted.contains(&running.position) {
@@ -85,7 +86,7 @@ impl Slots {
             if let Some((why, grace)) = self.halt {
                 running.stop(group, why, grace);
             }
-            if running.stopping.is_some_and(|(_, kill_at)| Instant::now() >= kill_at) {
+            if running.stopping.is_some_and(|(_, kill_at)| clock::now() >= kill_at) {
                 signals::send_to_group(group, Signal::KILL);
             }
         }

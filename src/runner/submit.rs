@@ -3,23 +3,16 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::files::{exists, replace, with_path};
-use crate::wire::call::{Ran, Reply, decode_replies, encode_replies};
+use crate::frontend_commands;
+use crate::wire::call::{Environment, Reply, decode_replies, encode_replies};
 
 const LOCK: &str = "submit.lock";
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 /// The file that the first call of `submit` or `seal` makes. It holds the reply that any later call gets.
 const MARKER: &str = "submit.marker";
-
-pub fn run(argv: &[String], stdin: Stdio) -> io::Result<Ran> {
-    let (program, args) = argv.split_first().ok_or_else(|| io::Error::other("empty command"))?;
-    let output = with_path(Path::new(program), Command::new(program).args(args).stdin(stdin).output())?;
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ok(Ran { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) })
-}
 
 /// Locks a shard's submission. Some cluster filesystems have no locks, and on those the marker and the claims alone
 /// keep a task from running twice.
@@ -50,17 +43,19 @@ fn mark(shard: &Path, reply: Reply) -> io::Result<Option<Reply>> {
     }
 }
 
-pub fn submit(shard: &Path, argv: &[String]) -> io::Result<Reply> {
+pub fn submit(shard: &Path, argv: &[String], environment: &Environment) -> io::Result<Reply> {
     let lock = lock(shard)?;
     if let Some(earlier) = mark(shard, Reply::Unrecorded)? {
         return Ok(earlier);
     }
     // The command gets the lock as its stdin, and so holds it to its end even if we are killed.
-    let reply = Reply::Ran(run(argv, lock.try_clone()?.into())?);
+    let reply = Reply::Ran(frontend_commands::run(argv, environment, lock.try_clone()?.into())?);
     let _ = replace(&shard.join(MARKER), &encode_replies(std::slice::from_ref(&reply)));
     Ok(reply)
 }
 
+/// Forbids any later submission. Returns [`Reply::Ran`] if the submit command's output is on record, [`Reply::Unsubmitted`] if
+/// the command has never started, and [`Reply::Unrecorded`] if only the scheduler can know.
 pub fn seal(shard: &Path) -> io::Result<Reply> {
     // With no directory, either staging never happened or someone removed it; only the scheduler knows.
     // Making it shuts out a staging that is still on its way.

@@ -42,6 +42,7 @@ pub use shell_names::{is_shell_name, reads_underscore};
 pub use step_graph::{GraphBuilder, MAIN, Need, Step, StepGraph, locate, steps};
 pub use tables::table_uploads;
 pub use tasks::Tasks;
+pub use template::parse as parse_template;
 pub use upload::{ArchivePart, Digest, Item, Part, StoredFile, Upload, check_upload_name};
 pub use value::mixes_booleans_and_text;
 

@@ -28,6 +28,9 @@ pub struct Endpoint {
     /// A worker's host key, which is trusted beside the host keys in the Secret.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host_key: Option<String>,
+    /// Which of the schedulers behind the login has the jobs, if there are several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
 }
 
 impl Endpoint {
@@ -39,17 +42,19 @@ impl Endpoint {
             None => ("", 0, None),
         };
         let owner = self.owner.as_deref().unwrap_or_default();
-        let identity = [
+        let port = port.to_string();
+        let mut identity = vec![
             installation,
             namespace,
             owner,
             &self.pool,
             &self.manager,
             host,
-            &port.to_string(),
+            &port,
             user.unwrap_or_default(),
             &self.work_dir,
         ];
+        identity.extend(self.cluster.as_deref());
         format!("{:.30}-{:.12}", &*self.pool, blake3::hash(identity.join("\0").as_bytes()).to_hex().as_str()).into()
     }
 
@@ -180,7 +185,10 @@ impl NamespaceStore {
         for object in self.objects.list(&self.path(&["feeds", &intent.step.to_string(), &intent.shard])).await? {
             let feed: Option<Feed> = self.objects.get(&object.location).await?;
             if feed.as_ref().is_some_and(|feed| object.location.filename() != Some(&feed_name(feed))) {
-                return Err(Error::Damaged { path: object.location, why: "its number is not that of its name".into() });
+                return Err(Error::Damaged {
+                    path: object.location,
+                    why: "it holds another feed than its name says".into(),
+                });
             }
             feeds.extend(feed);
         }

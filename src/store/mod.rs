@@ -121,7 +121,7 @@ pub enum Error {
     Removed(Location),
     #[error("{0} is in use by another sweepgrid; end that one, or give another --store")]
     InUse(String),
-    #[error("the files give no points")]
+    #[error("the Sweep in the files is not valid")]
     Given(#[source] crate::space::Invalid),
 }
 

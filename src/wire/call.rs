@@ -1,6 +1,6 @@
-//! A call to the runner on a frontend: requests on its stdin, and a reply to each on its stdout.
+//! A call to the runner on a frontend: a list of requests, and a reply to each.
 //!
-//! No request passes through a shell. Shards are named relative to the site's directory.
+//! Only [`Request::Shell`] passes through a shell. Shards are named relative to the site's directory.
 
 use super::line::{Fields, Line, Malformed, document, read_document};
 
@@ -19,8 +19,36 @@ pub enum Take {
     Job,
 }
 
+/// How the environment of a scheduler's commands differs from the user's.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Environment {
+    /// Pairs of names. If the user has the first variable, the second gets its value.
+    pub copy: Vec<(String, String)>,
+    pub unset: Vec<String>,
+    pub set: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Call {
+    /// The site's directory. One runner serves the directories of all pools that share its login.
+    pub site: String,
+    pub environment: Environment,
+    /// These are carried out in order.
+    pub requests: Vec<Request>,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Request {
+    /// Run a line of POSIX shell in the home directory.
+    Shell {
+        line: String,
+        stdin: Vec<u8>,
+    },
+    /// Fail unless the site's directory has this file, with this size.
+    Verify {
+        file: String,
+        size: u64,
+    },
     /// Answered by [`Reply::Facts`].
     Facts,
     /// Make a shard's directory, which must be new, with these files.
@@ -165,6 +193,8 @@ pub enum Reply {
 impl Request {
     fn encode(&self) -> Line {
         match self {
+            Self::Shell { line, stdin } => Line::new("shell").bytes(line).bytes(stdin),
+            Self::Verify { file, size } => Line::new("verify").bytes(file).show(size),
             Self::Facts => Line::new("facts"),
             Self::Stage { shard, files } => {
                 files.iter().fold(Line::new("stage").bytes(shard), |line, (name, bytes)| line.bytes(name).bytes(bytes))
@@ -195,6 +225,8 @@ impl Request {
 
     fn decode(mut line: Fields<'_>) -> Result<Self, Malformed> {
         Ok(match line.kind {
+            "shell" => Self::Shell { line: line.text()?, stdin: line.bytes()? },
+            "verify" => Self::Verify { file: line.text()?, size: line.value()? },
             "facts" => Self::Facts,
             "stage" => Self::Stage { shard: line.text()?, files: line.rest(|line| Ok((line.text()?, line.bytes()?)))? },
             "submit" => Self::Submit { shard: line.text()?, argv: line.rest(Fields::text)? },
@@ -290,17 +322,33 @@ impl Reply {
     }
 }
 
-pub fn encode_requests(requests: &[Request]) -> Vec<u8> {
-    document(REQUESTS, requests.iter().map(Request::encode))
+impl Call {
+    pub fn encode(&self) -> Vec<u8> {
+        let Environment { copy, unset, set } = &self.environment;
+        let mut lines = vec![Line::new("site").bytes(&self.site), Line::new("unset").each(unset)];
+        lines.extend(copy.iter().map(|(from, to)| Line::new("copy").bytes(from).bytes(to)));
+        lines.extend(set.iter().map(|(name, value)| Line::new("set").bytes(name).bytes(value)));
+        lines.extend(self.requests.iter().map(Request::encode));
+        document(REQUESTS, lines)
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
+        let mut call = Self::default();
+        for mut line in read_document(REQUESTS, bytes)? {
+            match line.kind {
+                "site" => call.site = line.text()?,
+                "unset" => call.environment.unset = line.rest(Fields::text)?,
+                "copy" => call.environment.copy.push((line.text()?, line.text()?)),
+                "set" => call.environment.set.push((line.text()?, line.text()?)),
+                _ => call.requests.push(Request::decode(line)?),
+            }
+        }
+        Ok(call)
+    }
 }
 
-pub fn decode_requests(bytes: &[u8]) -> Result<Vec<Request>, Malformed> {
-    read_document(REQUESTS, bytes)?.into_iter().map(Request::decode).collect()
-}
-
-/// The text starts on a new line, in case a login script has left one unfinished.
 pub fn encode_replies(replies: &[Reply]) -> Vec<u8> {
-    [b"\n".to_vec(), document(REPLIES, replies.iter().map(Reply::encode))].concat()
+    document(REPLIES, replies.iter().map(Reply::encode))
 }
 
 pub fn decode_replies(bytes: &[u8]) -> Result<Vec<Reply>, Malformed> {
@@ -314,7 +362,9 @@ mod tests {
     #[test]
     fn requests_and_replies_are_read_as_they_were_written() {
         let shard = || "s-1".to_string();
-        let requests = [
+        let requests = vec![
+            Request::Shell { line: "cat".into(), stdin: vec![0, 10] },
+            Request::Verify { file: "f".into(), size: 1 },
             Request::Facts,
             Request::Stage { shard: shard(), files: vec![("a".into(), vec![0, 9, 10]), ("b".into(), vec![])] },
             Request::Submit { shard: shard(), argv: vec!["oarsub".into(), "it's".into()] },
@@ -333,7 +383,10 @@ mod tests {
             Request::Strays { keep: vec![] },
             Request::Clear { paths: vec!["a/b".into()] },
         ];
-        assert_eq!(decode_requests(&encode_requests(&requests)).unwrap(), requests);
+        let pair = || vec![("A".to_string(), "B".to_string())];
+        let environment = Environment { copy: pair(), unset: vec!["C".into()], set: pair() };
+        let call = Call { site: "/w".into(), environment, requests };
+        assert_eq!(Call::decode(&call.encode()).unwrap(), call);
 
         let mut replies = vec![
             Reply::Done,
@@ -350,7 +403,6 @@ mod tests {
         replies.extend(CLAIMS.map(|(claim, _)| {
             Reply::Inspected(Inspection { claim, journal: vec![1], more: true, fault: "f".into(), node: "n".into() })
         }));
-        let greeted = [b"Welcome".to_vec(), encode_replies(&replies)].concat();
-        assert_eq!(decode_replies(&greeted).unwrap(), replies);
+        assert_eq!(decode_replies(&encode_replies(&replies)).unwrap(), replies);
     }
 }

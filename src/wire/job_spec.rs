@@ -1,7 +1,7 @@
 //! A job spec: what all the jobs of a shard are told.
 
 use super::line::{Fields, Line, Malformed, document, read_document};
-use super::recipe::Recipe;
+use super::recipe::{Recipe, Template, read_template, write_template};
 
 const KIND: &str = "sweepgrid-brief";
 
@@ -24,6 +24,19 @@ pub struct Keeping {
     pub logs: u64,
     /// Checkpoints go to the store, since the job's own files will not last.
     pub checkpoints: bool,
+}
+
+/// How a job's CPUs are divided among its tasks.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Share {
+    /// The CPUs that a task has asked for.
+    pub task_cpus: u32,
+    /// The CPUs that a task takes of the job. That is more than it asked for where memory comes with the CPUs.
+    pub slot_cpus: u32,
+    /// Whether a job that is given more CPUs than it asked for runs more tasks at once.
+    pub may_widen: bool,
+    /// The variables that the pool's `env` sets, which the runner leaves as they are.
+    pub pool_variables: Vec<String>,
 }
 
 /// What all the jobs of a shard are told. This type has no `Debug`, so that no log can show its secrets.
@@ -50,9 +63,17 @@ pub struct JobSpec {
     pub keeping: Keeping,
     /// Identifies the pool's setup. A checkpoint is offered only under the setup that it was made with.
     pub setup: String,
+    pub share: Share,
+    /// A directory on the node, in which the tasks run. By default they run in the shard's directory.
+    pub scratch: Option<Template>,
 }
 
 impl JobSpec {
+    /// Whether the shard's directory is one that a scheduler's nodes share, where each operation costs a server's time.
+    pub fn is_on_network_filesystem(&self) -> bool {
+        self.shared && self.machine_gpus.is_none()
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let job = Line::new("job").bytes(&self.pool).bytes(&self.sweep).show(self.slots).show(self.linger_ms);
         let mut lines = vec![job.show(self.shared).show(self.gpus).maybe(self.machine_gpus).each(&self.parameters)];
@@ -65,6 +86,9 @@ impl JobSpec {
         let Keeping { files, logs, checkpoints } = self.keeping;
         lines.push(Line::new("keeping").maybe(files).show(logs).show(checkpoints));
         lines.push(Line::new("setup").bytes(&self.setup));
+        let Share { task_cpus, slot_cpus, may_widen, pool_variables } = &self.share;
+        lines.push(Line::new("share").show(task_cpus).show(slot_cpus).show(may_widen).each(pool_variables));
+        lines.extend(self.scratch.iter().map(|scratch| write_template(Line::new("scratch"), scratch)));
         document(KIND, lines)
     }
 
@@ -91,6 +115,15 @@ impl JobSpec {
                         Keeping { files: line.maybe()?, logs: line.value()?, checkpoints: line.value()? };
                 }
                 "setup" => job_spec.setup = line.text()?,
+                "share" => {
+                    job_spec.share = Share {
+                        task_cpus: line.value()?,
+                        slot_cpus: line.value()?,
+                        may_widen: line.value()?,
+                        pool_variables: line.rest(Fields::text)?,
+                    };
+                }
+                "scratch" => job_spec.scratch = Some(read_template(&mut line)?),
                 "container" => {
                     let (image, built_as) = (line.text()?, line.maybe()?);
                     job_spec.container = Some(Container { image, built_as, binds: line.rest(Fields::text)? });
@@ -133,6 +166,8 @@ mod tests {
                 secret_names: vec![("S".into(), "tokens".into())],
                 keeping: Keeping { files: Some(6), logs: 7, checkpoints: true },
                 setup: "8".into(),
+                share: Share { task_cpus: 1, slot_cpus: 2, may_widen: true, pool_variables: vec!["P".into()] },
+                scratch: Some(template.clone()),
                 container: Some(Container { image: "i".into(), built_as: Some("b".into()), binds: vec!["/x".into()] }),
             };
             assert!(JobSpec::decode(&job_spec.encode()).unwrap() == job_spec);

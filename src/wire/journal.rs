@@ -158,6 +158,17 @@ pub enum Entry {
         /// The image can be pulled from its registry by this digest.
         pullable: bool,
     },
+    /// What the job has been given, which may be more than it asked for. This entry comes before any task's start.
+    Size {
+        /// The CPUs, if the scheduler tells a job how many it has.
+        cpus: Option<u32>,
+        /// How many tasks the job runs at once.
+        slots: u32,
+    },
+    /// The job has been suspended for this long in all. That does not count against its walltime.
+    Paused {
+        total_ms: u64,
+    },
     Start {
         task: u32,
         at_ms: u64,
@@ -176,6 +187,8 @@ impl Entry {
     pub fn encode(&self) -> Vec<u8> {
         match self {
             Self::Begin { at_ms, node } => Line::new("begin").show(VERSION).show(at_ms).bytes(node),
+            Self::Size { cpus, slots } => Line::new("size").maybe(*cpus).show(slots),
+            Self::Paused { total_ms } => Line::new("paused").show(total_ms),
             Self::Start { task, at_ms } => Line::new("start").show(task).show(at_ms),
             Self::Image { digest, pullable } => Line::new("image").bytes(digest).show(pullable),
             Self::End(end) => end.line(),
@@ -192,6 +205,8 @@ impl Entry {
         let kind = line.kind;
         Ok(match kind {
             "begin" if line.value::<u32>()? == VERSION => Self::Begin { at_ms: line.value()?, node: line.text()? },
+            "size" => Self::Size { cpus: line.maybe()?, slots: line.value()? },
+            "paused" => Self::Paused { total_ms: line.value()? },
             "start" => Self::Start { task: line.value()?, at_ms: line.value()? },
             "image" => Self::Image { digest: line.text()?, pullable: line.value()? },
             "end" => Self::End(End::read(&mut line)?),
@@ -254,6 +269,8 @@ mod tests {
             end(Ending::InputMissing),
             Entry::End(End::bare(2, Ending::Exit(0), 1)),
             Entry::Image { digest: "sha256:0".into(), pullable: true },
+            Entry::Size { cpus: Some(8), slots: 4 },
+            Entry::Paused { total_ms: 9 },
             Entry::Close(2..9),
             Entry::Heartbeat,
             Entry::Finish,

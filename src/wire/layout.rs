@@ -13,11 +13,18 @@ pub const EXECUTABLE_ITEM: &str = "x-";
 /// The prefix of an item that is a folder.
 pub const FOLDER_ITEM: &str = "d-";
 
-pub const BRIEF: &str = "brief";
-/// The script that every job of the shard runs, with the job's number as its argument.
+/// The file with the encoded [`JobSpec`](super::job_spec::JobSpec) of a shard's jobs.
+pub const JOB_SPEC: &str = "brief";
+/// The script that every job of the shard runs. It learns the job's number as its scheduler's `job_variables` say.
 pub const JOB_SCRIPT: &str = "job.sh";
 
+/// What a staged [`JobFile::Fault`] holds until its job fails.
+pub const NO_FAULT: &[u8] = b"-\n";
+
 /// The files of one job, each named `NUMBER.EXTENSION`. Jobs count from 0.
+///
+/// NFS remembers for up to a minute that a name is missing. So each file that another machine waits for is staged before
+/// the job is submitted, and only its content changes.
 #[derive(Debug, Clone, Copy)]
 pub enum JobFile {
     Pack,
@@ -25,16 +32,16 @@ pub enum JobFile {
     Claim,
     /// A symbolic link, made by whoever gets the tasks in the pack. The operator can take those back and still leave
     /// the job in its queue.
-    Load,
-    /// The operator's messages. Staged empty, since a network filesystem may remember for a minute that a file did not
-    /// exist.
+    PackClaim,
+    /// The operator's messages.
     Inbox,
     Journal,
     /// The output of the tasks.
     Log,
     /// The output of the job script and of the runner itself.
     Console,
-    /// Left when the job fails outside of its tasks. It holds the node's name.
+    /// Holds the node's name once the job has failed outside of its tasks. Until then it is missing, or holds
+    /// [`NO_FAULT`].
     Fault,
     /// The scheduler's own record of the job, where it keeps one in a file.
     Events,
@@ -54,7 +61,7 @@ impl JobFile {
             Self::Console => "console",
             Self::Fault => "fault",
             Self::Events => "events",
-            Self::Load => "load",
+            Self::PackClaim => "load",
             Self::Inbox => "inbox",
             Self::Lock => "lock",
             Self::Work => "work",

@@ -3,6 +3,7 @@
 pub mod archive;
 pub mod backlog;
 pub mod call;
+pub mod frame;
 pub mod inbox;
 pub mod job_spec;
 pub mod journal;

@@ -47,7 +47,7 @@ pub struct Recipe {
     pub working_dir: Option<Template>,
 }
 
-fn write_template(line: Line, template: &Template) -> Line {
+pub(super) fn write_template(line: Line, template: &Template) -> Line {
     template.iter().fold(line, |line, piece| match piece {
         Piece::Text(text) => line.bytes("text").bytes(text),
         Piece::Parameter(name) => line.bytes("parameter").bytes(name),
@@ -55,7 +55,7 @@ fn write_template(line: Line, template: &Template) -> Line {
     })
 }
 
-fn read_template(line: &mut Fields<'_>) -> Result<Template, Malformed> {
+pub(super) fn read_template(line: &mut Fields<'_>) -> Result<Template, Malformed> {
     line.rest(|line| match line.text()?.as_str() {
         "text" => line.text().map(Piece::Text),
         "parameter" => line.text().map(Piece::Parameter),

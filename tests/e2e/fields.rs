@@ -80,7 +80,10 @@ fn a_kubeconfig_and_a_context_choose_the_cluster_and_the_namespace() {
 #[test]
 fn the_gpu_limit_holds_beside_that_of_a_job() {
     let lab = Local.lab("gpu-limit");
-    lab.local_pool("local", json!({"limits": {"gpu": 2, "gpuPerJob": 4}}));
+    lab.local_pool(
+        "local",
+        json!({"limits": {"gpu": 2, "gpuPerJob": 4}, "env": [{"name": "CUDA_VISIBLE_DEVICES", "value": "0,1"}]}),
+    );
     let sweep = lab.sweep(4, "true", json!({"task": {"resources": {"gpu": 3}}}));
     lab.until_says(&sweep, "WaitingForPool", "needs 3 GPUs, and the pool's limits.gpu is 2");
     let script = r#"mkdir "$SCRATCH/taken" && sleep 0.3 && rmdir "$SCRATCH/taken""#;

@@ -47,12 +47,17 @@ fn evicted_and_held_jobs_give_their_reasons_and_never_run_again() {
 }
 
 #[test]
-fn a_job_that_is_held_before_it_runs_is_the_pools_fault() {
+fn a_job_that_is_held_before_it_runs_is_the_pools_fault_unless_a_person_holds_it() {
     let lab = HtCondor.lab("held");
     HtCondor.add_pool(&lab, json!({"htcondor": {"requirements": "TARGET.Cpus > 1000"}}));
     let sweep = lab.sweep(1, NOTE, json!({"task": {"retries": 0}}));
     until("it waits", || !HtCondor.live_jobs(&lab).is_empty());
-    command("condor_hold", &["-reason", "no such project", &HtCondor.live_jobs(&lab)[0]]);
+    let job = HtCondor.live_jobs(&lab).remove(0);
+    command("condor_hold", &["-reason", "no such project", &job]);
+    let is_held = |status: &serde_json::Value| status["waitReason"].as_str().is_some_and(|why| why.starts_with("held"));
+    lab.status_when("backendpool/htcondor", "waits", is_held);
+    // This is the code of a hold by the site's policy.
+    command("at-htcondor", &["condor_qedit", &job, "HoldReasonCode", "26"]);
     lab.until_says("backendpool/htcondor", "CannotStart", "no such project");
     lab.patch("backendpool/htcondor", json!({"htcondor": {"requirements": null}}));
     lab.succeeded(&sweep);

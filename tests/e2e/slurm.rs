@@ -1,11 +1,13 @@
 //! What is Slurm's own.
 
+use std::path::Path;
+
 use serde_json::json;
 
 use crate::common::{GATE, NOTE, until};
-use crate::lab::{Lab, column, testbed};
+use crate::lab::{Lab, column, state, testbed};
 use crate::system::System::Slurm;
-use crate::system::command;
+use crate::system::{System, command};
 
 #[test]
 fn its_options_reach_sbatch_and_a_request_that_can_never_start_is_reported() {
@@ -62,16 +64,51 @@ fn jobs_that_squeue_has_forgotten_are_read_from_their_journals() {
 }
 
 #[test]
-fn a_controller_that_is_down_pauses_the_pool_and_frees_no_task() {
+fn while_the_controller_is_down_jobs_are_fed_and_no_task_is_freed() {
     let lab = Lab::alone_on("headless", &[Slurm]);
     Slurm.add_pool(&lab, json!({}));
-    let sweep = lab.sweep(8, &format!("{NOTE} {GATE}"), json!({}));
+    let sweep = lab.sweep(40, &format!("{NOTE} {GATE}"), json!({"task": {"expectedDuration": "10m"}}));
     until("four run", || lab.scratch.runs().len() == 4);
     command("scontrol", &["shutdown", "slurmctld"]);
     // A call that the shutdown cuts short says "Connection reset by peer" first.
     lab.until_says("backendpool/slurm", "SchedulerFailed", "Unable to contact slurm controller");
     lab.scratch.touch("gate");
+    until("all have run", || lab.scratch.runs().len() == 40);
     testbed(&["up", "slurm"]);
     lab.succeeded(&sweep);
-    lab.scratch.assert_each_ran_once(8);
+    lab.scratch.assert_each_ran_once(40);
+}
+
+#[test]
+fn tasks_whose_job_keeps_dying_are_separated_so_that_only_the_one_at_fault_fails() {
+    let lab = Slurm.lab("separated");
+    Slurm.add_pool(&lab, json!({"limits": {"cpuPerJob": 4}, "setup": "export JOB=$$ JOB_CPUS=$SLURM_CPUS_ON_NODE"}));
+    let script = r#"[ "$JOB_CPUS" != 1 ] || exit $((i == 2)); [ "$i" != 2 ] || kill -KILL "$JOB"; sleep 600"#;
+    let sweep = lab.sweep(4, script, json!({"task": {"retries": 0, "expectedDuration": "10m"}}));
+    lab.ended(&sweep);
+    assert_eq!(column(&lab.results(&sweep), "sweep_state"), ["Succeeded", "Failed", "Succeeded", "Succeeded"]);
+}
+
+/// `homes` is where the filesystem's server has the home directories.
+pub fn mends_a_purge(system: System, homes: &Path) {
+    let lab = system.lab("purged");
+    system.add_pool(&lab, json!({"limits": {"jobs": 1}}));
+    lab.message_when(&system.pool(), "Ready");
+    std::fs::write(lab.scratch.path("data"), "7").unwrap();
+    lab.sweepgrid(&["upload", "data", "data"]);
+    let task = json!({"files": [{"path": "data", "stored": "data"}], "retries": 0});
+    let script = format!(r#"{NOTE} echo "read=$(cat data)" >"$SWEEP_RESULT"; {GATE}"#);
+    let sweep = lab.sweep(3, &script, json!({"task": task, "placement": {"tasksPerJob": 1}}));
+    until("one runs", || lab.scratch.runs().len() == 1);
+    let purge = format!("cd {}/sweeper/{}/* && rm runner-* .items/*", homes.display(), lab.name);
+    command(&format!("at-{}", system.name()), &["sh", "-c", &purge]);
+    lab.scratch.touch("gate");
+    lab.succeeded(&sweep);
+    lab.scratch.assert_each_ran_once(3);
+    assert_eq!(column(&lab.results(&sweep), "read"), [7; 3]);
+}
+
+#[test]
+fn what_a_purge_has_removed_is_staged_again() {
+    mends_a_purge(Slurm, &state().join("slurm/home"));
 }

@@ -11,6 +11,7 @@ use crate::lab::{Lab, is_shard, state};
 use crate::link::Link;
 
 pub const HOSTS: [&str; 2] = ["127.0.0.11", "127.0.0.12"];
+pub const FRONTENDS: [&str; 2] = ["127.0.0.21", "127.0.0.22"];
 pub const IMAGE: &str = "localhost/busybox:1";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,6 +26,9 @@ pub enum System {
     Ec2,
     Libvirt,
     S3,
+    Centre,
+    Nfs,
+    Arm,
 }
 
 pub fn command(program: &str, args: &[&str]) -> String {
@@ -46,7 +50,21 @@ fn lines(text: &str) -> Vec<String> {
 impl System {
     /// Its part of the testbed, and the name of its pool.
     pub fn name(self) -> &'static str {
-        ["oar", "oar-next", "slurm", "htcondor", "node", "hosts", "local", "ec2", "libvirt", "s3"][self as usize]
+        match self {
+            Self::Oar => "oar",
+            Self::NextOar => "oar-next",
+            Self::Slurm => "slurm",
+            Self::HtCondor => "htcondor",
+            Self::Kubernetes => "node",
+            Self::Hosts => "hosts",
+            Self::Local => "local",
+            Self::Ec2 => "ec2",
+            Self::Libvirt => "libvirt",
+            Self::S3 => "s3",
+            Self::Centre => "centre",
+            Self::Nfs => "nfs",
+            Self::Arm => "arm",
+        }
     }
 
     pub fn pool(self) -> String {
@@ -58,7 +76,17 @@ impl System {
     }
 
     fn ssh_port(self) -> Option<u16> {
-        [2222, 2226, 2223, 2224, 0, 2225].get(self as usize).copied().filter(|port| *port > 0)
+        match self {
+            Self::Oar => Some(2222),
+            Self::NextOar => Some(2226),
+            Self::Slurm => Some(2223),
+            Self::HtCondor => Some(2224),
+            Self::Hosts => Some(2225),
+            Self::Centre => Some(2230),
+            Self::Nfs => Some(2231),
+            Self::Arm => Some(2264),
+            Self::Kubernetes | Self::Local | Self::Ec2 | Self::Libvirt | Self::S3 => None,
+        }
     }
 
     /// A command on the frontend, as the pool's user.
@@ -76,14 +104,21 @@ impl System {
 
     /// After the test's next submission has done its work, and before anyone has its answer, runs these shell lines.
     pub fn after_next_submission(self, lab: &Lab, lines: &str) {
-        let wrapper = r#"answer=$("$real" "$@")
+        let wrapper = r#"[ "$1" != --test-only ] || exec "$real" "$@"
+answer=$("$real" "$@")
 status=$?
 for hook in /tmp/sweepgrid-test-*/hook-*; do
   case "$*" in *"${hook##*/hook-}"*) if mv "$hook" "${hook%/*}/taken" 2>/dev/null; then . "${hook%/*}/taken"; fi ;; esac
 done
 echo "$answer"
 exit $status"#;
-        self.wrap(["oarsub", "oarsub", "sbatch", "condor_submit"][self as usize], wrapper);
+        let submit = match self {
+            Self::Oar | Self::NextOar => "oarsub",
+            Self::Slurm => "sbatch",
+            Self::HtCondor => "condor_submit",
+            _ => panic!("{self:?} has no submit command to wrap"),
+        };
+        self.wrap(submit, wrapper);
         let hook = lab.scratch.path(&format!("hook-{}", lab.name));
         fs::write(hook, format!("SCRATCH={}\n{lines}\n", lab.scratch.path("").display())).unwrap();
     }
@@ -94,6 +129,7 @@ exit $status"#;
             Self::Hosts => vec![state().join("hosts/host1/home/sweeper"), state().join("hosts/host2/home/sweeper")],
             Self::Local => vec![lab.scratch.path("home")],
             Self::Kubernetes => vec![],
+            Self::Centre => vec![state().join("centre/home/robot")],
             _ => vec![state().join(self.name()).join("home/sweeper")],
         };
         homes.into_iter().map(|home| home.join(&lab.name)).collect()
@@ -118,6 +154,7 @@ exit $status"#;
                 listed.as_object().into_iter().flatten().map(|(id, _)| id.clone()).collect()
             }
             Self::Slurm => ours(command("squeue", &["--noheader", "--array", "--format=%i %j"])),
+            Self::Centre => ours(command("at-centre", &["squeue", "--noheader", "--array", "--format=%i %j"])),
             Self::HtCondor => ours(command("condor_q", &["-af:j", "JobBatchName"])),
             Self::Kubernetes => lines(&lab.kubectl(&["get", "pods", "-o", "name"])),
             _ => {
@@ -179,25 +216,31 @@ exit $status"#;
 
     /// Its Secret and its pool, with two jobs' worth of CPUs, behind a link of their own.
     pub fn manifests(self, lab: &Lab, patch: Value) -> ([Value; 2], Link) {
-        let addresses: &[_] = if self == Self::Hosts { &HOSTS } else { &["127.0.0.1"] };
+        let addresses: &[_] = match self {
+            Self::Hosts => &HOSTS,
+            Self::Centre => &FRONTENDS,
+            _ => &["127.0.0.1"],
+        };
         let link = Link::to(addresses, self.ssh_port().unwrap_or(6443));
         let mut spec = match self {
             Self::Oar | Self::NextOar => json!({"oar": {}}),
-            Self::Slurm => json!({"slurm": {}}),
+            Self::Slurm | Self::Centre | Self::Nfs => json!({"slurm": {}}),
             Self::HtCondor => json!({"htcondor": {}}),
             Self::Kubernetes => json!({"kubernetes": {"image": IMAGE, "claims": Self::share_scratch(lab)}}),
-            Self::Hosts => json!({"hosts": {"names": HOSTS}}),
-            _ => json!({"local": {}}),
+            Self::Hosts | Self::Arm => json!({"hosts": {"names": addresses}}),
+            Self::Local => json!({"local": {}}),
+            Self::Ec2 | Self::Libvirt | Self::S3 => panic!("{self:?} has no pool of its own"),
         };
         let (secret, mut data) = (format!("{}-ssh", self.name()), json!({}));
         if let Some(port) = self.ssh_port() {
             let file = |name| fs::read_to_string(state().join(self.name()).join("ssh").join(name)).unwrap();
             let known = file("known_hosts").replace(&format!(":{port} "), &format!(":{} ", link.port));
             data = json!({"ssh-privatekey": file("client_key"), "known_hosts": known});
-            let host = (self != Self::Hosts).then_some("127.0.0.1");
+            let host = spec["hosts"].is_null().then_some(addresses[0]);
+            let user = if self == Self::Centre { "robot" } else { "sweeper" };
             spec = merged(
                 spec,
-                json!({"ssh": {"host": host, "port": link.port, "user": "sweeper", "secretRef": {"name": secret}}}),
+                json!({"ssh": {"host": host, "port": link.port, "user": user, "secretRef": {"name": secret}}}),
             );
         }
         let work_dir = (self != Self::Kubernetes).then_some(&lab.name);

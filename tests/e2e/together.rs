@@ -45,6 +45,10 @@ fn shares_gpus(system: System) {
         Local => pool["limits"]["cpuPerJob"] = json!(2),
         _ => {}
     }
+    // These systems tell a job nothing of its GPUs, and the testbed has no devices to find.
+    if !matches!(system, Slurm | HtCondor) {
+        pool["env"] = json!([{"name": "CUDA_VISIBLE_DEVICES", "value": "0,1"}]);
+    }
     system.add_pool(&lab, pool);
     let asked = match system {
         Oar => r#"$(wc -l <"$OAR_NODEFILE")"#,
@@ -68,7 +72,13 @@ fn shares_gpus(system: System) {
     let rows = lab.results(&sweep);
     let gpus: BTreeSet<_> = rows.iter().map(|row| row["gpu"].as_str().unwrap()).collect();
     assert!(gpus.len() == 2 && gpus.iter().all(|gpu| gpu.len() > 2 && !gpu.contains(',')), "{gpus:?}");
-    let expected = ["[4]", "", "[4 1024]", "[4 1024]", "[4 1072]", "[]", "[]"][system as usize];
+    let expected = match system {
+        Oar => "[2]",
+        Slurm => "[2 512]",
+        HtCondor => "[4 1024]",
+        Kubernetes => "[4 1072]",
+        _ => "[]",
+    };
     assert_eq!(column(&rows, "asked"), [expected; 2]);
 }
 

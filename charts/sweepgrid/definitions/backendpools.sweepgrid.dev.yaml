@@ -303,8 +303,9 @@ spec:
                     type: integer
                   cpu:
                     description: |-
-                      The largest number of CPUs in all of sweepgrid's queued and running jobs together. For `local` and `hosts` the
-                      default is all CPUs of the machines. Other pools have no limit by default.
+                      The largest number of CPUs in all of sweepgrid's queued and running jobs together. A job counts
+                      with all the CPUs that the site gives it, such as a whole node. For `local` and `hosts` the default is all CPUs of
+                      the machines. Other pools have no limit by default.
                     format: int32
                     maximum: 10000000.0
                     minimum: 1.0
@@ -314,7 +315,8 @@ spec:
                     description: |-
                       The largest number of CPUs in one job, all on one node. By default a job has the CPUs of one task, except that a
                       `local` job may have all CPUs of the machine, and a job on `workers` has a VM's CPUs divided by `jobsPerWorker`.
-                      For `hosts`, this is the number of CPUs to use on each host, and the default is all of them.
+                      For `hosts`, this is the number of CPUs to use on each host, and the default is all of them. Where a site gives
+                      each job a whole node, the job uses all of the node.
                     format: int32
                     maximum: 4096.0
                     minimum: 1.0
@@ -341,7 +343,8 @@ spec:
                   jobs:
                     description: |-
                       The largest number of sweepgrid's jobs that may be queued or running at once. The default is 50. If `limits.cpu`
-                      is set, the default is as many jobs as that limit allows, up to 1000.
+                      is set, the default is as many jobs as that limit allows, up to 1000. Where a site gives whole nodes, the default
+                      is as many nodes as 50 tasks need. sweepgrid learns a lower limit of the site from its refusals.
                     format: int32
                     maximum: 10000.0
                     minimum: 1.0
@@ -459,8 +462,9 @@ spec:
                 type: object
               pollInterval:
                 description: |-
-                  The time between two queries for the state of the jobs, while any are queued or running. By default it is
-                  between 2s and 30s for a batch system, and shorter for other pools, and it grows while nothing changes.
+                  The time between two looks at the jobs, while any are queued or running. If it is set, each look asks the
+                  scheduler and reads the jobs' journals. By default a batch system is asked every 30s, and its journals are read
+                  every 2s to 30s, more rarely while nothing changes. Other pools are looked at more often.
                 maxLength: 32
                 nullable: true
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
@@ -472,6 +476,14 @@ spec:
                 maxLength: 512
                 nullable: true
                 pattern: ^/
+                type: string
+              scratch:
+                description: |-
+                  A directory on each node's own disk, in which the tasks run, such as `/tmp` or `$(env.TMPDIR)`. A variable has
+                  the value that the job has after `setup`. By default tasks run below `workDir`.
+                maxLength: 512
+                minLength: 1
+                nullable: true
                 type: string
               setup:
                 description: |-
@@ -492,6 +504,14 @@ spec:
                     minLength: 1
                     nullable: true
                     type: string
+                  cluster:
+                    description: >-
+                      The cluster that jobs are submitted to (`sbatch --clusters`), where one login
+                      node serves several.
+                    maxLength: 64
+                    nullable: true
+                    pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]*$
+                    type: string
                   constraint:
                     description: The features that a node must have (`sbatch --constraint`), such as `avx512&ib`.
                     maxLength: 4096
@@ -501,7 +521,7 @@ spec:
                   extraArgs:
                     description: |-
                       Further arguments for `sbatch`, one per list item. They may not set what sweepgrid sets itself: the job's name,
-                      array, size, time, directory and output.
+                      array, size, time, directory and output. A `--gres` is merged with the job's GPUs.
                     items:
                       maxLength: 4096
                       type: string
@@ -509,10 +529,27 @@ spec:
                     nullable: true
                     type: array
                     x-kubernetes-list-type: atomic
+                  gpuType:
+                    description: >-
+                      The type of GPU that jobs ask for, such as `a100` for `--gres=gpu:a100:1`. By
+                      default they take any type.
+                    maxLength: 128
+                    nullable: true
+                    pattern: ^[A-Za-z0-9_][A-Za-z0-9_.+-]*$
+                    type: string
+                  memoryPerCore:
+                    description: |-
+                      The memory that jobs ask for with each CPU (`sbatch --mem-per-cpu`), such as `4Gi`. Set it at a site that refuses
+                      `--mem`. A task with `resources.memory` is then given enough CPUs to cover its memory.
+                    maximum: 2147483647.0
+                    minimum: 0.0
+                    nullable: true
+                    pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?$
+                    x-kubernetes-int-or-string: true
                   partition:
                     description: |-
-                      The partition that jobs are submitted to (`sbatch --partition`). By default they go to the site's default
-                      partition.
+                      The partition that jobs are submitted to (`sbatch --partition`), or several with commas between them. By default
+                      jobs go to the site's default partition.
                     maxLength: 255
                     minLength: 1
                     nullable: true
@@ -552,8 +589,23 @@ spec:
                     nullable: true
                     type: array
                     x-kubernetes-list-type: atomic
+                  moreHosts:
+                    description: |-
+                      Further frontends of the same cluster, which share its files and its queue. When `host` does not answer,
+                      sweepgrid goes on through the next of these. They have the same port, user and jump hosts.
+                    items:
+                      maxLength: 253
+                      pattern: ^[A-Za-z0-9_:][A-Za-z0-9_.:-]*$
+                      type: string
+                    maxItems: 16
+                    minItems: 1
+                    nullable: true
+                    type: array
+                    x-kubernetes-list-type: set
                   port:
-                    description: The port of the ssh server. The default is 22.
+                    description: >-
+                      The port of the ssh server. The default is 22, or what your own ssh settings
+                      say.
                     format: int32
                     maximum: 65535.0
                     minimum: 1.0
@@ -563,8 +615,8 @@ spec:
                     description: |-
                       The Secret, in the pool's namespace, that holds the login. It has the keys `ssh-privatekey` (a private key with
                       no passphrase), `known_hosts` and optionally `ssh-certificate`. Without `secretRef`, sweepgrid uses the ssh
-                      settings and agent of the user that it runs as. That suits `sweepgrid run`, but the operator does so only if it
-                      was started with `--allow-local`.
+                      settings, agent and ControlMaster of the user that it runs as. That suits `sweepgrid run`, which can also ask
+                      for a one-time code or a password. The operator does so only if it was started with `--allow-local`.
                     nullable: true
                     properties:
                       name:
@@ -837,8 +889,23 @@ spec:
                             nullable: true
                             type: array
                             x-kubernetes-list-type: atomic
+                          moreHosts:
+                            description: |-
+                              Further frontends of the same cluster, which share its files and its queue. When `host` does not answer,
+                              sweepgrid goes on through the next of these. They have the same port, user and jump hosts.
+                            items:
+                              maxLength: 253
+                              pattern: ^[A-Za-z0-9_:][A-Za-z0-9_.:-]*$
+                              type: string
+                            maxItems: 16
+                            minItems: 1
+                            nullable: true
+                            type: array
+                            x-kubernetes-list-type: set
                           port:
-                            description: The port of the ssh server. The default is 22.
+                            description: >-
+                              The port of the ssh server. The default is 22, or what your own ssh settings
+                              say.
                             format: int32
                             maximum: 65535.0
                             minimum: 1.0
@@ -848,8 +915,8 @@ spec:
                             description: |-
                               The Secret, in the pool's namespace, that holds the login. It has the keys `ssh-privatekey` (a private key with
                               no passphrase), `known_hosts` and optionally `ssh-certificate`. Without `secretRef`, sweepgrid uses the ssh
-                              settings and agent of the user that it runs as. That suits `sweepgrid run`, but the operator does so only if it
-                              was started with `--allow-local`.
+                              settings, agent and ControlMaster of the user that it runs as. That suits `sweepgrid run`, which can also ask
+                              for a one-time code or a password. The operator does so only if it was started with `--allow-local`.
                             nullable: true
                             properties:
                               name:

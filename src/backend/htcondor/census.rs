@@ -37,7 +37,7 @@ pub fn command(workers: &[WorkerName]) -> Argv {
 pub fn parse(stdout: &str) -> Result<Vec<(WorkerName, SiteInfo)>, String> {
     let worker = |slot: Slot| {
         let size =
-            SiteInfo { cpus: slot.total_cpus as u32, memory: (slot.total_memory as u64) << 20, largest_array: None };
+            SiteInfo { cpus: slot.total_cpus as u32, memory: (slot.total_memory as u64) << 20, ..SiteInfo::default() };
         (WorkerName::of_node(&slot.machine).into(), size)
     };
     Ok(parse_ads(stdout)?.into_iter().map(worker).collect())

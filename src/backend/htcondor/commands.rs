@@ -11,7 +11,10 @@ use crate::api::{self, BackendPoolSpec};
 use crate::backend::agent::Paths;
 use crate::backend::frontend::Frontend;
 use crate::backend::job_script::{JobVariables, SCRIPTS};
-use crate::backend::scheduler::{Argv, JobStatus, Scheduler, SubmitAnswer, check_extras, to_argv, walltime_text};
+use crate::backend::runners::RUNNERS;
+use crate::backend::scheduler::{
+    Argv, JobStatus, QUERY_INTERVAL, Scheduler, SubmitAnswer, check_extras, to_argv, walltime_text,
+};
 use crate::backend::{Bundle, ConnectParams, JobManager, Kind};
 use crate::engine::{Allocation, Capabilities, Files, Journal, PoolParams, SchedulerState};
 use crate::fault::{Fault, FaultKind};
@@ -21,7 +24,7 @@ use crate::record::Intent;
 use crate::space::Invalid;
 use crate::time::Span;
 use crate::wire::call::{Ran, Reply};
-use crate::wire::layout::{BRIEF, ITEMS, JOB_SCRIPT, JobFile, stream};
+use crate::wire::layout::{ITEMS, JOB_SCRIPT, JOB_SPEC, JobFile, stream};
 
 pub struct HtCondor;
 
@@ -38,11 +41,18 @@ const RESERVED_COMMANDS: &str = "universe executable arguments initialdir initia
     success_exit_code on_exit_remove periodic_remove periodic_release leave_in_queue max_idle max_materialize log_xml include";
 /// The attributes of a [`JobAd`].
 const ATTRIBUTES: &str =
-    "ClusterId,ProcId,JobStatus,NumShadowStarts,ShadowBday,RemoteHost,HoldReason,LastRejMatchReason";
+    "ClusterId,ProcId,JobStatus,NumShadowStarts,ShadowBday,RemoteHost,HoldReason,HoldReasonCode,LastRejMatchReason";
 // Values of the attribute JobStatus.
 const IDLE: u8 = 1;
 const COMPLETED: u8 = 4;
 const HELD: u8 = 5;
+const SUSPENDED: u8 = 7;
+/// The HoldReasonCode of a hold by a person, who may release the job again.
+const HELD_BY_HAND: u32 = 1;
+/// The settings that a refusal for the number of jobs names.
+const JOB_LIMITS: [&str; 3] = ["MAX_JOBS_PER_OWNER", "MAX_JOBS_PER_SUBMISSION", "MAX_JOBS_SUBMITTED"];
+/// The setting for the memory of a job that asks for none.
+const DEFAULT_MEMORY: &str = "JOB_DEFAULT_REQUESTMEMORY";
 
 /// A job's ClassAd, as `condor_q` prints it.
 #[derive(Deserialize)]
@@ -57,6 +67,7 @@ struct JobAd {
     shadow_bday: Option<u64>,
     remote_host: Option<String>,
     hold_reason: Option<String>,
+    hold_reason_code: Option<u32>,
     last_rej_match_reason: Option<String>,
 }
 
@@ -68,6 +79,9 @@ impl JobAd {
     fn status(self) -> JobStatus {
         if self.num_shadow_starts == 0 {
             let hold_reason = self.hold_reason.filter(|_| self.job_status == HELD);
+            if let Some(why) = hold_reason.as_ref().filter(|_| self.hold_reason_code == Some(HELD_BY_HAND)) {
+                return JobStatus { reason: Some(format!("held {why}").into()), ..SchedulerState::Alive.into() };
+            }
             let fault =
                 hold_reason.map(|why| Fault::new(FaultKind::CannotStart, format!("HTCondor holds our jobs: {why}")));
             let reason = self.last_rej_match_reason.map(|why| why.trim().into());
@@ -75,7 +89,11 @@ impl JobAd {
         }
         let machine = self.remote_host.as_deref().and_then(|slot| slot.rsplit('@').next()).unwrap_or_default();
         let started_ms = self.shadow_bday.map_or(u64::MAX, |seconds| seconds.saturating_mul(1000));
-        let state = if self.job_status == COMPLETED { SchedulerState::Ended } else { SchedulerState::Alive };
+        let state = match self.job_status {
+            COMPLETED => SchedulerState::Ended,
+            SUSPENDED => SchedulerState::Suspended,
+            _ => SchedulerState::Alive,
+        };
         let requeued = matches!(self.job_status, IDLE | HELD);
         JobStatus { started: Some((started_ms, machine.into())), requeued, ..state.into() }
     }
@@ -172,12 +190,17 @@ impl Kind for HtCondor {
             file_lag: Span::ZERO,
             shortest_poll: Span::from_secs(2.0),
             longest_poll: Span::from_secs(30.0),
+            query_interval: QUERY_INTERVAL,
             guessed_delay: Line { per_job: 0.2, base: 5.0 },
         }
     }
 
     fn refuses_workers(&self) -> Option<&'static str> {
         None
+    }
+
+    fn refuses_more_hosts(&self) -> Option<&'static str> {
+        Some("each HTCondor access point has a queue of its own; make a pool for each")
     }
 
     fn check(&self, spec: &BackendPoolSpec, _: &mut PoolParams) -> Result<(), Invalid> {
@@ -205,19 +228,50 @@ impl Kind for HtCondor {
     }
 }
 
+/// The memory of a job whose tasks ask for none: what each would get in a job of its own. It is a hard limit.
+fn default_memory(intent: &Intent, extra_commands: &[String], probe_output: &str) -> Option<String> {
+    let value_of = |line: &str, name: &str| {
+        let (given, value) = line.split_once('=')?;
+        given.trim().eq_ignore_ascii_case(name).then(|| value.trim().to_string())
+    };
+    if intent.slots == 1 || extra_commands.iter().any(|line| value_of(line, "request_memory").is_some()) {
+        return None;
+    }
+    let default = probe_output.lines().find_map(|line| value_of(line, DEFAULT_MEMORY))?;
+    // An expression may follow the job's own use already.
+    Some((default.parse::<u64>().ok()?.saturating_mul(intent.slots.into())).to_string())
+}
+
 impl Scheduler for HtCondor {
+    fn probe_commands(&self, paths: &Paths) -> Vec<Argv> {
+        vec![self.status_command(paths, &[]), to_argv(["condor_config_val", "-dump", DEFAULT_MEMORY])]
+    }
+
+    fn remedy(&self, refusal: &str) -> Option<&'static str> {
+        if refusal.contains("parse error") {
+            Some("check spec.htcondor.requirements, rank and extraCommands")
+        } else {
+            refusal
+                .contains("submit requirement")
+                .then_some("add what the site asks for to spec.htcondor.extraCommands")
+        }
+    }
+
     fn job_variables(&self, intent: &Intent) -> JobVariables {
         let node = r#"$(sed -n 's/^Machine = .\(.*\).$/\1/p' "$_CONDOR_MACHINE_AD")"#;
-        JobVariables { number: "$1".into(), walltime: walltime_text(intent), node }
+        let cpus = r#"$(sed -n 's/^Cpus = //p' "$_CONDOR_MACHINE_AD")"#;
+        JobVariables { number: "$1".into(), walltime: walltime_text(intent), node, cpus, started: String::new() }
     }
 
     /// The file names no output, so whatever files a job has made come back, and a missing one cannot get it held.
-    fn submit_file(&self, paths: &Paths, bundle: &Bundle<'_>) -> Option<(&'static str, String)> {
+    fn submit_file(&self, paths: &Paths, bundle: &Bundle<'_>, probe_output: &str) -> Option<(&'static str, String)> {
         let api::HtCondor { requirements, rank, extra_commands } = bundle.pool.htcondor.clone().unwrap_or_default();
         let intent = bundle.intent;
         let request = intent.request();
-        // A staged runner is transferred with the job. One at `runnerPath` is on the nodes already.
-        let runner = paths.runner.strip_prefix(&paths.dir).map(|name| format!("..{name},")).unwrap_or_default();
+        // The staged runners are transferred with the job. One at `runnerPath` is on the nodes already.
+        let staged = RUNNERS.iter().filter(|_| paths.runner_path.is_none());
+        let runner: String = staged.map(|runner| format!("../{},", runner.file)).collect();
+        let default_memory = default_memory(intent, extra_commands.as_deref().unwrap_or_default(), probe_output);
         let commands = [
             ("executable", Some("/bin/sh".into())),
             ("transfer_executable", Some("false".into())),
@@ -226,9 +280,9 @@ impl Scheduler for HtCondor {
             ("log", Some(format!("$(Process).{}", JobFile::Events.extension()))),
             ("should_transfer_files", Some("YES".into())),
             ("when_to_transfer_output", Some("ON_EXIT".into())),
-            ("transfer_input_files", Some(format!("{},{BRIEF},{runner}$(own)", SCRIPTS.join(",")))),
+            ("transfer_input_files", Some(format!("{},{JOB_SPEC},{runner}$(own)", SCRIPTS.join(",")))),
             ("request_cpus", Some(request.cpu.to_string())),
-            ("request_memory", request.mebibytes().map(|size| size.to_string())),
+            ("request_memory", request.mebibytes().map(|size| size.to_string()).or(default_memory)),
             ("request_gpus", (request.gpu > 0).then(|| request.gpu.to_string())),
             ("requirements", Some(job_requirements(intent, requirements))),
             ("periodic_remove", Some(format!("JobStatus == {IDLE} && !{UNSTARTED}"))),
@@ -259,13 +313,14 @@ impl Scheduler for HtCondor {
         to_argv(["condor_submit", "-terse", &format!("{}/{SUBMIT_FILE}", paths.shard(&bundle.intent.shard))])
     }
 
-    /// condor_submit exits with 1 whether or not the schedd has committed the jobs, so every failure is unclear.
+    /// condor_submit exits with 1 whether or not the schedd has committed the jobs, so most failures are unclear.
     fn parse_submit(&self, intent: &Intent, ran: &Ran) -> SubmitAnswer {
         // With -terse, condor_submit prints the first and the last id, such as `12.0 - 12.3`.
         let cluster = ran.stdout.lines().find_map(|line| line.trim().split_once(".0 - ")?.0.parse::<u64>().ok());
         let ids = |cluster| (0..intent.packs.len()).map(|job| format!("{cluster}.{job}").into()).collect();
         match (ran.code, cluster) {
             (Some(0), Some(cluster)) => SubmitAnswer::Accepted(ids(cluster)),
+            (Some(1), None) if JOB_LIMITS.iter().any(|limit| ran.stderr.contains(limit)) => SubmitAnswer::TooMany,
             _ => SubmitAnswer::Unclear,
         }
     }
@@ -297,13 +352,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::backend::scheduler::tests::with_bundle;
+    use crate::backend::scheduler::tests::{intent, with_bundle};
 
     #[test]
     fn a_request_has_all_that_its_slots_need() {
         let pool =
             json!({"htcondor": {"requirements": "A ||\nB\n", "rank": "Mips", "extraCommands": ["+Project = \"x\""]}});
-        let (_, file) = with_bundle(pool, |paths, bundle| HtCondor.submit_file(paths, bundle)).unwrap();
+        let (_, file) = with_bundle(pool, |paths, bundle| HtCondor.submit_file(paths, bundle, "")).unwrap();
         for part in [
             "request_cpus = 8\nrequest_memory = 2048\nrequest_gpus = 2\n",
             " && (A || B) && TARGET.Machine =!= \"n7\"\n",
@@ -312,6 +367,20 @@ mod tests {
         ] {
             assert!(file.contains(part), "{part} is not in {file}");
         }
+    }
+
+    #[test]
+    fn each_slot_gets_the_memory_of_a_job_that_asks_for_none() {
+        let (intent, probed) = (intent(), "# Parameters\nJOB_DEFAULT_REQUESTMEMORY = 128\n");
+        assert_eq!(default_memory(&intent, &[], probed), Some("256".into()));
+        assert_eq!(default_memory(&intent, &["Request_Memory = 1GB".into()], probed), None);
+    }
+
+    #[test]
+    fn a_hold_by_hand_is_waited_out() {
+        let ad = json!({"ClusterId": 1, "ProcId": 0, "JobStatus": 5, "HoldReason": "by root", "HoldReasonCode": 1});
+        let status = HtCondor.parse_states(&[], &json!([ad]).to_string()).unwrap().remove(&"1.0".into()).unwrap();
+        assert_eq!((status.fault, status.reason), (None, Some("held by root".into())));
     }
 
     #[test]

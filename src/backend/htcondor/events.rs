@@ -2,7 +2,7 @@
 
 use super::commands::OUR_REASON;
 use crate::backend::faults::{last_lines, says_disk_is_full};
-use crate::engine::SchedulerReason;
+use crate::engine::{Cause, SchedulerReason};
 use crate::fault::{Fault, FaultKind};
 use crate::names::JobId;
 
@@ -15,8 +15,9 @@ const REMOVED: &str = "009";
 const HELD: &str = "012";
 const RECONNECT_FAILED: &str = "024";
 
-/// The code of a hold for using too much memory.
-const OVER_MEMORY: &str = "Code 34 ";
+/// The code of a hold for using too much memory or disk.
+const OVER_LIMIT: &str = "Code 34 ";
+const OVER_DISK: &str = "Subcode 104";
 
 /// What a job's event log says of it.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -55,7 +56,9 @@ impl History {
             };
             // A job that someone holds or removes while it runs is evicted first.
             if history.reason.is_none() || (history.evicted && !detail.contains("PeriodicRemove")) {
-                history.reason = Some(SchedulerReason { words, out_of_memory: event.contains(OVER_MEMORY) });
+                let is_memory = event.contains(OVER_LIMIT) && !event.contains(OVER_DISK);
+                let cause = if is_memory { Cause::Memory } else { Cause::Unknown };
+                history.reason = Some(SchedulerReason { words, cause });
                 history.evicted = number == EVICTED;
             }
         }
@@ -75,7 +78,7 @@ impl History {
         } else {
             return None;
         };
-        Some(Fault::new(kind, format!("a job came to nothing, since {words}")))
+        Some(Fault::new(kind, format!("a job has ended with no result, since {words}")))
     }
 }
 
@@ -100,11 +103,16 @@ mod tests {
             history(&[("001", ""), ("004", ""), ("012", "over its limit\n\tCode 34 Subcode 0"), ("009", OUR_REASON)]);
         assert_eq!(
             held.reason,
-            Some(SchedulerReason { words: "it was held: over its limit".into(), out_of_memory: true })
+            Some(SchedulerReason { words: "it was held: over its limit".into(), cause: Cause::Memory })
         );
+        let over_disk = history(&[("001", ""), ("012", "disk usage exceeded\n\tCode 34 Subcode 104")]);
+        assert_eq!(over_disk.reason.unwrap().cause, Cause::Unknown);
         assert_eq!(held.fault(), None);
         let unstarted = history(&[("012", "no such input"), ("009", OUR_REASON)]);
-        assert_eq!(unstarted.fault().unwrap().message, "a job came to nothing, since it was held: no such input");
+        assert_eq!(
+            unstarted.fault().unwrap().message,
+            "a job has ended with no result, since it was held: no such input"
+        );
     }
 
     #[test]

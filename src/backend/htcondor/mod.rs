@@ -33,13 +33,17 @@ struct AccessPoint {
     frontend: Frontend,
 }
 
+/// Files come back one by one, and the journal must not be read before the outputs that it names.
+fn leave_journal_unread(observation: &mut JobObservation) {
+    observation.entries = Vec::new();
+    observation.offset = observation.cursor.offset;
+    observation.more = false;
+}
+
 /// Corrects the observation of a job that is in the queue, from what the queue says.
 fn correct_from_queue(observation: &mut JobObservation, status: &JobStatus) {
-    // Files come back one by one, and the journal must not be read before the outputs that it names.
-    if observation.scheduler == SchedulerState::Alive {
-        observation.entries = Vec::new();
-        observation.offset = observation.cursor.offset;
-        observation.more = false;
+    if observation.scheduler != SchedulerState::Ended {
+        leave_journal_unread(observation);
     }
     observation.claim = if status.started.is_some() { Claim::Runner } else { Claim::Nobody };
     if !status.requeued
@@ -50,8 +54,17 @@ fn correct_from_queue(observation: &mut JobObservation, status: &JobStatus) {
     }
 }
 
-/// Corrects the observation of a job that is not in the queue, from the job's event log.
+/// Corrects the observation of a job that is not in the queue, or that the queue was not asked about, from the job's
+/// event log.
 fn correct_from_history(observation: &mut JobObservation, history: History, site_now_ms: u64) {
+    if observation.scheduler == SchedulerState::NotAsked && !history.over {
+        leave_journal_unread(observation);
+        if observation.claim != Claim::Missing {
+            observation.claim = if history.ran { Claim::Runner } else { Claim::Nobody };
+        }
+        observation.started_ms = history.ran.then_some(site_now_ms);
+        return;
+    }
     // A job with no id was never queued, and its shard is sealed.
     let is_over = history.over || observation.cursor.id.is_none();
     observation.scheduler = if is_over { SchedulerState::Ended } else { SchedulerState::Unlisted };
@@ -128,8 +141,8 @@ impl JobManager for AccessPoint {
         Ok(vec![delivered.then_some(Claim::Nobody); jobs.len()])
     }
 
-    async fn poll(&self, cursors: Vec<JobCursor>) -> Result<PollResult, Fault> {
-        let (mut result, statuses) = self.frontend.observe(cursors).await?;
+    async fn poll(&self, cursors: Vec<JobCursor>, ask_scheduler: bool) -> Result<PollResult, Fault> {
+        let (mut result, statuses) = self.frontend.observe(cursors, ask_scheduler).await?;
         let mut not_in_queue: Vec<&mut JobObservation> = Vec::new();
         let mut requeued = Vec::new();
         for observation in &mut result.jobs {

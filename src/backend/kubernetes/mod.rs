@@ -59,6 +59,7 @@ impl Kind for Kubernetes {
             file_lag: Span::ZERO,
             shortest_poll: Span::from_secs(1.0),
             longest_poll: Span::from_secs(10.0),
+            query_interval: Span::ZERO,
             guessed_delay: Line { per_job: 0.2, base: 3.0 },
         }
     }
@@ -70,7 +71,7 @@ impl Kind for Kubernetes {
             ("apptainer", spec.apptainer.is_some()),
         ];
         if let Some((field, _)) = given.into_iter().find(|(_, given)| *given) {
-            return Err(Invalid::new(format!("spec.{field}"), "means nothing to pods; remove it"));
+            return Err(Invalid::new(format!("spec.{field}"), "does not apply to a kubernetes pool; remove it"));
         }
         let kubernetes = spec.kubernetes.clone().unwrap_or_default();
         let is_in_work_dir = |path: &str| format!("{path}/").starts_with(&format!("{}/", manifest::WORK_DIR));

@@ -11,7 +11,7 @@ use crate::backend::bundle::at_digest;
 use crate::backend::faults::last_lines;
 use crate::backend::job_script::job_fault;
 use crate::backend::scheduler::{JobStatus, parse_indexes};
-use crate::engine::{SchedulerReason, SchedulerState};
+use crate::engine::{Cause, SchedulerReason, SchedulerState};
 use crate::fault::{Fault, FaultKind};
 use crate::store::Holder;
 use crate::wire::journal::Entry;
@@ -106,7 +106,7 @@ fn status_of_ended_pod(pod: &Pod, claimed: bool) -> JobStatus {
         return SchedulerState::Ended.into();
     };
     if failed.reason.as_deref() == Some("OOMKilled") {
-        return ended(SchedulerReason { words: "its pod ran out of memory (OOMKilled)".into(), out_of_memory: true });
+        return ended(SchedulerReason { words: "its pod ran out of memory (OOMKilled)".into(), cause: Cause::Memory });
     }
     let exit = format!("its pod ended with status {}", failed.exit_code);
     if claimed {
@@ -231,7 +231,9 @@ mod tests {
     fn a_pod_that_is_killed_whole_says_whether_it_was_for_its_own_memory() {
         let container = json!({"name": "tasks", "image": "i", "imageID": "", "ready": false, "restartCount": 0,
             "state": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}});
-        assert!(state(json!({"phase": "Failed", "containerStatuses": [container]})).reason.unwrap().out_of_memory);
+        assert!(
+            state(json!({"phase": "Failed", "containerStatuses": [container]})).reason.unwrap().cause == Cause::Memory
+        );
         let evicted =
             state(json!({"phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: memory."}));
         assert_eq!(evicted.reason, Some("its pod was evicted (Evicted: The node was low on resource: memory.)".into()));

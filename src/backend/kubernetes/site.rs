@@ -20,7 +20,7 @@ use super::pods::{INDEX_LABEL, JobEvidence, image};
 use super::shard::{self, Shard};
 use crate::backend::job_script::job_fault;
 use crate::backend::{Bundle, ConnectParams, JobManager, SiteFiles};
-use crate::engine::{JobCursor, JobMessages, JobObservation, PollResult, SchedulerState, SiteInfo, Submission};
+use crate::engine::{JobCursor, JobMessages, JobObservation, PollResult, Query, SchedulerState, SiteInfo, Submission};
 use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
 use crate::names::{JobId, ShardName, SiteId};
@@ -262,7 +262,7 @@ impl JobManager for Site {
         Ok(claims)
     }
 
-    async fn poll(&self, cursors: Vec<JobCursor>) -> Result<PollResult, Fault> {
+    async fn poll(&self, cursors: Vec<JobCursor>, _: bool) -> Result<PollResult, Fault> {
         // Holders are read before the pods are listed, so a pod that holds a job and is not listed has really gone.
         let mut snapshots = Vec::new();
         for cursor in &cursors {
@@ -307,6 +307,7 @@ impl JobManager for Site {
         Ok(PollResult {
             site_now_ms: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
             jobs: observations,
+            query: Query::Answered,
         })
     }
 

@@ -1,5 +1,6 @@
 //! `sweepgrid check`. A check is a Sweep of one task, so it goes through the same code as real work.
 
+mod job;
 mod steps;
 
 use std::time::Duration;
@@ -19,8 +20,6 @@ use crate::space::StepGraph;
 use crate::status::Progress;
 use crate::store::Store;
 
-/// The image for a `kubernetes` pool that has no image of its own.
-const SMALL_IMAGE: &str = "busybox:stable";
 /// A pool's status follows its Sweep's within this time.
 const STATUS_LAG: Duration = Duration::from_secs(3);
 
@@ -46,14 +45,8 @@ fn duration(text: &str) -> Result<Duration, String> {
 }
 
 impl Args {
-    fn sweep(&self, pool: &BackendPoolSpec) -> anyhow::Result<SweepSpec> {
-        let imageless = pool.kubernetes.as_ref().is_some_and(|kubernetes| kubernetes.image.is_none());
-        let image = self.image.as_deref().or(imageless.then_some(SMALL_IMAGE));
-        let spec = serde_json::from_value(json!({
-            "parameters": [{"name": "check", "values": [fastrand::u32(..)]}],
-            "task": {"script": "true", "expectedDuration": "0.1s", "retries": 0, "image": image},
-            "pools": [self.pool], "placement": {"tasksPerJob": 1}, "onDelete": "DeleteResults",
-        }))?;
+    fn sweep(&self, pool: &BackendPoolSpec, given: &[SweepSpec]) -> anyhow::Result<SweepSpec> {
+        let spec = serde_json::from_value(job::spec(&self.pool, pool, given, self.image.as_deref()))?;
         StepGraph::check(&spec).map_err(|invalid| BadInput(invalid.to_string()))?;
         Ok(spec)
     }
@@ -87,7 +80,12 @@ fn pool_finding(view: &PoolView, include_pool: bool) -> Option<Finding> {
 async fn offline(args: &Args) -> anyhow::Result<(BackendPoolSpec, Option<Finding>)> {
     let (manifests, pool) = args.store_args.files(None).read_pool(&args.pool)?;
     let name = args.pool.as_str().into();
-    let spec = args.sweep(&pool.spec)?;
+    if manifests.sweep.is_empty() {
+        stderr_line!(
+            "It is shaped as for tasks that ask for memory. To try your own tasks' needs, add their Sweep with -f."
+        );
+    }
+    let spec = args.sweep(&pool.spec, &manifests.sweep)?;
     let store = Store::create(&args.store_args.store.clone().unwrap_or_default()).await?;
     let mut session = Session::start(&store, args.name().into(), &manifests).await?;
     session.apply(spec, Purpose::Check);
@@ -151,7 +149,7 @@ async fn in_cluster(args: &Args) -> anyhow::Result<(BackendPoolSpec, Option<Find
             }
         })
     };
-    let finding = temporary_sweep.run(args.sweep(&pool.spec)?, CHECK_ANNOTATION, work).await?;
+    let finding = temporary_sweep.run(args.sweep(&pool.spec, &[])?, CHECK_ANNOTATION, work).await?;
     Ok((pool.spec, finding))
 }
 

@@ -28,8 +28,8 @@ const STEPS: [KnownStep; 11] = [
     },
     KnownStep {
         name: "login",
-        reasons: &["LoginRefused", "BadSecret"],
-        remedy: "The site must have the public key in the user's authorized_keys.",
+        reasons: &["LoginRefused", "SecondFactorNeeded", "BadSecret"],
+        remedy: "Try `ssh HOST true` by hand, with the pool's user and key.",
     },
     KnownStep {
         name: "work directory",
@@ -39,7 +39,7 @@ const STEPS: [KnownStep; 11] = [
     KnownStep {
         name: "runner",
         reasons: &["RunnerFailed", "WrongRunner"],
-        remedy: "Build sweepgrid-runner for the site, and set spec.runnerPath.",
+        remedy: "The runner must be built for the site's architecture, and spec.workDir must allow programs to run.",
     },
     KnownStep {
         name: "scheduler",

@@ -17,7 +17,7 @@ use self::objects::Objects;
 pub use self::objects::{document, own_format};
 pub use self::sweep_file::{SweepFile, points};
 use super::BadInput;
-use crate::api::{BackendPool, Sweep, TASK_ENV_LABEL};
+use crate::api::{BackendPool, Sweep, SweepSpec, TASK_ENV_LABEL};
 use crate::dispatch::TaskSecrets;
 use crate::names::PoolName;
 use crate::remote::SecretData;
@@ -95,12 +95,12 @@ impl Args {
         Ok(objects.into_manifests(sweep, self.namespace.clone(), "default").namespace)
     }
 
-    /// Reads the manifests for a command that is about one pool. All other pools are dropped.
-    pub(in crate::cli) fn read_pool(
-        &self,
-        name: &str,
-    ) -> Result<(Manifests<Option<SweepFile>>, BackendPool), BadInput> {
-        let mut manifests = self.read_pools()?;
+    /// Reads the manifests for a command that is about one pool, with the specs of all their Sweeps, which are not checked.
+    /// All other pools are dropped.
+    pub(in crate::cli) fn read_pool(&self, name: &str) -> Result<(Manifests<Vec<SweepSpec>>, BackendPool), BadInput> {
+        let mut objects = Objects::read(&self.filenames)?;
+        let specs = std::mem::take(&mut objects.sweeps).into_iter().map(|sweep| sweep.spec).collect();
+        let mut manifests = objects.into_manifests(None, self.namespace.clone(), "default").replace_sweep(specs);
         manifests.pools.retain(|known, _| **known == *name);
         let pool = manifests.pools.values().next().cloned();
         let pool =
@@ -140,14 +140,18 @@ impl Args {
 }
 
 impl Manifests<Option<SweepFile>> {
-    fn with_sweep(self) -> Result<Manifests, BadInput> {
-        let Manifests { sweep, namespace, pools, secrets, task_secrets, config_maps, world } = self;
-        let sweep = sweep.ok_or_else(|| BadInput("the files hold no Sweep".into()))?;
-        Ok(Manifests { sweep, namespace, pools, secrets, task_secrets, config_maps, world })
+    fn with_sweep(mut self) -> Result<Manifests, BadInput> {
+        let sweep = self.sweep.take().ok_or_else(|| BadInput("the files hold no Sweep".into()))?;
+        Ok(self.replace_sweep(sweep))
     }
 }
 
 impl<S> Manifests<S> {
+    fn replace_sweep<T>(self, sweep: T) -> Manifests<T> {
+        let Self { namespace, pools, secrets, task_secrets, config_maps, world, .. } = self;
+        Manifests { sweep, namespace, pools, secrets, task_secrets, config_maps, world }
+    }
+
     /// Refuses a pool whose ssh Secret is missing. An operator would wait for the Secret, but here it cannot appear.
     pub(in crate::cli) fn check_logins(&self) -> Result<(), BadInput> {
         for (name, pool) in &self.pools {

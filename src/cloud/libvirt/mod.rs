@@ -16,7 +16,7 @@ use crate::api::{self, Ssh, Workers};
 use crate::engine::{Instance, Launch};
 use crate::fault::{Fault, FaultKind};
 use crate::names::{InstanceId, WorkerName};
-use crate::remote::{Connection, Credentials, SecretData, Shell};
+use crate::remote::{Credentials, Login, Logins, SecretData};
 use crate::space::Invalid;
 
 const FIELD: &str = "spec.workers.libvirt";
@@ -39,6 +39,9 @@ impl Kind for Libvirt {
         let refuse = |field: &str, problem: String| Err(Invalid::new(format!("{FIELD}.{field}"), problem));
         match &spec.ssh {
             Some(Ssh { host: None, .. }) => refuse("ssh.host", "is missing; name the hypervisor".into()),
+            Some(Ssh { more_hosts: Some(_), .. }) => {
+                refuse("ssh.moreHosts", "a pool has one hypervisor; remove it".into())
+            }
             None if !allowed.local => {
                 refuse("ssh", format!("is not set, so virsh would run as the operator itself; set it, {flag}"))
             }
@@ -82,13 +85,13 @@ impl Kind for Libvirt {
     fn connect(&self, spec: &Workers, owner: Owner, secret: Option<&SecretData>) -> Result<Arc<dyn Provider>, Fault> {
         let credentials = self.secret(spec).map(|name| Credentials::new(name, secret)).transpose()?;
         let spec = libvirt_spec(spec);
-        let shell = spec.ssh.clone().map_or(Shell::Here, |ssh| Shell::Ssh(Connection::new(ssh, credentials).into()));
-        Ok(Arc::new(Hypervisor { shell, spec, names: Names::new(owner) }))
+        let login = Logins::default().get(spec.ssh.as_ref(), credentials);
+        Ok(Arc::new(Hypervisor { login, spec, names: Names::new(owner) }))
     }
 }
 
 struct Hypervisor {
-    shell: Shell,
+    login: Arc<Login>,
     spec: api::Libvirt,
     names: Names,
 }
@@ -98,9 +101,9 @@ impl Hypervisor {
     /// user's `ps` sees it.
     async fn call(&self, body: &str) -> Result<Reply, Failure> {
         let script = script::whole(&self.spec, &self.names, body);
-        let output = self.shell.run("exec sh -s", script.as_bytes()).await;
+        let output = async { self.login.session().await?.run("exec sh -s", script.as_bytes()).await }.await;
         let output = output.map_err(|fault| Failure::Unclear(with_hypervisor_field(fault)))?;
-        Reply::read(&String::from_utf8_lossy(&output.stdout), &output.stderr)
+        Reply::read(&output.text)
     }
 
     fn prepare(&self, worker: &WorkerName, user_data: &[u8]) -> Result<String, Fault> {
@@ -120,7 +123,7 @@ impl Provider for Hypervisor {
             Err(fault) => return Launch::Refused(fault),
         };
         // A login that fails has sent nothing.
-        if let Err(fault) = self.shell.connect().await {
+        if let Err(fault) = self.login.session().await {
             return Launch::Refused(with_hypervisor_field(fault));
         }
         match self.call(&body).await {

@@ -78,12 +78,12 @@ fn power(state: &str) -> Power {
 }
 
 impl Reply {
-    pub fn read(stdout: &str, stderr: &str) -> Result<Self, Failure> {
+    pub fn read(printed: &str) -> Result<Self, Failure> {
         let unclear = |what: &str, words: String| {
             Failure::Unclear(Fault::new(FaultKind::CloudFailed, format!("libvirt: {what}: {words}")))
         };
-        let Some((_, ours)) = stdout.rsplit_once("\n@begin\n") else {
-            let words = first_words(stderr.lines().chain(stdout.lines()));
+        let Some((_, ours)) = printed.rsplit_once("\n@begin\n") else {
+            let words = first_words(printed.lines());
             return Err(unclear("the login shell did not run our command", words));
         };
         let (marked, words): (Vec<_>, Vec<_>) = ours.lines().partition(|line| line.starts_with('@'));
@@ -134,7 +134,7 @@ mod tests {
         let said = "@done, says the greeting\n@begin\n@domain Pa 10.0.0.7/24 running\n@domain Pb - paused\n\
             @domain Pc - in shutdown\n@domain Pd - shut off\n@domain Pa.copy - running\n@domain stranger - running\n\
             @volume Pa.qcow2\n@volume Pa.seed\n@volume Pe.seed\n@volume Pf.qcow2\n@volume Pf.seed\n@volume Pg.iso\n@done\n";
-        let listed = Reply::read(&said.replace('P', &names.prefix), "You have mail").unwrap().instances(&names);
+        let listed = Reply::read(&said.replace('P', &names.prefix)).unwrap().instances(&names);
         let short: Vec<_> = listed.iter().map(|vm| (&*vm.worker, vm.power, vm.address.as_deref())).collect();
         let off = |worker| (worker, Power::Off, None);
         let on = [("a", Power::On, Some("10.0.0.7")), ("b", Power::On, None), ("c", Power::Ending, None)];
@@ -146,9 +146,9 @@ mod tests {
     #[test]
     fn a_reply_with_no_end_settles_nothing() {
         for said in ["", "This account is not available\n", "\n@begin\n", "\n@begin\n@domain a - running\n@do"] {
-            assert!(matches!(Reply::read(said, ""), Err(Failure::Unclear(_))), "{said}");
+            assert!(matches!(Reply::read(said), Err(Failure::Unclear(_))), "{said}");
         }
-        assert!(matches!(Reply::read("\n@begin\n@failed domain\n", ""), Err(Failure::Unclear(_))));
+        assert!(matches!(Reply::read("\n@begin\n@failed domain\n"), Err(Failure::Unclear(_))));
     }
 
     #[test]
@@ -160,7 +160,7 @@ mod tests {
             ("domain", "Network not found: no network with matching name 'n'", FaultKind::LaunchRefused, ".network"),
             ("domain", "Emulator does not support virt type 'kvm'", FaultKind::LaunchRefused, ".emulate"),
         ] {
-            let read = Reply::read(&format!("\n@begin\nerror: {words}\n\n@refused {step}\n"), "");
+            let read = Reply::read(&format!("\n@begin\nerror: {words}\n\n@refused {step}\n"));
             let Err(Failure::Refused(fault)) = read else { panic!("{read:?}") };
             assert_eq!(fault.kind, kind);
             assert!(fault.message.starts_with(&format!("libvirt: {words}; ")) && fault.message.contains(remedy));

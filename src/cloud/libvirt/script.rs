@@ -45,10 +45,11 @@ pub fn terminate(ids: &[&InstanceId]) -> String {
 mod tests {
     use super::*;
     use crate::cloud::libvirt::domain::tests::names;
-    use crate::remote::Shell;
+    use crate::remote::Logins;
 
     async fn printed(script: &str) -> String {
-        String::from_utf8(Shell::Here.run("exec sh -s", script.as_bytes()).await.unwrap().stdout).unwrap()
+        let session = Logins::default().get(None, None).session().await.unwrap();
+        session.run("exec sh -s 2>/dev/null", script.as_bytes()).await.unwrap().text
     }
 
     #[tokio::test]

@@ -10,7 +10,7 @@ use crate::engine::protocol::{Action, SiteInfo};
 use crate::engine::shards::{Shard, ShardState};
 use crate::engine::sites::{Connection, Site};
 use crate::engine::state::State;
-use crate::fault::Fault;
+use crate::fault::{Fault, FaultKind};
 use crate::names::{PoolName, SiteId};
 use crate::time::Time;
 
@@ -39,7 +39,30 @@ pub fn set_pool(state: &mut State, name: PoolName, params: PoolParams, now: Time
     }
 }
 
+/// Closes a site after a call has failed. If only its scheduler has failed, the site stays open for the jobs that run there.
+pub(super) fn call_failed(state: &mut State, id: &SiteId, fault: Fault, now: Time) {
+    let Some(site) = state.sites.get_mut(id) else { return };
+    let has_scheduler = state.pools.get(site.pool()).is_some_and(Pool::has_scheduler);
+    if fault.kind == FaultKind::SchedulerFailed && has_scheduler {
+        site.set_scheduler_fault(Some(fault));
+    } else {
+        site.call_failed(fault, now);
+    }
+}
+
+/// A site with no job is not polled, so only opening it again can show that its scheduler is back.
+fn close_idle_sites_without_scheduler(state: &mut State, now: Time) {
+    for (id, site) in state.sites.iter_mut() {
+        if let Some(fault) = site.scheduler_fault().cloned()
+            && !state.shards.at_site(id).any(Shard::has_live_jobs)
+        {
+            site.call_failed(fault, now);
+        }
+    }
+}
+
 pub fn open_and_leave(state: &mut State, out: &mut Output, now: Time) {
+    close_idle_sites_without_scheduler(state, now);
     for id in unsettled_sites(state) {
         let Some(site) = state.sites.get(&id) else { continue };
         if !matches!(site.connection(), Connection::Closed | Connection::Open) {
@@ -82,7 +105,7 @@ fn is_wanted(state: &State, id: &SiteId, site: &Site) -> bool {
 
 fn must_abandon(state: &State, id: &SiteId, site: &Site) -> bool {
     let user_gives_up = state.pools.get(site.pool()).is_some_and(|pool| *pool.mode() == PoolMode::Abandon);
-    let is_failing = || site.fault().is_some() || state.shards.at_site(id).any(|shard| shard.stuck_on().is_some());
+    let is_failing = || site.any_fault().is_some() || state.shards.at_site(id).any(|shard| shard.stuck_on().is_some());
     site.is_abandoned() || (user_gives_up && is_failing()) || can_never_answer(state, id, site)
 }
 

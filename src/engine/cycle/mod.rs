@@ -1,4 +1,5 @@
-//! The steps of the engine's cycle. Each file holds one step, and the handling of the events that answer its actions.
+//! The work of the engine's cycle, with a file for each kind. A file also handles the events that answer its actions.
+//! [`Engine::advance`](super::Engine::advance) calls them in order, apart from `loading`, which only handles events.
 //!
 //! This is the only part of the engine that changes several owners of state together, and the only one that makes actions.
 

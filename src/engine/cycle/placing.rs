@@ -1,4 +1,4 @@
-//! Asks `placement` for its decisions, one step after another, and carries them out.
+//! Asks `placement` for its decisions on each step of each Sweep in turn, and carries them out.
 //!
 //! Each step's decisions are carried out before the next step is planned, so that the next sees what is left of the pools.
 
@@ -44,6 +44,7 @@ pub fn place(state: &mut State, random: &mut fastrand::Rng, out: &mut Output, pa
     // 1. Jobs that are still queued show what each pool's queue is doing.
     let usage = queues::usage(state, now);
     for (pool, usage) in state.pools.iter_mut().zip(usage.values()) {
+        pool.rules_mut().refresh(now);
         pool.queue_mut().note_usage(usage, now);
     }
     withdraw_jobs_that_wait_too_long(state, now);
@@ -91,7 +92,7 @@ fn line_up(state: &State) -> (Vec<Turn>, FairShare) {
         let open_pools = open_pools(step);
         if step.ledger().unstarted() > 0 {
             for pool in &open_pools {
-                shares.add_claim(pool, step.id());
+                shares.add_contender(pool, step.id());
             }
         }
         turns.push(Turn { step: step.id().clone(), open_pools });
@@ -210,7 +211,7 @@ impl Placing<'_> {
         decisions: &Decisions,
     ) -> impl Iterator<Item = Attempt> + use<'a> {
         let run_time = decisions.run_times.get(pool).copied().unwrap_or(Span::ZERO);
-        placement::next_attempts(step, pool, &turn.open_pools, run_time, self.now)
+        placement::next_attempts(step, pool, &turn.open_pools, decisions.most_slots, run_time, self.now)
     }
 
     /// Gives running jobs more tasks, as one feed for each shard. The jobs are told once the feed is in the store.
@@ -283,6 +284,8 @@ impl Placing<'_> {
             jobs_before: self.usage.get(&array.pool)?.jobs,
             slots: array.slots,
             per_slot: new.per_slot,
+            least_cpus: pool.rules().least_request(),
+            may_widen: array.may_widen,
             walltime: placement::walltime(step, pool, array, &new.packs),
             packs: new.packs,
         })
@@ -290,13 +293,13 @@ impl Placing<'_> {
 
     /// Puts a new shard in flight, and counts it against its pool.
     fn add_shard(&mut self, intent: &Arc<Intent>) {
-        if let Some(usage) = self.usage.get_mut(&intent.pool) {
+        if let Some((usage, pool)) = self.usage.get_mut(&intent.pool).zip(self.state.pools.get(&intent.pool)) {
             let jobs = intent.packs.len() as u32;
             let taken = intent.request().times(jobs);
             usage.jobs += jobs;
-            usage.cpus += taken.cpu;
+            usage.cpus += taken.cpu.max(jobs * pool.rules().least_billed());
             usage.gpus += taken.gpu;
-            usage.is_submitting = true;
+            usage.submissions += 1;
         }
         if let Some((step, pool)) = self.state.sweeps.step_mut(&intent.step).zip(self.state.pools.get(&intent.pool)) {
             step.history_mut().note_submission(pool.capabilities().allocation, self.now);

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::Output;
 use super::observing::Observer;
-use crate::engine::protocol::{Action, JobCursor, JobObservation, PollResult};
+use super::{Output, connections};
+use crate::engine::protocol::{Action, JobCursor, JobObservation, PollResult, Query};
 use crate::engine::shards::{JobInShard, JobRef};
 use crate::engine::sites::PollNeed;
 use crate::engine::state::State;
@@ -31,24 +31,24 @@ pub fn poll(state: &mut State, out: &mut Output, now: Time) {
             continue;
         };
         let interval = site.poller().interval(pool.as_ref().map(|pool| pool.params()), poll);
+        let next_poll = site.poller().answered_at() + interval;
+        let params = pool.as_ref().map(|pool| pool.params());
+        let ask_scheduler = (now >= next_poll).then(|| site.poller_mut().start(params, poll, now));
+        if ask_scheduler.is_none() {
+            out.wake_by(next_poll);
+        }
         if let Some(pool) = pool {
             let period = interval.max(pool.capabilities().shortest_poll) + site.poller().last_duration();
             pool.queue_mut().set_poll_period(Some(period));
         }
-        let next_poll = site.poller().answered_at() + interval;
-        if now >= next_poll {
-            site.poller_mut().start(now);
-        } else {
-            out.wake_by(next_poll);
-        }
-        due.push((id.clone(), to_remove, now >= next_poll));
+        due.push((id.clone(), to_remove, ask_scheduler));
     }
-    for (site, to_remove, is_polled) in due {
+    for (site, to_remove, ask_scheduler) in due {
         if !to_remove.is_empty() {
             out.push(Action::Cancel { site: site.clone(), ids: to_remove });
         }
-        if is_polled {
-            out.push(Action::Poll { cursors: cursors(state, &site), site });
+        if let Some(ask_scheduler) = ask_scheduler {
+            out.push(Action::Poll { cursors: cursors(state, &site), site, ask_scheduler });
         }
     }
 }
@@ -63,14 +63,16 @@ fn needs_by_site(state: &mut State, now: Time) -> HashMap<SiteId, SiteNeeds> {
                 continue;
             };
             let needs = all.entry(shard.intent().site.clone()).or_insert_with(|| SiteNeeds {
-                poll: PollNeed { hurry: false, to_nearest_end: Span::FOREVER },
+                poll: PollNeed { hurry: false, awaits_scheduler: false, to_nearest_end: Span::FOREVER },
                 to_remove: Vec::new(),
             });
             if let Some(finish) = step.history().forecast().finish {
                 needs.poll.to_nearest_end = needs.poll.to_nearest_end.min((finish - site.poller().answered_at()).abs());
             }
             for job in shard.jobs_mut().filter(|job| job.is_live()) {
-                if job.start_removal(now) {
+                // A removal that is sent with this poll is too new to be confirmed by it.
+                needs.poll.awaits_scheduler |= job.awaits_scheduler();
+                if site.scheduler_fault().is_none() && job.start_removal(now) {
                     needs.to_remove.extend(job.id().cloned());
                 }
                 needs.poll.hurry |= job.awaits_answer();
@@ -98,7 +100,7 @@ fn cursors(state: &State, site: &SiteId) -> Vec<JobCursor> {
 pub fn polled(state: &mut State, id: &SiteId, result: Result<PollResult, Fault>, now: Time) {
     let Some(site) = state.sites.get_mut(id) else { return };
     let asked = site.poller_mut().end(now);
-    let PollResult { site_now_ms, jobs } = match result {
+    let PollResult { site_now_ms, jobs, query } = match result {
         Ok(result) => result,
         Err(fault) => return site.call_failed(fault, now),
     };
@@ -106,6 +108,11 @@ pub fn polled(state: &mut State, id: &SiteId, result: Result<PollResult, Fault>,
     site.poller_mut().set_behind(has_made_progress && jobs.iter().any(|seen| seen.more));
     if jobs.iter().any(JobObservation::has_more_than_heartbeats) {
         site.poller_mut().note_activity(now);
+    }
+    match query {
+        Query::NoAnswer => {}
+        Query::Answered => site.set_scheduler_fault(None),
+        Query::Failed(fault) => connections::call_failed(state, id, fault, now),
     }
     for seen in jobs {
         let JobCursor { step, shard, job, .. } = &seen.cursor;

@@ -1,15 +1,16 @@
 //! Moves shards through their lives: from the answer to a submission, or a look-up if that answer was lost, to retirement.
 //!
 //! A submission is never repeated. If its answer is lost, the shard is in doubt and its tasks stay held. Once its site is open,
-//! the look-up seals the shard, so that a submission which is still on its way can no longer go through, and asks the
-//! scheduler for jobs with the shard's name. Jobs that are found are polled like any others. Those that are not are polled
-//! too, with no id: the poll finds them unclaimed, we revoke their claims, and only then are their tasks pending again.
+//! the look-up seals the shard, so that a submission which is still on its way can no longer go through. It reads
+//! the answer that the site has recorded, and if that is missing or unclear, asks the scheduler for jobs with the shard's
+//! name. Jobs that are found are polled like any others. Those that are not are polled too, with no id: the poll finds
+//! them unclaimed, we revoke their claims, and only then are their tasks pending again.
 
 use std::sync::Arc;
 
-use super::Output;
 use super::observing::finish_all_jobs;
-use crate::engine::pools::Milestone;
+use super::{Output, connections};
+use crate::engine::pools::{Milestone, Pool};
 use crate::engine::protocol::{Action, Submission};
 use crate::engine::shards::{Shard, ShardState};
 use crate::engine::state::State;
@@ -17,6 +18,7 @@ use crate::engine::sweeps::{Node, TaskState};
 use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
 use crate::names::JobId;
+use crate::reason::JobReason;
 use crate::record::{Feed, Intent};
 use crate::time::Time;
 
@@ -54,8 +56,10 @@ pub fn submitted(state: &mut State, intent: &Intent, submission: Submission, sta
     match submission {
         Submission::Accepted(ids) => {
             watch(state, intent, ids.into_iter().map(Some).collect(), now);
-            if let Some(pool) = state.pools.get_mut(&intent.pool).filter(|pool| pool.is_unedited_since(intent.at)) {
+            let in_flight = state.submitted_jobs(&intent.pool);
+            if let Some(pool) = unedited_pool(state, intent) {
                 pool.health_mut().record_progress(&intent.step, Milestone::Accepted);
+                pool.rules_mut().note_accepted(in_flight, now);
             }
         }
         Submission::NotSent(fault) => {
@@ -68,6 +72,26 @@ pub fn submitted(state: &mut State, intent: &Intent, submission: Submission, sta
             watch(state, intent, Vec::new(), now);
             submission_failed(state, intent, fault, now);
         }
+        Submission::TooMany(scheduler_said) => {
+            withdraw_refused_jobs(state, intent, now);
+            let before = state.submitted_jobs(&intent.pool);
+            if let Some(pool) = unedited_pool(state, intent) {
+                pool.rules_mut().note_too_many(before, intent.packs.len() as u32, scheduler_said, now);
+            }
+        }
+        Submission::TooSmall(fault) => {
+            withdraw_refused_jobs(state, intent, now);
+            if !unedited_pool(state, intent).is_some_and(|pool| pool.ask_for_more_than(intent.request().cpu)) {
+                submission_failed(state, intent, fault, now);
+            }
+        }
+        Submission::WouldGet(grant) => {
+            watch(state, intent, Vec::new(), now);
+            finish_all_jobs(state, intent, now);
+            if let Some(pool) = unedited_pool(state, intent) {
+                pool.rules_mut().set_grant(grant, now);
+            }
+        }
         Submission::Unknown(fault) => {
             if let Some(shard) = state.shards.get_mut(intent) {
                 shard.put_in_doubt();
@@ -75,6 +99,20 @@ pub fn submitted(state: &mut State, intent: &Intent, submission: Submission, sta
             note_activity(state, intent, now);
             submission_failed(state, intent, fault, now);
         }
+    }
+}
+
+/// A shard's pool, unless it has been edited since. The answer to the submission then says nothing of it.
+fn unedited_pool<'a>(state: &'a mut State, intent: &Intent) -> Option<&'a mut Pool> {
+    state.pools.get_mut(&intent.pool).filter(|pool| pool.is_unedited_since(intent.at))
+}
+
+/// Has the claims of a refused shard's jobs revoked by the next message, and not only after a poll, since other jobs are about
+/// to take their tasks.
+fn withdraw_refused_jobs(state: &mut State, intent: &Intent, now: Time) {
+    watch(state, intent, Vec::new(), now);
+    for job in state.shards.get_mut(intent).into_iter().flat_map(Shard::jobs_mut) {
+        job.withdraw(JobReason::NeverStarted);
     }
 }
 
@@ -129,7 +167,7 @@ pub(super) fn call_failed(state: &mut State, intent: &Intent, fault: Fault, now:
         shard.call_failed(&fault, now);
     }
     if fault.closes_site() {
-        state.sites.call_failed(&intent.site, fault, now);
+        connections::call_failed(state, &intent.site, fault, now);
     }
 }
 

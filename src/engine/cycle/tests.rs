@@ -6,13 +6,14 @@ use serde_json::json;
 
 use crate::engine::testing::{at, graph, params};
 use crate::engine::{
-    Action, Engine, Event, JobObservation, PollResult, SchedulerState, SiteInfo, Submission, SweepMode,
+    Action, Engine, Event, JobObservation, PollResult, Query, SchedulerState, SiteInfo, Submission, SweepMode,
 };
 use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
 use crate::names::{JobId, SweepName};
 use crate::record::Intent;
 use crate::wire::call::{Claim, Take};
+use crate::wire::journal::Entry;
 
 /// The one action of a cycle at `now`.
 #[track_caller]
@@ -56,11 +57,46 @@ fn a_job_whose_submission_got_no_answer_is_adopted_and_not_submitted_again() {
 }
 
 #[test]
+fn when_a_job_turns_out_to_have_a_whole_node_the_others_are_withdrawn() {
+    let (mut engine, sweep) = (Engine::new(0), SweepName::from("s"));
+    engine.set_site("site".into(), "p".into());
+    engine.set_pool("p".into(), params(), at(0.0));
+    engine.set_sweep_mode(&sweep, SweepMode::Run);
+    engine.set_steps(&sweep, Some(graph(50, json!({"task": {"script": "true", "expectedDuration": "1h"}}))), &[]);
+    engine.finish_loading(&sweep);
+    open_site(&mut engine, 0.0);
+    let Action::Submit(request) = next_action(&mut engine, 0.0) else { panic!("nothing is submitted") };
+    assert!(request.intent.packs.len() == 50 && request.intent.may_widen);
+    let submission = Submission::Accepted((0..50).map(|job| job.to_string().into()).collect());
+    engine.handle(Event::Submitted { intent: request.intent, submission, staging: Transfer::default() }, at(0.0));
+
+    let Action::Poll { site, mut cursors, .. } = next_action(&mut engine, 1.0) else { panic!("no job is polled") };
+    let entries = vec![Entry::Begin { at_ms: 0, node: "n".into() }, Entry::Size { cpus: Some(32), slots: 32 }];
+    let jobs = vec![JobObservation {
+        entries,
+        ..JobObservation::new(cursors.remove(9), SchedulerState::Alive, Claim::Runner)
+    }];
+    engine.handle(
+        Event::Polled { site, result: Ok(PollResult { site_now_ms: 0, jobs, query: Query::Answered }) },
+        at(1.0),
+    );
+    let sent = engine.advance(at(1.0)).0.into_iter().find_map(|action| match action {
+        Action::Send { messages, .. } => Some(messages),
+        _ => None,
+    });
+    let withdrawn: Vec<_> = sent.unwrap().iter().filter(|job| job.take == Take::Job).map(|job| job.job).collect();
+    assert_eq!(withdrawn, (1..50).filter(|job| *job != 9).collect::<Vec<_>>());
+}
+
+#[test]
 fn the_task_of_a_job_that_is_not_found_runs_again_only_when_its_claim_is_revoked() {
     let (mut engine, first) = after_a_lost_answer(None);
-    let Action::Poll { site, mut cursors } = next_action(&mut engine, 6.0) else { panic!("the job is not polled") };
+    let Action::Poll { site, mut cursors, .. } = next_action(&mut engine, 6.0) else { panic!("the job is not polled") };
     let jobs = vec![JobObservation::new(cursors.remove(0), SchedulerState::Unlisted, Claim::Nobody)];
-    engine.handle(Event::Polled { site, result: Ok(PollResult { site_now_ms: 0, jobs }) }, at(6.0));
+    engine.handle(
+        Event::Polled { site, result: Ok(PollResult { site_now_ms: 0, jobs, query: Query::Answered }) },
+        at(6.0),
+    );
 
     let mut actions = engine.advance(at(6.0)).0;
     assert!(!actions.iter().any(|action| matches!(action, Action::Submit(_))), "{actions:?}");

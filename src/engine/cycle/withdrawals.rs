@@ -1,10 +1,13 @@
 //! Closes, withdraws or cancels the jobs that their Sweep or their pool no longer wants.
 
+use std::collections::BTreeMap;
+
 use crate::engine::placement::queues::Wait;
 use crate::engine::pools::{Pool, PoolMode};
-use crate::engine::shards::{Job, Shard, StepShards};
+use crate::engine::shards::{Job, JobRef, Shard, StepShards};
 use crate::engine::state::State;
 use crate::engine::sweeps::{Step, Sweep, SweepMode};
+use crate::names::StepId;
 use crate::reason::JobReason;
 use crate::record::Intent;
 use crate::time::Time;
@@ -38,6 +41,33 @@ pub fn withdraw_unwanted(state: &mut State, now: Time) {
             withdraw_beyond(shards, limit);
         }
     }
+    for job in surplus_jobs(state) {
+        if let Some(job) = state.shards.job_mut(&job) {
+            job.withdraw(JobReason::LargerThanAsked);
+        }
+    }
+}
+
+/// The jobs that exceed their pool's limits, now that the site is known to give each far more than it asked for.
+fn surplus_jobs(state: &State) -> Vec<JobRef> {
+    let mut surplus = Vec::new();
+    for pool in state.pools.iter().filter(|pool| pool.rules().grant().is_some()) {
+        let jobs = state.shards.on_pool(pool.name()).flat_map(Shard::live_jobs);
+        let mut jobs: Vec<_> = jobs.filter(|it| !it.job.is_withdrawn() && !it.job.is_finished()).collect();
+        jobs.sort_by_key(|it| !it.job.has_begun());
+        let mut kept = BTreeMap::<&StepId, u32>::new();
+        for it in jobs {
+            let Some(step) = state.sweeps.step(&it.intent().step).filter(|step| step.is_loaded()) else { continue };
+            let shape = pool.shape(step.policy()).unwrap_or_default();
+            let has_room = kept.values().sum::<u32>() < shape.jobs && kept.get(step.id()) < Some(&shape.jobs_per_step);
+            if has_room || !pool.rules().predates_grant(it.intent().at) {
+                *kept.entry(step.id()).or_default() += 1;
+            } else {
+                surplus.push(it.to_ref());
+            }
+        }
+    }
+    surplus
 }
 
 /// What speaks against the jobs of one shard.

@@ -49,13 +49,16 @@ impl<'a> PlacementProblem<'a> {
     }
 
     fn add_started_job(&mut self, pool: usize, it: JobInShard<'a>) {
-        let (estimate, job, slots) = (&self.estimates()[pool], it.job, it.intent().slots);
+        let (estimate, job, slots) = (&self.estimates()[pool], it.job, it.slots());
         let (kind, run_time) = (CandidateKind::Started(it), estimate.run_time);
         let busy: Vec<_> =
             job.tasks().running().map(|(_, started)| self.remaining_run_time(pool, job, started)).collect();
         let is_out_of_sight = !estimate.pool.capabilities().journal.is_live() && !job.is_finished();
 
-        if let Some(began) = job.began().filter(|_| is_out_of_sight) {
+        if job.is_suspended() {
+            // Nobody knows when the job will go on.
+            self.add(pool, kind, slots, [], Span::FOREVER);
+        } else if let Some(began) = job.began().filter(|_| is_out_of_sight) {
             // The job runs all of its tasks. If it is late by some time, it is expected to take as long again.
             let end = (began + f64::from(job.tasks().held_count().div_ceil(slots)) * run_time - self.now()).abs();
             self.note_pinned(end);

@@ -5,7 +5,7 @@ use super::eligibility::{self, Target};
 use super::queues::Wait;
 use super::workers::WorkerOffer;
 use crate::api::Objective;
-use crate::engine::pools::{Pool, Shape, Usage};
+use crate::engine::pools::{Memory, Pool, Shape, Usage};
 use crate::engine::shards::{JobInShard, Shard};
 use crate::engine::state::StepRef;
 use crate::model::Lane;
@@ -42,6 +42,8 @@ pub struct PoolEstimate<'a> {
     pub knows_run_time: bool,
     /// How many bytes of one task's inputs from earlier steps the pool does not have.
     pub missing_input_bytes: u64,
+    /// The most slots that a new job may have, if its tasks must be kept apart.
+    pub most_slots: Option<u32>,
     /// The step's shards on this pool.
     shards: Vec<&'a Shard>,
     pause: Span,
@@ -62,6 +64,7 @@ impl<'a> PoolEstimate<'a> {
             run_time: Span::ZERO,
             knows_run_time: false,
             missing_input_bytes: 0,
+            most_slots: None,
             shards,
             pause: snapshot.pause,
             now: snapshot.now,
@@ -147,7 +150,18 @@ impl<'a> PoolEstimate<'a> {
     // Room.
 
     pub fn slots_per_job(&self) -> u32 {
-        self.shape.slots_per_job.min(self.step.policy().tasks_per_job.unwrap_or(u32::MAX))
+        let limits = self.step.policy().tasks_per_job.into_iter().chain(self.most_slots);
+        limits.fold(self.shape.slots_per_job, u32::min)
+    }
+
+    /// Whether a new job may fill whatever further CPUs the site gives it. Those bring no GPUs, and memory only where it
+    /// comes with each CPU.
+    pub fn may_widen_jobs(&self) -> bool {
+        let (policy, slot) = (self.step.policy(), self.shape.per_slot);
+        let needs_only_cpus =
+            slot.gpu == 0 && (slot.memory == 0 || matches!(self.pool.params().memory, Memory::PerCpu(_)));
+        let has_fixed_width = policy.max_parallel.or(policy.tasks_per_job).or(self.most_slots).is_some();
+        self.pool.may_give_more() && needs_only_cpus && !has_fixed_width
     }
 
     /// How many slots the pool's limits and its machines leave.
@@ -156,9 +170,17 @@ impl<'a> PoolEstimate<'a> {
         self.shape.free_slots(&self.usage).min(on_machines)
     }
 
-    /// How many more jobs the pool's limits allow.
+    /// How many more jobs the pool can be sent.
     pub fn free_jobs(&self) -> u32 {
-        self.shape.jobs.saturating_sub(self.usage.jobs)
+        if self.step.state.scheduler_fault(self.pool).is_some() {
+            return 0;
+        }
+        self.shape.free_jobs(&self.usage).min(self.shape.jobs_per_step.saturating_sub(self.jobs().count() as u32))
+    }
+
+    /// How many more submissions may be under way.
+    pub fn free_submitters(&self) -> u32 {
+        self.pool.submitters().saturating_sub(self.usage.submissions)
     }
 
     /// How many slots one more worker would bring.
@@ -217,7 +239,7 @@ impl<'a> PoolEstimate<'a> {
 
     /// For how much longer a running job may still start a task. Negative once its walltime is too short for that.
     pub fn time_to_start_tasks(&self, running: JobInShard<'_>) -> Span {
-        let (Some(began), Some(walltime)) = (running.job.began(), running.intent().walltime) else {
+        let (Some(began), Some(walltime)) = (running.job.walltime_start(), running.intent().walltime) else {
             return Span::FOREVER;
         };
         let long_task = self.run_time.max(self.step.ledger().run_times().longest().min(walltime / 4.0));

@@ -32,7 +32,7 @@ pub struct Allowance {
 #[derive(Debug, Clone, Default)]
 pub struct FairShare {
     /// For each pool, the Sweeps with unstarted tasks for it, and how many of each Sweep's steps have such tasks.
-    claimants: BTreeMap<PoolName, BTreeMap<SweepName, u32>>,
+    contenders: BTreeMap<PoolName, BTreeMap<SweepName, u32>>,
     /// For each pool, the steps that are owed CPUs, and how many.
     owed: BTreeMap<PoolName, BTreeMap<StepId, u32>>,
 }
@@ -44,18 +44,18 @@ fn slots_to_share(pool: &Pool, shape: Shape) -> u32 {
 
 impl FairShare {
     /// Counts a step with unstarted tasks among those that share a pool.
-    pub fn add_claim(&mut self, pool: &PoolName, step: &StepId) {
-        *self.claimants.entry(pool.clone()).or_default().entry(step.sweep().clone()).or_default() += 1;
+    pub fn add_contender(&mut self, pool: &PoolName, step: &StepId) {
+        *self.contenders.entry(pool.clone()).or_default().entry(step.sweep().clone()).or_default() += 1;
     }
 
     /// Whether any pool is wanted by more than one step.
     pub fn is_contested(&self) -> bool {
-        self.claimants.values().any(|sweeps| sweeps.values().sum::<u32>() > 1)
+        self.contenders.values().any(|sweeps| sweeps.values().sum::<u32>() > 1)
     }
 
     /// The rule for what no step has wanted of its share: any step may take all of it, except on a pool where one is owed.
     pub fn for_leftovers(&self) -> Self {
-        Self { claimants: BTreeMap::new(), owed: self.owed.clone() }
+        Self { contenders: BTreeMap::new(), owed: self.owed.clone() }
     }
 
     pub fn note_owed(&mut self, pool: &PoolName, step: &StepId, cpus: u32) {
@@ -64,7 +64,7 @@ impl FairShare {
 
     /// A step's share of a pool is one in so many.
     fn divisor(&self, pool: &PoolName, step: &StepId) -> u32 {
-        self.claimants
+        self.contenders
             .get(pool)
             .map_or(1, |sweeps| sweeps.len() as u32 * sweeps.get(step.sweep()).copied().unwrap_or(1))
     }
@@ -99,7 +99,7 @@ impl FairShare {
         if divisor > 1 && shared > 0 {
             // A job that is queued behind our own running jobs is no part of the step's share.
             let stuck = estimate.jobs().filter(|it| it.job.is_queued() && estimate.usage.is_saturated());
-            let stuck: u32 = stuck.map(|it| it.intent().slots).sum();
+            let stuck: u32 = stuck.map(|it| it.slots()).sum();
             owed_slots = (shared / divisor).max(1).saturating_sub(held.saturating_sub(stuck) + free_slots);
         }
         Allowance { free_slots, most_jobs: usize::MAX, owed_slots }
@@ -132,7 +132,7 @@ pub fn jobs_to_preempt(snapshot: Snapshot<'_>, shares: &FairShare) -> Vec<JobRef
     for (name, creditors) in &shares.owed {
         let Some((pool, usage)) = snapshot.state.pools.get(name).zip(snapshot.usage.get(name)) else { continue };
         let mut owed = creditors.values().sum::<u32>().saturating_sub(usage.closing_cpus);
-        let slots = |jobs: &[JobInShard<'_>]| jobs.iter().map(|it| it.intent().slots).sum::<u32>();
+        let slots = |jobs: &[JobInShard<'_>]| jobs.iter().map(|it| it.slots()).sum::<u32>();
 
         // The step that holds most gives first.
         let others = snapshot.state.steps().filter(|step| !creditors.contains_key(step.id()));
@@ -149,10 +149,10 @@ pub fn jobs_to_preempt(snapshot: Snapshot<'_>, shares: &FairShare) -> Vec<JobRef
                 let has_had_its_turn = it.job.began().is_some_and(|began| snapshot.now - began >= TURN);
                 if owed > 0 && held > share && (held > rounded_up || has_had_its_turn) {
                     preempted.push(it.to_ref());
-                    held -= it.intent().slots;
+                    held -= it.slots();
                     // On a saturated pool a queued job frees no CPU. It must go all the same, as it is ahead in the queue.
                     if it.job.has_begun() || !usage.is_saturated() {
-                        owed = owed.saturating_sub(it.intent().slots * shape.per_slot.cpu);
+                        owed = owed.saturating_sub(it.slots() * shape.per_slot.cpu);
                     }
                 }
             }

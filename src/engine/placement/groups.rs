@@ -12,6 +12,8 @@ pub struct TaskGroup {
     pub pools: Vec<PoolName>,
     /// Whether the tasks cannot be sent to a running job.
     pub new_jobs_only: bool,
+    /// The most slots that a job for the tasks may have, if one of them may be what has killed their earlier jobs.
+    pub most_slots: Option<u32>,
     pub pending: u64,
     /// Whether this is the group of the tasks that can go anywhere. It also takes in the tasks that wait in the step's jobs.
     pub is_main: bool,
@@ -24,16 +26,17 @@ pub fn task_groups(step: StepRef<'_>, open: &[PoolName], now: Time) -> Vec<TaskG
         && step.ledger().fresh().is_empty()
     {
         for task in step.ledger().to_retry().iter().map(|index| plan.tasks.key(index)) {
-            *special.entry((suited_pools(step, task, open, now), step.needs_new_job(task))).or_default() += 1;
+            let needs = (suited_pools(step, task, open, now), step.needs_new_job(task), step.most_slots(task));
+            *special.entry(needs).or_default() += 1;
         }
     }
-    special.remove(&(open.to_vec(), false));
+    special.remove(&(open.to_vec(), false, None));
     let pending = step.ledger().pending() - special.values().sum::<u64>();
 
     let mut groups = Vec::new();
-    for ((pools, new_jobs_only), pending) in special {
-        groups.push(TaskGroup { pools, new_jobs_only, pending, is_main: false });
+    for ((pools, new_jobs_only, most_slots), pending) in special {
+        groups.push(TaskGroup { pools, new_jobs_only, most_slots, pending, is_main: false });
     }
-    groups.push(TaskGroup { pools: open.to_vec(), new_jobs_only: false, pending, is_main: true });
+    groups.push(TaskGroup { pools: open.to_vec(), new_jobs_only: false, most_slots: None, pending, is_main: true });
     groups
 }

@@ -63,6 +63,8 @@ pub struct Decisions {
     /// Jobs, each with how many waiting tasks it is to give back.
     pub recalls: Vec<(JobRef, u64)>,
     pub withdrawals: Vec<(JobRef, JobReason)>,
+    /// Set if the tasks are those that must be kept apart, in jobs of at most so many slots.
+    pub most_slots: Option<u32>,
     /// The run time that each pool was planned with, where that is measured or given.
     pub run_times: BTreeMap<PoolName, Span>,
     /// For each pool, the CPUs of the step's fair share that it wants and that other steps hold.
@@ -75,7 +77,7 @@ pub struct Decisions {
 /// Plans one group of a step's tasks.
 pub fn plan(snapshot: Snapshot<'_>, step: StepRef<'_>, group: &TaskGroup, shares: &FairShare) -> Decisions {
     // 1. The jobs that the step has are candidates for work. Their waiting tasks are split anew if they could run elsewhere.
-    let mut problem = PlacementProblem::new(snapshot, step, &group.pools);
+    let mut problem = PlacementProblem::new(snapshot, step, &group.pools, group.most_slots);
     if !group.new_jobs_only {
         problem.add_existing_jobs();
     }
@@ -103,6 +105,7 @@ pub fn plan(snapshot: Snapshot<'_>, step: StepRef<'_>, group: &TaskGroup, shares
     let mut decisions = Decisions {
         refills: refills.decisions(),
         new_jobs,
+        most_slots: group.most_slots,
         run_times: problem.known_run_times(),
         owed_cpus: problem.owed_cpus(),
         fleet_demands: workers::demands(&problem),

@@ -17,11 +17,13 @@ const SHORTEST_WALLTIME: Span = Span::from_secs(3600.0);
 const LONGEST_STAY: Span = Span::from_secs(4.0 * 3600.0);
 
 /// The next attempts for a pool: first the retries that suit it, then the tasks whose inputs it has, and then all others.
-/// `open` are the step's open pools, and `run_time` is what a task is expected to need here.
+/// `open` are the step's open pools, and `run_time` is what a task is expected to need here. Only tasks with the
+/// limit `most_slots` on their jobs are taken.
 pub fn next_attempts<'a>(
     step: StepRef<'a>,
     pool: &'a PoolName,
     open: &'a [PoolName],
+    most_slots: Option<u32>,
     run_time: Span,
     now: Time,
 ) -> impl Iterator<Item = Attempt> + 'a {
@@ -34,7 +36,7 @@ pub fn next_attempts<'a>(
         let others = fresh.iter().filter(move |index| at_home.is_none_or(|at_home| !at_home.contains(*index)));
         retries.chain(with_inputs_here.chain(others).map(key))
     });
-    tasks.map(move |task| step.next_attempt(task, run_time))
+    tasks.filter(move |task| step.most_slots(*task) == most_slots).map(move |task| step.next_attempt(task, run_time))
 }
 
 /// Deals attempts out to packs of these sizes.

@@ -83,8 +83,8 @@ pub struct PlacementProblem<'a> {
 }
 
 impl<'a> PlacementProblem<'a> {
-    /// A problem with an estimate for each of `pools`, and no candidate yet.
-    pub fn new(snapshot: Snapshot<'a>, step: StepRef<'a>, pools: &[PoolName]) -> Self {
+    /// A problem with an estimate for each of `pools`, and no candidate yet. New jobs have at most `most_slots`.
+    pub fn new(snapshot: Snapshot<'a>, step: StepRef<'a>, pools: &[PoolName], most_slots: Option<u32>) -> Self {
         let mut shards = BTreeMap::<&PoolName, Vec<&Shard>>::new();
         for shard in step.shards.iter() {
             shards.entry(&shard.intent().pool).or_default().push(shard);
@@ -94,6 +94,7 @@ impl<'a> PlacementProblem<'a> {
         let mut estimates = Vec::new();
         for (index, pool) in pools_named(snapshot.state, pools).enumerate() {
             let mut estimate = PoolEstimate::new(snapshot, step, pool, shards.remove(pool.name()).unwrap_or_default());
+            estimate.most_slots = most_slots;
             estimate.run_time = run_times.mean(index);
             estimate.knows_run_time = run_times.is_informed();
             estimate.missing_input_bytes = missing_input_bytes[index];
@@ -285,7 +286,8 @@ fn estimate_run_times(
 ) -> RunTimes {
     let evidence = |pool: &PoolName| {
         let mut running = Vec::new();
-        for it in shards.get(pool).into_iter().flatten().flat_map(|shard| shard.jobs()) {
+        let jobs = shards.get(pool).into_iter().flatten().flat_map(|shard| shard.jobs());
+        for it in jobs.filter(|it| !it.job.is_suspended()) {
             let last_read = it.job.last_read().unwrap_or(now);
             running.extend(it.job.tasks().running().map(|(_, started)| (last_read - started).max(Span::ZERO)));
         }

@@ -26,6 +26,8 @@ pub struct JobArray {
     pub pack_sizes: Vec<u64>,
     /// Whether the jobs will be sent more tasks as they run.
     pub is_fed: bool,
+    /// Whether a job that is given more CPUs than it asked for runs more tasks at once.
+    pub may_widen: bool,
     /// For how long a job is expected to work, if run times are known.
     pub expected_work: Option<Span>,
     /// How many more jobs are wanted on the pool, and will follow in later arrays.
@@ -40,7 +42,7 @@ struct WantedJob<'a> {
     pack: u64,
 }
 
-/// Returns the next array for each pool, and what jobs that cannot be fed would have taken if more tasks were `pending`.
+/// Returns the next arrays for each pool, and what jobs that cannot be fed would have taken if more tasks were `pending`.
 /// `tasks` is how many the problem was solved for.
 pub fn provision(problem: &PlacementProblem<'_>, tasks: u64, pending: &mut u64) -> (Vec<JobArray>, Vec<Shortfall>) {
     let by_mean = problem.step().policy().objective == Objective::MeanOverhead && *pending > 0;
@@ -61,21 +63,21 @@ pub fn provision(problem: &PlacementProblem<'_>, tasks: u64, pending: &mut u64) 
 
     let mut arrays = Vec::new();
     for (pool, estimate) in problem.estimates().iter().enumerate() {
-        // A pool gets one submission at a time.
-        if !estimate.usage.is_submitting {
+        // Each of a pool's frontends gets one submission at a time.
+        if estimate.free_submitters() > 0 {
             let spares = spare_jobs(problem, pool, tasks);
-            let jobs: Vec<_> = wanted.iter().filter(|job| job.candidate.pool == pool).chain(&spares).collect();
-            arrays.extend(next_array(problem, estimate, &jobs));
+            let mut jobs: Vec<_> = wanted.iter().filter(|job| job.candidate.pool == pool).chain(&spares).collect();
+            arrays.extend((0..estimate.free_submitters()).map_while(|_| next_array(problem, estimate, &mut jobs)));
         }
     }
     (arrays, shortfalls)
 }
 
-/// The widest of the `jobs` that are wanted on one pool, as many as one submission takes.
+/// Takes the widest of the `jobs` that are wanted on one pool, as many as one submission takes.
 fn next_array(
     problem: &PlacementProblem<'_>,
     estimate: &PoolEstimate<'_>,
-    jobs: &[&WantedJob<'_>],
+    jobs: &mut Vec<&WantedJob<'_>>,
 ) -> Option<JobArray> {
     let slots = jobs.iter().map(|job| job.slots).max()?;
     let largest_pack = jobs.iter().map(|job| job.pack).fold(1, u64::max);
@@ -84,15 +86,17 @@ fn next_array(
     let most_tasks = MOST_TASKS_PER_ARRAY.min(MOST_BYTES_PER_ARRAY / estimate.bytes_per_task().max(1));
     let by_size = (most_tasks / largest_pack).max(1) as usize;
     let most_jobs = by_time.min(by_size).min(estimate.pool.largest_array() as usize);
-    let pack_sizes: Vec<_> = jobs.iter().filter(|job| job.slots == slots).take(most_jobs).map(|job| job.pack).collect();
+    let pack_sizes: Vec<_> =
+        jobs.extract_if(.., |job| job.slots == slots).take(most_jobs).map(|job| job.pack).collect();
     let is_fed = estimate.feeds_jobs();
     let work = if is_fed { problem.finish() } else { largest_pack.div_ceil(slots.into()) as f64 * estimate.run_time };
     Some(JobArray {
         pool: estimate.name().clone(),
         slots,
-        jobs_to_follow: jobs.len() - pack_sizes.len(),
+        jobs_to_follow: jobs.len(),
         pack_sizes,
         is_fed,
+        may_widen: estimate.may_widen_jobs(),
         expected_work: estimate.knows_run_time.then_some(work),
     })
 }
@@ -155,6 +159,7 @@ fn spare_jobs<'a>(problem: &'a PlacementProblem<'a>, pool: usize, tasks: u64) ->
     let is_unused = |it: &Candidate<'_>| it.pool == pool && it.is_new() && problem.share(it) == 0;
     let suits = estimate.feeds_jobs()
         && estimate.pool.has_scheduler()
+        && estimate.most_slots.is_none()
         && estimate.run_time < 2.0 * problem.shortest_run_time()
         && problem.step().policy().max_parallel.is_none();
     if !suits || !problem.candidates().iter().any(is_unused) {

@@ -13,7 +13,7 @@ pub type Usages = BTreeMap<PoolName, Usage>;
 
 /// How many slots a job takes from its pool. On a machine, a job that is ending takes only those that it still uses.
 pub(super) fn slots_taken(pool: &Pool, job: JobInShard<'_>) -> u32 {
-    if pool.has_scheduler() { job.intent().slots } else { job.parallel() }
+    if pool.has_scheduler() { job.slots() } else { job.parallel() }
 }
 
 /// A queued job's wait, held against its pool's model.
@@ -54,7 +54,8 @@ pub fn usage(state: &State, now: Time) -> Usages {
             let intent = shard.intent();
             let Some((pool, usage)) = state.pools.get(&intent.pool).zip(all.get_mut(&intent.pool)) else { continue };
             usage.steps += u32::from(pools_seen.insert(&intent.pool));
-            usage.is_submitting |= shard.state() == ShardState::Submitting && pool.sites().contains(&intent.site);
+            usage.submissions +=
+                u32::from(shard.state() == ShardState::Submitting && pool.sites().contains(&intent.site));
             for job in shard.live_jobs() {
                 add_job(usage, pool, job, now);
             }
@@ -64,7 +65,10 @@ pub fn usage(state: &State, now: Time) -> Usages {
 }
 
 fn add_job(usage: &mut Usage, pool: &Pool, it: JobInShard<'_>, now: Time) {
-    let taken = it.intent().per_slot.times(slots_taken(pool, it));
+    let mut taken = it.intent().per_slot.times(slots_taken(pool, it));
+    if pool.may_give_more() {
+        taken.cpu = taken.cpu.max(it.job.given_cpus().unwrap_or(pool.rules().least_billed()));
+    }
     usage.jobs += 1;
     usage.cpus += taken.cpu;
     usage.gpus += taken.gpu;

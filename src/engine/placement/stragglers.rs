@@ -54,13 +54,13 @@ pub fn copies_of_stragglers(
     step: StepRef<'_>,
     open: &[PoolName],
 ) -> Option<(JobArray, Vec<Vec<Attempt>>)> {
-    let problem = PlacementProblem::new(snapshot, step, open);
+    let problem = PlacementProblem::new(snapshot, step, open, None);
     let parallel_room = step.parallel_room().unwrap_or(u32::MAX);
     let room =
         |it: &PoolEstimate<'_>| it.free_slots().min(it.free_jobs()).min(parallel_room).min(it.pool.largest_array());
     let copy_ends = |it: &PoolEstimate<'_>| it.new_job_wait(0) + it.run_time;
     let able = problem.estimates().iter().filter(|it| {
-        it.knows_run_time && !it.usage.is_submitting && it.pool.health().backoff(step.id()).is_none() && room(it) > 0
+        it.knows_run_time && it.free_submitters() > 0 && it.pool.health().backoff(step.id()).is_none() && room(it) > 0
     });
     let best = able.min_by(|a, b| copy_ends(a).total_cmp(&copy_ends(b)))?;
 
@@ -73,6 +73,7 @@ pub fn copies_of_stragglers(
         slots: 1,
         pack_sizes: vec![1; packs.len()],
         is_fed: false,
+        may_widen: false,
         expected_work: Some(best.run_time),
         jobs_to_follow: 0,
     };

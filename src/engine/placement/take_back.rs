@@ -56,7 +56,7 @@ fn movable_in(
     pools: &[PoolName],
 ) -> u64 {
     let (step, job) = (problem.step(), it.job);
-    if job.has_begun() && !estimate.pool.capabilities().journal.is_live() {
+    if job.is_suspended() || (job.has_begun() && !estimate.pool.capabilities().journal.is_live()) {
         return 0;
     }
     // A pack whose size the user or the objective has fixed would only be made again, unless its pool has let it down.

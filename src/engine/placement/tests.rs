@@ -57,7 +57,7 @@ fn max_parallel_and_the_fair_share_each_limit_the_jobs() {
     assert_eq!(new_jobs(&state, &FairShare::default()), [("p".into(), 7)]);
     let mut shares = FairShare::default();
     for sweep in ["a", "b"] {
-        shares.add_claim(&"p".into(), &SweepName::from(sweep).main_step());
+        shares.add_contender(&"p".into(), &SweepName::from(sweep).main_step());
     }
     assert_eq!(new_jobs(&state, &shares), [("p".into(), 5)]);
 }

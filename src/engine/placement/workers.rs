@@ -72,8 +72,8 @@ pub(super) fn offer(estimate: &PoolEstimate<'_>, all: &[PoolEstimate<'_>], now: 
     let mut joins: Vec<_> = awaited.map(|(_, worker)| worker.expected_wait(boot, now)).collect();
     if !others_have_a_head_start(estimate, all, HEAD_START_IN_BOOTS * boot, now) {
         // The policy is asked as if the pool got all of the tasks, so the split counts on no VM that would never start.
-        let claimants = step.state.steps().filter(|other| other.wants_work() && pool.is_selected_by(other.policy()));
-        let jobs = step.ledger().unstarted().div_ceil(tasks_per_job) + claimants.count().saturating_sub(1) as u64;
+        let contenders = step.state.steps().filter(|other| other.wants_work() && pool.is_selected_by(other.policy()));
+        let jobs = step.ledger().unstarted().div_ceil(tasks_per_job) + contenders.count().saturating_sub(1) as u64;
         let jobs = u32::try_from(jobs).unwrap_or(u32::MAX);
         let starts = fleet.would_start(scaling, &step.state.fleet_usage(pool.name()), jobs, now);
         joins.extend((0..starts).map(|_| boot));

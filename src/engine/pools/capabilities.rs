@@ -16,6 +16,9 @@ pub struct Capabilities {
     pub file_lag: Span,
     pub shortest_poll: Span,
     pub longest_poll: Span,
+    /// The usual time between two queries of the scheduler. The polls between them only read journals. Zero if a query
+    /// costs the site nothing to speak of.
+    pub query_interval: Span,
     /// The model of a job's delay until one has been measured.
     pub guessed_delay: Line,
 }
@@ -39,7 +42,8 @@ pub enum Allocation {
 /// When we can read a job's journal.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Journal {
-    /// We read the journal as it grows, and can send the job messages.
+    /// We read the journal as it grows, and can send the job messages. At a site that is reached through a shell, this means
+    /// that the nodes share the shard's directory with the frontend, and that the job's claim is a link there.
     #[default]
     Live,
     /// The journal comes only when the job has ended, and a job that has begun is out of our reach. A job that its

@@ -6,6 +6,7 @@ mod params;
 mod pool;
 mod queue_model;
 mod shape;
+mod site_rules;
 
 use std::collections::BTreeMap;
 
@@ -14,6 +15,7 @@ pub use health::{Milestone, StepBackoff};
 pub use params::{PoolMode, PoolParams, Scaling, ScalingRule, Width};
 pub use pool::{Pool, ReadyWorkers};
 pub use shape::{Shape, Usage};
+pub use site_rules::Grant;
 
 use crate::model::Learner;
 use crate::names::{PoolName, SweepName};

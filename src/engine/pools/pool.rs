@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::health::Health;
 use super::queue_model::QueueModel;
+use super::site_rules::SiteRules;
 use super::{Capabilities, PoolMode, PoolParams, Scaling, Shape};
 use crate::api::WorkerPolicy;
 use crate::engine::protocol::SiteInfo;
@@ -38,6 +39,7 @@ pub struct Pool {
     workers: ReadyWorkers,
     queue: QueueModel,
     health: Health,
+    rules: SiteRules,
 }
 
 impl Pool {
@@ -51,6 +53,7 @@ impl Pool {
             workers: ReadyWorkers::default(),
             queue: QueueModel::new(learner.unwrap_or_else(|| Learner::new(params.prior))),
             health: Health::default(),
+            rules: SiteRules::default(),
             params,
         }
     }
@@ -59,6 +62,7 @@ impl Pool {
         if params.revision != self.params.revision {
             self.edited_at = now;
             self.health.reset();
+            self.rules = SiteRules::default();
             self.queue.forget_stall();
         }
         self.queue.set_prior(params.prior);
@@ -115,6 +119,24 @@ impl Pool {
         &mut self.health
     }
 
+    pub fn rules(&self) -> &SiteRules {
+        &self.rules
+    }
+
+    pub fn rules_mut(&mut self) -> &mut SiteRules {
+        &mut self.rules
+    }
+
+    /// The site will not run a job of `asked` CPUs, because that is too few. Returns whether later jobs will ask for more.
+    pub fn ask_for_more_than(&mut self, asked: u32) -> bool {
+        self.rules.note_too_small(asked, self.params.width(asked).cpu_per_job)
+    }
+
+    /// Whether a job may be given more CPUs than it asked for, and tells us so while it runs.
+    pub fn may_give_more(&self) -> bool {
+        self.has_scheduler() && self.capabilities().journal.is_live() && !self.has_workers()
+    }
+
     /// Records that a step's work has failed at the pool. Returns when the step may try again.
     pub fn record_fault(&mut self, step: &StepId, fault: Fault, now: Time) -> Time {
         self.health.record_fault(step, fault, self.has_workers(), now)
@@ -161,6 +183,11 @@ impl Pool {
     /// The most jobs that every site of the pool takes in one submission.
     pub fn largest_array(&self) -> u32 {
         self.site_info.values().filter_map(|info| info.largest_array).min().unwrap_or(u32::MAX)
+    }
+
+    /// How many submissions may be under way at once.
+    pub fn submitters(&self) -> u32 {
+        1 + self.site_info.values().map(|info| info.further_submitters).min().unwrap_or(0)
     }
 
     pub fn has_workers(&self) -> bool {

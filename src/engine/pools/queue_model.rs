@@ -140,7 +140,7 @@ impl QueueModel {
         if usage.cpus == usage.running_cpus {
             self.wait_reason = None;
         }
-        if self.burst.is_some() && !usage.is_submitting {
+        if self.burst.is_some() && usage.submissions == 0 {
             // If the rest of the burst were still wanted, the placement after its last shard would have sent it.
             if !self.just_submitted {
                 self.burst = None;

@@ -1,10 +1,14 @@
 //! How the tasks of one step fit a pool. A slot is room for one such task.
 
-use super::{Images, Memory, Pool, PoolParams};
+use super::{Grant, Images, Memory, Pool, PoolParams};
 use crate::engine::protocol::SiteInfo;
 use crate::reason::{Obstacle, Unit};
 use crate::space::{Policy, Resources};
 use crate::time::Span;
+
+/// A site that gives a job up to so many CPUs unasked gives whole cores, and not whole nodes. A lower `limits.cpu` still
+/// allows one job there.
+const MOST_THREADS_PER_CORE: u32 = 4;
 
 /// What our jobs take of a pool, over all Sweeps.
 #[derive(Debug, Clone, Copy, Default)]
@@ -20,8 +24,8 @@ pub struct Usage {
     pub closing_cpus: u32,
     /// The longest wait of a job that is overdue and that no later job has overtaken, or zero.
     pub longest_overdue: Span,
-    /// Whether a submission is under way.
-    pub is_submitting: bool,
+    /// How many submissions are under way.
+    pub submissions: u32,
 }
 
 impl Usage {
@@ -48,6 +52,12 @@ pub struct Shape {
     pub slots_per_worker: u32,
     /// How many jobs the limits allow.
     pub jobs: u32,
+    /// How many of those jobs one step may have. That is fewer only where the pool has no limits and gets whole nodes.
+    pub jobs_per_step: u32,
+    /// How many jobs the site is known to take from us for now.
+    site_jobs: u32,
+    /// The fewest CPUs that a job counts for against `cpu_limit`.
+    least_billed: u32,
     cpu_limit: u32,
     gpu_limit: u32,
 }
@@ -98,6 +108,25 @@ fn check_limits(params: &PoolParams, slot: Resources) -> Result<(), Obstacle> {
     Ok(())
 }
 
+/// How many slots fit in what the site gives any job. What is not known of the grant allows only one.
+fn granted_slots(params: &PoolParams, grant: Grant, slot: Resources) -> u32 {
+    let comes_with_cpus = matches!(params.memory, Memory::PerCpu(_));
+    let by_memory = if comes_with_cpus { u32::MAX } else { fit(grant.memory, slot.memory) };
+    let by_gpus = fit(grant.gpus.min(params.gpu_per_job.unwrap_or(u32::MAX)), slot.gpu);
+    fit(grant.cpus, slot.cpu).min(by_memory).min(by_gpus).max(1)
+}
+
+/// The pool's `limits.cpu`, as a whole number of what the site gives any job.
+fn cpu_limit(params: &PoolParams, grant: Option<Grant>) -> Result<u32, Obstacle> {
+    match (params.cpu, grant) {
+        (Some(limit), Some(Grant { cpus, .. })) if cpus > limit.max(MOST_THREADS_PER_CORE) => {
+            Err(Obstacle::GrantOverLimit { cpus, limit })
+        }
+        (Some(limit), Some(Grant { cpus, .. })) => Ok((limit / cpus).max(1) * cpus),
+        (limit, _) => Ok(limit.unwrap_or(u32::MAX)),
+    }
+}
+
 impl PoolParams {
     /// How many slots of this size one of the pool's machines has left, beside what is `used` on it.
     pub fn free_slots(&self, machine: SiteInfo, slot: Resources, used: Resources) -> u32 {
@@ -145,7 +174,8 @@ impl Shape {
             params.free_slots(pool.ready_workers().size.unwrap_or(guess), slot, slot.times(0))
         });
         let machines = machine_slots(pool, slot, slots_per_worker);
-        let cpu_limit = params.cpu.unwrap_or(u32::MAX);
+        let grant = pool.rules().grant();
+        let cpu_limit = cpu_limit(params, grant)?;
         let gpu_limit = params.gpu.unwrap_or(u32::MAX);
         let slots =
             fit(cpu_limit, slot.cpu).min(fit(gpu_limit, slot.gpu)).min(machines.map_or(u32::MAX, |it| it.total));
@@ -158,22 +188,46 @@ impl Shape {
         ];
         let gpus_per_node_unknown = pool.has_scheduler() && slot.gpu > 0 && params.gpu_per_job.is_none();
         let per_job = if gpus_per_node_unknown { None } else { per_job_limits.into_iter().flatten().min() };
-        let slots_per_job = per_job.unwrap_or(1).min(slots).max(1);
+        let asked_per_job = per_job.unwrap_or(1).min(slots).max(1);
+        let slots_per_job = asked_per_job.max(grant.map_or(0, |grant| granted_slots(params, grant, slot).min(slots)));
 
         let machine_cpus = match slots_per_worker {
             0 => pool.site_info().values().map(|info| info.cpus).max().unwrap_or(1),
             slots => slots * slot.cpu,
         };
-        let jobs = params.width(machine_cpus).jobs;
-        let slots = slots.min(jobs.saturating_mul(slots_per_job));
+        let least_billed = pool.rules().least_billed();
+        let jobs = params.width(machine_cpus).jobs.min(fit(cpu_limit, least_billed).max(1));
+        // Jobs that are larger than asked for must not multiply what the defaults take.
+        let has_limits = params.jobs.or(params.cpu).is_some();
+        let jobs_per_step = if has_limits { jobs } else { jobs.saturating_mul(asked_per_job).div_ceil(slots_per_job) };
+        let site_jobs = pool.rules().most_jobs().unwrap_or(u32::MAX);
+        let slots = slots.min(jobs_per_step.min(site_jobs.max(1)).saturating_mul(slots_per_job));
         let on_ready_workers = slots_per_worker.saturating_mul(pool.ready_workers().count);
         let present_slots = if pool.has_workers() { slots.min(on_ready_workers) } else { slots };
-        Ok(Self { per_slot: slot, slots_per_job, slots, present_slots, slots_per_worker, jobs, cpu_limit, gpu_limit })
+        Ok(Self {
+            per_slot: slot,
+            slots_per_job,
+            slots,
+            present_slots,
+            slots_per_worker,
+            jobs,
+            jobs_per_step,
+            site_jobs,
+            least_billed,
+            cpu_limit,
+            gpu_limit,
+        })
+    }
+
+    /// How many more jobs the pool's limits and the site's allow beside ours.
+    pub fn free_jobs(&self, usage: &Usage) -> u32 {
+        let by_cpus = fit(self.cpu_limit.saturating_sub(usage.cpus), self.least_billed);
+        self.jobs.min(self.site_jobs).saturating_sub(usage.jobs).min(by_cpus)
     }
 
     /// How many slots the pool's limits leave beside what our jobs use.
     pub fn free_slots(&self, usage: &Usage) -> u32 {
-        let by_jobs = self.jobs.saturating_sub(usage.jobs).saturating_mul(self.slots_per_job);
+        let by_jobs = self.free_jobs(usage).saturating_mul(self.slots_per_job);
         let by_gpus = fit(self.gpu_limit.saturating_sub(usage.gpus), self.per_slot.gpu);
         fit(self.cpu_limit.saturating_sub(usage.cpus), self.per_slot.cpu).min(by_gpus).min(by_jobs)
     }
@@ -188,7 +242,7 @@ mod tests {
     /// The CPUs of a slot, the slots of a job and the slots in all, on a machine with 8 CPUs and 16 GiB.
     fn shape(params: PoolParams, [cpu, gibibytes, gpu]: [u32; 3]) -> Result<[u32; 3], String> {
         let mut pool = pool(params);
-        pool.set_site_info("site".into(), SiteInfo { cpus: 8, memory: 16 << 30, largest_array: None });
+        pool.set_site_info("site".into(), SiteInfo { cpus: 8, memory: 16 << 30, ..SiteInfo::default() });
         let resources = Resources { cpu, memory: u64::from(gibibytes) << 30, gpu };
         let shape = pool.shape(&Policy { resources, ..Policy::default() }).map_err(|why| why.to_string())?;
         Ok([shape.per_slot.cpu, shape.slots_per_job, shape.slots])

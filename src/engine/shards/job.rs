@@ -4,26 +4,26 @@
 //! scheduler says ([`Listing`]), and what we have asked of it ([`JobRequest`]). A scheduler can report an end before the
 //! journal shows it, and a journal can finish while the scheduler still lists the job.
 
+mod liveness;
+
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use liveness::Listing;
+pub use liveness::Liveness;
+
 use super::job_tasks::JobTasks;
-use crate::engine::pools::{Capabilities, Journal};
-use crate::engine::protocol::{JobObservation, SchedulerReason, SchedulerState};
+use crate::engine::protocol::SchedulerReason;
 use crate::model::Sample;
 use crate::names::JobId;
 use crate::reason::JobReason;
 use crate::record::Attempt;
 use crate::space::TaskKey;
 use crate::time::{Span, Time};
-use crate::wire::call::{Claim, Take};
+use crate::wire::call::Take;
 use crate::wire::inbox::JobMessage;
-use crate::wire::journal::HEARTBEAT_SECONDS;
+use crate::wire::journal::Entry;
 
-/// A runner whose journal stands still for this long is taken to hang.
-const HUNG_AFTER: Span = Span::from_secs(15.0 * HEARTBEAT_SECONDS as f64);
-/// A job that the scheduler no longer lists, and whose journal stands still for this long, is taken to have ended.
-const ENDED_AFTER: Span = Span::from_secs(3.0 * HEARTBEAT_SECONDS as f64);
 /// A runner gets this long to end its tasks and its journal before the scheduler is asked to kill it.
 const CANCEL_GRACE: Span = Span::from_secs(15.0);
 /// A job whose runner has finished gets this long to leave the scheduler. A removal is repeated at the same interval.
@@ -39,20 +39,6 @@ enum JobState {
     /// No task of the job runs, and none can start. `began` is `None` if the runner never started.
     Finished {
         began: Option<Time>,
-        at: Time,
-    },
-}
-
-/// What the scheduler says of a job.
-#[derive(Debug, Clone, Copy, PartialEq)]
-enum Listing {
-    Listed,
-    /// The scheduler has not mentioned the job in so many polls in a row.
-    Missing {
-        polls: u32,
-    },
-    /// The scheduler has said, first at this time, that the job has ended.
-    Ended {
         at: Time,
     },
 }
@@ -76,19 +62,6 @@ enum Kill {
     No,
     AfterGrace { since: Time },
     AtOnce,
-}
-
-/// What to conclude of an unfinished job after a poll.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Liveness {
-    /// The job may be alive, or we are already taking it back.
-    Unchanged,
-    /// The scheduler does not have the job, and its runner has not claimed it.
-    NeverStarted,
-    /// The job has ended, and its journal will say no more.
-    Ended,
-    /// The runner has claimed the job, and shows no sign of life.
-    Hung,
 }
 
 #[derive(Debug)]
@@ -122,11 +95,19 @@ pub struct Job {
     /// When the job last showed a sign of life.
     last_heard: Option<Time>,
     journal_is_damaged: bool,
+    /// The entries that wait for the scheduler to say why the job is ending, and since when.
+    held_entries: Option<(Vec<Entry>, Time)>,
 
     /// Empty until the job has begun.
     node: String,
     /// The digest of the image that the job runs, and whether a registry can be asked for it by that.
     image: Option<(String, bool)>,
+    /// How many tasks the job runs at once, once its journal has said so.
+    slots: Option<u32>,
+    /// The CPUs that the scheduler has given the job, if its journal has said so.
+    given_cpus: Option<u32>,
+    /// For how long the job has been suspended in all.
+    paused: Span,
     /// What the job's start has shown of its pool's delay.
     delay: Option<Sample>,
     /// The scheduler's first words on why the job ended.
@@ -160,8 +141,12 @@ impl Job {
             last_read: None,
             last_heard: None,
             journal_is_damaged: false,
+            held_entries: None,
             node: String::new(),
             image: None,
+            slots: None,
+            given_cpus: None,
+            paused: Span::ZERO,
             delay: None,
             end_reason: None,
             cut_off: Vec::new(),
@@ -203,24 +188,6 @@ impl Job {
 
     pub fn is_finished(&self) -> bool {
         matches!(self.state, JobState::Finished { .. })
-    }
-
-    /// When the scheduler first said that the job had ended.
-    pub fn ended_at(&self) -> Option<Time> {
-        match self.listing {
-            Listing::Ended { at } => Some(at),
-            Listing::Listed | Listing::Missing { .. } => None,
-        }
-    }
-
-    /// Whether the scheduler no longer has the job, or never had it. One listing without the job is not enough.
-    fn has_left_scheduler(&self) -> bool {
-        self.id.is_none() || matches!(self.listing, Listing::Ended { .. } | Listing::Missing { polls: 2.. })
-    }
-
-    /// Whether the job counts against its pool's limits.
-    pub fn is_live(&self) -> bool {
-        !self.is_finished() || !self.has_left_scheduler()
     }
 
     /// The runner of a queued job has started.
@@ -447,80 +414,7 @@ impl Job {
         self.removal_asked = None;
     }
 
-    // What polls have shown.
-
-    pub fn journal_offset(&self) -> u64 {
-        self.journal_offset
-    }
-
-    /// When the journal was last read to its end. Nothing is known of the job after that time.
-    pub fn last_read(&self) -> Option<Time> {
-        self.last_read
-    }
-
-    /// Whether we wait for an answer from the job, so that it should be polled soon.
-    pub fn awaits_answer(&self) -> bool {
-        self.is_cancelled() || self.tasks.recalled_count() > 0 || (self.ended_at().is_some() && !self.is_finished())
-    }
-
-    /// Notes what the scheduler has said, and how far the journal has been read. The caller reads the entries.
-    pub fn note_poll(&mut self, seen: &JobObservation, journal: Journal, now: Time) {
-        let missed_polls = if let Listing::Missing { polls } = self.listing { polls } else { 0 };
-        // Without a live journal, the scheduler's word is the only sign of life. Silence counts from when that stops.
-        let scheduler_vouches = match seen.scheduler {
-            SchedulerState::Alive => seen.started_ms.is_some(),
-            SchedulerState::Unlisted => missed_polls == 0,
-            SchedulerState::Ended => false,
-        };
-        if seen.offset > self.journal_offset
-            || seen.more
-            || (!journal.is_live() && scheduler_vouches)
-            || (seen.claim == Claim::Runner && self.last_heard.is_none())
-        {
-            self.last_heard = Some(now);
-        }
-        self.journal_offset = seen.offset;
-        if !seen.more {
-            self.last_read = Some(now);
-        }
-        self.listing = match (self.listing, seen.scheduler) {
-            (Listing::Ended { at }, _) => Listing::Ended { at },
-            (_, SchedulerState::Ended) => Listing::Ended { at: now },
-            (_, SchedulerState::Unlisted) => Listing::Missing { polls: missed_polls + 1 },
-            (_, SchedulerState::Alive) => Listing::Listed,
-        };
-    }
-
-    /// Judges an unfinished job once a poll's entries have been read. `asked` is when that poll was sent: an answer that was
-    /// long on its way shows nothing of the time since.
-    pub fn check_liveness(&mut self, seen: &JobObservation, pool: Capabilities, asked: Time, now: Time) -> Liveness {
-        let ended_at = self.ended_at();
-        if ended_at.is_some() {
-            self.stop_feeding();
-        }
-        // A job without a live journal cannot hear that it is cancelled, and runs until the scheduler is asked to remove it.
-        if !pool.journal.is_live() && self.is_cancelled() && self.removal_asked.is_none() && ended_at.is_none() {
-            self.last_heard = Some(now);
-        }
-        let patience = match pool.journal {
-            // A cancelled job is not given the whole lease, or its Sweep's deletion would wait that long.
-            Journal::AtExit { lease } if !self.is_cancelled() => lease,
-            _ => ENDED_AFTER,
-        };
-        let silence = self.last_heard.map_or(Span::FOREVER, |heard| asked - heard);
-        let has_vanished = self.has_left_scheduler() && ended_at.is_none() && silence > patience + pool.file_lag;
-        let is_read_to_the_end =
-            seen.cursor.ended && !seen.more && ended_at.is_some_and(|ended| asked - ended >= pool.file_lag);
-        match seen.claim {
-            Claim::Nobody | Claim::Emptied if self.has_left_scheduler() && !self.is_withdrawn() => {
-                Liveness::NeverStarted
-            }
-            Claim::Nobody | Claim::Emptied | Claim::Revoked => Liveness::Unchanged,
-            Claim::Runner | Claim::Missing if is_read_to_the_end || has_vanished => Liveness::Ended,
-            Claim::Runner if silence <= HUNG_AFTER.max(patience) => Liveness::Unchanged,
-            Claim::Runner | Claim::Missing => Liveness::Hung,
-        }
-    }
+    // What its journal and its scheduler have said.
 
     pub fn node(&self) -> &str {
         &self.node
@@ -539,6 +433,30 @@ impl Job {
 
     pub fn set_image(&mut self, digest: String, pullable: bool) {
         self.image = Some((digest, pullable));
+    }
+
+    pub(super) fn slots(&self) -> Option<u32> {
+        self.slots
+    }
+
+    pub fn given_cpus(&self) -> Option<u32> {
+        self.given_cpus
+    }
+
+    pub fn set_size(&mut self, cpus: Option<u32>, slots: u32) {
+        self.given_cpus = cpus;
+        self.slots = Some(slots.max(1));
+    }
+
+    /// When the job's walltime began to count, as if it had never been suspended.
+    pub fn walltime_start(&self) -> Option<Time> {
+        self.began().map(|began| began + self.paused)
+    }
+
+    /// The job has been suspended for `total` in all. The pause is no part of its running tasks' time.
+    pub fn note_pause(&mut self, total: Span, now: Time) {
+        self.tasks.postpone_starts((total - self.paused).max(Span::ZERO), now);
+        self.paused = total;
     }
 
     pub fn delay(&self) -> Option<Sample> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::record::Attempt;
 use crate::space::TaskKey;
-use crate::time::Time;
+use crate::time::{Span, Time};
 
 /// A position that is neither waiting, recalled nor running has ended, or has been given back.
 #[derive(Debug, Default)]
@@ -110,6 +110,12 @@ impl JobTasks {
         self.running.insert(position, at);
         if self.first_round.len() < slots as usize {
             self.first_round.push(position);
+        }
+    }
+
+    pub(super) fn postpone_starts(&mut self, by: Span, now: Time) {
+        for started in self.running.values_mut() {
+            *started = (*started + by).min(now);
         }
     }
 

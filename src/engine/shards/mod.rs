@@ -129,9 +129,14 @@ impl<'a> JobInShard<'a> {
         JobRef { step: self.intent().step.clone(), shard: self.intent().shard.clone(), number: self.number }
     }
 
+    /// How many tasks the job runs at once. That is more than its intent says if the site has given it more CPUs.
+    pub fn slots(self) -> u32 {
+        self.job.slots().unwrap_or(self.intent().slots)
+    }
+
     /// The most tasks that the job can run at once from now on.
     pub fn parallel(self) -> u32 {
-        let slots = self.intent().slots;
+        let slots = self.slots();
         if self.job.is_open() { slots } else { slots.min(self.job.tasks().held_count()) }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Job, JobInShard};
 use crate::engine::protocol::JobLog;
-use crate::fault::Fault;
+use crate::fault::{Fault, FaultKind};
 use crate::model::{Sample, Transfer};
 use crate::names::JobId;
 use crate::record::{Attempt, Feed, Intent, KeptBytes, Outcome};
@@ -20,7 +20,7 @@ pub enum ShardState {
     Submitting,
     /// The scheduler may or may not have the jobs: the answer was lost, or we have restarted. The tasks stay held.
     InDoubt,
-    /// We are asking the scheduler for jobs with the shard's name.
+    /// We are sealing the shard, and finding out which of its jobs the scheduler has.
     LookingUp,
     /// The jobs are being polled.
     Watched,
@@ -188,7 +188,8 @@ impl Shard {
     /// that is as soon as the site is open again.
     pub fn call_failed(&mut self, fault: &Fault, now: Time) {
         self.state = if self.state == ShardState::LookingUp { ShardState::InDoubt } else { ShardState::Watched };
-        self.stuck = (!fault.closes_site()).then(|| (fault.clone(), now + RETRY));
+        let site_stays_open = !fault.closes_site() || fault.kind == FaultKind::SchedulerFailed;
+        self.stuck = site_stays_open.then(|| (fault.clone(), now + RETRY));
     }
 
     /// Why the last call for the shard failed, although its site is open.

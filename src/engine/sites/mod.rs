@@ -54,7 +54,7 @@ impl Sites {
 
     /// Has the sites of a pool that have failed tried again at once.
     pub fn retry_failed(&mut self, pool: &PoolName) {
-        for site in self.by_id.values_mut().filter(|site| site.pool() == pool && site.fault().is_some()) {
+        for site in self.by_id.values_mut().filter(|site| site.pool() == pool && site.any_fault().is_some()) {
             site.reopen();
         }
     }

@@ -1,4 +1,6 @@
 //! When a site is polled next: often while things happen or an end is near, and seldom while all is quiet.
+//!
+//! Reading journals costs a scheduler nothing, so only some polls also query it.
 
 use crate::engine::pools::PoolParams;
 use crate::time::{Span, Time};
@@ -7,12 +9,16 @@ use crate::time::{Span, Time};
 const QUIET_SHARE: f64 = 0.1;
 /// The longest time between polls while we wait for a job's answer.
 const HURRIED_POLL: Span = Span::from_secs(2.0);
+/// Urgent queries may come so many turns early. Later queries then wait longer, so the mean rate stays the same.
+const EARLY_QUERIES: f64 = 2.0;
 
 /// What the live jobs at a site ask of its next poll.
 #[derive(Debug, Clone, Copy)]
 pub struct PollNeed {
     /// Whether we wait for the answer of any job.
     pub hurry: bool,
+    /// Whether we wait for the scheduler to confirm that a job has gone.
+    pub awaits_scheduler: bool,
     /// The time between the last poll and the nearest forecast end of a step.
     pub to_nearest_end: Span,
 }
@@ -28,6 +34,8 @@ pub struct Poller {
     last_activity: Time,
     /// Whether the last poll left some journal unread.
     is_behind: bool,
+    /// When the next query of the scheduler has its turn.
+    query_at: Time,
 }
 
 impl Default for Poller {
@@ -38,6 +46,7 @@ impl Default for Poller {
             last_duration: Span::ZERO,
             last_activity: Time::LONG_AGO,
             is_behind: false,
+            query_at: Time::LONG_AGO,
         }
     }
 }
@@ -68,8 +77,17 @@ impl Poller {
         if need.hurry { usual.min(HURRIED_POLL) } else { usual }
     }
 
-    pub fn start(&mut self, now: Time) {
+    /// A poll is being sent. Returns whether it is to query the scheduler.
+    pub fn start(&mut self, pool: Option<&PoolParams>, need: PollNeed, now: Time) -> bool {
         self.asked_at = Some(now);
+        let Some(pool) = pool.filter(|pool| pool.capabilities.query_interval > Span::ZERO) else { return true };
+        let interval = pool.poll_interval.unwrap_or(pool.capabilities.query_interval);
+        let early = if need.awaits_scheduler { EARLY_QUERIES * interval } else { Span::ZERO };
+        let is_due = now + early >= self.query_at;
+        if is_due {
+            self.query_at = self.query_at.max(now) + interval;
+        }
+        is_due
     }
 
     /// The poll has returned. Returns when it was sent.
@@ -103,9 +121,21 @@ mod tests {
             let mut poller = Poller::default();
             poller.note_activity(at(0.0));
             poller.end(at(quiet));
-            poller.interval(Some(&pool), PollNeed { hurry, to_nearest_end }).as_secs()
+            poller.interval(Some(&pool), PollNeed { hurry, awaits_scheduler: false, to_nearest_end }).as_secs()
         };
         assert_eq!([1.0, 100.0, 1000.0].map(|quiet| interval(quiet, false, Span::FOREVER)), [1.0, 10.0, 30.0]);
         assert_eq!([interval(1000.0, false, secs(12.0)), interval(1000.0, true, Span::FOREVER)], [4.0, 2.0]);
+    }
+
+    #[test]
+    fn a_scheduler_is_asked_twice_a_minute_however_urgent_it_is() {
+        let mut pool = params();
+        pool.capabilities.query_interval = secs(30.0);
+        let queries = |awaits_scheduler| {
+            let (mut poller, need) =
+                (Poller::default(), PollNeed { hurry: true, awaits_scheduler, to_nearest_end: secs(1.0) });
+            (0..100).step_by(2).filter(|now| poller.start(Some(&pool), need, at(f64::from(*now)))).collect::<Vec<_>>()
+        };
+        assert_eq!([queries(false), queries(true)], [vec![0, 30, 60, 90], vec![0, 2, 4, 30, 60, 90]]);
     }
 }

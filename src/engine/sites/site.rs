@@ -10,7 +10,9 @@ use crate::time::{Span, Time};
 
 const BACKOFF: Backoff = Backoff::from_secs(1.0, 30.0);
 /// Sites ban an address that keeps failing to log in.
-const BACKOFF_AFTER_REFUSAL: Backoff = Backoff::from_secs(10.0, 600.0);
+const BACKOFF_AFTER_REFUSAL: Backoff = Backoff::from_secs(60.0, 3600.0);
+/// While a login needs the user, an opening makes no connection. It only looks whether the user has come.
+const BACKOFF_FOR_USER: Backoff = Backoff::from_secs(1.0, 2.0);
 /// Messages that could not be delivered are sent again after this long.
 const RESEND: Span = Span::from_secs(2.0);
 
@@ -33,6 +35,8 @@ pub struct Site {
     has_address: bool,
     /// Why the site is not open.
     fault: Option<Fault>,
+    /// Why the scheduler does not answer, although the site is open. The jobs there are still followed and fed.
+    scheduler_fault: Option<Fault>,
     failed_at: Time,
     /// How many failures in a row came before the last.
     earlier_failures: u32,
@@ -52,6 +56,7 @@ impl Site {
             connection: Connection::Closed,
             has_address: false,
             fault: None,
+            scheduler_fault: None,
             failed_at: Time::LONG_AGO,
             earlier_failures: 0,
             retry_at: Time::LONG_AGO,
@@ -87,6 +92,19 @@ impl Site {
         self.fault.as_ref()
     }
 
+    pub fn scheduler_fault(&self) -> Option<&Fault> {
+        self.scheduler_fault.as_ref()
+    }
+
+    pub fn set_scheduler_fault(&mut self, fault: Option<Fault>) {
+        self.scheduler_fault = fault.filter(|_| self.is_open());
+    }
+
+    /// Why the site, or only its scheduler, does not answer.
+    pub fn any_fault(&self) -> Option<&Fault> {
+        self.fault().or(self.scheduler_fault())
+    }
+
     pub fn is_backing_off(&self, now: Time) -> bool {
         now < self.retry_at
     }
@@ -109,6 +127,7 @@ impl Site {
             Connection::Leaving => Connection::Leaving,
         };
         self.fault = None;
+        self.scheduler_fault = None;
         self.earlier_failures = 0;
         self.retry_at = Time::LONG_AGO;
     }
@@ -140,14 +159,18 @@ impl Site {
     }
 
     pub(super) fn close(&mut self, fault: Fault, now: Time) {
-        let was_refused = matches!(fault.kind, FaultKind::LoginRefused | FaultKind::HostKeyRejected);
-        let backoff = if was_refused { BACKOFF_AFTER_REFUSAL } else { BACKOFF };
+        let backoff = match fault.kind {
+            FaultKind::LoginRefused | FaultKind::HostKeyRejected => BACKOFF_AFTER_REFUSAL,
+            FaultKind::SecondFactorNeeded => BACKOFF_FOR_USER,
+            _ => BACKOFF,
+        };
         let is_new_streak = now - self.failed_at > 4.0 * backoff.longest();
         self.earlier_failures = if is_new_streak { 0 } else { self.earlier_failures + 1 };
         self.retry_at = now + backoff.pause(self.earlier_failures);
         self.failed_at = now;
         self.connection = Connection::Closed;
         self.fault = Some(fault);
+        self.scheduler_fault = None;
     }
 
     // Polls and messages.
@@ -228,7 +251,7 @@ mod tests {
             [0.0, 20.0, 60.0].map(|now| fail_to_open(&mut site, kind, now))
         };
         assert_eq!(pauses(FaultKind::Unreachable), [1.0, 2.0, 4.0]);
-        assert_eq!(pauses(FaultKind::LoginRefused), [10.0, 20.0, 40.0]);
+        assert_eq!(pauses(FaultKind::LoginRefused), [60.0, 120.0, 240.0]);
     }
 
     #[test]

@@ -15,7 +15,7 @@ use states::TaskStates;
 use crate::model::Runs;
 use crate::names::PoolName;
 use crate::reason::Note;
-use crate::record::{Attempt, Edition, KeptBytes, Outcome, Setup, Verdict};
+use crate::record::{Attempt, Edition, JobDeath, KeptBytes, Outcome, Setup, Verdict};
 use crate::reuse::{InputSet, Reruns, ReuseRules, StaleTasks};
 use crate::space::{Plan, TaskKey, Tasks};
 use crate::time::{Span, Time};
@@ -43,6 +43,7 @@ pub struct FailedAttempt {
     pub ran: Span,
     /// The job's walltime, if the attempt had all of it and still did not finish.
     pub outran: Option<Span>,
+    pub job_death: Option<JobDeath>,
     /// Whether the attempt was cut off after it had got further in its checkpoint.
     pub resumable: bool,
     /// The attempt's whole outcome, if it got further in its checkpoint.
@@ -441,7 +442,7 @@ impl Ledger {
 
     /// Takes in an attempt that did not succeed, or whose success is stale.
     fn apply_failure(&mut self, index: u32, outcome: &Outcome) {
-        let Outcome { task, attempt: number, verdict, ran, outran, at, .. } = *outcome;
+        let Outcome { task, attempt: number, verdict, ran, outran, job_death, at, .. } = *outcome;
         if self.knows(task, number, verdict == Verdict::Succeeded) {
             return;
         }
@@ -466,6 +467,7 @@ impl Ledger {
             pool: outcome.pool.clone(),
             ran,
             outran,
+            job_death,
             resumable: outcome.is_resumable(),
             checkpoint: outcome.advanced_checkpoint().then(|| without_stderr(outcome)),
             forgiven,

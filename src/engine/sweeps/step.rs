@@ -10,7 +10,7 @@ use super::gate::Gate;
 use super::history::PlacementHistory;
 use super::node_health::NodeHealth;
 use super::site_files::FilesAtSites;
-use super::{Ledger, TaskState};
+use super::{Ledger, TaskState, verdict};
 use crate::names::{JobId, PoolName, SiteId, StepId};
 use crate::reason::Note;
 use crate::record::{Attempt, Edition, Image, Outcome, Verdict};
@@ -199,10 +199,17 @@ impl Step {
     }
 
     /// Whether a task cannot be sent to a running job. That is so if a walltime has cut it off, since it then needs the
-    /// whole walltime of a new job, and if its checkpoint has to be staged or is on one machine of several.
+    /// whole walltime of a new job, if its checkpoint has to be staged or is on one machine of several, and if it must be
+    /// kept apart from other tasks.
     pub fn needs_new_job(&self, task: TaskKey) -> bool {
         self.ledger.failed_attempts(task).any(|attempt| attempt.verdict == Verdict::OutOfTime)
             || self.checkpoints(task).need_a_new_job()
+            || self.most_slots(task).is_some()
+    }
+
+    /// The most slots that a task's next job may have, if the task may be what has killed its earlier jobs.
+    pub fn most_slots(&self, task: TaskKey) -> Option<u32> {
+        verdict::most_slots(self.ledger.failed_attempts(task))
     }
 
     /// The version of an image that a new job is to run, as far as a success has fixed that.

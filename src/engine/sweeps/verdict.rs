@@ -50,6 +50,14 @@ pub fn out_of_retries(verdict: Verdict, earlier: &[&FailedAttempt], retries: u32
     verdict != Verdict::Cancelled && failures + losses.saturating_sub(FREE_LOSSES) > retries as usize
 }
 
+/// The most tasks that may run at once in the next job of a task whose jobs have died under several. Each death quarters
+/// that, until the task at fault is alone and the others have succeeded. One death of unknown cause may be chance.
+pub fn most_slots<'a>(earlier: impl Iterator<Item = &'a FailedAttempt>) -> Option<u32> {
+    let deaths: Vec<_> = earlier.filter(|attempt| !attempt.resumable).filter_map(|attempt| attempt.job_death).collect();
+    let is_suspect = deaths.len() > 1 || deaths.iter().any(|death| death.out_of_memory);
+    deaths.iter().map(|death| (death.tasks / 4).max(1)).min().filter(|_| is_suspect)
+}
+
 /// Gives up on a task that has gone on from its checkpoint as often as it may.
 pub fn out_of_resumes(earlier: &[&FailedAttempt], most: u32) -> Option<AttemptReason> {
     let resumes = earlier.iter().filter(|attempt| attempt.resumable).count();

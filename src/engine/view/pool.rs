@@ -24,8 +24,10 @@ pub struct PoolView {
     /// Whether a site of the pool is being reached, and has not failed yet.
     pub connecting: bool,
     pub fault: Option<Fault>,
-    /// What the scheduler has last said of why a job waits.
+    /// Why no more jobs are submitted, or else what the scheduler has last said of why a job waits.
     pub wait_reason: Option<String>,
+    /// Whether the site takes no more jobs from us for now.
+    pub is_at_job_limit: bool,
     /// The last job or worker that ended although we had not asked for that.
     pub last_loss: Option<String>,
     pub jobs: JobCounts,
@@ -55,11 +57,16 @@ pub fn pool(state: &State, name: &PoolName, now: Time) -> Option<PoolView> {
     let fleet_serves =
         |fleet: &Fleet| fleet.is_connected() || fleet.workers().any(|(_, it)| it.phase() == WorkerPhase::Ready);
     let is_reached = pool.sites_are_workers() || pool.sites().iter().any(|site| state.sites.is_open(site));
+    let outage = state.outage(pool).or(state.scheduler_fault(pool));
+    let has_use_for_more = || state.steps().any(|step| step.wants_work() && pool.is_selected_by(step.policy()));
+    let job_limit = pool.rules().most_jobs().and_then(|_| pool.rules().limit_reached(state.submitted_jobs(name)));
+    let job_limit = job_limit.filter(|_| has_use_for_more()).map(|limit| limit.to_string());
     Some(PoolView {
         connected: is_reached && wanted_fleet.is_none_or(fleet_serves),
         connecting: state.is_connecting(pool),
-        fault: state.outage(pool).or(wanted_fleet.and_then(Fleet::blocking_fault)).or(pool.health().fault()).cloned(),
-        wait_reason: pool.queue().wait_reason().map(|words| clip(words, MESSAGE_CHARS)),
+        fault: outage.or(wanted_fleet.and_then(Fleet::blocking_fault)).or(pool.health().fault()).cloned(),
+        wait_reason: job_limit.as_deref().or(pool.queue().wait_reason()).map(|words| clip(words, MESSAGE_CHARS)),
+        is_at_job_limit: job_limit.is_some(),
         last_loss: pool.health().last_loss().map(|loss| clip(&loss.to_string(), MESSAGE_CHARS)),
         jobs: job_counts(state.shards.on_pool(name)),
         model: model_status(pool),
@@ -72,7 +79,7 @@ pub fn pool(state: &State, name: &PoolName, now: Time) -> Option<PoolView> {
 pub fn sites(state: &State, pool: Option<&PoolName>) -> Vec<(SiteId, Option<Fault>)> {
     let sites =
         state.sites.iter().filter(|(id, site)| pool.is_none_or(|pool| site.pool() == pool) && !state.is_worker(id));
-    sites.map(|(id, site)| (id.clone(), site.fault().cloned())).collect()
+    sites.map(|(id, site)| (id.clone(), site.any_fault().cloned())).collect()
 }
 
 fn model_status(pool: &Pool) -> ModelStatus {

@@ -144,7 +144,7 @@ fn wanted_pools(step: StepRef<'_>) -> WantedPools {
         let Some(pool) = step.state.pools.get(name) else { return Some(Obstacle::NoSuchPool) };
         let fleet = step.state.fleets.get(name).filter(|_| pool.scaling().is_some());
         let backoff = pool.health().backoff(step.id()).map(|backoff| &backoff.fault);
-        let fault = fleet.and_then(|fleet| fleet.blocking_fault()).or(backoff);
+        let fault = step.state.scheduler_fault(pool).or(fleet.and_then(|fleet| fleet.blocking_fault())).or(backoff);
         obstacle(step, pool).or_else(|| fault.cloned().map(Obstacle::Fault))
     };
     let named = step.policy().pools.iter().flatten().map(PoolName::from);
@@ -242,7 +242,7 @@ fn failures(step: StepRef<'_>) -> Vec<(Vec<(String, String)>, Outcome)> {
 
 fn why_stuck(step: StepRef<'_>, shard: &Shard) -> Option<(ShardName, PoolName, Fault)> {
     let intent = shard.intent();
-    let fault = step.state.sites.get(&intent.site)?.fault().or(shard.stuck_on())?;
+    let fault = step.state.sites.get(&intent.site)?.any_fault().or(shard.stuck_on())?;
     Some((intent.shard.clone(), intent.pool.clone(), fault.clone()))
 }
 

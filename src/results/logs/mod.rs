@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::backend::{self, ConnectParams, Manager};
 use crate::names::{PoolName, ShardName, SiteId, StepId, SweepName};
 use crate::record::{ArchiveRef, Outcome, Verdict};
-use crate::remote::{Frontends, SecretData};
+use crate::remote::{Frontends, Logins, SecretData};
 use crate::space::TaskKey;
 use crate::store::{Error, NamespaceStore, Records, Restored};
 use crate::wire::layout::Artifact;
@@ -101,7 +101,7 @@ pub async fn sites_of_run(
     sweep: &SweepName,
     secrets: &BTreeMap<String, SecretData>,
 ) -> Result<Sites, Error> {
-    let frontends = Frontends::default();
+    let (frontends, logins) = (&Frontends::default(), &Logins::default());
     let mut sites = Sites::new();
     for (site, endpoint) in &store.in_flight().await?.sites {
         if endpoint.owner.as_ref() != Some(sweep) {
@@ -109,7 +109,7 @@ pub async fn sites_of_run(
         }
         let secret = endpoint.secret().and_then(|name| secrets.get(name));
         let params =
-            ConnectParams { site, endpoint, secret, frontends: &frontends, pace: Arc::default(), store, relay: None };
+            ConnectParams { site, endpoint, secret, frontends, logins, pace: Arc::default(), store, relay: None };
         sites.insert(site.clone(), backend::manager(params));
     }
     Ok(sites)

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{SimEvent, Simulation};
 use crate::engine::{
-    Action, Collected, Event, JobCursor, JobMessages, JobObservation, PollResult, SchedulerState, SiteInfo, Submission,
-    SubmitRequest,
+    Action, Collected, Event, JobCursor, JobMessages, JobObservation, PollResult, Query, SchedulerState, SiteInfo,
+    Submission, SubmitRequest,
 };
 use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
@@ -43,6 +43,7 @@ impl Simulation {
                 self.queue_at_frontend(&intent.site, intent.packs.len())
             }
             Action::LookUp(intent) => self.queue_at_frontend(&intent.site, 0),
+            Action::Poll { ask_scheduler: false, .. } => self.now + REMOTE_FILE_TIME,
             Action::Open { site, .. } | Action::Poll { site, .. } | Action::Cancel { site, .. } => {
                 self.queue_at_frontend(site, 0)
             }
@@ -100,7 +101,9 @@ impl Simulation {
                 let claims = self.reach(&site).map(|_| messages.iter().map(|to_job| Some(self.send(to_job))).collect());
                 Event::Sent { site, messages, claims }
             }
-            Action::Poll { site, cursors } => Event::Polled { result: self.poll(&site, cursors), site },
+            Action::Poll { site, cursors, ask_scheduler } => {
+                Event::Polled { result: self.poll(&site, cursors, ask_scheduler), site }
+            }
             Action::Cancel { site, ids } => Event::Cancelled { result: self.cancel(&site, &ids), site },
             Action::StoreOutcomes { step, outcomes } => {
                 if caller_is_alive {
@@ -172,10 +175,14 @@ impl Simulation {
         Ok(jobs.iter().map(|job| Some(job.to_string().into())).collect())
     }
 
-    fn poll(&mut self, site: &SiteId, cursors: Vec<JobCursor>) -> Result<PollResult, Fault> {
+    fn poll(&mut self, site: &SiteId, cursors: Vec<JobCursor>, ask_scheduler: bool) -> Result<PollResult, Fault> {
         self.reach(site)?;
-        let jobs = cursors.into_iter().map(|cursor| self.inspect(cursor)).collect();
-        Ok(PollResult { site_now_ms: millis(self.now), jobs })
+        let mut jobs: Vec<_> = cursors.into_iter().map(|cursor| self.inspect(cursor)).collect();
+        for seen in jobs.iter_mut().filter(|seen| !ask_scheduler && seen.cursor.id.is_some()) {
+            seen.scheduler = SchedulerState::NotAsked;
+        }
+        let query = if ask_scheduler { Query::Answered } else { Query::NoAnswer };
+        Ok(PollResult { site_now_ms: millis(self.now), jobs, query })
     }
 
     fn cancel(&mut self, site: &SiteId, ids: &[JobId]) -> Result<(), Fault> {

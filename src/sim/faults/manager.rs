@@ -5,10 +5,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::objects::PoolKind;
+use super::site::TOO_MANY_JOBS;
 use super::world::{Call, CallFailure, Caller, Safeguard, State};
 use super::{checker, files};
 use crate::backend::{Bundle, JobManager, SiteFiles};
-use crate::engine::{JobCursor, JobMessages, PollResult, SiteInfo, Submission};
+use crate::engine::{JobCursor, JobMessages, PollResult, Query, SchedulerState, SiteInfo, Submission};
 use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
 use crate::names::{JobId, ShardName, SiteId, WorkerName};
@@ -99,6 +100,7 @@ impl JobManager for SimManager {
         let submission = match answer.await {
             Ok(Some(jobs)) => Submission::Accepted(job_ids(&jobs).collect()),
             Ok(None) => Submission::Unknown(unreachable()),
+            Err(fault) if fault.message == TOO_MANY_JOBS => Submission::TooMany(fault.message),
             Err(fault) if fault.kind == FaultKind::SubmissionRefused => Submission::Refused(fault),
             Err(fault) if disabled == Some(Safeguard::LookUp) => Submission::NotSent(fault),
             Err(fault) => Submission::Unknown(fault),
@@ -124,10 +126,24 @@ impl JobManager for SimManager {
         .await
     }
 
-    async fn poll(&self, cursors: Vec<JobCursor>) -> Result<PollResult, Fault> {
-        self.call(Call::Remote, "poll", |state, pool, site| {
-            let jobs = state.poll_site(pool, site, cursors)?;
-            Ok(PollResult { site_now_ms: millis(state.now + state.sites.skew), jobs })
+    async fn poll(&self, cursors: Vec<JobCursor>, ask_scheduler: bool) -> Result<PollResult, Fault> {
+        self.call(Call::Remote, "poll", move |state, pool, site| {
+            let mut jobs = state.poll_site(pool, site, cursors)?;
+            let query = if !ask_scheduler {
+                Query::NoAnswer
+            } else if state.sites.scheduler_down_until.get(&pool).is_some_and(|until| state.now < *until) {
+                Query::Failed(Fault::new(FaultKind::SchedulerFailed, "the controller is away"))
+            } else {
+                Query::Answered
+            };
+            // HTCondor's event logs show the end of a job without a query.
+            let has_event_logs = state.sites.pools[pool].kind.is_htcondor();
+            for seen in jobs.iter_mut().filter(|seen| query != Query::Answered && seen.cursor.id.is_some()) {
+                if !(has_event_logs && seen.scheduler == SchedulerState::Ended) {
+                    seen.scheduler = SchedulerState::NotAsked;
+                }
+            }
+            Ok(PollResult { site_now_ms: millis(state.now + state.sites.skew), jobs, query })
         })
         .await
     }

@@ -42,6 +42,10 @@ pub enum Event {
     SiteOutage(usize, f64),
     /// The pool's scheduler lists no job for this many seconds.
     SchedulerSilent(usize, f64),
+    /// Queries of the pool's scheduler fail for this many seconds.
+    SchedulerDown(usize, f64),
+    /// From now on, the pool's scheduler takes only so many of our jobs at a time.
+    LimitJobs(usize, usize),
     /// All of our jobs on the pool are killed.
     KillJobs(usize),
     /// One of the pool's VMs is taken away.
@@ -181,7 +185,11 @@ fn draw_event(pools: &mut [PoolSettings], sweeps: &mut [SweepSettings], random: 
         }
         10 => Event::DeletePool(pool),
         11 => Event::SiteOutage(pool, 4.0 * lasts),
-        12 => Event::SchedulerSilent(pool, lasts),
+        12 => match random.u8(0..3) {
+            0 => Event::SchedulerSilent(pool, lasts),
+            1 => Event::SchedulerDown(pool, lasts),
+            _ => Event::LimitJobs(pool, random.usize(1..4)),
+        },
         13 => Event::KillJobs(pool),
         14 => Event::KillWorker(pool),
         15 => Event::SkewSiteClock(7200.0 * (random.f64() - 0.5)),

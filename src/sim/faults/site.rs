@@ -16,6 +16,8 @@ use crate::wire::call::{Claim, Take};
 use crate::wire::inbox::JobMessage;
 use crate::wire::journal::{End, Ending, Entry};
 
+pub const TOO_MANY_JOBS: &str = "too many jobs";
+
 /// For how many seconds a network filesystem may show a file as it was.
 const CACHE_TIME: f64 = 9.0;
 
@@ -56,6 +58,10 @@ pub struct Sites {
     pub down_until: BTreeMap<usize, f64>,
     /// For each pool, until when its scheduler lists nothing.
     pub silent_until: BTreeMap<usize, f64>,
+    /// For each pool, until when queries of its scheduler fail.
+    pub scheduler_down_until: BTreeMap<usize, f64>,
+    /// For each pool, how many of our jobs its scheduler takes at a time.
+    pub most_jobs: BTreeMap<usize, usize>,
     /// How many seconds the frontends' clocks are ahead of the nodes'.
     pub skew: f64,
     /// The sites that have anything of ours.
@@ -197,6 +203,12 @@ impl State {
         if kind.has_scheduler() && self.chance(self.fault_rates.lost_calls) {
             self.sites.set_marker(intent, Vec::new())?;
             return Err(Fault::new(FaultKind::SubmissionRefused, "the queue is closed"));
+        }
+        let in_flight = self.live_jobs().filter(|job| self.runners.cluster.jobs[*job].pool == pool).count();
+        let is_over_limit = self.sites.most_jobs.get(&pool).is_some_and(|most| in_flight + intent.packs.len() > *most);
+        if kind.has_scheduler() && is_over_limit {
+            self.sites.set_marker(intent, Vec::new())?;
+            return Err(Fault::new(FaultKind::SubmissionRefused, TOO_MANY_JOBS));
         }
 
         template.sweep = intent.step.sweep().clone();

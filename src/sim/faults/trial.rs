@@ -118,6 +118,12 @@ impl Trial {
             Event::SchedulerSilent(pool, lasts) => {
                 state.sites.silent_until.insert(pool, now + lasts);
             }
+            Event::SchedulerDown(pool, lasts) => {
+                state.sites.scheduler_down_until.insert(pool, now + lasts);
+            }
+            Event::LimitJobs(pool, most) => {
+                state.sites.most_jobs.insert(pool, most);
+            }
             Event::KillJobs(pool) => {
                 let jobs: Vec<_> =
                     state.live_jobs().filter(|job| state.runners.cluster.jobs[*job].pool == pool).collect();

@@ -25,6 +25,7 @@ const OAR: Capabilities = Capabilities {
     file_lag: Span::from_secs(10.0),
     shortest_poll: Span::from_secs(2.0),
     longest_poll: Span::from_secs(30.0),
+    query_interval: Span::from_secs(30.0),
     guessed_delay: Line { per_job: 0.5, base: 5.0 },
 };
 

@@ -61,7 +61,11 @@ fn check(yaml: &str) -> Result<(), String> {
     } else if is_of(&sweep) {
         expand(&manifest("Sweep", &(unless(&["parameters"], POINT) + &unless(&["task", "steps"], TASK) + yaml)), true)
     } else if is_of(&spec_schema("BackendPool")) {
-        let managers = ["oar", "slurm", "htcondor", "kubernetes", "hosts", "local"];
+        let pool = spec_schema("BackendPool");
+        let rules = pool["x-kubernetes-validations"].as_array().unwrap().iter().filter_map(|it| it["rule"].as_str());
+        let one_manager = rules.into_iter().find(|rule| rule.contains("has(self.slurm)")).unwrap();
+        let managers: Vec<_> =
+            one_manager.split("has(self.").skip(1).filter_map(|rest| rest.split(')').next()).collect();
         let manager = unless(&managers, if has(&["workers"]) { "htcondor: {}" } else { "oar: {}" });
         expand(&manifest("BackendPool", &(manager + yaml)), false)
     } else if is_of(&sweep["properties"]["task"]) {

@@ -5,8 +5,8 @@ mod outcomes;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::engine::pools::{Capabilities, Milestone, Pool};
-use crate::engine::protocol::{JobObservation, SchedulerReason, SchedulerState};
+use crate::engine::pools::{Capabilities, Memory, Milestone, Pool};
+use crate::engine::protocol::{Cause, JobObservation, SchedulerReason, SchedulerState};
 use crate::engine::shards::{Job, JobRef, Liveness, Shard};
 use crate::engine::state::State;
 use crate::engine::sweeps::{Node, Step};
@@ -30,6 +30,8 @@ pub struct Observer<'a> {
     longest_walltime: Span,
     /// Whether the step may have other nodes than this job's.
     has_other_nodes: bool,
+    /// Whether the job has values of Secrets that have changed since, and that nobody masks any more in what it prints.
+    has_old_secrets: bool,
     now: Time,
 }
 
@@ -46,9 +48,10 @@ pub fn finish_all_jobs(state: &mut State, intent: &Intent, now: Time) {
 impl<'a> Observer<'a> {
     /// `None` if the job is no longer in flight.
     pub fn new(state: &'a mut State, job: &JobRef, now: Time) -> Option<Self> {
-        let step = state.sweeps.step_mut(&job.step)?;
         let shard = state.shards.of_mut(&job.step).get_mut(&job.shard)?;
         let intent = Arc::clone(shard.intent());
+        let has_old_secrets = state.sweeps.get(job.step.sweep())?.secrets_changed_since(intent.at);
+        let step = state.sweeps.step_mut(&job.step)?;
         let mut longest_walltime = Span::ZERO;
         let mut has_other_nodes = false;
         for pool in state.pools.selected_by(step.policy()).filter(|pool| pool.could_serve(step.policy())) {
@@ -56,7 +59,17 @@ impl<'a> Observer<'a> {
             has_other_nodes |= pool.has_scheduler() || pool.sites().iter().any(|site| *site != intent.site);
         }
         let pool = state.pools.get_mut(&intent.pool);
-        Some(Self { step, shard, pool, intent, number: job.number, longest_walltime, has_other_nodes, now })
+        Some(Self {
+            step,
+            shard,
+            pool,
+            intent,
+            number: job.number,
+            longest_walltime,
+            has_other_nodes,
+            has_old_secrets,
+            now,
+        })
     }
 
     pub fn job(&mut self) -> &mut Job {
@@ -79,14 +92,34 @@ impl<'a> Observer<'a> {
             let ago = Span::from_secs((site_now_ms as f64 - at_ms as f64) / 1000.0);
             (now - ago).min(now).max(submitted)
         };
+        // A user who sets `pollInterval` has the scheduler asked at that interval, and nothing is presumed.
+        if seen.scheduler == SchedulerState::NotAsked
+            && self.pool.as_ref().is_some_and(|pool| pool.params().poll_interval.is_none())
+        {
+            self.job().presume_ended(now);
+        }
         self.job().note_poll(&seen, capabilities.journal, now);
         if let Some(started_ms) = seen.started_ms {
             self.begin(our_time(started_ms), &seen.node);
         }
-        for entry in std::mem::take(&mut seen.entries) {
+        if let Some(reason) = seen.reason.clone().filter(|_| seen.scheduler == SchedulerState::Ended) {
+            self.job().note_end_reason(reason);
+        }
+        let mut entries = std::mem::take(&mut seen.entries);
+        if capabilities.has_scheduler() && capabilities.journal.is_live() {
+            entries = self.job().entries_to_read(entries, now);
+        }
+        for entry in entries {
             self.read(entry, our_time);
         }
         if let Some(fault) = seen.fault.take() {
+            let asked = self.intent.request().cpu;
+            let is_too_small = seen.reason.as_ref().is_some_and(|reason| reason.cause == Cause::TooSmall);
+            let next_will_be_larger =
+                is_too_small && self.unedited_pool().is_some_and(|it| it.ask_for_more_than(asked));
+            if next_will_be_larger || self.has_old_secrets {
+                self.job().note_fault();
+            }
             self.job_failed(fault, &seen.node);
         }
         if let Some(reason) = seen.reason.take() {
@@ -129,10 +162,14 @@ impl<'a> Observer<'a> {
                 self.begin(our_time(at_ms), &node);
                 self.record_progress(Milestone::JobBegan);
             }
+            Entry::Size { cpus, slots } => self.note_size(cpus, slots),
+            Entry::Paused { total_ms } => {
+                self.shard.job_mut(self.number).note_pause(Span::from_millis(total_ms), self.now)
+            }
             Entry::Start { task, at_ms } => self.start(task, our_time(at_ms)),
             Entry::End(end) => {
                 self.start(end.task, self.now);
-                self.end_attempt(&end);
+                self.end_attempt(&self.explained(end));
             }
             Entry::Close(positions) => self.release(positions),
             Entry::Image { digest, pullable } => self.job().set_image(digest, pullable),
@@ -162,9 +199,23 @@ impl<'a> Observer<'a> {
         }
     }
 
+    /// The job has said what it was given. Its pool learns from that whether the site gives more than is asked for.
+    fn note_size(&mut self, cpus: Option<u32>, slots: u32) {
+        self.job().set_size(cpus, slots);
+        let (asked, revision, now) = (self.intent.request(), self.intent.revision, self.now);
+        let Some((given, pool)) = cpus.zip(self.pool.as_mut()) else { return };
+        // CPUs that come with a request for memory or GPUs say nothing of other jobs.
+        let asked_only_cpus =
+            asked.gpu == 0 && (asked.memory == 0 || matches!(pool.params().memory, Memory::PerCpu(_)));
+        if asked_only_cpus && pool.may_give_more() && pool.params().revision == revision {
+            pool.rules_mut().note_given(asked.cpu, given, now);
+        }
+    }
+
     /// The task at `position` has started, and so have all before it.
     fn start(&mut self, position: u32, at: Time) {
-        for task in self.shard.job_mut(self.number).start_through(position, self.intent.slots, at) {
+        let slots = self.shard.job(self.number).slots();
+        for task in self.shard.job_mut(self.number).start_through(position, slots, at) {
             self.step.ledger_mut().start(task, &self.intent.pool);
         }
     }
@@ -197,15 +248,26 @@ impl<'a> Observer<'a> {
         self.job().finish(now);
     }
 
+    /// A runner that is told to end does not learn why. This adds what the scheduler has said.
+    fn explained(&self, end: End) -> End {
+        let job = self.shard.job(self.number).job;
+        let Some(reason) = job.end_reason().filter(|_| job.is_unexplained(&end)) else { return end };
+        if reason.cause == Cause::Memory && job.tasks().first_round().len() == 1 {
+            return End { ending: Ending::OutOfMemory, ..end };
+        }
+        End { problem: AttemptReason::JobEnded { scheduler_said: Some(reason.words.clone()) }.to_string(), ..end }
+    }
+
     /// The ending and the problem that the journal would have given for the attempts that were running at the job's end.
     fn why_attempts_were_cut_off(&self) -> (Ending, String) {
         let job = self.shard.job(self.number).job;
         // A scheduler that is quicker than the runner's own deadline leaves no word in the journal.
-        let lifetime = job.began().zip(job.ended_at()).map(|(began, ended)| ended - began);
-        let ran_out_of_time =
-            lifetime.zip(self.intent.walltime).is_some_and(|(lifetime, walltime)| lifetime >= walltime);
+        let lifetime = job.walltime_start().zip(job.ended_at()).map(|(began, ended)| ended - began);
+        let cause = job.end_reason().map_or(Cause::Unknown, |reason| reason.cause);
+        let ran_out_of_time = cause == Cause::Walltime
+            || lifetime.zip(self.intent.walltime).is_some_and(|(lifetime, walltime)| lifetime >= walltime);
         // Of several tasks, nobody knows which one took the memory.
-        let ran_out_of_memory = job.end_reason().is_some_and(|it| it.out_of_memory) && job.tasks().running().len() == 1;
+        let ran_out_of_memory = cause == Cause::Memory && job.tasks().running().len() == 1;
         let ending = if job.is_cancelled() {
             Ending::Interrupted
         } else if ran_out_of_memory {

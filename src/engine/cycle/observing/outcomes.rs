@@ -2,10 +2,11 @@
 
 use super::Observer;
 use crate::engine::pools::Milestone;
+use crate::engine::protocol::Cause;
 use crate::engine::sweeps::Node;
 use crate::engine::sweeps::verdict::{self, Judgement};
 use crate::reason::{AttemptReason, JobReason, PoolProblem};
-use crate::record::{Checkpoint, Extras, Image, JobStart, Outcome, Outputs, Verdict};
+use crate::record::{Checkpoint, Extras, Image, JobDeath, JobStart, Outcome, Outputs, Verdict};
 use crate::time::{Span, Time};
 use crate::wire::journal::{self, End, Ending};
 
@@ -69,11 +70,14 @@ impl Observer<'_> {
             job_start: job
                 .delay()
                 .filter(|_| is_first_of_job)
-                .map(|delay| Box::new(JobStart { delay, slots: intent.slots })),
+                .map(|delay| Box::new(JobStart { delay, slots: self.shard.job(self.number).slots() })),
             waited: (started - job.tasks().given_at(position)).max(Span::ZERO).round_to_millis(),
             ran: Span::from_millis(end.run_ms),
             exit_code: judgement.exit_code,
             outran: None,
+            job_death: self
+                .job_death()
+                .filter(|_| end.ending == Ending::Interrupted && judgement.verdict == Verdict::Lost),
             result: judgement.result,
             message: judgement.reason.map(|reason| reason.to_string()).unwrap_or_default(),
             stderr: String::from_utf8_lossy(&end.stderr).into_owned(),
@@ -86,6 +90,16 @@ impl Observer<'_> {
             image: None,
             replaces: self.step.ledger().last_stale_success(attempt.task).filter(|_| succeeded),
         }
+    }
+
+    /// What is to be remembered if the job dies, unless none of its tasks can be the cause. Jobs with no live journal lose
+    /// whole packs, which placement makes smaller by itself.
+    fn job_death(&self) -> Option<JobDeath> {
+        let job = self.shard.job(self.number).job;
+        let cause = job.end_reason().map_or(Cause::Unknown, |reason| reason.cause);
+        let tasks = job.tasks().first_round().len() as u32;
+        let may_be_a_task = matches!(cause, Cause::Unknown | Cause::Memory) && self.capabilities().journal.is_live();
+        (tasks > 1 && may_be_a_task).then_some(JobDeath { tasks, out_of_memory: cause == Cause::Memory })
     }
 
     /// A success in another version of its image than the step's earlier successes is never stored as one.

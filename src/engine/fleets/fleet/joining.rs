@@ -89,7 +89,7 @@ impl Fleet {
         ReadyWorkers {
             sites: joined.filter(|site| sites.contains(site)).collect(),
             count: self.workers.values().filter(|worker| worker.is_ready()).count() as u32,
-            size: size.map(|(_, cpus, memory)| SiteInfo { cpus, memory, largest_array: None }),
+            size: size.map(|(_, cpus, memory)| SiteInfo { cpus, memory, ..SiteInfo::default() }),
         }
     }
 

@@ -1,6 +1,10 @@
 use super::*;
+use crate::engine::pools::{Capabilities, Journal};
 use crate::engine::protocol::JobCursor;
+use crate::engine::protocol::{JobObservation, SchedulerState};
 use crate::engine::testing::{at, attempts, secs};
+use crate::wire::call::Claim;
+use crate::wire::journal::{End, Ending};
 
 fn queued(can_be_fed: bool) -> Job {
     let mut job = Job::new(&attempts(0..4), can_be_fed, at(0.0));
@@ -63,6 +67,29 @@ fn one_listing_without_a_job_proves_nothing() {
         [SchedulerState::Unlisted, SchedulerState::Alive, SchedulerState::Unlisted, SchedulerState::Unlisted];
     let concluded = listings.map(|listing| poll(&mut job, pool, listing, Claim::Nobody, 10.0));
     assert_eq!(concluded, [Liveness::Unchanged, Liveness::Unchanged, Liveness::Unchanged, Liveness::NeverStarted]);
+}
+
+#[test]
+fn a_silent_job_hangs_only_on_the_word_of_a_scheduler_that_has_not_suspended_it() {
+    use SchedulerState::{Alive, NotAsked, Suspended};
+    let (mut job, pool) = (running(), Capabilities::default());
+    let polls = [(Alive, 0.0), (NotAsked, 900.0), (Suspended, 910.0), (Alive, 940.0), (Alive, 1300.0)];
+    let concluded = polls.map(|(scheduler, seconds)| poll(&mut job, pool, scheduler, Claim::Runner, seconds));
+    assert_eq!(concluded.map(|liveness| liveness == Liveness::Hung), [false, false, false, false, true]);
+}
+
+#[test]
+fn the_ends_that_a_signal_has_caused_wait_a_while_for_the_schedulers_reason() {
+    let entries = || vec![Entry::Heartbeat, Entry::End(End::bare(0, Ending::Interrupted, 1)), Entry::Finish];
+    for (scheduler, seconds, read) in
+        [(SchedulerState::NotAsked, 9.0, 0), (SchedulerState::Ended, 9.0, 2), (SchedulerState::Alive, 60.0, 2)]
+    {
+        let mut job = running();
+        assert_eq!(job.entries_to_read(entries(), at(5.0)), [Entry::Heartbeat]);
+        assert!(job.awaits_scheduler() && !job.is_open());
+        poll(&mut job, Capabilities::default(), scheduler, Claim::Runner, seconds);
+        assert_eq!(job.entries_to_read(Vec::new(), at(seconds)).len(), read);
+    }
 }
 
 #[test]

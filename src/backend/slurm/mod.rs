@@ -1,78 +1,41 @@
 //! Runs jobs on Slurm, through `sbatch`, `squeue` and `scancel`. No accounting database is needed.
 
+mod answers;
+mod request;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::agent::Paths;
 use super::frontend::Frontend;
 use super::job_script::JobVariables;
-use super::scheduler::{Argv, JobStatus, Scheduler, SubmitAnswer, check_extras, parse_indexes, to_argv, walltime_text};
+use super::scheduler::{
+    Argv, JobStatus, QUERY_INTERVAL, Scheduler, SubmitAnswer, parse_indexes, to_argv, walltime_text,
+};
 use super::{Bundle, ConnectParams, JobManager, Kind};
-use crate::api::{self, BackendPoolSpec};
-use crate::engine::{Allocation, Capabilities, Files, Journal, PoolParams, SchedulerReason, SchedulerState};
-use crate::fault::{Fault, FaultKind};
+use crate::api::BackendPoolSpec;
+use crate::engine::{Allocation, Capabilities, Files, Grant, Journal, Memory, PoolParams};
+use crate::fault::Fault;
 use crate::model::Line;
 use crate::names::JobId;
 use crate::record::Intent;
 use crate::remote::quote;
-use crate::space::{Invalid, check_text};
+use crate::space::Invalid;
 use crate::time::Span;
-use crate::wire::call::Ran;
+use crate::wire::call::{Environment, Ran};
 use crate::wire::layout::JOB_SCRIPT;
 
 pub struct Slurm;
 
-/// The options that a pool may not give: we set them, or the result would not be one array on this cluster whose jobs
-/// run once.
-const RESERVED_OPTIONS: &str = "--job-name --array --nodes --ntasks --cpus-per-task --time --chdir --output --error --wrap \
-    --requeue --wait --clusters --test-only --hold -J -a -N -n -c -t -D -o -e -W -M -H";
-/// The states of a job that has ended. A job in any other state is taken to be alive.
-const ENDED_STATES: &str = "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT";
-/// The reasons for which a pending job would wait for ever.
-const PERMANENT_REASONS: &str = "PartitionConfig PartitionTimeLimit BadConstraints InvalidAccount InvalidQOS AccountNotAllowed \
-    QOSNotAllowed MaxMemPerLimit DependencyNeverSatisfied ReservationDeleted JobHeldAdmin JobHoldMaxRequeue";
+/// The user's variables that would filter what squeue lists or scancel ends, or change what sbatch does.
+const VARIABLES_TO_UNSET: &str = "SQUEUE_ACCOUNT SQUEUE_LICENSES SQUEUE_NAMES SQUEUE_PARTITION SQUEUE_QOS SQUEUE_USERS \
+    SQUEUE_FORMAT2 SBATCH_WAIT SBATCH_ARRAY_INX SBATCH_CLUSTERS SCANCEL_ACCOUNT SCANCEL_INTERACTIVE SCANCEL_NAME \
+    SCANCEL_PARTITION SCANCEL_QOS SCANCEL_STATE SCANCEL_USER SCANCEL_WCKEY";
+/// All of Slurm's commands take their cluster from this variable.
+const CLUSTER_VARIABLE: &str = "SLURM_CLUSTERS";
 /// These phrases in an error of sbatch mean that the exchange broke off, so the controller may have queued the job.
 const BROKEN_EXCHANGE: &str = "timed out|Zero Bytes|Unable to contact|Communication|Connection|not connected|Broken pipe|\
     send failure|receive failure|Unexpected m|message length|Header lengths|Protocol authentication";
-
-fn is_listed(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|known| known == word)
-}
-
-fn never_starts(reason: &str) -> bool {
-    let limit = reason.trim_end_matches("Limit");
-    let is_limit_on_one_job = limit.ends_with("PerJob") || limit.ends_with("PerNode");
-    let is_too_large = is_limit_on_one_job && (reason.starts_with("QOSMax") || reason.starts_with("AssocMax"));
-    let is_too_small = reason.starts_with("QOSMin");
-    is_listed(PERMANENT_REASONS, reason) || is_too_large || is_too_small || reason.ends_with("requeued held")
-}
-
-/// Interprets the state and the reason that squeue prints for a job.
-fn job_status(state: &str, reason: &str) -> JobStatus {
-    match state {
-        "COMPLETED" => SchedulerState::Ended.into(),
-        _ if is_listed(ENDED_STATES, state) => {
-            let reason = SchedulerReason {
-                words: format!("Slurm ended it as {state}"),
-                out_of_memory: state == "OUT_OF_MEMORY",
-            };
-            JobStatus { reason: Some(reason), ..SchedulerState::Ended.into() }
-        }
-        "PENDING" if never_starts(reason) => {
-            let is_about_walltime = reason.contains("Time") || reason.contains("Wall");
-            let remedy = if is_about_walltime {
-                "set spec.limits.walltime to what the site allows"
-            } else {
-                "check spec.slurm, spec.limits and the task's resources"
-            };
-            let fault =
-                Fault::new(FaultKind::CannotStart, format!("Slurm can never start our jobs ({reason}); {remedy}"));
-            JobStatus { fault: Some(fault), ..SchedulerState::Alive.into() }
-        }
-        "PENDING" if reason != "None" => JobStatus { reason: Some(reason.into()), ..SchedulerState::Alive.into() },
-        _ => SchedulerState::Alive.into(),
-    }
-}
 
 /// Lists the jobs that an id stands for. squeue may print several members of an array as one id, such as `4_[2-9%2]`.
 fn expand_ids(id: &str) -> Vec<JobId> {
@@ -104,21 +67,19 @@ impl Kind for Slurm {
             file_lag: Span::from_secs(10.0),
             shortest_poll: Span::from_secs(2.0),
             longest_poll: Span::from_secs(30.0),
+            query_interval: QUERY_INTERVAL,
             guessed_delay: Line { per_job: 0.1, base: 3.0 },
         }
     }
 
-    fn check(&self, spec: &BackendPoolSpec, _: &mut PoolParams) -> Result<(), Invalid> {
-        let api::Slurm { partition, account, qos, constraint, extra_args } = spec.slurm.clone().unwrap_or_default();
-        for (field, text) in [("partition", partition), ("account", account), ("qos", qos), ("constraint", constraint)]
-        {
-            check_text(&format!("spec.slurm.{field}"), &text.unwrap_or_default())?;
-        }
-        let is_reserved = |item: &str| {
-            let option = if item.starts_with("--") { item.split(['=', ' ']).next() } else { item.get(..2) };
-            option.is_some_and(|option| is_listed(RESERVED_OPTIONS, option))
-        };
-        check_extras("spec.slurm.extraArgs", extra_args.as_ref(), is_reserved)
+    fn cluster(&self, spec: &BackendPoolSpec) -> Option<String> {
+        spec.slurm.as_ref()?.cluster.clone()
+    }
+
+    fn check(&self, spec: &BackendPoolSpec, params: &mut PoolParams) -> Result<(), Invalid> {
+        let options = spec.slurm.clone().unwrap_or_default();
+        params.memory = request::memory_per_cpu(&options)?.map_or(Memory::Requested, Memory::PerCpu);
+        request::check(&options)
     }
 
     fn connect(&'static self, params: ConnectParams<'_>) -> Result<Arc<dyn JobManager>, Fault> {
@@ -127,9 +88,13 @@ impl Kind for Slurm {
 }
 
 impl Scheduler for Slurm {
-    fn variables_to_unset(&self) -> &'static str {
-        "SQUEUE_ACCOUNT SQUEUE_LICENSES SQUEUE_NAMES SQUEUE_PARTITION SQUEUE_QOS SQUEUE_USERS SQUEUE_FORMAT2 SBATCH_WAIT \
-         SBATCH_ARRAY_INX SCANCEL_ACCOUNT SCANCEL_INTERACTIVE SCANCEL_NAME SCANCEL_PARTITION SCANCEL_QOS SCANCEL_STATE"
+    fn environment(&self, cluster: Option<&str>) -> Environment {
+        Environment {
+            // SBATCH_CLUSTERS alone would send jobs to a cluster that squeue and scancel do not look at.
+            copy: vec![("SBATCH_CLUSTERS".into(), CLUSTER_VARIABLE.into())],
+            unset: VARIABLES_TO_UNSET.split_whitespace().map(String::from).collect(),
+            set: cluster.map(|cluster| (CLUSTER_VARIABLE.into(), cluster.into())).into_iter().collect(),
+        }
     }
 
     fn probe_commands(&self, _: &Paths) -> Vec<Argv> {
@@ -149,42 +114,42 @@ impl Scheduler for Slurm {
 
     fn job_variables(&self, intent: &Intent) -> JobVariables {
         let number = if intent.packs.len() > 1 { "$SLURM_ARRAY_TASK_ID" } else { "0" };
-        JobVariables { number: number.into(), walltime: walltime_text(intent), node: "$SLURMD_NODENAME" }
+        // A prolog runs within the walltime, but before the script. Slurm has given the job's end since version 23.02.
+        let whole_minutes = intent.walltime.map(|walltime| (walltime.as_secs() / 60.0).ceil() * 60.0);
+        let started =
+            whole_minutes.map(|seconds| format!("${{SLURM_JOB_END_TIME:+$((SLURM_JOB_END_TIME - {seconds}))}}"));
+        JobVariables {
+            number: number.into(),
+            walltime: walltime_text(intent),
+            node: "$SLURMD_NODENAME",
+            cpus: "$SLURM_CPUS_ON_NODE",
+            started: started.unwrap_or_default(),
+        }
     }
 
-    fn submit_command(&self, paths: &Paths, Bundle { intent, pool, .. }: &Bundle<'_>) -> Argv {
-        let api::Slurm { partition, account, qos, constraint, extra_args } = pool.slurm.clone().unwrap_or_default();
-        let dir = paths.shard(&intent.shard);
-        let request = intent.request();
-        let mut extra_args = extra_args.unwrap_or_default();
-        // sbatch heeds only the last --exclude, so the pool's list of nodes is merged with ours.
-        let pool_excludes: Vec<_> = extra_args.extract_if(.., |arg| arg.starts_with("--exclude=")).collect();
-        let mut excluded: Vec<_> = pool_excludes.iter().map(|arg| arg.trim_start_matches("--exclude=")).collect();
-        excluded.extend(intent.avoided());
-        let options = [
-            ("job-name", Some(intent.shard.to_string())),
-            ("array", (intent.packs.len() > 1).then(|| format!("0-{}", intent.packs.len() - 1))),
-            ("cpus-per-task", Some(request.cpu.to_string())),
-            ("mem", request.mebibytes().map(|size| format!("{size}M"))),
-            ("gres", (request.gpu > 0).then(|| format!("gpu:{}", request.gpu))),
-            ("time", intent.walltime.map(|walltime| (walltime.as_secs() / 60.0).ceil().to_string())),
-            ("exclude", (!excluded.is_empty()).then(|| excluded.join(","))),
-            ("partition", partition),
-            ("account", account),
-            ("qos", qos),
-            ("constraint", constraint),
-            ("wrap", Some(format!("exec sh {}", quote(&format!("{dir}/{JOB_SCRIPT}"))))),
-            ("chdir", Some(dir)),
-        ];
-        let mut argv =
-            to_argv(["sbatch", "--parsable", "--no-requeue", "--nodes=1", "--ntasks=1", "--output=/dev/null"]);
-        for (name, value) in options {
-            if let Some(value) = value {
-                argv.push(format!("--{name}={value}"));
-            }
-        }
-        argv.extend(extra_args);
-        argv
+    fn submit_command(&self, paths: &Paths, bundle: &Bundle<'_>) -> Argv {
+        let dir = paths.shard(&bundle.intent.shard);
+        let wrap = format!("exec sh {}", quote(&format!("{dir}/{JOB_SCRIPT}")));
+        request::sbatch(bundle, dir, wrap)
+    }
+
+    fn dry_run_command(&self, paths: &Paths, bundle: &Bundle<'_>) -> Option<Argv> {
+        let mut argv = request::sbatch(bundle, paths.dir.clone(), "true".into());
+        argv.insert(1, "--test-only".into());
+        Some(argv)
+    }
+
+    fn parse_dry_run(&self, ran: &Ran) -> Option<(u32, Argv)> {
+        let (cpus, node) = answers::planned_allocation(&ran.stderr)?;
+        Some((cpus, to_argv(["scontrol", "show", "node", node])))
+    }
+
+    fn parse_node(&self, stdout: &str) -> Option<Grant> {
+        answers::node_size(stdout)
+    }
+
+    fn remedy(&self, refusal: &str) -> Option<&'static str> {
+        answers::remedy(refusal)
     }
 
     fn parse_submit(&self, intent: &Intent, ran: &Ran) -> SubmitAnswer {
@@ -196,7 +161,10 @@ impl Scheduler for Slurm {
             (Some(0), Some(id), jobs) => {
                 SubmitAnswer::Accepted((0..jobs).map(|job| format!("{id}_{job}").into()).collect())
             }
-            (Some(1), None, _) if !exchange_broke => SubmitAnswer::Refused,
+            (Some(1), None, _) if exchange_broke => SubmitAnswer::Unclear,
+            (Some(1), None, _) if answers::is_over_job_limit(&ran.stderr) => SubmitAnswer::TooMany,
+            (Some(1), None, _) if ran.stderr.contains(answers::TOO_FEW_CPUS) => SubmitAnswer::TooSmall,
+            (Some(1), None, _) => SubmitAnswer::Refused,
             _ => SubmitAnswer::Unclear,
         }
     }
@@ -208,7 +176,9 @@ impl Scheduler for Slurm {
 
     fn parse_found(&self, intent: &Intent, stdout: &str) -> Result<Vec<Option<JobId>>, String> {
         let mut ids = vec![None; intent.packs.len()];
-        for id in stdout.split_whitespace().flat_map(expand_ids) {
+        // Some versions of squeue name the cluster first, even with --noheader.
+        let lines = stdout.lines().filter(|line| !line.starts_with("CLUSTER:"));
+        for id in lines.flat_map(str::split_whitespace).flat_map(expand_ids) {
             let index = match id.split_once('_') {
                 Some((_, index)) => index.parse::<usize>().ok(),
                 None => Some(0),
@@ -225,16 +195,17 @@ impl Scheduler for Slurm {
 
     /// Lists all of the user's jobs, because squeue fails if it is given a single id and has forgotten that job.
     fn status_command(&self, _: &Paths, _: &[JobId]) -> Argv {
-        squeue(["--format=%i|%T|%r"])
+        squeue(["--format=%i|%T|%r|%P"])
     }
 
     fn parse_states(&self, _: &[JobId], stdout: &str) -> Result<HashMap<JobId, JobStatus>, String> {
         let mut states = HashMap::new();
         for line in stdout.lines() {
-            let fields: Vec<_> = line.trim().splitn(3, '|').collect();
-            let [id, state, reason] = fields[..] else { continue };
+            let fields: Vec<_> = line.trim().splitn(4, '|').collect();
+            let [id, state, reason, ..] = fields[..] else { continue };
+            let partitions = fields.get(3).copied().unwrap_or_default();
             for id in expand_ids(id) {
-                states.insert(id, job_status(state, reason));
+                states.insert(id, answers::job_status(state, reason, partitions));
             }
         }
         Ok(states)
@@ -247,19 +218,9 @@ impl Scheduler for Slurm {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
-    use super::super::scheduler::tests::{intent, ran, with_bundle};
+    use super::super::scheduler::tests::{intent, ran};
     use super::*;
-
-    #[test]
-    fn a_request_has_all_that_its_slots_need() {
-        let pool = json!({"slurm": {"qos": "low", "account": "lab", "extraArgs": ["--exclude=n1", "--nice"]}});
-        let argv = with_bundle(pool, |paths, bundle| Slurm.submit_command(paths, bundle)).join(" ");
-        let expected =
-            "--array=0-1 --cpus-per-task=8 --mem=2048M --gres=gpu:2 --time=63 --exclude=n1,n7 --account=lab --qos=low";
-        assert!(argv.contains(expected) && argv.ends_with("--nice"), "{argv}");
-    }
+    use crate::engine::SchedulerState;
 
     #[test]
     fn a_timeout_is_no_refusal() {

@@ -1,0 +1,35 @@
+//! The static runners that this build carries: its own architecture's, and those that `SWEEPGRID_RUNNERS` has added.
+
+use std::sync::LazyLock;
+
+const BUILT: &[(&str, &[u8])] = &include!(concat!(env!("OUT_DIR"), "/runners.rs"));
+
+/// The runner of this build's own architecture.
+pub const RUNNER: &[u8] = BUILT[0].1;
+
+pub struct Runner {
+    /// As `uname -m` prints it.
+    pub architecture: &'static str,
+    /// The file is named by its content, so it is sent once per version and never changes under a running job.
+    pub file: String,
+    pub bytes: &'static [u8],
+}
+
+/// All of them are staged at each site, since its nodes need not have the architecture of its frontend.
+pub static RUNNERS: LazyLock<Vec<Runner>> = LazyLock::new(|| {
+    let runner = |&(architecture, bytes): &(_, &'static [u8])| Runner {
+        architecture,
+        file: format!("runner-{:.12}", blake3::hash(bytes).to_hex().as_str()),
+        bytes,
+    };
+    BUILT.iter().map(runner).collect()
+});
+
+/// What to do about a machine of an architecture that has no runner here. `architecture` may be a shell's variable.
+pub fn remedy_for(architecture: &str) -> String {
+    format!(
+        "this sweepgrid has no runner for {architecture}. In sweepgrid's source, run hack/runner \
+         {architecture}-unknown-linux-gnu runner-{architecture}, and then SWEEPGRID_RUNNERS=runner-{architecture} cargo \
+         install --locked --path ."
+    )
+}
