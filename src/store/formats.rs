@@ -69,7 +69,7 @@ async fn a_feed_with_another_number_than_its_name_makes_its_intent_unreadable() 
     let feed = envelope::seal(br#"{"number":4294967295,"at":0,"packs":[]}"#);
     let store = store(objects.into_iter().chain([(path.clone(), feed)])).await;
     let found = store.namespace(path.split('/').nth(1).unwrap()).in_flight().await.unwrap();
-    assert_eq!(found.unreadable.values().filter(|(_, why)| why.contains("its number is not")).count(), 1);
+    assert_eq!(found.unreadable.values().filter(|(_, why)| why.contains("another feed than")).count(), 1);
 }
 
 #[test]

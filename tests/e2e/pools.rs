@@ -82,7 +82,8 @@ fn limits_hold_across_sweeps() {
     let patch = json!({"task": {"expectedDuration": "1m"}});
     let sweeps = ["a", "b", "c"].map(|name| lab.named_sweep(&format!("{}-{name}", lab.name), 2, GATE, patch.clone()));
     lab.status_when("backendpool/oar", "is full", |status| status["jobs"]["running"] == 2);
-    assert_eq!(oar::jobs(&lab).len(), 2);
+    // A queued job of one Sweep may be withdrawn in favour of another Sweep. No other job ends before the gate opens.
+    until("OAR holds only two jobs", || oar::live_jobs(&lab).len() == 2);
     lab.scratch.touch("gate");
     sweeps.iter().for_each(|sweep| _ = lab.succeeded(sweep));
 }
