@@ -263,12 +263,15 @@ mod tests {
     use super::*;
     use crate::remote::Logins;
 
+    fn local_agent(dir: &std::path::Path) -> Agent {
+        Agent::new(Logins::default().get(None, None), dir.display().to_string(), None, Environment::default())
+    }
+
     #[tokio::test]
     async fn a_call_that_comes_after_the_site_was_left_leaves_nothing_there() {
         let home = tempfile::tempdir().unwrap();
         let dir = home.path().join("site");
-        let agent =
-            Agent::new(Logins::default().get(None, None), dir.display().to_string(), None, Environment::default());
+        let agent = local_agent(&dir);
         agent.call(&[Request::Facts]).await.unwrap();
         agent.uninstall(false).await.unwrap();
         assert!(agent.call(&[Request::Facts]).await.is_err() && !dir.exists());
@@ -292,12 +295,7 @@ mod tests {
     #[tokio::test]
     async fn a_call_is_answered_while_an_earlier_one_waits() {
         let home = tempfile::tempdir().unwrap();
-        let agent = Agent::new(
-            Logins::default().get(None, None),
-            home.path().display().to_string(),
-            None,
-            Environment::default(),
-        );
+        let agent = local_agent(home.path());
         agent.install().await.unwrap();
         let shell = |line: &str| {
             [Request::Shell { line: format!("cd {} && {line}", home.path().display()), stdin: vec![0; 1 << 20] }]
@@ -311,8 +309,7 @@ mod tests {
     async fn a_runner_that_a_purge_has_removed_is_sent_again() {
         let home = tempfile::tempdir().unwrap();
         let dir = home.path().join("site");
-        let agent =
-            Agent::new(Logins::default().get(None, None), dir.display().to_string(), None, Environment::default());
+        let agent = local_agent(&dir);
         agent.install_if_purged().await.unwrap();
         std::fs::remove_dir_all(&dir).unwrap();
         let paths = agent.install_if_purged().await.unwrap();
@@ -322,12 +319,7 @@ mod tests {
     #[tokio::test]
     async fn a_clean_up_that_comes_late_removes_nothing_newer() {
         let home = tempfile::tempdir().unwrap();
-        let agent = Agent::new(
-            Logins::default().get(None, None),
-            home.path().display().to_string(),
-            None,
-            Environment::default(),
-        );
+        let agent = local_agent(home.path());
         let files = |name: &str| [name, &format!(".checkpoints/{name}")].map(|path| home.path().join(path));
         let make = |name: &str| files(name).iter().for_each(|dir| std::fs::create_dir_all(dir).unwrap());
         let left = || ["kept", "stray", "newer"].map(|name| files(name).iter().filter(|dir| dir.exists()).count());

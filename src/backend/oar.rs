@@ -10,19 +10,16 @@ use serde::de::DeserializeOwned;
 use super::agent::Paths;
 use super::frontend::Frontend;
 use super::job_script::JobVariables;
-use super::scheduler::{Argv, JobStatus, QUERY_INTERVAL, Scheduler, SubmitAnswer, check_extras, to_argv};
+use super::scheduler::{Argv, JobStatus, Scheduler, SubmitAnswer, check_extras, shared_files_capabilities, to_argv};
 use super::{Bundle, ConnectParams, JobManager, Kind};
 use crate::api::{self, BackendPoolSpec};
-use crate::engine::{
-    Allocation, Capabilities, Cause, Files, Journal, Memory, PoolParams, SchedulerReason, SchedulerState,
-};
+use crate::engine::{Capabilities, Cause, Memory, PoolParams, SchedulerReason, SchedulerState};
 use crate::fault::Fault;
 use crate::model::Line;
 use crate::names::JobId;
 use crate::record::Intent;
 use crate::remote::quote;
 use crate::space::{Invalid, bytes, check_text};
-use crate::time::Span;
 use crate::wire::call::Ran;
 use crate::wire::layout::JOB_SCRIPT;
 
@@ -142,18 +139,7 @@ impl Kind for Oar {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities {
-            allocation: Allocation::Scheduler,
-            journal: Journal::Live,
-            files: Files::AtSite,
-            needs_walltime: true,
-            linger: Span::from_secs(90.0),
-            file_lag: Span::from_secs(10.0),
-            shortest_poll: Span::from_secs(2.0),
-            longest_poll: Span::from_secs(30.0),
-            query_interval: QUERY_INTERVAL,
-            guessed_delay: Line { per_job: 0.5, base: 5.0 },
-        }
+        shared_files_capabilities(Line { per_job: 0.5, base: 5.0 })
     }
 
     fn check(&self, spec: &BackendPoolSpec, params: &mut PoolParams) -> Result<(), Invalid> {

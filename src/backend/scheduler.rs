@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use super::agent::Paths;
 use super::job_script::JobVariables;
 use super::{Bundle, Kind};
-use crate::engine::{Grant, SchedulerReason, SchedulerState};
+use crate::engine::{Allocation, Capabilities, Files, Grant, Journal, SchedulerReason, SchedulerState};
 use crate::fault::Fault;
+use crate::model::Line;
 use crate::names::JobId;
 use crate::record::Intent;
 use crate::space::{Invalid, check_text};
@@ -15,6 +16,22 @@ use crate::wire::call::{Environment, Ran};
 
 /// Centres ask that their queue is not listed more often than this.
 pub const QUERY_INTERVAL: Span = Span::from_secs(30.0);
+
+/// The capabilities of a batch system whose nodes share a filesystem with its frontend.
+pub fn shared_files_capabilities(guessed_delay: Line) -> Capabilities {
+    Capabilities {
+        allocation: Allocation::Scheduler,
+        journal: Journal::Live,
+        files: Files::AtSite,
+        needs_walltime: true,
+        linger: Span::from_secs(90.0),
+        file_lag: Span::from_secs(10.0),
+        shortest_poll: Span::from_secs(2.0),
+        longest_poll: Span::from_secs(30.0),
+        query_interval: QUERY_INTERVAL,
+        guessed_delay,
+    }
+}
 
 /// A program and its arguments. They are run without a shell, so they need no quoting.
 pub type Argv = Vec<String>;

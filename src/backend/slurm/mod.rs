@@ -10,18 +10,17 @@ use super::agent::Paths;
 use super::frontend::Frontend;
 use super::job_script::JobVariables;
 use super::scheduler::{
-    Argv, JobStatus, QUERY_INTERVAL, Scheduler, SubmitAnswer, parse_indexes, to_argv, walltime_text,
+    Argv, JobStatus, Scheduler, SubmitAnswer, parse_indexes, shared_files_capabilities, to_argv, walltime_text,
 };
 use super::{Bundle, ConnectParams, JobManager, Kind};
 use crate::api::BackendPoolSpec;
-use crate::engine::{Allocation, Capabilities, Files, Grant, Journal, Memory, PoolParams};
+use crate::engine::{Capabilities, Grant, Memory, PoolParams};
 use crate::fault::Fault;
 use crate::model::Line;
 use crate::names::JobId;
 use crate::record::Intent;
 use crate::remote::quote;
 use crate::space::Invalid;
-use crate::time::Span;
 use crate::wire::call::{Environment, Ran};
 use crate::wire::layout::JOB_SCRIPT;
 
@@ -58,18 +57,7 @@ impl Kind for Slurm {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities {
-            allocation: Allocation::Scheduler,
-            journal: Journal::Live,
-            files: Files::AtSite,
-            needs_walltime: true,
-            linger: Span::from_secs(90.0),
-            file_lag: Span::from_secs(10.0),
-            shortest_poll: Span::from_secs(2.0),
-            longest_poll: Span::from_secs(30.0),
-            query_interval: QUERY_INTERVAL,
-            guessed_delay: Line { per_job: 0.1, base: 3.0 },
-        }
+        shared_files_capabilities(Line { per_job: 0.1, base: 3.0 })
     }
 
     fn cluster(&self, spec: &BackendPoolSpec) -> Option<String> {

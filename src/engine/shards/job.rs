@@ -13,7 +13,7 @@ use liveness::Listing;
 pub use liveness::Liveness;
 
 use super::job_tasks::JobTasks;
-use crate::engine::protocol::SchedulerReason;
+use crate::engine::protocol::{Cause, SchedulerReason};
 use crate::model::Sample;
 use crate::names::JobId;
 use crate::reason::JobReason;
@@ -478,6 +478,10 @@ impl Job {
 
     pub fn end_reason(&self) -> Option<&SchedulerReason> {
         self.end_reason.as_ref()
+    }
+
+    pub fn end_cause(&self) -> Cause {
+        self.end_reason().map_or(Cause::Unknown, |reason| reason.cause)
     }
 
     /// Keeps the first reason that is given, which is the most telling: an evicted pod is later only known to be gone.

@@ -263,7 +263,7 @@ impl<'a> Observer<'a> {
         let job = self.shard.job(self.number).job;
         // A scheduler that is quicker than the runner's own deadline leaves no word in the journal.
         let lifetime = job.walltime_start().zip(job.ended_at()).map(|(began, ended)| ended - began);
-        let cause = job.end_reason().map_or(Cause::Unknown, |reason| reason.cause);
+        let cause = job.end_cause();
         let ran_out_of_time = cause == Cause::Walltime
             || lifetime.zip(self.intent.walltime).is_some_and(|(lifetime, walltime)| lifetime >= walltime);
         // Of several tasks, nobody knows which one took the memory.

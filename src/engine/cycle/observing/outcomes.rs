@@ -96,7 +96,7 @@ impl Observer<'_> {
     /// whole packs, which placement makes smaller by itself.
     fn job_death(&self) -> Option<JobDeath> {
         let job = self.shard.job(self.number).job;
-        let cause = job.end_reason().map_or(Cause::Unknown, |reason| reason.cause);
+        let cause = job.end_cause();
         let tasks = job.tasks().first_round().len() as u32;
         let may_be_a_task = matches!(cause, Cause::Unknown | Cause::Memory) && self.capabilities().journal.is_live();
         (tasks > 1 && may_be_a_task).then_some(JobDeath { tasks, out_of_memory: cause == Cause::Memory })
