@@ -79,6 +79,12 @@ node_ready() {
   [ "$(admin get node node1 -o jsonpath="$fields")" = "$(boot_id_of node) True " ]
 }
 
+# The kubelet and containerd exit on passing errors, and count on being started again, as systemd would.
+node_serves() {
+  running node || boot_node
+  node_ready
+}
+
 obstacle_node() {
   if ! has_cgroups; then
     echo "the kubelet needs cgroups with the controllers ${V2_CONTROLLERS[*]}, and none can be made in /sys/fs/cgroup"
@@ -95,7 +101,7 @@ up_node() {
   daemon kube-scheduler "$CACHE/kube/bin/kube-scheduler" --kubeconfig "$KUBE/admin.kubeconfig" \
     --secure-port 0 --leader-elect=false
   running node || boot_node
-  await 120 node_ready
+  await 120 node_serves
   # A kubelet that starts sets extended resources to zero, so this follows every boot.
   admin patch node node1 --subresource status --type merge \
     -p '{"status": {"capacity": {"nvidia.com/gpu": "2"}, "allocatable": {"nvidia.com/gpu": "2"}}}' >/dev/null

@@ -24,6 +24,7 @@ await() {
   shift
   until "$@" >/dev/null 2>&1 </dev/null; do
     if ((SECONDS >= end)); then
+      say "giving up on: $*; the logs end as follows"
       tail -n 8 "$STATE"/log/* >&2 || true
       die "still failing after $limit s: $*"
     fi
