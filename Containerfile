@@ -14,6 +14,7 @@ COPY Cargo.toml Cargo.lock build.rs ./
 COPY src src
 # Cargo wants every target that the manifest names.
 COPY tests/e2e/main.rs tests/e2e/
+COPY hack/bench.d/rig/main.rs hack/bench.d/rig/
 RUN cargo build --release --locked --bin sweepgrid
 
 FROM scratch AS binary
@@ -30,6 +31,6 @@ COPY --from=files /image /
 LABEL org.opencontainers.image.title=sweepgrid org.opencontainers.image.licenses=Apache-2.0
 ENV PATH=/usr/bin HOME=/tmp SWEEPGRID_STORE=/var/lib/sweepgrid/store
 USER 65532:65532
-EXPOSE 8377
+EXPOSE 8377 8378
 ENTRYPOINT ["sweepgrid"]
-CMD ["operator", "--listen", "0.0.0.0:8377"]
+CMD ["operator", "--listen", ":8377", "--metrics-listen", ":8378"]

@@ -116,6 +116,7 @@ fn build_command(package: &Path, target: &str, profile: &str) -> Result<Command>
     cargo.env("CARGO_TARGET_DIR", package.join("target")).env("CARGO_BUILD_BUILD_DIR", package.join("target"));
     // These replace the user's flags: the runner runs on other machines, where `target-cpu=native` would crash it.
     cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+    cargo.env_remove("CFLAGS");
     // Under `cargo clippy`, this variable would have the runner linted a second time.
     cargo.env_remove("RUSTC_WORKSPACE_WRAPPER");
     Ok(cargo)

@@ -5,5 +5,4 @@ metadata: {name: pods}
 spec:
   kubernetes:
     image: python:3.13-slim
-    nodeSelector: {kubernetes.io/arch: amd64}
   limits: {cpu: 32, cpuPerJob: 4}

@@ -18,6 +18,7 @@ mod engine;
 mod fault;
 #[cfg(test)]
 mod fuzz;
+mod lease_guard;
 mod metrics;
 mod model;
 mod names;
@@ -34,5 +35,6 @@ mod status;
 mod store;
 mod text;
 mod time;
+mod tls;
 #[expect(dead_code, reason = "the other half of each format is the runner's")]
 mod wire;

@@ -5,7 +5,8 @@ image:
   tag: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
-# An image with sh and wget, with which the pods of a kubernetes pool fetch the runner. Default: the operator's own.
+# An image with sh, wget and sha256sum, with which the pods of a kubernetes pool fetch the runner. By default they copy it
+# from the operator's own image.
 helperImage: ""
 
 # The namespaces to serve, which must exist. With none, the whole cluster.
@@ -19,6 +20,12 @@ leaseSeconds: 15
 allowLocal: false
 allowAmbientCredentials: false
 
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt, for the name NAME.NAMESPACE.svc. Default: the operator's own certificate.
+  secretName: ""
+# A second port for commands, which private GKE and EKS clusters let the API server dial. On Fargate, set it to null.
+fallbackPort: 10250
+
 store:
   volume:
     size: 10Gi
@@ -31,8 +38,14 @@ store:
   s3:
     # s3://BUCKET/PREFIX. With it, there is no volume.
     url: ""
-    # A Secret whose keys become variables: AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION, AWS_ENDPOINT...
+    # A Secret with settings for the bucket alone: AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION, AWS_ENDPOINT...
     secretName: ""
+  # Where the store has been so far, if it is to move: "volume", or s3://BUCKET/PREFIX.
+  moveFrom: ""
+  # The ids of earlier namespaces or clusters whose data goes to the namespaces that now have their names.
+  restore: []
+  # The ids of earlier namespaces, clusters or stores to go on without. Nothing is deleted.
+  setAside: []
 
 crds:
   install: true
@@ -40,9 +53,9 @@ crds:
 rbac:
   # Give the cluster's view, edit and admin roles their rights over our kinds.
   aggregate: true
-  # Who may reach the operator's port through the API server. The port checks each caller itself.
-  proxySubjects:
-    - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+  # Who may reach the operator's port through the API server, as kubectl sweep does. The port checks each caller itself.
+  # For example: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: physics}]
+  proxySubjects: []
 
 serviceAccount:
   annotations: {}
@@ -58,7 +71,7 @@ log:
   # As RUST_LOG. sweepgrid=debug adds each submission.
   filter: warn,sweepgrid=info
 
-# Also the group that is given the volume. Null leaves both to the platform.
+# Also the group that is given the volume. Null leaves both to the platform, as does the default on OpenShift.
 runAsUser: 65532
 resources:
   requests: {cpu: 100m, memory: 256Mi}

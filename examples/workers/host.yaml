@@ -14,17 +14,7 @@ stringData:
         ssh_authorized_keys:
           - "REPLACE_WITH_PUBLIC_KEY"
 
-    # These run first and at every boot, so a VM on which the rest fails still powers off.
     bootcmd:
-      - |
-        cat >/run/await-disuse <<'END'
-        while read -r now _ </proc/uptime; now=${now%.*}; [ $((now - ${used:=$now})) -lt {{orphanSeconds}} ]; do
-          sleep 5
-          # The operator's connection, or a job.
-          if pgrep -u sweeper '^(sshd|runner-|sweepgrid)' >/dev/null 2>&1; then used=; fi
-        done
-        END
-        systemd-run --no-block --unit=await-disuse -p SuccessAction=poweroff -p Restart=on-failure sh /run/await-disuse
       # On EC2, a task could otherwise read this file, and the host key in it, from the metadata service.
       - ip rule add to 169.254.169.254 uidrange 1-4294967294 prohibit protocol kernel
 

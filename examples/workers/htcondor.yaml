@@ -12,18 +12,7 @@ stringData:
     manage_etc_hosts: localhost
     ssh_genkeytypes: [ed25519]
 
-    # These run first and at every boot, so a VM on which the rest fails still powers off.
     bootcmd:
-      - |
-        cat >/run/await-disuse <<'END'
-        while read -r now _ </proc/uptime; now=${now%.*}; [ $((now - ${used:=$now})) -lt {{orphanSeconds}} ]; do
-          sleep 5
-          # A job that came and went in between has changed the directory.
-          before=$changed changed=$(stat -c %y /var/lib/condor/execute 2>/dev/null)
-          if [ "$changed" != "$before" ] || pgrep -x condor_starter >/dev/null; then used=; fi
-        done
-        END
-        systemd-run --no-block --unit=await-disuse -p SuccessAction=poweroff -p Restart=on-failure sh /run/await-disuse
       # On EC2, a task could otherwise read this file, and the token in it, from the metadata service.
       - ip rule add to 169.254.169.254 uidrange 1-4294967294 prohibit protocol kernel
 

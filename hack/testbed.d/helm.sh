@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Part helm: Helm, the Containerfile's image on the node, and what an operator in a pod needs: Services, DNS, and a way
-# to OAR's frontend and to S3, at their ports of $SANDBOX_ADDRESS.
+# to OAR's frontend, to S3 and to part ec2, at their ports of $SANDBOX_ADDRESS.
 
 HELM=$STATE/helm
 
@@ -31,21 +31,20 @@ run_buildah() {
   buildah push "${policy[@]}" "$2" "docker-archive:$work/image.tar:$2"
 }
 
-# It gets the name that the chart uses by default.
+# load_image SOURCES BINARY [TAG]: by default the image gets the name that the chart uses.
 load_image() {
-  local binary sum tag work=$HELM/build
-  binary=${SWEEPGRID_TESTBED_BINARY:-$(tested_binary)}
-  sum=$(cat "$binary" "$CHECKOUT"/{Containerfile,hack/image-root} | cksum)
-  [ "$(cat "$HELM/image.sum" 2>/dev/null)" != "$sum" ] || return 0
-  tag=docker.io/library/sweepgrid:$("$binary" --version | cut -d' ' -f2)
+  local binary=$2 sum tag work=$HELM/build
+  tag=docker.io/library/sweepgrid:${3:-$("$binary" --version | cut -d' ' -f2)}
+  sum=$(cat "$binary" "$1"/{Containerfile,hack/image-root} | cksum)
+  [ "$(cat "$HELM/${tag##*:}.sum" 2>/dev/null)" != "$sum" ] || return 0
   rm -rf --one-file-system "$work"
   install -D --strip "$binary" "$work/binary/sweepgrid"
-  quietly "building the image" env CACHE="$CACHE" CHECKOUT="$CHECKOUT" \
+  quietly "building the image" env CACHE="$CACHE" CHECKOUT="$1" \
     unshare --mount bash -ec "$(declare -f run_buildah); run_buildah \"\$@\"" build "$work" "$tag"
   on_machine node ctr -n k8s.io images import - <"$work/image.tar" >/dev/null
   say "the image has $(du -m "$work/image.tar" | cut -f1) MB, of which the binary has $(du -m "$work/binary" | cut -f1)"
   rm -rf --one-file-system "$work"
-  echo "$sum" >"$HELM/image.sum"
+  echo "$sum" >"$HELM/${tag##*:}.sum"
 }
 
 # kube-proxy's defaults would resize the host's table of connections. It is told not to, and /proc/sys is read-only.
@@ -88,7 +87,7 @@ delete table ip testbed
 table ip testbed {
   chain pods {
     type nat hook prerouting priority dstnat
-    iifname pods ip daddr $SANDBOX_ADDRESS tcp dport { 2222, 8333 } dnat to 127.0.0.1
+    iifname pods ip daddr $SANDBOX_ADDRESS tcp dport { 2222, 2230, 5000, 8333 } dnat to 127.0.0.1
   }
 }
 END
@@ -105,5 +104,6 @@ up_helm() {
   script helm "env HOME=$STATE/home $CACHE/helm/bin/helm"
   start_services
   open_loopback_to_pods
-  load_image
+  load_image "$CHECKOUT" "${SWEEPGRID_TESTBED_BINARY:-$(tested_binary)}"
+  [ -z "${SWEEPGRID_RELEASED:-}" ] || load_image "$SWEEPGRID_RELEASED"{,/bin/sweepgrid} released
 }

@@ -14,8 +14,8 @@ up_operator() {
   say "starting the operator; its log is $STATE/log/operator.log"
   if [ -n "${SWEEPGRID_TESTBED_STORE:-}" ] && [ -f "$STATE/s3/env" ]; then mapfile -t variables <"$STATE/s3/env"; fi
   daemon operator env KUBECONFIG="$KUBE/admin.kubeconfig" "${variables[@]}" "$STATE/bin/sweepgrid" operator \
-    --store "$store" --allow-local --listen 0.0.0.0:8377 --advertise "http://$SANDBOX_ADDRESS:8377"
-  await 60 sandboxed bash -c 'exec 3<>/dev/tcp/127.0.0.1/8377 && printf "GET /readyz HTTP/1.0\r\n\r\n" >&3 && grep -q " 200 " <&3'
+    --store "$store" --allow-local --listen :8377 --metrics-listen :8378 --advertise "https://$SANDBOX_ADDRESS:8377"
+  await 60 sandboxed bash -c 'exec 3<>/dev/tcp/127.0.0.1/8378 && printf "GET /readyz HTTP/1.0\r\n\r\n" >&3 && grep -q " 200 " <&3'
 }
 
 pool_local() {

@@ -116,7 +116,8 @@ pub struct Kubernetes {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "atomic"))]
     pub image_pull_secrets: Option<Vec<SecretRef>>,
-    /// The labels that a node must have for the pods to run on it.
+    /// The labels that a node must have for the pods to run on it. Unless the pool has a `runnerPath`,
+    /// `kubernetes.io/arch` defaults to the operator's architecture.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("maxProperties" = 32))]
     pub node_selector: Option<BTreeMap<String, String>>,
@@ -132,7 +133,7 @@ pub struct Kubernetes {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"))]
     pub queue_name: Option<String>,
-    /// The numeric ID of the user that tasks run as. The default is 65532.
+    /// The numeric ID of the user that tasks run as. The default is 65532, except on OpenShift, which then chooses.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub run_as_user: Option<i32>,
@@ -141,6 +142,32 @@ pub struct Kubernetes {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub fs_group: Option<i32>,
+    /// Labels for the pods. They override the default, `sidecar.istio.io/inject: "false"`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("maxProperties" = 32))]
+    pub labels: Option<BTreeMap<String, String>>,
+    /// Annotations for the pods. They override the defaults, which ask Karpenter and the cluster autoscaler not to evict
+    /// a pod, and Linkerd to add no proxy to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("maxProperties" = 32))]
+    pub annotations: Option<BTreeMap<String, String>>,
+    /// The ServiceAccount that the pods run as, which must have the label `sweepgrid.dev/task-account=true`. By default
+    /// the pods get no token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"))]
+    pub service_account_name: Option<String>,
+    /// The PriorityClass of the pods. Kubernetes's own classes, whose names begin with `system-`, are refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"))]
+    pub priority_class_name: Option<String>,
+    /// The RuntimeClass of the pods, such as `gvisor` or `nvidia`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"))]
+    pub runtime_class_name: Option<String>,
+    /// The disk space that each pod requests and is limited to, such as `20Gi`. It holds the files, inputs and outputs
+    /// of the pod's tasks. By default the cluster decides.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ephemeral_storage: Option<Quantity>,
 }
 
 /// A node taint that the pods tolerate.

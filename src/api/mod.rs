@@ -47,6 +47,8 @@ pub const KEY_LIFETIME: std::time::Duration = std::time::Duration::from_secs(30)
 pub const KEY_RENEWAL: std::time::Duration = std::time::Duration::from_secs(10);
 /// Tasks may take variables from a Secret only if this label is `"true"` on the Secret.
 pub const TASK_ENV_LABEL: &str = "sweepgrid.dev/task-env";
+/// The pods of a pool may run as a ServiceAccount only if this label is `"true"` on it.
+pub const TASK_ACCOUNT_LABEL: &str = "sweepgrid.dev/task-account";
 /// Marks the Sweep that `sweepgrid check` creates. If a site of that Sweep's pools has failed, the operator tries the
 /// site again at once.
 pub const CHECK_ANNOTATION: &str = "sweepgrid.dev/check";

@@ -35,6 +35,10 @@ pub struct BackendPoolStatus {
     /// The URL at which `sweepgrid upload` reaches the operator.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operator_url: Option<String>,
+    /// The certificate, in PEM, with which commands verify the operator at `operatorUrl`. It is left out if that URL
+    /// names a Service, since commands then go through the API server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operator_certificate: Option<String>,
     /// The standard Kubernetes conditions of the pool. If the pool has a fault, the message of `Ready` quotes the
     /// site's own error. `Reconciling` and `Stalled` are listed only while they are true.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -62,6 +62,10 @@ pub struct SweepStatus {
     /// The URL at which `sweepgrid results` reaches the operator.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operator_url: Option<String>,
+    /// The certificate, in PEM, with which commands verify the operator at `operatorUrl`. It is left out if that URL
+    /// names a Service, since commands then go through the API server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operator_certificate: Option<String>,
     /// The standard Kubernetes conditions of the Sweep: `Ready` and `Succeeded`, and also `Reconciling` or `Stalled`
     /// while that condition is true.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -42,7 +42,7 @@ pub struct Workers {
     /// The Secret whose key `user-data` tells a new VM how to join the pool, usually as a cloud-config file. sweepgrid
     /// fills in four placeholders in that text. `{{worker}}` becomes the worker's name, `{{hostKey}}` its private ssh
     /// host key in base64, and `{{hostPublicKey}}` its public host key. `{{orphanSeconds}}` becomes the number of
-    /// seconds after which an unused VM should power itself off.
+    /// seconds after which an unused VM powers itself off, by a script that sweepgrid adds to the user data.
     pub user_data_secret_ref: SecretRef,
     /// Starts the VMs on Amazon EC2, or on another cloud that has the EC2 API. Give `imageId` and `instanceType`, or a
     /// `launchTemplate`. Instances that are no longer needed are terminated, never stopped.

@@ -35,8 +35,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use bundle::Bundle;
-pub use kubernetes::{RUNNER_PATH, Relay, shard_path};
-pub use runners::RUNNER;
+pub use kubernetes::{Relay, shard_path};
+pub use runners::{RUNNERS, runner_with_checksum};
 pub use settings::{Settings, check, secrets};
 pub use site_files::SiteFiles;
 

@@ -7,6 +7,7 @@ mod stderr;
 #[cfg(feature = "bench")]
 mod bench;
 mod calibrate;
+mod chart;
 mod check;
 mod cluster;
 mod completions;
@@ -101,6 +102,12 @@ enum Command {
     BenchWorkflows(bench::workflows::Args),
     /// Run the operator, which runs the Sweeps of a Kubernetes cluster.
     Operator(operator::Args),
+    /// Print a runner, for the init container of a task's pod. Not a stable interface.
+    #[command(hide = true)]
+    PrintRunner(chart::RunnerArgs),
+    /// Fail if VMs or jobs are running, for the chart's hook. Not a stable interface.
+    #[command(hide = true)]
+    CheckUninstall(chart::UninstallArgs),
     /// Print the CustomResourceDefinitions.
     Crds(crds::Args),
     /// Print a shell's completions for `sweepgrid`.
@@ -184,6 +191,8 @@ async fn execute(command: Command) -> anyhow::Result<()> {
         #[cfg(feature = "bench")]
         Command::BenchWorkflows(args) => bench::workflows::run(&args),
         Command::Operator(args) => operator::run(args).await,
+        Command::PrintRunner(args) => chart::print_runner(&args),
+        Command::CheckUninstall(args) => chart::check_uninstall(args).await,
         Command::Crds(args) => crds::run(&args),
         Command::Completions(args) => completions::run(&args),
     }
@@ -213,8 +222,7 @@ pub fn main() -> ExitCode {
         error.exit()
     });
     let log_format = start_logging(&command);
-    #[expect(deprecated, reason = "kube brings this provider, and a second would make every TLS client panic")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crate::tls::install_provider();
     let outcome = tokio::runtime::Runtime::new()
         .map_err(anyhow::Error::from)
         .and_then(|runtime| runtime.block_on(execute(command)));

@@ -3,11 +3,13 @@
 mod ec2;
 mod libvirt;
 mod user_data;
+mod watchdog;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use user_data::{HostKey, user_data};
+pub use watchdog::Watchdog;
 
 use crate::api::Workers;
 use crate::engine::{Instance, Launch};

@@ -10,8 +10,6 @@ use crate::names::WorkerName;
 use crate::remote::SecretData;
 
 const KEY: &str = "user-data";
-/// How many seconds beyond the idle timeout an unused worker waits for the operator, before it powers itself off.
-const ORPHAN_MARGIN: f64 = 600.0;
 
 /// A worker's ssh host key. The type does not implement `Debug`, so that no log can show the key.
 pub struct HostKey {
@@ -39,8 +37,8 @@ pub fn user_data(
     (name, secret): (&str, Option<&SecretData>),
     worker: &WorkerName,
     host_key: Option<&HostKey>,
-    idle_timeout: f64,
-) -> Result<Vec<u8>, Fault> {
+    orphan_seconds: u64,
+) -> Result<String, Fault> {
     let bad = |problem: String| Fault::new(FaultKind::BadSecret, format!("Secret {name:?} {problem}"));
     let secret = secret.ok_or_else(|| bad(format!("does not exist; create it with the key {KEY}")))?;
     let template =
@@ -59,7 +57,7 @@ pub fn user_data(
     }
     for (placeholder, value) in [
         ("{{worker}}", Some(&worker.to_string())),
-        ("{{orphanSeconds}}", Some(&(idle_timeout + ORPHAN_MARGIN).ceil().to_string())),
+        ("{{orphanSeconds}}", Some(&orphan_seconds.to_string())),
         ("{{hostKey}}", host_key.map(|key| &key.private)),
         ("{{hostPublicKey}}", host_key.map(|key| &key.public)),
     ] {
@@ -73,7 +71,7 @@ pub fn user_data(
             None => {}
         }
     }
-    Ok(text.into_bytes())
+    Ok(text)
 }
 
 #[cfg(test)]
@@ -82,8 +80,8 @@ mod tests {
 
     fn filled(template: &str, key: Option<&HostKey>) -> Result<String, String> {
         let secret = SecretData::from([(KEY.into(), template.into())]);
-        let filled = user_data(("u", Some(&secret)), &"w-1".into(), key, 60.0);
-        filled.map(|bytes| String::from_utf8(bytes).unwrap()).map_err(|fault| fault.message)
+        let filled = user_data(("u", Some(&secret)), &"w-1".into(), key, 660);
+        filled.map_err(|fault| fault.message)
     }
 
     #[test]

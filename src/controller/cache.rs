@@ -1,6 +1,6 @@
 //! Watches the cluster, and keeps a copy of the objects by namespace.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::StreamExt;
@@ -17,6 +17,12 @@ use crate::metrics::Watches;
 
 pub fn api<K: Kind>(client: &Client, namespace: Option<&str>) -> Api<K> {
     namespace.map_or_else(|| Api::all(client.clone()), |namespace| Api::namespaced(client.clone(), namespace))
+}
+
+/// What to watch in order to serve these namespaces: each of them, or with none, `None` for the whole cluster.
+pub fn scopes(namespaces: &[String]) -> Vec<Option<String>> {
+    let distinct: BTreeSet<_> = namespaces.iter().cloned().map(Some).collect();
+    if distinct.is_empty() { vec![None] } else { distinct.into_iter().collect() }
 }
 
 /// The metadata of one namespace's objects of one kind, by name.

@@ -15,10 +15,13 @@ use kube::{Api, Client, ResourceExt};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::dispatch::LeaseGuard;
+use crate::lease_guard::LeaseGuard;
+use crate::server::Role;
 
 /// Holds the address at which the standbys reach the Lease's holder.
 const ADDRESS_ANNOTATION: &str = "sweepgrid.dev/address";
+/// Holds the fingerprint of the store that the Lease's holders work from.
+const STORE_ANNOTATION: &str = "sweepgrid.dev/store";
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const RESIGN_TRIES: u32 = 3;
@@ -28,7 +31,7 @@ const RESIGN_WITHIN: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
 pub struct LeaseName {
-    namespace: String,
+    pub namespace: String,
     name: String,
 }
 
@@ -51,6 +54,18 @@ impl std::fmt::Display for LeaseName {
     }
 }
 
+impl LeaseName {
+    /// The fingerprint of the store that the last leader worked from, if the Lease tells it.
+    pub async fn known_store(&self, client: &Client) -> anyhow::Result<Option<String>> {
+        match Api::<Lease>::namespaced(client.clone(), &self.namespace).get_opt(&self.name).await {
+            Ok(lease) => Ok(lease.and_then(|lease| lease.annotations().get(STORE_ANNOTATION).cloned())),
+            // The election meets this too, and gives the remedy.
+            Err(kube::Error::Api(status)) if status.code == 403 => Ok(None),
+            Err(error) => Err(anyhow!(error).context(format!("cannot read the Lease {self}"))),
+        }
+    }
+}
+
 pub struct Election {
     leases: Api<Lease>,
     lease: LeaseName,
@@ -58,6 +73,8 @@ pub struct Election {
     /// Unique to this process, because a restarted container must not pass for the holder that it was before.
     identity: String,
     address: SocketAddr,
+    /// The fingerprint of our store.
+    store: String,
 }
 
 fn holder(lease: &Lease) -> Option<&str> {
@@ -69,10 +86,10 @@ fn unanswered() -> anyhow::Error {
 }
 
 impl Election {
-    pub fn new(client: &Client, lease: LeaseName, duration: Duration, address: SocketAddr) -> Self {
+    pub fn new(client: &Client, lease: LeaseName, duration: Duration, address: SocketAddr, store: String) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| address.to_string());
         let identity = format!("{host}_{}", uuid::Uuid::new_v4());
-        Self { leases: Api::namespaced(client.clone(), &lease.namespace), lease, duration, identity, address }
+        Self { leases: Api::namespaced(client.clone(), &lease.namespace), lease, duration, identity, address, store }
     }
 
     /// Calls the API server, with a timeout so short that a call which hangs leaves time for another within the Lease.
@@ -105,6 +122,7 @@ impl Election {
         });
         lease.metadata.name = Some(self.lease.name.clone());
         lease.annotations_mut().insert(ADDRESS_ANNOTATION.into(), self.address.to_string());
+        lease.annotations_mut().insert(STORE_ANNOTATION.into(), self.store.clone());
         match lease.resource_version() {
             Some(_) => self.call(self.leases.replace(&self.lease.name, &PostParams::default(), &lease)).await?,
             None => self.call(self.leases.create(&PostParams::default(), &lease)).await?,
@@ -113,13 +131,9 @@ impl Election {
         Ok(())
     }
 
-    /// Returns once we are the leader. Until then `leader` holds the address of the current leader, but only after we
+    /// Returns once we are the leader. Until then `roles` holds the address of the current leader, but only after we
     /// have seen the Lease change: a Lease that was merely found may belong to a leader that has died.
-    pub async fn win(
-        &self,
-        lease_guard: &LeaseGuard,
-        leader: &watch::Sender<Option<SocketAddr>>,
-    ) -> anyhow::Result<()> {
+    pub async fn win(&self, lease_guard: &LeaseGuard, roles: &watch::Sender<Role>) -> anyhow::Result<()> {
         let mut last_spec = None;
         let mut changed_at = Instant::now();
         let mut holder_is_alive = false;
@@ -137,7 +151,11 @@ impl Election {
                     return self.claim(lease, lease_guard).await.map(|()| true);
                 };
                 let address = lease.annotations().get(ADDRESS_ANNOTATION).and_then(|address| address.parse().ok());
-                if holder_is_alive && leader.send_if_modified(|known| std::mem::replace(known, address) != address) {
+                if let Some(address) = address
+                    && holder_is_alive
+                    && !matches!(*roles.borrow(), Role::Standby(known) if known == address)
+                {
+                    roles.send_replace(Role::Standby(address));
                     tracing::info!(lease = %self.lease, leader = holder, "standing by");
                 }
                 Ok(false)
@@ -149,7 +167,7 @@ impl Election {
             }
             sleep(CHECK_EVERY).await;
         }
-        leader.send_replace(None);
+        roles.send_replace(Role::Undecided);
         tracing::info!(lease = %self.lease, identity = self.identity, "leading");
         Ok(())
     }
@@ -252,7 +270,8 @@ mod tests {
             (StatusCode::OK, body)
         });
         let (client, hour) = (Client::new(api_server, "lab"), Duration::from_secs(3600));
-        let election = Election::new(&client, "lab/leader".parse().unwrap(), hour, ([127, 0, 0, 1], 1).into());
+        let election =
+            Election::new(&client, "lab/leader".parse().unwrap(), hour, ([127, 0, 0, 1], 1).into(), String::new());
         stored.lock().unwrap()["spec"] = json!({"holderIdentity": election.identity, "leaseTransitions": 4});
         election.resign().await;
         assert_eq!(stored.lock().unwrap()["spec"], json!({"leaseTransitions": 4}));
@@ -262,7 +281,9 @@ mod tests {
     async fn an_api_server_that_hangs_does_not_hold_up_a_stop_for_a_long_lease() {
         let client = Client::new(Router::new().fallback(std::future::pending::<()>), "lab");
         let (hour, start) = (Duration::from_secs(3600), Instant::now());
-        Election::new(&client, "lab/leader".parse().unwrap(), hour, ([127, 0, 0, 1], 1).into()).resign().await;
+        Election::new(&client, "lab/leader".parse().unwrap(), hour, ([127, 0, 0, 1], 1).into(), String::new())
+            .resign()
+            .await;
         assert_eq!(start.elapsed(), RESIGN_WITHIN);
     }
 }

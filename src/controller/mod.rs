@@ -4,6 +4,7 @@ mod cache;
 mod conditions;
 mod desired;
 mod election;
+mod known_store;
 mod mirror;
 mod namespace;
 mod pool_status;
@@ -11,73 +12,105 @@ mod reader;
 mod replica;
 mod secrets;
 mod sources;
-mod standby;
 mod sweep_status;
+mod tenancy;
 mod writer;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
+use axum::http::Uri;
 use cache::Cluster;
+pub use cache::{api, scopes};
 pub use election::LeaseName;
 use kube::{Api, Client};
-use namespace::Namespace;
 pub use replica::{Candidacy, run};
-use tokio::net::TcpListener;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinSet;
 
 use crate::api::Worker;
 use crate::backend::Relay;
-use crate::dispatch::{self, Context};
+use crate::cloud::Allowed;
+use crate::dispatch::Context;
+use crate::server::{Namespaces, Role, Server, Service, service_of};
+use crate::store::{Decisions, Location};
+
+/// The addresses to try for one listener, in their order.
+pub type ListenAddress = Vec<SocketAddr>;
 
 pub struct Options {
     /// The namespaces to serve. If the list is empty, all are served.
     pub namespaces: Vec<String>,
-    pub listen: SocketAddr,
-    /// The URL at which clients reach the operator's port, if that differs from `listen`.
-    pub url: Option<String>,
+    pub store: Location,
+    pub move_store_from: Option<Location>,
+    pub decisions: Decisions,
+    pub allowed: Allowed,
+    /// The listeners for commands and pods. Standbys use the first.
+    pub listen: Vec<ListenAddress>,
+    pub metrics_listen: Option<ListenAddress>,
+    /// The URL at which clients reach the first of `listen`, if that differs from its address.
+    pub url: Option<Uri>,
+    /// The directory with the user's certificate.
+    pub tls_dir: Option<PathBuf>,
     pub helper_image: String,
+    pub candidacy: Option<Candidacy>,
 }
 
-#[derive(Clone)]
 struct Operator {
     client: Client,
     context: Context,
-    server: Arc<crate::server::Server>,
+    server: Arc<Server>,
+    relay: Arc<Relay>,
+    decisions: Decisions,
+    /// The namespace whose uid tells this cluster from another.
+    home: String,
+}
+
+/// How commands reach the operator, as each status says.
+#[derive(Clone, Default)]
+struct Contact {
     url: String,
+    /// Left out behind a Service, since commands then go through the API server.
+    authority: Option<String>,
 }
 
 /// Does the leader's work. Returns only if something fails that a restart may fix.
-async fn lead(client: Client, mut context: Context, listener: TcpListener, options: Options) -> anyhow::Result<()> {
-    let url = options.url.unwrap_or(format!("http://{}", listener.local_addr()?));
-    let mut scopes: Vec<_> = options.namespaces.into_iter().map(Some).collect();
-    scopes.sort();
-    scopes.dedup();
-    if scopes.is_empty() {
-        scopes.push(None);
-    }
-    let relay = Arc::new(Relay::new(client.clone(), url.clone(), options.helper_image, context.store.clone()));
+async fn lead(
+    relay: Relay,
+    mut context: Context,
+    roles: &watch::Sender<Role>,
+    options: &Options,
+) -> anyhow::Result<()> {
+    let scopes = scopes(&options.namespaces);
+    let (client, relay) = (relay.client.clone(), Arc::new(relay));
     context.relay = Some(Arc::clone(&relay));
-    let server = Arc::new(crate::server::Server::new(client.clone(), context.store.clone(), relay, scopes.len()));
-    let operator = Operator { client, context, server: Arc::clone(&server), url };
-    tracing::info!(url = operator.url, store = %operator.context.store.location, "starting");
+    let server = Arc::new(Server::new(client.clone(), Arc::clone(&relay), Namespaces::new(&scopes)));
+    roles.send_replace(Role::Leader(Service::new(&server)));
+    tracing::info!(url = relay.url, store = %context.store.location, "starting");
 
+    let home = options.candidacy.as_ref().map_or("kube-system", |candidacy| &candidacy.lease.namespace).into();
+    let operator = Arc::new(Operator { client, context, server, relay, decisions: options.decisions.clone(), home });
     let mut tasks = JoinSet::new();
-    tasks.spawn(async { Ok(axum::serve(listener, crate::server::routes(server)).await?) });
     for scope in scopes {
-        tasks.spawn(operator.clone().serve(scope));
+        tasks.spawn(Arc::clone(&operator).serve(scope));
     }
     tasks.join_next().await.context("nothing to do")??
 }
 
 impl Operator {
+    fn contact(&self) -> Contact {
+        let is_direct = self.relay.url.parse().is_ok_and(|url| service_of(&url).is_none());
+        let authority = is_direct.then(|| self.relay.tls.certificate().authority.to_string());
+        Contact { url: self.relay.url.clone(), authority }
+    }
+
     /// Watches the namespace `scope`, or all with `None`, and starts a loop for each that has any of our objects.
-    async fn serve(self, scope: Option<String>) -> anyhow::Result<()> {
+    async fn serve(self: Arc<Self>, scope: Option<String>) -> anyhow::Result<()> {
         // Worker is the last of our CRDs to be installed, so the others exist if it does.
-        let workers: Api<Worker> = cache::api(&self.client, scope.as_deref());
+        let workers: Api<Worker> = api(&self.client, scope.as_deref());
         if let Err(kube::Error::Api(status)) = workers.list_metadata(&kube::api::ListParams::default().limit(1)).await
             && status.is_not_found()
         {
@@ -85,17 +118,16 @@ impl Operator {
                 "the cluster does not know our kinds; install the CRDs with: sweepgrid crds | kubectl apply --server-side -f -"
             );
         }
+        let stored = self.context.store.namespaces().await?;
         let (changes, mut changed) = mpsc::unbounded_channel();
         let mut tasks = JoinSet::new();
         // Only a full list can show that a Sweep in the store has been deleted.
         let cluster = Cluster::watch(&self.client, scope.as_deref(), &changes, &mut tasks).await;
         let mut running = HashMap::new();
-        for name in self.context.store.namespaces().await? {
-            if scope.as_ref().is_none_or(|scope| *scope == name) {
-                running.insert(name.clone(), self.start(&name, &cluster, &mut tasks));
-            }
+        for name in stored.into_iter().filter(|name| scope.as_ref().is_none_or(|scope| scope == name)) {
+            running.insert(name.clone(), self.start(name, &cluster, &mut tasks));
         }
-        self.server.scope_is_ready();
+        self.server.namespaces.scope_is_listed(scope);
         loop {
             let name: String = tokio::select! {
                 Some(name) = changed.recv() => name,
@@ -104,18 +136,16 @@ impl Operator {
             if let Some(wake) = running.get(&name) {
                 wake.notify_one();
             } else if cluster.has_our_objects(&name) {
-                running.insert(name.clone(), self.start(&name, &cluster, &mut tasks));
+                running.insert(name.clone(), self.start(name, &cluster, &mut tasks));
             }
         }
     }
 
-    /// Starts a namespace's dispatch loop and its reconciler. Returns the signal that wakes the reconciler.
-    fn start(&self, name: &str, cluster: &Arc<Cluster>, tasks: &mut JoinSet<()>) -> Arc<Notify> {
-        let (handle, dispatch) = dispatch::start(self.context.clone(), name);
-        self.server.add(name, handle.queries.clone());
+    /// Starts to serve a namespace. Returns the signal that tells it of a change.
+    fn start(self: &Arc<Self>, name: String, cluster: &Arc<Cluster>, tasks: &mut JoinSet<()>) -> Arc<Notify> {
+        self.server.namespaces.opening(&name);
         let wake = Arc::new(Notify::new());
-        tasks.spawn(dispatch);
-        tasks.spawn(Namespace::new(name, &self.client, Arc::clone(cluster), handle, &self.url).run(Arc::clone(&wake)));
+        tasks.spawn(tenancy::serve(Arc::clone(self), Arc::clone(cluster), name, Arc::clone(&wake)));
         wake
     }
 }

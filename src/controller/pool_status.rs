@@ -2,6 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
+use super::Contact;
 use super::conditions::{self, Health, Summary};
 use super::writer::Notice;
 use crate::api::{ABANDON_ANNOTATION, BackendPoolStatus};
@@ -72,12 +73,15 @@ pub fn status(
     report: &PoolReport,
     old: &BackendPoolStatus,
     generation: Option<i64>,
-    operator_url: &str,
+    contact: &Contact,
     now: &Time,
 ) -> Option<BackendPoolStatus> {
     let summary = summary(report);
     // An annotation or a flag of the operator can end a stall without changing the generation.
-    let outdated = old.observed_generation != generation || old.conditions.iter().any(|old| old.type_ == "Stalled");
+    let outdated = old.observed_generation != generation
+        || old.conditions.iter().any(|old| old.type_ == "Stalled")
+        || old.operator_url.as_ref() != Some(&contact.url)
+        || old.operator_certificate != contact.authority;
     if summary.reason == "Connecting" && !outdated {
         return None;
     }
@@ -89,9 +93,17 @@ pub fn status(
         model: report.kind.is_some().then(|| report.view.model.clone()),
         wait_reason: report.view.wait_reason.clone(),
         last_loss: report.view.last_loss.clone().or_else(|| old.last_loss.clone()),
-        operator_url: Some(operator_url.into()),
+        operator_url: Some(contact.url.clone()),
+        operator_certificate: contact.authority.clone(),
         conditions: summary.conditions(None, &old.conditions, generation, now),
     })
+}
+
+/// The status of a pool whose namespace has no access to the store.
+pub fn refused(why: &str, old: &BackendPoolStatus, generation: Option<i64>, now: &Time) -> BackendPoolStatus {
+    let conditions =
+        Summary::new(Health::Failed, "StoreFailed", why).conditions(None, &old.conditions, generation, now);
+    BackendPoolStatus { observed_generation: generation, conditions, ..old.clone() }
 }
 
 pub fn notices(old: &BackendPoolStatus, new: &BackendPoolStatus) -> impl Iterator<Item = Notice> + use<> {
@@ -113,8 +125,8 @@ mod tests {
         let connecting = PoolReport { kind: None, mode: PoolMode::Serve(vec![]), view };
         for (mode, replaced) in [(PoolMode::Abandon, true), (PoolMode::Drain("why".into()), false)] {
             let before = PoolReport { mode, ..connecting.clone() };
-            let old = status(&before, &BackendPoolStatus::default(), Some(1), "", &now).unwrap();
-            let new = status(&connecting, &old, Some(1), "", &now);
+            let old = status(&before, &BackendPoolStatus::default(), Some(1), &Contact::default(), &now).unwrap();
+            let new = status(&connecting, &old, Some(1), &Contact::default(), &now);
             assert_eq!(new.map(|new| new.conditions[0].reason.clone()), replaced.then(|| "Connecting".into()));
         }
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
+use super::Contact;
 use super::conditions::{self, Health, Summary};
 use super::writer::{Notice, STATUS_GAP};
 use crate::api::{ABANDON_ANNOTATION, Phase, SweepStatus};
@@ -32,7 +33,9 @@ pub struct StatusInputs<'a> {
     pub deleting: bool,
     /// Whether the store's records of what is in flight in the Sweep's namespace cannot be read.
     pub store_unreadable: bool,
-    pub operator_url: &'a str,
+    pub contact: &'a Contact,
+    /// A note about the Sweep's namespace.
+    pub note: Option<&'a str>,
 }
 
 fn deletion_summary(leftovers: &[String]) -> Summary {
@@ -103,10 +106,13 @@ impl StatusInputs<'_> {
     pub fn status(&self, now: &Time) -> Option<SweepStatus> {
         let old = self.old;
         let view = &self.report.view;
+        let (operator_url, operator_certificate) = (Some(self.contact.url.clone()), self.contact.authority.clone());
         let (phase, summary) = self.summary();
         debug_assert_eq!(UNREADY_REASONS.contains(&&*summary.reason), summary.health != Health::Healthy);
         if !self.report.current || self.keeps_final_status() || (summary.reason == "Starting" && !self.is_outdated()) {
-            return None;
+            let has_moved = old.operator_url.is_some()
+                && (old.operator_url != operator_url || old.operator_certificate != operator_certificate);
+            return has_moved.then(|| SweepStatus { operator_url, operator_certificate, ..old.clone() });
         }
         let ended = matches!(phase, Phase::Succeeded | Phase::Failed);
         let succeeded = match phase {
@@ -130,7 +136,7 @@ impl StatusInputs<'_> {
             progress: tasks.map(|tasks| format!("{}/{}", tasks.succeeded, tasks.total)),
             tasks,
             stale: i64::try_from(self.report.stale.total()).ok().filter(|stale| *stale > 0),
-            notes: self.report.notes(),
+            notes: self.report.notes().into_iter().chain(self.note.map(String::from)).collect(),
             // The pools' shares stay as they were when the Sweep ended, although the engine forgets them in a restart.
             pools: if ended && same_end { old.pools.clone() } else { view.pools.clone() },
             steps: view.steps.clone(),
@@ -141,7 +147,8 @@ impl StatusInputs<'_> {
                 .filter(|_| phase == Phase::Running)
                 .map(|finish| conditions::time(finish.as_secs().ceil() as i64)),
             completion_time: ended.then(|| old.completion_time.as_ref().filter(|_| same_end).unwrap_or(now).clone()),
-            operator_url: Some(self.operator_url.into()),
+            operator_url,
+            operator_certificate,
             conditions: summary.conditions(Some(("Succeeded", succeeded)), &old.conditions, self.generation, now),
         })
     }
@@ -204,8 +211,8 @@ mod tests {
     }
 
     fn status(report: &SweepReport, old: &SweepStatus, second: i64) -> Option<SweepStatus> {
-        let now = conditions::time(second);
-        StatusInputs { report, old, generation: Some(1), deleting: false, store_unreadable: false, operator_url: "" }
+        let (now, contact) = (conditions::time(second), &Contact::default());
+        StatusInputs { report, old, generation: Some(1), deleting: false, store_unreadable: false, contact, note: None }
             .status(&now)
     }
 
@@ -266,7 +273,8 @@ mod tests {
                 generation: Some(1),
                 deleting: false,
                 store_unreadable: false,
-                operator_url: "",
+                contact: &Contact::default(),
+                note: None,
             };
             inputs.gap(&status(&report, &old, 1).unwrap(), Duration::from_secs(7)).as_secs()
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Abandoned, Dispatch, Message};
 use crate::api::Ssh;
-use crate::cloud::{self, HostKey, Owner, Provider};
+use crate::cloud::{self, HostKey, Owner, Provider, Watchdog};
 use crate::engine::{Event, FleetCall, FleetEvent, Launch};
 use crate::fault::{Fault, FaultKind};
 use crate::names::{CloudId, PoolName, WorkerName};
@@ -85,14 +85,16 @@ impl Dispatch {
     /// Builds the user data of a new worker, or returns `None` if the pool has no workers. With a placeholder for
     /// `worker`, the result shows whether anything would keep a worker from starting.
     pub(super) fn user_data(&self, pool: &PoolName, worker: &WorkerName) -> Option<Result<Vec<u8>, Fault>> {
-        let name = &self.pools.get(pool)?.spec.workers.as_ref()?.user_data_secret_ref.name;
-        let idle_timeout = self.engine.pool_params(pool)?.workers.as_ref()?.rule.idle_timeout.as_secs();
+        let spec = &self.pools.get(pool)?.spec;
+        let name = &spec.workers.as_ref()?.user_data_secret_ref.name;
+        let watchdog = Watchdog::new(self.engine.pool_params(pool)?.workers.as_ref()?, spec.runner_path.as_deref());
         let secret = self.secret(name);
         let host_key = match self.ssh_access(pool, worker) {
             Ok(access) => access.map(|(_, key)| key),
             Err(fault) => return Some(Err(fault)),
         };
-        Some(cloud::user_data((name, secret.as_deref()), worker, host_key.as_ref(), idle_timeout))
+        let filled = cloud::user_data((name, secret.as_deref()), worker, host_key.as_ref(), watchdog.seconds);
+        Some(filled.map(|user_data| watchdog.added_to(&user_data)))
     }
 
     fn spawn_fleet_call(&mut self, pool: PoolName, call: impl Future<Output = FleetEvent> + Send + 'static) {

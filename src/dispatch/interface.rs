@@ -8,12 +8,13 @@ use kube::{Resource, ResourceExt};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::connector::{Connector, Real};
-use super::{LeaseGuard, Message, Referenced};
+use super::{Message, Referenced};
 use crate::api::{ABANDON_ANNOTATION, BackendPoolSpec, RETRY_ANNOTATION, SweepSpec};
 use crate::backend::Relay;
 use crate::cloud::Allowed;
 use crate::engine::{PoolMode, PoolView};
 use crate::fault::Fault;
+use crate::lease_guard::LeaseGuard;
 use crate::names::{PoolName, SiteId, SweepName, WorkerName};
 use crate::reason::describe_reruns;
 use crate::remote::{Frontends, SecretData, Terminal};
@@ -36,6 +37,7 @@ pub struct Context {
     pub only: Option<SweepName>,
     /// Where ssh may ask the user for a code or a password. The operator has no terminal.
     pub terminal: Option<Arc<dyn Terminal>>,
+    /// The guard of the election among replicas. The store has a guard of its own.
     pub lease_guard: LeaseGuard,
     pub connector: Arc<dyn Connector>,
     /// The shortest time between snapshots.

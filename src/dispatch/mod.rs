@@ -8,7 +8,6 @@ mod clouds;
 pub mod connector;
 mod defining;
 mod interface;
-mod lease_guard;
 mod loader;
 mod loading;
 mod masking;
@@ -29,7 +28,6 @@ pub use interface::{
     Abandoned, Context, Desired, DesiredPool, DesiredSecret, DesiredSweep, Handle, PoolReport, QueryHandle, Snapshot,
     SweepReport, retry_request,
 };
-pub use lease_guard::LeaseGuard;
 pub use referenced::{Referenced, TaskSecrets};
 pub use run_status::RunStatus;
 use storing::RetryingStore;
@@ -157,6 +155,7 @@ impl Dispatch {
     ) {
         let Some(found) = restoring::load(&self.store, &mut desired_updates, &publish).await else { return };
         self.restore(found);
+        self.calls.spawn(self.store.clone().report_lease_trouble(self.context.store.lease_guard().clone()));
         if desired_updates.wait_for(Option::is_some).await.is_err() {
             return;
         }
@@ -221,7 +220,8 @@ impl Dispatch {
     /// runs, and so cannot overtake them.
     fn spawn(&mut self, call: impl Future<Output = Message> + Send + 'static) {
         let store = self.store.clone();
-        self.calls.spawn(self.context.lease_guard.bound(async move { store.send(call.await).await }));
+        let call = self.context.store.lease_guard().bound(async move { store.send(call.await).await });
+        self.calls.spawn(self.context.lease_guard.bound(call));
     }
 
     fn desire(&mut self, desired: Arc<Desired>) {

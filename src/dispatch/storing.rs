@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 
 use super::Message;
+use crate::lease_guard::LeaseGuard;
 use crate::store::{Error, NamespaceStore};
 
 /// A namespace's store, with a channel on which calls report to the dispatch loop.
@@ -31,6 +32,16 @@ impl RetryingStore {
     /// dropped.
     pub async fn send(&self, message: Message) {
         let _ = self.messages.send(message).await;
+    }
+
+    /// Tells the loop whenever the store's lease is in doubt, since its other calls then stand still.
+    pub async fn report_lease_trouble(self, guard: LeaseGuard) {
+        loop {
+            guard.run_out().await;
+            self.send(Message::StoreTrouble(0, Some(Error::LeaseInDoubt.to_string()))).await;
+            guard.renewed().await;
+            self.send(Message::StoreTrouble(0, None)).await;
+        }
     }
 
     /// Tries a write until it succeeds. Meanwhile the Sweeps' reports say what is wrong.

@@ -303,6 +303,8 @@ pub enum SchedulerState {
     Alive,
     /// The scheduler has stopped the job's processes, and will let them go on later.
     Suspended,
+    /// The scheduler has lost touch with the job's machine, and cannot tell whether the job still runs.
+    CutOff,
     Ended,
     /// The scheduler does not mention the job. That alone proves nothing.
     Unlisted,

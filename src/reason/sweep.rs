@@ -41,6 +41,11 @@ pub enum Note {
         first_job: JobId,
         first_pool: PoolName,
     },
+    /// Jobs are on machines that do not answer. `first` is what the scheduler says of the first of them.
+    CutOff {
+        first: String,
+        more: u64,
+    },
 }
 
 impl fmt::Display for Note {
@@ -52,6 +57,8 @@ impl fmt::Display for Note {
                 counted(tasks, "task"),
                 clip(first, 300)
             ),
+            Self::CutOff { first, more: 0 } => f.write_str(first),
+            Self::CutOff { first, more } => write!(f, "{first} (and likewise {})", counted(more, "more job")),
             Self::DamagedJournals { count, first_job, first_pool } => write!(
                 f,
                 "the journal of {} was damaged, first that of job {first_job} on pool {first_pool}; the tasks whose \

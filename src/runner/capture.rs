@@ -27,6 +27,9 @@ const MOST_KEPT: u64 = 256 << 20;
 const BUDGET_STEP: u64 = 256 << 10;
 /// How often a running task's output is published. Each time is a write to a file server, which quick tasks avoid.
 const SHOW_EVERY: Duration = Duration::from_secs(2);
+/// In a pod the file is on the node's own disk, and is all that is left of a task that takes too much memory. There it
+/// is written after this long, and after as long again for each 4 KiB that it holds.
+const SHOW_IN_POD_EVERY: Duration = Duration::from_millis(5);
 const PIPE_CAPACITY: usize = 1 << 20;
 
 fn gap(bytes: u64) -> String {
@@ -184,6 +187,7 @@ pub struct Capture<'a> {
     show: &'a mut dyn FnMut(&Printed),
     shown: Instant,
     grown: bool,
+    is_in_pod: bool,
 }
 
 impl<'a> Capture<'a> {
@@ -199,7 +203,13 @@ impl<'a> Capture<'a> {
         };
         let stdout = stream(Artifact::Stdout, child.stdout.take().map(OwnedFd::from));
         let stderr = stream(Artifact::Stderr, child.stderr.take().map(OwnedFd::from));
-        Self { streams: [stdout, stderr], show, shown: Instant::now(), grown: false }
+        Self {
+            streams: [stdout, stderr],
+            show,
+            shown: Instant::now(),
+            grown: false,
+            is_in_pod: context.relay.is_some(),
+        }
     }
 
     /// Whether some process can still print.
@@ -217,16 +227,21 @@ impl<'a> Capture<'a> {
         self.streams.each_ref().map(|stream| stream.pipe.is_some() && ready.next() == Some(true))
     }
 
+    fn show_every(&self) -> Duration {
+        let held: usize = self.streams.iter().map(|stream| stream.head.len() + stream.tail.len()).sum();
+        if self.is_in_pod { SHOW_IN_POD_EVERY * (1 + held as u32 / 4096) } else { SHOW_EVERY }
+    }
+
     /// Reads what is ready or comes within the timeout, and says whether anything did.
     fn read(&mut self, timeout: Duration) -> bool {
-        let ready = self.wait_for_output(timeout);
+        let ready = self.wait_for_output(if self.grown { timeout.min(self.show_every()) } else { timeout });
         for (stream, is_ready) in self.streams.iter_mut().zip(ready) {
             if is_ready {
                 stream.read();
                 self.grown = true;
             }
         }
-        if self.grown && self.shown.elapsed() >= SHOW_EVERY {
+        if self.grown && self.shown.elapsed() >= self.show_every() {
             (self.show)(&self.streams.each_ref().map(Stream::ends));
             self.shown = Instant::now();
             self.grown = false;

@@ -302,9 +302,9 @@ impl Job<'_> {
         while let Some((position, task)) = self.take_next()? {
             let live = self.context.shard.join(layout::live(self.context.job, &task.key, task.attempt));
             let mut shown = false;
-            // Only shared files can be read from outside, and the task goes on whether or not this one is written.
+            // Only shared files and a pod's can be read from outside. The task goes on whether or not this is written.
             let mut show = |printed: &Printed| {
-                if self.context.job_spec.shared {
+                if self.context.job_spec.shared || self.context.relay.is_some() {
                     shown |= replace(&live, &log::encode(&task.key, task.attempt, printed)).is_ok();
                 }
             };

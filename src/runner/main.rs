@@ -26,6 +26,7 @@ mod inputs;
 mod items;
 mod job;
 mod journal;
+mod keeper;
 mod leftovers;
 mod machine;
 mod open_files;
@@ -81,6 +82,7 @@ fn run(args: &[&str]) -> io::Result<()> {
             };
             relay::run(Path::new(dir), number(job)?, deadline)
         }
+        ["keep", dir, job] => keeper::run(Path::new(dir), number(job)?),
         ["enter", launch] => container::enter(Path::new(launch)),
         ["guard", work] => guard::watch(Path::new(work)),
         ["guard", work, guard::REMOVE] => guard::watch(Path::new(work)).and(files::remove_tree(Path::new(work))),

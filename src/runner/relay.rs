@@ -1,4 +1,4 @@
-//! A job in a pod: it keeps its files to itself, and mirrors them to the operator over HTTP.
+//! A job in a pod: it keeps its files to itself, and mirrors them to the operator over HTTPS.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -15,15 +15,16 @@ use crate::job::{self, Deadline};
 use crate::wire::archive::CHUNK;
 use crate::wire::inbox::JobMessage;
 use crate::wire::layout::{JOB_SPEC, JobFile};
-use crate::wire::relay::{Answer, Kept, NODE_VARIABLE, POD_VARIABLE, Question, TOKEN_VARIABLE, URL_VARIABLE};
-use crate::{clock, http, signals, sys};
+use crate::wire::relay::{
+    AUTHORITY_VARIABLE, Answer, Kept, NODE_VARIABLE, POD_VARIABLE, Question, TOKEN_VARIABLE, URL_VARIABLE,
+};
+use crate::{clock, http, keeper, signals, sys};
 
 const TICK: Duration = Duration::from_millis(250);
 /// How often the inbox is asked for while the journal has nothing new.
 const QUIET: Duration = Duration::from_secs(1);
 const LOG_EVERY: Duration = Duration::from_secs(10);
-/// After this long without an answer, the job starts no more tasks. That is well within the five minutes after which
-/// the operator gives up a silent job.
+/// After this long without an answer, the job starts no more tasks, since nobody could stop it.
 const CUT_OFF: Duration = Duration::from_secs(150);
 /// How long a request is retried when the job has no results to lose.
 const SHORT_RETRY: Duration = Duration::from_secs(120);
@@ -31,8 +32,7 @@ const SHORT_RETRY: Duration = Duration::from_secs(120);
 const LONG_RETRY: Duration = Duration::from_secs(86_400);
 
 pub struct Relay {
-    url: String,
-    token: String,
+    client: http::Client,
     dir: PathBuf,
     job: u32,
     /// When the operator last answered.
@@ -58,13 +58,8 @@ fn take_variable(name: &str) -> io::Result<String> {
 
 pub fn run(dir: &Path, job: u32, deadline: Option<Deadline>) -> io::Result<()> {
     let (pod, node) = (take_variable(POD_VARIABLE)?, take_variable(NODE_VARIABLE)?);
-    let relay = Relay {
-        url: take_variable(URL_VARIABLE)?,
-        token: take_variable(TOKEN_VARIABLE)?,
-        dir: dir.into(),
-        job,
-        contact: Instant::now().into(),
-    };
+    let relay = Relay::from_env(dir, job)?;
+    let _lock = keeper::lock(dir)?;
     let Answer::Granted { job_spec, pack, loaded } = relay.ask_with_retries(&Question::Claim { pod }, SHORT_RETRY)?
     else {
         return Ok(());
@@ -76,6 +71,7 @@ pub fn run(dir: &Path, job: u32, deadline: Option<Deadline>) -> io::Result<()> {
     {
         with_path(&path, fs::write(&path, bytes))?;
     }
+    keeper::note_unsent_log(dir, 0)?;
     let mut progress = Progress::default();
     // Nothing is sent on this channel. It disconnects when the job has ended.
     let (working, ended) = mpsc::channel::<()>();
@@ -90,19 +86,33 @@ pub fn run(dir: &Path, job: u32, deadline: Option<Deadline>) -> io::Result<()> {
     if let Err(error) = &outcome {
         relay.ask_with_retries(&Question::Fail { words: error.to_string() }, SHORT_RETRY)?;
     }
-    // The log comes first, since the journal's end lets the operator remove the pod.
-    relay.keep(Kept::Log, &relay.file(JobFile::Log), progress.log)?;
-    relay.keep(Kept::Journal, &relay.file(JobFile::Journal), 0)?;
+    relay.hand_over(progress.log)?;
     outcome
 }
 
 impl Relay {
-    fn file(&self, kind: JobFile) -> PathBuf {
+    /// No other thread may have been started yet.
+    pub fn from_env(dir: &Path, job: u32) -> io::Result<Self> {
+        // A Job of format 1 gives no certificate, and a URL without TLS.
+        let authority = take_variable(AUTHORITY_VARIABLE).unwrap_or_default();
+        let client = http::Client::new(take_variable(URL_VARIABLE)?, take_variable(TOKEN_VARIABLE)?, &authority);
+        Ok(Self { client, dir: dir.into(), job, contact: Instant::now().into() })
+    }
+
+    /// Sends the log from this offset on, and the whole journal.
+    pub fn hand_over(&self, log_offset: u64) -> io::Result<()> {
+        // The log comes first, since the journal's end lets the operator remove the pod.
+        self.keep(Kept::Log, &self.file(JobFile::Log), log_offset)?;
+        self.keep(Kept::Journal, &self.file(JobFile::Journal), 0)?;
+        keeper::note_all_sent(&self.dir)
+    }
+
+    pub fn file(&self, kind: JobFile) -> PathBuf {
         self.dir.join(kind.of(self.job))
     }
 
     fn ask(&self, question: &Question) -> io::Result<Answer> {
-        Answer::decode(&http::post(&self.url, &self.token, &question.encode(self.job))?).map_err(io::Error::other)
+        Answer::decode(&self.client.post(&question.encode(self.job))?).map_err(io::Error::other)
     }
 
     fn ask_with_retries(&self, question: &Question, timeout: Duration) -> io::Result<Answer> {
@@ -111,7 +121,7 @@ impl Relay {
             match self.ask(question) {
                 Err(_) if first.elapsed() < timeout => thread::sleep((first.elapsed() / 4).clamp(TICK, 5 * QUIET)),
                 answer => {
-                    let unreachable = |error| format!("cannot reach the operator at {}: {error}", self.url);
+                    let unreachable = |error| format!("cannot reach the operator at {}: {error}", self.client.url);
                     return answer.map_err(|error| io::Error::other(unreachable(error)));
                 }
             }
@@ -135,8 +145,8 @@ impl Relay {
         File::options().append(true).open(self.file(JobFile::Inbox))?.write_all(&messages)
     }
 
-    /// Waits while the job is cut off, since its tasks may then be placed elsewhere. Then waits for the inbox to
-    /// be read.
+    /// Waits while the job is cut off, since it may have been cancelled meanwhile. Then waits for the inbox to be
+    /// read.
     pub fn await_contact(&self) {
         let cut_off = || sys::lock(&self.contact).elapsed() > CUT_OFF;
         if cut_off() {
@@ -161,6 +171,7 @@ impl Relay {
                 let length = bytes.len() as u64;
                 if self.ask(&Question::Keep { what: Kept::Log, offset: progress.log, bytes }).is_ok() {
                     progress.log += length;
+                    let _ = keeper::note_unsent_log(&self.dir, progress.log);
                 }
                 logged = Instant::now();
             }

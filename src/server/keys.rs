@@ -60,8 +60,8 @@ async fn renew(
     headers: HeaderMap,
 ) -> Result<(), HttpError> {
     let uid = header(&headers, UID_HEADER);
-    let queries = server.queries(&namespace).await.ok_or_else(unknown_sweep)?;
-    if queries.live(&sweep.as_str().into(), uid).await.is_none() {
+    let served = server.namespaces.get(&namespace).await?.ok_or_else(unknown_sweep)?;
+    if served.queries.live(&sweep.as_str().into(), uid).await.is_none() {
         return Err(unknown_sweep());
     }
     if !server.renewals.try_start(uid) {

@@ -32,7 +32,7 @@ async fn printed(
     let (store, _) = authorize(&server, &namespace, &sweep, &headers).await?;
     let body = to_bytes(body, MAX_QUERY_BYTES).await.map_err(bad_request)?;
     let query = serde_json::from_slice(&body).map_err(bad_request)?;
-    let sites = server.queries(&namespace).await.ok_or_else(unknown_sweep)?.sites().await;
+    let sites = server.namespaces.get(&namespace).await?.ok_or_else(unknown_sweep)?.queries.sites().await;
     let batches = logs::find(store, &sweep, sites, query).await.map_err(store_error)?;
     Ok(Body::from_stream(batches.map(json_lines)))
 }

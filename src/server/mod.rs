@@ -1,29 +1,30 @@
-//! Serves the operator's HTTP port: probes and metrics, the store for the command line, and the relay for pods.
+//! Serves the store to the command line and the relay to pods, over TLS, and probes and metrics on a port of their own.
 
 mod keys;
 mod logs;
+mod namespaces;
 mod pods;
+mod port;
 mod report;
 mod signer;
 mod sweeps;
 mod tickets;
 mod uploads;
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::routing::get;
+pub use namespaces::{Namespaces, Served};
+pub use port::{Role, Service, serve_metrics, serve_port};
 pub use sweeps::sweep_path;
 pub use tickets::ticket_name;
 pub use uploads::upload_path;
 
 use crate::backend::Relay;
-use crate::dispatch::QueryHandle;
-use crate::store::{self, Store};
+use crate::store;
 
 /// Carries a key or a ticket. The API server's proxy drops `Authorization`, but forwards this header.
 pub const TICKET_HEADER: &str = "sweepgrid-ticket";
@@ -36,7 +37,6 @@ type HttpError = (StatusCode, String);
 
 pub struct Server {
     client: kube::Client,
-    store: Store,
     relay: Arc<Relay>,
     signer: signer::Signer,
     renewals: keys::Renewals,
@@ -45,9 +45,7 @@ pub struct Server {
     /// Held while a report is built. A report keeps the attempts that it shows in memory, so only one is built at a
     /// time.
     reporting: tokio::sync::Mutex<()>,
-    /// How many of the operator's watches, each of one namespace or of all, have yet to list their objects.
-    unready_scopes: tokio::sync::watch::Sender<usize>,
-    namespaces: Mutex<HashMap<String, QueryHandle>>,
+    pub namespaces: Namespaces,
 }
 
 fn store_error(error: store::Error) -> HttpError {
@@ -75,42 +73,33 @@ async fn call_api_server<T>(what: &str, call: impl Future<Output = kube::Result<
     Err((StatusCode::INTERNAL_SERVER_ERROR, format!("the operator cannot {what}; its log says why")))
 }
 
+/// The name and the namespace of the Service in a URL like `https://NAME.NAMESPACE.svc:PORT`.
+pub fn service_of(url: &Uri) -> Option<(&str, &str)> {
+    let [name, namespace, "svc", ..] = url.host()?.split('.').collect::<Vec<_>>()[..] else { return None };
+    Some((name, namespace))
+}
+
 impl Server {
-    pub fn new(client: kube::Client, store: Store, relay: Arc<Relay>, scopes: usize) -> Self {
+    pub fn new(client: kube::Client, relay: Arc<Relay>, namespaces: Namespaces) -> Self {
         Self {
             client,
-            store,
             relay,
             signer: signer::Signer::new(),
             renewals: keys::Renewals::default(),
             redeeming: tokio::sync::Mutex::default(),
             reporting: tokio::sync::Mutex::default(),
-            unready_scopes: tokio::sync::watch::Sender::new(scopes),
-            namespaces: Mutex::default(),
+            namespaces,
         }
     }
 
-    pub fn scope_is_ready(&self) {
-        self.unready_scopes.send_modify(|count| *count -= 1);
-    }
-
-    pub fn add(&self, namespace: &str, queries: QueryHandle) {
-        self.namespaces.lock().unwrap_or_else(PoisonError::into_inner).insert(namespace.into(), queries);
-    }
-
-    /// Returns the handle of a namespace's dispatch loop. This waits until all namespaces are known, because a new
-    /// leader gets requests before that, and must not answer that a namespace does not exist.
-    async fn queries(&self, namespace: &str) -> Option<QueryHandle> {
-        let _ = self.unready_scopes.subscribe().wait_for(|count| *count == 0).await;
-        self.namespaces.lock().unwrap_or_else(PoisonError::into_inner).get(namespace).cloned()
+    fn is_ready(&self) -> bool {
+        self.namespaces.any_is_listed()
     }
 }
 
-pub fn routes(server: Arc<Server>) -> Router {
+fn routes(server: Arc<Server>) -> Router {
     Router::new()
         .route("/healthz", get("ok"))
-        .route("/readyz", get(ready))
-        .route("/metrics", get(async || crate::metrics::text()))
         .merge(keys::routes())
         .merge(tickets::routes())
         .merge(logs::routes())
@@ -119,8 +108,4 @@ pub fn routes(server: Arc<Server>) -> Router {
         .merge(uploads::routes())
         .merge(pods::routes())
         .with_state(server)
-}
-
-async fn ready(State(server): State<Arc<Server>>) -> StatusCode {
-    if *server.unready_scopes.borrow() == 0 { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
 }

@@ -61,9 +61,9 @@ pub(super) async fn open_sweep(
     sweep: &SweepName,
     uid: &str,
 ) -> Result<(NamespaceStore, Live), HttpError> {
-    let queries = server.queries(namespace).await.ok_or_else(unknown_sweep)?;
-    let live = queries.live(sweep, uid).await.ok_or_else(unknown_sweep)?;
-    Ok((server.store.namespace(namespace), live))
+    let served = server.namespaces.get(namespace).await?.ok_or_else(unknown_sweep)?;
+    let live = served.queries.live(sweep, uid).await.ok_or_else(unknown_sweep)?;
+    Ok((served.store, live))
 }
 
 /// Returns the name in `?step=NAME`, or `None` if the request has no query.
@@ -205,7 +205,7 @@ async fn outputs(
     let (store, _) = authorize(&server, &namespace, &sweep, &headers).await?;
     match store.outputs(&sweep.step(step(&query)?.unwrap_or(MAIN)), &archive, offset).await {
         Err(Error::Artifact(path)) => {
-            server.queries(&namespace).await.ok_or_else(unknown_sweep)?.damaged(sweep).await;
+            server.namespaces.get(&namespace).await?.ok_or_else(unknown_sweep)?.queries.damaged(sweep).await;
             Err((StatusCode::GONE, path.to_string()))
         }
         read => read.map_err(store_error),

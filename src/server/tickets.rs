@@ -10,9 +10,10 @@ use axum::Router;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
+use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt};
 
-use super::{HttpError, Server, TICKET_HEADER, call_api_server, header, upload_path};
+use super::{HttpError, Served, Server, TICKET_HEADER, call_api_server, header, upload_path};
 use crate::api::Kind;
 use crate::api::{BackendPool, Sweep};
 
@@ -34,9 +35,11 @@ fn refused() -> HttpError {
     (StatusCode::FORBIDDEN, "the operator has no proof that you can write a Sweep or a pool in that namespace".into())
 }
 
-/// Checks that the caller has a key for writing in the namespace.
-pub fn check(server: &Server, namespace: &str, headers: &HeaderMap) -> Result<(), HttpError> {
-    server.signer.verify(header(headers, TICKET_HEADER), &["write", namespace]).map(drop).ok_or_else(refused)
+/// Checks that the caller has a key for writing in the namespace, and not in an earlier one of the same name.
+pub async fn check(server: &Server, namespace: &str, headers: &HeaderMap) -> Result<Served, HttpError> {
+    let served = server.namespaces.get(namespace).await?.ok_or_else(refused)?;
+    server.signer.verify(header(headers, TICKET_HEADER), &["write", namespace, &served.uid]).ok_or_else(refused)?;
+    Ok(served)
 }
 
 async fn issue(State(server): State<Arc<Server>>, Path((namespace, _)): Path<(String, String)>) -> String {
@@ -54,14 +57,18 @@ async fn redeem<K: Kind>(
     let is_name = object.starts_with(|c: char| c.is_ascii_alphanumeric())
         && object.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
     let stamp = server.signer.verify(ticket, &["ticket", &namespace]).ok_or_else(refused)?;
-    if !is_name || server.queries(&namespace).await.is_none() {
-        return Err(refused());
-    }
+    let served = server.namespaces.get(&namespace).await?.filter(|_| is_name).ok_or_else(refused)?;
     let api = Api::<K>::namespaced(server.client.clone(), &namespace);
     let _guard = server.redeeming.lock().await;
     let found = call_api_server("read the object with the ticket", api.get_metadata_opt(&object)).await?;
     if !found.is_some_and(|found| found.annotations().contains_key(&ticket_name(ticket.as_bytes()))) {
         return Err(refused());
     }
-    Ok(server.signer.sign(&stamp, &["write", &namespace]))
+    // The namespace is read after the object, which therefore cannot be in a later namespace of the same name.
+    let namespaces = Api::<Namespace>::all(server.client.clone());
+    let current = call_api_server("read the namespace", namespaces.get_metadata_opt(&namespace)).await?;
+    if current.and_then(|current| current.uid()).as_ref() != Some(&served.uid) {
+        return Err(refused());
+    }
+    Ok(server.signer.sign(&stamp, &["write", &namespace, &served.uid]))
 }

@@ -43,11 +43,9 @@ async fn authorize(
     UploadPath { namespace, upload }: &UploadPath,
     headers: &HeaderMap,
 ) -> Result<(NamespaceStore, QueryHandle), HttpError> {
-    tickets::check(server, namespace, headers)?;
+    let served = tickets::check(server, namespace, headers).await?;
     check_upload_name(upload).map_err(bad_request)?;
-    let queries =
-        server.queries(namespace).await.ok_or_else(|| bad_request("the operator does not serve that namespace"))?;
-    Ok((server.store.namespace(namespace), queries))
+    Ok((served.store, served.queries))
 }
 
 /// Answers with a JSON array of the digests of the chunks that the store already has.

@@ -102,7 +102,9 @@ impl Store {
         if recorded.as_ref() != Some(&here) {
             self.objects.replace(&HOME.into(), &here).await?;
         }
-        Self::open(&self.location).await
+        let identity = self.objects.get::<Identity>(&IDENTITY.into()).await?;
+        let identity = identity.ok_or_else(|| Error::Removed(self.location.clone()))?;
+        Ok(Self { installation: identity.installation.into(), ..self.clone() })
     }
 
     /// Fails if the store has been removed since it was opened, or another has taken its address.

@@ -4,30 +4,15 @@ use std::fmt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use object_store::RetryConfig;
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
 
 use super::Error;
+use super::credentials::{bucket_settings, has_aws_credentials};
 use super::objects::{ExistenceCheck, Objects};
-
-/// The sets of settings that each give credentials. Without a whole set, the S3 client would ask the machine's metadata
-/// address, which is seldom what was meant.
-const CREDENTIALS: [&[Key]; 5] = [
-    &[Key::AccessKeyId],
-    &[Key::WebIdentityTokenFile, Key::RoleArn],
-    &[Key::ContainerCredentialsRelativeUri],
-    &[Key::ContainerCredentialsFullUri, Key::ContainerAuthorizationTokenFile],
-    &[Key::MetadataEndpoint],
-];
-
-pub fn has_aws_credentials(builder: &AmazonS3Builder) -> bool {
-    CREDENTIALS.iter().any(|keys| keys.iter().all(|key| builder.get_config_value(key).is_some()))
-}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Location {
@@ -82,23 +67,26 @@ impl Location {
         dir.canonicalize().map(Self::Directory).map_err(|_| Error::NoStore(self.clone()))
     }
 
+    /// The location as a store that is opened there gives it.
+    pub fn resolved_if_present(&self) -> Self {
+        self.resolved().unwrap_or_else(|_| self.clone())
+    }
+
     pub(super) fn objects(&self) -> Result<Objects, Error> {
         let (name, prefix) = match self.resolved()? {
             Self::Directory(dir) => {
                 let existence_check =
                     if dir.to_str().is_some() { ExistenceCheck::ByWriteError } else { ExistenceCheck::BeforeWrite };
-                let inner = Arc::new(LocalFileSystem::new_with_prefix(dir)?.with_fsync(true));
-                return Ok(Objects { inner, existence_check });
+                return Ok(Objects::new(LocalFileSystem::new_with_prefix(dir)?.with_fsync(true), existence_check));
             }
             Self::Bucket { name, prefix } => (name, prefix),
         };
         // The client gives up soon. A caller that must succeed tries again, and meanwhile says what is wrong.
         let retry = RetryConfig { max_retries: 4, retry_timeout: Duration::from_secs(15), ..RetryConfig::default() };
-        let builder = AmazonS3Builder::from_env().with_bucket_name(name).with_retry(retry);
+        let builder = bucket_settings().with_bucket_name(name).with_retry(retry);
         if !has_aws_credentials(&builder) {
             return Err(Error::NoCredentials(self.clone()));
         }
-        let inner = Arc::new(PrefixStore::new(builder.build()?, prefix));
-        Ok(Objects { inner, existence_check: ExistenceCheck::ByWriteError })
+        Ok(Objects::new(PrefixStore::new(builder.build()?, prefix), ExistenceCheck::ByWriteError))
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 
-use super::lease::{self, Lease, LeaseState};
+use super::lease::{Lease, LeaseObject};
 use super::{Error, Store};
 
 const FOLDER: &str = "locks";
@@ -14,7 +14,7 @@ const FOLDER: &str = "locks";
 const ALL: &str = "all";
 
 /// A lock on a store or on one Sweep in it. The lock ends with its process, however that ends: in a directory at once,
-/// and in a bucket within ten seconds.
+/// and in a bucket within a quarter of a minute.
 pub struct Lock {
     _files: Vec<File>,
     lease: Option<Lease>,
@@ -47,16 +47,16 @@ impl Store {
             }
             return Ok(Lock { _files: files, lease: None, what });
         }
-        let lease = Lease::take(&self.objects, [FOLDER, name].into_iter().collect()).await?.ok_or(busy)?;
+        let form = self.etag_form().await?;
+        let object = |path| LeaseObject { objects: self.objects.clone(), path, form };
+        let lease = object([FOLDER, name].into_iter().collect()).take().await?.ok_or(busy)?;
         // The rivals of the whole store's lease are the Sweeps' leases, and the other way round.
-        let mut rivals = self.objects.list(&FOLDER.into()).await?;
-        rivals.retain(|other| (other.location.filename() == Some(ALL)) != (name == ALL));
-        let states = try_join_all(rivals.iter().map(|rival| lease::watch(&self.objects, &rival.location))).await?;
-        if states.iter().any(|state| matches!(state, LeaseState::Held)) {
+        let all = self.objects.list(&FOLDER.into()).await?.into_iter().map(|lease| lease.location);
+        let rivals: Vec<_> = all.filter(|other| (other.filename() == Some(ALL)) != (name == ALL)).map(object).collect();
+        if try_join_all(rivals.iter().map(LeaseObject::clear_if_abandoned)).await?.contains(&false) {
             lease.release().await;
             return Err(store_busy());
         }
-        try_join_all(rivals.iter().map(|dead| self.objects.delete(&dead.location))).await?;
         Ok(Lock { _files: Vec::new(), lease: Some(lease), what })
     }
 

@@ -9,8 +9,12 @@
 //! ```text
 //! store                         the id and the secret of this installation
 //! home                          where `run` last found the store, so that a copy can be told from the original
+//! moved                         where the store has been moved to, if it has
 //! locks/NAME                    held by a process that is running Sweeps from this store
-//! namespaces/NAMESPACE/
+//! probes/NAME                   written for a moment, to try a bucket's conditional writes
+//! tenants/NAMESPACE             the Kubernetes namespaces that have had this name, each with its number
+//! namespaces/NAMESPACE/         for the first of those; the others have NAMESPACE_NUMBER
+//!   tenant                      in a numbered folder, the uid of the namespace that it was given to
 //!   sites/SITE                  how to reach a site that has jobs or files of ours
 //!   models/POOL                 what has been measured of a pool's delays
 //!   clouds/CLOUD                how to reach a cloud that may have VMs of ours
@@ -39,6 +43,8 @@ mod audit;
 mod best_outcomes;
 mod clouds;
 mod columns;
+mod conditions;
+mod credentials;
 mod damage;
 mod definition;
 mod envelope;
@@ -53,14 +59,19 @@ mod location;
 mod lock;
 mod logs;
 mod migration;
+#[cfg(test)]
+mod mock;
+mod moving;
 mod objects;
 mod outcomes;
 mod outputs;
 mod relays;
 mod run_status;
 mod spool;
+mod tenants;
 mod uploads;
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path as FilePath, PathBuf};
 use std::sync::Arc;
@@ -68,13 +79,15 @@ use std::sync::Arc;
 pub use best_outcomes::BestOutcomes;
 pub use clouds::Account;
 pub use columns::{Cell, ResultColumns};
+use conditions::EtagForm;
+pub use credentials::{ambient_aws_settings, has_aws_credentials};
 pub use definition::Definition;
 #[cfg(test)]
 pub use envelope::seal as sealed;
 pub use expansion::{EachOutcome, Expanded, Expansion, Records};
 pub use gather::Handed;
 pub use in_flight::{Endpoint, InFlight, Restored};
-pub use location::{Location, has_aws_credentials};
+pub use location::Location;
 pub use lock::Lock;
 use object_store::path::Path;
 use objects::Objects;
@@ -82,8 +95,11 @@ pub use outputs::Download;
 pub use relays::{Holder, Relayed};
 use serde::{Deserialize, Serialize};
 pub use spool::Spool;
+pub use tenants::{Admission, Decisions, Tenant};
 use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::sync::OnceCell;
 
+use crate::lease_guard::LeaseGuard;
 use crate::names::{StepId, SweepName};
 pub use crate::record::ArchiveRef;
 use crate::wire::room::Reservations;
@@ -96,6 +112,19 @@ pub enum Error {
     Newer { path: Path, version: u32 },
     #[error("the store cannot be used: {0}")]
     Access(#[from] object_store::Error),
+    #[error("the store cannot be used: the bucket keeps answering 409 Conflict to the write of {0}")]
+    Conflict(Path),
+    #[error("the store cannot be used: its lease has not been renewed, so nothing is submitted or written for now")]
+    LeaseInDoubt,
+    #[error(
+        "the bucket of {location} {fault}, and without conditional writes two processes could use the store at once; \
+         keep the store in a directory, or on a service that honours them"
+    )]
+    Unconditional { location: Location, fault: &'static str },
+    #[error("the store {from} has been moved to {to}; use that one, or move it back")]
+    Moved { from: Location, to: String },
+    #[error("{0} already holds a store, or files that would be taken for one; move to an empty place")]
+    Occupied(Location),
     #[error("the store {dir} cannot be used: {cause}")]
     Directory { dir: PathBuf, cause: std::io::Error },
     #[error(
@@ -146,6 +175,9 @@ pub struct Store {
     objects: Objects,
     /// The disk space that is reserved for extras which are being written.
     extras_reservations: Arc<Reservations>,
+    current: tenants::Current,
+    /// What a bucket's conditional writes need, once they have been tried.
+    etag_form: Arc<OnceCell<EtagForm>>,
     pub location: Location,
     /// The installation's id. It is random, so that two stores never share a directory at a site.
     pub installation: Arc<str>,
@@ -162,47 +194,75 @@ pub struct NamespaceStore {
     dir: Option<Arc<FilePath>>,
     /// The disk space that is reserved for extras. All namespaces share the reservations, as they share the disk.
     extras_reservations: Arc<Reservations>,
+    /// The folder below `namespaces`.
+    folder: Arc<str>,
     pub namespace: Arc<str>,
 }
 
 const IDENTITY: &str = "store";
 
 impl Store {
-    /// Opens the store at a location, and first creates it if there is none.
+    fn new(objects: Objects, location: Location, identity: Identity, current: tenants::Current) -> Self {
+        Self {
+            objects,
+            extras_reservations: Arc::default(),
+            current,
+            etag_form: Arc::default(),
+            location,
+            installation: identity.installation.into(),
+            secret: identity.secret.into(),
+        }
+    }
+
+    /// Opens the store at a location in order to write to it, and first creates it if there is none.
     pub async fn create(location: &Location) -> Result<Self, Error> {
         location.create_dir()?;
-        let random = || uuid::Uuid::new_v4().simple().to_string();
-        let identity = Identity { installation: random(), secret: random() + &random() };
-        location.objects()?.create(&IDENTITY.into(), &identity).await?;
-        Self::open(location).await
+        let objects = location.objects()?;
+        let etag_form = if location.dir().is_none() { Some(objects.try_conditions(location).await?) } else { None };
+        if !objects.has(&IDENTITY.into()).await? {
+            let random = || uuid::Uuid::new_v4().simple().to_string();
+            let identity = Identity { installation: random(), secret: random() + &random() };
+            objects.create(&IDENTITY.into(), &identity).await?;
+        }
+        let store = Self { etag_form: Arc::new(OnceCell::new_with(etag_form)), ..Self::open(location).await? };
+        store.check_not_moved().await?;
+        Ok(store)
     }
 
     pub async fn open(location: &Location) -> Result<Self, Error> {
         let objects = location.objects()?;
         let location = location.resolved()?;
-        let identity: Identity =
-            objects.get(&IDENTITY.into()).await?.ok_or_else(|| Error::NoStore(location.clone()))?;
-        Ok(Self {
-            objects,
-            extras_reservations: Arc::default(),
-            location,
-            installation: identity.installation.into(),
-            secret: identity.secret.into(),
-        })
+        let identity = objects.get(&IDENTITY.into()).await?.ok_or_else(|| Error::NoStore(location.clone()))?;
+        let current = tenants::Current::read(&objects).await?;
+        Ok(Self::new(objects, location, identity, current))
     }
 
     /// Makes a store on any implementation of `ObjectStore`, such as one in memory.
     #[cfg(test)]
     pub fn on(objects: impl object_store::ObjectStore) -> Self {
-        let objects = Objects { inner: Arc::new(objects), existence_check: objects::ExistenceCheck::ByWriteError };
+        let objects = Objects::new(objects, objects::ExistenceCheck::ByWriteError);
         let location = Location::Bucket { name: "test".into(), prefix: String::new() };
-        Self {
+        Self::new(
             objects,
-            extras_reservations: Arc::default(),
             location,
-            installation: "test".into(),
-            secret: "test".into(),
-        }
+            Identity { installation: "test".into(), secret: "test".into() },
+            Default::default(),
+        )
+    }
+
+    async fn etag_form(&self) -> Result<EtagForm, Error> {
+        self.etag_form.get_or_try_init(|| self.objects.try_conditions(&self.location)).await.copied()
+    }
+
+    /// Holds unless this process has the lease of a bucket, and has failed to renew it.
+    pub fn lease_guard(&self) -> &LeaseGuard {
+        &self.objects.lease_guard
+    }
+
+    /// An id that may be shown to anyone, and that the store keeps through a move, a copy and a backup.
+    pub fn fingerprint(&self) -> String {
+        let key = blake3::derive_key("sweepgrid store fingerprint 1", self.secret.as_bytes());
+        blake3::Hash::from(key).to_hex()[..16].into()
     }
 
     pub fn namespace(&self, namespace: &str) -> NamespaceStore {
@@ -210,12 +270,15 @@ impl Store {
             objects: self.objects.clone(),
             dir: self.location.dir().map(Arc::from),
             extras_reservations: Arc::clone(&self.extras_reservations),
+            folder: self.current.folder(namespace).into(),
             namespace: namespace.into(),
         }
     }
 
-    pub async fn namespaces(&self) -> Result<Vec<String>, Error> {
-        self.objects.folders(&"namespaces".into()).await
+    /// The names of the namespaces that have anything in the store.
+    pub async fn namespaces(&self) -> Result<BTreeSet<String>, Error> {
+        let folders = self.objects.folders(&"namespaces".into()).await?;
+        Ok(folders.iter().filter_map(|folder| folder.split('_').next()).map(String::from).collect())
     }
 }
 
@@ -240,7 +303,7 @@ fn remove_empty_dirs(dir: &FilePath) {
 impl NamespaceStore {
     /// The path of an object or a folder in this namespace.
     pub fn path(&self, parts: &[&str]) -> Path {
-        ["namespaces", &self.namespace].iter().chain(parts).copied().collect()
+        ["namespaces", &self.folder].iter().chain(parts).copied().collect()
     }
 
     /// Removes all that the store has of a Sweep. The definition goes last, since the outcomes would be misread without

@@ -22,6 +22,9 @@ pub struct Relayed {
     pub job_spec: ByteString,
     pub packs: Vec<ByteString>,
     pub items: Vec<Arc<Item>>,
+    /// False for a shard of format 1, whose pods know only plain HTTP.
+    #[serde(default)]
+    pub tls: bool,
 }
 
 /// Who has claimed a job. `Revoked` and `Pod` are final.

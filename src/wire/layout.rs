@@ -18,6 +18,9 @@ pub const JOB_SPEC: &str = "brief";
 /// The script that every job of the shard runs. It learns the job's number as its scheduler's `job_variables` say.
 pub const JOB_SCRIPT: &str = "job.sh";
 
+/// The extension of the files that [`live`] names.
+pub const LIVE_EXTENSION: &str = "live";
+
 /// What a staged [`JobFile::Fault`] holds until its job fails.
 pub const NO_FAULT: &[u8] = b"-\n";
 
@@ -119,7 +122,7 @@ pub fn stream(item: &str) -> String {
 
 /// The file with what an attempt has printed so far. It is removed when the job's log has all of that output.
 pub fn live(job: u32, task: &str, attempt: u32) -> String {
-    format!("{job}.{task}.{attempt}.live")
+    format!("{job}.{task}.{attempt}.{LIVE_EXTENSION}")
 }
 
 /// Separates a Sweep's name from a step's, in the full name of the step. No Sweep's name has this character.

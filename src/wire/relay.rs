@@ -11,8 +11,13 @@ pub const TOKEN_HEADER: &str = "sweepgrid-shard-token";
 /// The variables that tell a pod's runner where it is.
 pub const URL_VARIABLE: &str = "SWEEPGRID_SHARD_URL";
 pub const TOKEN_VARIABLE: &str = "SWEEPGRID_SHARD_TOKEN";
+/// Holds the certificates, in PEM, with which the runner verifies the operator.
+pub const AUTHORITY_VARIABLE: &str = "SWEEPGRID_OPERATOR_CA";
 pub const POD_VARIABLE: &str = "SWEEPGRID_POD";
 pub const NODE_VARIABLE: &str = "SWEEPGRID_NODE";
+
+/// The file in a pod's work directory that the runner keeps locked while it lives. The keeper waits for that lock.
+pub const RUNNER_LOCK: &str = "runner.lock";
 
 /// A file of a job that goes into the store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -28,7 +28,7 @@ fn a_job_gets_the_operators_address_and_helper_image_and_every_field_of_its_clai
 
     let pod = &lab.get("jobs")["items"][0]["spec"]["template"]["spec"];
     assert_eq!((&pod["tolerations"], &pod["initContainers"][0]["image"]), (&tolerations, &json!("localhost/helper:7")));
-    assert_says(&pod["initContainers"][0]["command"], "http://10.200.0.1:9/");
+    assert_says(&pod["containers"][0]["env"], "https://10.200.0.1:9/");
     assert_says(&pod["volumes"], r#""claimName":"genomes""#);
     let mounts = pod["containers"][0]["volumeMounts"].as_array().unwrap();
     assert!(mounts.iter().any(|mount| mount["mountPath"] == "/data" && mount["readOnly"] == true), "{mounts:?}");

@@ -190,8 +190,8 @@ fn the_port_takes_no_upload_and_no_question_without_proof() {
     for (path, header) in
         [("uploads/a/chunks", "sweepgrid-ticket: guess"), ("shards/a", "sweepgrid-shard-token: guess")]
     {
-        let url = format!("http://{}/v1/namespaces/{}/{path}", lab.address, lab.name);
-        assert_eq!(command("curl", &["-so", "/dev/null", "-w", "%{http_code}", "-H", header, "-d", "x", &url]), "403");
+        let url = format!("https://{}/v1/namespaces/{}/{path}", lab.address, lab.name);
+        assert_eq!(command("curl", &["-kso", "/dev/null", "-w", "%{http_code}", "-H", header, "-d", "x", &url]), "403");
     }
 }
 

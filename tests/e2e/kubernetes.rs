@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use crate::common::{GATE, NOTE, assert_says, stdout, until};
-use crate::lab::{Lab, column, testbed};
-use crate::system::IMAGE;
+use crate::common::{GATE, NOTE, assert_says, merged, object, stdout, until};
+use crate::lab::{Lab, column};
 use crate::system::System::Kubernetes;
+use crate::system::{IMAGE, command};
 
 const POOL: &str = "backendpool/node";
 
@@ -39,7 +39,7 @@ fn running_out_of_memory_is_the_tasks_failure_and_an_eviction_is_not() {
     // An evicted pod is gone before the next poll.
     Kubernetes.add_pool(&lab, json!({"limits": {"cpuPerJob": 1}, "pollInterval": "10s"}));
     // It takes a bounded amount, so that the host is safe even if the pod has no limit.
-    let grow = r#"until [ -e "$SCRATCH/grow" ]; do sleep 0.2; done; exec dd if=/dev/zero of=/dev/null bs=512M count=1"#;
+    let grow = r#"until [ -e "$SCRATCH/grow" ]; do sleep 0.2; done; echo growing; exec dd if=/dev/zero of=/dev/null bs=512M count=1"#;
     let script = format!(r#"{NOTE} if [ "$i" = 1 ]; then {grow}; fi; {GATE}"#);
     let sweep = lab.sweep(
         2,
@@ -54,6 +54,9 @@ fn running_out_of_memory_is_the_tasks_failure_and_an_eviction_is_not() {
         status["tasks"]["failed"] == 1 && status["tasks"]["running"] == 1
     });
     assert_says(&status["failures"][0]["message"], "killed for want of memory; raise spec.task.resources.memory");
+    until("its log is there", || {
+        stdout(lab.command(&["logs", &lab.name, "--where", "i=1"]).output().unwrap()) == "growing\n"
+    });
 
     for pod in lab.kubectl(&["get", "pods", "--field-selector=status.phase=Running", "-o", "name"]).lines() {
         let name = pod.trim_start_matches("pod/");
@@ -108,22 +111,117 @@ fn a_full_quota_is_a_reason_to_wait() {
 }
 
 #[test]
-fn a_dead_node_holds_no_task_for_ever() {
-    let lab = Lab::alone_on("dead", &[Kubernetes]);
+fn what_a_task_has_printed_outlives_a_kill_of_its_whole_container() {
+    let lab = Kubernetes.lab("killed");
+    Kubernetes.add_pool(&lab, json!({}));
+    // The pod has one namespace of processes, so this takes the runner, and the task ends with it.
+    let script = r#"if [ "$SWEEP_ATTEMPT" = 1 ]; then
+        echo last words; until grep -qs words /sweepgrid/*.live; do sleep 0.1; done; kill -KILL "$PPID"; sleep 600
+    fi"#;
+    lab.succeeded(&lab.sweep(1, script, json!({"task": {"retries": 0, "resources": {"memory": "16Mi"}}})));
+    assert_eq!(stdout(lab.command(&["logs", &lab.name, "--attempt", "1"]).output().unwrap()), "last words\n");
+}
+
+#[test]
+fn a_pod_gets_its_pools_settings_and_only_an_offered_account_and_is_told_when_kueue_can_never_admit_it() {
+    let lab = Lab::on("settings", &[]);
+    lab.kubectl(&["annotate", "namespace", &lab.name, "openshift.io/sa.scc.uid-range=1000650000/10000"]);
+    lab.kubectl(&["create", "serviceaccount", "bucket"]);
+    let own = json!({"image": IMAGE, "queueName": "small", "serviceAccountName": "bucket", "ephemeralStorage": "2Gi",
+        "priorityClassName": "system-node-critical", "runtimeClassName": "gvisor", "labels": {"team": "physics"},
+        "annotations": {"karpenter.sh/do-not-disrupt": "false"}});
+    lab.apply(&object("BackendPool", "node", json!({"kubernetes": own, "limits": {"cpu": 3}})));
+    lab.until_says(POOL, "Invalid", "is for Kubernetes's own pods");
+    lab.patch(POOL, json!({"kubernetes": {"priorityClassName": "batch"}}));
+    let sweep = lab.sweep(3, "true", json!({"task": {"expectedDuration": "1h"}}));
+    lab.until_says(POOL, "SubmissionRefused", "kubectl label serviceaccount bucket sweepgrid.dev/task-account=true");
+    assert_eq!(lab.kubectl(&["get", "jobs"]), "");
+    lab.kubectl(&["label", "serviceaccount", "bucket", "sweepgrid.dev/task-account=true"]);
+
+    let mut jobs = Vec::new();
+    until("each pod has a Job of its own", || {
+        jobs = lab.get("jobs")["items"].as_array().cloned().unwrap_or_default();
+        jobs.len() == 3
+    });
+    let pod = &jobs[0]["spec"]["template"];
+    let expected = json!({
+        "metadata": {
+            "labels": {"team": "physics", "sidecar.istio.io/inject": "false"},
+            "annotations": {"karpenter.sh/do-not-disrupt": "false", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"},
+        },
+        "spec": {
+            "serviceAccountName": "bucket", "priorityClassName": "batch", "runtimeClassName": "gvisor",
+            "nodeSelector": {"kubernetes.io/arch": lab_architecture()},
+            "automountServiceAccountToken": null, "securityContext": {"runAsUser": null, "runAsGroup": null},
+        },
+    });
+    assert_eq!(merged(pod.clone(), expected), *pod);
+    assert_eq!(pod["spec"]["containers"][0]["resources"]["limits"]["ephemeral-storage"], "2Gi");
+
+    let workload = format!("job-{}-1a2b3", jobs[0]["metadata"]["name"].as_str().unwrap());
+    lab.apply(&json!({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "pending"}, "reason": "Pending",
+        "involvedObject": {"kind": "Workload", "namespace": lab.name, "name": workload},
+        "message": "insufficient quota for cpu in flavor default, request > maximum capacity (1 > 500m)"}));
+    lab.until_says(POOL, "CannotStart", "Kueue's quota is too small for even one pod");
+    assert_eq!(lab.get(&sweep)["status"]["tasks"]["failed"], 0);
+}
+
+fn lab_architecture() -> &'static str {
+    if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" }
+}
+
+/// Freezes the node's processes that match a pattern, and lets them go on when it is dropped.
+struct Frozen(Vec<String>);
+
+impl Frozen {
+    fn new(pattern: &str) -> Self {
+        let frozen = Self(command("at-node", &["pgrep", "-f", pattern]).lines().map(String::from).collect());
+        frozen.signal("-STOP");
+        frozen
+    }
+
+    fn signal(&self, signal: &str) {
+        let _ = std::process::Command::new("at-node").args(["kill", signal]).args(&self.0).status();
+    }
+}
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        self.signal("-CONT");
+    }
+}
+
+#[test]
+fn the_tasks_of_a_node_that_is_cut_off_wait_until_it_is_given_up() {
+    let lab = Lab::alone_on("cut-node", &[Kubernetes]);
     Kubernetes.add_pool(&lab, json!({}));
     let sweep = lab.sweep(2, &format!("{NOTE} {GATE}"), json!({"task": {"retries": 0}}));
     until("both run", || lab.scratch.runs().len() == 2);
-    // Of a job that it still takes for queued, the operator keeps no cause of loss.
     lab.status_when(&sweep, "is seen to run", |status| status["tasks"]["running"] == 2);
-    testbed(&["kill", "node"]);
-    // The node controller does the same by itself after five minutes, unless every node is down as here.
-    lab.kubectl(&["taint", "node", "node1", "dead:NoExecute"]);
-    lab.scratch.touch("gate");
+    // The tasks go on, and nothing is heard of them.
+    let (kubelet, runner) = (Frozen::new("^[^ ]*/kubelet "), Frozen::new("^/sweepgrid/runner pod"));
     lab.local_pool("other", json!({}));
-    let status = lab.ended(&sweep);
-    let left = lab.kubectl(&["get", "pods,jobs"]);
-    lab.kubectl(&["taint", "node", "node1", "dead:NoExecute-"]);
-    testbed(&["up", "node"]);
-    assert_eq!((&status["phase"], &*left), (&json!("Succeeded"), ""));
-    assert_says(&lab.get(POOL)["status"]["lastLoss"], "DeletionByTaintManager");
+    // The node controller does both by itself after some minutes, unless every node is down as here.
+    lab.kubectl(&["delete", "pods", "--all", "--grace-period=1", "--wait=false"]);
+    let not_ready = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
+    lab.kubectl(&["patch", "node/node1", "--subresource=status", "-p", &not_ready.to_string()]);
+
+    let status = lab.status_when(&sweep, "has a note", |status| status["notes"].is_array());
+    let note = status["notes"][0].as_str().unwrap();
+    lab.status_when(POOL, "says the same", |status| status["waitReason"] == note);
+    assert_eq!((&status["tasks"]["running"], lab.scratch.runs()), (&json!(2), [(1, 1), (2, 1)].into()));
+    assert!(lab.scratch.living_tasks() > 0);
+
+    runner.signal("-KILL");
+    let remedy: Vec<_> = note.rsplit("kubectl ").next().unwrap().split(' ').collect();
+    lab.kubectl(&remedy);
+    until("the pod has been removed", || {
+        lab.kubectl(&["get", "pods", "--field-selector=spec.nodeName=node1"]).is_empty()
+    });
+    lab.kubectl(&["taint", "node", "node1", "node.kubernetes.io/out-of-service-"]);
+    drop(kubelet);
+    lab.scratch.touch("gate");
+    assert!(lab.succeeded(&sweep)["notes"].is_null());
+    assert_eq!(lab.scratch.runs(), [(1, 2), (2, 2)].into());
+    lab.kubectl(&["wait", "node/node1", "--for=condition=Ready", "--timeout=4m"]);
 }

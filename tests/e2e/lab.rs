@@ -35,6 +35,7 @@ pub struct Lab {
     pub prelude: Option<String>,
     pub store: String,
     pub address: String,
+    pub metrics_address: String,
     operator: Option<Child>,
     turn: Turn,
 }
@@ -62,17 +63,36 @@ impl Lab {
         assert!(state().is_dir());
         let scratch = Scratch::new();
         let (store, flags) = (scratch.path("store").display().to_string(), vec!["--allow-local"]);
-        let address = format!("10.200.0.1:{}", NEXT_PORT.fetch_add(1, Ordering::Relaxed));
-        let mut lab = Self { name, scratch, flags, env: vec![], prelude: None, store, address, operator: None, turn };
-        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
-        lab.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": lab.name, "labels": labels}}));
+        let port = NEXT_PORT.fetch_add(1, Ordering::Relaxed);
+        let [address, metrics_address] = ["10.200.0.1", "127.0.0.2"].map(|host| format!("{host}:{port}"));
+        let mut lab = Self {
+            name,
+            scratch,
+            flags,
+            env: vec![],
+            prelude: None,
+            store,
+            address,
+            metrics_address,
+            operator: None,
+            turn,
+        };
+        lab.create_namespace();
         lab.start_operator();
         lab
+    }
+
+    pub fn create_namespace(&self) {
+        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        self.apply(
+            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.name, "labels": labels}}),
+        );
     }
 
     pub fn start_operator(&mut self) {
         let log = File::options().create(true).append(true).open(self.scratch.path("operator.log")).unwrap();
         let mut operator = self.command(&["operator", "--listen", &self.address, "--store", &self.store]);
+        operator.args(["--metrics-listen", &self.metrics_address]);
         operator.args(&self.flags).env("HOME", self.scratch.path("home")).env("TMPDIR", self.scratch.path(""));
         if let Some(prelude) = &self.prelude {
             let mut shell = Command::new("unshare");
@@ -83,6 +103,13 @@ impl Lab {
             operator = shell;
         }
         self.operator = Some(operator.env("RUST_LOG", "warn,sweepgrid=debug").stderr(log).spawn().unwrap());
+    }
+
+    /// Kills the operator, and starts it with these flags beside its others.
+    pub fn restart_operator_with(&mut self, flags: &[&str]) {
+        self.kill_operator();
+        self.flags.extend(flags.iter().map(|flag| &*flag.to_string().leak()));
+        self.start_operator();
     }
 
     /// Of all its starts.

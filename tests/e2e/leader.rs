@@ -1,8 +1,6 @@
 //! Replicas of the operator on one Lease: who works, who waits, and what a leader does once it is none.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::process::{Child, ExitStatus};
 
 use serde_json::{Value, json};
@@ -39,7 +37,10 @@ impl Replica {
     fn start(lab: &Lab, name: &'static str, flags: &[&str]) -> Self {
         let (lease, log) = (format!("{}/leader", lab.name), lab.scratch.path(&format!("{name}.log")));
         let mut operator = lab.command(&["operator", "--lease", &lease, "--store", &lab.store, "--allow-local"]);
-        operator.args(["--listen", "127.0.0.1:0", "--log-format", "json"]).args(flags).env_remove("RUST_LOG");
+        operator
+            .args(["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.2:0", "--log-format", "json"])
+            .args(flags)
+            .env_remove("RUST_LOG");
         operator.env("HOSTNAME", name).env("HOME", lab.scratch.path("home")).env("TMPDIR", lab.scratch.path(""));
         let replica = Self { name, process: operator.stderr(File::create(&log).unwrap()).spawn().unwrap(), log };
         until("it knows its place", || replica.has_said("leading") || replica.has_said("standing by"));
@@ -63,17 +64,23 @@ impl Replica {
         assert!(self.has_said(words), "{}", fs::read_to_string(&self.log).unwrap());
     }
 
-    fn port(&self) -> String {
-        let (sockets, ours) = (command("ss", &["-Hltnp"]), format!("pid={},", self.process.id()));
+    /// Where it listens on this host.
+    fn address(&self, host: &str) -> String {
+        let (sockets, ours) = (command("ss", &["-Hltnp", "src", host]), format!("pid={},", self.process.id()));
         sockets.lines().find(|line| line.contains(&ours)).unwrap().split_whitespace().nth(3).unwrap().into()
     }
 
-    /// The status and the body.
-    fn get(&self, path: &str) -> (u16, Vec<u8>) {
-        let (mut stream, mut answer) = (TcpStream::connect(self.port()).unwrap(), Vec::new());
-        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_end(&mut answer)).unwrap();
-        let body = answer.split_off(answer.windows(4).position(|gap| gap == b"\r\n\r\n").unwrap() + 4);
-        (text(&answer).split(' ').nth(1).unwrap().parse().unwrap(), body)
+    /// The status of a probe.
+    fn probe(&self, path: &str) -> String {
+        command(
+            "curl",
+            &["-so", "/dev/null", "-w", "%{http_code}", &format!("http://{}{path}", self.address("127.0.0.2"))],
+        )
+    }
+
+    /// What the data port answers, which only a leader does.
+    fn greeting(&self) -> String {
+        command("curl", &["-ks", &format!("https://{}/healthz", self.address("127.0.0.1"))])
     }
 
     fn signal(&self, signal: &str) {
@@ -105,9 +112,8 @@ fn a_standby_leads_to_the_leader_and_takes_over_when_that_stops_or_is_killed() {
     let sweep = lab.sweep(60, &format!(r#"{NOTE} if [ "$i" -gt 20 ]; then {GATE} fi"#), json!({}));
     lab.status_when(&sweep, "has results", |status| status["tasks"]["succeeded"].as_i64() > Some(0));
     assert_eq!((&*holder(&lab), &lab.get(LEASE)["spec"]["leaseDurationSeconds"]), ("first", &json!(3600)));
-    assert_eq!([second.get("/readyz").0, second.get("/healthz").0, second.get("/metrics").0], [200; 3]);
-    let runner = second.get("/v1/runner");
-    assert!(runner.1.starts_with(b"\x7fELF") && runner == first.get("/v1/runner"));
+    assert_eq!(["/readyz", "/healthz", "/metrics"].map(|path| second.probe(path)), ["200"; 3]);
+    assert_eq!(second.greeting(), "ok");
 
     first.signal("TERM");
     assert!(first.exit().success() && first.has_said("stopped"));
@@ -117,9 +123,6 @@ fn a_standby_leads_to_the_leader_and_takes_over_when_that_stops_or_is_killed() {
     assert_eq!(holder(&lab), "second");
     second.signal("KILL");
     lab.scratch.touch("gate");
-    until("the third has no leader to pass to, or is it", || {
-        third.get("/v1/runner").0 == 503 || third.has_said("leading")
-    });
 
     lab.succeeded(&sweep);
     assert_eq!((&*holder(&lab), &lab.get(LEASE)["spec"]["leaseTransitions"]), ("third", &json!(2)));
@@ -142,7 +145,7 @@ fn a_leader_that_wakes_to_find_its_lease_gone_submits_nothing_and_launches_no_vm
     let sweep = lab.sweep(4, NOTE, json!({"pools": ["oar"]}));
     lab.patch(&cloud.pool(), json!({"workers": {"min": 1}}));
     until("the standby has the Lease, and not the store", || standby.has_said("another sweepgrid still holds"));
-    assert_eq!((&*holder(&lab), standby.get("/readyz").0), ("standby", 503));
+    assert_eq!((&*holder(&lab), &*standby.probe("/readyz")), ("standby", "503"));
     // With no other left to act, whatever appears would be the old leader's doing.
     drop(standby);
     frozen.signal("CONT");
@@ -189,4 +192,35 @@ fn a_lease_that_cannot_work_is_refused_with_the_remedy() {
         let args = ["operator", "--store", &lab.store, "--lease", lease, "--listen", listen];
         assert_says(text(&lab.command(&args).output().unwrap().stderr), words);
     }
+}
+
+#[test]
+fn an_empty_or_another_store_is_refused_until_the_earlier_one_is_set_aside() {
+    let mut lab = Lab::new("lost-store");
+    lab.local_pool("local", json!({}));
+    let sweep = lab.sweep(1, NOTE, json!({}));
+    lab.succeeded(&sweep);
+    lab.kill_operator();
+    let (empty, lease) = (lab.store.clone() + "-empty", format!("{}/leader", lab.name));
+    let refusal = |lab: &Lab, flags: &[&str]| {
+        let output =
+            lab.command(&["operator", "--listen", "127.0.0.1:0", "--store", &empty]).args(flags).output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        text(&output.stderr)
+    };
+    assert_says(refusal(&lab, &[]), &format!("the Sweep {0}/{0} shows that this cluster has had a store", lab.name));
+    let mut leader = Replica::start(&lab, "first", &[]);
+    leader.signal("TERM");
+    leader.exit();
+    assert_says(refusal(&lab, &["--lease", &lease]), "is empty");
+    lab.sweepgrid(&["upload", "runs", "runs", "--store", &empty]);
+    let message = refusal(&lab, &["--lease", &lease]);
+    assert_says(&message, "is another");
+
+    lab.store = empty;
+    let id = message.split(" to store.setAside").next().unwrap().rsplit(' ').next().unwrap();
+    let leader = Replica::start(&lab, "second", &["--set-aside", id]);
+    until("the task has run again", || lab.scratch.runs()[&1] == 2);
+    drop(leader);
+    lab.start_operator();
 }

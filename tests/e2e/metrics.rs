@@ -34,7 +34,7 @@ fn matches(pattern: &str, text: &str) -> BTreeSet<String> {
 
 /// Empty until the operator listens.
 fn page(lab: &Lab) -> String {
-    let curl = Command::new("curl").args(["-s", &format!("http://{}/metrics", lab.address)]).output();
+    let curl = Command::new("curl").args(["-s", &format!("http://{}/metrics", lab.metrics_address)]).output();
     text(&curl.unwrap().stdout)
 }
 
@@ -133,7 +133,7 @@ fn prometheus_sees_what_the_statuses_say_and_no_series_outlives_its_object() {
         matches(r"# TYPE (\w+)", &served),
         matches(r"\| `(sweepgrid_\w+)`", &read("docs/operator/monitoring.md"))
     );
-    let head = command("curl", &["-sI", &format!("http://{}/metrics", lab.address)]);
+    let head = command("curl", &["-sI", &format!("http://{}/metrics", lab.metrics_address)]);
     assert_says(head, "content-type: text/plain; version=0.0.4");
 
     lab.kubectl(&["delete", "backendpool/oar", "sweep/private-study", "--timeout=4m"]);

@@ -229,8 +229,8 @@ fn the_report_comes_through_the_operator_while_a_sweep_runs_and_later_shows_its_
     let mut page = Browser::open(&lab.scratch, &mut lab.command(&["report", &lab.name]));
     assert_eq!(page.text("#summary .legend span"), "8 running");
     assert_says(page.text("#summary .warning"), "has not ended");
-    let url = format!("http://{0}/v1/namespaces/{1}/sweeps/{1}/report", lab.address, lab.name);
-    let unchecked = Command::new("curl").args(["-so", "/dev/null", "-w", "%{http_code}", &url]).output();
+    let url = format!("https://{0}/v1/namespaces/{1}/sweeps/{1}/report", lab.address, lab.name);
+    let unchecked = Command::new("curl").args(["-kso", "/dev/null", "-w", "%{http_code}", &url]).output();
     assert_eq!(stdout(unchecked.unwrap()), "403");
 
     lab.scratch.touch("gate");

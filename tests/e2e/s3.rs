@@ -9,8 +9,9 @@ use crate::files::Exchange;
 use crate::lab::{Lab, column, state};
 use crate::link::Link;
 use crate::system::System::{Hosts, HtCondor, Kubernetes, Local, Oar, S3, Slurm};
+use crate::system::command;
 
-/// Moves the operator to a bucket, which it reaches by the link.
+/// Starts the operator again on a bucket, which it reaches by the link.
 fn move_to_a_bucket(lab: &mut Lab) -> Link {
     let (link, env) = (Link::to(&["127.0.0.1"], 8333), fs::read_to_string(state().join("s3/env")).unwrap());
     let env = env.replace(":8333", &format!(":{}", link.port));
@@ -39,12 +40,17 @@ fn outputs_come_back_from_every_kind_of_pool() {
 }
 
 #[test]
-fn a_bucket_has_one_operator_and_may_go_away_for_a_while() {
+fn a_store_moves_to_a_bucket_in_mid_run_which_has_one_operator_and_may_go_away_for_a_while() {
     let mut lab = Lab::on("leased", &[S3]);
-    let link = move_to_a_bucket(&mut lab);
     lab.local_pool("local", json!({}));
     let sweep = lab.sweep(8, &format!("{NOTE} {GATE}"), json!({}));
     until("four run", || lab.scratch.runs().len() == 4);
+    let volume = lab.store.clone();
+    lab.flags.extend(["--move-store-from", volume.clone().leak()]);
+    let link = move_to_a_bucket(&mut lab);
+    until("it serves again", || lab.command(&["results", &lab.name]).output().unwrap().status.success());
+    let stale = lab.command(&["operator", "--listen", "127.0.0.1:0", "--store", &volume]).output().unwrap();
+    assert_says(text(&stale.stderr), &format!("has been moved to {}", lab.store));
     let second = lab.command(&["operator", "--listen", "127.0.0.1:0", "--store", &lab.store]).output().unwrap();
     assert_says(text(&second.stderr), "is in use by another sweepgrid");
 
@@ -52,8 +58,8 @@ fn a_bucket_has_one_operator_and_may_go_away_for_a_while() {
     lab.start_operator();
     until("it has taken over", || lab.command(&["results", &lab.name]).output().unwrap().status.success());
     link.cut();
+    lab.until_says(&sweep, "StoreFailed", "its lease has not been renewed");
     lab.scratch.touch("gate");
-    lab.until_says(&sweep, "StoreFailed", "the store cannot be used");
     link.mend();
     lab.succeeded(&sweep);
     lab.scratch.assert_each_ran_once(8);
@@ -61,8 +67,9 @@ fn a_bucket_has_one_operator_and_may_go_away_for_a_while() {
 }
 
 #[test]
-fn run_resumes_from_a_bucket_and_asks_no_metadata_address_for_credentials() {
+fn run_resumes_from_a_bucket_whose_credentials_come_from_no_metadata_address_and_go_to_no_cloud() {
     let mut lab = Lab::on("direct", &[S3]);
+    lab.flags.push("--allow-ambient-credentials");
     move_to_a_bucket(&mut lab);
     let store = format!("{}-run", lab.store);
     fs::write(lab.scratch.path("sweep.json"), object("Sweep", "s", lab.scratch.spec(3, NOTE, json!({}))).to_string())
@@ -71,6 +78,20 @@ fn run_resumes_from_a_bucket_and_asks_no_metadata_address_for_credentials() {
     lab.sweepgrid(&args);
     assert_says(lab.sweepgrid(&args), "3 results were found in the store");
     lab.scratch.assert_each_ran_once(3);
+
+    let workers = json!({"max": 1, "userDataSecretRef": {"name": "data"},
+        "ec2": {"region": "none", "endpoint": "http://127.0.0.1:9", "imageId": "image", "instanceType": "type"}});
+    command("ssh-keygen", &["-qt", "ed25519", "-N", "", "-f", lab.scratch.path("key").to_str().unwrap()]);
+    let key = fs::read_to_string(lab.scratch.path("key")).unwrap();
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "data"}, "stringData": {"user-data": "{{hostKey}}", "ssh-privatekey": key}});
+    let pool = object(
+        "BackendPool",
+        "cloud",
+        json!({"hosts": {}, "ssh": {"secretRef": {"name": "data"}}, "workers": workers}),
+    );
+    lab.apply(&json!({"apiVersion": "v1", "kind": "List", "items": [secret, pool]}));
+    lab.until_says("backendpool/cloud", "CredentialsRefused", "Keys that open the store's bucket are not used");
+    lab.kubectl(&["annotate", "backendpool/cloud", "sweepgrid.dev/abandon=true"]);
     let bare = lab.command(&args).env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY").output().unwrap();
     assert_says(text(&bare.stderr), "needs credentials");
 }

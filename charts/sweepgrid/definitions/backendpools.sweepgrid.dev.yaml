@@ -167,6 +167,15 @@ spec:
                   Pod Security standard "restricted".
                 nullable: true
                 properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      Annotations for the pods. They override the defaults, which ask Karpenter and the cluster autoscaler not to evict
+                      a pod, and Linkerd to add no proxy to it.
+                    maxProperties: 32
+                    nullable: true
+                    type: object
                   claims:
                     description: >-
                       The PersistentVolumeClaims that are mounted in every pod, so that tasks can use
@@ -196,6 +205,15 @@ spec:
                     nullable: true
                     type: array
                     x-kubernetes-list-type: atomic
+                  ephemeralStorage:
+                    description: |-
+                      The disk space that each pod requests and is limited to, such as `20Gi`. It holds the files, inputs and outputs
+                      of the pod's tasks. By default the cluster decides.
+                    maximum: 2147483647.0
+                    minimum: 0.0
+                    nullable: true
+                    pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?$
+                    x-kubernetes-int-or-string: true
                   fsGroup:
                     description: |-
                       The numeric ID of a group that Kubernetes assigns to the files in `claims`, so that tasks can write them. By
@@ -227,13 +245,30 @@ spec:
                     nullable: true
                     type: array
                     x-kubernetes-list-type: atomic
-                  nodeSelector:
+                  labels:
                     additionalProperties:
                       type: string
-                    description: The labels that a node must have for the pods to run on it.
+                    description: "Labels for the pods. They override the default, `sidecar.istio.io/inject: \"false\"`."
                     maxProperties: 32
                     nullable: true
                     type: object
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      The labels that a node must have for the pods to run on it. Unless the pool has a `runnerPath`,
+                      `kubernetes.io/arch` defaults to the operator's architecture.
+                    maxProperties: 32
+                    nullable: true
+                    type: object
+                  priorityClassName:
+                    description: >-
+                      The PriorityClass of the pods. Kubernetes's own classes, whose names begin with
+                      `system-`, are refused.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    type: string
                   queueName:
                     description: The name of the Kueue LocalQueue that the Jobs are submitted to.
                     maxLength: 63
@@ -241,11 +276,27 @@ spec:
                     pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                     type: string
                   runAsUser:
-                    description: The numeric ID of the user that tasks run as. The default is 65532.
+                    description: >-
+                      The numeric ID of the user that tasks run as. The default is 65532, except on
+                      OpenShift, which then chooses.
                     format: int32
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  runtimeClassName:
+                    description: The RuntimeClass of the pods, such as `gvisor` or `nvidia`.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    type: string
+                  serviceAccountName:
+                    description: |-
+                      The ServiceAccount that the pods run as, which must have the label `sweepgrid.dev/task-account=true`. By default
+                      the pods get no token.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    type: string
                   tolerations:
                     description: The node taints that the pods tolerate, written as in the spec of a Pod.
                     items:
@@ -988,7 +1039,7 @@ spec:
                       The Secret whose key `user-data` tells a new VM how to join the pool, usually as a cloud-config file. sweepgrid
                       fills in four placeholders in that text. `{{worker}}` becomes the worker's name, `{{hostKey}}` its private ssh
                       host key in base64, and `{{hostPublicKey}}` its public host key. `{{orphanSeconds}}` becomes the number of
-                      seconds after which an unused VM should power itself off.
+                      seconds after which an unused VM powers itself off, by a script that sweepgrid adds to the user data.
                     properties:
                       name:
                         description: The name of the Secret, which must be in the pool's namespace.
@@ -1170,6 +1221,12 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              operatorCertificate:
+                description: |-
+                  The certificate, in PEM, with which commands verify the operator at `operatorUrl`. It is left out if that URL
+                  names a Service, since commands then go through the API server.
+                nullable: true
+                type: string
               operatorUrl:
                 description: The URL at which `sweepgrid upload` reaches the operator.
                 nullable: true

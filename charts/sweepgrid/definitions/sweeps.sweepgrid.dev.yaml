@@ -2923,6 +2923,12 @@ spec:
                   into account.
                 nullable: true
                 type: string
+              operatorCertificate:
+                description: |-
+                  The certificate, in PEM, with which commands verify the operator at `operatorUrl`. It is left out if that URL
+                  names a Service, since commands then go through the API server.
+                nullable: true
+                type: string
               operatorUrl:
                 description: The URL at which `sweepgrid results` reaches the operator.
                 nullable: true

@@ -34,3 +34,36 @@ argocd.argoproj.io/sync-options: Delete=false,Prune=false
 {{- define "sweepgrid.otherUser" -}}
 {{- with .Values.runAsUser }}{{ if ne (int .) 65532 }}{{ int . }}{{ end }}{{ end -}}
 {{- end }}
+
+{{/* "true" if the operator has a volume: as its store, or to move the store from. */}}
+{{- define "sweepgrid.hasVolume" -}}
+{{- if or (not .Values.store.s3.url) (eq (.Values.store.moveFrom | default "") "volume") }}true{{ end -}}
+{{- end }}
+
+{{/* OpenShift admits only users from each namespace's own range, so the default user is left out there. */}}
+{{- define "sweepgrid.podSecurity" -}}
+runAsNonRoot: true
+seccompProfile: {type: RuntimeDefault}
+fsGroupChangePolicy: OnRootMismatch
+{{- if or (include "sweepgrid.otherUser" .) (not (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}
+{{- with .Values.runAsUser }}
+runAsUser: {{ int . }}
+runAsGroup: {{ int . }}
+fsGroup: {{ int . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "sweepgrid.containerSecurity" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "sweepgrid.scheduling" -}}
+{{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
+{{- with get $.Values $field }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end }}

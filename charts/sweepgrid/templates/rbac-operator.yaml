@@ -25,14 +25,17 @@ rules:
   - apiGroups: [sweepgrid.dev]
     resources: [sweeps/status, backendpools/status, shards/status, workers/status]
     verbs: [patch]
+  # Its uid tells a namespace from an earlier one of the same name. In a Role, this covers only the Role's own namespace.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
   # A pool's Secret is held by a finalizer, and each Job has one with its token.
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, patch, create, deletecollection]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   # For kubernetes pools. Only an event says why a Job has no pod.
-  - {apiGroups: [batch], resources: [jobs], verbs: [list, create, deletecollection]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, deletecollection]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, deletecollection]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, deletecollection]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
@@ -56,6 +59,8 @@ rules:
   # RBAC cannot limit a create to a name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
+  # The uid of the operator's own namespace tells this cluster from the one that a backup is from.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

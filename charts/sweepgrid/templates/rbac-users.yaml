@@ -23,7 +23,6 @@ rules:
     verbs: [create, update, patch, delete, deletecollection]
   - {apiGroups: [sweepgrid.dev], resources: [workers], verbs: [delete]}
 {{- end }}
-{{- with .Values.rbac.proxySubjects }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -32,7 +31,11 @@ metadata:
   namespace: {{ quote $.Release.Namespace }}
   labels: {{- include "sweepgrid.labels" $ | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [services/proxy], resourceNames: ["{{ $name }}:8377"], verbs: [get, create]}
+  - apiGroups: [""]
+    resources: [services/proxy]
+    resourceNames: ["https:{{ $name }}:8377", "https:{{ $name }}:fallback"]
+    verbs: [get, create]
+{{- with .Values.rbac.proxySubjects }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

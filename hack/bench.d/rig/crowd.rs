@@ -45,7 +45,7 @@ fn newcomers(lab: &Lab, namespaces: &[String], round: &str) {
 
 /// API writes in the namespaces, and calls to schedulers.
 fn activity(lab: &Lab) -> [usize; 2] {
-    let metrics = command("curl", &["-s", &format!("http://{}/metrics", lab.address)]);
+    let metrics = command("curl", &["-s", &format!("http://{}/metrics", lab.metrics_address)]);
     let calls = metrics.lines().filter(|line| line.contains("scheduler_call_duration_seconds_count"));
     [lab.writes().len(), calls.map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap()).sum()]
 }

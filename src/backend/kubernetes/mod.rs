@@ -1,10 +1,12 @@
 //! Runs jobs as pods in the operator's own cluster.
 //!
 //! A shard is one Indexed Job. Each of our jobs is one index of that Job, and has the id `SHARD/INDEX`. Pods share no
-//! files with us, so their runners talk to the operator's [`Relay`] over HTTP.
+//! files with us, so their runners talk to the operator's [`Relay`] over HTTPS.
 
+mod listing;
 mod manifest;
 mod pods;
+mod refusals;
 mod relay;
 mod shard;
 mod site;
@@ -15,20 +17,20 @@ use std::sync::Arc;
 pub use relay::Relay;
 
 use super::{ConnectParams, JobManager, Kind};
-use crate::api::BackendPoolSpec;
+use crate::api::{self, BackendPoolSpec, Quantity};
 use crate::engine::{Allocation, Capabilities, Files, Images, Journal, PoolParams};
 use crate::fault::{Fault, FaultKind};
 use crate::model::Line;
 use crate::space::Invalid;
 use crate::time::Span;
 
-/// The path at which the operator serves the runner's executable.
-pub const RUNNER_PATH: &str = "/v1/runner";
-
 /// The path at which the operator answers the pods of a shard.
 pub fn shard_path(namespace: &str, shard: &str) -> String {
     format!("/v1/namespaces/{namespace}/shards/{shard}")
 }
+
+/// The bytes that a pod needs for the runner and its own files.
+const LEAST_STORAGE: f64 = (16 << 20) as f64;
 
 pub struct Kubernetes;
 
@@ -38,6 +40,21 @@ fn is_local_only(url: &str) -> bool {
     let Some(host) = url.host() else { return true };
     let host = host.trim_matches(['[', ']']);
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
+}
+
+fn check_pod_settings(spec: &api::Kubernetes) -> Result<(), Invalid> {
+    let refuse = |field: &str, why: &str| Err(Invalid::new(format!("spec.kubernetes.{field}"), why));
+    if let Some(label) = spec.labels.iter().flat_map(|labels| labels.keys()).find(|key| manifest::is_reserved(key)) {
+        return refuse(&format!("labels[{label:?}]"), "sweepgrid, Kueue or the Job sets this label itself; remove it");
+    }
+    if spec.priority_class_name.as_ref().is_some_and(|name| name.starts_with("system-")) {
+        return refuse("priorityClassName", "is for Kubernetes's own pods; name a class that is meant for batch work");
+    }
+    match spec.ephemeral_storage.as_ref().map(Quantity::amount) {
+        Some(Err(why)) => refuse("ephemeralStorage", &why),
+        Some(Ok(bytes)) if bytes < LEAST_STORAGE => refuse("ephemeralStorage", "give at least 16Mi, with its unit"),
+        _ => Ok(()),
+    }
 }
 
 impl Kind for Kubernetes {
@@ -81,6 +98,9 @@ impl Kind for Kubernetes {
                 "is where the runner works; choose another",
             ));
         }
+        check_pod_settings(&kubernetes)?;
+        // Kueue admits a Job only whole, and so never admits one that has more pods than the quota holds.
+        params.largest_array = kubernetes.queue_name.is_some().then_some(1);
         params.images = Images::Required { has_default: kubernetes.image.is_some() };
         Ok(())
     }

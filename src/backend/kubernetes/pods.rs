@@ -1,12 +1,14 @@
 //! Works out the status of one of our jobs from its Kubernetes Job and its pods.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodCondition};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
+use super::manifest::{FETCH_CONTAINER, KEEPER_CONTAINER, TASKS_CONTAINER};
 use crate::backend::bundle::at_digest;
 use crate::backend::faults::last_lines;
 use crate::backend::job_script::job_fault;
@@ -25,8 +27,8 @@ const IMAGE_ERRORS: [&str; 6] = [
     "InvalidImageName",
     "RegistryUnavailable",
 ];
-/// A pod has lost its node if it is still there this long after its deletion was due, and its runner has been silent
-/// for as long.
+/// A pod is cut off if its runner has been silent for this long, and its kubelet too: the pod's deletion is overdue by
+/// as much, or the control plane has marked it as not ready.
 const OVERDUE: Duration = Duration::from_secs(10);
 
 /// All that is known of one of our jobs at a poll.
@@ -38,19 +40,36 @@ pub struct JobEvidence<'a> {
     pub index: u32,
     pub job: Option<&'a Job>,
     /// The pods of this index.
-    pub pods: &'a [&'a Pod],
-    /// Why the Job could not create a pod.
-    pub refusal: Option<&'a str>,
+    pub pods: &'a [Arc<Pod>],
+    /// Why the Job could not create a pod, or has not been admitted.
+    pub refusal: Option<String>,
 }
 
 fn condition<'a>(pod: &'a Pod, kind: &str) -> Option<&'a PodCondition> {
     pod.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind)
 }
 
+/// Our own containers, without those that a service mesh has added.
 fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
-    pod.status
-        .iter()
-        .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses).flatten())
+    let all =
+        pod.status.iter().flat_map(|it| it.init_container_statuses.iter().chain(&it.container_statuses).flatten());
+    all.filter(|container| [FETCH_CONTAINER, TASKS_CONTAINER, KEEPER_CONTAINER].contains(&&*container.name))
+}
+
+fn container<'a>(pod: &'a Pod, name: &str) -> Option<&'a ContainerStatus> {
+    containers(pod).find(|container| container.name == name)
+}
+
+fn termination(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
+    container.state.as_ref()?.terminated.as_ref()
+}
+
+/// Whether a pod's tasks have ended, and it has nothing more to hand over. A mesh's proxy may go on for ever.
+fn has_ended(pod: &Pod, claimed: bool) -> bool {
+    let is_done = |name| container(pod, name).map(|container| termination(container).is_some());
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+    matches!(phase, Some("Succeeded" | "Failed"))
+        || (is_done(TASKS_CONTAINER) == Some(true) && !(claimed && is_done(KEEPER_CONTAINER) == Some(false)))
 }
 
 fn describe(reason: &Option<String>, message: &Option<String>) -> String {
@@ -72,7 +91,7 @@ pub fn eviction(pod: &Pod) -> Option<String> {
 /// The image that a pod's tasks run in, once the kubelet has reported it. An image that was loaded onto the node, and
 /// not pulled, has a bare digest or the digest of some other name, and does not count as pullable.
 pub fn image(pod: &Pod) -> Option<Entry> {
-    let tasks = pod.status.as_ref()?.container_statuses.as_ref()?.first().filter(|it| !it.image_id.is_empty())?;
+    let tasks = container(pod, TASKS_CONTAINER).filter(|it| !it.image_id.is_empty())?;
     let id = tasks.image_id.rsplit("://").next()?;
     let digest = id.rsplit('@').next()?;
     Some(Entry::Image {
@@ -101,7 +120,7 @@ fn status_of_ended_pod(pod: &Pod, claimed: bool) -> JobStatus {
     if pod.metadata.deletion_timestamp.is_some() {
         return ended("its pod was deleted");
     }
-    let mut terminated = containers(pod).filter_map(|container| container.state.as_ref()?.terminated.as_ref());
+    let mut terminated = containers(pod).filter(|container| container.name != KEEPER_CONTAINER).filter_map(termination);
     let Some(failed) = terminated.find(|container| container.exit_code != 0) else {
         return SchedulerState::Ended.into();
     };
@@ -136,7 +155,7 @@ fn status_of_waiting_pod(pod: &Pod) -> JobStatus {
         let reason = waiting.reason.as_deref().unwrap_or_default();
         let detail = describe(&waiting.reason, &waiting.message);
         if IMAGE_ERRORS.contains(&reason) {
-            let remedy = if container.name == "runner" {
+            let remedy = if container.name == FETCH_CONTAINER {
                 "the operator's --helper-image"
             } else {
                 "its name, and imagePullSecrets"
@@ -159,20 +178,53 @@ fn status_of_waiting_pod(pod: &Pod) -> JobStatus {
     }
 }
 
+/// The status of a Job that Kueue has not admitted, with what Kueue has said of it.
+fn status_in_queue(message: Option<&str>) -> JobStatus {
+    let Some(message) = message else { return alive(Some("its Job waits to be admitted")) };
+    // Kueue gives a reason for each flavor of the queue, and a single flavor that is merely full is worth the wait.
+    let exceeds_a_flavor = message.contains("> maximum capacity") || message.contains("unavailable in ClusterQueue");
+    if exceeds_a_flavor && !message.contains("insufficient unused quota") {
+        return cannot_start(format!(
+            "Kueue's quota is too small for even one pod; lower limits.cpuPerJob or the tasks' resources, or have the quota \
+             raised. {message}"
+        ));
+    }
+    alive(Some(format!("its Job waits to be admitted: {message}")))
+}
+
 impl JobEvidence<'_> {
     fn status_of_pod(&self, pod: &Pod, claimed: bool) -> JobStatus {
-        let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+        if has_ended(pod, claimed) {
+            return status_of_ended_pod(pod, claimed);
+        }
         let overdue = pod.metadata.deletion_timestamp.as_ref().is_some_and(|due| due.0 + OVERDUE < Timestamp::now());
-        if matches!(phase, Some("Succeeded" | "Failed")) {
-            status_of_ended_pod(pod, claimed)
-        } else if overdue && self.silence > OVERDUE {
-            let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default();
-            ended(format!("its node {node} no longer answers"))
-        } else if claimed {
+        let is_ready = |name| condition(pod, name).is_some_and(|condition| condition.status == "True");
+        let is_doubted = is_ready("ContainersReady") && !is_ready("Ready");
+        let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default();
+        match claimed {
+            // A pod that has not claimed its job cannot run a task once we have taken the job back.
+            false if overdue => ended(format!("its node {node} no longer answers")),
+            false => status_of_waiting_pod(pod),
+            true if (overdue || is_doubted) && self.silence > OVERDUE => {
+                let words = format!(
+                    "the pod {} and its node {node} do not answer, and its tasks may still be running, so they wait. If the \
+                     node is off for good, run: kubectl delete node {node}, or: kubectl taint node {node} \
+                     node.kubernetes.io/out-of-service=nodeshutdown:NoExecute",
+                    pod.name_any()
+                );
+                JobStatus { reason: Some(words.into()), ..SchedulerState::CutOff.into() }
+            }
             // An eviction is reported early, because the pod is gone a moment after its end, and the reason with it.
-            alive(eviction(pod))
-        } else {
-            status_of_waiting_pod(pod)
+            true => alive(eviction(pod)),
+        }
+    }
+
+    /// Whether the job counts as ended for the sole reason that a pod or the Kubernetes Job is not there.
+    pub fn has_vanished(&self) -> bool {
+        match self.holder {
+            Holder::Pod { name, .. } => self.pods.iter().all(|pod| pod.name_any() != *name),
+            Holder::Nobody | Holder::Emptied => self.pods.is_empty() && !self.awaits_pod(),
+            Holder::Revoked => false,
         }
     }
 
@@ -206,9 +258,9 @@ impl JobEvidence<'_> {
             return SchedulerState::Ended.into();
         }
         if self.is_suspended() {
-            return alive(Some("its Job waits to be admitted"));
+            return status_in_queue(self.refusal.as_deref());
         }
-        match self.refusal {
+        match self.refusal.as_deref() {
             Some(refusal) if !refusal.contains("exceeded quota") => cannot_start(refusal.into()),
             over_quota => alive(over_quota),
         }
@@ -224,7 +276,32 @@ mod tests {
     fn state(status: Value) -> JobStatus {
         let pod = serde_json::from_value(json!({"metadata": {"name": "p"}, "status": status})).unwrap();
         let holder = &Holder::Pod { name: "p".into(), loaded: true };
-        JobEvidence { holder, silence: Duration::ZERO, index: 0, job: None, pods: &[&pod], refusal: None }.status()
+        JobEvidence { holder, silence: Duration::ZERO, index: 0, job: None, pods: &[pod], refusal: None }.status()
+    }
+
+    fn container(name: &str, has_ended: bool) -> Value {
+        let state = if has_ended { json!({"terminated": {"exitCode": 0}}) } else { json!({"running": {}}) };
+        json!({"name": name, "image": name, "imageID": format!("{name}@sha256:{name}"), "ready": false, "restartCount": 0,
+            "state": state})
+    }
+
+    #[test]
+    fn a_pod_ends_with_our_own_containers_and_has_the_image_of_its_tasks_whatever_a_mesh_adds() {
+        let status = |keeper_has_ended| {
+            let containers =
+                [container("istio-proxy", false), container("keeper", keeper_has_ended), container("tasks", true)];
+            json!({"phase": "Running", "containerStatuses": containers})
+        };
+        assert_eq!([false, true].map(|it| state(status(it)).state), [SchedulerState::Alive, SchedulerState::Ended]);
+        let pod = serde_json::from_value(json!({"status": status(true)})).unwrap();
+        assert_eq!(image(&pod), Some(Entry::Image { digest: "sha256:tasks".into(), pullable: true }));
+    }
+
+    #[test]
+    fn a_pod_that_no_flavor_can_hold_cannot_start_and_one_that_a_full_flavor_can_hold_waits() {
+        let small = "insufficient quota for cpu in flavor a, request > maximum capacity (8 > 4)";
+        let full = format!("{small}, insufficient unused quota for cpu in flavor b, 2 more needed");
+        assert_eq!([small, &full].map(|message| status_in_queue(Some(message)).fault.is_some()), [true, false]);
     }
 
     #[test]

@@ -13,6 +13,7 @@ use super::pods::eviction;
 use super::shard::{Job, Shard};
 use crate::names::ShardName;
 use crate::store::{Error, Holder, Store};
+use crate::tls::Tls;
 use crate::wire::relay::{Answer, Kept, Question};
 
 /// How long to wait for the reason of an eviction. A runner that is being ended has little time, and its journal
@@ -20,10 +21,11 @@ use crate::wire::relay::{Answer, Kept, Question};
 const EVICTION_LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Relay {
-    pub(super) client: kube::Client,
+    pub client: kube::Client,
     /// The URL by which pods reach the operator.
-    pub(super) url: String,
-    /// An image with a shell and `wget`, with which a pod fetches the runner.
+    pub url: String,
+    pub tls: Tls,
+    /// The image that brings the runner into a pod.
     pub(super) helper_image: String,
     store: Store,
     /// The shards that have been loaded from the store, by namespace and name.
@@ -31,8 +33,8 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub fn new(client: kube::Client, url: String, helper_image: String, store: Store) -> Self {
-        Self { client, url, helper_image, store, shards: Mutex::default() }
+    pub fn new(client: kube::Client, url: String, tls: Tls, helper_image: String, store: Store) -> Self {
+        Self { client, url, tls, helper_image, store, shards: Mutex::default() }
     }
 
     /// The token with which a shard's pods call the relay. It is derived from the store's secret, so it is the same
@@ -57,6 +59,15 @@ impl Relay {
             shards.insert(key.clone(), Arc::new(shard));
         }
         Ok(shards.get(&key).cloned())
+    }
+
+    /// Whether a shard's pods were told to use TLS, or `None` if there is no such shard.
+    pub async fn uses_tls(&self, namespace: &str, name: &ShardName) -> Result<Option<bool>, Error> {
+        Ok(self.shard(namespace, name).await?.map(|shard| shard.uses_tls()))
+    }
+
+    pub async fn has_plain_shard(&self) -> bool {
+        self.shards.lock().await.values().any(|shard| !shard.uses_tls())
     }
 
     pub(super) async fn forget(&self, namespace: &str, name: &ShardName) -> Result<(), Error> {

@@ -70,7 +70,7 @@ impl Job {
         }
     }
 
-    /// Cancels a job whose pod counts as ended. If the pod was only cut off, its runner stops when it comes back.
+    /// Cancels a job whose pod counts as ended. If someone has removed the pod by force, its runner may yet hear this.
     pub fn dismiss(&mut self) {
         let cancel = JobMessage::Cancel.encode();
         if !self.inbox.bytes.ends_with(&cancel) {
@@ -113,6 +113,10 @@ impl Shard {
             }));
         }
         Ok(Some(Self { name: name.clone(), store, staged, epoch: fastrand::u64(1..), jobs }))
+    }
+
+    pub fn uses_tls(&self) -> bool {
+        self.staged.tls
     }
 
     async fn set_holder(&self, number: u32, job: &mut Job, holder: Holder) -> Result<(), Error> {

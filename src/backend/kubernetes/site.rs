@@ -1,23 +1,26 @@
 //! The [`JobManager`] of a Kubernetes pool, which creates, lists and deletes Jobs in the pool's namespace.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{Event, Pod, Secret};
+use k8s_openapi::api::core::v1::{Namespace, Pod, Secret, ServiceAccount};
 use kube::api::{DeleteParams, ListParams, PostParams};
+use kube::core::PartialObjectMeta;
 use kube::{Api, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Relay;
-use super::manifest::{self, SHARD_LABEL, SITE_LABEL, TOKEN_KEY};
+use super::listing::{Listing, list};
+use super::manifest::{self, Destination, SHARD_LABEL, SITE_LABEL, TOKEN_KEY};
 use super::pods::{INDEX_LABEL, JobEvidence, image};
+use super::refusals::Refusals;
 use super::shard::{self, Shard};
+use crate::api::{Kind, TASK_ACCOUNT_LABEL};
 use crate::backend::job_script::job_fault;
 use crate::backend::{Bundle, ConnectParams, JobManager, SiteFiles};
 use crate::engine::{JobCursor, JobMessages, JobObservation, PollResult, Query, SchedulerState, SiteInfo, Submission};
@@ -33,21 +36,23 @@ use crate::wire::job_spec::JobSpec;
 use crate::wire::journal::{self, Entry};
 
 const DEADLINE: Duration = Duration::from_secs(30);
+/// OpenShift puts this on each namespace, and admits only pods whose user is in that range or not given.
+const USER_RANGE_ANNOTATION: &str = "openshift.io/sa.scc.uid-range";
 
 pub struct Site {
     id: SiteId,
     relay: Arc<Relay>,
     store: NamespaceStore,
     sequencer: Sequencer,
-    jobs: Api<Job>,
-    pods: Api<Pod>,
+    jobs: Listing<Job>,
+    pods: Listing<Pod>,
     secrets: Api<Secret>,
-    events: Api<Event>,
+    refusals: Refusals,
 }
 
 /// Calls the API server, with a deadline. A refusal gives the fault `SubmissionRefused`. After any other fault, the
 /// call may or may not have taken effect.
-async fn call<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Fault> {
+pub async fn call<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Fault> {
     let (kind, message) = match tokio::time::timeout(DEADLINE, call).await {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(kube::Error::Api(status))) if matches!(status.code, 400 | 403 | 422) => {
@@ -71,25 +76,43 @@ fn ids(intent: &Intent) -> impl Iterator<Item = JobId> {
     (0..intent.packs.len()).map(|index| format!("{}/{index}", intent.shard).into())
 }
 
-/// The shard of each object that the selector matches.
-async fn list_shards<K: Clone + DeserializeOwned + Debug>(
-    api: &Api<K>,
-    selector: &ListParams,
-) -> Result<Vec<String>, Fault> {
-    let objects = call(api.list_metadata(selector)).await?.into_iter();
-    Ok(objects.filter_map(|object| object.metadata.labels?.remove(SHARD_LABEL)).collect())
+/// The objects of one shard.
+#[derive(Default)]
+struct ShardObjects {
+    job: Option<Arc<Job>>,
+    /// The pods of each index.
+    pods: HashMap<u32, Vec<Arc<Pod>>>,
+    /// Whether the objects have just been listed, and are not from the watch.
+    is_current: bool,
 }
 
-/// Groups pods by their shard and their index.
-fn pods_by_job(pods: &[Pod]) -> HashMap<(&str, u32), Vec<&Pod>> {
-    let mut by_job = HashMap::<_, Vec<_>>::new();
+fn by_shard(jobs: Vec<Arc<Job>>, pods: Vec<Arc<Pod>>) -> HashMap<String, ShardObjects> {
+    let mut shards = HashMap::<_, ShardObjects>::new();
+    for job in jobs {
+        let name = job.name_any();
+        shards.entry(name).or_default().job = Some(job);
+    }
     for pod in pods {
-        let index = pod.labels().get(INDEX_LABEL).and_then(|index| index.parse::<u32>().ok());
+        let index = pod.labels().get(INDEX_LABEL).and_then(|index| index.parse().ok());
         if let (Some(shard), Some(index)) = (pod.labels().get(SHARD_LABEL), index) {
-            by_job.entry((shard.as_str(), index)).or_default().push(pod);
+            shards.entry(shard.clone()).or_default().pods.entry(index).or_default().push(pod);
         }
     }
-    by_job
+    shards
+}
+
+impl ShardObjects {
+    fn evidence<'a>(&'a self, index: u32, relay: &'a RelaySnapshot) -> JobEvidence<'a> {
+        let pods = self.pods.get(&index).map_or(&[][..], Vec::as_slice);
+        JobEvidence {
+            holder: &relay.holder,
+            silence: relay.silence,
+            index,
+            job: self.job.as_deref(),
+            pods,
+            refusal: None,
+        }
+    }
 }
 
 /// What the relay knew of a job at the start of a poll.
@@ -100,7 +123,7 @@ struct RelaySnapshot {
 }
 
 /// Adds what the relay has of a job to its observation. `budget` is how many more bytes of journals the poll may read.
-fn observe_relay(observation: &mut JobObservation, job: &mut shard::Job, pods: &[&Pod], budget: &mut usize) {
+fn observe_relay(observation: &mut JobObservation, job: &mut shard::Job, pods: &[Arc<Pod>], budget: &mut usize) {
     if job.image.is_none()
         && let Holder::Pod { name, .. } = &job.holder
     {
@@ -142,10 +165,10 @@ impl Site {
             relay: Arc::clone(relay),
             store: store.clone(),
             sequencer: frontends.sequencer(site.to_string(), pace),
-            jobs: Api::namespaced(client(), namespace),
-            pods: Api::namespaced(client(), namespace),
+            jobs: Listing::new(Api::namespaced(client(), namespace), format!("{SITE_LABEL}={site}")),
+            pods: Listing::new(Api::namespaced(client(), namespace), format!("{SITE_LABEL}={site}")),
             secrets: Api::namespaced(client(), namespace),
-            events: Api::namespaced(client(), namespace),
+            refusals: Refusals::new(Api::namespaced(client(), namespace)),
         }
     }
 
@@ -154,12 +177,12 @@ impl Site {
         ListParams::default().labels(&format!("{SITE_LABEL}={}{more_terms}", self.id))
     }
 
-    /// Deletes this site's Jobs, pods and Secrets. Pods get no grace period, or one on a dead node would stay for ever.
+    /// Deletes this site's Jobs, pods and Secrets. Their tasks have ended, so pods get no grace period.
     async fn delete(&self, more_terms: &str) -> Result<(), Fault> {
         let selector = self.selector(more_terms);
         let params = DeleteParams::background();
-        call(self.jobs.delete_collection(&params, &selector)).await?;
-        call(self.pods.delete_collection(&params.clone().grace_period(0), &selector)).await?;
+        call(self.jobs.api.delete_collection(&params, &selector)).await?;
+        call(self.pods.api.delete_collection(&params.clone().grace_period(0), &selector)).await?;
         call(self.secrets.delete_collection(&params, &selector)).await?;
         Ok(())
     }
@@ -168,12 +191,40 @@ impl Site {
         self.delete(&format!(",{SHARD_LABEL}={shard}")).await
     }
 
+    /// The shard of each of this site's objects of one kind.
+    async fn list_shards<K: Kind>(&self) -> Result<Vec<String>, Fault> {
+        let api = Api::<PartialObjectMeta<K>>::namespaced(self.relay.client.clone(), &self.store.namespace);
+        let objects = list(&api, self.selector("")).await?;
+        Ok(objects.iter().filter_map(|object| object.labels().get(SHARD_LABEL).cloned()).collect())
+    }
+
+    /// Whoever can write a pool can run any command in its pods, and so would gain all the rights of their account.
+    async fn check_account(&self, name: &str) -> Result<(), Fault> {
+        let accounts = Api::<ServiceAccount>::namespaced(self.relay.client.clone(), &self.store.namespace);
+        let account = call(accounts.get_metadata_opt(name)).await?;
+        if account.is_some_and(|account| account.labels().get(TASK_ACCOUNT_LABEL).is_some_and(|value| value == "true"))
+        {
+            return Ok(());
+        }
+        let message = format!(
+            "spec.kubernetes.serviceAccountName: the namespace offers no account {name} to tasks; whoever may edit it \
+             does so with: kubectl label serviceaccount {name} {TASK_ACCOUNT_LABEL}=true"
+        );
+        Err(Fault::new(FaultKind::SubmissionRefused, message))
+    }
+
     /// Stores what the shard's pods will ask for, creates the Secret with their token, and returns the Job to create.
     /// The Secret comes before the Job, whose pods would otherwise back off for lack of it.
     async fn stage(&self, bundle: &Bundle<'_>) -> Result<Job, Fault> {
         let intent = bundle.intent;
         let namespace = &self.store.namespace;
+        if let Some(account) = bundle.pool.kubernetes.as_ref().and_then(|spec| spec.service_account_name.as_ref()) {
+            self.check_account(account).await?;
+        }
+        let own = call(Api::<Namespace>::all(self.relay.client.clone()).get_metadata(namespace)).await?;
+        let assigns_users = own.annotations().contains_key(USER_RANGE_ANNOTATION);
         let relayed = Relayed {
+            tls: true,
             step: intent.step.clone(),
             job_spec: ByteString(JobSpec { secrets: Vec::new(), ..bundle.job_spec() }.encode()),
             packs: bundle.packs().map(ByteString).collect(),
@@ -184,7 +235,7 @@ impl Site {
         let secret = json!({"metadata": manifest::metadata(intent), "immutable": true, "stringData": token});
         let secret = from_manifest(secret)?;
         call(self.secrets.create(&PostParams::default(), &secret)).await?;
-        from_manifest(manifest::job(&self.relay, namespace, bundle))
+        from_manifest(manifest::job(&Destination { relay: &self.relay, namespace, assigns_users }, bundle))
     }
 
     async fn snapshot(&self, cursor: &JobCursor) -> Result<RelaySnapshot, Fault> {
@@ -195,18 +246,17 @@ impl Site {
         Ok(RelaySnapshot { shard: Some(Arc::clone(&shard)), holder: job.holder.clone(), silence: job.silence() })
     }
 
-    /// Why Jobs could not create their pods, by the Job's name. Empty if the events cannot be listed.
-    async fn refusals(&self) -> HashMap<String, String> {
-        let events =
-            call(self.events.list(&ListParams::default().fields("reason=FailedCreate,involvedObject.kind=Job"))).await;
-        events.into_iter().flatten().filter_map(|event| event.involved_object.name.zip(event.message)).collect()
+    async fn current_objects(&self, shard: &str) -> Result<ShardObjects, Fault> {
+        let terms = format!(",{SHARD_LABEL}={shard}");
+        let mut shards = by_shard(self.jobs.current(&terms).await?, self.pods.current(&terms).await?);
+        Ok(ShardObjects { is_current: true, ..shards.remove(shard).unwrap_or_default() })
     }
 }
 
 #[async_trait]
 impl JobManager for Site {
     async fn reach(&self) -> Result<(), Fault> {
-        match call(self.jobs.list_metadata(&self.selector("").limit(1))).await {
+        match call(self.jobs.api.list_metadata(&self.selector("").limit(1))).await {
             Ok(_) => Ok(()),
             Err(fault) if fault.closes_site() => Err(fault),
             Err(fault) => Err(Fault { kind: FaultKind::LoginRefused, ..fault }),
@@ -216,11 +266,10 @@ impl JobManager for Site {
     /// Each stray shard is deleted by its name. A deletion of "all others" could take effect late, and hit newer
     /// shards.
     async fn prepare(&self, keep: &[ShardName]) -> Result<SiteInfo, Fault> {
-        let all = self.selector("");
         let mut strays = BTreeSet::new();
-        strays.extend(list_shards(&self.jobs, &all).await?);
-        strays.extend(list_shards(&self.pods, &all).await?);
-        strays.extend(list_shards(&self.secrets, &all).await?);
+        strays.extend(self.list_shards::<Job>().await?);
+        strays.extend(self.list_shards::<Pod>().await?);
+        strays.extend(self.list_shards::<Secret>().await?);
         strays.retain(|name| !keep.iter().any(|shard| **shard == **name));
         for stray in strays {
             self.delete_shard(&stray).await?;
@@ -231,7 +280,7 @@ impl JobManager for Site {
     async fn submit(&self, bundle: Bundle<'_>) -> (Submission, Transfer) {
         let submit = async |job| {
             let _turn = self.sequencer.turn().await;
-            match call(self.jobs.create(&PostParams::default(), &job)).await {
+            match call(self.jobs.api.create(&PostParams::default(), &job)).await {
                 Ok(_) => Submission::Accepted(ids(bundle.intent).collect()),
                 Err(fault) if fault.closes_site() => Submission::Unknown(fault),
                 Err(fault) => Submission::Refused(fault),
@@ -269,23 +318,22 @@ impl JobManager for Site {
             snapshots.push(self.snapshot(cursor).await?);
         }
         let _turn = self.sequencer.turn().await;
-        let listed_jobs = call(self.jobs.list(&self.selector(""))).await?;
-        let jobs: HashMap<_, _> = listed_jobs.into_iter().map(|job| (job.name_any(), job)).collect();
-        let listed_pods = call(self.pods.list(&self.selector(""))).await?;
-        let pods = pods_by_job(&listed_pods.items);
+        let mut shards = by_shard(self.jobs.recent().await?, self.pods.recent().await?);
 
         let mut observations = Vec::new();
-        // The refusals are listed at most once, and only if some job lacks its pod.
-        let mut refusals = None;
         let mut budget = JOURNAL_BUDGET;
-        for (cursor, RelaySnapshot { shard, holder, silence }) in cursors.iter().zip(&snapshots) {
-            let pods = pods.get(&(&cursor.shard, cursor.job)).map_or(&[][..], Vec::as_slice);
-            let job = jobs.get(&*cursor.shard);
-            let mut evidence = JobEvidence { holder, silence: *silence, index: cursor.job, job, pods, refusal: None };
-            if evidence.awaits_pod() && !evidence.is_suspended() && refusals.is_none() {
-                refusals = Some(self.refusals().await);
+        for (cursor, snapshot) in cursors.iter().zip(&snapshots) {
+            let RelaySnapshot { shard, holder, .. } = snapshot;
+            let objects = shards.entry(cursor.shard.to_string()).or_default();
+            // A watch lags, so only a list can show that something is not there.
+            if !objects.is_current && objects.evidence(cursor.job, snapshot).has_vanished() {
+                *objects = self.current_objects(&cursor.shard).await?;
             }
-            evidence.refusal = refusals.as_ref().and_then(|refusals| refusals.get(&*cursor.shard)).map(String::as_str);
+            let mut evidence = objects.evidence(cursor.job, snapshot);
+            if evidence.awaits_pod() {
+                evidence.refusal = self.refusals.of(&cursor.shard, evidence.is_suspended()).await;
+            }
+            let pods = evidence.pods;
             let status = evidence.status();
 
             let mut observation = JobObservation::new(cursor.clone(), status.state, Claim::Revoked);
@@ -319,7 +367,7 @@ impl JobManager for Site {
         let _turn = self.sequencer.turn().await;
         for (shard, indexes) in shards {
             let selector = self.selector(&format!(",{SHARD_LABEL}={shard},{INDEX_LABEL} in ({})", indexes.join(",")));
-            call(self.pods.delete_collection(&DeleteParams::default(), &selector)).await?;
+            call(self.pods.api.delete_collection(&DeleteParams::default(), &selector)).await?;
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Sends requests to the operator: through the API server's proxy if it is behind a Service, and otherwise directly.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -7,12 +8,20 @@ use bytes::Bytes;
 use http::{Method, StatusCode, Uri};
 use kube::Client;
 use reqwest::Response;
+use tokio::time::timeout;
 
 use crate::cli::BadInput;
+use crate::server::service_of;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long to wait for a Service to have an operator behind it. It has none while the leader changes.
 const SERVICE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The name of the chart's second port of the Service. It leads to a port that the control planes of private GKE and
+/// EKS clusters may dial by default.
+const FALLBACK_PORT: &str = "fallback";
+/// How long the Service's own port is tried alone.
+const FALLBACK_DELAY: Duration = Duration::from_secs(1);
 
 pub enum Route {
     /// Through the API server, with the path of the Service's proxy.
@@ -21,33 +30,74 @@ pub enum Route {
     Direct(reqwest::Client, String),
 }
 
-/// Returns the path of the API server's proxy for a URL like `http://NAME.NAMESPACE.svc:PORT`.
-fn proxy_path(url: &str) -> Option<String> {
-    let url: Uri = url.parse().ok()?;
-    let [name, namespace, "svc", ..] = url.host()?.split('.').collect::<Vec<_>>()[..] else { return None };
-    Some(format!("/api/v1/namespaces/{namespace}/services/{name}:{}/proxy", url.port_u16().unwrap_or(80)))
+/// The operator's Service, with the port in its URL.
+struct Service<'a> {
+    name: &'a str,
+    namespace: &'a str,
+    port: String,
 }
 
-impl Route {
-    pub async fn new(client: &Client, url: &str) -> anyhow::Result<Self> {
-        let Some(path) = proxy_path(url) else {
-            let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).connect_timeout(CONNECT_TIMEOUT);
-            return Ok(Self::Direct(http.build()?, url.into()));
-        };
-        // kube's client retries an empty Service for minutes. That suits a command under way, but the first request
-        // should fail sooner.
-        let route = Self::Proxy(client.clone(), path);
-        let probe = tokio::time::timeout(SERVICE_TIMEOUT, route.send(Method::GET, "/healthz", &[], Bytes::new())).await;
-        let Ok(probe) = probe else {
-            bail!("the API server gets no answer from the operator at {url}; see whether its pod is ready")
-        };
-        let probe = probe?;
+impl Service<'_> {
+    fn proxy_path(&self, port: &str) -> String {
+        format!("/api/v1/namespaces/{}/services/https:{}:{port}/proxy", self.namespace, self.name)
+    }
+
+    /// Returns the route through a port of the Service, if the operator answers there.
+    async fn try_port(&self, client: &Client, port: &str, delay: Duration) -> anyhow::Result<Route> {
+        tokio::time::sleep(delay).await;
+        let route = Route::Proxy(client.clone(), self.proxy_path(port));
+        let probe = route.send(Method::GET, "/healthz", &[], Bytes::new()).await?;
+        let Self { name, namespace, .. } = self;
         let remedy = match probe.status() {
-            StatusCode::FORBIDDEN => "; ask for the rights get and create on its Service's proxy",
-            _ => "",
+            StatusCode::FORBIDDEN => format!(
+                "; an administrator lets you through with `kubectl create rolebinding {name}-users --namespace {namespace} \
+                 --role {name}-proxy --group YOUR_GROUP`, or with --user in place of --group"
+            ),
+            _ => format!("; {}", self.unanswered()),
         };
         accepted(probe).await.with_context(|| format!("cannot reach the operator through the API server{remedy}"))?;
         Ok(route)
+    }
+
+    fn unanswered(&self) -> String {
+        format!(
+            "see whether its pod in the namespace {} is ready. If it is, a firewall or a NetworkPolicy is in the way: allow \
+             TCP from the control plane to port {} of the operator's pods",
+            self.namespace, self.port
+        )
+    }
+
+    async fn route(&self, client: &Client) -> anyhow::Result<Route> {
+        let mut own = pin!(self.try_port(client, &self.port, Duration::ZERO));
+        let mut fallback = pin!(self.try_port(client, FALLBACK_PORT, FALLBACK_DELAY));
+        let either = async {
+            tokio::select! {
+                tried = &mut own => match tried {
+                    Ok(route) => Ok(route),
+                    Err(error) => timeout(CONNECT_TIMEOUT, fallback).await.ok().and_then(Result::ok).ok_or(error),
+                },
+                tried = &mut fallback => if tried.is_ok() { tried } else { own.await },
+            }
+        };
+        // kube's client retries an empty Service for minutes. That suits a command under way, but the first request
+        // should fail sooner.
+        let tried = timeout(SERVICE_TIMEOUT, either).await;
+        tried.unwrap_or_else(|_| bail!("the API server gets no answer from the operator; {}", self.unanswered()))
+    }
+}
+
+impl Route {
+    /// `url` and `certificate` are from the status of a Sweep or a pool.
+    pub async fn new(client: &Client, url: &str, certificate: Option<&str>) -> anyhow::Result<Self> {
+        let parsed = url.parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("https"));
+        let parsed = parsed
+            .with_context(|| format!("the operator at {url} has no TLS; upgrade it to this command's release"))?;
+        if let Some((name, namespace)) = service_of(&parsed) {
+            return Service { name, namespace, port: parsed.port_u16().unwrap_or(443).to_string() }.route(client).await;
+        }
+        let trusted = reqwest::Certificate::from_pem_bundle(certificate.unwrap_or_default().as_bytes())?;
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only(trusted).connect_timeout(CONNECT_TIMEOUT);
+        Ok(Self::Direct(http.build()?, url.into()))
     }
 
     pub async fn send(
@@ -97,14 +147,37 @@ pub async fn accepted(response: Response) -> anyhow::Result<Response> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn only_the_name_of_a_service_goes_through_the_api_server() {
-        let through = |port| Some(format!("/api/v1/namespaces/ops/services/grid:{port}/proxy"));
-        assert_eq!(proxy_path("http://grid.ops.svc:8377"), through(8377));
-        assert_eq!(proxy_path("http://grid.ops.svc.cluster.local"), through(80));
-        assert_eq!(
-            ["http://10.0.0.1:8377", "http://grid.example.org", "http://svc"].map(proxy_path),
-            [None, None, None]
-        );
+    /// The proxy's path that is chosen, or the error, if the API server answers so for the Service's two ports. With no
+    /// status it hangs, as it does at a firewall.
+    async fn route(url: &str, own: Option<u16>, fallback: Option<u16>) -> String {
+        crate::tls::install_provider();
+        let api_server = axum::Router::new().fallback(async move |uri: Uri| {
+            match if uri.path().contains(FALLBACK_PORT) { fallback } else { own } {
+                Some(status) => StatusCode::from_u16(status).unwrap(),
+                None => std::future::pending().await,
+            }
+        });
+        match Route::new(&Client::new(api_server, "lab"), url, None).await {
+            Ok(Route::Proxy(_, path) | Route::Direct(_, path)) => path,
+            Err(error) => error.to_string(),
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_service_is_reached_through_whichever_port_answers_or_the_remedy_is_named() {
+        let service = "https://grid.ops.svc:8377";
+        for (url, own, fallback, expected) in [
+            (service, Some(200), Some(200), "/api/v1/namespaces/ops/services/https:grid:8377/proxy"),
+            ("https://grid.ops.svc.cluster.local", Some(200), None, "https:grid:443/proxy"),
+            (service, None, Some(200), "https:grid:fallback/proxy"),
+            (service, Some(502), Some(200), "https:grid:fallback/proxy"),
+            (service, None, Some(403), "allow TCP from the control plane to port 8377"),
+            (service, Some(403), Some(403), "rolebinding grid-users --namespace ops --role grid-proxy"),
+            ("https://grid.example.org", None, None, "https://grid.example.org"),
+            ("http://grid.ops.svc:8377", Some(200), None, "has no TLS"),
+        ] {
+            let found = route(url, own, fallback).await;
+            assert!(found.contains(expected), "{found}");
+        }
     }
 }

@@ -43,9 +43,10 @@ impl SweepClient {
     pub async fn new(sweeps: Api<Sweep>, sweep: &Sweep) -> anyhow::Result<Self> {
         let name = sweep.name_any();
         let namespace = sweep.namespace().unwrap_or_default();
-        let url = sweep.status.as_ref().and_then(|status| status.operator_url.as_ref());
-        let url = url.ok_or_else(|| anyhow!("no operator has seen Sweep {name} yet; is one running?"))?;
-        let route = Route::new(&Client::from(sweeps.clone()), url).await?;
+        let status = sweep.status.clone().unwrap_or_default();
+        let url =
+            status.operator_url.ok_or_else(|| anyhow!("no operator has seen Sweep {name} yet; is one running?"))?;
+        let route = Route::new(&Client::from(sweeps.clone()), &url, status.operator_certificate.as_deref()).await?;
         let path = sweep_path(&namespace, &name);
         Ok(Self { route, sweeps, name, uid: sweep.uid().unwrap_or_default(), path, key: Mutex::new(key_of(sweep)) })
     }

@@ -25,6 +25,7 @@ struct ServedObject {
     plural: String,
     name: String,
     url: String,
+    certificate: Option<String>,
 }
 
 pub struct UploadClient {
@@ -45,7 +46,14 @@ async fn served_objects(client: &Client, namespace: &str) -> anyhow::Result<Vec<
         match api.list(&ListParams::default()).await {
             Ok(objects) => found.extend(objects.iter().find_map(|object| {
                 let url = object.data["status"]["operatorUrl"].as_str()?.into();
-                Some(ServedObject { api: api.clone(), plural: kind.plural.clone(), name: object.name_any(), url })
+                let certificate = object.data["status"]["operatorCertificate"].as_str().map(String::from);
+                Some(ServedObject {
+                    api: api.clone(),
+                    plural: kind.plural.clone(),
+                    name: object.name_any(),
+                    url,
+                    certificate,
+                })
             })),
             Err(error) => refusal = Some(error),
         }
@@ -68,7 +76,8 @@ impl ServedObject {
 
 impl UploadClient {
     pub async fn new(client: Client, namespace: &str, name: &str) -> anyhow::Result<Self> {
-        let route = Route::new(&client, &served_objects(&client, namespace).await?[0].url).await?;
+        let served = served_objects(&client, namespace).await?;
+        let route = Route::new(&client, &served[0].url, served[0].certificate.as_deref()).await?;
         let path = upload_path(namespace, name);
         let uploader = Self { route, client, namespace: namespace.into(), path, key: Mutex::default() };
         uploader.key(None).await?;

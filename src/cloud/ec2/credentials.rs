@@ -8,7 +8,7 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential
 
 use crate::fault::{Fault, FaultKind};
 use crate::remote::SecretData;
-use crate::store::has_aws_credentials;
+use crate::store::{ambient_aws_settings, has_aws_credentials};
 
 pub enum Source {
     Secret { name: String, keys: Credentials },
@@ -38,7 +38,7 @@ impl Source {
     }
 
     pub fn ambient(region: &str) -> Result<Self, Fault> {
-        Self::chain(AmazonS3Builder::from_env(), region)
+        Self::chain(ambient_aws_settings(), region)
     }
 
     /// Builds an S3 client only to get its credential provider, which finds, caches and renews the process's
@@ -48,7 +48,9 @@ impl Source {
             return Err(Fault::new(
                 FaultKind::CredentialsRefused,
                 "the process has no AWS credentials of its own; give spec.workers.ec2.secretRef, or set \
-                 AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, a web or pod identity, or AWS_METADATA_ENDPOINT",
+                 AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, a web or pod identity, or AWS_METADATA_ENDPOINT. \
+                 Keys that open the store's bucket are not used; give those as SWEEPGRID_STORE_AWS_ACCESS_KEY_ID and \
+                 SWEEPGRID_STORE_AWS_SECRET_ACCESS_KEY",
             ));
         }
         // The region decides which host is sent a web identity's token, so the pool's region must look like a real one.
@@ -98,7 +100,7 @@ mod tests {
 
     #[tokio::test]
     async fn ambient_credentials_need_a_source_that_is_named_in_full() {
-        crate::cloud::ec2::mock::set_up_tls();
+        crate::tls::install_provider();
         let with = |key, value| AmazonS3Builder::new().with_config(key, value);
         for builder in [
             AmazonS3Builder::new(),

@@ -29,6 +29,8 @@ pub enum Cause {
     Credentials,
     Clock,
     Permission,
+    /// The account has never used spot instances, and lacks the role for them.
+    NoSpotRole,
     NoSuchInstance,
     /// An earlier launch with the same client token has already made a VM.
     TokenUsed,
@@ -56,6 +58,7 @@ impl CloudError {
             // This is how a zone says that it lacks the instance type.
             "Unsupported" if self.action == "RunInstances" => Cause::NoCapacity,
             "InvalidInstanceID.NotFound" | "InvalidInstanceID.Malformed" => Cause::NoSuchInstance,
+            "AuthFailure.ServiceLinkedRoleCreationNotPermitted" => Cause::NoSpotRole,
             "RequestExpired" => Cause::Clock,
             "AuthFailure" | "InvalidClientTokenId" | "SignatureDoesNotMatch" | "ExpiredToken" => Cause::Credentials,
             "UnauthorizedOperation" | "AccessDenied" => Cause::Permission,
@@ -77,6 +80,9 @@ impl CloudError {
             Cause::Credentials => (CredentialsRefused, format!("check {credentials}, and the region")),
             Cause::Clock => (CredentialsRefused, format!("check this machine's clock, and renew {credentials}")),
             Cause::Permission => (CredentialsRefused, format!("allow {credentials} to call ec2:{action}")),
+            Cause::NoSpotRole => {
+                (refused, "have an administrator run once: aws iam create-service-linked-role --aws-service-name spot.amazonaws.com".into())
+            }
             Cause::TokenUsed => (CloudFailed, "the VM of an earlier launch will be looked up".into()),
             Cause::NoSuchInstance | Cause::BadRequest => (refused, "check spec.workers.ec2".into()),
             Cause::Internal => (CloudFailed, "if this lasts, check the cloud's health".into()),

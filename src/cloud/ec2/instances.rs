@@ -99,7 +99,7 @@ impl Provider for Instances {
     async fn launch(&self, worker: &WorkerName, user_data: &[u8]) -> Launch {
         if user_data.len() > LONGEST_USER_DATA {
             let message = format!(
-                "the user data has {} bytes, and EC2 takes {LONGEST_USER_DATA}; shorten that of \
+                "the user data has {} bytes with our watchdog, and EC2 takes {LONGEST_USER_DATA}; shorten that of \
                  spec.workers.userDataSecretRef, or move some of it into the image",
                 user_data.len()
             );

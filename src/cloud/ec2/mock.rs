@@ -62,13 +62,8 @@ pub fn workers(spec: &api::Ec2) -> Workers {
     Workers { ec2: Some(spec.clone()), ..Default::default() }
 }
 
-pub fn set_up_tls() {
-    #[expect(deprecated, reason = "it is the provider that the program installs")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}
-
 pub fn provider(spec: &api::Ec2) -> Arc<dyn Provider> {
-    set_up_tls();
+    crate::tls::install_provider();
     let secret = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(|key| (key.into(), b"key".to_vec())).into();
     Ec2.connect(&workers(spec), Owner { installation: "ours".into(), pool: "lab/cloud".into() }, Some(&secret)).unwrap()
 }

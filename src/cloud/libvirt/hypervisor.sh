@@ -30,11 +30,16 @@ find_domains() {
 }
 
 # Sets volumes to lines of NAME POOL. It looks in all pools, since the one in the spec may have been another before.
+# Any other pool may be broken, and what it hides is found once it has been mended.
 find_volumes() {
   pools=$(v pool-list --name) || return
   volumes=$(printf '%s\n' "$pools" | while read -r each; do
     [ -n "$each" ] || continue
-    table=$(v vol-list --pool "$each") || exit
+    if [ "$each" = "$pool" ]; then
+      table=$(v vol-list --pool "$each") || exit
+    else
+      table=$(v vol-list --pool "$each" 2>/dev/null) || continue
+    fi
     printf '%s\n' "$table" | each=$each awk -v prefix="$prefix" 'index($1, prefix) == 1 { print $1, ENVIRON["each"] }'
   done)
 }

@@ -52,6 +52,8 @@ pub struct PoolParams {
     pub gpu: Option<u32>,
     pub gpu_per_job: Option<u32>,
     pub jobs: Option<u32>,
+    /// The most jobs in one submission, if the spec decides that.
+    pub largest_array: Option<u32>,
     pub walltime: Option<Span>,
     /// How many machines a pool without a scheduler has.
     pub machines: u32,

@@ -182,7 +182,12 @@ impl Pool {
 
     /// The most jobs that every site of the pool takes in one submission.
     pub fn largest_array(&self) -> u32 {
-        self.site_info.values().filter_map(|info| info.largest_array).min().unwrap_or(u32::MAX)
+        self.site_info
+            .values()
+            .filter_map(|info| info.largest_array)
+            .chain(self.params().largest_array)
+            .min()
+            .unwrap_or(u32::MAX)
     }
 
     /// How many submissions may be under way at once.

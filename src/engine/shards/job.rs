@@ -94,6 +94,7 @@ pub struct Job {
     last_read: Option<Time>,
     /// When the job last showed a sign of life.
     last_heard: Option<Time>,
+    why_unreachable: Option<String>,
     journal_is_damaged: bool,
     /// The entries that wait for the scheduler to say why the job is ending, and since when.
     held_entries: Option<(Vec<Entry>, Time)>,
@@ -140,6 +141,7 @@ impl Job {
             journal_offset: 0,
             last_read: None,
             last_heard: None,
+            why_unreachable: None,
             journal_is_damaged: false,
             held_entries: None,
             node: String::new(),

@@ -7,6 +7,7 @@ use super::job_counts;
 use crate::api::{Duration, JobCounts, ModelStatus, WorkerCounts, WorkerPhase, WorkerStatus};
 use crate::engine::fleets::{Fleet, FleetUsage, Worker};
 use crate::engine::pools::Pool;
+use crate::engine::shards::Shard;
 use crate::engine::state::State;
 use crate::fault::Fault;
 use crate::names::{PoolName, SiteId, WorkerName};
@@ -61,11 +62,15 @@ pub fn pool(state: &State, name: &PoolName, now: Time) -> Option<PoolView> {
     let has_use_for_more = || state.steps().any(|step| step.wants_work() && pool.is_selected_by(step.policy()));
     let job_limit = pool.rules().most_jobs().and_then(|_| pool.rules().limit_reached(state.submitted_jobs(name)));
     let job_limit = job_limit.filter(|_| has_use_for_more()).map(|limit| limit.to_string());
+    let cut_off = state.shards.on_pool(name).flat_map(Shard::live_jobs).find_map(|it| it.job.why_unreachable());
     Some(PoolView {
         connected: is_reached && wanted_fleet.is_none_or(fleet_serves),
         connecting: state.is_connecting(pool),
         fault: outage.or(wanted_fleet.and_then(Fleet::blocking_fault)).or(pool.health().fault()).cloned(),
-        wait_reason: job_limit.as_deref().or(pool.queue().wait_reason()).map(|words| clip(words, MESSAGE_CHARS)),
+        wait_reason: cut_off
+            .or(job_limit.as_deref())
+            .or(pool.queue().wait_reason())
+            .map(|words| clip(words, MESSAGE_CHARS)),
         is_at_job_limit: job_limit.is_some(),
         last_loss: pool.health().last_loss().map(|loss| clip(&loss.to_string(), MESSAGE_CHARS)),
         jobs: job_counts(state.shards.on_pool(name)),

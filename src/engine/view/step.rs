@@ -117,7 +117,7 @@ pub(super) fn view(step: StepRef<'_>) -> StepView {
         shards: step.shards.iter().map(shard_view).collect(),
         stuck_shards,
         reruns: step.ledger().reruns().clone(),
-        notes: step.notes(),
+        notes: step.notes().into_iter().chain(cut_off_note(step)).collect(),
     }
 }
 
@@ -238,6 +238,11 @@ fn failures(step: StepRef<'_>) -> Vec<(Vec<(String, String)>, Outcome)> {
         plan.space.names.iter().cloned().zip(values.iter().map(|value| value.to_string())).collect()
     };
     step.ledger().failures().map(|(index, outcome)| (parameters(index), outcome.clone())).collect()
+}
+
+fn cut_off_note(step: StepRef<'_>) -> Option<Note> {
+    let mut reasons = step.shards.live_jobs().filter_map(|it| it.job.why_unreachable());
+    Some(Note::CutOff { first: reasons.next()?.into(), more: reasons.count() as u64 })
 }
 
 fn why_stuck(step: StepRef<'_>, shard: &Shard) -> Option<(ShardName, PoolName, Fault)> {

@@ -11,7 +11,7 @@ use super::bucket::Bucket;
 use super::checker::Checker;
 use super::scenario::{FaultRates, FaultScenario};
 use super::site::Sites;
-use crate::dispatch::LeaseGuard;
+use crate::lease_guard::LeaseGuard;
 use crate::sim::cloud::Clouds;
 use crate::sim::cluster::Cluster;
 use crate::sim::runner::Runners;

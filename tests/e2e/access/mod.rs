@@ -1,6 +1,7 @@
 //! Who can read and write what, and that a namespace gives nothing beyond itself.
 
 mod confinement;
+mod tenants;
 mod users;
 
 use std::fs;
@@ -48,9 +49,9 @@ fn assert_writes_nothing(user: &User, lab: &Lab) {
 
 /// The status and the body of a call straight to the operator's port, about a namespace.
 fn call(campus: &Campus, method: &str, lab: &Lab, path: &str, [uid, key]: [&str; 2]) -> (String, String) {
-    let url = format!("http://{}/v1/namespaces/{}/{path}", campus.first.address, lab.name);
+    let url = format!("https://{}/v1/namespaces/{}/{path}", campus.first.address, lab.name);
     let [uid, key] = [format!("sweepgrid-sweep-uid: {uid}"), format!("sweepgrid-ticket: {key}")];
-    let mut body = command("curl", &["-s", "-w", "%{http_code}", "-X", method, "-H", &uid, "-H", &key, &url]);
+    let mut body = command("curl", &["-ks", "-w", "%{http_code}", "-X", method, "-H", &uid, "-H", &key, &url]);
     (body.split_off(body.len() - 3), body)
 }
 
@@ -94,7 +95,7 @@ fn users_with_only_the_api_server_read_and_write_exactly_where_their_roles_say()
 
     campus.close_proxy();
     until("the proxy is closed", || !eve.runs(second, &["results", "study"]).status.success());
-    assert_says(eve.is_refused(second, &["results", "study"]), "ask for the rights get and create");
+    assert_says(eve.is_refused(second, &["results", "study"]), "--role grid-proxy --group YOUR_GROUP");
 }
 
 #[test]
@@ -146,6 +147,12 @@ fn the_port_gives_an_unchecked_caller_nothing_and_takes_nothing() {
         for proof in proofs {
             assert_eq!(call(&campus, method, second, path, proof).0, "403", "{path} with {proof:?}");
         }
+    }
+
+    let status = |url: String| command("curl", &["-kso", "/dev/null", "-w", "%{http_code}", &url]);
+    assert_eq!(status(format!("https://{}/metrics", first.address)), "404");
+    for path in ["metrics", "healthz", "v1/runner", &format!("v1/namespaces/{}/sweeps/study/results", first.name)] {
+        assert_eq!(status(format!("http://{}/{path}", first.address)), "400", "{path}");
     }
 
     let ask = |sweep: &str, uid: &str| call(&campus, "POST", second, &format!("sweeps/{sweep}/key"), [uid, ""]);

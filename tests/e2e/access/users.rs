@@ -25,8 +25,8 @@ pub enum Login {
 pub struct User {
     pub name: String,
     /// As the API server knows them.
-    subject: String,
-    kubeconfig: PathBuf,
+    pub subject: String,
+    pub kubeconfig: PathBuf,
 }
 
 /// No node runs the Pod. It only gives the API server the operator's address, and nothing resolves the Service's name.
@@ -54,10 +54,10 @@ fn expose(lab: &Lab) {
         "proxy",
         "--verb=get,create",
         "--resource=services/proxy",
-        "--resource-name=grid:8377",
+        "--resource-name=https:grid:8377",
     ]);
     lab.kubectl(&["create", "rolebinding", "proxy", "--role=proxy", "--group=system:authenticated"]);
-    let probe = format!("/api/v1/namespaces/{}/services/grid:8377/proxy/readyz", lab.name);
+    let probe = format!("/api/v1/namespaces/{}/services/https:grid:8377/proxy/healthz", lab.name);
     until("the Service has its endpoint", || lab.try_kubectl(&["get", "--raw", &probe], "").status.success());
 }
 

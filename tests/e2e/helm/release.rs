@@ -51,15 +51,16 @@ impl Release {
         self.lab.apply(&merged(object("PersistentVolume", &self.name, volume), json!({"apiVersion": "v1"})));
     }
 
-    /// The testbed has made the CRDs, which the release then takes for its own.
+    /// The testbed has made the CRDs, which the release then takes for its own. Returns what Helm prints.
     #[track_caller]
-    pub fn deploy(&self, verb: &str, chart: &str, values: Value) {
+    pub fn deploy(&self, verb: &str, chart: &str, values: Value) -> String {
         let args = [verb, &self.name, chart, "--namespace", &self.name, "--wait", "--timeout=4m", "--take-ownership"];
-        stdout(helm(&args, &merged(json!({"namespaces": [self.lab.name]}), values)));
+        stdout(helm(&args, &merged(json!({"namespaces": [self.lab.name]}), values)))
     }
 
-    pub fn uninstall(&self) -> Output {
-        Command::new("helm").args(["uninstall", &self.name, "--namespace", &self.name, "--wait"]).output().unwrap()
+    pub fn uninstall(&self, flags: &[&str]) -> Output {
+        let args = ["uninstall", &self.name, "--namespace", &self.name, "--wait"];
+        Command::new("helm").args(args).args(flags).output().unwrap()
     }
 
     /// In the release's namespace.
@@ -69,7 +70,10 @@ impl Release {
     }
 
     pub fn pods(&self) -> Vec<String> {
-        self.kubectl(&["get", "pods", "-o", "name"]).lines().map(String::from).collect()
+        self.kubectl(&["get", "pods", "-l", "app.kubernetes.io/name=sweepgrid", "-o", "name"])
+            .lines()
+            .map(String::from)
+            .collect()
     }
 
     /// The pod that holds the Lease, once that is none of these.
@@ -137,6 +141,6 @@ impl Drop for Release {
             println!("{}", text(&self.lab.try_kubectl(&["get", "sweepgrid", "-o", "yaml"], "").stdout));
         }
         self.lab.try_kubectl(&["delete", "sweeps,backendpools", "--all", "--timeout=60s"], "");
-        self.uninstall();
+        self.uninstall(&["--no-hooks"]);
     }
 }

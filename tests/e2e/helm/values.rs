@@ -54,6 +54,7 @@ fn each_value_reaches_its_place() {
     let plain = render("sweepgrid", &json!({}));
     assert_eq!([of_kind(&plain, "CustomResourceDefinition").len(), of_kind(&plain, "ServiceMonitor").len()], [4, 0]);
     let args = of_kind(&plain, "Deployment")[0]["spec"]["template"]["spec"]["containers"][0]["args"].to_string();
+    assert!(!json!(plain).to_string().contains("system:authenticated"));
     assert!(!args.contains("--allow") && !args.contains("--namespace"), "{args}");
 
     let values = json!({
@@ -93,7 +94,7 @@ fn each_value_reaches_its_place() {
         (&claim["accessModes"][0], "ReadWriteMany"),
         (&monitor["metadata"]["labels"]["release"], "prometheus"),
         (&monitor["spec"]["endpoints"][0]["interval"], "1m"),
-        (&monitor["spec"]["endpoints"][0]["port"], one("Service")["spec"]["ports"][0]["name"].as_str().unwrap()),
+        (&monitor["spec"]["endpoints"][0]["port"], one("Service")["spec"]["ports"][1]["name"].as_str().unwrap()),
         (&of_kind(&objects, "RoleBinding")[1]["subjects"][0]["name"], "physics"),
     ] {
         assert_eq!(found, wanted);
@@ -104,6 +105,19 @@ fn each_value_reaches_its_place() {
     let own = render("sweepgrid", &json!({"store": {"volume": {"existingClaim": "mine"}}, "crds": {"install": false}}));
     assert!(of_kind(&own, "PersistentVolumeClaim").is_empty() && of_kind(&own, "CustomResourceDefinition").is_empty());
     assert_says(of_kind(&own, "Deployment")[0], r#""claimName":"mine""#);
+
+    let store = json!({"s3": {"url": "s3://b"}, "moveFrom": "volume", "restore": ["a1"], "setAside": ["b2"]});
+    let moving = render("sweepgrid", &json!({"store": store, "fallbackPort": null}));
+    let deployment = of_kind(&moving, "Deployment")[0].to_string();
+    for words in ["--move-store-from=/var/lib/sweepgrid/store", "--restore=a1", "--set-aside=b2", "claimName"] {
+        assert_says(&deployment, words);
+    }
+    assert!(!deployment.contains("10250") && of_kind(&moving, "PersistentVolumeClaim").len() == 1);
+    let on_openshift = stdout(helm(
+        &["template", CHART, "--api-versions=security.openshift.io/v1"],
+        &json!({"crds": {"install": false}}),
+    ));
+    assert!(!on_openshift.contains("65532"));
 }
 
 #[test]
@@ -112,6 +126,7 @@ fn values_that_make_no_sense_are_refused() {
     for (values, words) in [
         (json!({"replica": 2}), "replica"),
         (json!({"namespaces": ["Physics"]}), "namespaces"),
+        (json!({"store": {"moveFrom": "volume"}}), "present place"),
         (json!({"runAsUser": 0}), "runAsUser"),
         (json!({"store": {"s3": {"url": "https://bucket"}}}), "url"),
         (json!({"store": {"s3": {"secretName": "s3"}}}), "set store.s3.url"),

@@ -17,8 +17,7 @@ pub struct Prometheus {
 impl Prometheus {
     /// It listens on the operator's port, at another address.
     pub fn scraping(lab: &Lab) -> Self {
-        let job =
-            json!({"job_name": "sweepgrid", "scrape_interval": "1s", "static_configs": [{"targets": [lab.address]}]});
+        let job = json!({"job_name": "sweepgrid", "scrape_interval": "1s", "static_configs": [{"targets": [lab.metrics_address]}]});
         fs::write(lab.scratch.path("prometheus.yaml"), json!({"scrape_configs": [job]}).to_string()).unwrap();
         let address = format!("127.0.0.1:{}", lab.address.split_once(':').unwrap().1);
         let mut server = Command::new("prometheus");

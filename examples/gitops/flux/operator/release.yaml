@@ -15,6 +15,8 @@ spec:
     spec:
       sourceRef: {kind: GitRepository, name: sweepgrid}
       chart: charts/sweepgrid
+      # By default Flux upgrades only when the version in Chart.yaml changes.
+      reconcileStrategy: Revision
   releaseName: sweepgrid
   targetNamespace: sweepgrid
   install: {createNamespace: true}

@@ -122,7 +122,7 @@ impl<'a> Observer<'a> {
             }
             self.job_failed(fault, &seen.node);
         }
-        if let Some(reason) = seen.reason.take() {
+        if let Some(reason) = seen.reason.take().filter(|_| seen.scheduler != SchedulerState::CutOff) {
             self.note_scheduler_reason(seen.scheduler, reason);
         }
         self.note_claim(seen.claim);

@@ -20,6 +20,7 @@ const EXPLANATION_WAIT: Span = Span::from_secs(40.0);
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Listing {
     Listed,
+    /// The job does no work that we can count on, and has not ended.
     Suspended,
     /// The scheduler has not mentioned the job in so many polls in a row.
     Missing {
@@ -60,6 +61,11 @@ impl Job {
 
     pub fn is_suspended(&self) -> bool {
         self.listing == Listing::Suspended
+    }
+
+    /// If the job's machine is cut off, what the scheduler says of that, and how the user can give the machine up.
+    pub fn why_unreachable(&self) -> Option<&str> {
+        self.why_unreachable.as_deref()
     }
 
     /// Whether the job has probably left the scheduler, and only a query can confirm that.
@@ -125,15 +131,21 @@ impl Job {
         let scheduler_vouches = match seen.scheduler {
             SchedulerState::Alive => seen.started_ms.is_some(),
             SchedulerState::Unlisted => missed_polls == 0,
-            SchedulerState::Suspended | SchedulerState::Ended | SchedulerState::NotAsked => false,
+            SchedulerState::Suspended | SchedulerState::CutOff | SchedulerState::Ended | SchedulerState::NotAsked => {
+                false
+            }
         };
         let has_written = seen.offset > self.journal_offset || seen.more;
         if has_written
-            || seen.scheduler == SchedulerState::Suspended
+            || matches!(seen.scheduler, SchedulerState::Suspended | SchedulerState::CutOff)
             || (!journal.is_live() && scheduler_vouches)
             || (seen.claim == Claim::Runner && self.last_heard.is_none())
         {
             self.last_heard = Some(now);
+        }
+        if seen.scheduler != SchedulerState::NotAsked {
+            let reason = seen.reason.as_ref().filter(|_| seen.scheduler == SchedulerState::CutOff);
+            self.why_unreachable = reason.map(|reason| reason.words.clone());
         }
         self.journal_offset = seen.offset;
         if !seen.more {
@@ -144,7 +156,7 @@ impl Job {
             (_, SchedulerState::Ended) => Listing::Ended { at: now },
             (_, SchedulerState::Unlisted) => Listing::Missing { polls: missed_polls + 1 },
             (_, SchedulerState::Alive) => Listing::Listed,
-            (_, SchedulerState::Suspended) => Listing::Suspended,
+            (_, SchedulerState::Suspended | SchedulerState::CutOff) => Listing::Suspended,
             (Listing::Suspended, SchedulerState::NotAsked) if has_written => Listing::Listed,
             (listing, SchedulerState::NotAsked) => listing,
         };
