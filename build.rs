@@ -34,10 +34,15 @@ fn embed_runners() -> Result<()> {
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
     let target = env::var("TARGET")?;
 
-    let native = build_native(&out_dir, &target)?;
-    // sweepgrid also builds on architectures that are not in the table, and most targets begin with their name.
-    let native = architecture(&native).unwrap_or_else(|_| target.split('-').next().unwrap_or_default());
-    let mut runners = vec![(native, "runner".to_string())];
+    // Only Linux can build a runner. Elsewhere sweepgrid still talks to an operator, and carries the runners that it is given.
+    let mut runners = Vec::new();
+    if env::var("CARGO_CFG_TARGET_OS")? == "linux" {
+        let program = build_native(&out_dir, &target)?;
+        // sweepgrid also builds on architectures that are not in the table, and most targets begin with their name.
+        let name = architecture(&program).unwrap_or_else(|_| target.split('-').next().unwrap_or_default());
+        runners.push((name, "runner".to_string()));
+    }
+    let native = runners.first().map(|(name, _)| *name);
 
     let paths = env::var_os(RUNNERS_VARIABLE).unwrap_or_default();
     for path in env::split_paths(&paths).filter(|path| !path.as_os_str().is_empty()) {
@@ -47,7 +52,7 @@ fn embed_runners() -> Result<()> {
         let refuse = |why: String| format!("{RUNNERS_VARIABLE}: {} {why}", path.display());
         let (name, program) = read_runner(&path).map_err(refuse)?;
         if runners.iter().any(|(taken, _)| *taken == name) {
-            let other = if name == native { "the runner that this build makes" } else { "an earlier file" };
+            let other = if Some(name) == native { "the runner that this build makes" } else { "an earlier file" };
             return Err(refuse(format!("is for {name}, as is {other}; leave it out")).into());
         }
         let file = format!("runner-{name}");

@@ -45,7 +45,8 @@ async fn runner(
 }
 
 async fn runner_for_plain_shard(State(server): State<Arc<Server>>) -> Result<&'static [u8], HttpError> {
-    if server.relay.has_plain_shard().await { Ok(RUNNERS[0].bytes) } else { Err(needs_tls()) }
+    let is_needed = server.relay.has_plain_shard().await;
+    Ok(RUNNERS.first().filter(|_| is_needed).ok_or_else(needs_tls)?.bytes)
 }
 
 async fn answer_plain_shard(

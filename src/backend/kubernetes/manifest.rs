@@ -134,9 +134,9 @@ fn architecture(runner: &Runner) -> &'static str {
 }
 
 /// The runner for the architecture that the pool selects, or else the operator's own.
-fn runner_for(spec: &api::Kubernetes) -> &'static Runner {
+fn runner_for(spec: &api::Kubernetes) -> Option<&'static Runner> {
     let selected = spec.node_selector.as_ref().and_then(|selector| selector.get(ARCHITECTURE_LABEL));
-    RUNNERS.iter().find(|runner| selected.is_some_and(|name| name == architecture(runner))).unwrap_or(&RUNNERS[0])
+    RUNNERS.iter().find(|runner| selected.is_some_and(|name| name == architecture(runner))).or(RUNNERS.first())
 }
 
 /// The init container, which puts the runner into the work directory.
@@ -183,8 +183,7 @@ fn pod_spec(destination: &Destination<'_>, bundle: &Bundle<'_>) -> Value {
     }
     let mut node_selector = spec.node_selector.clone().unwrap_or_default();
     let mut init_containers = Vec::new();
-    if pool.runner_path.is_none() {
-        let runner = runner_for(&spec);
+    if let Some(runner) = runner_for(&spec).filter(|_| pool.runner_path.is_none()) {
         node_selector.entry(ARCHITECTURE_LABEL.into()).or_insert_with(|| architecture(runner).into());
         init_containers.push(fetch_container(destination, intent, runner, &resources));
     }

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use relay::Relay;
 
-use super::{ConnectParams, JobManager, Kind};
+use super::{ConnectParams, JobManager, Kind, RUNNERS};
 use crate::api::{self, BackendPoolSpec, Quantity};
 use crate::engine::{Allocation, Capabilities, Files, Images, Journal, PoolParams};
 use crate::fault::{Fault, FaultKind};
@@ -97,6 +97,9 @@ impl Kind for Kubernetes {
                 format!("spec.kubernetes.claims[{index}].mountPath"),
                 "is where the runner works; choose another",
             ));
+        }
+        if RUNNERS.is_empty() && spec.runner_path.is_none() {
+            return Err(Invalid::new("spec.runnerPath", "is needed, since this build of sweepgrid carries no runner"));
         }
         check_pod_settings(&kubernetes)?;
         // Kueue admits a Job only whole, and so never admits one that has more pods than the quota holds.

@@ -200,6 +200,7 @@ fn flux_and_argo_cd_are_given_folders_that_build_and_values_that_the_chart_takes
         serde_saphyr::from_str::<Value>(&yaml).unwrap()["spec"]["path"].take()
     };
     let release = built(&path_in("sweepgrid")).into_iter().find(|it| it["kind"] == "HelmRelease").unwrap();
+    assert_eq!(release["spec"]["chart"]["spec"]["reconcileStrategy"], "Revision");
     renders(&release["spec"]["chart"]["spec"]["chart"], &release["spec"]["values"]);
 
     let applications = kustomize(format!("{EXAMPLE}/argocd/applications"));

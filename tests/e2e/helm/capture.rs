@@ -1,5 +1,6 @@
-//! Captures all that crosses the pods' network, as someone on that network could.
+//! Captures all that goes to and from one pod, as someone on the pods' network could.
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
@@ -8,24 +9,18 @@ use std::time::Duration;
 use rustix::net::sockopt::{Timeout, set_socket_recv_buffer_size_force, set_socket_timeout};
 use rustix::net::{AddressFamily, RecvFlags, SocketType, eth, recv, socket};
 
-const PODS: [u8; 3] = [10, 200, 1];
-/// The port of the testbed's S3, which other tests' pods reach without TLS.
-const S3_PORT: [u8; 2] = 8333_u16.to_be_bytes();
-
 pub struct Capture {
     stop: Arc<AtomicBool>,
     packets: JoinHandle<Vec<u8>>,
 }
 
-/// Whether a packet is of IPv4, to or from a pod, and not of S3.
-fn is_wanted(packet: &[u8]) -> bool {
-    let [source, destination] = [12, 16].map(|at| packet.get(at..at + 3) == Some(&PODS));
-    let is_s3 = [20, 22].iter().any(|&at| packet.get(at..at + 2) == Some(&S3_PORT));
-    packet.first() == Some(&0x45) && (source || destination) && !is_s3
+/// Whether a packet of IPv4 has this source or destination.
+fn concerns(packet: &[u8], pod: Ipv4Addr) -> bool {
+    [12, 16].iter().any(|&at| packet.get(at..at + 4) == Some(&pod.octets()))
 }
 
 impl Capture {
-    pub fn start() -> Self {
+    pub fn start(pod: Ipv4Addr) -> Self {
         let socket = socket(AddressFamily::PACKET, SocketType::DGRAM, Some(eth::ALL)).unwrap();
         set_socket_timeout(&socket, Timeout::Recv, Some(Duration::from_millis(200))).unwrap();
         set_socket_recv_buffer_size_force(&socket, 64 << 20).unwrap();
@@ -35,7 +30,7 @@ impl Capture {
             let (mut all, mut buffer) = (Vec::new(), vec![0; 1 << 17]);
             while stopped.upgrade().is_some_and(|stop| !stop.load(Ordering::Relaxed)) {
                 let length = recv(&socket, &mut buffer[..], RecvFlags::empty()).map_or(0, |(length, _)| length);
-                if is_wanted(&buffer[..length]) {
+                if concerns(&buffer[..length], pod) {
                     all.extend_from_slice(&buffer[..length]);
                 }
             }

@@ -31,7 +31,7 @@ fn earlier_chart(release: &Release) -> String {
 
 /// Applied and read by people who have only the cluster's usual roles, and the binding that the chart's notes give.
 fn first_sweep(release: &Release, notes: &str) -> impl Fn() + use<> {
-    let capture = Capture::start();
+    let capture = Capture::start(release.address_of(&release.pods()[0]));
     let (editor, viewer) = (release.user("edit"), release.user("view"));
     let pool = object("BackendPool", "pods", json!({"kubernetes": {"image": IMAGE}, "limits": {"cpu": 1}})).to_string();
     until("the chart's roles are aggregated", || editor.kubectl(&["apply", "-f", "-"], &pool).status.success());
@@ -60,7 +60,7 @@ fn first_sweep(release: &Release, notes: &str) -> impl Fn() + use<> {
     let rows = viewer.results("first");
     assert_eq!(column(&rows, "square"), [1, 4, 9, 16, 25, 36]);
     // Only the kubelet's probes are in clear, which shows that the capture sees the operator's traffic.
-    let words = ["GET /readyz", "confidential", "sweepgrid-ticket", "Sweepgrid-Ticket", "shard-token"];
+    let words = ["GET /readyz", "confidential", "sweepgrid-ticket", "Sweepgrid-Ticket", "shard-token", "/runner"];
     assert_eq!(capture.find(&words), ["GET /readyz"]);
     let fallback = format!("/api/v1/namespaces/{0}/services/https:{0}:fallback/proxy/healthz", release.name);
     assert_eq!(stdout(viewer.kubectl(&["get", "--raw", &fallback], "")), "ok");

@@ -54,7 +54,7 @@ impl Release {
     /// The testbed has made the CRDs, which the release then takes for its own. Returns what Helm prints.
     #[track_caller]
     pub fn deploy(&self, verb: &str, chart: &str, values: Value) -> String {
-        let args = [verb, &self.name, chart, "--namespace", &self.name, "--wait", "--timeout=4m", "--take-ownership"];
+        let args = [verb, &self.name, chart, "--namespace", &self.name, "--wait", "--timeout=4m", "--take-ownership", "--force-conflicts"];
         stdout(helm(&args, &merged(json!({"namespaces": [self.lab.name]}), values)))
     }
 
@@ -74,6 +74,10 @@ impl Release {
             .lines()
             .map(String::from)
             .collect()
+    }
+
+    pub fn address_of(&self, pod: &str) -> std::net::Ipv4Addr {
+        self.kubectl(&["get", pod, "-o", "jsonpath={.status.podIP}"]).parse().unwrap()
     }
 
     /// The pod that holds the Lease, once that is none of these.

@@ -39,7 +39,7 @@ fn an_upgrade_in_mid_run_keeps_pods_and_workers_and_ends_plain_http_with_the_las
 
     assert_says(release.deploy("upgrade", CHART, json!({})), "--group YOUR_GROUP");
     let leader = release.leader_other_than(&old);
-    let address = release.kubectl(&["get", &leader, "-o", "jsonpath={.status.podIP}"]);
+    let address = release.address_of(&leader);
     let plain =
         || command("curl", &["-so", "/dev/null", "-w", "%{http_code}", &format!("http://{address}:8377/v1/runner")]);
     until("the old pods are served", || plain() == "200");
