@@ -30,6 +30,9 @@ pub struct UninstallArgs {
     /// Look only in this namespace. May be repeated. Default: all.
     #[arg(short, long = "namespace", value_name = "NAMESPACE")]
     namespaces: Vec<String>,
+    /// The command with which Helm takes the release for installed again.
+    #[arg(long, value_name = "COMMAND")]
+    rollback: String,
     #[command(flatten)]
     cluster: cluster::Args,
 }
@@ -72,7 +75,8 @@ pub async fn check_uninstall(args: UninstallArgs) -> anyhow::Result<()> {
     }
     bail!(
         "sweepgrid is not uninstalled, because these would go on with nobody to end them:\n  {}\nDelete or suspend those \
-         Sweeps and pools, and try again. To uninstall all the same, give helm --no-hooks.",
-        left.join("\n  ")
+         Sweeps and pools, and try again. To uninstall all the same, give helm --no-hooks. To keep sweepgrid, run: {}",
+        left.join("\n  "),
+        args.rollback
     )
 }

@@ -96,7 +96,7 @@ mod tests {
     /// How many times the script sleeps before it powers off, if a process has this name for the first ten.
     fn sleeps_beside(process: &str) -> String {
         let stand_ins = format!(
-            "sleep() {{ n=$((n + 1)); }}; poweroff() {{ echo $n; }}; condor_config_val() {{ :; }}; cat() {{ [ $n -gt 10 ] || echo {}; }}",
+            "sleep() {{ n=$((n + 1)); }}; poweroff() {{ echo $n; }}; condor_config_val() {{ echo /bin/sh; }}; cat() {{ [ $n -gt 10 ] || echo {}; }}",
             quote(process)
         );
         let mut shell = Command::new("/bin/sh");
@@ -109,7 +109,10 @@ mod tests {
 
     #[test]
     fn the_count_starts_when_the_last_runner_or_job_has_gone() {
-        assert_eq!(["sshd", "a runner's long", "condor_starter"].map(sleeps_beside), ["6\n", "14\n", "14\n"]);
+        assert_eq!(
+            ["sshd", "a runner's long", "runner-0123abcd", "condor_starter"].map(sleeps_beside),
+            ["6\n", "14\n", "14\n", "14\n"]
+        );
     }
 
     #[test]

@@ -16,7 +16,8 @@ while [ "$idle" -lt "$seconds" ]; do
   [ -n "$execute" ] || execute=$(condor_config_val EXECUTE 2>/dev/null)
   before=$changed changed=$(stat -c %y "$execute" 2>/dev/null)
   # The operator's connection has a runner, and so has each job.
-  if [ "$changed" != "$before" ] || cat /proc/[0-9]*/comm 2>/dev/null | grep -qF -e "$runner" -e condor_starter; then
+  if [ "$changed" != "${before:-$changed}" ] ||
+    cat /proc/[0-9]*/comm 2>/dev/null | grep -qF -e "$runner" -e runner- -e sweepgrid-runne -e condor_starter; then
     idle=0
   fi
 done

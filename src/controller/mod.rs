@@ -93,6 +93,12 @@ async fn lead(
 
     let home = options.candidacy.as_ref().map_or("kube-system", |candidacy| &candidacy.lease.namespace).into();
     let operator = Arc::new(Operator { client, context, server, relay, decisions: options.decisions.clone(), home });
+    if !options.namespaces.is_empty() {
+        for name in operator.context.store.namespaces().await?.iter().filter(|name| !options.namespaces.contains(name))
+        {
+            operator.note_absent(name).await;
+        }
+    }
     let mut tasks = JoinSet::new();
     for scope in scopes {
         tasks.spawn(Arc::clone(&operator).serve(scope));
@@ -107,18 +113,27 @@ impl Operator {
         Contact { url: self.relay.url.clone(), authority }
     }
 
+    async fn note_absent(&self, name: &str) {
+        if let Err(error) = self.context.store.note_absent(name).await {
+            tracing::error!(namespace = name, "{error}");
+        }
+    }
+
     /// Watches the namespace `scope`, or all with `None`, and starts a loop for each that has any of our objects.
     async fn serve(self: Arc<Self>, scope: Option<String>) -> anyhow::Result<()> {
         // Worker is the last of our CRDs to be installed, so the others exist if it does.
         let workers: Api<Worker> = api(&self.client, scope.as_deref());
-        if let Err(kube::Error::Api(status)) = workers.list_metadata(&kube::api::ListParams::default().limit(1)).await
-            && status.is_not_found()
-        {
-            bail!(
-                "the cluster does not know our kinds; install the CRDs with: sweepgrid crds | kubectl apply --server-side -f -"
-            );
-        }
         let stored = self.context.store.namespaces().await?;
+        match (workers.list_metadata(&kube::api::ListParams::default().limit(1)).await, &scope) {
+            (Err(kube::Error::Api(status)), _) if status.is_not_found() => bail!(
+                "the cluster does not know our kinds; install the CRDs with: sweepgrid crds | kubectl apply --server-side -f -"
+            ),
+            // Our Role goes with its namespace.
+            (Err(kube::Error::Api(status)), Some(name)) if status.code == 403 && stored.contains(name) => {
+                self.note_absent(name).await;
+            }
+            _ => {}
+        }
         let (changes, mut changed) = mpsc::unbounded_channel();
         let mut tasks = JoinSet::new();
         // Only a full list can show that a Sweep in the store has been deleted.

@@ -319,7 +319,9 @@ impl Job<'_> {
             self.journal.record(&Entry::End(end))?;
             self.journal.log(&task, &printed)?;
             if shown {
-                self.journal.sync()?;
+                if self.context.job_spec.shared {
+                    self.journal.sync()?;
+                }
                 let _ = fs::remove_file(&live);
             }
             let mut slots = lock(&self.slots);

@@ -11,8 +11,9 @@ use crate::files::{children, optional, remove, replace, with_path};
 use crate::relay::Relay;
 use crate::signals;
 use crate::wire::layout::{JobFile, LIVE_EXTENSION};
-use crate::wire::relay::RUNNER_LOCK;
 
+/// The file that the runner keeps locked while it lives.
+const RUNNER_LOCK: &str = "runner.lock";
 /// Exists while the runner has something to hand over, and holds the offset from which its log is unsent.
 const UNSENT: &str = "unsent";
 const LOOK_EVERY: Duration = Duration::from_millis(200);
@@ -48,6 +49,7 @@ pub fn run(dir: &Path, job: u32) -> io::Result<()> {
     let relay = Relay::from_env(dir, job)?;
     signals::install_handlers();
     let lock = dir.join(RUNNER_LOCK);
+    // If no runner comes, the operator deletes the pod.
     while !lock.exists() {
         if signals::stop_requested() {
             return Ok(());

@@ -39,7 +39,9 @@ async fn runner(
     State(server): State<Arc<Server>>,
     Path((namespace, shard, checksum)): Path<(String, String, String)>,
 ) -> Result<&'static [u8], HttpError> {
-    server.relay.uses_tls(&namespace, &shard.into()).await.map_err(store_error)?.ok_or_else(needs_tls)?;
+    if !server.relay.knows(&namespace, &shard.into()).await {
+        return Err(needs_tls());
+    }
     let runner = runner_with_checksum(&checksum);
     Ok(runner.ok_or_else(|| (StatusCode::NOT_FOUND, "the operator has been upgraded since".into()))?.bytes)
 }

@@ -27,7 +27,6 @@ struct Record {
     holder: String,
     /// Makes each write a new version, even where the ETag is a hash of the content.
     nonce: u64,
-    #[serde(default)]
     questioned: bool,
 }
 
@@ -55,11 +54,14 @@ impl LeaseObject {
     /// Returns the ETag and the record. A damaged record is nobody's.
     async fn read(&self) -> Result<Option<(String, Record)>, Error> {
         let Some((etag, sealed)) = self.objects.get_with_etag(&self.path).await? else { return Ok(None) };
-        let record = match envelope::open(&self.path, &sealed) {
-            Err(Error::Damaged { .. }) => None,
-            body => serde_json::from_slice(body?).ok(),
+        let record = match envelope::open_with_version(&self.path, &sealed) {
+            // A holder of format 1 cannot read a question. It rewrites its lease unasked, which is as good as an answer.
+            Ok((1, _)) => Record { questioned: true, ..Record::default() },
+            Ok((_, body)) => serde_json::from_slice(body).unwrap_or_default(),
+            Err(Error::Damaged { .. }) => Record::default(),
+            Err(error) => return Err(error),
         };
-        Ok(Some((etag, record.unwrap_or_default())))
+        Ok(Some((etag, record)))
     }
 
     /// Writes over the version `etag`, or creates the object. Returns false if another write came first.
@@ -247,10 +249,20 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn the_lease_that_a_holder_of_format_1_has_left_is_taken_over() {
+    async fn a_holder_of_format_1_keeps_its_lease_untouched_while_it_renews_it() {
         let (object, _) = process(&Arc::default());
-        object.objects.replace(&object.path, &("earlier", 7)).await.unwrap();
-        assert_eq!(object.read().await.unwrap().unwrap().1.holder, "earlier");
+        let renew = async |nonce: u32| {
+            let body = format!(r#"["earlier",{nonce}]"#);
+            let sealed = format!("sweepgrid 1 {}\n{body}", blake3::hash(body.as_bytes()));
+            object.objects.put_sealed(&object.path, sealed.into(), PutMode::Overwrite).await.unwrap();
+        };
+        renew(1).await;
+        let holder = async {
+            sleep(RENEW_EVERY).await;
+            assert!(object.objects.get_sealed(&object.path).await.unwrap().unwrap().starts_with(b"sweepgrid 1 "));
+            renew(2).await;
+        };
+        assert!(tokio::join!(object.clone().take(), holder).0.unwrap().is_none());
         assert!(object.take().await.unwrap().is_some());
     }
 }

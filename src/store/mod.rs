@@ -14,7 +14,7 @@
 //! probes/NAME                   written for a moment, to try a bucket's conditional writes
 //! tenants/NAMESPACE             the Kubernetes namespaces that have had this name, each with its number
 //! namespaces/NAMESPACE/         for the first of those; the others have NAMESPACE_NUMBER
-//!   tenant                      in a numbered folder, the uid of the namespace that it was given to
+//!   tenant                      the Kubernetes namespace that the folder belongs to
 //!   sites/SITE                  how to reach a site that has jobs or files of ours
 //!   models/POOL                 what has been measured of a pool's delays
 //!   clouds/CLOUD                how to reach a cloud that may have VMs of ours

@@ -53,12 +53,22 @@ fn path(namespace: &str) -> Path {
     [FOLDER, namespace].into_iter().collect()
 }
 
+/// The object in a generation's folder that says whose it is.
+fn marker(folder: &str) -> Path {
+    ["namespaces", folder, "tenant"].into_iter().collect()
+}
+
 /// No namespace has an underscore in its name.
 fn folder(namespace: &str, number: usize) -> String {
     if number == 1 { namespace.into() } else { format!("{namespace}_{number}") }
 }
 
 impl Tenant {
+    /// A tenant that no namespace is.
+    fn unknown() -> Self {
+        Self { uid: uuid::Uuid::new_v4().to_string(), cluster: None }
+    }
+
     fn is_among(&self, ids: &[String]) -> bool {
         ids.iter().any(|id| *id == self.uid || Some(id) == self.cluster.as_ref())
     }
@@ -105,21 +115,55 @@ impl Store {
         Ok(self.objects.folders(&folder).await?.iter().any(|name| matches!(&**name, "sweeps" | "uploads")))
     }
 
-    /// Notes that a namespace does not exist. If the store does not know whose data it has under that name, it is then
-    /// not the data of a namespace that is made later.
+    /// Rebuilds a lost record from the folders' markers, with the generation of `current` last. The result is empty if the
+    /// store has never known whose its data under this name is.
+    async fn recover(&self, namespace: &str, current: &Tenant) -> Result<Vec<Generation>, Error> {
+        let mut found = Vec::new();
+        for name in self.objects.folders(&"namespaces".into()).await? {
+            let (owner, number) = name.split_once('_').unwrap_or((&name, "1"));
+            if let Some(number) = number.parse().ok().filter(|_| owner == namespace) {
+                found.push((number, self.objects.get::<Tenant>(&marker(&name)).await?));
+            }
+        }
+        if let [(1, None)] = found[..] {
+            return Ok(Vec::new());
+        }
+        let generation = |(number, tenant): (_, Option<_>)| Generation {
+            number,
+            tenant: tenant.unwrap_or_else(Tenant::unknown),
+            set_aside: false,
+        };
+        let mut generations: Vec<_> = found.into_iter().map(generation).collect();
+        generations.sort_by_key(|it| (it.tenant.uid == current.uid, it.number));
+        Ok(generations)
+    }
+
+    /// The markers come first. They also let a reader of the store see a new folder before it has data.
+    async fn record(&self, namespace: &str, generations: &[Generation]) -> Result<(), Error> {
+        for generation in generations {
+            self.objects.replace(&marker(&folder(namespace, generation.number)), &generation.tenant).await?;
+        }
+        self.objects.replace(&path(namespace), &generations).await
+    }
+
+    /// Notes that a namespace does not exist, or is out of our reach. If the store does not know whose data it has under
+    /// that name, no namespace gets the data without a decision.
     pub async fn note_absent(&self, namespace: &str) -> Result<(), Error> {
-        let tenant = Tenant { uid: uuid::Uuid::new_v4().to_string(), cluster: None };
-        if self.objects.has(&path(namespace)).await? {
+        let tenant = Tenant::unknown();
+        if self.objects.has(&path(namespace)).await? || !self.recover(namespace, &tenant).await?.is_empty() {
             return Ok(());
         }
-        self.objects.create(&path(namespace), &[Generation { number: 1, tenant, set_aside: false }]).await
+        self.record(namespace, &[Generation { number: 1, tenant, set_aside: false }]).await
     }
 
     /// Gives a namespace its part of the store, which [`Store::namespace`] returns from then on. The caller holds the
     /// lock on the whole store.
     pub async fn admit(&self, namespace: &str, tenant: &Tenant, decided: &Decisions) -> Result<Admission, Error> {
-        let recorded: Vec<Generation> = self.objects.get(&path(namespace)).await?.unwrap_or_default();
-        let mut generations = recorded.clone();
+        let recorded: Option<Vec<Generation>> = self.objects.get(&path(namespace)).await?;
+        let mut generations = match &recorded {
+            Some(recorded) => recorded.clone(),
+            None => self.recover(namespace, tenant).await?,
+        };
         let is_earlier = |generation: &Generation| generation.tenant.uid != tenant.uid;
         for generation in generations.iter_mut().filter(|it| is_earlier(it)) {
             generation.set_aside |= generation.tenant.is_among(&decided.set_aside);
@@ -146,19 +190,15 @@ impl Store {
             {
                 return Ok(Admission::Undecided(last.tenant.clone()));
             }
-            generations.push(Generation { number: generations.len() + 1, tenant: tenant.clone(), set_aside: false });
+            let number = generations.iter().map(|it| it.number).max().unwrap_or(0) + 1;
+            generations.push(Generation { number, tenant: tenant.clone(), set_aside: false });
         }
 
         if let Some(current) = generations.last_mut() {
             current.tenant.clone_from(tenant);
         }
-        if generations != recorded {
-            // The folder must be seen before it has data, or a reader of the store would take the first for current.
-            if let Some(current) = generations.last().filter(|current| current.number > 1) {
-                let folder = folder(namespace, current.number);
-                self.objects.replace(&["namespaces", &folder, "tenant"].into_iter().collect(), &tenant.uid).await?;
-            }
-            self.objects.replace(&path(namespace), &generations).await?;
+        if Some(&generations) != recorded.as_ref() {
+            self.record(namespace, &generations).await?;
         }
         self.current.set(namespace, &generations);
         for generation in generations.iter().rev().skip(1).filter(|it| !it.set_aside) {
@@ -225,6 +265,16 @@ mod tests {
             assert_eq!(lab.admit(tenant("b", "new"), "", "").await.0, Admission::Undecided(tenant("a", "old")));
             assert_eq!(lab.admit(tenant("b", "new"), restore, set_aside).await, (admitted(None), is_found));
             assert!(!lab.admit(tenant("d", "new"), restore, set_aside).await.1);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_record_that_is_removed_gives_nobody_anothers_data() {
+        let lab = Lab::new().await;
+        lab.admit(tenant("a", "c"), "", "").await;
+        for _ in 0..2 {
+            std::fs::remove_file(lab.dir.path().join("tenants/lab")).unwrap();
+            assert_eq!(lab.admit(tenant("b", "c"), "", "").await, (admitted(Some("a")), false));
         }
     }
 

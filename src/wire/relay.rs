@@ -16,9 +16,6 @@ pub const AUTHORITY_VARIABLE: &str = "SWEEPGRID_OPERATOR_CA";
 pub const POD_VARIABLE: &str = "SWEEPGRID_POD";
 pub const NODE_VARIABLE: &str = "SWEEPGRID_NODE";
 
-/// The file in a pod's work directory that the runner keeps locked while it lives. The keeper waits for that lock.
-pub const RUNNER_LOCK: &str = "runner.lock";
-
 /// A file of a job that goes into the store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kept {

@@ -30,6 +30,8 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - check-uninstall
+            # Helm has marked the release as uninstalling by now, and upgrades no such release.
+            - --rollback=helm rollback {{ .Release.Name }} {{ .Release.Revision }} --namespace {{ .Release.Namespace }}
             {{- range .Values.namespaces }}
             - --namespace={{ . }}
             {{- end }}

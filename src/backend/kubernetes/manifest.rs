@@ -9,7 +9,7 @@ use crate::backend::bundle::at_digest;
 use crate::backend::job_script::SETUP_STEP;
 use crate::backend::runners::{RUNNERS, Runner};
 use crate::record::Intent;
-use crate::wire::relay::{AUTHORITY_VARIABLE, NODE_VARIABLE, POD_VARIABLE, RUNNER_LOCK, TOKEN_VARIABLE, URL_VARIABLE};
+use crate::wire::relay::{AUTHORITY_VARIABLE, NODE_VARIABLE, POD_VARIABLE, TOKEN_VARIABLE, URL_VARIABLE};
 
 pub const SITE_LABEL: &str = "sweepgrid.dev/site";
 pub const SHARD_LABEL: &str = "sweepgrid.dev/shard";
@@ -72,9 +72,9 @@ fn runner_command(pool: &api::BackendPoolSpec, role: &str) -> Vec<String> {
 fn command(Bundle { intent, pool, .. }: &Bundle<'_>) -> Vec<String> {
     let mut command = Vec::new();
     if let Some(setup) = pool.setup.as_ref().filter(|setup| !setup.is_empty()) {
-        // The file tells the keeper that no runner will come.
-        let failed = format!(r#"echo "{SETUP_STEP} ended with status $?"; : >{WORK_DIR}/{RUNNER_LOCK}"#);
-        let script = format!(r#"trap '{failed}' EXIT; setup() {{ eval "$0"; }}; setup; exec "$@""#);
+        let script = format!(
+            r#"trap 'echo "{SETUP_STEP} ended with status $?"' EXIT; setup() {{ eval "$0"; }}; setup; exec "$@""#
+        );
         command.extend(["sh", "-ec", &script, setup].map(literal));
     }
     command.extend(runner_command(pool, "pod"));

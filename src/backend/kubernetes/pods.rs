@@ -219,6 +219,16 @@ impl JobEvidence<'_> {
         }
     }
 
+    /// Whether a pod whose tasks have ended keeps its resources, because another of its containers still runs.
+    pub fn lingers(&self) -> bool {
+        let claimed = matches!(self.holder, Holder::Pod { .. });
+        let is_running = |pod: &Pod| {
+            let all = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+            all.filter_map(|container| container.state.as_ref()).any(|state| state.running.is_some())
+        };
+        matches!(self.pods, [pod] if has_ended(pod, claimed) && is_running(pod) && pod.metadata.deletion_timestamp.is_none())
+    }
+
     /// Whether the job counts as ended for the sole reason that a pod or the Kubernetes Job is not there.
     pub fn has_vanished(&self) -> bool {
         match self.holder {

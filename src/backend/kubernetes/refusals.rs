@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::listing::list;
 
 const LIST_EVERY: Duration = Duration::from_secs(5);
+const LONGEST_LABEL: usize = 63;
 
 /// The name of each event's object, with the event's message, from the oldest to the newest.
 type Messages = Vec<(String, String)>;
@@ -55,9 +56,12 @@ impl Refusals {
         if !is_suspended {
             return self.of_jobs.find(&self.api, |name| name == job).await;
         }
-        // Kueue names a Workload job-NAME-HASH, and may cut NAME short.
+        // Kueue names a Workload job-NAME-HASH, and may cut NAME short to keep that within the length of a label.
         let whole = format!("job-{job}");
-        let is_its_workload = |name: &str| name.rsplit_once('-').is_some_and(|(start, _)| whole.starts_with(start));
+        let is_its_workload = |name: &str| {
+            let start = name.rsplit_once('-').map_or(name, |(start, _)| start);
+            start == whole || (name.len() == LONGEST_LABEL && whole.starts_with(start))
+        };
         self.of_workloads.find(&self.api, is_its_workload).await
     }
 }

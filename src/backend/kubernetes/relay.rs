@@ -66,6 +66,11 @@ impl Relay {
         Ok(self.shard(namespace, name).await?.map(|shard| shard.uses_tls()))
     }
 
+    /// Whether a shard is in flight. This does not ask the store, since anyone may cause the question.
+    pub async fn knows(&self, namespace: &str, name: &ShardName) -> bool {
+        self.shards.lock().await.contains_key(&(namespace.to_string(), name.clone()))
+    }
+
     pub async fn has_plain_shard(&self) -> bool {
         self.shards.lock().await.values().any(|shard| !shard.uses_tls())
     }

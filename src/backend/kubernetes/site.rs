@@ -187,6 +187,11 @@ impl Site {
         Ok(())
     }
 
+    async fn delete_pods(&self, shard: &str, indexes: &[&str]) -> Result<(), Fault> {
+        let selector = self.selector(&format!(",{SHARD_LABEL}={shard},{INDEX_LABEL} in ({})", indexes.join(",")));
+        call(self.pods.api.delete_collection(&DeleteParams::default(), &selector)).await.map(drop)
+    }
+
     async fn delete_shard(&self, shard: &str) -> Result<(), Fault> {
         self.delete(&format!(",{SHARD_LABEL}={shard}")).await
     }
@@ -231,6 +236,8 @@ impl Site {
             items: bundle.items(intent.packs.iter().flatten()),
         };
         self.store.put_relayed(&intent.shard, &relayed).await.map_err(store_fault)?;
+        // A pod can download the runner only for a shard that has been loaded.
+        self.relay.shard(namespace, &intent.shard).await.map_err(store_fault)?;
         let token = json!({TOKEN_KEY: self.relay.token(namespace, &intent.shard).to_string()});
         let secret = json!({"metadata": manifest::metadata(intent), "immutable": true, "stringData": token});
         let secret = from_manifest(secret)?;
@@ -333,6 +340,9 @@ impl JobManager for Site {
             if evidence.awaits_pod() {
                 evidence.refusal = self.refusals.of(&cursor.shard, evidence.is_suspended()).await;
             }
+            if evidence.lingers() {
+                self.delete_pods(&cursor.shard, &[&cursor.job.to_string()]).await?;
+            }
             let pods = evidence.pods;
             let status = evidence.status();
 
@@ -366,8 +376,7 @@ impl JobManager for Site {
         }
         let _turn = self.sequencer.turn().await;
         for (shard, indexes) in shards {
-            let selector = self.selector(&format!(",{SHARD_LABEL}={shard},{INDEX_LABEL} in ({})", indexes.join(",")));
-            call(self.pods.api.delete_collection(&DeleteParams::default(), &selector)).await?;
+            self.delete_pods(shard, &indexes).await?;
         }
         Ok(())
     }

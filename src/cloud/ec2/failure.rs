@@ -34,6 +34,8 @@ pub enum Cause {
     NoSuchInstance,
     /// An earlier launch with the same client token has already made a VM.
     TokenUsed,
+    /// Instances are to show their tags in their metadata, where a key may have no slash.
+    TagKey,
     BadRequest,
     /// The cloud itself failed, perhaps after it had carried out part of the request.
     Internal,
@@ -59,6 +61,7 @@ impl CloudError {
             "Unsupported" if self.action == "RunInstances" => Cause::NoCapacity,
             "InvalidInstanceID.NotFound" | "InvalidInstanceID.Malformed" => Cause::NoSuchInstance,
             "AuthFailure.ServiceLinkedRoleCreationNotPermitted" => Cause::NoSpotRole,
+            "InvalidParameterValue" if self.message.contains("not a valid tag key") => Cause::TagKey,
             "RequestExpired" => Cause::Clock,
             "AuthFailure" | "InvalidClientTokenId" | "SignatureDoesNotMatch" | "ExpiredToken" => Cause::Credentials,
             "UnauthorizedOperation" | "AccessDenied" => Cause::Permission,
@@ -84,7 +87,7 @@ impl CloudError {
                 (refused, "have an administrator run once: aws iam create-service-linked-role --aws-service-name spot.amazonaws.com".into())
             }
             Cause::TokenUsed => (CloudFailed, "the VM of an earlier launch will be looked up".into()),
-            Cause::NoSuchInstance | Cause::BadRequest => (refused, "check spec.workers.ec2".into()),
+            Cause::NoSuchInstance | Cause::TagKey | Cause::BadRequest => (refused, "check spec.workers.ec2".into()),
             Cause::Internal => (CloudFailed, "if this lasts, check the cloud's health".into()),
         };
         Fault::new(kind, format!("{action}: {code}: {}; {remedy}", message.trim_end_matches('.')))

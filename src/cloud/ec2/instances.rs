@@ -65,7 +65,13 @@ impl Instances {
 
     async fn run_in(&self, subnet: Option<&str>, worker: &WorkerName, user_data: &[u8]) -> Result<InstanceId, Failure> {
         let request = requests::run(&self.spec, &self.owner, worker, subnet, user_data);
-        let reply: Reservation<Launched> = self.client.call(&request).await?;
+        let reply: Reservation<Launched> = match self.client.call(&request).await {
+            // The option is sent only when it is needed, because Eucalyptus refuses every parameter that it does not know.
+            Err(failure) if failure.cause() == Some(Cause::TagKey) => {
+                self.client.call(&request.with_tags_hidden()).await?
+            }
+            answered => answered?,
+        };
         let id = reply.instances_set.item.first().map(|instance| &instance.instance_id).filter(|id| !id.is_empty());
         id.map(Into::into).ok_or_else(|| Failure::Unanswered(failed("RunInstances: the reply names no instance")))
     }

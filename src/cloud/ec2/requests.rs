@@ -31,6 +31,12 @@ impl Request {
         }
     }
 
+    /// Keeps a new instance's tags out of its metadata, whatever the account or the template says.
+    pub fn with_tags_hidden(mut self) -> Self {
+        self.set("MetadataOptions.InstanceMetadataTags", "disabled");
+        self
+    }
+
     pub fn user_data(&self) -> Option<&str> {
         self.parameters.iter().find(|(name, _)| name == "UserData").map(|(_, value)| value.as_str())
     }
@@ -58,8 +64,6 @@ pub fn run(spec: &api::Ec2, owner: &Owner, worker: &WorkerName, subnet: Option<&
     request.set("MaxCount", "1");
     request.set("ClientToken", &client_token(owner, worker, subnet));
     request.set("InstanceInitiatedShutdownBehavior", "terminate");
-    // If an account or a template shows tags in the instance's metadata, EC2 refuses every tag key that has a slash.
-    request.set("MetadataOptions.InstanceMetadataTags", "disabled");
     request.set("UserData", &BASE64_STANDARD.encode(user_data));
     request.set_some("ImageId", spec.image_id.as_deref());
     request.set_some("InstanceType", spec.instance_type.as_deref());

@@ -76,7 +76,6 @@ async fn a_launch_carries_every_field_and_the_tags() {
         ("InstanceType", "c5.large"),
         ("UserData", "aHVzaCBodXNo"),
         ("InstanceInitiatedShutdownBehavior", "terminate"),
-        ("MetadataOptions.InstanceMetadataTags", "disabled"),
         ("DisableApiTermination", "false"),
         ("LaunchTemplate.LaunchTemplateName", "t"),
         ("LaunchTemplate.Version", "3"),
@@ -114,6 +113,17 @@ async fn a_launch_is_refused_only_when_no_vm_can_exist_and_is_sent_once() {
         assert!(fault.message.starts_with(&format!("RunInstances: {code}: Its own words & more; ")), "{fault}");
         assert!(fault.message.contains(remedy), "{fault}");
     }
+}
+
+#[tokio::test]
+async fn tags_are_kept_out_of_the_metadata_only_where_their_keys_would_be_refused() {
+    let mock = Mock::launching(|call, _| match call.get("MetadataOptions.InstanceMetadataTags") {
+        Some(_) => launched("i-1"),
+        None => error(400, "InvalidParameterValue", "'sweepgrid.dev/pool' is not a valid tag key. Tag keys must match"),
+    })
+    .await;
+    assert!(matches!(launch(&mock.provider()).await, Launch::Accepted(_)));
+    assert_eq!(mock.calls(RUN)[1]["MetadataOptions.InstanceMetadataTags"], "disabled");
 }
 
 #[tokio::test]

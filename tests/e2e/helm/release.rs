@@ -54,7 +54,17 @@ impl Release {
     /// The testbed has made the CRDs, which the release then takes for its own. Returns what Helm prints.
     #[track_caller]
     pub fn deploy(&self, verb: &str, chart: &str, values: Value) -> String {
-        let args = [verb, &self.name, chart, "--namespace", &self.name, "--wait", "--timeout=4m", "--take-ownership", "--force-conflicts"];
+        let args = [
+            verb,
+            &self.name,
+            chart,
+            "--namespace",
+            &self.name,
+            "--wait",
+            "--timeout=4m",
+            "--take-ownership",
+            "--force-conflicts",
+        ];
         stdout(helm(&args, &merged(json!({"namespaces": [self.lab.name]}), values)))
     }
 

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::release::{CHART, HOST, Release};
 use crate::common::{GATE, NOTE, assert_says, stdout, text, until};
-use crate::lab::{column, testbed};
+use crate::lab::{column, state, testbed};
 use crate::system::System::{Ec2, Kubernetes};
 use crate::system::command;
 
@@ -20,6 +20,8 @@ fn an_upgrade_in_mid_run_keeps_pods_and_workers_and_ends_plain_http_with_the_las
     release.deploy("install", &format!("{released}/charts/sweepgrid"), json!({"image": {"tag": "released"}}));
     Kubernetes.add_pool(lab, json!({"limits": {"cpu": 2, "cpuPerJob": 1}}));
     stdout(lab.try_kubectl(&["apply", "-f", "-"], &testbed(&["pool", "ec2"]).replace("127.0.0.1", HOST)));
+    let known = std::fs::read_to_string(state().join("ec2/ssh/known_hosts")).unwrap().replace("127.0.0.1", HOST);
+    lab.kubectl(&["patch", "secret/ec2-ssh", "-p", &json!({"stringData": {"known_hosts": known}}).to_string()]);
     lab.patch("backendpool/ec2", json!({"workers": {"max": 1}, "limits": {"cpu": 2}}));
     let script = format!(r#"{NOTE} echo "said $i"; echo "$i" >out; echo "square=$((i * i))" >"$SWEEP_RESULT""#);
     // The first four tasks of each Sweep end before the upgrade.
