@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use pem::{EncodeConfig, LineEnding, Pem};
 use rcgen::{CertificateParams, DnType, KeyPair};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
@@ -15,6 +16,7 @@ use rustls::{RootCertStore, ServerConfig};
 
 /// What PKCS #8 puts before the 32 bytes of an Ed25519 key (RFC 8410).
 const ED25519_PREFIX: [u8; 16] = [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20];
+const UNIX_LINES: EncodeConfig = EncodeConfig::new().set_line_ending(LineEnding::LF);
 /// How long the user's files are kept before they are read again, since they may have been renewed.
 const REREAD_AFTER: Duration = Duration::from_secs(10);
 
@@ -48,8 +50,12 @@ impl Certificate {
     fn new(host: &str, chain: &str, key: PrivateKeyDer<'static>, authority: &str) -> anyhow::Result<Self> {
         let parse = |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
         let chain = parse(chain)?;
+        let trusted = parse(authority)?;
+        // Pods and statuses get the certificates alone, whatever else the user's file holds.
+        let to_pem = |der: &CertificateDer<'_>| pem::encode_config(&Pem::new("CERTIFICATE", der.to_vec()), UNIX_LINES);
+        let authority: String = trusted.iter().map(to_pem).collect();
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(parse(authority)?);
+        roots.add_parsable_certificates(trusted);
         ensure!(!chain.is_empty() && !roots.is_empty(), "tls.crt and ca.crt must each hold a certificate in PEM");
         let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider().into()).build()?;
         let name = ServerName::try_from(host)?;
@@ -128,7 +134,8 @@ mod tests {
         let issue = |host: &str| {
             let issued = rcgen::generate_simple_self_signed([host.to_string()]).unwrap();
             let (pem, key) = (issued.cert.pem(), issued.signing_key.serialize_pem());
-            for (name, text) in [("tls.crt", &pem), ("ca.crt", &pem), ("tls.key", &key)] {
+            for (name, text) in [("tls.crt", &pem), ("ca.crt", &(pem.replace('\n', "\r\n") + &key)), ("tls.key", &key)]
+            {
                 std::fs::write(dir.path().join(name), text).unwrap();
             }
             pem

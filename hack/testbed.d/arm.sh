@@ -57,7 +57,7 @@ arm_initramfs() {
 
 make_arm() {
   mount_tree "$ARM" arm
-  share "$ARM" "$ARM/ssh" "$ARM/build" "$CACHE/arm-rust"
+  share "$ARM" "$ARM/ssh" "$ARM/build" "$CACHE/arm-rust" "${CARGO_HOME:-$HOME/.cargo}/registry"
   make_ssh_keys arm "$ARM_PORT" 127.0.0.1
   put "$ARM" /guest/init 755 <"$CHECKOUT/hack/testbed.d/arm-init.sh"
   in_tree "$ARM" bash -ec "$(declare -f arm_initramfs); arm_initramfs '$ARM/ssh' >/initrd"
@@ -67,7 +67,7 @@ env -i PATH=$SYSTEM_PATH chroot $ARM/root aarch64-linux-gnu-gcc"
 -o UserKnownHostsFile=$ARM/ssh/known_hosts -i $ARM/ssh/client_key -p $ARM_PORT sweeper@127.0.0.1"
 }
 
-# Cargo runs outside the sandbox, where it can fetch the crates that it lacks. Only the linker runs in the tree.
+# Cargo runs outside the sandbox, where it can fetch the crates that it lacks. Only GCC runs in the tree.
 build_arm_runner() {
   quietly "building the runner for aarch64" env PATH="$CACHE/arm-rust/bin:$PATH" CARGO_TARGET_DIR="$ARM/build" \
     CARGO_BUILD_BUILD_DIR="$ARM/build" CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER="$STATE/bin/aarch64-linux-gnu-gcc" \

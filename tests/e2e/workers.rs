@@ -107,12 +107,12 @@ fn real_vms_join_the_broker_and_are_dialled_as_hosts_in_one_sweep_with_another_c
         assert_eq!(cloud.vms().len(), if cloud.name == "libvirt" { 2 } else { 1 });
     }
     let spec = json!({"task": {"expectedDuration": "1h"}, "placement": {"tasksPerJob": 1}});
-    let watched = r#"echo "watchdog=$(systemctl is-active sweepgrid-watchdog)" >>"$SWEEP_RESULT""#;
+    let watched = r#"echo "watchdog=$(pgrep -fc 'sweepgrid-[w]atchdog watch')" >>"$SWEEP_RESULT""#;
     let sweep = lab.sweep(3, &format!("sleep 5; {SQUARE}; {watched}"), spec);
     lab.succeeded(&sweep);
     let rows = lab.results(&sweep);
     // The instances of moto have no cloud-init.
-    assert_eq!(rows.iter().filter(|row| row["watchdog"] == "active").count(), 2);
+    assert_eq!(rows.iter().filter(|row| row["watchdog"] == 1).count(), 2);
     assert_right(&rows, 3);
     let workers = clouds.iter().map(|cloud| cloud.workers(&lab)[0]["metadata"]["name"].as_str().unwrap().into());
     assert_eq!(distinct(&rows, "host"), workers.collect());

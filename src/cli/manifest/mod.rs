@@ -122,6 +122,7 @@ impl Args {
     }
 
     /// Reads the manifests for a command that needs no Sweep, however many the files hold.
+    #[cfg(feature = "bench")]
     pub(in crate::cli) fn read_pools(&self) -> Result<Manifests<Option<SweepFile>>, BadInput> {
         Ok(Objects::read(&self.filenames)?.into_manifests(None, self.namespace.clone(), "default"))
     }

@@ -62,6 +62,20 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_storage_pool_that_cannot_be_listed_is_a_failure_only_if_it_is_ours() {
+        for (broken, expected) in [("other", "found: ours.qcow2 default"), ("default", "failed")] {
+            let virsh = format!(
+                r#"v() {{ case $1 in pool-list) printf 'other\ndefault\n' ;; *) [ "$3" != {broken} ] && echo ours.qcow2 ;; esac; }}"#
+            );
+            let body = format!("{virsh}\nprefix=ours; find_volumes && echo found: $volumes || echo failed");
+            assert_eq!(
+                printed(&whole(&api::Libvirt::default(), &names("lab/a"), &body)).await,
+                format!("\n@begin\n{expected}\n")
+            );
+        }
+    }
+
+    #[tokio::test]
     async fn text_reaches_virsh_as_it_was_given() {
         let odd = "a'b \"$(echo c)\" `echo d` \\n%s";
         let spec = api::Libvirt { base_image: odd.into(), network: Some(odd.into()), ..Default::default() };
