@@ -34,7 +34,7 @@ make_host() {
   add_sweeper "$dir" -m
   add_awkward_users "$dir"
   in_tree "$dir" mkdir /small
-  sandboxed mount -t tmpfs -o size=8m,mode=1777 tmpfs "$dir/root/small"
+  sandboxed mount -t tmpfs -o size=10m,mode=1777 tmpfs "$dir/root/small"
   add_apptainer "$dir"
   sshd_config hosts "$(host_address "$name"):2225" sweeper cshuser chatty | put "$dir" /etc/ssh/sshd_config
   add_at_command "$name"

@@ -146,7 +146,7 @@ impl Drop for Cluster {
 }
 
 #[test]
-fn a_new_cluster_over_the_same_store_runs_nothing_again() {
+fn a_new_cluster_that_restores_the_same_store_runs_nothing_again() {
     let (_turn, scratch) = (crate::turn::Turn::take(&[Local], false), Scratch::new());
     let steps = [
         step("list", &[], r"printf 'i\n1\n2\n' >rows.csv", json!({})),
@@ -156,9 +156,10 @@ fn a_new_cluster_over_the_same_store_runs_nothing_again() {
     let spec = flow(&scratch, 1, &steps, json!({"parameters": [{"table": {"step": "list", "output": "rows.csv"}}]}));
     let pool = object("BackendPool", "local", json!({"local": {}}));
     fs::write(scratch.path("all.json"), format!("{}\n{pool}", object("Sweep", "test", spec))).unwrap();
-    let script = r#"HOME=$PWD "$0" operator --allow-local --store store & trap 'kill -KILL $!' EXIT
+    let script = r#"HOME=$PWD "$0" operator --allow-local --store store $(cat restore 2>/dev/null) & trap 'kill -KILL $!' EXIT
         kubectl create -f all.json >&2; kubectl wait --for=condition=Succeeded --timeout=4m sweep/test >&2
-        kubectl get sweep/test -o 'jsonpath={.status.tasks.reused} reused: '; "$0" results test --step sum | tail -1 | cut -d, -f1"#;
+        kubectl get sweep/test -o 'jsonpath={.status.tasks.reused} reused: '; "$0" results test --step sum | tail -1 | cut -d, -f1
+        kubectl get namespace kube-system -o 'jsonpath=--restore={.metadata.uid}' >restore"#;
     for (ran, printed) in [("list sum use1 use2", "0 reused: 1 2\n"), ("", "4 reused: 1 2\n")] {
         let cluster = Cluster(format!("{}-rebuilt", state().file_name().unwrap().display()));
         stdout(cluster.testbed(&["up", "kube"]).output().unwrap());

@@ -1,6 +1,7 @@
 //! Plain hosts, with the logins, disks and containers that real ones have.
 
 use std::fs;
+use std::path::Path;
 
 use serde_json::json;
 
@@ -54,10 +55,12 @@ fn a_full_disk_is_the_pools_fault_wherever_it_strikes() {
     let filler =
         |size: &str| command("at-host2", &["sh", "-c", &format!("head -c {size} /dev/zero >/small/filler || :")]);
     let says_full = |reason| lab.until_says(POOL, reason, "No space left on device");
-    filler("9M");
+    filler("11M");
     Hosts.add_pool(&lab, json!({"hosts": {"names": [HOSTS[1]]}, "workDir": format!("/small/{}", lab.name)}));
     says_full("WorkDirFailed");
-    filler("5000K");
+    // That leaves room for the runner, and not for the data.
+    let runner = Path::new(env!("OUT_DIR")).join("runner").metadata().unwrap().len();
+    filler(&((9 << 20) + (500 << 10) - runner).to_string());
 
     fs::write(lab.scratch.path("data"), noise(2 << 20)).unwrap();
     lab.sweepgrid(&["upload", "data", "data"]);
@@ -67,7 +70,7 @@ fn a_full_disk_is_the_pools_fault_wherever_it_strikes() {
     filler("0");
 
     until("it runs", || !lab.scratch.runs().is_empty());
-    filler("9M");
+    filler("11M");
     lab.scratch.touch("gate");
     lab.until_says(POOL, "DiskFull", "free some space");
     filler("0");

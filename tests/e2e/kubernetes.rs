@@ -112,7 +112,7 @@ fn a_full_quota_is_a_reason_to_wait() {
 
 #[test]
 fn what_a_task_has_printed_outlives_a_kill_of_its_whole_container() {
-    let lab = Kubernetes.lab("killed");
+    let lab = Kubernetes.lab("kept-log");
     Kubernetes.add_pool(&lab, json!({}));
     // The pod has one namespace of processes, so this takes the runner, and the task ends with it.
     let script = r#"if [ "$SWEEP_ATTEMPT" = 1 ]; then
@@ -224,4 +224,22 @@ fn the_tasks_of_a_node_that_is_cut_off_wait_until_it_is_given_up() {
     assert!(lab.succeeded(&sweep)["notes"].is_null());
     assert_eq!(lab.scratch.runs(), [(1, 2), (2, 2)].into());
     lab.kubectl(&["wait", "node/node1", "--for=condition=Ready", "--timeout=4m"]);
+}
+
+#[test]
+#[ignore = "it tells something only on cgroup v2; hack/cgroup-v2 runs it"]
+fn of_two_tasks_in_a_pod_the_one_that_is_running_out_of_memory_fails_and_keeps_its_log() {
+    let lab = Kubernetes.lab("culprit");
+    Kubernetes.add_pool(&lab, json!({"limits": {"cpu": 2}}));
+    let script = format!(
+        r#"{NOTE} if [ "$i" = 2 ]; then {GATE} exit; fi
+        until grep -q 2 "$SCRATCH/runs"; do sleep 0.2; done; echo growing; exec dd if=/dev/zero of=/dev/null bs=512M count=1"#
+    );
+    let sweep = lab.sweep(2, &script, json!({"task": {"retries": 0, "resources": {"memory": "16Mi"}}}));
+    let status = lab.status_when(&sweep, "has a failure", |status| status["tasks"]["failed"] == 1);
+    assert_says(&status["failures"][0]["message"], "killed for want of memory");
+    lab.scratch.touch("gate");
+    lab.ended(&sweep);
+    assert_eq!(column(&lab.results(&sweep), "sweep_state"), ["Failed", "Succeeded"]);
+    assert_eq!(stdout(lab.command(&["logs", &lab.name, "--where", "i=1"]).output().unwrap()), "growing\n");
 }
