@@ -103,7 +103,7 @@ fn a_release_runs_every_task_once_through_an_upgrade_and_a_killed_leader_and_its
     assert!(!refused.status.success());
     let refused = text(&[refused.stdout, refused.stderr].concat());
     assert_says(&refused, &format!("jobs of Sweep {0}/{0}-oar on pool oar", lab.name));
-    let rollback = refused.split("To keep sweepgrid, run: helm ").nth(1).unwrap().lines().next().unwrap();
+    let rollback = refused.split("To keep sweepgrid, run: helm ").nth(1).unwrap().split(['"', '\n']).next().unwrap();
     command("helm", &rollback.split(' ').collect::<Vec<_>>());
     let old = release.pods();
     // A new annotation replaces the pods, as a new image would.
