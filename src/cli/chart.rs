@@ -73,10 +73,11 @@ pub async fn check_uninstall(args: UninstallArgs) -> anyhow::Result<()> {
         left.truncate(MOST_NAMED);
         left.push(format!("and {more} more"));
     }
+    // Helm prints a hook's log as one quoted line.
     bail!(
-        "sweepgrid is not uninstalled, because these would go on with nobody to end them:\n  {}\nDelete or suspend those \
+        "sweepgrid is not uninstalled, because these would go on with nobody to end them: {}. Delete or suspend those \
          Sweeps and pools, and try again. To uninstall all the same, give helm --no-hooks. To keep sweepgrid, run: {}",
-        left.join("\n  "),
+        left.join("; "),
         args.rollback
     )
 }
