@@ -25,7 +25,8 @@ pub fn runner_with_checksum(checksum: &str) -> Option<&'static Runner> {
     RUNNERS.iter().find(|runner| runner.checksum() == checksum)
 }
 
-/// On Linux, the first is of this build's own architecture. All of them are staged at each site, since its nodes need not have the architecture of its frontend.
+/// On Linux, the first is of this build's own architecture. All of them are staged at each site, since its nodes need
+/// not have the architecture of its frontend.
 pub static RUNNERS: LazyLock<Vec<Runner>> = LazyLock::new(|| {
     let runner = |&(architecture, bytes): &(_, &'static [u8])| Runner {
         architecture,
