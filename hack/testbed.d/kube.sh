@@ -2,6 +2,10 @@
 # Part kube: etcd, the API server and the controller manager, with our CRDs.
 
 KUBE=$STATE/kube
+# A real control plane has processors of its own. This one serves all tests at once, and must not wait behind them.
+# Where the kernel shares the processors by session, it is the session's niceness that counts.
+# shellcheck disable=SC2016
+CONTROL_PLANE=(sh -c '[ ! -w /proc/self/autogroup ] || echo -10 >/proc/self/autogroup; exec nice -n -10 "$@"' -)
 admin() { sandboxed HOME="$STATE/home" "$CACHE/kube/bin/kubectl" --kubeconfig "$KUBE/admin.kubeconfig" "$@"; }
 
 make_kube_credentials() {
@@ -39,13 +43,13 @@ up_kube() {
   say "starting Kubernetes"
   [ -f "$KUBE/admin.kubeconfig" ] || make_kube_credentials
   # Without the progress interval, this etcd ends a watch that names no version with a 504.
-  daemon etcd "$bin/etcd" --data-dir "$KUBE/etcd" --listen-peer-urls http://127.0.0.1:2380 \
+  daemon etcd "${CONTROL_PLANE[@]}" "$bin/etcd" --data-dir "$KUBE/etcd" --listen-peer-urls http://127.0.0.1:2380 \
     --listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379 \
     --experimental-watch-progress-notify-interval 1s
   await 60 sandboxed "$bin/etcdctl" --endpoints http://127.0.0.1:2379 endpoint health
   # Pods reach it at the sandbox's address, as the Service 10.96.0.1.
   # Collecting its garbage less often costs memory, and saves processor time, of which the tests have less.
-  daemon kube-apiserver env GOGC=300 "$bin/kube-apiserver" --etcd-servers http://127.0.0.1:2379 \
+  daemon kube-apiserver "${CONTROL_PLANE[@]}" env GOGC=300 "$bin/kube-apiserver" --etcd-servers http://127.0.0.1:2379 \
     --bind-address 0.0.0.0 --advertise-address 127.0.0.1 --endpoint-reconciler-type none \
     --tls-cert-file "$KUBE/api.crt" --tls-private-key-file "$KUBE/api.key" \
     --kubelet-client-certificate "$KUBE/api.crt" --kubelet-client-key "$KUBE/api.key" \

@@ -62,7 +62,7 @@ fn each_step_names_its_fault(in_cluster: bool) {
         let (list, mut more) = (json!({"apiVersion": "v1", "kind": "List", "items": items}), vec![]);
         more.extend(if step == "job" { &["--timeout", "10s"][..] } else { &[] });
         if in_cluster {
-            lab.apply(&list);
+            lab.apply_all(&items);
         } else {
             fs::write(lab.scratch.path("pool.json"), list.to_string()).unwrap();
             more.extend(["-f", "pool.json"]);

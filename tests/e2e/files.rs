@@ -41,7 +41,7 @@ impl<'a> Exchange<'a> {
         fs::set_permissions(lab.scratch.path("set/tools/say"), PermissionsExt::from_mode(0o755)).unwrap();
         (1..=count)
             .for_each(|task| fs::write(lab.scratch.path(&format!("set/{task}.in")), format!("own {task}")).unwrap());
-        lab.apply(&json!({"apiVersion": "v1", "kind": "List", "items": [config_map("$(i) é"), secret(true)]}));
+        lab.apply_all(&[config_map("$(i) é"), secret(true)]);
         until("a pool has a status", || lab.kubectl(&["get", "backendpools", "-o", "yaml"]).contains("operatorUrl"));
         ["big", "set"].into_iter().for_each(|name| _ = lab.sweepgrid(&["upload", name, name]));
         Self { lab, count, big }

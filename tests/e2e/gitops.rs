@@ -8,18 +8,17 @@ mod repository;
 use std::path::Path;
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::common::{feed, stdout};
-use crate::lab::Lab;
+use crate::lab::{Lab, manifest_of};
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/gitops");
 
 /// On the server's side, as Flux and Helm do.
 #[track_caller]
 fn apply_all(lab: &Lab, objects: &[Value]) {
-    let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
-    stdout(lab.try_kubectl(&["apply", "--server-side", "-f", "-"], &list.to_string()));
+    stdout(lab.try_kubectl(&["apply", "--server-side", "-f", "-"], &manifest_of(objects)));
 }
 
 fn items(lab: &Lab, kinds: &str) -> Vec<Value> {

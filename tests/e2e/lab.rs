@@ -160,7 +160,12 @@ impl Lab {
 
     #[track_caller]
     pub fn apply(&self, object: &Value) {
-        stdout(self.try_kubectl(&["apply", "-f", "-"], &object.to_string()));
+        self.apply_all(std::slice::from_ref(object));
+    }
+
+    #[track_caller]
+    pub fn apply_all(&self, objects: &[Value]) {
+        stdout(self.try_kubectl(&["apply", "-f", "-"], &manifest_of(objects)));
     }
 
     pub fn patch(&self, object: &str, spec: Value) {
@@ -277,6 +282,12 @@ impl Lab {
         let brief = |entry: Value| (entry["requestURI"].to_string(), entry["requestReceivedTimestamp"].to_string());
         ours.filter(by_operator).map(brief).collect()
     }
+}
+
+/// One object after another. For a `List`, kubectl would download and parse the schemas of the whole API, which takes
+/// seconds of processor time, and gives up after 32 s.
+pub fn manifest_of(objects: &[Value]) -> String {
+    objects.iter().map(|object| format!("{object}\n")).collect()
 }
 
 pub fn is_shard(path: &Path) -> bool {

@@ -169,7 +169,7 @@ fn submissions_to_oar_take_turns_on_its_frontends() {
     let ([mut secret, pool], _link) = Oar.manifests(&lab, json!({"ssh": {"moreHosts": ["localhost"]}}));
     let known = secret["stringData"]["known_hosts"].as_str().unwrap();
     secret["stringData"]["known_hosts"] = format!("{known}\n{}", known.replace("127.0.0.1", "localhost")).into();
-    lab.apply(&json!({"apiVersion": "v1", "kind": "List", "items": [secret, pool]}));
+    lab.apply_all(&[secret, pool]);
     for sweep in ["a", "b"] {
         Oar.after_next_submission(&lab, r#"echo "$SSH_CONNECTION" >>"$SCRATCH/connections""#);
         lab.succeeded(&lab.named_sweep(&format!("{}-{sweep}", lab.name), 1, "true", json!({})));

@@ -89,7 +89,7 @@ fn run_resumes_from_a_bucket_whose_credentials_come_from_no_metadata_address_and
         "cloud",
         json!({"hosts": {}, "ssh": {"secretRef": {"name": "data"}}, "workers": workers}),
     );
-    lab.apply(&json!({"apiVersion": "v1", "kind": "List", "items": [secret, pool]}));
+    lab.apply_all(&[secret, pool]);
     lab.until_says("backendpool/cloud", "CredentialsRefused", "Keys that open the store's bucket are not used");
     lab.kubectl(&["annotate", "backendpool/cloud", "sweepgrid.dev/abandon=true"]);
     let bare = lab.command(&args).env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY").output().unwrap();

@@ -251,7 +251,7 @@ exit $status"#;
 
     pub fn add_pool(self, lab: &Lab, patch: Value) -> Link {
         let (objects, link) = self.manifests(lab, patch);
-        lab.apply(&json!({"apiVersion": "v1", "kind": "List", "items": objects}));
+        lab.apply_all(&objects);
         link
     }
 }

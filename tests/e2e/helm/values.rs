@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::release::{CHART, Release, helm, render};
 use crate::common::{assert_says, feed, stdout, text, until};
+use crate::lab::manifest_of;
 use crate::parts::need;
 use crate::system::System::Local;
 
@@ -28,8 +29,7 @@ fn by_default_the_operator_has_everywhere_the_rights_that_it_has_in_a_listed_nam
     let change = |verb, values: Value| {
         let mut objects = render(name, &values);
         objects.retain(|object| object["kind"].as_str().unwrap().contains("Role"));
-        let list = json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string();
-        stdout(feed(Command::new("kubectl").args([verb, "-f", "-"]), &list));
+        stdout(feed(Command::new("kubectl").args([verb, "-f", "-"]), &manifest_of(&objects)));
     };
     let (none, listed) = (rights("default"), json!({"namespaces": [lab.name]}));
     change("apply", listed.clone());
