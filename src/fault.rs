@@ -19,6 +19,8 @@ pub enum FaultKind {
     /// The scheduler has accepted a job that it can never start.
     CannotStart,
     SetupFailed,
+    /// A step's `prepare` script has failed.
+    PrepareFailed,
     /// The runner works on the frontend, but not on a node.
     WrongRunner,
     JobsFail,
@@ -49,6 +51,7 @@ impl fmt::Display for FaultKind {
             Self::SubmissionRefused => "SubmissionRefused",
             Self::CannotStart => "CannotStart",
             Self::SetupFailed => "SetupFailed",
+            Self::PrepareFailed => "PrepareFailed",
             Self::WrongRunner => "WrongRunner",
             Self::JobsFail => "JobsFail",
             Self::DiskFull => "DiskFull",
@@ -78,7 +81,14 @@ impl Fault {
         use FaultKind::*;
         !matches!(
             self.kind,
-            FilesFailed | SubmissionRefused | CannotStart | SetupFailed | WrongRunner | JobsFail | DiskFull
+            FilesFailed
+                | SubmissionRefused
+                | CannotStart
+                | SetupFailed
+                | PrepareFailed
+                | WrongRunner
+                | JobsFail
+                | DiskFull
         )
     }
 

@@ -21,6 +21,12 @@ pub enum Stale {
     Inputs,
     /// The named part of this pool's setup has changed.
     Setup(PoolName, &'static str),
+    /// A script beside the manifest has been edited.
+    Script,
+    /// Data that the task linked to has changed at this pool.
+    SiteData(PoolName),
+    /// A user has chosen to run the task again.
+    Reopened,
 }
 
 /// All that decides what a step's stored outcomes mean, apart from the outcomes of earlier steps.
@@ -31,13 +37,15 @@ pub struct Basis {
 }
 
 /// What the store says of the causes of one step's successes.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct ReuseRules {
     pub setups: Setups,
     /// Whether a success counts whatever its setup. The setups then only choose among several successes of one task.
     pub any_setup: bool,
     /// The artifacts that have been found missing or damaged.
     pub damaged: BTreeSet<ArchiveRef>,
+    /// Whether the success of a task that is to run again counts until the task has another, as it does in the table.
+    pub keeps_reopened: bool,
 }
 
 impl ReuseRules {
@@ -57,6 +65,12 @@ impl ReuseRules {
     pub fn judge(&self, plan: &Plan, success: &Outcome, inputs: InputSet) -> Option<Stale> {
         if let Some(part) = self.changed_setup(plan, &success.pool, success.setup) {
             Some(Stale::Setup(success.pool.clone(), part))
+        } else if plan.scripts_have_changed(success.scripts) {
+            Some(Stale::Script)
+        } else if plan.site_stamp(&success.pool, success.task) != success.site_data {
+            Some(Stale::SiteData(success.pool.clone()))
+        } else if !self.keeps_reopened && plan.is_reopened(success.task, success.attempt) {
+            Some(Stale::Reopened)
         } else if !inputs.are_those_of(success) {
             Some(Stale::Inputs)
         } else if !self.damaged.is_empty() && success.artifacts().any(|(archive, _)| self.damaged.contains(&archive)) {

@@ -1,9 +1,10 @@
 //! Makes one summary of a Sweep, in words and small enough for a status, from the engine's view of its steps.
 
 use crate::api::{Failure, PoolShare, ShardSpec, ShardStatus, StepStatus, TaskCounts};
-use crate::engine::{ShareView, StepPhase, StepView, SweepView};
+use crate::engine::{FailureView, ShareView, StepPhase, StepView, SweepView};
+use crate::fault::FaultKind;
 use crate::names::ShardName;
-use crate::record::Outcome;
+use crate::reason::Obstacle;
 use crate::reuse::Reruns;
 use crate::text::clip;
 use crate::time::Time;
@@ -16,6 +17,8 @@ const PARAMETERS_SHOWN: usize = 12;
 /// The characters that the values of one failure's parameters share.
 const PARAMETER_CHARS: usize = 300;
 const REASON_CHARS: usize = 300;
+/// The length of a reason that ends with the last lines of a log.
+const LOG_CHARS: usize = 800;
 
 /// How far a whole Sweep has got.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -182,8 +185,14 @@ fn said_of_step(step: &str, words: &str) -> String {
 
 /// The summary that a Sweep would have if this were its only step.
 fn of_step(step: StepView) -> SweepSummary {
-    let obstacle =
-        |(pool, why): &(_, crate::reason::Obstacle)| format!("pool {pool}: {}", clip(&why.to_string(), REASON_CHARS));
+    let obstacle = |(pool, why): &(_, Obstacle)| {
+        let most = if matches!(why, Obstacle::Fault(it) if it.kind == FaultKind::PrepareFailed) {
+            LOG_CHARS
+        } else {
+            REASON_CHARS
+        };
+        format!("pool {pool}: {}", clip(&why.to_string(), most))
+    };
     let obstacles: Vec<_> = step.obstacles.iter().map(obstacle).collect();
     let progress = match step.phase {
         StepPhase::Loading | StepPhase::Starting => Progress::Starting,
@@ -204,7 +213,7 @@ fn of_step(step: StepView) -> SweepSummary {
         pools: step.pools.into_iter().take(POOLS_SHOWN).map(pool_share).collect(),
         steps: Vec::new(),
         obstacles,
-        failures: step.failures.into_iter().map(|(parameters, outcome)| failure(parameters, &outcome)).collect(),
+        failures: step.failures.into_iter().map(failure).collect(),
         shards: step.shards,
         leftovers: step.stuck_shards.into_iter().map(leftover).collect(),
         reruns: step.reruns,
@@ -218,7 +227,7 @@ fn pool_share(share: ShareView) -> PoolShare {
     PoolShare { name: pool.to_string(), queued, running, succeeded, failed, reason }
 }
 
-fn failure(parameters: Vec<(String, String)>, outcome: &Outcome) -> Failure {
+fn failure(FailureView { parameters, last_attempt: outcome, alike }: FailureView) -> Failure {
     let value_chars = (PARAMETER_CHARS / parameters.len().clamp(1, PARAMETERS_SHOWN)).min(200);
     let shown = parameters.into_iter().take(PARAMETERS_SHOWN);
     Failure {
@@ -228,6 +237,7 @@ fn failure(parameters: Vec<(String, String)>, outcome: &Outcome) -> Failure {
         pool: outcome.pool.to_string(),
         attempts: outcome.attempt as i32,
         exit_code: outcome.exit_code,
+        alike: alike as i64,
         message: clip(&outcome.message, REASON_CHARS),
         stderr: outcome.stderr.replace(|c: char| c.is_control() && !c.is_whitespace(), "?"),
     }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The files of the one container image that tests use, made with no registry.
+# The files of the container images that tests use, made with no registry.
 
 # busybox_root DIR
 busybox_root() {
@@ -14,6 +14,16 @@ busybox_root() {
   echo root:x:0:0::/:/bin/sh >"$1/etc/passwd"
   echo root:x:0: >"$1/etc/group"
   echo busybox >"$1/etc/image-name"
+}
+
+# python_root DIR: BusyBox, and Debian's Python with what `venv` and pip need.
+python_root() {
+  busybox_root "$1"
+  # shellcheck disable=SC2016
+  chroot "$CACHE/trixie" bash -ec 'cd /
+    libraries=$(ldd bin/python3 usr/lib/python3.*/lib-dynload/*.so | grep -oP "\s/\K\S+" | sort -u)
+    tar -ch --exclude "libpython*" --exclude sitecustomize.py $libraries \
+      bin/python3 usr/lib/python3.* usr/share/python-wheels etc/ssl/certs/ca-certificates.crt' | tar -x -C "$1"
 }
 
 # image_archive ROOT TAG COMMAND_JSON: prints an image of one layer, in the format of `docker save`.

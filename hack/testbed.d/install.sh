@@ -7,17 +7,18 @@ HOST_TOOLS=(debootstrap:debootstrap ip:iproute2 ssh:openssh-client openssl:opens
 say_needs() {
   cat <<END
 This needs root, to make a network namespace with no route out, and installs:
-  on the host with apt, if missing: ${HOST_TOOLS[*]#*:}
+  on the host with apt, if missing: ${HOST_TOOLS[*]#*:} python3-venv
   in $CACHE (about 6 GB for all parts; remove it when you like):
     Kubernetes, etcd, Apptainer, SeaweedFS, Python, shellcheck and ruff from conda-forge, and moto from PyPI
     a Debian 12 tree with OAR, PostgreSQL and OpenSSH
-    a Debian 13 tree with Slurm, HTCondor, containerd, BusyBox and OpenSSH
+    a Debian 13 tree with Slurm, HTCondor, containerd, BusyBox, OpenSSH, Python, a C compiler and GNU parallel
     for part centre, a layer over that tree with slurmdbd, MariaDB, pam_oath and bindfs
     for part nfs, another layer with QEMU, a kernel and the NFS server
     for part oar-next, another Debian 13 tree with OAR, PostgreSQL and OpenSSH
     for part libvirt, a copy of the first with libvirt, QEMU and cloud-init, and a disk image made of it
     for parts helm and gitops, buildah, Helm, Flux, kustomize, Lua, kube-proxy and CoreDNS
     for part peers, GNU parallel
+    for part wheels, tqdm from PyPI
     for parts browser, monitoring and readers, Chromium, Prometheus and pandas
 It runs in cgroups of its own, with at most three quarters of the memory, which down removes. Under cgroup v2 it enables
 the controllers ${V2_CONTROLLERS[*]} at the top of the hierarchy if they are not yet, and leaves them so.
@@ -41,6 +42,7 @@ quietly() {
 install_host_tools() {
   local tool missing=()
   for tool in "${HOST_TOOLS[@]}"; do command -v "${tool%:*}" >/dev/null || missing+=("${tool#*:}"); done
+  /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
   ((${#missing[@]})) || return 0
   command -v apt-get >/dev/null || die "install these first: ${missing[*]}"
   # One broken third-party source fails the update, though Debian's own lists have arrived.
@@ -108,4 +110,15 @@ up_lint() {
 up_peers() {
   cached peers conda_packages parallel
   script parallel "$CACHE/peers/bin/perl $CACHE/peers/bin/parallel"
+}
+
+download_wheels() {
+  quietly "downloading ${*:2} from PyPI" "$CACHE/readers/bin/python" -m pip download --only-binary :all: --dest "$1" "${@:2}"
+}
+
+# Part wheels: what examples/training installs, in $STATE/wheels, since no package index can be reached.
+up_wheels() {
+  up_readers
+  cached wheels download_wheels tqdm
+  ln -sfT "$CACHE/wheels" "$STATE/wheels"
 }

@@ -45,7 +45,7 @@ up_kube() {
   # Without the progress interval, this etcd ends a watch that names no version with a 504.
   daemon etcd "${CONTROL_PLANE[@]}" "$bin/etcd" --data-dir "$KUBE/etcd" --listen-peer-urls http://127.0.0.1:2380 \
     --listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379 \
-    --experimental-watch-progress-notify-interval 1s
+    --experimental-watch-progress-notify-interval 1s --unsafe-no-fsync
   await 60 sandboxed "$bin/etcdctl" --endpoints http://127.0.0.1:2379 endpoint health
   # Pods reach it at the sandbox's address, as the Service 10.96.0.1.
   # Collecting its garbage less often costs memory, and saves processor time, of which the tests have less.

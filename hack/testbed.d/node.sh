@@ -8,6 +8,8 @@ make_node_images() {
   image_archive "$NODE/busybox" localhost/pause:1 '["sleep", "infinity"]' | put "$NODE" /srv/images/pause.tar
   image_archive "$NODE/busybox" localhost/busybox:1 '["sh"]' | put "$NODE" /srv/images/busybox.tar
   image_archive "$NODE/busybox" docker.io/library/busybox:stable '["sh"]' | put "$NODE" /srv/images/stable.tar
+  python_root "$NODE/python"
+  image_archive "$NODE/python" localhost/python:3 '["sh"]' | put "$NODE" /srv/images/python.tar
 }
 
 configure_node() {

@@ -4,7 +4,7 @@
 # One tree serves slurm, htcondor, hosts and node, since each further one would add a minute to a cold start.
 install_trixie() {
   cached trixie debian_tree trixie openssh-server procps python3 slurmctld slurmd slurm-client munge condor \
-    tcsh busybox-static containerd runc containernetworking-plugins iproute2
+    tcsh busybox-static containerd runc containernetworking-plugins iproute2 python3-venv tcc libc6-dev parallel
 }
 
 # make_dev DIR: the harmless devices, and so none of the host's disks, consoles, watchdogs or KVM.

@@ -26,7 +26,7 @@ pub use scalar::{Argument, Duration, Quantity, Scalar};
 pub use shard::{Shard, ShardPhase, ShardSpec, ShardStatus};
 pub use sweep::{Objective, OnDelete, Placement, Reuse, Sweep, SweepSpec};
 pub use sweep_status::{Failure, Phase, PoolShare, StepStatus, SweepStatus, TaskCounts};
-pub use task::{EnvSource, File, KeyRef, Resources, Step, Task, TaskEnvVar};
+pub use task::{EnvSource, File, KeyRef, Resources, ResultPattern, Step, Task, TaskEnvVar};
 pub use worker::{Worker, WorkerPhase, WorkerSpec, WorkerStatus};
 pub use workers::{Ec2, LaunchTemplate, Libvirt, WorkerPolicy, Workers};
 
@@ -37,6 +37,11 @@ pub const FINALIZER: &str = "sweepgrid.dev/cleanup";
 pub const ABANDON_ANNOTATION: &str = "sweepgrid.dev/abandon";
 /// Each time this annotation gets a new value on a Sweep, the Sweep's failed tasks run again.
 pub const RETRY_ANNOTATION: &str = "sweepgrid.dev/retry";
+/// A value of [`RETRY_ANNOTATION`] that starts with this retries only the tasks in [`RETRY_TASKS_ANNOTATION`].
+pub const RETRY_CHOSEN: &str = "chosen-";
+/// The tasks that `sweepgrid retry --where` has chosen, as `KEY:ATTEMPT` with commas between them. Each task's attempts
+/// up to that one no longer count.
+pub const RETRY_TASKS_ANNOTATION: &str = "sweepgrid.dev/retry-tasks";
 /// The annotation in which the operator, when a client asks, writes the key that lets the client read a Sweep's
 /// results.
 pub const KEY_ANNOTATION: &str = "sweepgrid.dev/read-key";

@@ -47,7 +47,7 @@ pub struct Parameter {
     #[schemars(schema_with = "too_deep")]
     pub concat: Option<Vec<Parameter>>,
     /// Reads a table, such as a CSV file. The header names the parameters, each row is one point, and the cells stay
-    /// text. Give exactly one of `csv`, `configMapKeyRef`, `stored` and `step`.
+    /// text. Give exactly one of `local`, `csv`, `configMapKeyRef`, `stored` and `step`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub table: Option<Table>,
     /// Draws `count` points from the ranges of several parameters at once. The points are the same on every machine and
@@ -114,10 +114,19 @@ pub enum Scale {
     Log,
 }
 
-/// A table, with exactly one of `csv`, `configMapKeyRef`, `stored` and `step`. Its cells stay text.
+/// A table, with exactly one of `local`, `csv`, `configMapKeyRef`, `stored` and `step`. Its cells stay text.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Table {
+    /// Reads the table from a file on your machine, relative to the manifest. `sweepgrid run` and `sweepgrid apply` send
+    /// the file, and kubectl cannot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    // Tables nest so deeply that the API server would find any rule but a constant too costly.
+    #[schemars(length(min = 1, max = 4000), extend("x-kubernetes-validations" = [{
+        "rule": "false",
+        "message": "names a file on your machine, which kubectl does not send; use `sweepgrid apply -f FILE`",
+    }]))]
+    pub local: Option<String>,
     /// The text of the table, written directly in the Sweep.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub csv: Option<String>,

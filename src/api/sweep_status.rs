@@ -162,6 +162,9 @@ pub struct Failure {
     /// The exit code of the last attempt. If a signal ended the attempt, this is 128 plus the number of the signal.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
+    /// How many tasks of the step have failed in the same way, including this one.
+    #[serde(default)]
+    pub alike: i64,
     /// Says why the task counts as failed.
     pub message: String,
     /// The end of what the last attempt wrote to standard error.

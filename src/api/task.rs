@@ -1,10 +1,10 @@
 //! What runs at one point of a Sweep, and what it needs.
 
 use kube::KubeSchema;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::{Argument, Duration, Quantity};
+use super::{Argument, Duration, Quantity, Scalar};
 
 /// What runs at one point, with exactly one of `command` and `script`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,11 +27,22 @@ pub struct Task {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub env: Option<Vec<TaskEnvVar>>,
-    /// Files that are put in the task's directory before the task starts. Each file has a `path`, and exactly one of
+    /// Files that are put in the task's directory before the task starts. Each has exactly one of `local`, `site`,
     /// `content`, `configMapKeyRef` and `stored`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["path"]))]
+    #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "atomic"))]
     pub files: Option<Vec<File>>,
+    /// A script that builds the task's environment, such as a Python virtual environment. It runs once for each site
+    /// and version of the files, after the pool's `setup`, in a directory that is kept. It finds the files that all
+    /// tasks share in `$SWEEP_FILES`. Tasks get the directory as `$SWEEP_PREPARED`, and its `bin` first on their `PATH`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 262_144))]
+    pub prepare: Option<String>,
+    /// Columns of the results table that are read from what a task prints on stdout. Adding or changing one makes no
+    /// task run again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub results: Option<Vec<ResultPattern>>,
     /// Glob patterns of the files to keep, relative to the task's directory. A pattern may use `*`, `?`, `[a-z]` and
     /// `**`, and a directory that matches is kept whole. The attempt fails if any pattern matches nothing.
     /// `sweepgrid download` fetches the kept files, and later steps get them as inputs. By default the files that the
@@ -39,6 +50,11 @@ pub struct Task {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 1024)), extend("x-kubernetes-list-type" = "atomic"))]
     pub outputs: Option<Vec<String>>,
+    /// Glob patterns of further files to keep, like `outputs`, except that a pattern may match nothing. With this
+    /// field, only the files that match it or `outputs` are kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256), inner(length(min = 1, max = 1024)), extend("x-kubernetes-list-type" = "atomic"))]
+    pub optional_outputs: Option<Vec<String>>,
     /// The directory in which the program starts. The default is the task's own directory, `$SWEEP_DIR`. The paths in
     /// `files` and `outputs` are always relative to `$SWEEP_DIR`, whatever this field says.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -166,14 +182,42 @@ pub struct KeyRef {
     pub optional: Option<bool>,
 }
 
-/// A file for the task's directory, with exactly one of `content`, `configMapKeyRef` and `stored`.
+/// A column of the results table that is read from stdout.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ResultPattern {
+    /// The name of the column.
+    #[schemars(length(min = 1, max = 63))]
+    pub name: String,
+    /// A regular expression with a group in parentheses, such as `loss: (\S+)`. It is tried on each line of stdout, and
+    /// the column gets the first group of the last match. The cell is empty if no line matches.
+    #[schemars(length(min = 1, max = 1024))]
+    pub pattern: String,
+}
+
+/// A file or folder for the task's directory, with exactly one of `local`, `site`, `content`, `configMapKeyRef` and
+/// `stored`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[x_kube(validation = Rule::new("[has(self.content), has(self.configMapKeyRef), has(self.stored)].exists_one(given, given)").message("give exactly one of content, configMapKeyRef and stored"))]
+#[x_kube(validation = Rule::new("[has(self.local), has(self.site), has(self.content), has(self.configMapKeyRef), has(self.stored)].exists_one(given, given)").message("give exactly one of local, site, content, configMapKeyRef and stored"))]
+#[x_kube(validation = Rule::new("!has(self.local)").message("local names files on your machine, which kubectl does not send; use `sweepgrid apply -f FILE`"))]
 #[serde(rename_all = "camelCase")]
 pub struct File {
-    /// Where the file is put, relative to the task's directory, such as `conf/run.ini`.
+    /// Where the file or folder is put, relative to the task's directory, such as `conf/run.ini`. Without it, a `local`
+    /// or `stored` folder's contents go into the task's directory, and a file or `site` data goes there under its own
+    /// name. `content` and `configMapKeyRef` need a path.
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024))]
-    pub path: String,
+    pub path: Option<String>,
+    /// A file or folder on your machine, relative to the manifest, such as `.` or `data/$(sample).csv`. `sweepgrid run`
+    /// and `sweepgrid apply` send it, and kubectl cannot. A change to its contents makes the tasks run again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 980))]
+    pub local: Option<String>,
+    /// A file or folder that is already at the site, such as `/data/$(sample).bam` or `~/genome`. The task gets a
+    /// symbolic link to it, and goes only to a pool that has it. A success is not reused once the size or the
+    /// modification time of the data has changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1024))]
+    pub site: Option<String>,
     /// The text of the file. Nothing is substituted in the text.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1_048_576))]
@@ -193,19 +237,27 @@ pub struct File {
     pub executable: Option<bool>,
 }
 
-/// The resources that one task needs. They become part of what each job requests from the scheduler.
+/// The schema of a quantity that may also use parameters.
+fn quantity_or_template(_: &mut SchemaGenerator) -> Schema {
+    let pattern = r"^([0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?|.{0,80}\$\(.{1,80})$";
+    json_schema!({"x-kubernetes-int-or-string": true, "pattern": pattern, "minimum": 0, "maximum": i32::MAX})
+}
+
+/// The resources that one task needs. They become part of what each job requests from the scheduler. Each may use
+/// parameters, as in `$(threads)` or `$(gigabytes)Gi`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Resources {
     /// The number of CPUs that one task needs, all on one node. A fraction is rounded up. The default is 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "quantity_or_template")]
     pub cpu: Option<Quantity>,
     /// The memory that one task needs, such as `4Gi`.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "quantity_or_template")]
     pub memory: Option<Quantity>,
-    /// The number of GPUs that one task needs. The task finds its GPUs in `CUDA_VISIBLE_DEVICES`. Only pools that set
-    /// `limits.gpu` or `limits.gpuPerJob` can run such a task.
+    /// The number of GPUs that one task needs, or a fraction such as `0.25` for tasks that share one. The task finds its
+    /// GPUs in `CUDA_VISIBLE_DEVICES`. Only pools that set `limits.gpu` or `limits.gpuPerJob` can run such a task.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 0, max = 64))]
-    pub gpu: Option<i32>,
+    pub gpu: Option<Scalar>,
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use tokio::sync::{RwLock, Semaphore};
 
+use super::Keep;
 use super::faults::{last_lines, unexpected};
 use super::runners::{RUNNERS, Runner, remedy_for};
 use crate::fault::{Fault, FaultKind};
@@ -234,24 +235,36 @@ impl Agent {
         }
     }
 
-    /// Removes the site's directory, or everything in it except the checkpoints.
-    pub async fn uninstall(&self, keep_checkpoints: bool) -> Result<(), Fault> {
+    /// Removes the site's directory, or everything in it that is not to stay.
+    pub async fn uninstall(&self, keep: &Keep) -> Result<(), Fault> {
         let dir = quote(&self.dir);
-        let targets = if keep_checkpoints { format!("{dir}/* {dir}/{ITEMS} {dir}/{GPU_LOCKS}") } else { dir.clone() };
+        let checkpoints = format!("{dir}/{CHECKPOINTS}");
+        let keeps_any = keep.checkpoints || !keep.items.is_empty();
+        let mut targets = if keeps_any { format!("{dir}/* {dir}/{GPU_LOCKS} \"$@\"") } else { dir.clone() };
+        if keeps_any && !keep.checkpoints {
+            targets += &format!(" {checkpoints}");
+        }
         self.is_uninstalled.store(true, Ordering::Relaxed);
         // The runner that serves this session may be the one in the directory. NFS keeps a running program's file under a
         // hidden name until the program ends, and that name must not be in the directory.
         let mut line = format!(
             "for runner in {dir}/runner-*; do mv -f -- \"$runner\" {dir}.$$ && rm -f -- {dir}.$$; done 2>/dev/null; "
         );
+        if keep.items.is_empty() {
+            line += &format!("set -- {dir}/{ITEMS}; ");
+        } else {
+            let kept = keep.items.iter().map(|item| format!("{}*", quote(item))).collect::<Vec<_>>().join("|");
+            line += &format!(
+                "set --; for item in {dir}/{ITEMS}/*; do case ${{item##*/}} in {kept}) ;; *) set -- \"$@\" \"$item\" ;; esac; done; "
+            );
+        }
         // A task may have made its folders read-only.
         line += &format!(
             "rm -rf -- {targets} 2>/dev/null || {{ chmod -R u+rwX {targets} 2>/dev/null; rm -rf -- {targets}; }}"
         );
-        if keep_checkpoints {
-            let checkpoints = format!("{dir}/{CHECKPOINTS}");
-            line +=
-                &format!(" && {{ rmdir -- {checkpoints}/*/* {checkpoints}/* {checkpoints} {dir} 2>/dev/null; true; }}");
+        if keeps_any {
+            let folders = format!("{checkpoints}/*/* {checkpoints}/* {checkpoints} {dir}/{ITEMS} {dir}");
+            line += &format!(" && {{ rmdir -- {folders} 2>/dev/null; true; }}");
         }
         self.run_checked(FaultKind::WorkDirFailed, "cannot remove the pool's files", &line, &[]).await?;
         Ok(())
@@ -273,7 +286,7 @@ mod tests {
         let dir = home.path().join("site");
         let agent = local_agent(&dir);
         agent.call(&[Request::Facts]).await.unwrap();
-        agent.uninstall(false).await.unwrap();
+        agent.uninstall(&Keep::default()).await.unwrap();
         assert!(agent.call(&[Request::Facts]).await.is_err() && !dir.exists());
     }
 
@@ -287,7 +300,7 @@ mod tests {
         let (first, second) = (agent("first"), agent("second"));
         let parent = [Request::Run { argv: ["sh", "-c", "echo $PPID"].map(String::from).into() }];
         let runner = first.call(&parent).await.unwrap();
-        first.uninstall(false).await.unwrap();
+        first.uninstall(&Keep::default()).await.unwrap();
         assert_eq!(second.call(&parent).await.unwrap(), runner);
         assert_eq!(home.path().read_dir().unwrap().count(), 1);
     }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use super::settings;
 use crate::api::BackendPoolSpec;
+use crate::names::StepId;
 use crate::record::{Attempt, Intent, KeptBytes};
 use crate::space::{Item, Plan};
 use crate::store::Handed;
+use crate::time::Span;
 use crate::wire::job_spec::{Container, JobSpec, Keeping, Share};
-use crate::wire::layout::image_item;
+use crate::wire::layout::{JOB_SPEC, JobFile, image_item};
 use crate::wire::pack;
 
 /// The prefixes of image addresses that Apptainer takes as they are, beside the addresses with `://`.
@@ -75,6 +77,7 @@ impl Bundle<'_> {
             linger_ms: intent.linger.as_millis(),
             shared: false,
             gpus: intent.per_slot.gpu,
+            tasks_per_gpu: intent.per_slot.tasks_per_gpu,
             machine_gpus: None,
             parameters: plan.packed_names(),
             recipe: plan.recipe.clone(),
@@ -86,14 +89,17 @@ impl Bundle<'_> {
                 logs: room.logs,
                 checkpoints: true,
             },
-            setup: intent.setup.unwrap_or_default().to_string(),
+            setup: intent.setup.unwrap_or_default().to_string()
+                + &intent.scripts.map(|it| format!("-{it:x}")).unwrap_or_default(),
             share: Share {
-                task_cpus: plan.policy.resources.cpu,
+                task_cpus: plan.class(intent.class).map_or(&plan.policy, |class| &class.policy).resources.cpu,
                 slot_cpus: intent.per_slot.cpu,
                 may_widen: intent.may_widen,
                 pool_variables: self.pool.env.iter().flatten().map(|variable| variable.name.clone()).collect(),
             },
             scratch: settings::scratch(self.pool).ok().flatten(),
+            preparation: plan.preparation(),
+            reports_stdout: !plan.patterns.is_empty(),
         }
     }
 
@@ -129,6 +135,24 @@ impl Bundle<'_> {
         }
         by_name.into_values().cloned().collect()
     }
+}
+
+/// The name and the content of a file in a shard's directory.
+type ShardFile = (String, Vec<u8>);
+
+/// The job spec and the pack of a job that has the one task `index` and belongs to no pool, and the items that it needs.
+/// It has no GPUs, no container and no Secrets.
+pub fn job_for_shell(step: &StepId, plan: &Arc<Plan>, index: u32, handed: &Handed) -> (Vec<ShardFile>, Vec<Arc<Item>>) {
+    let attempt = Attempt { task: plan.tasks.key(index), number: 1, needs: Span::ZERO, inputs: None, site_data: None };
+    let class = plan.classes.iter().find(|class| class.tasks.contains(index)).map(|class| class.id);
+    let packs = vec![vec![attempt]];
+    let intent = Intent { step: step.clone(), pool: "shell".into(), slots: 1, class, packs, ..Intent::default() };
+    let pool = &BackendPoolSpec::default();
+    let bundle =
+        Bundle { intent: &intent, pool, plan, handed, secrets: &[], room: KeptBytes::default(), padding_bytes: 0 };
+    let job_spec = (JOB_SPEC.into(), bundle.job_spec().encode());
+    let files = bundle.packs().map(|pack| (JobFile::Pack.of(0), pack)).chain([job_spec]).collect();
+    (files, bundle.items([&attempt]))
 }
 
 #[cfg(test)]

@@ -6,8 +6,13 @@ use crate::wire::call::Reply;
 
 /// The last few lines of a command's output, joined into one line of bounded length.
 pub fn last_lines(text: &str) -> String {
+    clip(&ending_of(text, " "), 700)
+}
+
+/// The last few lines that are not blank.
+pub fn ending_of(text: &str, separator: &str) -> String {
     let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    clip(&lines[lines.len().saturating_sub(6)..].join(" "), 700)
+    lines[lines.len().saturating_sub(6)..].join(separator)
 }
 
 pub fn says_disk_is_full(text: &str) -> bool {

@@ -1,12 +1,12 @@
 //! Writes the shell scripts that take a job from the scheduler, through the pool's `setup`, to the runner.
 
-use super::faults::{last_lines, says_disk_is_full};
+use super::faults::{ending_of, last_lines, says_disk_is_full};
 use super::runners::{RUNNERS, remedy_for};
 use crate::api::BackendPoolSpec;
 use crate::fault::{Fault, FaultKind};
 use crate::remote::quote;
 use crate::wire::banner;
-use crate::wire::layout::{JOB_SCRIPT, JobFile};
+use crate::wire::layout::{JOB_SCRIPT, JobFile, PREPARE_FAILED};
 
 /// The scripts' names, in the order in which they run. The first chooses a shell, the second prepares the environment
 /// and starts the runner, and the third is the pool's `setup`, which the second sources.
@@ -107,6 +107,14 @@ pub fn job_fault(printed: &str) -> Option<Fault> {
     let ending = last_lines(printed);
     if ending.is_empty() {
         return None;
+    }
+    if let Some((log, status)) = printed.rsplit_once(PREPARE_FAILED) {
+        let status = status.lines().next().unwrap_or_default();
+        let message = format!(
+            "{PREPARE_FAILED}{status}, and its log (`sweepgrid logs --prepare`) ends: {}",
+            ending_of(log, " | ")
+        );
+        return Some(Fault::new(FaultKind::PrepareFailed, message));
     }
     let kind = if says_disk_is_full(printed) {
         FaultKind::DiskFull

@@ -14,6 +14,7 @@
 
 mod agent;
 mod bundle;
+mod delta;
 mod faults;
 mod frontend;
 #[cfg(test)]
@@ -34,7 +35,7 @@ mod workers;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-pub use bundle::Bundle;
+pub use bundle::{Bundle, job_for_shell};
 pub use kubernetes::{Relay, shard_path};
 pub use runners::{RUNNERS, runner_with_checksum};
 pub use settings::{Settings, check, secrets};
@@ -97,6 +98,14 @@ pub struct ConnectParams<'a> {
     pub relay: Option<&'a Arc<Relay>>,
 }
 
+/// What stays at a site for a later `run`.
+#[derive(Debug, Clone, Default)]
+pub struct Keep {
+    pub checkpoints: bool,
+    /// The names of items, such as a project's folder and what `prepare` has built.
+    pub items: Vec<String>,
+}
+
 /// A connection to one site. An error never means that something is absent, only that its state is unknown.
 #[async_trait]
 pub trait JobManager: Send + Sync {
@@ -125,8 +134,8 @@ pub trait JobManager: Send + Sync {
     async fn census(&self, _workers: &[WorkerName]) -> Result<Vec<(WorkerName, SiteInfo)>, Fault> {
         self.reach().await.map(|()| Vec::new())
     }
-    /// Removes all that the pool has at the site. With `keep_checkpoints`, checkpoints stay for a later `run`.
-    async fn leave(&self, keep_checkpoints: bool) -> Result<(), Fault>;
+    /// Removes all that the pool has at the site, but for what is to stay.
+    async fn leave(&self, keep: &Keep) -> Result<(), Fault>;
     /// Access to the site's files, or `None` if the site's jobs reach the store by themselves.
     fn site_files(&self) -> Option<&SiteFiles>;
 }

@@ -1,17 +1,19 @@
 //! Moves files to and from a site, in pieces of a few megabytes. These transfers do not wait for the sequencer.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
 
 use super::agent::Agent;
+use super::delta::{Earlier, Piece};
 use super::faults::unexpected;
 use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
 use crate::names::{ShardName, StepId};
 use crate::space::Item;
-use crate::store::NamespaceStore;
+use crate::store::{self, NamespaceStore};
 use crate::wire::archive::CHUNK;
 use crate::wire::call::{Reply, Request};
 use crate::wire::layout::{ITEMS, stream};
@@ -26,6 +28,10 @@ pub struct SiteFiles {
     store: NamespaceStore,
     /// Held while items are sent, so that two callers never send the same bytes.
     supplying: Mutex<()>,
+}
+
+fn files_failed(error: store::Error) -> Fault {
+    Fault::new(FaultKind::FilesFailed, error.to_string())
 }
 
 impl SiteFiles {
@@ -48,6 +54,57 @@ impl SiteFiles {
         Ok(incomplete)
     }
 
+    /// An earlier version of a snapshot's folder that is whole at the site.
+    async fn earlier_version(&self, item: &Item) -> Result<Option<Earlier>, Fault> {
+        let versions = self.store.other_versions(item).await.map_err(files_failed)?;
+        let incomplete = self.incomplete(&versions).await?;
+        let whole = versions.iter().find(|version| incomplete.iter().all(|(other, _)| other.name != version.name));
+        Ok(whole.map(|version| Earlier::new(version)))
+    }
+
+    /// The requests that write a few megabytes of an item from `offset` on, and the offset after them.
+    async fn next_pieces(
+        &self,
+        item: &Item,
+        mut offset: u64,
+        earlier: Option<&Earlier>,
+    ) -> Result<(Vec<Request>, u64), Fault> {
+        let Some(earlier) = earlier else {
+            let bytes = self.store.piece(item, offset).await.map_err(files_failed)?;
+            let end = offset + bytes.len() as u64;
+            return Ok((vec![Request::Supply { item: item.name.clone(), offset, bytes, last: end >= item.size }], end));
+        };
+        let mut requests = Vec::new();
+        for piece in earlier.pieces(item.piece(offset)) {
+            let (name, end) = (item.name.clone(), offset + piece.length());
+            let last = end >= item.size;
+            requests.push(match piece {
+                Piece::Send(parts) => {
+                    let bytes = self.store.parts(item, parts).await.map_err(files_failed)?;
+                    Request::Supply { item: name, offset, bytes, last }
+                }
+                Piece::Copy(bytes) => {
+                    let (source, source_offset, length) = (earlier.name.clone(), bytes.start, bytes.end - bytes.start);
+                    Request::Copy { item: name, offset, source, source_offset, length, last }
+                }
+            });
+            offset = end;
+        }
+        Ok((requests, offset))
+    }
+
+    /// For each path, a number that changes when its data does, or `None` if the site has nothing to read there.
+    pub async fn stamps(&self, paths: &[String]) -> Result<Vec<Option<u64>>, Fault> {
+        let mut all = Vec::new();
+        for paths in paths.chunks(PIECES_PER_CALL) {
+            match self.agent.transfer(&[Request::Stamp { paths: paths.into() }]).await?.pop() {
+                Some(Reply::Stamps(stamps)) if stamps.len() == paths.len() => all.extend(stamps),
+                other => return Err(unexpected(other)),
+            }
+        }
+        Ok(all)
+    }
+
     /// Sends what the site lacks of these items, for at most one [`TURN`]. Returns whether all items are whole there.
     pub async fn supply(&self, items: &[Arc<Item>], sent: &mut Transfer) -> Result<bool, Fault> {
         if self.incomplete(items).await?.is_empty() {
@@ -57,6 +114,10 @@ impl SiteFiles {
         // Another caller may have sent some of the items while we waited.
         let mut incomplete = self.incomplete(items).await?;
         let started = Instant::now();
+        let mut earlier = HashMap::new();
+        for (item, _) in &incomplete {
+            earlier.extend(self.earlier_version(item).await?.map(|version| (&item.name, version)));
+        }
         while !incomplete.is_empty() && started.elapsed() < TURN {
             let mut requests = Vec::new();
             let mut size = 0;
@@ -64,17 +125,17 @@ impl SiteFiles {
                 && requests.len() < PIECES_PER_CALL
                 && let Some((item, offset)) = incomplete.pop()
             {
-                let bytes = self.store.piece(item, offset).await;
-                let bytes = bytes.map_err(|error| Fault::new(FaultKind::FilesFailed, error.to_string()))?;
-                let end = offset + bytes.len() as u64;
+                let (pieces, end) = self.next_pieces(item, offset, earlier.get(&item.name)).await?;
                 if end < item.size {
                     incomplete.push((item, end));
                 }
                 size += end - offset;
-                requests.push(Request::Supply { item: item.name.clone(), offset, bytes, last: end >= item.size });
+                requests.extend(pieces);
             }
             self.agent.transfer_and_check(&requests).await?;
-            sent.bytes += size;
+            let sent_bytes =
+                |request: &Request| if let Request::Supply { bytes, .. } = request { bytes.len() } else { 0 };
+            sent.bytes += requests.iter().map(sent_bytes).sum::<usize>() as u64;
         }
         sent.seconds += started.elapsed().as_secs_f64();
         Ok(incomplete.is_empty())

@@ -21,25 +21,25 @@ pub struct Args {
     output: Format,
 }
 
-/// Computes the points of a Sweep for which the manifests are not enough, such as a Sweep with a stored table.
-async fn points_from_store(args: &Args, manifests: &Manifests) -> anyhow::Result<Space> {
+/// The points of the Sweep. Where the manifests are not enough, as for a stored table, the store is read too.
+pub async fn points(manifests: &Manifests, store: &Location) -> anyhow::Result<Space> {
+    if let Some(space) = &manifests.sweep.space {
+        return Ok(space.clone());
+    }
     let spec = &manifests.sweep.spec;
     let mut inputs = manifests.inputs();
     if !table_uploads(spec).is_empty() {
         let hint = "it has a stored table; put the table in the store with `sweepgrid upload`, or give the --store that \
                     holds it";
-        let store = open_store(&args.store).await.context(hint)?;
+        let store = open_store(store).await.context(hint)?;
         store.namespace(&manifests.namespace).add_tables(spec, &mut inputs).await?;
     }
     Ok(manifest::points(spec, &inputs)?)
 }
 
 pub async fn run(args: &Args) -> anyhow::Result<()> {
-    let mut manifests = args.files.read()?;
-    let space = match manifests.sweep.space.take() {
-        Some(space) => space,
-        None => points_from_store(args, &manifests).await.with_context(|| format!("Sweep {}", manifests.sweep.name))?,
-    };
+    let manifests = args.files.read()?;
+    let space = points(&manifests, &args.store).await.with_context(|| format!("Sweep {}", manifests.sweep.name))?;
     for warning in &space.warnings {
         stderr_line!("warning: {warning}");
     }

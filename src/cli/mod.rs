@@ -4,11 +4,13 @@
 #[macro_use]
 mod stderr;
 
+mod apply;
 #[cfg(feature = "bench")]
 mod bench;
 mod calibrate;
 mod chart;
 mod check;
+mod cleaning;
 mod cluster;
 mod completions;
 mod crds;
@@ -17,6 +19,8 @@ mod expand;
 mod fit;
 mod input;
 mod job_log;
+mod list;
+mod local;
 mod logs;
 mod manifest;
 mod meter;
@@ -30,6 +34,7 @@ mod results;
 mod retry;
 mod run;
 mod session;
+mod shell;
 mod simulate;
 mod source;
 mod store_args;
@@ -61,7 +66,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a Sweep to its end with no Kubernetes cluster, and print its results. Run it again to resume.
-    Run(run::Args),
+    Run(Box<run::Args>),
+    /// Send a Sweep's local files to the operator, and apply the Sweep and its pools to the cluster.
+    Apply(apply::Args),
     /// Check manifests, and list a Sweep's points.
     Expand(expand::Args),
     /// Print a Sweep's results, a row for each task. The Sweep may still be running.
@@ -70,14 +77,22 @@ enum Command {
     Watch(watch::Args),
     /// Print what a Sweep's tasks wrote to stdout and stderr.
     Logs(logs::Args),
+    /// Open a shell in one task's directory and environment, on this machine.
+    Shell(shell::Args),
     /// Write one HTML file on how a Sweep ran.
     Report(report::Args),
-    /// Let a Sweep's failed tasks run again, with no change to its spec.
+    /// Let a Sweep's failed tasks, or the tasks that you choose, run again, with no change to its spec.
     Retry(retry::Args),
     /// Put a file or a folder in the store, for tasks to use. Run it again to resume.
     Upload(upload::Args),
     /// Fetch a Sweep's outputs into a folder for each task. Run it again to resume.
     Download(download::Args),
+    /// List the Sweeps and uploads in the store, with their states, sizes and CPU-hours.
+    List(list::Args),
+    /// Remove a Sweep's results from the store, and its files from the sites.
+    Delete(cleaning::delete::Args),
+    /// Remove the results, uploads and files at sites that no current task uses.
+    Gc(cleaning::Args),
     /// Try each step of using a pool, up to one real job, and say how to fix the step that fails.
     Check(check::Args),
     /// Show how work would be split over pools, and when it would end.
@@ -170,7 +185,12 @@ fn parse() -> Result<Command, clap::Error> {
 
 async fn execute(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Run(args) => run::run(args).await,
+        Command::Run(args) => run::run(*args).await,
+        Command::Apply(args) => apply::run(args).await,
+        Command::Shell(args) => shell::run(args).await,
+        Command::List(args) => list::run(args).await,
+        Command::Delete(args) => cleaning::delete::run(args).await,
+        Command::Gc(args) => cleaning::gc::run(args).await,
         Command::Expand(args) => expand::run(&args).await,
         Command::Results(args) => results::run(args).await,
         Command::Watch(args) => watch::run(args).await,
@@ -223,9 +243,12 @@ pub fn main() -> ExitCode {
     });
     let log_format = start_logging(&command);
     crate::tls::install_provider();
+    // It is noted at the start in case we are killed, and at the end since a `tee` may not have opened its file yet.
+    local::written::note_own_outputs();
     let outcome = tokio::runtime::Runtime::new()
         .map_err(anyhow::Error::from)
         .and_then(|runtime| runtime.block_on(execute(command)));
+    local::written::note_own_outputs();
     match outcome {
         Ok(()) => {
             if wants_json {

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::words;
-use crate::api::Failure;
 use crate::status::SweepSummary;
 use crate::time::Time;
 
@@ -65,10 +64,10 @@ impl Display {
         self.bar.set_message(line);
     }
 
-    /// Removes the bar, and prints the first failures and the final counts.
-    pub fn finish(self, failures: &[Failure]) {
+    /// Removes the bar, and prints these lines and the final counts.
+    pub fn finish(self, lines: &[String]) {
         self.bar.finish_and_clear();
-        for line in failures.iter().flat_map(words::failure) {
+        for line in lines {
             stderr_line!("{line}");
         }
         stderr_line!("{} in {:.1?}", self.bar.message(), self.bar.elapsed());

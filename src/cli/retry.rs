@@ -1,6 +1,7 @@
 //! `sweepgrid retry`.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -10,20 +11,31 @@ use kube::api::{Patch, PatchParams};
 use kube::runtime::wait::await_condition;
 use serde_json::json;
 
-use super::output::{Style, report_outcome};
-use super::store_args;
-use crate::api::{RETRY_ANNOTATION, Sweep};
+use super::output::{Format, Style, report_outcome};
+use super::results::{Choice, Chosen};
+use super::run::{self, Run};
+use super::{BadInput, store_args};
+use crate::api::{RETRY_ANNOTATION, RETRY_CHOSEN, RETRY_TASKS_ANNOTATION, Sweep};
+use crate::space::{Inputs, Reopened};
 use crate::store::{Definition, Expansion};
 use crate::text::counted;
 
 /// How long to wait for the operator to notice the request.
 const OPERATOR_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// The most tasks that fit in an annotation.
+const MOST_CHOSEN_IN_CLUSTER: usize = 5000;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// The name of the Sweep.
     #[arg(required_unless_present = "filenames")]
     name: Option<String>,
+    #[command(flatten)]
+    choice: Choice,
+    /// Also run the chosen tasks that have succeeded. Each keeps its result until it has succeeded again.
+    #[arg(long)]
+    succeeded: bool,
     /// The format of the output.
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Style,
@@ -32,10 +44,16 @@ pub struct Args {
 }
 
 /// Asks the operator for the retry with an annotation. Returns how many tasks had failed.
-async fn in_cluster(Args { name, store_args, .. }: Args, token: String) -> anyhow::Result<u64> {
+async fn in_cluster(Args { name, store_args, .. }: Args, token: String, chosen: &Reopened) -> anyhow::Result<u64> {
     let (api, sweep) = store_args.in_cluster(name).await?;
     let name = sweep.name_any();
-    let patch = json!({"metadata": {"annotations": {RETRY_ANNOTATION: token}}});
+    if chosen.len() > MOST_CHOSEN_IN_CLUSTER {
+        let problem = format!("chooses {} tasks, and the limit is {MOST_CHOSEN_IN_CLUSTER}", chosen.len());
+        bail!(BadInput(format!("--where: {problem}; retry them in parts")));
+    }
+    let tasks: Vec<_> = chosen.iter().map(|(task, attempt)| format!("{task}:{attempt}")).collect();
+    let tasks = Some(tasks.join(",")).filter(|tasks| !tasks.is_empty());
+    let patch = json!({"metadata": {"annotations": {RETRY_ANNOTATION: token, RETRY_TASKS_ANNOTATION: tasks}}});
     api.patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await.context("cannot annotate the Sweep")?;
     let is_observed = |sweep: Option<&Sweep>| {
         sweep.is_none_or(|sweep| {
@@ -53,14 +71,15 @@ async fn in_cluster(Args { name, store_args, .. }: Args, token: String) -> anyho
 }
 
 /// Records the retry in the Sweep's stored definition. Returns how many tasks had failed.
-async fn in_store(Args { name, store_args, .. }: Args, token: String) -> anyhow::Result<u64> {
+async fn in_store(Args { name, store_args, .. }: Args, token: String, chosen: &Reopened) -> anyhow::Result<u64> {
     let stored = store_args.in_store(name).await?;
     let store = stored.store.namespace(&stored.namespace);
     let sweep = &stored.name;
     let earlier = store.definition(sweep).await?.ok_or_else(|| stored.missing())?;
     let lock = stored.store.lock_sweep(&stored.namespace, sweep).await?;
     let expansion = async |retry, read_all| {
-        let wanted = Definition::new(earlier.uid.clone(), earlier.spec.clone(), earlier.inputs.clone(), retry);
+        let inputs = Inputs { reopened: Arc::new(chosen.clone()), ..earlier.inputs.clone() };
+        let wanted = Definition::new(earlier.uid.clone(), earlier.spec.clone(), inputs, retry);
         let expansion =
             Expansion { records: &store, sweep, earlier: Some(&earlier), read_all, uploads: &mut BTreeSet::new() };
         anyhow::Ok(expansion.run(wanted).await??)
@@ -71,12 +90,46 @@ async fn in_store(Args { name, store_args, .. }: Args, token: String) -> anyhow:
     Ok(failed)
 }
 
+fn reopened(chosen: &[Chosen]) -> Reopened {
+    chosen.iter().map(|task| (task.task, task.attempts)).collect()
+}
+
+async fn choose(args: &Args) -> anyhow::Result<Vec<Chosen>> {
+    let source = args.store_args.sweep(args.name.clone(), args.choice.step.as_deref()).await?;
+    let mut chosen = args.choice.of(&source, |_| true).await?;
+    let successes = chosen.iter().filter(|task| task.state == "Succeeded").count();
+    let fitting = chosen.len();
+    chosen.retain(|task| task.state == "Failed" || (args.succeeded && task.state == "Succeeded"));
+    match (fitting, chosen.len(), successes) {
+        (0, ..) => bail!(BadInput("no task fits the given --where and --step".into())),
+        (_, 0, 0) => {
+            bail!("none of the chosen tasks has ended with the files as they are now; `sweepgrid run` runs them")
+        }
+        (_, 0, _) => bail!("none of the chosen tasks has failed; add --succeeded to run them again all the same"),
+        _ => Ok(chosen),
+    }
+}
+
+/// Runs the chosen tasks now, on the pools in the manifests. In a workflow, whatever took their outputs runs too.
+async fn run_chosen(args: Args, chosen: &[Chosen]) -> anyhow::Result<()> {
+    let store = args.store_args.store.clone().unwrap_or_default();
+    let manifests = args.store_args.files(args.name).read()?;
+    let only = manifests.sweep.spec.steps.is_none().then(|| chosen.iter().map(|task| task.row).collect());
+    let output = (args.output == Style::Json).then_some(Format::Json);
+    run::execute(Run { manifests, store, output, only, reopened: Some(reopened(chosen)), detach: false }).await
+}
+
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let token = Timestamp::now().to_string();
-    let offline = args.store_args.is_offline();
-    let output = args.output;
-    let failed = if offline { in_store(args, token).await } else { in_cluster(args, token).await }?;
-    let hint = if offline && failed > 0 { "; continue with `sweepgrid run`" } else { "" };
-    let line = format!("{} can run again{hint}", counted(failed, "failed task"));
-    Ok(report_outcome(output, &json!({"reopened": failed}), &line)?)
+    let chooses = args.choice.has_conditions() || args.choice.step.is_some() || args.succeeded;
+    let chosen = if chooses { choose(&args).await? } else { Vec::new() };
+    if chooses && !args.store_args.filenames.is_empty() {
+        return run_chosen(args, &chosen).await;
+    }
+    let token = format!("{}{}", if chooses { RETRY_CHOSEN } else { "" }, Timestamp::now());
+    let (offline, output, chosen) = (args.store_args.is_offline(), args.output, reopened(&chosen));
+    let failed = if offline { in_store(args, token, &chosen).await } else { in_cluster(args, token, &chosen).await }?;
+    let (count, noun) = if chooses { (chosen.len() as u64, "task") } else { (failed, "failed task") };
+    let hint = if offline && count > 0 { "; continue with `sweepgrid run`" } else { "" };
+    let line = format!("{} can run again{hint}", counted(count, noun));
+    Ok(report_outcome(output, &json!({"reopened": count}), &line)?)
 }

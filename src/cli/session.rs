@@ -1,17 +1,19 @@
 //! Runs one Sweep through the operator's own dispatch loop, with no cluster.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
-use super::Signals;
 use super::manifest::Manifests;
 use super::progress::Display;
 use super::terminal::UserTerminal;
-use crate::api::{BackendPool, SweepSpec};
+use super::{BadInput, Signals};
+use crate::api::{BackendPool, SweepSpec, TaskCounts};
 use crate::cloud::Allowed;
 use crate::dispatch::{
     self, Context, Desired, DesiredPool, DesiredSecret, DesiredSweep, Handle, Referenced, Snapshot, SweepReport,
@@ -21,9 +23,10 @@ use crate::fault::FaultKind;
 use crate::names::SweepName;
 use crate::reason::describe_reruns;
 use crate::remote::raise_open_file_limit;
-use crate::space::ConfigMaps;
+use crate::space::{ConfigMaps, Inputs};
 use crate::status::SweepSummary;
 use crate::store::{self, Lock, Store};
+use crate::text::counted;
 
 /// After Ctrl-C, running tasks get this long to end by themselves.
 const GRACE: Duration = Duration::from_secs(3);
@@ -32,6 +35,10 @@ const CLOUD_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The time between two checks that the store still exists.
 const STORE_CHECK: Duration = Duration::from_secs(2);
+
+/// While tasks are left that no job has, a detaching `run` ends once it has sent nothing for this long, or after that long.
+const QUIET_BEFORE_DETACHING: Duration = Duration::from_secs(6);
+const LONGEST_DETACHING: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -61,6 +68,16 @@ pub struct Session {
     store_gone: Option<store::Error>,
     /// The notes of the Sweep's last report. They are printed only at the end, because their counts keep growing.
     notes: Vec<String>,
+    /// Ctrl-\, which asks a `run` to detach.
+    quit: Signal,
+    detaching: Option<Detaching>,
+}
+
+/// How far a `run` is with giving its tasks to jobs before it ends.
+struct Detaching {
+    since: Instant,
+    /// When something was last on its way to a site.
+    last_delivery: Instant,
 }
 
 /// Describes each directory and each group of VMs that a fault keeps clean-up from removing. Returns `None` while
@@ -90,8 +107,18 @@ fn may_pass(fault: FaultKind) -> bool {
 
 impl Session {
     pub async fn start<S>(store: &Store, name: SweepName, manifests: &Manifests<S>) -> anyhow::Result<Self> {
+        let lock = store.lock_sweep(&manifests.namespace, &name).await?;
+        Self::start_locked(store, lock, name, manifests).await
+    }
+
+    /// Starts a session for a Sweep whose lock has been taken.
+    pub async fn start_locked<S>(
+        store: &Store,
+        lock: Lock,
+        name: SweepName,
+        manifests: &Manifests<S>,
+    ) -> anyhow::Result<Self> {
         let Manifests { namespace, pools, secrets, .. } = manifests;
-        let lock = store.lock_sweep(namespace, &name).await?;
         let store = store.claim().await?;
         let found = store.namespace(namespace).in_flight().await?;
         raise_open_file_limit();
@@ -136,6 +163,8 @@ impl Session {
             store_check,
             store_gone: None,
             notes: Vec::new(),
+            quit: signal(SignalKind::quit())?,
+            detaching: None,
         })
     }
 
@@ -152,6 +181,8 @@ impl Session {
             referenced: Arc::new(Referenced::new(&spec, &self.config_maps, &self.task_secrets)),
             spec: Ok(Arc::new(spec)),
             retry: None,
+            given: Arc::default(),
+            detaching: false,
             check: purpose == Purpose::Check,
             deleting: false,
             purge: purpose != Purpose::Run,
@@ -160,6 +191,45 @@ impl Session {
         };
         self.purpose = purpose;
         self.desired.sweeps.insert(self.name.clone(), sweep);
+    }
+
+    /// Gives the Sweep what its spec does not hold. With the `uid` of an earlier run, that run's failed tasks stay failed.
+    pub fn give(&mut self, given: Inputs, uid: Option<String>) {
+        if let Some(sweep) = self.desired.sweeps.get_mut(&self.name) {
+            sweep.given = Arc::new(given);
+            sweep.uid = uid.unwrap_or(sweep.uid.clone());
+        }
+    }
+
+    /// Has [`Self::work`] give all tasks to jobs, and then return.
+    pub fn start_detaching(&mut self) -> Result<(), BadInput> {
+        if let Some((name, _)) =
+            self.desired.pools.iter().find(|(_, it)| it.spec.as_ref().is_ok_and(|it| it.workers.is_some()))
+        {
+            return Err(BadInput(format!("cannot detach, since nothing would stop the VMs of pool {name}")));
+        }
+        for sweep in self.desired.sweeps.values_mut() {
+            sweep.detaching = true;
+        }
+        self.detaching.get_or_insert(Detaching { since: Instant::now(), last_delivery: Instant::now() });
+        Ok(())
+    }
+
+    fn may_detach(&self, report: &SweepReport) -> bool {
+        let TaskCounts { pending, queued, running, .. } = report.view.tasks;
+        self.detaching.as_ref().is_some_and(|Detaching { since, last_delivery }| {
+            let has_waited = last_delivery.elapsed() > QUIET_BEFORE_DETACHING || since.elapsed() > LONGEST_DETACHING;
+            !report.delivering && queued + running > 0 && (pending == 0 || has_waited)
+        })
+    }
+
+    /// Ends the session, and leaves its jobs as they are.
+    pub async fn detach(self) -> anyhow::Result<Display> {
+        drop(self.dispatch);
+        let ended = self.dispatcher.await;
+        self.lock.release().await;
+        ended?;
+        Ok(self.display)
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
@@ -214,6 +284,14 @@ impl Session {
             tokio::select! {
                 changed = self.dispatch.snapshots.changed() => changed.ok()?,
                 () = self.signals.next() => return None,
+                _ = self.quit.recv() => {
+                    if self.purpose != Purpose::Run || self.desired.sweeps.values().any(|it| it.suspend || it.deleting) {
+                        return None;
+                    }
+                    let said = self.start_detaching().map(|()| "detaching; the jobs are being given all tasks".into());
+                    self.display.tell(said.unwrap_or_else(|why| why.0));
+                    self.dispatch.desire(self.desired.clone());
+                }
                 _ = self.store_check.tick(), if self.store_gone.is_none() => {
                     // A store that is slow must not keep Ctrl-C waiting.
                     let checked = tokio::time::timeout(STORE_CHECK, self.store.check_intact()).await;
@@ -234,6 +312,9 @@ impl Session {
 
     fn show_progress(&mut self, snapshot: &Snapshot, report: &SweepReport) {
         self.reached |= snapshot.pools.values().any(|pool| pool.view.connected);
+        if let Some(detaching) = self.detaching.as_mut().filter(|_| report.delivering) {
+            detaching.last_delivery = Instant::now();
+        }
         if self.terminal.as_ref().is_some_and(|terminal| terminal.is_asking()) {
             return;
         }
@@ -241,7 +322,9 @@ impl Session {
             self.display.tell(format!("warning: {warning}"));
         }
         if report.view.tasks.reused > 0 && self.purpose == Purpose::Run {
-            self.display.tell(format!("{} results were found in the store", report.view.tasks.reused));
+            let reused = report.view.tasks.reused;
+            let verb = if reused == 1 { "was" } else { "were" };
+            self.display.tell(format!("{} {verb} found in the store", counted(reused, "result")));
         }
         if let Some(reruns) = describe_reruns(&report.view.reruns, "will run again") {
             self.display.tell(reruns);
@@ -261,7 +344,7 @@ impl Session {
     }
 
     /// Runs the Sweep until it ends or can go no further. Returns its last summary and, unless it succeeded, the
-    /// reason. Returns `None` if the run was interrupted.
+    /// reason. Returns `None` if the run was interrupted. A Sweep that is detaching has neither ended nor failed.
     pub async fn work(&mut self) -> Option<(SweepSummary, Option<String>)> {
         self.until(None, |session, snapshot, report| {
             let mut faults = snapshot.pools.values().filter_map(|pool| pool.view.fault.as_ref());
@@ -274,9 +357,13 @@ impl Session {
                 _ if session.purpose == Purpose::Check && snapshot.pools.values().any(|pool| pool.view.connecting) => {
                     return None;
                 }
+                SweepState::Running if session.may_detach(report) => None,
                 SweepState::WaitingForPool(why)
                     if !(outage && session.reached) && view.shards.len() == view.leftovers.len() =>
                 {
+                    // The end of that log is long, and has just been shown.
+                    let shows_log = session.purpose == Purpose::Run && why.contains("logs --prepare");
+                    let why = if shows_log { "its prepare script has failed; no task has" } else { why };
                     Some(format!("no pool can run the Sweep: {why}"))
                 }
                 SweepState::WaitingForPool(_) | SweepState::Starting | SweepState::Running | SweepState::Suspended => {
@@ -290,7 +377,19 @@ impl Session {
     }
 
     async fn pause(&mut self) {
-        self.display.tell("stopping; running tasks are cancelled in a moment".into());
+        let snapshot = self.snapshot();
+        let view = snapshot.sweeps.get(&self.name).map(|report| report.view.clone()).unwrap_or_default();
+        let TaskCounts { running, queued, succeeded, .. } = view.tasks;
+        let pools: BTreeSet<_> = view.shards.iter().map(|(_, shard, _)| &*shard.pool).collect();
+        let mut line = format!("stopping; this cancels {} and {queued} queued", counted(running, "running task"));
+        if !pools.is_empty() {
+            line += &format!(", with their jobs on {}", Vec::from_iter(pools).join(", "));
+        }
+        if self.purpose == Purpose::Run {
+            line += &format!("; the store keeps {}", counted(succeeded, "result"));
+            line += " (to leave jobs running, press Ctrl-\\ in place of Ctrl-C)";
+        }
+        self.display.tell(line);
         for sweep in self.desired.sweeps.values_mut() {
             sweep.suspend = true;
         }

@@ -5,17 +5,11 @@ use anyhow::Context;
 use super::operator_client::{SweepClient, step_query};
 use crate::names::SweepName;
 use crate::results::Table;
-use crate::store::{Cell, NamespaceStore};
+use crate::store::{Cell, NamespaceStore, Records};
 
 /// Where a Sweep's results table is read from.
 pub enum Source {
     Store(NamespaceStore, SweepName, Box<Table>),
-    Operator(Box<SweepClient>),
-}
-
-/// Where a Sweep's other records, such as its logs, can be read once its table has been consumed.
-pub enum RecordsLocation {
-    Store(NamespaceStore, SweepName),
     Operator(Box<SweepClient>),
 }
 
@@ -28,22 +22,37 @@ pub struct ColumnInfo {
 }
 
 impl Source {
+    pub fn name(&self) -> SweepName {
+        match self {
+            Self::Store(_, sweep, _) => sweep.clone(),
+            Self::Operator(operator) => operator.name(),
+        }
+    }
+
+    /// Where the Sweep's outcomes and artifacts are read.
+    pub fn records(&self) -> &dyn Records {
+        match self {
+            Self::Store(store, ..) => store,
+            Self::Operator(operator) => &**operator,
+        }
+    }
+
     /// Reads the table a row at a time. `start` gets the names of the columns and returns a sink, and `each` passes a
     /// row to that sink.
     pub async fn rows<T>(
-        self,
+        &self,
         step: Option<&str>,
         start: impl FnOnce(Vec<String>, ColumnInfo) -> anyhow::Result<T>,
         mut each: impl FnMut(&mut T, Vec<Cell>) -> anyhow::Result<()>,
-    ) -> anyhow::Result<(T, RecordsLocation)> {
+    ) -> anyhow::Result<T> {
         match self {
-            Self::Store(store, sweep, table) => {
+            Self::Store(_, _, table) => {
                 let info = ColumnInfo { parameters: table.parameters().len(), mixed: table.has_step_column() };
                 let mut sink = start(table.columns(), info)?;
-                for row in table.into_rows() {
+                for row in table.rows() {
                     each(&mut sink, row?)?;
                 }
-                Ok((sink, RecordsLocation::Store(store, sweep)))
+                Ok(sink)
             }
             Self::Operator(operator) => {
                 let mut start = Some(start);
@@ -59,7 +68,7 @@ impl Source {
                     Ok(())
                 };
                 operator.lines(&format!("/results{}", step_query(step)), line).await?;
-                Ok((sink.context("the operator sent no table")?, RecordsLocation::Operator(operator)))
+                sink.context("the operator sent no table")
             }
         }
     }

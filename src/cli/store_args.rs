@@ -8,13 +8,13 @@ use anyhow::{Context, bail};
 use kube::{Api, Client};
 
 use super::operator_client::SweepClient;
-pub use super::source::{ColumnInfo, RecordsLocation, Source};
+pub use super::source::{ColumnInfo, Source};
 use super::{BadInput, cluster, manifest};
 use crate::api::{BackendPool, Sweep};
 use crate::names::{PoolName, SweepName};
 use crate::reason::describe_reruns;
 use crate::record::{PoolSetups, Setup};
-use crate::remote::SecretData;
+use crate::remote::{SecretData, quote};
 use crate::results::{Given, Live, Table};
 use crate::store::{self, Location, Store};
 
@@ -45,6 +45,8 @@ pub struct Stored {
     pub name: SweepName,
     /// What the manifests say about the Sweep, if any were given.
     given: Option<Given>,
+    /// Which of the user's files have changed since the last run.
+    changes: Option<String>,
 }
 
 impl Stored {
@@ -54,6 +56,16 @@ impl Stored {
             self.store.location, self.name, self.namespace
         ))
     }
+}
+
+fn as_typed(word: String) -> String {
+    if word.chars().all(|c| c.is_ascii_alphanumeric() || "-./:_".contains(c)) { word } else { quote(&word) }
+}
+
+/// The words with which a command is pointed at a Sweep in a store.
+pub fn flags_for(sweep: &SweepName, store: &Location, namespace: &str) -> String {
+    let namespace = if namespace == "default" { String::new() } else { format!(" -n {namespace}") };
+    format!("{sweep} --store {}{namespace}", as_typed(store.to_string()))
 }
 
 pub fn setups(pools: &BTreeMap<PoolName, BackendPool>) -> PoolSetups {
@@ -71,6 +83,14 @@ impl Args {
     /// Whether the flags name a store or manifests, so that no cluster is used.
     pub fn is_offline(&self) -> bool {
         self.store.is_some() || !self.filenames.is_empty()
+    }
+
+    /// The flags that say where the Sweep is, as they would be typed.
+    pub fn flags(&self) -> impl Iterator<Item = String> {
+        let files = self.filenames.iter().map(|file| ("-f", file.display().to_string()));
+        let store = self.store.iter().map(|store| ("--store", store.to_string()));
+        let all = files.chain(store).chain(self.namespace.iter().map(|namespace| ("-n", namespace.clone())));
+        all.map(|(flag, value)| format!("{flag} {}", as_typed(value)))
     }
 
     pub fn files(&self, sweep: Option<String>) -> manifest::Args {
@@ -99,24 +119,50 @@ impl Args {
         Ok((api, sweep))
     }
 
+    /// Like [`Self::in_store`], for a command that needs only the Sweep's name, whatever has become of its files.
+    pub async fn name_in_store(&self, name: Option<String>) -> anyhow::Result<Stored> {
+        let (manifests, name) = self.files(name).read_name()?;
+        self.secrets.get_or_init(|| manifests.secrets);
+        let store = open_store(&self.store.clone().unwrap_or_default()).await?;
+        Ok(Stored { store, namespace: manifests.namespace, name, given: None, changes: None })
+    }
+
+    /// Opens the store for a command that is about no one Sweep. Returns it with the namespace.
+    pub async fn whole_store(&self) -> anyhow::Result<(Store, String)> {
+        let manifests = self.files(None).read_surroundings()?;
+        self.secrets.get_or_init(|| manifests.secrets);
+        Ok((open_store(&self.store.clone().unwrap_or_default()).await?, manifests.namespace))
+    }
+
     /// Opens the store, and works out which Sweep is meant. The name may be left out if manifests are given.
     pub async fn in_store(&self, name: Option<String>) -> anyhow::Result<Stored> {
         let location = self.store.clone().unwrap_or_default();
         if self.filenames.is_empty() {
             let store = open_store(&location).await?;
             let namespace = self.namespace.clone().unwrap_or("default".into());
-            return Ok(Stored { store, namespace, name: name.unwrap_or_default().into(), given: None });
+            return Ok(Stored { store, namespace, name: name.unwrap_or_default().into(), given: None, changes: None });
         }
-        let manifests = self.files(name).read_beside(&location).await?;
+        let (manifests, changes) = self.files(name).read_beside(&location).await?;
+        let inputs = manifests.inputs();
         self.secrets.get_or_init(|| manifests.secrets);
         let pools = setups(&manifests.pools);
-        let given = Given { spec: manifests.sweep.spec, config_maps: manifests.config_maps, pools };
+        let given = Given { spec: manifests.sweep.spec, inputs, pools };
         let store = open_store(&location).await?;
-        Ok(Stored { store, namespace: manifests.namespace, name: manifests.sweep.name, given: Some(given) })
+        Ok(Stored { store, namespace: manifests.namespace, name: manifests.sweep.name, given: Some(given), changes })
     }
 
     /// Finds a Sweep's results table, and warns if some of its results are stale.
     pub async fn sweep(&self, name: Option<String>, step: Option<&str>) -> anyhow::Result<Source> {
+        self.find_table(name, step, false).await
+    }
+
+    /// Like [`Self::sweep`], but with the user's files as the last run had them. It suits a look into what went wrong,
+    /// which often goes on after the first edit.
+    pub async fn sweep_as_run(&self, name: Option<String>, step: Option<&str>) -> anyhow::Result<Source> {
+        self.find_table(name, step, true).await
+    }
+
+    async fn find_table(&self, name: Option<String>, step: Option<&str>, as_run: bool) -> anyhow::Result<Source> {
         if !self.is_offline() {
             let (sweeps, sweep) = self.in_cluster(name).await?;
             if let Some(note) = sweep.status.as_ref().and_then(|status| status.stale.and(status.notes.first())) {
@@ -126,7 +172,15 @@ impl Args {
         }
         let mut stored = self.in_store(name).await?;
         let store = stored.store.namespace(&stored.namespace);
-        let given = stored.given.take();
+        let given = stored.given.take().filter(|_| !as_run || stored.changes.is_none());
+        match &stored.changes {
+            Some(changes) if as_run => stderr_line!("this is of the last run, since which {changes}"),
+            Some(changes) => stderr_line!(
+                "warning: since the last run, {changes}; to see that run's results, give `{}` in place of -f",
+                flags_for(&stored.name, &self.store.clone().unwrap_or_default(), &stored.namespace)
+            ),
+            None => {}
+        }
         let table =
             Table::read(&store, &stored.name, given, step, Live::default()).await?.ok_or_else(|| stored.missing())?;
         if let Some(note) = describe_reruns(&table.reruns(), "must still run again") {

@@ -7,23 +7,21 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use indicatif::HumanBytes;
-use reqwest::Method;
 use serde_json::json;
 
 use super::meter::Meter;
-use super::operator_client::UploadClient;
+use super::operator_client::NamespaceClient;
 use super::output::{Style, report_outcome};
 use super::{BadInput, store_args};
-use crate::space::{Digest, StoredFile, Upload, check_upload_name};
+use crate::space::{Digest, StoredFile, Upload, check_upload_name, snapshot_version};
 use crate::store::{NamespaceStore, Store};
 use crate::text::counted;
 use crate::wire::archive::CHUNK;
 
-const MOST_FILES: usize = 200_000;
+pub const MOST_FILES: usize = 200_000;
 const CHUNKS_AT_ONCE: usize = 4;
 
 #[derive(clap::Args)]
@@ -43,47 +41,45 @@ pub struct Args {
     store_args: store_args::Args,
 }
 
-/// Where an upload is written: directly to a store, under a name, or through an operator.
-enum Target<'a> {
-    Store(NamespaceStore, &'a str),
-    Operator(Box<UploadClient>),
+/// Where uploads are written: directly to a store, or through an operator.
+pub enum Destination {
+    Store(NamespaceStore),
+    Operator(Box<NamespaceClient>),
 }
 
-impl Target<'_> {
-    /// Lists the chunks that the store already has of this upload.
-    async fn chunks(&self) -> anyhow::Result<BTreeSet<Digest>> {
+impl Destination {
+    /// Lists the chunks that the store already has of an upload.
+    pub async fn chunks(&self, name: &str) -> anyhow::Result<BTreeSet<Digest>> {
         match self {
-            Self::Store(store, name) => Ok(store.chunks(name).await?),
-            Self::Operator(operator) => {
-                Ok(serde_json::from_slice(&operator.call(Method::GET, "/chunks", Bytes::new()).await?)?)
-            }
+            Self::Store(store) => Ok(store.chunks(name).await?),
+            Self::Operator(operator) => operator.get(&format!("/uploads/{name}/chunks")).await,
         }
     }
 
-    async fn put(&self, chunk: Vec<u8>) -> anyhow::Result<u64> {
+    async fn put(&self, name: &str, chunk: Vec<u8>) -> anyhow::Result<u64> {
         let size = chunk.len() as u64;
         match self {
-            Self::Store(store, name) => store.put_chunk(name, &chunk).await?,
-            Self::Operator(operator) => {
-                operator.call(Method::POST, "/chunks", chunk.into()).await?;
-            }
+            Self::Store(store) => store.put_chunk(name, &chunk).await?,
+            Self::Operator(operator) => drop(operator.post(&format!("/uploads/{name}/chunks"), chunk).await?),
         }
         Ok(size)
     }
 
-    async fn commit(&self, upload: &Upload) -> anyhow::Result<()> {
+    pub async fn commit(&self, name: &str, upload: &Upload) -> anyhow::Result<()> {
         match self {
-            Self::Store(store, name) => Ok(store.commit_upload(name, upload).await?),
+            Self::Store(store) => Ok(store.commit_upload(name, upload).await?),
             Self::Operator(operator) => {
-                operator.call(Method::POST, "/commit", serde_json::to_vec(upload)?.into()).await.map(drop)
+                operator.post(&format!("/uploads/{name}/commit"), serde_json::to_vec(upload)?).await.map(drop)
             }
         }
     }
 
-    async fn delete(&self) -> anyhow::Result<bool> {
+    async fn delete(&self, name: &str) -> anyhow::Result<bool> {
         match self {
-            Self::Store(store, name) => Ok(store.delete_upload(name).await?),
-            Self::Operator(operator) => Ok(operator.call(Method::POST, "/delete", Bytes::new()).await? == "true"),
+            Self::Store(store) => Ok(store.delete_upload(name).await?),
+            Self::Operator(operator) => {
+                Ok(operator.post(&format!("/uploads/{name}/delete"), Vec::new()).await? == "true")
+            }
         }
     }
 }
@@ -117,26 +113,32 @@ fn files(root: &Path) -> Result<Vec<(StoredFile, PathBuf)>, String> {
     Ok(files)
 }
 
-fn next_chunk(file: &mut File) -> io::Result<Option<Vec<u8>>> {
+pub fn next_chunk(file: &mut File) -> io::Result<Option<Vec<u8>>> {
     let mut chunk = Vec::new();
     Ok((file.take(CHUNK).read_to_end(&mut chunk)? > 0).then_some(chunk))
 }
 
-/// Sends the chunks that the store lacks, and fills in each file's list of chunks. Returns how many bytes were sent.
-async fn send(target: &Target<'_>, files: &mut [(StoredFile, PathBuf)]) -> anyhow::Result<u64> {
-    let mut known = target.chunks().await?;
+/// Sends the chunks that are not `known` to be in the store, and sets each file's list of chunks. Returns how many bytes
+/// were sent.
+pub async fn send(
+    destination: &Destination,
+    name: &str,
+    mut known: BTreeSet<Digest>,
+    files: &mut [(StoredFile, PathBuf)],
+) -> anyhow::Result<u64> {
     let meter = Meter::new(files.iter().map(|(file, _)| file.size).sum());
     let mut sending = FuturesUnordered::new();
     let mut sent = 0;
     for (stored, path) in files {
         let mut file = File::open(&path).with_context(|| path.display().to_string())?;
         let mut read = 0;
+        stored.chunks.clear();
         while let Some(chunk) = next_chunk(&mut file).with_context(|| path.display().to_string())? {
             let digest = blake3::hash(&chunk).to_string();
             read += chunk.len() as u64;
             meter.add(chunk.len() as u64);
             if known.insert(digest.clone()) {
-                sending.push(target.put(chunk));
+                sending.push(destination.put(name, chunk));
             }
             stored.chunks.push(digest);
             if sending.len() >= CHUNKS_AT_ONCE {
@@ -155,16 +157,19 @@ async fn send(target: &Target<'_>, files: &mut [(StoredFile, PathBuf)]) -> anyho
 
 pub async fn run(Args { name, path, output, store_args, .. }: Args) -> anyhow::Result<()> {
     check_upload_name(&name).map_err(BadInput)?;
-    let files = path.map(|path| files(&path)).transpose().map_err(BadInput)?;
-    let target = if store_args.is_offline() {
-        let namespace = store_args.files(None).read_namespace()?;
-        Target::Store(Store::create(&store_args.store.unwrap_or_default()).await?.namespace(&namespace), &name)
+    let files = path.as_ref().map(|path| files(path)).transpose().map_err(BadInput)?;
+    if path.is_some() && snapshot_version(&name).is_some() {
+        bail!(BadInput(format!("{name} is the name of a snapshot, which only `run` and `apply` make")));
+    }
+    let destination = if store_args.is_offline() {
+        let namespace = store_args.files(None).read_surroundings()?.namespace;
+        Destination::Store(Store::create(&store_args.store.unwrap_or_default()).await?.namespace(&namespace))
     } else {
         let (client, namespace) = store_args.connect().await?;
-        Target::Operator(UploadClient::new(client, &namespace, &name).await?.into())
+        Destination::Operator(NamespaceClient::new(client, &namespace).await?.into())
     };
     let Some(mut files) = files else {
-        if !target.delete().await? {
+        if !destination.delete(&name).await? {
             bail!(BadInput(format!("there is no upload {name}")));
         }
         return Ok(report_outcome(
@@ -173,11 +178,12 @@ pub async fn run(Args { name, path, output, store_args, .. }: Args) -> anyhow::R
             &format!("upload {name} was deleted"),
         )?);
     };
-    let sent = send(&target, &mut files).await.context("the upload stopped; run it again to resume")?;
+    let sending = async { send(&destination, &name, destination.chunks(&name).await?, &mut files).await };
+    let sent = sending.await.context("the upload stopped; run it again to resume")?;
     let upload = Upload { files: files.into_iter().map(|(file, _)| file).collect() };
-    target.commit(&upload).await?;
+    destination.commit(&name, &upload).await?;
     let count = upload.files.len();
-    let size = upload.files.iter().map(|file| file.size).sum();
+    let size = upload.size();
     let line = format!(
         "upload {name} has {} ({}); {} of new data was sent to the store",
         counted(count, "file"),

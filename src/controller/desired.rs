@@ -8,7 +8,8 @@ use kube::{Resource, ResourceExt};
 use super::sources::Sources;
 use super::writer::is_deleted;
 use crate::api::{BackendPool, CALIBRATION_ANNOTATION, CHECK_ANNOTATION, OnDelete, Sweep};
-use crate::dispatch::{DesiredPool, DesiredSweep, retry_request};
+use crate::dispatch::{DesiredPool, DesiredSweep, reopened_tasks, retry_request};
+use crate::space::Inputs;
 
 fn readable<K>(object: &DeserializeGuard<K>) -> Result<&K, String> {
     object.0.as_ref().map_err(|invalid| format!("the object cannot be read: {}", invalid.error))
@@ -23,6 +24,8 @@ pub fn desired_sweep(object: &DeserializeGuard<Sweep>, sources: &mut Sources) ->
         uid,
         generation,
         retry: retry_request(object),
+        given: Arc::new(Inputs { reopened: Arc::new(reopened_tasks(object)), ..Inputs::default() }),
+        detaching: false,
         check: object.annotations().contains_key(CHECK_ANNOTATION),
         deleting: is_deleted(object),
         purge: spec.as_ref().is_ok_and(|spec| spec.on_delete == Some(OnDelete::DeleteResults)),

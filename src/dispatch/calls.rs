@@ -12,6 +12,7 @@ use crate::model::Transfer;
 use crate::names::{JobId, ShardName, SiteId, StepId};
 use crate::record::{Intent, Outcome};
 use crate::space::Plan;
+use crate::store::Endpoint;
 
 async fn keep_logs_and_remove(
     manager: Manager,
@@ -239,13 +240,19 @@ impl Dispatch {
     /// Cleans up a site and deletes its record. Without a manager, only the record is deleted.
     fn leave(&mut self, site: SiteId, manager: Option<Manager>) {
         let store = self.store.clone();
-        let keep_checkpoints = self.keeps_checkpoints;
+        let keep = self.keep.clone();
+        let endpoint = self.sites.get(&site).map(|site| site.endpoint.clone()).filter(|_| manager.is_some());
         self.call(async move {
             let result = match manager {
-                Some(manager) => async { manager?.leave(keep_checkpoints).await }.await,
+                Some(manager) => async { manager?.leave(&keep).await }.await,
                 None => Ok(()),
             };
             if result.is_ok() {
+                // A site with a host key is a worker, whose files vanish with its VM.
+                if let Some(endpoint @ Endpoint { owner: Some(sweep), host_key: None, .. }) = &endpoint {
+                    let kept = (keep.checkpoints || !keep.items.is_empty()).then_some(endpoint);
+                    store.retry_until_ok(|| store.set_kept_site(sweep, &site, kept)).await;
+                }
                 store.retry_until_ok(|| store.delete_site(&site)).await;
             }
             Event::Left { site, result }

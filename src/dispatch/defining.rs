@@ -1,8 +1,10 @@
 //! Expands a Sweep's spec with its inputs, and stores the definition that follows.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::DesiredSweep;
+use super::site_data::{SitesToWatch, look_at_data};
 use crate::api::SweepSpec;
 use crate::names::SweepName;
 use crate::record::{Edition, PoolSetups, Setups};
@@ -48,6 +50,7 @@ pub struct Pools {
     pub setups: PoolSetups,
     /// Whether the Sweep is to take these setups even if it has not been edited.
     pub follow: bool,
+    pub sites: SitesToWatch,
 }
 
 /// Whether the user has asked for anything since the stored definition: an edit, a retry, or a new `run`.
@@ -77,8 +80,8 @@ async fn stale(
 }
 
 fn definition_of(wanted: &DesiredSweep) -> Result<Definition, String> {
-    let DesiredSweep { spec, uid, referenced, retry, .. } = wanted;
-    let inputs = Inputs { config_maps: referenced.config_maps.clone(), ..Inputs::default() };
+    let DesiredSweep { spec, uid, referenced, retry, given, .. } = wanted;
+    let inputs = Inputs { config_maps: referenced.config_maps.clone(), ..Inputs::clone(given) };
     Ok(Definition::new(uid.clone(), SweepSpec::clone(&*spec.clone()?), inputs, retry.clone()))
 }
 
@@ -140,13 +143,27 @@ pub async fn define(
     let mut fallback = None;
     match wanted.as_ref().filter(|wanted| !wanted.deleting).map(definition_of) {
         Some(Err(why)) => defined.problem = Some(SpecProblem::Invalid(why)),
-        Some(Ok(new)) => {
+        Some(Ok(mut new)) => {
             let unchanged = stored.is_some_and(|stored| stored.uid == new.uid && stored.spec == new.spec);
             let taken = store.setups(sweep).await?;
             let setups = next_setups(&taken, &pools, stored, &new);
-            let expansion =
-                Expansion { records: store, sweep, earlier: stored, read_all: false, uploads: &mut defined.uploads };
-            let mut outcome = expansion.run_with(new, &setups).await?;
+            let mut expand = async |definition| {
+                let uploads = &mut defined.uploads;
+                Expansion { records: store, sweep, earlier: stored, read_all: false, uploads }
+                    .run_with(definition, &setups)
+                    .await
+            };
+            let mut outcome = expand(new.clone()).await?;
+            if let Ok(Expanded { graph, definition, .. }) = &outcome {
+                let (seen, warnings) = look_at_data(graph, &definition.inputs.site_data, &pools.sites).await;
+                if seen != *definition.inputs.site_data {
+                    new.inputs.site_data = Arc::new(seen);
+                    outcome = expand(new).await?;
+                }
+                if let Ok(expanded) = &mut outcome {
+                    expanded.graph.warnings.extend(warnings);
+                }
+            }
             // A problem that the stored spec does not have comes from the edit, and not from a table.
             if let Some(problem) = outcome.as_ref().ok().and_then(|expanded| expanded.graph.flaw.clone())
                 && let Some(expanded) = expand_stored(store, sweep, stored).await?

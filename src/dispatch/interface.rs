@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::connector::{Connector, Real};
 use super::{Message, Referenced};
-use crate::api::{ABANDON_ANNOTATION, BackendPoolSpec, RETRY_ANNOTATION, SweepSpec};
+use crate::api::{ABANDON_ANNOTATION, BackendPoolSpec, RETRY_ANNOTATION, RETRY_TASKS_ANNOTATION, SweepSpec};
 use crate::backend::Relay;
 use crate::cloud::Allowed;
 use crate::engine::{PoolMode, PoolView};
@@ -20,6 +20,7 @@ use crate::reason::describe_reruns;
 use crate::remote::{Frontends, SecretData, Terminal};
 use crate::results::Live;
 use crate::reuse::Reruns;
+use crate::space::{Inputs, Reopened};
 use crate::status::SweepSummary;
 use crate::store::Store;
 use crate::text::clip;
@@ -73,6 +74,10 @@ pub struct DesiredSweep {
     pub referenced: Arc<Referenced>,
     /// The value of the retry annotation. Each new value makes the Sweep's failed tasks run again.
     pub retry: Option<String>,
+    /// What the Sweep is given beside its spec: scripts to watch, tasks to run again, and the only points to run.
+    pub given: Arc<Inputs>,
+    /// Whether the Sweep's jobs are to get all of its tasks now, since this process is about to end.
+    pub detaching: bool,
     /// Whether the Sweep exists to check a pool.
     pub check: bool,
     /// Whether the Sweep is being deleted, so that its jobs are to be cancelled.
@@ -87,6 +92,13 @@ pub struct DesiredSweep {
 /// Returns the value of a Sweep's retry annotation, clipped to the length at which its status repeats it.
 pub fn retry_request(sweep: &impl Resource) -> Option<String> {
     sweep.annotations().get(RETRY_ANNOTATION).map(|value| clip(value, 100))
+}
+
+/// The tasks that a Sweep's annotation chooses to run again. What cannot be read of it is ignored.
+pub fn reopened_tasks(sweep: &impl Resource) -> Reopened {
+    let chosen = sweep.annotations().get(RETRY_TASKS_ANNOTATION).into_iter().flat_map(|list| list.split(','));
+    let parse = |(task, attempt): (&str, &str)| task.parse().ok().zip(attempt.parse().ok());
+    chosen.filter_map(|entry| parse(entry.split_once(':')?)).collect()
 }
 
 #[derive(Clone, PartialEq)]
@@ -142,6 +154,8 @@ pub struct SweepReport {
     pub stale: Reruns,
     /// Whether the Sweep is being deleted, and nothing of it is left.
     pub released: bool,
+    /// While the Sweep is detaching, whether a submission or a message has yet to reach its site.
+    pub delivering: bool,
     pub view: SweepSummary,
 }
 
@@ -240,6 +254,14 @@ impl QueryHandle {
         let (reply, answer) = oneshot::channel();
         let _ = self.0.send(Message::Sites(reply)).await;
         answer.await.unwrap_or_default()
+    }
+
+    /// Returns the spec of each Sweep that is desired, or `None` for one that cannot be read.
+    pub async fn specs(&self) -> Option<BTreeMap<SweepName, Option<Arc<SweepSpec>>>> {
+        let (reply, answer) = oneshot::channel();
+        self.0.send(Message::Desired(reply)).await.ok()?;
+        let desired = answer.await.ok().filter(|desired| desired.serial > 0)?;
+        Some(desired.sweeps.iter().map(|(name, sweep)| (name.clone(), sweep.spec.clone().ok())).collect())
     }
 
     /// Returns what the engine knows of a Sweep, or `None` if the namespace has no Sweep with this name and uid.

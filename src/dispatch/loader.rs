@@ -17,6 +17,8 @@ use crate::time::{Span, Time};
 
 /// The time between tries to read what was damaged, or an upload that was missing.
 const RETRY: Span = Span::from_secs(10.0);
+/// The time between looks for data that no pool has.
+const SITE_DATA_RETRY: Span = Span::from_secs(60.0);
 const LONGEST_PAUSE_BETWEEN_EXPANSIONS: Span = Span::from_secs(60.0);
 
 #[derive(Debug, Default)]
@@ -85,6 +87,8 @@ pub struct Findings {
     /// Set if a pool has another setup than the Sweep has taken from it: the tasks that would run again with the new
     /// one.
     pub stale: Option<Reruns>,
+    /// Whether some task links to data that no pool has.
+    pub awaits_site_data: bool,
 }
 
 #[derive(Default)]
@@ -93,7 +97,7 @@ pub struct SweepLoader {
     /// The version that was last expanded or released. With `None`, the Sweep is expanded again whatever its version.
     version: Option<Version>,
     findings: Findings,
-    /// When to look again for an upload that is missing.
+    /// When to look again for an upload, or for data at the sites, that is missing.
     look_for_upload_at: Option<Time>,
     /// When the last expansion began.
     began: Time,
@@ -201,6 +205,9 @@ impl SweepLoader {
     pub fn set_findings(&mut self, findings: Findings, now: Time) {
         let awaits_something = matches!(findings.problem, Some(SpecProblem::Awaited(_) | SpecProblem::Gone(_)));
         self.look_for_upload_at = (awaits_something && !findings.uploads.is_empty()).then_some(now + RETRY);
+        if findings.awaits_site_data {
+            self.look_for_upload_at.get_or_insert(now + SITE_DATA_RETRY);
+        }
         self.findings = findings;
     }
 

@@ -16,6 +16,7 @@ mod pools;
 mod referenced;
 mod restoring;
 mod run_status;
+mod site_data;
 mod storing;
 mod sweep_state;
 mod sweeps;
@@ -26,7 +27,7 @@ use std::time::Duration;
 
 pub use interface::{
     Abandoned, Context, Desired, DesiredPool, DesiredSecret, DesiredSweep, Handle, PoolReport, QueryHandle, Snapshot,
-    SweepReport, retry_request,
+    SweepReport, reopened_tasks, retry_request,
 };
 pub use referenced::{Referenced, TaskSecrets};
 pub use run_status::RunStatus;
@@ -36,6 +37,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::Instant;
 
+use crate::backend::Keep;
 use crate::engine::{Engine, Event, FleetEvent};
 use crate::names::{CloudId, PoolName, SiteId, SweepName};
 use crate::record::PoolSetups;
@@ -59,6 +61,8 @@ enum Message {
     Uploaded(String),
     /// A reader has found an artifact of this Sweep damaged.
     Damaged(SweepName),
+    /// Asks what is desired.
+    Desired(oneshot::Sender<Arc<Desired>>),
     /// Asks for the job manager of each site.
     Sites(oneshot::Sender<logs::Sites>),
     /// A write to the store, identified by a random number, has failed for this reason. `None` means that it has
@@ -103,8 +107,8 @@ struct Dispatch {
     pools: BTreeMap<PoolName, pools::PoolAccess>,
     /// The setup of each pool that is desired and valid.
     setups: PoolSetups,
-    /// Set while the Sweep of a `run` has not succeeded, so that its checkpoints stay at the sites for the next `run`.
-    keeps_checkpoints: bool,
+    /// What stays at the sites for the next `run`. Checkpoints do until the Sweep has succeeded.
+    keep: Keep,
     sites: BTreeMap<SiteId, pools::SiteAccess>,
     clouds: BTreeMap<CloudId, clouds::CloudAccess>,
     /// The latest error of each write that is being retried, by the write's number.
@@ -134,7 +138,7 @@ pub fn start(context: Context, namespace: &str) -> (Handle, impl Future<Output =
         sweeps: BTreeMap::new(),
         pools: BTreeMap::new(),
         setups: PoolSetups::new(),
-        keeps_checkpoints: false,
+        keep: Keep::default(),
         sites: BTreeMap::new(),
         clouds: BTreeMap::new(),
         store_trouble: BTreeMap::new(),
@@ -241,6 +245,9 @@ impl Dispatch {
                     _ => false,
                 };
                 self.reload_if_inputs_failed(&event);
+                if matches!(event, Event::Opened { info: Ok(_), .. }) {
+                    self.look_again_at_site_data();
+                }
                 self.mask_secrets(&mut event);
                 self.engine.handle(event, self.clock.now());
                 if left {
@@ -251,6 +258,7 @@ impl Dispatch {
             Message::Loader(name, event) => self.loader_event(&name, event),
             Message::Uploaded(name) => self.uploaded(&name),
             Message::Damaged(name) => self.reload(&name),
+            Message::Desired(reply) => drop(reply.send(Arc::clone(&self.desired))),
             Message::Sites(reply) => {
                 let managers = self.sites.iter().map(|(id, site)| (id.clone(), site.manager.clone())).collect();
                 let _ = reply.send(managers);

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::{Desired, Snapshot, SweepState};
 use crate::api::{Failure, Phase, PoolShare, StepStatus, TaskCounts, WorkerCounts};
 use crate::names::SweepName;
-use crate::store::NamespaceStore;
+use crate::store::{Error, NamespaceStore};
 use crate::time::Time;
 
 const WRITE_GAP: Duration = Duration::from_secs(1);
@@ -36,6 +36,12 @@ pub struct RunStatus {
 }
 
 impl RunStatus {
+    /// Whether a `run` of the Sweep is under way. `None` if there is no status, as there is none while a `run` starts.
+    pub async fn is_alive(store: &NamespaceStore, sweep: &SweepName) -> Result<Option<bool>, Error> {
+        let (status, age) = (store.run_status::<Self>(sweep).await?, store.run_status_age(sweep).await?);
+        Ok(status.zip(age).map(|(status, age)| !status.over && age < 4 * HEARTBEAT))
+    }
+
     /// Returns `None` for a check or a calibration, and while the `run` cleans up.
     pub(super) fn of(sweep: &SweepName, desired: &Desired, snapshot: &Snapshot) -> Option<Self> {
         let wanted = desired.sweeps.get(sweep)?;

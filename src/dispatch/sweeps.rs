@@ -5,11 +5,13 @@ use std::sync::Arc;
 use super::defining::{Defined, Pools, SpecProblem, define, define_from_spec_alone};
 use super::loader::{Findings, LoaderEvent, SweepLoader};
 use super::loading::Load;
+use super::site_data::links_to_site_data;
 use super::{DesiredSweep, Dispatch, Message, SweepReport};
 use crate::engine::{Engine, Event, Submission, SweepMode};
 use crate::fault::{Fault, FaultKind};
 use crate::names::{ShardName, SweepName};
 use crate::record::PoolSetups;
+use crate::space::{StepGraph, snapshot_version};
 use crate::status::SweepSummary;
 use crate::store::{Error, Restored};
 use crate::time::Time;
@@ -17,6 +19,14 @@ use crate::wire::journal::{Ending, Entry};
 
 pub(super) fn summary(engine: &Engine, name: &SweepName) -> Option<SweepSummary> {
     engine.sweep_view(name).map(SweepSummary::from)
+}
+
+/// The items that are worth keeping at a site between two runs: the project's folder, and what `prepare` has built.
+fn items_to_keep(graph: &StepGraph) -> impl Iterator<Item = String> {
+    graph.plans().flat_map(|plan| {
+        let snapshots = plan.common_items().filter(|item| snapshot_version(&item.upload).is_some());
+        snapshots.map(|item| item.name.clone()).chain(plan.preparation().map(|preparation| preparation.name))
+    })
 }
 
 fn is_leaving(wanted: Option<&DesiredSweep>) -> bool {
@@ -127,6 +137,10 @@ impl Dispatch {
                 self.release(name.clone(), wanted.is_some_and(|wanted| wanted.purge));
             }
         } else if is_outdated || loader.retry_at().is_some_and(|retry_at| now >= retry_at) {
+            // The data is looked at through open sites. Their opening ends with an event, which brings us back here.
+            if wanted.is_some_and(links_to_site_data) && self.engine.is_connecting() {
+                return None;
+            }
             // A check must show the pool's current state, and so does not wait for a backoff.
             if loader.is_new()
                 && let Some(DesiredSweep { check: true, spec: Ok(spec), .. }) = wanted
@@ -161,8 +175,8 @@ impl Dispatch {
         let Some(loader) = self.sweeps.get_mut(name) else { return };
         // The Sweep of a `run` can be run again, unless its results are to be removed.
         let is_resumable = self.context.only.is_some() && wanted.is_some_and(|wanted| !wanted.purge);
-        if is_resumable && !loader.is_released() {
-            self.keeps_checkpoints = !self.engine.has_succeeded(name);
+        if is_resumable && !is_leaving(wanted) {
+            self.keep.checkpoints = !self.engine.has_succeeded(name);
         }
         let is_loaded = !is_outdated && !loader.is_busy() && loader.is_healthy();
         let mode = match wanted.filter(|wanted| !wanted.deleting) {
@@ -170,6 +184,7 @@ impl Dispatch {
             None => SweepMode::Cancel,
             Some(wanted) if wanted.suspend => SweepMode::Suspend,
             Some(wanted) if wanted.referenced.secrets.is_err() || !is_loaded => SweepMode::Hold,
+            Some(wanted) if wanted.detaching => SweepMode::HandOut,
             Some(_) => SweepMode::Run,
         };
         self.engine.set_sweep_mode(name, mode);
@@ -183,7 +198,7 @@ impl Dispatch {
 
     fn expand(&mut self, name: SweepName, wanted: Option<DesiredSweep>, takes_new_setups: bool) {
         let store = self.store.clone();
-        let pools = Pools { setups: self.setups.clone(), follow: takes_new_setups };
+        let pools = Pools { setups: self.setups.clone(), follow: takes_new_setups, sites: self.sites_to_watch() };
         let is_in_flight = !self.engine.is_idle(&name);
         let has_unpolled_jobs = !self.engine.polls_all_jobs(&name);
         self.spawn(async move {
@@ -228,7 +243,11 @@ impl Dispatch {
             }
             LoaderEvent::Expanded(Defined { graph, bases, problem, uploads, stale, damage }) => {
                 let warnings = graph.as_ref().map(|graph| graph.warnings.clone()).unwrap_or_default();
-                loader.set_findings(Findings { problem, warnings, uploads, stale }, now);
+                let awaits_site_data = graph.as_ref().is_some_and(StepGraph::lacks_site_data);
+                loader.set_findings(Findings { problem, warnings, uploads, stale, awaits_site_data }, now);
+                if self.context.only.is_some() && self.desired.sweeps.get(name).is_some_and(|it| !it.purge) {
+                    self.keep.items = graph.iter().flat_map(items_to_keep).collect();
+                }
                 let mut steps = self.engine.set_steps(name, graph, &bases);
                 let was_damaged = loader.damage().is_some();
                 if was_damaged {
@@ -313,6 +332,7 @@ impl Dispatch {
             retry: wanted.and_then(|wanted| wanted.retry.clone()),
             stale: loader.findings().stale.clone().filter(|_| is_finished).unwrap_or_default(),
             released: loader.is_released(),
+            delivering: wanted.is_some_and(|wanted| wanted.detaching) && self.engine.is_delivering(name),
             view: summary,
         })
     }

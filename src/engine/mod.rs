@@ -30,7 +30,7 @@ pub use protocol::{
 };
 use state::State;
 pub use sweeps::{Forecast, SweepMode};
-pub use view::{PoolView, ShareView, StepPhase, StepView, SweepView};
+pub use view::{FailureView, PoolView, ShareView, StepPhase, StepView, SweepView};
 
 use crate::fault::Fault;
 use crate::model::Learner;
@@ -306,6 +306,23 @@ impl Engine {
     /// Whether nothing of the Sweep is in flight, at a site or on its way to the store.
     pub fn is_idle(&self, name: &SweepName) -> bool {
         self.state.is_idle(name)
+    }
+
+    /// Whether a submission, a feed or a message of the Sweep has yet to reach its site.
+    pub fn is_delivering(&self, name: &SweepName) -> bool {
+        self.state.is_delivering(name)
+    }
+
+    /// For each pool whose data can be looked at, its sites, or `None` unless all of them are open.
+    pub fn sites_to_watch(&self) -> impl Iterator<Item = (&PoolName, Option<&[SiteId]>)> {
+        let open = |sites: &&[SiteId]| !sites.is_empty() && sites.iter().all(|site| self.state.sites.is_open(site));
+        let pools = self.state.pools.iter().filter(|pool| pool.can_watch_data());
+        pools.map(move |pool| (pool.name(), Some(pool.sites()).filter(open)))
+    }
+
+    /// Whether a site of any pool is being reached, and has not failed yet.
+    pub fn is_connecting(&self) -> bool {
+        self.state.pools.iter().any(|pool| self.state.is_connecting(pool))
     }
 
     /// Whether the Sweep's checkpoints and kept outputs are gone from every site that answers, unless they are to stay.

@@ -2,13 +2,13 @@
 
 use super::fleets::{FleetUsage, Fleets};
 use super::pools::{Pool, Pools};
-use super::shards::{Shards, StepShards};
+use super::shards::{Shard, Shards, StepShards};
 use super::sites::Sites;
 use super::sweeps::{Ledger, Step, Sweep, SweepMode, Sweeps};
 use crate::fault::Fault;
 use crate::names::{PoolName, SiteId, StepId, SweepName};
 use crate::record::KeptBytes;
-use crate::space::Policy;
+use crate::space::{Policy, TaskClass};
 
 /// Each owner keeps its own invariants. Only `cycle` changes more than one of them at a time.
 #[derive(Debug, Default)]
@@ -37,12 +37,19 @@ impl State {
     }
 
     fn refer_to<'a>(&'a self, sweep: &'a Sweep, step: &'a Step) -> StepRef<'a> {
-        StepRef { state: self, sweep, step, shards: self.shards.of(step.id()) }
+        StepRef { state: self, sweep, step, shards: self.shards.of(step.id()), class: None }
     }
 
     /// Whether nothing of a Sweep is in flight, at a site or on its way to the store.
     pub fn is_idle(&self, name: &SweepName) -> bool {
         self.steps_of(name).all(|step| step.shards.is_empty())
+    }
+
+    /// Whether a submission, a feed or a message of a Sweep has yet to reach its site.
+    pub fn is_delivering(&self, name: &SweepName) -> bool {
+        self.steps_of(name).flat_map(|step| step.shards.iter()).any(|shard| {
+            !shard.is_watched() || shard.is_storing_feed() || shard.live_jobs().any(|it| it.job.has_messages())
+        })
     }
 
     /// Whether no task of a Sweep will run again unless it is edited. A Sweep with failed tasks is not over, since a retry
@@ -92,6 +99,8 @@ pub struct StepRef<'a> {
     pub sweep: &'a Sweep,
     pub step: &'a Step,
     pub shards: &'a StepShards,
+    /// Set if only one class of the step's tasks is meant.
+    pub class: Option<&'a TaskClass>,
 }
 
 impl std::ops::Deref for StepRef<'_> {
@@ -114,7 +123,44 @@ impl<'a> StepRef<'a> {
     }
 
     pub fn policy(self) -> &'a Policy {
-        self.step.policy()
+        self.class.map_or(self.step.policy(), |class| &class.policy)
+    }
+
+    /// The same step, narrowed to the class with this id if it has one.
+    pub fn in_class(self, id: Option<u64>) -> Self {
+        Self { class: self.step.plan().and_then(|plan| plan.class(id)), ..self }
+    }
+
+    /// The step narrowed to each class that has pending tasks or shards. Without such a class, only the step itself.
+    pub fn classes_with_work(self) -> Vec<Self> {
+        let classes = self.step.plan().into_iter().flat_map(|plan| &plan.classes).filter(|_| self.class.is_none());
+        let narrowed = classes.map(|class| Self { class: Some(class), ..self });
+        let mut busy: Vec<_> = narrowed.filter(|it| it.pending() > 0 || it.own_shards().next().is_some()).collect();
+        if busy.is_empty() {
+            busy.push(self);
+        }
+        busy
+    }
+
+    /// Whether the task at `index` is in the class that is meant.
+    pub fn includes(self, index: u32) -> bool {
+        self.class.is_none_or(|class| class.tasks.contains(index))
+    }
+
+    /// The shards of the class that is meant.
+    pub fn own_shards(self) -> impl Iterator<Item = &'a Shard> {
+        self.shards.iter().filter(move |shard| self.class.is_none_or(|class| shard.intent().class == Some(class.id)))
+    }
+
+    /// How many tasks of the class that is meant are pending.
+    pub fn pending(self) -> u64 {
+        self.class.map_or(self.ledger().pending(), |class| self.ledger().pending_among(&class.tasks))
+    }
+
+    /// Whether any pending task of the class that is meant has had no attempt.
+    pub fn has_fresh_tasks(self) -> bool {
+        let fresh = self.ledger().fresh();
+        self.class.map_or(!fresh.is_empty(), |class| !class.tasks.is_disjoint(fresh))
     }
 
     /// Whether the step's tasks may be placed now.

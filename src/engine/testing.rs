@@ -29,7 +29,7 @@ pub fn plan(tasks: u32) -> Arc<Plan> {
 }
 
 pub fn attempt(task: TaskKey) -> Attempt {
-    Attempt { task, number: 1, needs: Span::ZERO, inputs: None }
+    Attempt { task, number: 1, needs: Span::ZERO, inputs: None, site_data: None }
 }
 
 /// First attempts at the made-up tasks with these numbers.
@@ -53,12 +53,14 @@ pub fn intent(packs: Vec<Vec<Attempt>>) -> Intent {
         revision: 0,
         setup: None,
         image: None,
+        scripts: None,
+        class: None,
         at: at(0.0),
         asked: at(0.0),
         linger: secs(60.0),
         jobs_before: 0,
         slots: 2,
-        per_slot: Resources { cpu: 1, memory: 0, gpu: 0 },
+        per_slot: Resources::default(),
         least_cpus: None,
         may_widen: false,
         avoid: Vec::new(),

@@ -15,7 +15,11 @@ pub enum AttemptReason {
     BadResult(String),
     Signal(i32),
     RunTimeout,
-    OutOfMemory,
+    /// The task was killed for memory. It had `asked` for so many bytes, or 0, and was seen to have `used` so many.
+    OutOfMemory {
+        asked: u64,
+        used: u64,
+    },
     DiskFull {
         path: String,
     },
@@ -46,6 +50,12 @@ pub enum AttemptReason {
     },
 }
 
+/// Bytes as a quantity, rounded up.
+fn memory(bytes: u64) -> String {
+    let mebibytes = bytes.div_ceil(1 << 20);
+    if mebibytes.is_multiple_of(1024) { format!("{}Gi", mebibytes / 1024) } else { format!("{mebibytes}Mi") }
+}
+
 impl fmt::Display for AttemptReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -54,7 +64,16 @@ impl fmt::Display for AttemptReason {
             Self::BadResult(problem) => write!(f, "exited with 0, but SWEEP_RESULT {problem}"),
             Self::Signal(signal) => write!(f, "killed by signal {signal}"),
             Self::RunTimeout => write!(f, "ran longer than spec.task.runTimeout"),
-            Self::OutOfMemory => write!(f, "was killed for want of memory; raise spec.task.resources.memory"),
+            Self::OutOfMemory { asked, used } => {
+                // What was used is rounded, so that tasks which fail alike have one message.
+                let more = 2 * if used > asked { used.next_power_of_two() } else { *asked };
+                write!(f, "was killed for want of memory; raise spec.task.resources.memory")?;
+                match (*asked, more) {
+                    (0, 0) => Ok(()),
+                    (0, more) => write!(f, ", for example to {}", memory(more)),
+                    (asked, more) => write!(f, " from {}, for example to {}", memory(asked), memory(more)),
+                }
+            }
             Self::DiskFull { path } => write!(f, "the disk or quota is full at {path}"),
             Self::Walltime => write!(f, "its job's walltime ran out"),
             Self::RunnerSaid(words) => write!(f, "{words}"),

@@ -29,6 +29,10 @@ pub enum Obstacle {
         field: &'static str,
     },
     NoGpus,
+    /// The pool is not known to have this path, which a task links to.
+    LacksData(String),
+    /// The pool has no login node on which to look at data.
+    CannotWatchData,
     /// One task needs more of `unit` than the pool's limit of the name `field` allows.
     OverLimit {
         need: u32,
@@ -74,6 +78,8 @@ impl fmt::Display for Obstacle {
             Self::MemoryPerCpuUnknown { manager, field } => {
                 write!(f, "{manager} cannot be asked for spec.task.resources.memory; set the pool's {field}")
             }
+            Self::LacksData(path) => write!(f, "a task links to {path}, and there is nothing to read there"),
+            Self::CannotWatchData => write!(f, "it has no login node on which to look at spec.task.files[].site"),
             Self::NoGpus => {
                 write!(f, "a task needs a GPU, and the pool offers none; if it has some, set its limits.gpuPerJob")
             }

@@ -81,6 +81,9 @@ pub fn describe_reruns(reruns: &Reruns, verb: &str) -> Option<String> {
         match why {
             Stale::Damaged => format!("their outputs are missing or damaged in the store{count}"),
             Stale::Inputs => format!("they were made from a result of an earlier step that no longer counts{count}"),
+            Stale::Script => format!("a script that they run has been edited{count}"),
+            Stale::SiteData(pool) => format!("their data at pool {pool} has changed{count}"),
+            Stale::Reopened => format!("`sweepgrid retry` has chosen them{count}"),
             Stale::Setup(pool, part) => format!("the {part} of pool {pool} has changed{count}"),
         }
     };

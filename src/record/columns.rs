@@ -48,6 +48,13 @@ fn tidy(json: &str) -> String {
     tidy
 }
 
+/// A text as a number if it is written as one, and otherwise as a string.
+pub fn cell(value: &str) -> Box<RawValue> {
+    let looks_numeric = value.starts_with(|c: char| c == '-' || c.is_ascii_digit()) && value == value.trim();
+    let number = looks_numeric.then(|| RawValue::from_string(value.into()).ok()).flatten();
+    number.or_else(|| to_raw_value(value).ok()).unwrap_or_default()
+}
+
 fn lines(text: &str) -> Result<Columns, String> {
     let column = |(index, line): (usize, &str)| {
         let Some((name, value)) = line.split_once('=').filter(|(name, _)| !name.trim().is_empty()) else {
@@ -55,12 +62,7 @@ fn lines(text: &str) -> Result<Columns, String> {
         };
         // Spaces around the sign are layout only if they are on both sides.
         let value = if name.ends_with([' ', '\t']) { value.trim() } else { value };
-        let looks_numeric = value.starts_with(|c: char| c == '-' || c.is_ascii_digit()) && value == value.trim();
-        let number = looks_numeric.then(|| RawValue::from_string(value.into()).ok()).flatten();
-        Ok((
-            name.trim().to_string(),
-            number.map_or_else(|| to_raw_value(value), Ok).map_err(|error| error.to_string())?,
-        ))
+        Ok((name.trim().to_string(), cell(value)))
     };
     text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()).map(column).collect()
 }

@@ -20,6 +20,9 @@ pub struct Attempt {
     /// A digest of the successes of earlier steps that the attempt is given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inputs: Option<u64>,
+    /// A digest of the state that the attempt's data at the site was last seen in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site_data: Option<u64>,
 }
 
 impl Attempt {
@@ -49,7 +52,7 @@ pub struct Image {
 }
 
 /// One submission of like jobs, which is called a shard. It is stored before anything of it happens at the site.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Intent {
     pub shard: ShardName,
     #[serde(rename = "sweep")]
@@ -64,6 +67,12 @@ pub struct Intent {
     pub setup: Option<Setup>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<Image>,
+    /// A digest of the scripts beside the manifest that the tasks run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scripts: Option<u64>,
+    /// The id of the class of the shard's tasks, if their step has classes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub class: Option<u64>,
     /// When the engine decided to submit the shard.
     pub at: Time,
     /// When the jobs were first wanted. That is earlier than `at` if many jobs go as several shards, one after another.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Checkpoint, Columns, Extras, Image, Outputs, Setup};
 use crate::model::Sample;
-use crate::names::{PoolName, ShardName};
+use crate::names::{JobId, PoolName, ShardName};
 use crate::space::TaskKey;
 use crate::time::{Span, Time};
 
@@ -112,6 +112,26 @@ pub struct Outcome {
     /// The number of the latest attempt whose success no longer counted when this one succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaces: Option<u32>,
+    /// A digest of the scripts beside the manifest that the attempt ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scripts: Option<u64>,
+    /// A digest of the state of the data at the site that the attempt linked to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site_data: Option<u64>,
+    /// The scheduler's id of the attempt's job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job_id: Option<JobId>,
+    /// The CPUs that the attempt asked for, if more than one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpus: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_time: Option<Span>,
+    /// The most resident memory of any one of the attempt's processes, in bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_memory: Option<u64>,
+    /// The last whole lines of a success's stdout, if its step had `results`. Its log is stored only when its job ends.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub stdout: String,
 }
 
 impl Outcome {
@@ -121,8 +141,14 @@ impl Outcome {
         size_of::<Self>()
             + self.message.len()
             + self.stderr.len()
+            + self.stdout.len()
             + self.left_out().map_or(0, str::len)
             + columns.sum::<usize>()
+    }
+
+    /// The run time multiplied by the CPUs that were asked for, which is what a centre bills.
+    pub fn cpu_hours(&self) -> f64 {
+        self.ran.as_secs() * f64::from(self.cpus.unwrap_or(1)) / 3600.0
     }
 
     /// Chooses between two successes of a task that both count. A rerun beats the success that it replaced. Of two

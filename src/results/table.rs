@@ -8,18 +8,19 @@ use roaring::RoaringBitmap;
 use serde::Serialize;
 use serde_json::value::to_raw_value;
 
+use super::patterns;
 use crate::api::SweepSpec;
 use crate::names::{PoolName, SweepName};
 use crate::record::{Edition, Outcome, PoolSetups, Verdict};
 use crate::reuse::{Basis, Reruns};
-use crate::space::{ConfigMaps, Invalid, Plan, StepGraph, TaskKey, Tasks};
+use crate::space::{Inputs, Invalid, Plan, StepGraph, TaskKey, Tasks};
 use crate::store::{
     BestOutcomes, Cell, Definition, Download, Error, Expanded, Expansion, NamespaceStore, ResultColumns, block_in_place,
 };
 use crate::wire::layout::Artifact;
 
 const STEP_COLUMN: &str = "sweep_step";
-const OUR_COLUMNS: [&str; 7] = [
+const OUR_COLUMNS: [&str; 11] = [
     "sweep_state",
     "sweep_pool",
     "sweep_attempts",
@@ -27,6 +28,10 @@ const OUR_COLUMNS: [&str; 7] = [
     "sweep_wait_seconds",
     "sweep_run_seconds",
     "sweep_task",
+    "sweep_job",
+    "sweep_node",
+    "sweep_cpu_seconds",
+    "sweep_peak_memory_bytes",
 ];
 
 /// The image column and the left-out column come last. Each is there only if some row has a value in it.
@@ -36,7 +41,7 @@ const LEFT_OUT_COLUMN: &str = "sweep_left_out";
 /// A Sweep as the user's files describe it, which is used instead of the stored definition.
 pub struct Given {
     pub spec: SweepSpec,
-    pub config_maps: ConfigMaps,
+    pub inputs: Inputs,
     pub pools: PoolSetups,
 }
 
@@ -63,6 +68,8 @@ pub struct Table {
     steps: Vec<StepRows>,
     parameters: Vec<String>,
     results: ResultColumns,
+    /// A sentence for each pattern that has found nothing in the stdout of some successes.
+    pub unmatched: Vec<String>,
     is_workflow: bool,
     has_step_column: bool,
     has_images: bool,
@@ -82,9 +89,38 @@ impl Table {
         sweep: &SweepName,
         given: Option<Given>,
         step: Option<&str>,
+        live: Live,
+    ) -> Result<Option<Self>, Error> {
+        let Some(mut table) = Self::read_outcomes(store, sweep, given, step, live).await? else { return Ok(None) };
+        for StepRows { plan, edition, best_outcomes, .. } in &mut table.steps {
+            let unmatched = patterns::apply(store, &sweep.step(&plan.step), plan, *edition, best_outcomes).await?;
+            table.unmatched.extend(unmatched);
+        }
+        block_in_place(|| table.find_result_columns())?;
+        Ok(Some(table))
+    }
+
+    fn find_result_columns(&mut self) -> Result<(), Error> {
+        for StepRows { plan, best_outcomes, .. } in &self.steps {
+            self.results.add(&plan.patterns.iter().map(|pattern| (pattern.name.clone(), Box::default())).collect());
+            for entry in best_outcomes.of(&best_outcomes.with_results) {
+                let (_, outcome) = entry?;
+                self.results.add(&outcome.result);
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads a table that lacks the columns of the tasks' results, which spares reading any log.
+    pub async fn read_outcomes(
+        store: &NamespaceStore,
+        sweep: &SweepName,
+        given: Option<Given>,
+        step: Option<&str>,
         mut live: Live,
     ) -> Result<Option<Self>, Error> {
-        if let Some((graph, basis)) = live.graph.take() {
+        if let Some((graph, mut basis)) = live.graph.take() {
+            Arc::make_mut(&mut basis.rules).keeps_reopened = true;
             let mut best_outcomes = Vec::new();
             for plan in graph.plans() {
                 best_outcomes.push(BestOutcomes::read(store, &sweep.main_step(), plan, &basis, &[]).await?);
@@ -94,11 +130,10 @@ impl Table {
 
         let Some(stored) = store.definition(sweep).await? else { return Ok(None) };
         let is_given = given.is_some();
-        let as_stored =
-            || Given { spec: stored.spec.clone(), config_maps: ConfigMaps::new(), pools: PoolSetups::new() };
-        let Given { spec, config_maps, pools } = given.unwrap_or_else(as_stored);
+        let as_stored = || Given { spec: stored.spec.clone(), inputs: Inputs::default(), pools: PoolSetups::new() };
+        let Given { spec, inputs: given_inputs, pools } = given.unwrap_or_else(as_stored);
         let mut inputs = stored.inputs.clone();
-        inputs.config_maps.extend(config_maps);
+        inputs.extend(given_inputs);
         inputs.lenient = true;
         let definition = Definition::new(stored.uid.clone(), spec, inputs, None);
         let expansion =
@@ -137,14 +172,10 @@ impl Table {
             }
         }
         let parameters: IndexSet<_> = steps.iter().flat_map(|step| &step.plan.space.names).cloned().collect();
-        let mut results = ResultColumns::default();
-        for entry in steps.iter().flat_map(|step| step.best_outcomes.of(&step.best_outcomes.with_results)) {
-            let (_, outcome) = entry?;
-            results.add(&outcome.result);
-        }
         Ok(Self {
             parameters: parameters.into_iter().collect(),
-            results,
+            results: ResultColumns::default(),
+            unmatched: Vec::new(),
             is_workflow: graph.is_workflow,
             has_step_column: graph.is_workflow && only_step.is_none(),
             has_images: steps.iter().any(|step| !step.best_outcomes.with_image.is_empty()),
@@ -206,11 +237,22 @@ impl Table {
         self.steps.iter().map(|step| (step.plan.step.clone(), Arc::clone(&step.plan.tasks))).collect()
     }
 
+    /// Each step's plan, and the best outcomes of its tasks.
+    pub fn outcomes(&self) -> impl Iterator<Item = (&Arc<Plan>, &BestOutcomes)> {
+        self.steps.iter().map(|step| (&step.plan, &step.best_outcomes))
+    }
+
+    fn read_row(&self, (step, index): (usize, u32)) -> Result<Vec<Cell>, Error> {
+        let step = &self.steps[step];
+        Ok(self.row(step, index, step.best_outcomes.get(index)?.as_ref()))
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = Result<Vec<Cell>, Error>> {
+        self.tasks().map(|task| self.read_row(task))
+    }
+
     pub fn into_rows(self) -> impl Iterator<Item = Result<Vec<Cell>, Error>> {
-        self.tasks().map(move |(step, index)| {
-            let step = &self.steps[step];
-            Ok(self.row(step, index, step.best_outcomes.get(index)?.as_ref()))
-        })
+        self.tasks().map(move |task| self.read_row(task))
     }
 
     /// The files of each task's success, or else of its last attempt. A task that has had no attempt is left out.
@@ -220,6 +262,7 @@ impl Table {
             let download = |outcome: Outcome| {
                 let values = plan.space.point(index).into_iter().map(String::from);
                 Download {
+                    task: outcome.task,
                     step: self.is_workflow.then(|| plan.step.clone()),
                     point: plan.space.names.iter().cloned().zip(values).collect(),
                     succeeded: outcome.verdict == Verdict::Succeeded,
@@ -233,7 +276,8 @@ impl Table {
 
     /// The cells of one task, in the order of [`Self::columns`]. `last` is the task's success, or else its last
     /// attempt.
-    fn row(&self, StepRows { plan, edition, skipped, .. }: &StepRows, index: u32, last: Option<&Outcome>) -> Vec<Cell> {
+    fn row(&self, step: &StepRows, index: u32, last: Option<&Outcome>) -> Vec<Cell> {
+        let StepRows { plan, edition, skipped, best_outcomes, .. } = step;
         let key = plan.tasks.key(index);
         let done = last.filter(|last| last.verdict == Verdict::Succeeded || edition.gives_up(last));
         let (state, pool) = match (done, self.live.held.get(&key)) {
@@ -252,11 +296,15 @@ impl Table {
         row.extend([
             cell(state),
             pool.and_then(cell),
-            cell(last.map_or(0, |last| last.attempt) + u32::from(state == "Running")),
+            cell(best_outcomes.attempts(index, last) + u32::from(state == "Running")),
             done.and_then(|done| cell(done.exit_code?)),
             done.and_then(|done| cell(done.waited)),
             done.and_then(|done| cell(done.ran)),
             cell(key),
+            done.and_then(|done| cell(done.job_id.as_ref()?)),
+            done.filter(|done| !done.node.is_empty()).and_then(|done| cell(&done.node)),
+            done.and_then(|done| cell(done.cpu_time?)),
+            done.and_then(|done| cell(done.peak_memory?)),
         ]);
         row.extend(self.has_images.then(|| cell(&done?.image.as_ref()?.digest)));
         row.extend(self.has_left_out.then(|| cell(done?.left_out()?)));

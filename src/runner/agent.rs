@@ -11,7 +11,7 @@ use crate::files::{create, open_fresh, optional, probe, read_from, read_part, re
 use crate::items::Items;
 use crate::wire::call::{Call, Claim, Environment, Inspection, JOURNAL_BUDGET, Reply, Request, Take};
 use crate::wire::layout::{CHECKPOINTS, ITEMS, JobFile, NO_FAULT, handed_tag, sweep_of, tagged};
-use crate::{frontend_commands, machine, submit, sys};
+use crate::{frontend_commands, machine, site_data, submit, sys};
 
 /// How many bytes of a failed job's console are sent to the operator.
 const FAULT_TAIL: u64 = 1000;
@@ -124,6 +124,17 @@ impl Agent<'_> {
                 done(remove(&self.site.join(CHECKPOINTS).join(plain_name(&sweep)?).join(plain_name(&name)?)))
             }
             Request::Stock { item } => self.items().received_bytes(plain_name(&item)?).map(Reply::Stock),
+            Request::Stamp { paths } => Ok(Reply::Stamps(
+                paths.iter().map(|path| site_data::stamp(&site_data::resolve(path.as_ref()))).collect(),
+            )),
+            Request::Copy { item, offset, source, source_offset, length, last } => {
+                let bytes = read_part(&self.items().stream(plain_name(&source)?), source_offset, length)?;
+                if (bytes.len() as u64) < length {
+                    self.items().discard(&source);
+                    return Err(io::Error::other(format!("the earlier version {source} has been cut short")));
+                }
+                done(self.items().write_chunk(plain_name(&item)?, offset, &bytes, last))
+            }
             Request::Supply { item, offset, bytes, last } => {
                 done(self.items().write_chunk(plain_name(&item)?, offset, &bytes, last))
             }

@@ -1,7 +1,6 @@
 //! One attempt: its directory and files before it runs, and what it has left after.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
@@ -11,7 +10,7 @@ use std::time::Duration;
 
 use crate::capture::{Capture, Printed};
 use crate::checkpoint::Checkpoint;
-use crate::command::Launch;
+use crate::command::{Launch, Variables};
 use crate::context::JobContext;
 use crate::dir_cleaner::DirCleaner;
 use crate::files::{is_empty, is_full, probe, read_part, remove, remove_tree, with_path};
@@ -20,13 +19,15 @@ use crate::inputs::InputFiles;
 use crate::leftovers::{Leftovers, WRITER_TIMEOUT};
 use crate::outputs::OutputCollector;
 use crate::process::Supervisor;
+use crate::site_data::Links;
 use crate::unnamed::UnnamedFiles;
 use crate::wire::journal::{End, Ending, Extras, RESULT_LIMIT};
 use crate::wire::layout::Artifact;
 use crate::wire::pack::PackedTask;
 use crate::{clock, signals, spawn_lock, sys};
 
-const STDERR_TAIL: usize = 1000;
+/// How much of the end of stderr, or of stdout, goes into the journal.
+const TAIL: usize = 1000;
 /// How long a `tee` in the background of a failed task may take to pass on its last output.
 const WAIT_AFTER_FAILURE: Duration = Duration::from_millis(300);
 const CUT_SHORT: &str =
@@ -40,6 +41,7 @@ pub struct Attempt<'a> {
     result: PathBuf,
     checkpoint: Checkpoint<'a>,
     inputs: InputFiles,
+    links: Links,
     /// The task is known to have left its directory empty, so the directory need not be read again.
     left_nothing: bool,
     /// The files that a process had open for writing when we killed it.
@@ -49,6 +51,13 @@ pub struct Attempt<'a> {
     extras: Extras,
     /// Notes on what was left out of the extras, and why.
     notes: Vec<String>,
+}
+
+/// The whole lines among the last [`TAIL`] bytes of a stream.
+fn last_lines(stream: &[u8]) -> &[u8] {
+    let Some(cut) = stream.len().checked_sub(TAIL) else { return stream };
+    let tail = &stream[cut..];
+    tail.iter().position(|byte| matches!(byte, b'\n' | b'\r')).map_or(&[], |end| &tail[end + 1..])
 }
 
 impl<'a> Attempt<'a> {
@@ -64,12 +73,14 @@ impl<'a> Attempt<'a> {
         show: &mut dyn FnMut(&Printed),
     ) -> (End, Printed) {
         let dir = context.work.join(position.to_string());
+        let links = Links::of(&context.job_spec, task);
         let mut attempt = Self {
             context,
             supervisor,
             task,
             result: dir.with_extension("result"),
-            checkpoint: Checkpoint::of(context, task),
+            checkpoint: Checkpoint::of(context, task, &links),
+            links,
             inputs: InputFiles::new(&dir),
             dir,
             left_nothing: false,
@@ -107,8 +118,10 @@ impl<'a> Attempt<'a> {
         end.checkpoint = checkpoint.close(end.task, succeeded, left_nothing, cleaner).map(Box::new);
         if !succeeded {
             end.result.clear();
-            end.stderr = printed[1][printed[1].len().saturating_sub(STDERR_TAIL)..].to_vec();
+            end.stderr = printed[1][printed[1].len().saturating_sub(TAIL)..].to_vec();
             end.problem = context.secrets.mask(&end.problem);
+        } else if context.job_spec.reports_stdout {
+            end.stdout = last_lines(&printed[0]).into();
         }
         if !notes.is_empty() {
             extras.left_out = context.secrets.mask(&notes.join("; "));
@@ -146,6 +159,10 @@ impl<'a> Attempt<'a> {
             self.end.problem = format!("the large file {path:?}, which tasks shared, was changed while it ran");
             self.checkpoint.discard();
         }
+        if let Some(path) = self.links.changed() {
+            self.end.ending = Ending::InputChanged;
+            self.end.problem = format!("the data {path:?}, which it links to, was changed while it ran");
+        }
         let was_cut_off = matches!(self.end.ending, Ending::Interrupted | Ending::Walltime | Ending::InputChanged);
         if !was_cut_off && let Ok(launch) = &launch {
             self.keep_files(launch)?;
@@ -182,9 +199,6 @@ impl<'a> Attempt<'a> {
         let JobContext { job_spec, sharing, .. } = self.context;
         with_path(&self.dir, cleaner.create_dir(&self.dir))?;
         self.checkpoint.open(self.task, cleaner)?;
-        for file in &job_spec.recipe.files {
-            self.inputs.add_inline(file)?;
-        }
         // A site remembers which files get written. A job with files of its own cannot know why an earlier attempt
         // ended.
         let has_site_copies = job_spec.shared && !self.context.work.is_on_scratch();
@@ -192,40 +206,22 @@ impl<'a> Attempt<'a> {
         if self.task.attempt > 1 {
             self.inputs.prefer_copies();
         }
-        for (path, item) in job_spec.recipe.item_paths.iter().zip(&self.task.items) {
-            self.context.copy_item(&mut self.inputs, path.as_ref(), item, sharing)?;
-        }
-        Ok(())
+        let items = job_spec.recipe.item_paths.iter().zip(&self.task.items);
+        self.context.give_files(&mut self.inputs, items, sharing)?;
+        self.links.make(&mut self.inputs)
     }
 
-    fn variables(&self, gpus: Option<&GpuAllocation>) -> Vec<(String, OsString)> {
-        let (job_spec, task) = (&self.context.job_spec, self.task);
-        let ours: [(&str, OsString); 7] = [
-            ("SWEEP_CPUS", job_spec.share.task_cpus.to_string().into()),
-            ("SWEEP_TASK", task.key.clone().into()),
-            ("SWEEP_ATTEMPT", task.attempt.to_string().into()),
-            ("SWEEP_POOL", job_spec.pool.clone().into()),
-            ("SWEEP_DIR", self.dir.clone().into()),
-            ("SWEEP_RESULT", self.result.clone().into()),
-            ("SWEEP_CHECKPOINT_DIR", self.checkpoint.dir.clone().into()),
-        ];
-        let parameters =
-            job_spec.parameters.iter().zip(&task.values).map(|(name, value)| (name.as_str(), value.into()));
-        let all = parameters
-            .chain(ours)
-            .chain(gpus.map(|allocation| (allocation.variable, allocation.devices.clone().into())));
-        let own = all.map(|(name, value)| (name.into(), value));
-        self.context.share_variables.iter().cloned().chain(own).collect()
+    fn variables(&self, gpus: Option<&GpuAllocation>) -> Variables {
+        let mut variables = self.context.task_variables(self.task, &self.dir, &self.checkpoint.dir);
+        variables.extend(gpus.map(|allocation| (allocation.variable.into(), allocation.devices.clone().into())));
+        variables
     }
 
     fn execute(&mut self, launch: &Launch, show: &mut dyn FnMut(&Printed)) -> io::Result<()> {
         if launch.dir != self.dir && launch.dir.starts_with(&self.dir) && !launch.dir.iter().any(|part| part == "..") {
             with_path(&launch.dir, fs::create_dir_all(&launch.dir))?;
         }
-        let mut command = match &self.context.apptainer {
-            Some(apptainer) => apptainer.command(launch, &self.dir.with_extension("launch"))?,
-            None => launch.command(),
-        };
+        let mut command = self.context.command(launch, &self.dir)?;
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         self.context.open_files.restore_in(&mut command);
         match spawn_lock::spawn(&mut command) {
@@ -248,8 +244,9 @@ impl<'a> Attempt<'a> {
     ) -> io::Result<()> {
         let (started, group, supervisor) = (clock::now(), child.id(), self.supervisor);
         let mut capture = Capture::new(self.context, self.end.task, &mut child, show);
-        let waited = supervisor.wait(&mut child, self.end.task, &mut capture);
-        let mut ending = *waited.as_ref().unwrap_or(&Ending::Interrupted);
+        let waited = supervisor.wait(child, self.end.task, &mut capture);
+        let mut ending = waited.as_ref().map_or(Ending::Interrupted, |(ending, _)| *ending);
+        self.end.usage = waited.as_ref().ok().map(|(_, usage)| *usage);
         let succeeded = ending == Ending::Exit(0);
         // Looking for processes costs more than a quick task, and one that has written nothing has nothing to lose.
         self.left_nothing = succeeded && !capture.is_open() && !signals::group_exists(group) && is_empty(&self.dir);
@@ -298,9 +295,10 @@ impl<'a> Attempt<'a> {
     fn collect_outputs(&self, launch: &Launch) -> OutputCollector<'_> {
         let recipe = &self.context.job_spec.recipe;
         let mut collector = OutputCollector::new(&self.dir, &self.inputs, &recipe.item_paths);
-        for glob in &recipe.outputs {
+        let required = recipe.outputs.iter().map(|glob| (glob, true));
+        for (glob, is_required) in required.chain(recipe.optional_outputs.iter().map(|glob| (glob, false))) {
             match launch.pattern(glob) {
-                Ok(pattern) => collector.add_matches(&pattern),
+                Ok(pattern) => collector.add_matches(&pattern, is_required),
                 Err(why) => collector.fail(why),
             }
         }

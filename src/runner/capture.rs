@@ -5,22 +5,22 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::process::{Child, ExitStatus};
+use std::process::Child;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use wait4::{ResUse, Wait4};
 
 use crate::budget::DiskBudget;
 use crate::context::JobContext;
 use crate::files::{create, remove};
 use crate::secrets::Masker;
 use crate::wire::layout::Artifact;
+use crate::wire::log::{END, gap};
 
 /// The head and the tail of stdout, and those of stderr.
 pub type Printed = [Vec<u8>; 2];
 
-/// How many bytes of a stream's head stay in memory, and how many of its tail.
-const END: usize = 32 * 1024;
 /// A stream that is longer than this loses its middle.
 const MOST_KEPT: u64 = 256 << 20;
 /// Disk space is reserved in steps of this size, since each step asks the filesystem how much it has free.
@@ -31,10 +31,6 @@ const SHOW_EVERY: Duration = Duration::from_secs(2);
 /// is written after this long, and after as long again for each 4 KiB that it holds.
 const SHOW_IN_POD_EVERY: Duration = Duration::from_millis(5);
 const PIPE_CAPACITY: usize = 1 << 20;
-
-fn gap(bytes: u64) -> String {
-    format!("\n[{bytes} bytes left out]\n")
-}
 
 /// The file of a long stream.
 struct Spill<'a> {
@@ -256,14 +252,14 @@ impl<'a> Capture<'a> {
         }
     }
 
-    pub fn read_until_exit(&mut self, child: &mut Child) -> io::Result<ExitStatus> {
+    pub fn read_until_exit(&mut self, mut child: Child) -> io::Result<ResUse> {
         loop {
             self.read(Duration::from_millis(100));
             if !self.is_open() {
-                return child.wait();
+                return child.wait4();
             }
             // A process that the task left in the background may hold the pipes for ever.
-            if let Some(status) = child.try_wait()? {
+            if let Some(status) = child.try_wait4()? {
                 self.drain();
                 return Ok(status);
             }

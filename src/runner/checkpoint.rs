@@ -11,6 +11,7 @@ use crate::dir_cleaner::DirCleaner;
 use crate::files::{children, is_empty, remove_tree, with_path};
 use crate::inputs::InputFiles;
 use crate::outputs::OutputCollector;
+use crate::site_data::Links;
 use crate::wire::journal;
 use crate::wire::layout::Artifact;
 use crate::wire::line::checksum;
@@ -44,11 +45,12 @@ pub struct Checkpoint<'a> {
 }
 
 impl<'a> Checkpoint<'a> {
-    /// The directory's name covers the pool's setup and the inputs, which the task's key does not. So a task never
+    /// The directory's name covers the pool's setup, the inputs and the linked data, which the task's key does not. So a task never
     /// finds a checkpoint that was made with another setup or other inputs.
-    pub fn of(context: &'a JobContext<'a>, task: &PackedTask) -> Self {
+    pub fn of(context: &'a JobContext<'a>, task: &PackedTask, links: &Links) -> Self {
         let items = task.items.iter().take(context.job_spec.recipe.item_paths.len());
         let causes = items.fold(context.job_spec.setup.clone(), |causes, item| causes + " " + item);
+        let causes = links.stamps().fold(causes, |causes, stamp| format!("{causes} {stamp}"));
         let name = format!("{}.{}", task.key, checksum(causes.as_bytes()));
         Self { context, dir: context.checkpoints.join(&name), name, before: None }
     }
@@ -95,7 +97,7 @@ impl<'a> Checkpoint<'a> {
     fn send(&self, position: u32) -> Option<u64> {
         let (no_inputs, secrets) = (InputFiles::new(&self.dir), &self.context.secrets);
         let mut collector = OutputCollector::new(&self.dir, &no_inputs, &[]);
-        collector.add_matches(&[]);
+        collector.add_matches(&[], true);
         collector.check_file_count();
         let is_secret = |path: &PathBuf| secrets.are_in_file(&self.dir.join(path)).unwrap_or(false);
         if collector.problem.is_some() || collector.packer.paths().any(is_secret) {

@@ -14,7 +14,7 @@ use crate::wire::layout::JobFile;
 const REVOKED: &str = "revoked";
 
 /// NFS may report an error for a link that it did make, so the link itself says who won.
-fn take(path: &Path, owner: &str) -> io::Result<bool> {
+pub fn take(path: &Path, owner: &str) -> io::Result<bool> {
     let made = symlink(owner, path);
     match path.read_link() {
         Ok(winner) => Ok(winner == Path::new(owner)),

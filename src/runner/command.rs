@@ -10,6 +10,8 @@ use crate::glob::GlobByte;
 use crate::wire::job_spec::JobSpec;
 use crate::wire::recipe::{Piece, Program, Template};
 
+pub const PREPARED_VARIABLE: &str = "SWEEP_PREPARED";
+
 pub type Variables = Vec<(String, OsString)>;
 
 #[derive(Default)]
@@ -20,7 +22,7 @@ pub struct Launch {
 }
 
 /// We read the `#!` line ourselves, as the kernel would, so that a filesystem mounted noexec does no harm.
-fn interpreter(script: &str) -> Vec<&str> {
+pub fn interpreter(script: &str) -> Vec<&str> {
     match script.lines().next().and_then(|line| line.strip_prefix("#!")).map(str::trim) {
         None | Some("") => vec!["sh", "-e"],
         Some(line) => line.splitn(2, [' ', '\t']).map(str::trim).collect(),
@@ -49,13 +51,17 @@ impl Launch {
         let own = job_spec.recipe.env.iter().map(|(name, value)| Ok((name.clone(), fill(value, &env)?)));
         let own = own.collect::<Result<Variables, String>>()?;
         env.extend(own);
-        env.extend(job_spec.secrets.iter().map(|(name, value)| (name.clone(), OsStr::from_bytes(value).into())));
+        env.extend(Self::secrets(job_spec));
         let argv = match &job_spec.recipe.program {
             Program::Command(args) => args.iter().map(|arg| fill(arg, &env)).collect::<Result<_, _>>()?,
             Program::Script(text) => interpreter(text).into_iter().map(OsString::from).chain([script.into()]).collect(),
         };
         let given = job_spec.recipe.working_dir.as_ref().map(|given| fill(given, &env)).transpose()?;
         Ok(Self { argv, env, dir: given.map_or_else(|| dir.into(), |given| dir.join(given)) })
+    }
+
+    pub fn secrets(job_spec: &JobSpec) -> impl Iterator<Item = (String, OsString)> {
+        job_spec.secrets.iter().map(|(name, value)| (name.clone(), OsStr::from_bytes(value).into()))
     }
 
     /// Fills in a glob. The values of parameters and variables match only themselves.
@@ -76,6 +82,13 @@ impl Launch {
         let mut command = Command::new(self.program());
         command.args(self.argv.iter().skip(1)).env("PWD", &self.dir).current_dir(&self.dir);
         command.envs(self.env.iter().map(|(name, value)| (name, value)));
+        // This is done last, because inside a container the PATH is the image's.
+        let variable = |wanted| self.env.iter().rfind(|(name, _)| name == wanted).map(|(_, value)| value.clone());
+        if let Some(mut path) = variable(PREPARED_VARIABLE) {
+            path.push("/bin:");
+            path.push(variable("PATH").or_else(|| std::env::var_os("PATH")).unwrap_or("/usr/bin:/bin".into()));
+            command.env("PATH", path);
+        }
         command
     }
 

@@ -1,19 +1,20 @@
 //! What a job sets up once for all of its attempts.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::budget::DiskBudget;
-use crate::command::Variables;
+use crate::command::{Launch, PREPARED_VARIABLE, Variables};
 use crate::container::Apptainer;
 use crate::files::{create, open_fresh, read, remove, with_path};
 use crate::gpus::Gpus;
 use crate::inputs::InputFiles;
 use crate::items::Items;
-use crate::machine;
 use crate::open_files::OpenFiles;
 use crate::relay::Relay;
 use crate::secrets::Secrets;
@@ -22,9 +23,11 @@ use crate::shared::Sharing;
 use crate::sys::lock;
 use crate::wire::job_spec::JobSpec;
 use crate::wire::layout::{self, Artifact, CHECKPOINTS, GPU_LOCKS, ITEMS, JOB_SPEC};
+use crate::wire::pack::PackedTask;
 use crate::wire::recipe::Program;
 use crate::wire::relay::Kept;
 use crate::work_dir::WorkDir;
+use crate::{machine, prepare};
 
 pub struct JobContext<'a> {
     pub job_spec: JobSpec,
@@ -49,7 +52,9 @@ pub struct JobContext<'a> {
     pub gpus: Option<Gpus>,
     pub apptainer: Option<Apptainer>,
     pub relay: Option<&'a Relay>,
-    items: Items,
+    /// The directory that the `prepare` script has built.
+    prepared: Option<PathBuf>,
+    pub items: Items,
     fetching: Mutex<()>,
     memory_kills: AtomicU64,
 }
@@ -77,7 +82,8 @@ impl<'a> JobContext<'a> {
         let (open_files, slots) = OpenFiles::provide_for(job_spec.slots.max(room.unwrap_or(0)));
         // A hard link cannot cross filesystems, so tasks on scratch share a copy that is there.
         let shared_copies = if work.is_on_scratch() { work.join(ITEMS) } else { home.join(ITEMS) };
-        Ok(Self {
+        let mut context = Self {
+            prepared: None,
             slots,
             cpus,
             share_variables: share::variables(&job_spec, JobSize { cpus, slots }, &work)?,
@@ -98,7 +104,48 @@ impl<'a> JobContext<'a> {
             apptainer,
             relay,
             items,
-        })
+        };
+        context.prepared = prepare::provide(&context)?;
+        Ok(context)
+    }
+
+    /// The parameters of a task and our own variables, but for those of its GPUs.
+    pub fn task_variables(&self, task: &PackedTask, dir: &Path, checkpoint: &Path) -> Variables {
+        let ours: [(&str, OsString); 7] = [
+            ("SWEEP_CPUS", self.job_spec.share.task_cpus.to_string().into()),
+            ("SWEEP_TASK", task.key.clone().into()),
+            ("SWEEP_ATTEMPT", task.attempt.to_string().into()),
+            ("SWEEP_POOL", self.job_spec.pool.clone().into()),
+            ("SWEEP_DIR", dir.into()),
+            ("SWEEP_RESULT", dir.with_extension("result").into()),
+            ("SWEEP_CHECKPOINT_DIR", checkpoint.into()),
+        ];
+        let parameters =
+            self.job_spec.parameters.iter().zip(&task.values).map(|(name, value)| (name.as_str(), value.into()));
+        let prepared = self.prepared.as_ref().map(|dir| (PREPARED_VARIABLE, dir.into()));
+        let own = parameters.chain(ours).chain(prepared).map(|(name, value)| (name.into(), value));
+        self.share_variables.iter().cloned().chain(own).collect()
+    }
+
+    /// The command that starts a launch, inside the container if there is one. A file may be put beside `dir`.
+    pub fn command(&self, launch: &Launch, dir: &Path) -> io::Result<Command> {
+        match &self.apptainer {
+            Some(apptainer) => apptainer.command(launch, &dir.with_extension("launch")),
+            None => Ok(launch.command()),
+        }
+    }
+
+    /// Puts these items, each at its path, and then the recipe's own files in a directory.
+    pub fn give_files<'b>(
+        &self,
+        into: &mut InputFiles,
+        items: impl Iterator<Item = (&'b String, &'b String)>,
+        sharing: Option<&Sharing>,
+    ) -> io::Result<()> {
+        for (path, item) in items {
+            self.copy_item(into, path.as_ref(), item, sharing)?;
+        }
+        self.job_spec.recipe.files.iter().try_for_each(|file| into.add_inline(file))
     }
 
     /// Opens an item's stream, which is staged at the site, has come with the job, or is fetched now.

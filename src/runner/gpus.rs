@@ -4,9 +4,11 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use crate::files::{children, create, with_path};
+use crate::sys::lock;
 use crate::wire::job_spec::JobSpec;
 
 const CUDA: &str = "CUDA_VISIBLE_DEVICES";
@@ -73,6 +75,10 @@ pub struct Gpus {
     variable: &'static str,
     devices: Vec<String>,
     per_task: usize,
+    /// How many tasks share one device.
+    tasks_per_gpu: usize,
+    /// The devices that this job's tasks have locked, for as long as any of them runs.
+    in_use: Mutex<Vec<Weak<LockedDevices>>>,
     /// Where the jobs of a machine with no scheduler lock its devices.
     locks: Option<PathBuf>,
 }
@@ -81,6 +87,11 @@ pub struct Gpus {
 pub struct GpuAllocation {
     pub variable: &'static str,
     pub devices: String,
+    _locked: Option<Arc<LockedDevices>>,
+}
+
+struct LockedDevices {
+    devices: String,
     _locks: Vec<File>,
 }
 
@@ -90,38 +101,60 @@ impl Gpus {
         if job_spec.gpus == 0 {
             return Ok(None);
         }
-        let count = job_spec.machine_gpus.unwrap_or(job_spec.gpus * job_spec.slots);
+        let tasks_per_gpu = job_spec.tasks_per_gpu.unwrap_or(1);
+        let count = job_spec.machine_gpus.unwrap_or((job_spec.gpus * job_spec.slots).div_ceil(tasks_per_gpu));
         let (variable, devices) = devices_of_job(count as usize, job_spec.machine_gpus.is_none())?;
         Ok(Some(Self {
             variable,
             devices,
             per_task: job_spec.gpus as usize,
+            tasks_per_gpu: tasks_per_gpu as usize,
+            in_use: Mutex::default(),
             locks: job_spec.machine_gpus.map(|_| locks.into()),
         }))
     }
 
     pub fn take(&self, slot: u32) -> io::Result<GpuAllocation> {
-        let allocation =
-            |devices: &[String], _locks| GpuAllocation { variable: self.variable, devices: devices.join(","), _locks };
         let Some(dir) = &self.locks else {
-            return Ok(allocation(&self.devices[slot as usize * self.per_task..][..self.per_task], Vec::new()));
+            let devices = self.devices[slot as usize / self.tasks_per_gpu * self.per_task..][..self.per_task].join(",");
+            return Ok(GpuAllocation { variable: self.variable, devices, _locked: None });
         };
         // Whoever holds this lock chooses alone, so two tasks cannot each take half of what both need.
         let chooser = create(&dir.join("turn"), 0o600)?;
         with_path(dir, chooser.lock())?;
         loop {
-            let (mut devices, mut locks) = (Vec::new(), Vec::new());
-            for (number, device) in self.devices.iter().enumerate() {
-                let lock = create(&dir.join(number.to_string()), 0o600)?;
-                if locks.len() < self.per_task && lock.try_lock().is_ok() {
-                    devices.push(device.clone());
-                    locks.push(lock);
-                }
-            }
-            if locks.len() == self.per_task {
-                return Ok(allocation(&devices, locks));
+            if let Some(locked) = self.share_or_lock(dir)? {
+                return Ok(GpuAllocation {
+                    variable: self.variable,
+                    devices: locked.devices.clone(),
+                    _locked: Some(locked),
+                });
             }
             std::thread::sleep(Duration::from_millis(100));
         }
+    }
+
+    /// Joins tasks of this job on a device that has room, or else locks free devices. `None` if too few are free.
+    fn share_or_lock(&self, dir: &Path) -> io::Result<Option<Arc<LockedDevices>>> {
+        let mut in_use = lock(&self.in_use);
+        in_use.retain(|locked| locked.strong_count() > 0);
+        let with_room = in_use.iter().find(|locked| locked.strong_count() < self.tasks_per_gpu);
+        if let Some(shared) = with_room.and_then(Weak::upgrade) {
+            return Ok(Some(shared));
+        }
+        let (mut devices, mut locks) = (Vec::new(), Vec::new());
+        for (number, device) in self.devices.iter().enumerate() {
+            let lock = create(&dir.join(number.to_string()), 0o600)?;
+            if locks.len() < self.per_task && lock.try_lock().is_ok() {
+                devices.push(device.clone());
+                locks.push(lock);
+            }
+        }
+        if locks.len() < self.per_task {
+            return Ok(None);
+        }
+        let locked = Arc::new(LockedDevices { devices: devices.join(","), _locks: locks });
+        in_use.push(Arc::downgrade(&locked));
+        Ok(Some(locked))
     }
 }

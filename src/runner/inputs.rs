@@ -5,16 +5,16 @@ use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::files::{remove_on_error, with_path};
+use crate::files::{remove, remove_on_error, with_path};
 use crate::shared::{SharedFile, Sharing};
 use crate::spawn_lock;
 use crate::wire::archive::{self, Member};
 use crate::wire::layout::{EXECUTABLE_ITEM, FOLDER_ITEM};
-use crate::wire::recipe::InlineFile;
+use crate::wire::recipe::{InlineFile, TOP};
 
 /// A file of at least this size is shared, and not copied for each task.
 const SHARED_FROM: u64 = 32 << 20;
@@ -105,6 +105,8 @@ enum InputKind {
     Inline(Stamp),
     /// A file from an upload or an earlier step.
     Stored(Stamp),
+    /// A link to data at the site.
+    Link,
 }
 
 /// The files and folders that the runner has put in a directory, by their paths relative to that directory.
@@ -160,8 +162,24 @@ impl InputFiles {
         path.parent().map_or(Ok(()), |parent| self.make_folder(parent, 0o777))
     }
 
+    /// Makes the folders above a path, and removes what a folder without a path of its own has put there.
+    fn make_room(&mut self, path: &Path) -> io::Result<()> {
+        if self.entries.contains_key(path) {
+            self.entries.retain(|known, _| !known.starts_with(path));
+            remove(&self.dir.join(path))?;
+        }
+        self.make_parent(path)
+    }
+
+    pub fn add_link(&mut self, path: &Path, target: &Path) -> io::Result<()> {
+        self.make_room(path)?;
+        with_path(path, symlink(target, self.dir.join(path)))?;
+        self.entries.insert(path.into(), InputKind::Link);
+        Ok(())
+    }
+
     pub fn add_inline(&mut self, InlineFile { path, executable, content }: &InlineFile) -> io::Result<()> {
-        self.make_parent(path.as_ref())?;
+        self.make_room(path.as_ref())?;
         let whole = self.dir.join(path);
         let made = spawn_lock::writing(|| {
             let mut file = open_to_write(&whole, if *executable { 0o777 } else { 0o666 })?;
@@ -175,7 +193,9 @@ impl InputFiles {
     /// Puts an item at a path. Without `sharing` even its large files are copied. A stream that is damaged gives the
     /// error `UnexpectedEof`.
     pub fn add_item(&mut self, path: &Path, item: &str, stream: &File, sharing: Option<&Sharing>) -> io::Result<()> {
+        let path = if path == TOP { Path::new("") } else { path };
         let (members, mut offset) = if item.starts_with(FOLDER_ITEM) {
+            self.make_room(path)?;
             self.make_folder(path, 0o777)?;
             read_members(stream)?
         } else {
@@ -189,7 +209,7 @@ impl InputFiles {
                 self.make_folder(&path, mode)?;
                 continue;
             }
-            self.make_parent(&path)?;
+            self.make_room(&path)?;
             let (source, mode) = (Source { stream, offset, size }, mode | 0o600);
             let made = match sharing {
                 Some(sharing) if size >= shared_from => self.large_file(&path, item, &source, mode, sharing)?,
@@ -243,8 +263,13 @@ impl InputFiles {
         match self.entries.get(path) {
             Some(InputKind::Folder) => now.is_dir(),
             Some(InputKind::Inline(stamp) | InputKind::Stored(stamp)) => *stamp == Stamp::from(now),
+            Some(InputKind::Link) => now.is_symlink(),
             None => false,
         }
+    }
+
+    pub fn is_link(&self, path: &Path) -> bool {
+        matches!(self.entries.get(path), Some(InputKind::Link)) && self.dir.join(path).is_symlink()
     }
 
     pub fn is_inline(&self, path: &Path) -> bool {

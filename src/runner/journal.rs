@@ -57,7 +57,11 @@ impl Journal {
         if output.iter().all(Vec::is_empty) {
             return Ok(());
         }
-        self.log.append(&log::encode(&task.key, task.attempt, output))
+        self.log_as(&task.key, task.attempt, output)
+    }
+
+    pub fn log_as(&self, task: &str, attempt: u32, output: &[Vec<u8>; 2]) -> io::Result<()> {
+        self.log.append(&log::encode(task, attempt, output))
     }
 
     /// Until this is called, a network filesystem may keep what we wrote on this node.

@@ -32,13 +32,16 @@ mod machine;
 mod open_files;
 mod outputs;
 mod packing;
+mod prepare;
 mod process;
 mod relay;
 mod secrets;
 mod serve;
 mod share;
 mod shared;
+mod shell;
 mod signals;
+mod site_data;
 mod slots;
 mod spawn_lock;
 mod spellings;
@@ -83,6 +86,7 @@ fn run(args: &[&str]) -> io::Result<()> {
             relay::run(Path::new(dir), number(job)?, deadline)
         }
         ["keep", dir, job] => keeper::run(Path::new(dir), number(job)?),
+        ["shell", dir] => shell::run(Path::new(dir)),
         ["enter", launch] => container::enter(Path::new(launch)),
         ["guard", work] => guard::watch(Path::new(work)),
         ["guard", work, guard::REMOVE] => guard::watch(Path::new(work)).and(files::remove_tree(Path::new(work))),

@@ -33,23 +33,28 @@ impl<'a> OutputCollector<'a> {
         self.problem.get_or_insert(problem);
     }
 
-    pub fn add_matches(&mut self, pattern: &[GlobByte]) {
+    pub fn add_matches(&mut self, pattern: &[GlobByte], must_match: bool) {
         let shown = String::from_utf8_lossy(&text(pattern)).into_owned();
         let parts = pattern.split(|byte| byte.byte() == b'/').filter(|part| !part.is_empty() && text(part) != b".");
         let parts: Vec<_> = parts.collect();
         let plain = parts.iter().take_while(|part| !glob::has_wildcard(part));
         let start: PathBuf = plain.map(|part| OsStr::from_bytes(&text(part)).to_owned()).collect();
         let all_plain = !parts.is_empty() && start.iter().count() == parts.len();
-        self.takes_inputs = all_plain || self.items.iter().any(|item| start.starts_with(item));
+        // A file in a whole project's folder may be left from an earlier run of the program, and so is never taken.
+        let is_named = |item: &String| start.starts_with(item) || (all_plain && Path::new(item).starts_with(&start));
+        self.takes_inputs = self.items.iter().any(is_named);
         if shown.starts_with('/') || parts.iter().any(|part| text(part) == b"..") {
             self.fail(format!("the output {shown:?} is outside of the task's directory"));
-        } else if !self.descend(Path::new(""), &parts) {
+        } else if !self.descend(Path::new(""), &parts) && must_match {
             self.fail(format!("nothing in the task's directory matches the output {shown:?}"));
         }
     }
 
     /// Where a path really is, unless that is nowhere or outside.
     fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
+        if self.inputs.is_link(path) {
+            return None;
+        }
         let real = self.packer.dir.join(path).canonicalize().ok()?;
         if !real.starts_with(&self.packer.dir) {
             self.fail(format!("the output {path:?} leaves the task's directory by a link"));
@@ -99,7 +104,7 @@ impl<'a> OutputCollector<'a> {
     fn take(&mut self, path: &Path, in_folder: bool) -> bool {
         let found = self.resolve(path).and_then(|real| Some((real.metadata().ok()?, real)));
         let Some((entry, real)) = found.filter(|(entry, _)| entry.is_dir() || entry.is_file()) else {
-            if in_folder {
+            if in_folder && !self.inputs.is_link(path) {
                 self.fail(format!("the output {path:?} is a broken link, a pipe or a socket; have the task remove it"));
             }
             return false;
@@ -169,7 +174,7 @@ mod tests {
         let (mut inputs, items) = (InputFiles::new(&dir), ["data/given.csv".to_string()]);
         inputs.add_item(items[0].as_ref(), "f-1", &tempfile::tempfile().unwrap(), None).unwrap();
         let mut collector = OutputCollector::new(&dir, &inputs, &items);
-        collector.add_matches(&pattern.bytes().map(GlobByte::Syntax).collect::<Vec<_>>());
+        collector.add_matches(&pattern.bytes().map(GlobByte::Syntax).collect::<Vec<_>>(), true);
         (collector.packer.paths().map(|path| path.to_str().unwrap()).collect::<Vec<_>>().join(" "), collector.problem)
     }
 

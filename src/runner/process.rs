@@ -7,12 +7,14 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
+use wait4::ResUse;
+
 use crate::capture::Capture;
 use crate::guard::Guard;
 use crate::signals;
 use crate::slots::Slots;
-use crate::sys::lock;
-use crate::wire::journal::Ending;
+use crate::sys::{lock, millis};
+use crate::wire::journal::{Ending, Usage};
 
 #[derive(Clone, Copy)]
 pub struct Supervisor<'a> {
@@ -22,18 +24,19 @@ pub struct Supervisor<'a> {
 
 impl Supervisor<'_> {
     /// Waits for the task's first process. If we have signalled it, its own status says nothing.
-    pub fn wait(self, child: &mut Child, position: u32, capture: &mut Capture<'_>) -> io::Result<Ending> {
+    pub fn wait(self, child: Child, position: u32, capture: &mut Capture<'_>) -> io::Result<(Ending, Usage)> {
         let group = child.id();
         self.guard.add(group);
         lock(self.slots).started(group, position);
         let status = capture.read_until_exit(child);
         let stopped_for = lock(self.slots).ended(group);
-        let status = status?;
-        Ok(match (stopped_for, status.code()) {
+        let ResUse { status, rusage } = status?;
+        let ending = match (stopped_for, status.code()) {
             (Some(ending), _) => ending,
             (None, Some(code)) => Ending::Exit(code),
             (None, None) => Ending::Signal(status.signal().unwrap_or(0)),
-        })
+        };
+        Ok((ending, Usage { cpu_ms: millis(rusage.utime + rusage.stime), peak_memory: rusage.maxrss }))
     }
 
     /// Why the whole job is ending, if it is.

@@ -1,5 +1,6 @@
 //! Serves the store to the command line and the relay to pods, over TLS, and probes and metrics on a port of their own.
 
+mod inventory;
 mod keys;
 mod logs;
 mod namespaces;
@@ -17,11 +18,11 @@ use std::time::Duration;
 use axum::Router;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::routing::get;
+pub use inventory::namespace_path;
 pub use namespaces::{Namespaces, Served};
 pub use port::{Role, Service, serve_metrics, serve_port};
 pub use sweeps::sweep_path;
 pub use tickets::ticket_name;
-pub use uploads::upload_path;
 
 use crate::backend::Relay;
 use crate::store;
@@ -45,6 +46,8 @@ pub struct Server {
     /// Held while a report is built. A report keeps the attempts that it shows in memory, so only one is built at a
     /// time.
     reporting: tokio::sync::Mutex<()>,
+    /// Held while an upload is completed, and while unused chunks are removed, so that no upload loses one.
+    committing: tokio::sync::Mutex<()>,
     pub namespaces: Namespaces,
 }
 
@@ -88,6 +91,7 @@ impl Server {
             renewals: keys::Renewals::default(),
             redeeming: tokio::sync::Mutex::default(),
             reporting: tokio::sync::Mutex::default(),
+            committing: tokio::sync::Mutex::default(),
             namespaces,
         }
     }
@@ -100,6 +104,7 @@ impl Server {
 fn routes(server: Arc<Server>) -> Router {
     Router::new()
         .route("/healthz", get("ok"))
+        .merge(inventory::routes())
         .merge(keys::routes())
         .merge(tickets::routes())
         .merge(logs::routes())

@@ -34,6 +34,7 @@ pub fn routes() -> Router<Arc<Server>> {
         .route(&below("/results"), get(results))
         .route(&below("/definition"), get(definition))
         .route(&below("/causes"), get(causes))
+        .route(&below("/prepare"), get(prepare_logs))
         .route(&below("/outcomes"), get(outcomes))
         .route(&below("/outputs"), get(downloads))
         .route(&below("/outputs/{shard}/{job}/{position}/{artifact}/{offset}"), get(outputs))
@@ -89,7 +90,7 @@ async fn table(
     Table::read(&store, &sweep.into(), None, step(query)?, live).await.map_err(to_http_error)?.ok_or_else(unknown_sweep)
 }
 
-fn line(value: Result<impl Serialize, Error>) -> anyhow::Result<String> {
+pub(super) fn line(value: Result<impl Serialize, Error>) -> anyhow::Result<String> {
     Ok(serde_json::to_string(&value?)? + "\n")
 }
 
@@ -161,6 +162,19 @@ async fn causes(
     serde_json::to_string(&(setups, damaged)).map_err(bad_request)
 }
 
+/// Answers with what a step's `prepare` script last printed on each pool.
+async fn prepare_logs(
+    State(server): State<Arc<Server>>,
+    Path((namespace, sweep)): SweepPath,
+    query: RawQuery,
+    headers: HeaderMap,
+) -> Result<String, HttpError> {
+    let sweep = SweepName::from(sweep);
+    let (store, _) = authorize(&server, &namespace, &sweep, &headers).await?;
+    let logs = store.prepare_logs(&sweep.step(step(&query)?.unwrap_or(MAIN))).await.map_err(store_error)?;
+    serde_json::to_string(&logs).map_err(bad_request)
+}
+
 /// Answers with a line of JSON for each success and each final failure of a step, including those of tasks that the
 /// step no longer has.
 async fn outcomes(
@@ -176,7 +190,8 @@ async fn outcomes(
     let mut spool = Spool::default();
     let mut keep = |outcome: Outcome| {
         if outcome.verdict == Verdict::Succeeded || outcome.gave_up {
-            let trimmed = line(Ok(Outcome { result: Columns::new(), stderr: String::new(), ..outcome }));
+            let trimmed =
+                line(Ok(Outcome { result: Columns::new(), stderr: String::new(), stdout: String::new(), ..outcome }));
             spool.append(trimmed.unwrap_or_default().as_bytes())?;
         }
         Ok(())

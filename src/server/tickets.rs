@@ -13,7 +13,8 @@ use axum::routing::post;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt};
 
-use super::{HttpError, Served, Server, TICKET_HEADER, call_api_server, header, upload_path};
+use super::uploads::upload_path;
+use super::{HttpError, Served, Server, TICKET_HEADER, call_api_server, header};
 use crate::api::Kind;
 use crate::api::{BackendPool, Sweep};
 

@@ -10,9 +10,9 @@ use axum::http::HeaderMap;
 use axum::routing::{get, post};
 use serde::Deserialize;
 
-use super::{HttpError, Server, bad_request, store_error, tickets};
+use super::{HttpError, Server, bad_request, namespace_path, store_error, tickets};
 use crate::dispatch::QueryHandle;
-use crate::space::{Upload, check_upload_name};
+use crate::space::{Upload, check_upload_name, snapshot_version};
 use crate::store::NamespaceStore;
 use crate::wire::archive::CHUNK;
 
@@ -26,7 +26,7 @@ struct UploadPath {
 }
 
 pub fn upload_path(namespace: &str, upload: &str) -> String {
-    format!("/v1/namespaces/{namespace}/uploads/{upload}")
+    format!("{}/uploads/{upload}", namespace_path(namespace))
 }
 
 /// Only GET and POST are used, so that users need no more than two verbs on the Service's proxy.
@@ -78,9 +78,11 @@ async fn commit(
     let (store, queries) = authorize(&server, &path, &headers).await?;
     let manifest = to_bytes(body, MAX_MANIFEST_BYTES).await.map_err(bad_request)?;
     let upload: Upload = serde_json::from_slice(&manifest).map_err(bad_request)?;
-    if !upload.is_sound() {
+    let is_misnamed = snapshot_version(&path.upload).is_some() && upload.snapshot_name() != path.upload;
+    if !upload.is_sound() || is_misnamed {
         return Err(bad_request("the upload's list of files is not valid"));
     }
+    let _committing = server.committing.lock().await;
     store.commit_upload(&path.upload, &upload).await.map_err(store_error)?;
     queries.uploaded(path.upload).await;
     Ok(())

@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::upload::no_such_upload;
 use super::{Inputs, Invalid, Item, Space, check_upload_name, template};
 use crate::api::{File, Task};
 use crate::wire::archive::stays_inside;
-use crate::wire::recipe::{InlineFile, Piece, Template};
+use crate::wire::recipe::{InlineFile, SiteFile, TOP, Template};
 
 /// The limit on a task's files from `content` and from ConfigMaps, which are sent with every submission.
 const MOST_INLINE_BYTES: usize = 4 << 20;
@@ -21,50 +22,77 @@ pub struct Stored {
     executable: Option<bool>,
 }
 
+/// What a task's `files` give it. Each list is sorted by path.
+#[derive(Default)]
+pub struct Files {
+    pub inline: Vec<InlineFile>,
+    pub stored: Vec<Stored>,
+    pub site: Vec<SiteFile>,
+}
+
+/// Checks an entry's path against those of the entries before it.
 fn check_path(field: &str, path: &str, others: &[File]) -> Result<(), Invalid> {
-    if !stays_inside(path.as_bytes()) {
+    if path == TOP {
+        return Ok(());
+    } else if !stays_inside(path.as_bytes()) {
         return Err(Invalid::new(
             field,
             format!("{path:?} is not below the task's directory; write it like data/in.csv"),
         ));
     }
     let within = |inner: &str, outer: &str| format!("{inner}/").starts_with(&format!("{outer}/"));
-    match others.iter().find(|other| within(path, &other.path) || within(&other.path, path)) {
+    let mut others = others.iter().filter_map(|other| other.path.as_deref());
+    match others.find(|other| within(path, other) || within(other, path)) {
         Some(other) => {
-            Err(Invalid::new(field, format!("{path:?} overlaps the file {:?}; give each its own path", other.path)))
+            Err(Invalid::new(field, format!("{path:?} overlaps the file {other:?}; give each its own path")))
         }
         None => Ok(()),
     }
 }
 
-/// The task's inline files and its stored files. Both lists are sorted by path.
-pub fn files(task: &Task, parameters: &[String], inputs: &Inputs) -> Result<(Vec<InlineFile>, Vec<Stored>), Invalid> {
+/// The error for a `local` that reaches the operator. The commands replace it with `stored` before that.
+pub(super) fn unsent_local(field: String) -> Invalid {
+    Invalid::new(field, "names files on your machine, which kubectl does not send; use `sweepgrid apply -f FILE`")
+}
+
+pub fn files(task: &Task, parameters: &[String], inputs: &Inputs) -> Result<Files, Invalid> {
     let all = task.files.as_deref().unwrap_or_default();
-    let mut inline = Vec::new();
-    let mut stored = Vec::new();
-    for (position, File { path, content, config_map_key_ref, stored: name, executable }) in all.iter().enumerate() {
+    let Files { mut inline, mut stored, mut site } = Files::default();
+    for (position, file) in all.iter().enumerate() {
         let field = |part| format!("spec.task.files[{position}]{part}");
-        check_path(&field(".path"), path, &all[..position])?;
-        let content = match (content, config_map_key_ref, name) {
-            (Some(text), None, None) => Some(text.as_bytes()),
-            (None, Some(wanted), None) => inputs.config(&field(".configMapKeyRef"), wanted)?,
-            (None, None, Some(name)) => {
-                let field = field(".stored");
-                let name = template::parse(&field, name, parameters)?;
-                if name.iter().any(|piece| matches!(piece, Piece::Variable(_))) {
-                    return Err(Invalid::new(
-                        field,
-                        "cannot use $(env.NAME), because the name is read before any site is chosen; use parameters only",
-                    ));
-                }
-                stored.push(Stored { field, path: path.clone(), name, executable: *executable });
-                None
+        let (path, executable) = (file.path.clone().unwrap_or(TOP.into()), file.executable);
+        check_path(&field(".path"), &path, &all[..position])?;
+        let content = match (&file.content, &file.config_map_key_ref, &file.stored, &file.local, &file.site) {
+            (Some(_), None, None, None, None) | (None, Some(_), None, None, None) if path == TOP => {
+                return Err(Invalid::new(field(".path"), "is missing; give the file's name"));
             }
-            _ => return Err(Invalid::new(field(""), "give exactly one of content, configMapKeyRef and stored")),
+            (Some(text), None, None, None, None) => Some(text.as_bytes()),
+            (None, Some(wanted), None, None, None) => inputs.config(&field(".configMapKeyRef"), wanted)?,
+            (None, None, Some(name), None, None) => {
+                let field = field(".stored");
+                let name = template::parse_early(&field, name, parameters)?;
+                stored.push(Stored { field, path, name, executable });
+                continue;
+            }
+            (None, None, None, Some(local), None) if inputs.lenient => {
+                template::parse_early(&field(".local"), local, parameters)?;
+                continue;
+            }
+            (None, None, None, Some(_), None) => return Err(unsent_local(field(".local"))),
+            (None, None, None, None, Some(_)) if executable.is_some() => {
+                return Err(Invalid::new(field(".executable"), "cannot change data at the site; remove it"));
+            }
+            (None, None, None, None, Some(target)) => {
+                site.push(SiteFile { path, target: template::parse_early(&field(".site"), target, parameters)? });
+                continue;
+            }
+            _ => {
+                let problem = "give exactly one of local, site, content, configMapKeyRef and stored";
+                return Err(Invalid::new(field(""), problem));
+            }
         };
-        let executable = executable.unwrap_or(false);
         if let Some(content) = content {
-            inline.push(InlineFile { path: path.clone(), executable, content: content.into() });
+            inline.push(InlineFile { path, executable: executable.unwrap_or(false), content: content.into() });
         }
     }
     if inline.iter().map(|file| file.content.len()).sum::<usize>() > MOST_INLINE_BYTES {
@@ -73,16 +101,19 @@ pub fn files(task: &Task, parameters: &[String], inputs: &Inputs) -> Result<(Vec
         return Err(Invalid::new("spec.task.files", problem));
     }
     inline.sort_by(|a, b| a.path.cmp(&b.path));
-    stored.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok((inline, stored))
+    // The entries without a path come first and keep their order, since a later file replaces an earlier one.
+    stored.sort_by_key(|stored| (stored.path != TOP).then(|| stored.path.clone()));
+    site.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(Files { inline, stored, site })
 }
 
-/// The task's output patterns, sorted by their text. The runner checks them again with the parameters filled in.
-pub fn outputs(task: &Task, parameters: &[String]) -> Result<Vec<Template>, Invalid> {
-    let mut globs: Vec<_> = task.outputs.iter().flatten().enumerate().collect();
+/// The patterns of the task's field `name`, sorted by their text. The runner checks them again with the parameters
+/// filled in.
+pub fn outputs(name: &str, globs: Option<&Vec<String>>, parameters: &[String]) -> Result<Vec<Template>, Invalid> {
+    let mut globs: Vec<_> = globs.into_iter().flatten().enumerate().collect();
     globs.sort_by_key(|(_, glob)| *glob);
     let parse = |(position, glob): (usize, &String)| {
-        let field = format!("spec.task.outputs[{position}]");
+        let field = format!("spec.task.{name}[{position}]");
         if glob.starts_with('/') || glob.split('/').any(|part| part == "..") {
             return Err(Invalid::new(
                 field,
@@ -95,22 +126,6 @@ pub fn outputs(task: &Task, parameters: &[String]) -> Result<Vec<Template>, Inva
 }
 
 impl Stored {
-    /// The `stored` name with each point's values filled in, or a single name if it uses no parameter.
-    fn names<'a>(&'a self, space: &'a Space) -> impl Iterator<Item = String> {
-        let varies = self.name.iter().any(|piece| matches!(piece, Piece::Parameter(_)));
-        let count = if varies { space.count() } else { space.count().min(1) };
-        (0..count).map(|index| {
-            let point = space.point(index);
-            let text = |piece: &'a Piece| match piece {
-                Piece::Parameter(name) => {
-                    space.names.iter().position(|known| known == name).map_or("", |at| &point[at])
-                }
-                Piece::Text(text) | Piece::Variable(text) => text,
-            };
-            self.name.iter().map(text).collect()
-        })
-    }
-
     /// Splits a `stored` name into the name of the upload and the path within the upload.
     fn split<'a>(&self, name: &'a str) -> Result<(&'a str, &'a str), Invalid> {
         let name = name.trim_end_matches('/');
@@ -120,7 +135,7 @@ impl Stored {
     }
 
     pub fn add_uploads(&self, space: &Space, uploads: &mut BTreeSet<String>) -> Result<(), Invalid> {
-        for name in self.names(space) {
+        for name in template::fill(&self.name, space) {
             uploads.insert(self.split(&name)?.0.into());
             if uploads.len() > MOST_UPLOADS {
                 return Err(Invalid::new(&self.field, format!("names over {MOST_UPLOADS} uploads; upload one folder")));
@@ -134,12 +149,13 @@ impl Stored {
     pub fn items(&self, space: &Space, inputs: &Inputs) -> Result<Vec<Arc<Item>>, Invalid> {
         let mut known: HashMap<String, Arc<Item>> = HashMap::new();
         let mut items = Vec::new();
-        for name in self.names(space) {
+        for name in template::fill(&self.name, space) {
             if !known.contains_key(&name) {
                 let (upload, path) = self.split(&name)?;
-                let absent = format!("there is no upload {upload:?}; make it with: sweepgrid upload {upload} PATH");
-                let found = inputs.uploads.get(upload).ok_or(absent);
-                match found.and_then(|found| found.item(upload, path, self.executable)) {
+                let found = inputs.uploads.get(upload).ok_or_else(|| no_such_upload(upload));
+                let item = found.and_then(|found| found.item(upload, path, self.executable));
+                let file_name = name.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+                match item.map(|item| if self.path == TOP { item.into_folder(file_name) } else { item }) {
                     Ok(item) => known.insert(name.clone(), Arc::new(item)),
                     Err(_) if inputs.lenient => return Ok(Vec::new()),
                     Err(problem) => return Err(Invalid::awaited(&self.field, problem)),

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
+use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
 use super::tables::tables;
-use super::{Invalid, Upload, closest, steps};
+use super::{Invalid, Reopened, Scripts, SiteData, Upload, closest, steps};
 use crate::api::{KeyRef, SweepSpec, Task};
 
 pub type ConfigMaps = BTreeMap<String, BTreeMap<String, ByteString>>;
@@ -21,6 +22,17 @@ pub struct Inputs {
     /// replaced, and the Sweep's points must outlast that.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tables: BTreeMap<String, ByteString>,
+    /// For each step whose command names scripts beside the manifest of a `run`, those scripts.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub scripts: BTreeMap<String, Scripts>,
+    /// What was last seen of the data that `files[].site` names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub site_data: Arc<SiteData>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reopened: Arc<Reopened>,
+    /// The indexes of the only points to run, if not all are. It is not stored, so readers see the whole Sweep.
+    #[serde(skip)]
+    pub only: Option<RoaringBitmap>,
     /// If true, missing ConfigMaps and uploads are ignored, which suits a command that runs no task. A missing table is
     /// still an error, because the points come from it.
     #[serde(skip)]
@@ -64,6 +76,29 @@ pub(super) fn look_up<'a, V>(
 impl Inputs {
     pub fn lenient() -> Self {
         Self { lenient: true, ..Self::default() }
+    }
+
+    /// Takes over what outlasts an edit from the inputs of the stored definition.
+    pub fn inherit(&mut self, earlier: &Self) {
+        for (step, scripts) in &mut self.scripts {
+            scripts.first = earlier.scripts.get(step).map_or(scripts.first, |known| known.first);
+        }
+        if self.site_data.is_empty() {
+            self.site_data = Arc::clone(&earlier.site_data);
+        }
+        for (task, attempt) in earlier.reopened.iter() {
+            let last = Arc::make_mut(&mut self.reopened).entry(*task).or_default();
+            *last = (*last).max(*attempt);
+        }
+    }
+
+    /// Adds what a user's files give to the inputs of a stored definition.
+    pub fn extend(&mut self, given: Self) {
+        self.config_maps.extend(given.config_maps);
+        self.uploads.extend(given.uploads);
+        self.tables.extend(given.tables);
+        self.scripts.extend(given.scripts);
+        self.only = given.only;
     }
 
     pub(super) fn config(&self, field: &str, wanted: &KeyRef) -> Result<Option<&[u8]>, Invalid> {

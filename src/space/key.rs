@@ -115,6 +115,17 @@ impl<'a> KeyMaker<'a> {
             push_part(&mut bytes, "cwd", "");
             push_template(&mut bytes, dir);
         }
+        for glob in &recipe.optional_outputs {
+            push_part(&mut bytes, "optional output", "");
+            push_template(&mut bytes, glob);
+        }
+        for file in &recipe.site_files {
+            push_part(&mut bytes, "site", &file.path);
+            push_template(&mut bytes, &file.target);
+        }
+        if let Some(script) = &recipe.prepare {
+            push_part(&mut bytes, "prepare", script);
+        }
         let mut sorted: Vec<_> = names.iter().map(String::as_str).zip(0..).collect();
         sorted.sort_unstable();
         Self { step: blake3::derive_key("sweepgrid task key 1", &bytes), sorted, scratch: bytes }

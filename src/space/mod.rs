@@ -1,5 +1,6 @@
 //! Turns a Sweep's spec into its tasks: points, templates and keys. Nothing in this module does I/O.
 
+mod classes;
 mod derived;
 mod entry;
 mod env;
@@ -10,6 +11,7 @@ mod fuzz;
 mod inputs;
 mod kept;
 mod key;
+mod patterns;
 mod plan;
 mod points;
 mod range;
@@ -28,12 +30,15 @@ mod template;
 mod tests;
 mod upload;
 mod value;
+mod watched;
 
+pub use classes::TaskClass;
 use entry::Entry;
 pub use env::{SecretUse, check_env, secret_uses};
 pub use filter::Filter;
 pub use inputs::{ConfigMaps, Inputs, config_data, config_map_refs};
 pub use key::TaskKey;
+pub use patterns::Pattern;
 pub use plan::{FailureLimit, Plan, Policy};
 pub use points::Space;
 pub use resources::{Resources, bytes};
@@ -42,9 +47,12 @@ pub use shell_names::{is_shell_name, reads_underscore};
 pub use step_graph::{GraphBuilder, MAIN, Need, Step, StepGraph, locate, steps};
 pub use tables::table_uploads;
 pub use tasks::Tasks;
-pub use template::parse as parse_template;
-pub use upload::{ArchivePart, Digest, Item, Part, StoredFile, Upload, check_upload_name};
+pub use template::{fill as fill_template, parse as parse_template};
+pub use upload::{
+    ArchivePart, Digest, Item, Part, StoredFile, Upload, check_upload_name, snapshot_path, snapshot_version,
+};
 pub use value::mixes_booleans_and_text;
+pub use watched::{Reopened, Scripts, SiteData, SiteStamp};
 
 use crate::api;
 

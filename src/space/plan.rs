@@ -6,9 +6,15 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::key::KeyMaker;
-use super::{Inputs, Invalid, Item, Need, Resources, SecretUse, Space, Tasks, recipe, seconds, secret_uses};
+use super::watched::hash_of;
+use super::{
+    Inputs, Invalid, Item, Need, Pattern, Reopened, Resources, Scripts, SecretUse, SiteData, Space, TaskClass, Tasks,
+    classes, patterns, recipe, seconds, secret_uses, template,
+};
 use crate::api::{Objective, Quantity, Step, SweepSpec};
 use crate::time::Span;
+use crate::wire::job_spec::Preparation;
+use crate::wire::layout::PREPARED_ITEM;
 use crate::wire::recipe::Recipe;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -98,6 +104,12 @@ pub struct Plan {
     pub policy: Policy,
     pub revision: String,
     pub secrets: Vec<SecretUse>,
+    pub patterns: Vec<Pattern>,
+    /// Empty if all tasks suit the same jobs. Otherwise `policy` has the resources of the smallest.
+    pub classes: Vec<TaskClass>,
+    pub(super) scripts: Option<Scripts>,
+    pub(super) site_data: Arc<SiteData>,
+    pub(super) reopened: Arc<Reopened>,
     /// For each stored file, the item of each task, or a single item if all tasks share it.
     items: Vec<Vec<Arc<Item>>>,
     /// The positions of the parameters in a point, sorted by name. Jobs get values in this order, so reordering
@@ -159,7 +171,7 @@ impl Plan {
             failure_limit: failure_limit(spec.max_failures.as_ref())?,
             retries: task.retries.map_or(1, i32::unsigned_abs),
             max_resumes: task.max_resumes.map(i32::unsigned_abs),
-            keeps_files: task.outputs.is_none(),
+            keeps_files: task.outputs.is_none() && task.optional_outputs.is_none(),
             max_kept: max_kept(spec.max_kept.as_ref())?,
             expected: seconds("spec.task.expectedDuration", task.expected_duration.as_ref(), 0.001)?
                 .map(Span::from_secs),
@@ -189,8 +201,43 @@ impl Plan {
         let mut by_name: Vec<_> = (0..space.names.len()).collect();
         by_name.sort_unstable_by_key(|&position| &space.names[position]);
         let secrets = secret_uses(&step.task);
-        let step = step.name.clone();
-        Ok(Self { step, needs, space, recipe, recipe_key, tasks, policy, revision, secrets, items, by_name })
+        let mut plan = Self {
+            step: step.name.clone(),
+            patterns: patterns::of(&step.task)?,
+            classes: Vec::new(),
+            scripts: inputs.scripts.get(&step.name).cloned(),
+            site_data: if recipe.site_files.is_empty() { Arc::default() } else { Arc::clone(&inputs.site_data) },
+            reopened: Arc::clone(&inputs.reopened),
+            needs,
+            space,
+            recipe,
+            recipe_key,
+            tasks,
+            policy,
+            revision,
+            secrets,
+            items,
+            by_name,
+        };
+        plan.site_paths()?;
+        plan.classes = classes::of(&plan, &step.task)?;
+        if let Some(smallest) = plan.classes.last() {
+            plan.policy.resources = smallest.policy.resources;
+        }
+        Ok(plan)
+    }
+
+    /// What the step's `prepare` script is run on, if it has one. The name follows all that the script can see of the
+    /// Sweep, so steps that differ in nothing else share what it builds.
+    pub fn preparation(&self) -> Option<Preparation> {
+        let Recipe { prepare, item_paths, files, env, .. } = &self.recipe;
+        let script = prepare.as_ref()?;
+        let common = item_paths.iter().zip(&self.items).filter(|(_, items)| items.len() == 1);
+        let items: Vec<_> = common.map(|(path, items)| (path.clone(), items[0].name.clone())).collect();
+        let env = env.iter().filter(|(_, value)| !template::has_parameters(value)).cloned().collect();
+        let seen = Recipe { files: files.clone(), env, prepare: Some(script.clone()), ..Recipe::default() };
+        let seen = KeyMaker::new("", &seen, self.policy.image.as_deref(), &self.revision, &[]).step;
+        Some(Preparation { name: format!("{PREPARED_ITEM}{:016x}", hash_of(&(seen, &items))), items })
     }
 
     /// The stored items of the task `index`, in the order of `recipe.item_paths`.

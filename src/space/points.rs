@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use roaring::RoaringBitmap;
+
 use super::derived::Derived;
 use super::kept::Kept;
 use super::shape::{Reader, Shape, all_names};
@@ -80,12 +82,17 @@ impl Space {
     pub fn new(spec: &SweepSpec, inputs: &Inputs) -> Result<Self, Invalid> {
         let Outline { shapes, filter, .. } = Outline::new(spec, inputs)?;
         let entries = shapes.into_iter().map(Entry::of_shape).collect::<Result<_, _>>()?;
-        let space = Self::cross(entries, filter.as_ref())?;
+        let mut space = Self::cross(entries, filter.as_ref())?;
         if space.count() == 0 && filter.is_some() {
             return Err(Invalid::new(
                 "spec.where",
                 format!("keeps none of the {} points; loosen it", space.unfiltered_count),
             ));
+        }
+        if let Some(only) = &inputs.only {
+            let unfiltered = |index| space.kept.as_ref().map_or(index, |kept| kept.nth(index));
+            let chosen: RoaringBitmap = only.iter().filter(|index| *index < space.count()).map(unfiltered).collect();
+            space.kept = Some(Arc::new((0..space.unfiltered_count).map(|index| chosen.contains(index)).collect()));
         }
         Ok(space)
     }

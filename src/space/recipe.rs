@@ -1,8 +1,8 @@
 //! Turns a step into the recipe that the runner follows.
 
-use super::files::{self, Stored};
+use super::files::{self, Files, Stored};
 use super::step_graph::INPUTS;
-use super::{Inputs, Invalid, check_text, env, seconds, template};
+use super::{Inputs, Invalid, check_text, classes, env, patterns, seconds, template};
 use crate::api::{Argument, Step, Task};
 use crate::wire::recipe::{Program, Recipe};
 
@@ -40,7 +40,7 @@ pub fn recipe(step: &Step, parameters: Option<&[String]>, inputs: &Inputs) -> Re
         Some(known) => known.to_vec(),
         None => used_names(task).into_iter().filter(is_name).collect(),
     };
-    let mut paths = task.files.iter().flatten().map(|file| file.path.split('/').next());
+    let mut paths = task.files.iter().flatten().map(|file| file.path.as_ref()?.split('/').next());
     if step.after.is_some()
         && let Some(position) = paths.position(|first| first == Some(INPUTS))
     {
@@ -49,14 +49,20 @@ pub fn recipe(step: &Step, parameters: Option<&[String]>, inputs: &Inputs) -> Re
     }
     let timeout = seconds("spec.task.runTimeout", task.run_timeout.as_ref(), 0.001)?;
     let working_dir = task.working_dir.as_ref().map(|dir| template::parse("spec.task.workingDir", dir, parameters));
-    let (files, stored) = files::files(task, parameters, inputs)?;
+    let Files { inline: files, stored, site: site_files } = files::files(task, parameters, inputs)?;
+    check_text("spec.task.prepare", task.prepare.as_deref().unwrap_or_default())?;
+    patterns::of(task)?;
+    classes::templates(task, parameters)?;
     let recipe = Recipe {
         env: env::task_env(task, parameters, inputs)?,
         program: program(task, parameters)?,
         timeout_ms: timeout.map(|seconds| (seconds * 1000.0).round() as u64),
         files,
         item_paths: stored.iter().map(|stored| stored.path.clone()).collect(),
-        outputs: files::outputs(task, parameters)?,
+        outputs: files::outputs("outputs", task.outputs.as_ref(), parameters)?,
+        optional_outputs: files::outputs("optionalOutputs", task.optional_outputs.as_ref(), parameters)?,
+        site_files,
+        prepare: task.prepare.clone(),
         working_dir: working_dir.transpose()?,
     };
     Ok((recipe, stored))

@@ -2,11 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use super::files::unsent_local;
 use super::inputs::look_up;
 use super::sheet::{MOST_BYTES, Sheet, check_size, encoding_named};
-use super::{Inputs, Invalid, Item, check_upload_name};
+use super::upload::no_such_upload;
+use super::{Inputs, Invalid, Item, check_upload_name, snapshot_version};
 use crate::api::{KeyRef, Parameter, SweepSpec, Table};
 use crate::wire::layout::FOLDER_ITEM;
+
+const ONE_SOURCE: &str = "give exactly one of local, csv, configMapKeyRef, stored and step";
 
 /// All the tables of `parameters`, including those inside `zip` and `concat`, in the order in which they are read.
 pub(super) fn tables(parameters: &[Parameter]) -> Vec<&Table> {
@@ -50,7 +54,7 @@ impl Inputs {
                 "the points come from the upload {name:?}, which is not at hand; give the --store that has it, or for \
                  a command that reads no store, put the table in csv or a ConfigMap"
             ),
-            false => format!("there is no upload {name:?}; make it with: sweepgrid upload {name} PATH"),
+            false => no_such_upload(name),
         });
         match upload.and_then(|upload| upload.item(name, path, None)) {
             Ok(item) if item.name.starts_with(FOLDER_ITEM) => {
@@ -103,6 +107,10 @@ impl Inputs {
         check_encoding(field, table)?;
         let (field, source, bytes) = match (&table.csv, &table.config_map_key_ref, &table.stored) {
             _ if table.step.is_some() || table.output.is_some() => return Err(nested(field)),
+            (None, None, None) if table.local.is_some() => {
+                return Err(Invalid { awaited: self.lenient, ..unsent_local(format!("{field}.local")) });
+            }
+            _ if table.local.is_some() => return Err(Invalid::new(field, ONE_SOURCE)),
             (Some(text), None, None) => (format!("{field}.csv"), String::new(), text.as_bytes()),
             (None, Some(wanted), None) => {
                 let field = format!("{field}.configMapKeyRef");
@@ -119,9 +127,14 @@ impl Inputs {
                         format!("{stored:?} has not been read from the store; give --store"),
                     ));
                 };
-                (field, format!("{stored}: "), &bytes.0[..])
+                match split(stored) {
+                    (name, local) if snapshot_version(name).is_some() => {
+                        (field.replace(".stored", ".local"), format!("{local}: "), &bytes.0[..])
+                    }
+                    _ => (field, format!("{stored}: "), &bytes.0[..]),
+                }
             }
-            _ => return Err(Invalid::new(field, "give exactly one of csv, configMapKeyRef, stored and step")),
+            _ => return Err(Invalid::new(field, ONE_SOURCE)),
         };
         *total_bytes += bytes.len() as u64;
         let sheet = check_size(*total_bytes).and_then(|()| Sheet::read(bytes, table));

@@ -1,6 +1,6 @@
 //! Finds `$(name)` and `$(env.NAME)` in a text.
 
-use super::{Invalid, check_text, closest};
+use super::{Invalid, Space, check_text, closest};
 use crate::wire::recipe::{Piece, Template};
 
 /// The name in `$(name)`, given the text after `$(`. Returns `None` for anything else, such as a shell's `$(seq 1 3)`,
@@ -45,6 +45,39 @@ pub fn parse(field: &str, text: &str, parameters: &[String]) -> Result<Template,
     pieces.push(Piece::Text(literal + rest));
     pieces.retain(|piece| *piece != Piece::Text(String::new()));
     Ok(pieces)
+}
+
+/// Parses a text that is filled in before any site is chosen, and so may use only parameters.
+pub fn parse_early(field: &str, text: &str, parameters: &[String]) -> Result<Template, Invalid> {
+    let template = parse(field, text, parameters)?;
+    if template.iter().any(|piece| matches!(piece, Piece::Variable(_))) {
+        let problem = "cannot use $(env.NAME), because it is read before any job starts; use parameters only";
+        return Err(Invalid::new(field, problem));
+    }
+    Ok(template)
+}
+
+pub fn has_parameters(template: &Template) -> bool {
+    template.iter().any(|piece| matches!(piece, Piece::Parameter(_)))
+}
+
+/// The text with the values of one point.
+pub fn fill_at(template: &Template, space: &Space, index: u32) -> String {
+    let point = space.point(index);
+    let mut filled = String::new();
+    for piece in template {
+        filled += match piece {
+            Piece::Parameter(name) => space.names.iter().position(|known| known == name).map_or("", |at| &point[at]),
+            Piece::Text(text) | Piece::Variable(text) => text,
+        };
+    }
+    filled
+}
+
+/// The text with each point's values filled in, or a single text if it uses no parameter.
+pub fn fill<'a>(template: &'a Template, space: &'a Space) -> impl Iterator<Item = String> {
+    let count = if has_parameters(template) { space.count() } else { space.count().min(1) };
+    (0..count).map(|index| fill_at(template, space, index))
 }
 
 #[cfg(test)]

@@ -155,7 +155,7 @@ fn a_bad_entry_is_refused_by_field_and_cause() {
             json!({"table": {"csv": "a\né", "encoding": "latin1"}}),
             "[0].table.encoding: applies only to a table in a file",
         ),
-        (json!({"table": {}}), "[0].table: give exactly one of csv"),
+        (json!({"table": {}}), "[0].table: give exactly one of local, csv"),
         (json!({"table": {"csv": "PATH\nx"}}), "[0].table: \"PATH\" would shadow"),
         (json!({"table": {"csv": "a,b\n1"}}), "[0].table.csv: line 2: has 1 cell"),
         (

@@ -37,6 +37,9 @@ pub struct Item {
     pub name: String,
     /// The name of the upload that the item comes from. For a step's outputs, the name of that step in the store.
     pub upload: String,
+    /// Where the item is within its upload.
+    #[serde(skip)]
+    pub path: String,
     /// The length of the item's stream, in bytes.
     pub size: u64,
     files: Vec<StoredFile>,
@@ -65,9 +68,41 @@ pub enum Part<'a> {
     Chunk(&'a Digest, Range<usize>),
 }
 
+impl Part<'_> {
+    pub fn length(&self) -> u64 {
+        match self {
+            Self::Header(bytes) => bytes.len() as u64,
+            Self::Chunk(_, range) => range.len() as u64,
+        }
+    }
+}
+
+/// A snapshot is an upload of what `local` names. Its name is this prefix and a digest of its contents, and so it never
+/// changes.
+const SNAPSHOT: &str = "local@";
+
+/// The digest in an upload's name, if the upload is a snapshot.
+pub fn snapshot_version(name: &str) -> Option<&str> {
+    name.strip_prefix(SNAPSHOT).filter(|digest| digest.len() == 32 && digest.bytes().all(|it| it.is_ascii_hexdigit()))
+}
+
+/// Where a snapshot has the file or folder that is at the path `local`, which may be absolute or lead upwards.
+pub fn snapshot_path(local: &str) -> String {
+    let root = local.starts_with('/').then_some("%2F");
+    let parts = local.split('/').filter(|part| !matches!(*part, "" | "."));
+    root.into_iter().chain(parts.map(|part| if part == ".." { "%2E%2E" } else { part })).collect::<Vec<_>>().join("/")
+}
+
+pub(super) fn no_such_upload(name: &str) -> String {
+    match snapshot_version(name) {
+        Some(_) => format!("the store lacks the files {name}; send them with `sweepgrid apply`"),
+        None => format!("there is no upload {name:?}; make it with: sweepgrid upload {name} PATH"),
+    }
+}
+
 pub fn check_upload_name(name: &str) -> Result<(), String> {
     static NAME: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new("^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$").ok());
-    if NAME.as_ref().is_some_and(|pattern| pattern.is_match(name)) {
+    if NAME.as_ref().is_some_and(|pattern| pattern.is_match(name)) || snapshot_version(name).is_some() {
         Ok(())
     } else {
         Err(format!("{name:?} cannot name an upload; use up to 128 letters, digits and _.-"))
@@ -75,6 +110,15 @@ pub fn check_upload_name(name: &str) -> Result<(), String> {
 }
 
 impl Upload {
+    /// The name that this upload has as a snapshot.
+    pub fn snapshot_name(&self) -> String {
+        format!("{SNAPSHOT}{:.32}", digest("sweepgrid snapshot 1", &self.files).to_hex().as_str())
+    }
+
+    pub fn size(&self) -> u64 {
+        self.files.iter().map(|file| file.size).sum()
+    }
+
     fn is_file(&self) -> bool {
         matches!(&self.files[..], [only] if only.path.is_empty())
     }
@@ -89,7 +133,9 @@ impl Upload {
     }
 
     /// The file or folder at `path` within the upload, or why there is none. `name` is the name of the upload.
-    pub(super) fn item(&self, name: &str, path: &str, executable: Option<bool>) -> Result<Item, String> {
+    pub fn item(&self, name: &str, path: &str, executable: Option<bool>) -> Result<Item, String> {
+        let path = &if snapshot_version(name).is_some() { snapshot_path(path) } else { path.into() };
+        let path = path.as_str();
         let from = |path: &str| &self.files[self.files.partition_point(|file| *file.path < *path)..];
         let folder = if path.is_empty() { String::new() } else { format!("{path}/") };
         let mut files: Vec<_> = match from(path).first().filter(|file| file.path == path) {
@@ -112,27 +158,59 @@ impl Upload {
                 file.executable = executable;
             }
         }
+        Ok(Item::of_files(name, path, files))
+    }
+}
+
+fn digest(purpose: &str, files: &[StoredFile]) -> blake3::Hash {
+    let mut hasher = blake3::Hasher::new_derive_key(purpose);
+    for StoredFile { path, size, executable, chunks } in files {
+        hasher.update(format!("{path}\0{size}\0{executable}\0{}\0", chunks.concat()).as_bytes());
+    }
+    hasher.finalize()
+}
+
+impl Item {
+    fn of_files(upload: &str, path: &str, files: Vec<StoredFile>) -> Self {
         let kind = match &files[..] {
             [only] if only.path.is_empty() && only.executable => EXECUTABLE_ITEM,
             [only] if only.path.is_empty() => FILE_ITEM,
             _ => FOLDER_ITEM,
         };
-        let mut item = Item { name: kind.into(), upload: name.into(), size: 0, files, handed: None };
-        let header = item.header();
-        let mut hasher = blake3::Hasher::new_derive_key("sweepgrid item 1");
-        for StoredFile { path, size, executable, chunks } in &item.files {
-            hasher.update(format!("{path}\0{size}\0{executable}\0{}\0", chunks.concat()).as_bytes());
-        }
-        item.name += &hasher.finalize().to_hex()[..32];
-        item.size = header.len() as u64 + item.files.iter().map(|file| file.size).sum::<u64>();
-        Ok(item)
+        let name = format!("{kind}{:.32}", digest("sweepgrid item 1", &files).to_hex().as_str());
+        let mut item = Self { name, upload: upload.into(), path: path.into(), size: 0, files, handed: None };
+        item.size = item.header().len() as u64 + item.files.iter().map(|file| file.size).sum::<u64>();
+        item
     }
-}
 
-impl Item {
+    /// A folder as it is, or for a file, a folder that holds only that file under `file_name`.
+    pub(super) fn into_folder(mut self, file_name: &str) -> Self {
+        if self.name.starts_with(FOLDER_ITEM) {
+            return self;
+        }
+        self.files[0].path = file_name.into();
+        Self::of_files(&self.upload, &self.path, self.files)
+    }
+
+    /// Where each of the item's chunks starts in its stream.
+    pub fn chunk_offsets(&self) -> impl Iterator<Item = (Digest, u64)> {
+        let mut end = self.header().len() as u64;
+        self.files.iter().flat_map(move |file| {
+            end += file.size;
+            file.chunks.iter().cloned().zip((end - file.size..).step_by(CHUNK as usize))
+        })
+    }
+
     pub fn handed(name: String, step: &str, head: Vec<u8>, spans: Vec<ArchivePart>) -> Self {
         let size = head.len() as u64 + spans.iter().map(|span| span.bytes.end - span.bytes.start).sum::<u64>();
-        Self { name, upload: step.into(), size, files: Vec::new(), handed: Some((ByteString(head), spans)) }
+        Self {
+            name,
+            upload: step.into(),
+            path: String::new(),
+            size,
+            files: Vec::new(),
+            handed: Some((ByteString(head), spans)),
+        }
     }
 
     fn header(&self) -> Vec<u8> {
@@ -196,11 +274,7 @@ mod tests {
         let item = upload().item("u", "", None).unwrap();
         for mut offset in [0, 7, CHUNK, item.size - 2] {
             while offset < item.size {
-                let length = |part: &Part<'_>| match part {
-                    Part::Header(bytes) => bytes.len() as u64,
-                    Part::Chunk(_, range) => range.len() as u64,
-                };
-                let taken: u64 = item.piece(offset).iter().map(length).sum();
+                let taken: u64 = item.piece(offset).iter().map(Part::length).sum();
                 assert!((1..=2 * CHUNK).contains(&taken));
                 offset += taken;
             }

@@ -2,6 +2,7 @@
 //!
 //! The outcomes are kept in spools, so memory does not grow with their number.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use roaring::RoaringBitmap;
@@ -40,6 +41,8 @@ pub struct BestOutcomes {
     pub with_image: RoaringBitmap,
     /// The tasks that have had a success which no longer counts.
     stale: StaleTasks,
+    /// The last failed attempt of each task for which that came after its best outcome, as when a success was retried.
+    later_failures: BTreeMap<u32, u32>,
 }
 
 fn is_better(plan: &Plan, Basis { edition, rules }: &Basis, new: &Outcome, known: &Outcome) -> bool {
@@ -70,6 +73,7 @@ impl BestOutcomes {
         }
         let mut keep = |mut outcome: Outcome| {
             let Some(index) = plan.tasks.index(outcome.task) else { return Ok(()) };
+            outcome.gave_up &= !plan.is_reopened(outcome.task, outcome.attempt);
             if outcome.verdict == Verdict::Succeeded
                 && let Some(why) = basis.rules.judge(plan, &outcome, lineage.of(plan, index))
             {
@@ -78,8 +82,12 @@ impl BestOutcomes {
                 let Outcome { task, attempt, .. } = outcome;
                 outcome = Outcome { task, attempt, verdict: Verdict::Cancelled, ..Outcome::default() };
             }
-            if best.get(index)?.is_none_or(|known| is_better(plan, basis, &outcome, &known)) {
-                best.put(index, &outcome, basis.edition)?;
+            match best.get(index)? {
+                Some(known) if !is_better(plan, basis, &outcome, &known) => best.pass_over(index, &outcome, &known),
+                known => {
+                    known.inspect(|known| best.pass_over(index, known, &outcome));
+                    best.put(index, &outcome, basis.edition)?;
+                }
             }
             Ok(())
         };
@@ -87,12 +95,25 @@ impl BestOutcomes {
         Ok(best)
     }
 
+    fn pass_over(&mut self, index: u32, worse: &Outcome, better: &Outcome) {
+        if worse.verdict == Verdict::Failed && worse.attempt > better.attempt {
+            let last = self.later_failures.entry(index).or_default();
+            *last = worse.attempt.max(*last);
+        }
+    }
+
+    /// How many attempts a task has had, given its best outcome.
+    pub fn attempts(&self, index: u32, best: Option<&Outcome>) -> u32 {
+        self.later_failures.get(&index).copied().max(best.map(|best| best.attempt)).unwrap_or(0)
+    }
+
     /// Counts the tasks whose successes no longer count, and that have not ended since.
     pub fn reruns(&self) -> Reruns {
         self.stale.reruns(|index| !self.succeeded.contains(index) && !self.failed.contains(index))
     }
 
-    fn put(&mut self, index: u32, outcome: &Outcome, edition: Edition) -> Result<(), Error> {
+    /// Sets a task's best outcome.
+    pub fn put(&mut self, index: u32, outcome: &Outcome, edition: Edition) -> Result<(), Error> {
         let spools = self.spools.get_mut().unwrap_or_else(PoisonError::into_inner);
         let text = serde_json::to_vec(outcome).map_err(Error::temporary)?;
         let offset = spools.outcomes.append(&text)?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, NamespaceStore};
-use crate::api::{Duration, Resources, SweepSpec, Task};
+use crate::api::{Duration, RETRY_CHOSEN, Resources, SweepSpec, Task};
 use crate::names::SweepName;
 use crate::record::{Edition, Setups};
 use crate::space::Inputs;
@@ -83,7 +83,8 @@ impl Definition {
         if let (Some(earlier), Some(old)) = (earlier, old)
             && earlier.uid == self.uid
         {
-            let is_retried = self.retry.is_some() && self.retry != earlier.retry;
+            let retries_all = self.retry.as_ref().is_some_and(|token| !token.starts_with(RETRY_CHOSEN));
+            let is_retried = retries_all && self.retry != earlier.retry;
             same_tasks = (digest.is_some() && old.digest == digest) || !self.is_edit_of(earlier);
             same_chances = old.chances == chances && old.max_resumes == task.max_resumes && !is_retried;
         }

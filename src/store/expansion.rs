@@ -133,6 +133,9 @@ impl Expansion<'_> {
         mut definition: Definition,
         setups: &Setups,
     ) -> Result<Result<Expanded, Invalid>, Error> {
+        if let Some(earlier) = self.earlier {
+            definition.inputs.inherit(&earlier.inputs);
+        }
         let mut reported = BTreeSet::new();
         loop {
             match self.expand_steps(&mut definition, setups).await {
@@ -157,6 +160,8 @@ impl Expansion<'_> {
         let uploads = &mut *self.uploads;
         let spec = definition.spec.clone();
         let any_setup = spec.reuses_any_setup();
+        // Inputs are lenient only for a command that reads results and runs nothing.
+        let keeps_reopened = definition.inputs.lenient;
         if spec.steps.is_some() && sweep.len() > LONGEST_WORKFLOW_NAME {
             let problem = format!("a Sweep with steps may have {LONGEST_WORKFLOW_NAME} characters; shorten it");
             return Err(Error::Given(Invalid::new("metadata.name", problem)));
@@ -176,7 +181,8 @@ impl Expansion<'_> {
             })?;
             let digest = block_in_place(|| plan.as_ref().map(|plan| plan.tasks.digest()));
             let edition = definition.add_step(earlier, name.name(), &task, digest);
-            let rules = ReuseRules { setups: setups.clone(), any_setup, damaged: records.damaged(&name).await? };
+            let damaged = records.damaged(&name).await?;
+            let rules = ReuseRules { setups: setups.clone(), any_setup, damaged, keeps_reopened };
             let basis = Basis { edition, rules: Arc::new(rules) };
             let mut best_outcomes = BestOutcomes::default();
             // A watched step needs only steps that are watched too, so their outcomes have been read.

@@ -217,6 +217,25 @@ impl NamespaceStore {
         self.objects.delete(&self.path(&["sites", site])).await
     }
 
+    /// Records that a `run` has left files at a site for the next one, or with `None`, that it has left none.
+    pub async fn set_kept_site(&self, sweep: &SweepName, site: &SiteId, kept: Option<&Endpoint>) -> Result<(), Error> {
+        let path = self.path(&["sweeps", sweep, "kept", site]);
+        match kept {
+            Some(endpoint) => self.objects.replace(&path, endpoint).await,
+            None => self.objects.delete(&path).await,
+        }
+    }
+
+    /// The sites at which a `run` of a Sweep has left files.
+    pub async fn kept_sites(&self, sweep: &SweepName) -> Result<BTreeMap<SiteId, Endpoint>, Error> {
+        let mut sites = BTreeMap::new();
+        for object in self.objects.list(&self.path(&["sweeps", sweep, "kept"])).await? {
+            let site = object.location.filename().unwrap_or_default().into();
+            sites.extend(self.objects.get(&object.location).await?.map(|endpoint| (site, endpoint)));
+        }
+        Ok(sites)
+    }
+
     pub async fn put_model(&self, pool: &PoolName, learner: &Learner) -> Result<(), Error> {
         self.objects.replace(&self.path(&["models", pool]), learner).await
     }

@@ -25,13 +25,18 @@
 //!   uploads/NAME/
 //!     manifest                  the list of the files that a user has uploaded under this name
 //!     chunks/DIGEST             the contents of those files, in chunks
+//!   snapshots/
+//!     manifests/NAME            the list of the files of one version of what `local` names
+//!     chunks/DIGEST             the contents of those files, which all versions share
 //!   sweeps/SWEEP/
 //!     definition                the Sweep's last valid spec, with its inputs
 //!     setups                    the setup of each pool, which decides whether an earlier success still counts
 //!     progress                  the status of a `run`, for other commands to read
+//!     kept/SITE                 how to reach a site at which a `run` has left files for the next
 //!   sweeps/STEP/
 //!     outcomes/SEGMENT          how attempts have ended, many to a segment
 //!     logs/SHARD/JOB-OFFSET     a piece of a job's log, which starts at byte OFFSET
+//!     prepare/POOL              what the step's `prepare` script last printed on a pool
 //!     outputs/SHARD/            each attempt's artifacts (its output files, long logs and checkpoint), in chunks
 //!     damaged/LIST              a list of artifacts that have been found missing or damaged
 //! ```
@@ -51,6 +56,7 @@ mod envelope;
 mod expansion;
 #[cfg(test)]
 mod formats;
+mod garbage;
 mod gather;
 mod home;
 mod in_flight;
@@ -85,6 +91,7 @@ pub use definition::Definition;
 #[cfg(test)]
 pub use envelope::seal as sealed;
 pub use expansion::{EachOutcome, Expanded, Expansion, Records};
+pub use garbage::{Garbage, StoredUpload};
 pub use gather::Handed;
 pub use in_flight::{Endpoint, InFlight, Restored};
 pub use location::Location;

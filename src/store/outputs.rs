@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Error, NamespaceStore, Records};
 use crate::names::StepId;
 use crate::record::{ArchiveRef, Outcome};
+use crate::space::TaskKey;
 use crate::wire::archive::{CHUNK, Member, read_header};
 use crate::wire::layout::Artifact;
 use crate::wire::room;
@@ -16,6 +17,7 @@ use crate::wire::room;
 /// The files of one task that has ended.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Download {
+    pub task: TaskKey,
     /// The task's step, if the Sweep is a workflow.
     pub step: Option<String>,
     pub point: IndexMap<String, String>,

@@ -1,5 +1,6 @@
 //! Stores uploads as chunks that are named by their hashes, so an interrupted upload resumes with the chunks it lacks.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -11,18 +12,54 @@ use object_store::path::Path;
 use super::{Error, NamespaceStore};
 use crate::api::SweepSpec;
 use crate::names::StepId;
-use crate::space::{Digest, Inputs, Item, Part, Upload, table_uploads};
+use crate::space::{Digest, Inputs, Item, Part, Upload, snapshot_version, table_uploads};
+use crate::wire::layout::FOLDER_ITEM;
 
 /// How many small files are read at once. A piece has at most two whole chunks, so this costs little memory.
 const READS_AT_ONCE: usize = 16;
+pub(super) const SNAPSHOTS: &str = "snapshots";
+/// How many earlier snapshots a site is asked for, and the size of an item below which it is simply sent.
+const VERSIONS_TRIED: usize = 4;
+const SMALL_ITEM: u64 = 256 << 10;
 
 impl NamespaceStore {
+    /// All snapshots share one folder of chunks, so a new version costs only what has changed.
+    fn chunk_folder(&self, upload: &str) -> Path {
+        match snapshot_version(upload) {
+            Some(_) => self.path(&[SNAPSHOTS, "chunks"]),
+            None => self.path(&["uploads", upload, "chunks"]),
+        }
+    }
+
     fn chunk_path(&self, upload: &str, digest: &str) -> Path {
-        self.path(&["uploads", upload, "chunks", digest])
+        self.chunk_folder(upload).join(digest)
+    }
+
+    fn manifest_path(&self, upload: &str) -> Path {
+        match snapshot_version(upload) {
+            Some(_) => self.path(&[SNAPSHOTS, "manifests", upload]),
+            None => self.path(&["uploads", upload, "manifest"]),
+        }
     }
 
     async fn upload(&self, name: &str) -> Result<Option<Upload>, Error> {
-        self.objects.get(&self.path(&["uploads", name, "manifest"])).await
+        self.objects.get(&self.manifest_path(name)).await
+    }
+
+    /// The same path as `item` in the latest other snapshots, if it is of a snapshot and large enough to matter.
+    pub async fn other_versions(&self, item: &Item) -> Result<Vec<Arc<Item>>, Error> {
+        if snapshot_version(&item.upload).is_none() || !item.name.starts_with(FOLDER_ITEM) || item.size < SMALL_ITEM {
+            return Ok(Vec::new());
+        }
+        let mut manifests = self.objects.list(&self.path(&[SNAPSHOTS, "manifests"])).await?;
+        manifests.sort_by_key(|manifest| Reverse(manifest.last_modified));
+        let names = manifests.iter().filter_map(|manifest| manifest.location.filename());
+        let mut versions = Vec::new();
+        for name in names.filter(|name| *name != item.upload).take(VERSIONS_TRIED) {
+            let upload = self.upload(name).await.ok().flatten();
+            versions.extend(upload.and_then(|upload| upload.item(name, &item.path, None).ok()).map(Arc::new));
+        }
+        Ok(versions)
     }
 
     /// Reads these uploads. Those that do not exist are left out.
@@ -59,7 +96,7 @@ impl NamespaceStore {
 
     /// The digests of the chunks that are stored for an upload.
     pub async fn chunks(&self, upload: &str) -> Result<BTreeSet<Digest>, Error> {
-        let all = self.objects.list(&self.path(&["uploads", upload, "chunks"])).await?;
+        let all = self.objects.list(&self.chunk_folder(upload)).await?;
         Ok(all.iter().filter_map(|chunk| chunk.location.filename()).map(String::from).collect())
     }
 
@@ -74,8 +111,8 @@ impl NamespaceStore {
         if let Some(missing) = used.difference(&stored).next() {
             return Err(Error::Missing(self.chunk_path(name, missing)));
         }
-        self.objects.replace(&self.path(&["uploads", name, "manifest"]), upload).await?;
-        for unused in stored.difference(&used) {
+        self.objects.replace(&self.manifest_path(name), upload).await?;
+        for unused in stored.difference(&used).filter(|_| snapshot_version(name).is_none()) {
             self.objects.delete(&self.chunk_path(name, unused)).await?;
         }
         Ok(())
@@ -83,6 +120,10 @@ impl NamespaceStore {
 
     /// Deletes an upload, starting with its manifest. Returns whether there was anything to delete.
     pub async fn delete_upload(&self, name: &str) -> Result<bool, Error> {
+        if snapshot_version(name).is_some() {
+            let found = self.objects.has(&self.manifest_path(name)).await?;
+            return self.objects.delete(&self.manifest_path(name)).await.map(|()| found);
+        }
         let found = !self.objects.list(&self.path(&["uploads", name])).await?.is_empty();
         self.delete_folder(&["uploads", name]).await?;
         Ok(found)
@@ -102,7 +143,12 @@ impl NamespaceStore {
         if let Some((head, spans)) = &item.handed {
             return self.handed_piece(&StepId::parse(&item.upload), &head.0, spans, offset).await;
         }
-        let parts: Vec<_> = item.piece(offset).into_iter().map(|part| self.part(&item.upload, part)).collect();
+        self.parts(item, item.piece(offset)).await
+    }
+
+    /// Reads parts of the stream of an item that comes from an upload.
+    pub async fn parts(&self, item: &Item, parts: Vec<Part<'_>>) -> Result<Vec<u8>, Error> {
+        let parts: Vec<_> = parts.into_iter().map(|part| self.part(&item.upload, part)).collect();
         stream::iter(parts).buffered(READS_AT_ONCE).try_concat().await
     }
 }

@@ -124,6 +124,19 @@ pub enum Request {
     Stock {
         item: String,
     },
+    /// Say what state the data at each of these paths is in. Answered by [`Reply::Stamps`].
+    Stamp {
+        paths: Vec<String>,
+    },
+    /// Write a piece of an item that is the same as `length` bytes of the item `source`.
+    Copy {
+        item: String,
+        offset: u64,
+        source: String,
+        source_offset: u64,
+        length: u64,
+        last: bool,
+    },
     /// Write a piece of an item. `last` says that this piece completes the item.
     Supply {
         item: String,
@@ -188,6 +201,8 @@ pub enum Reply {
     Stock(Option<u64>),
     /// Paths relative to the site's directory.
     Paths(Vec<String>),
+    /// For each path, a number that changes when its data does, or `None` if there is nothing to read at that path.
+    Stamps(Vec<Option<u64>>),
 }
 
 impl Request {
@@ -216,6 +231,10 @@ impl Request {
             Self::Stock { item } => Line::new("stock").bytes(item),
             Self::Supply { item, offset, bytes, last } => {
                 Line::new("supply").bytes(item).show(offset).bytes(bytes).show(last)
+            }
+            Self::Stamp { paths } => Line::new("stamp").each(paths),
+            Self::Copy { item, offset, source, source_offset, length, last } => {
+                Line::new("copy").bytes(item).show(offset).bytes(source).show(source_offset).show(length).show(last)
             }
             Self::Remove { shard } => Line::new("remove").bytes(shard),
             Self::Strays { keep } => Line::new("strays").each(keep),
@@ -250,6 +269,15 @@ impl Request {
             "supply" => {
                 Self::Supply { item: line.text()?, offset: line.value()?, bytes: line.bytes()?, last: line.value()? }
             }
+            "stamp" => Self::Stamp { paths: line.rest(Fields::text)? },
+            "copy" => Self::Copy {
+                item: line.text()?,
+                offset: line.value()?,
+                source: line.text()?,
+                source_offset: line.value()?,
+                length: line.value()?,
+                last: line.value()?,
+            },
             "remove" => Self::Remove { shard: line.text()? },
             "strays" => Self::Strays { keep: line.rest(Fields::text)? },
             "clear" => Self::Clear { paths: line.rest(Fields::text)? },
@@ -292,6 +320,7 @@ impl Reply {
             Self::Bytes(bytes) => Line::new("bytes").bytes(bytes),
             Self::Stock(length) => Line::new("stock").maybe(*length),
             Self::Paths(paths) => Line::new("paths").each(paths),
+            Self::Stamps(stamps) => stamps.iter().fold(Line::new("stamps"), |line, stamp| line.maybe(*stamp)),
         }
     }
 
@@ -317,6 +346,7 @@ impl Reply {
             "bytes" => Self::Bytes(line.bytes()?),
             "stock" => Self::Stock(line.maybe()?),
             "paths" => Self::Paths(line.rest(Fields::text)?),
+            "stamps" => Self::Stamps(line.rest(Fields::maybe)?),
             _ => return Err(line.unknown()),
         })
     }

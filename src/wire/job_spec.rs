@@ -39,6 +39,15 @@ pub struct Share {
     pub pool_variables: Vec<String>,
 }
 
+/// What the recipe's `prepare` script is run on.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Preparation {
+    /// The name under which the site keeps what the script builds.
+    pub name: String,
+    /// The items that all tasks share, each after its path.
+    pub items: Vec<(String, String)>,
+}
+
 /// What all the jobs of a shard are told. This type has no `Debug`, so that no log can show its secrets.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct JobSpec {
@@ -52,6 +61,8 @@ pub struct JobSpec {
     pub shared: bool,
     /// How many GPUs each task gets.
     pub gpus: u32,
+    /// How many tasks share one GPU, if each needs only a part.
+    pub tasks_per_gpu: Option<u32>,
     /// How many GPUs the machine has, if no scheduler allots them. The machine's jobs then divide them by locks.
     pub machine_gpus: Option<u32>,
     pub parameters: Vec<String>,
@@ -66,6 +77,9 @@ pub struct JobSpec {
     pub share: Share,
     /// A directory on the node, in which the tasks run. By default they run in the shard's directory.
     pub scratch: Option<Template>,
+    pub preparation: Option<Preparation>,
+    /// Whether the journal gets the end of each success's stdout.
+    pub reports_stdout: bool,
 }
 
 impl JobSpec {
@@ -89,6 +103,12 @@ impl JobSpec {
         let Share { task_cpus, slot_cpus, may_widen, pool_variables } = &self.share;
         lines.push(Line::new("share").show(task_cpus).show(slot_cpus).show(may_widen).each(pool_variables));
         lines.extend(self.scratch.iter().map(|scratch| write_template(Line::new("scratch"), scratch)));
+        lines.extend(self.tasks_per_gpu.map(|tasks| Line::new("tasks-per-gpu").show(tasks)));
+        if let Some(Preparation { name, items }) = &self.preparation {
+            let words = items.iter().flat_map(|(path, item)| [path, item]);
+            lines.push(Line::new("preparation").bytes(name).each(words));
+        }
+        lines.extend(self.reports_stdout.then(|| Line::new("reports-stdout")));
         document(KIND, lines)
     }
 
@@ -124,6 +144,12 @@ impl JobSpec {
                     };
                 }
                 "scratch" => job_spec.scratch = Some(read_template(&mut line)?),
+                "tasks-per-gpu" => job_spec.tasks_per_gpu = Some(line.value()?),
+                "preparation" => {
+                    let (name, items) = (line.text()?, line.rest(|line| Ok((line.text()?, line.text()?)))?);
+                    job_spec.preparation = Some(Preparation { name, items });
+                }
+                "reports-stdout" => job_spec.reports_stdout = true,
                 "container" => {
                     let (image, built_as) = (line.text()?, line.maybe()?);
                     job_spec.container = Some(Container { image, built_as, binds: line.rest(Fields::text)? });
@@ -137,7 +163,7 @@ impl JobSpec {
 
 #[cfg(test)]
 mod tests {
-    use super::super::recipe::{InlineFile, Piece, Program};
+    use super::super::recipe::{InlineFile, Piece, Program, SiteFile};
     use super::*;
 
     #[test]
@@ -152,6 +178,9 @@ mod tests {
                 shared: true,
                 gpus: 1,
                 machine_gpus: Some(2),
+                tasks_per_gpu: Some(4),
+                preparation: Some(Preparation { name: "p".into(), items: vec![(".".into(), "d-1".into())] }),
+                reports_stdout: true,
                 parameters: vec!["x".into(), "y".into()],
                 recipe: Recipe {
                     program,
@@ -160,7 +189,10 @@ mod tests {
                     files: vec![InlineFile { path: "a/b".into(), executable: true, content: vec![0, 10, 255] }],
                     item_paths: vec!["data".into()],
                     outputs: vec![template.clone()],
+                    optional_outputs: vec![template.clone()],
                     working_dir: Some(template.clone()),
+                    site_files: vec![SiteFile { path: "in".into(), target: template.clone() }],
+                    prepare: Some("make\n".into()),
                 },
                 secrets: vec![("S".into(), vec![200])],
                 secret_names: vec![("S".into(), "tokens".into())],

@@ -52,6 +52,14 @@ pub struct Checkpoint {
     pub bytes: u64,
 }
 
+/// What an attempt has used, with the processes that it has waited for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub cpu_ms: u64,
+    /// The most resident memory of any one process, in bytes.
+    pub peak_memory: u64,
+}
+
 /// The end of an attempt. `task` is its position in the job.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct End {
@@ -68,6 +76,9 @@ pub struct End {
     pub problem: String,
     pub extras: Option<Box<Extras>>,
     pub checkpoint: Option<Box<Checkpoint>>,
+    pub usage: Option<Usage>,
+    /// The last whole lines of a success's stdout, if the job spec asks for them.
+    pub stdout: Vec<u8>,
 }
 
 impl End {
@@ -83,6 +94,8 @@ impl End {
             problem: String::new(),
             extras: None,
             checkpoint: None,
+            usage: None,
+            stdout: Vec::new(),
         }
     }
 
@@ -105,6 +118,12 @@ impl End {
         }
         if let Some(Checkpoint { name, advanced, bytes }) = self.checkpoint.as_deref() {
             line = line.bytes("checkpoint").bytes(name).show(advanced).show(bytes);
+        }
+        if let Some(Usage { cpu_ms, peak_memory }) = self.usage {
+            line = line.bytes("usage").show(cpu_ms).show(peak_memory);
+        }
+        if !self.stdout.is_empty() {
+            line = line.bytes("stdout").bytes(&self.stdout);
         }
         line
     }
@@ -134,6 +153,8 @@ impl End {
                     let (files, streams) = (line.value()?, [line.value()?, line.value()?]);
                     end.extras = Some(Box::new(Extras { files, streams, left_out: line.text()? }));
                 }
+                "usage" => end.usage = Some(Usage { cpu_ms: line.value()?, peak_memory: line.value()? }),
+                "stdout" => end.stdout = line.bytes()?,
                 "checkpoint" => {
                     let (name, advanced) = (line.text()?, line.value()?);
                     end.checkpoint = Some(Box::new(Checkpoint { name, advanced, bytes: line.value()? }));
@@ -256,6 +277,8 @@ mod tests {
                 problem: "p".into(),
                 extras: Some(Box::new(Extras { files: 1, streams: [2, 3], left_out: "l".into() })),
                 checkpoint: Some(Box::new(Checkpoint { name: "c".into(), advanced: true, bytes: 4 })),
+                usage: Some(Usage { cpu_ms: 5, peak_memory: 6 }),
+                stdout: b"loss 1\n".to_vec(),
             })
         };
         let mut all = vec![Entry::Begin { at_ms: 5, node: "n".into() }, Entry::Start { task: 1, at_ms: 6 }];

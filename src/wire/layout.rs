@@ -13,6 +13,11 @@ pub const EXECUTABLE_ITEM: &str = "x-";
 /// The prefix of an item that is a folder.
 pub const FOLDER_ITEM: &str = "d-";
 
+/// The prefix of the item that holds what a `prepare` script has built.
+pub const PREPARED_ITEM: &str = "prepared-";
+/// How a job's output starts the line that says that the `prepare` script has failed.
+pub const PREPARE_FAILED: &str = "spec.task.prepare ended with";
+
 /// The file with the encoded [`JobSpec`](super::job_spec::JobSpec) of a shard's jobs.
 pub const JOB_SPEC: &str = "brief";
 /// The script that every job of the shard runs. It learns the job's number as its scheduler's `job_variables` say.

@@ -4,6 +4,20 @@ use super::VERSION;
 use super::line::{Fields, Line, Malformed};
 
 const KIND: &str = "output";
+/// Of a long stream, a line has this many bytes of the head and as many of the tail, with a [`gap`] between them.
+pub const END: usize = 32 * 1024;
+/// The output of a `prepare` script is the first line of its job's log. Its task is this, followed by the pool's name.
+pub const PREPARE: &str = "prepare on ";
+
+/// What stands in a stream for the bytes that are left out.
+pub fn gap(bytes: u64) -> String {
+    format!("\n[{bytes} bytes left out]\n")
+}
+
+/// The number of bytes in a line that [`gap`] has made, without its newlines.
+pub fn gap_size(line: &[u8]) -> Option<u64> {
+    str::from_utf8(line).ok()?.strip_prefix('[')?.strip_suffix(" bytes left out]")?.parse().ok()
+}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Output {

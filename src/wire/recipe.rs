@@ -34,6 +34,16 @@ pub struct InlineFile {
     pub content: Vec<u8>,
 }
 
+/// The path of a folder whose contents go straight into the task's directory, or of a link that has its target's name.
+pub const TOP: &str = ".";
+
+/// A link in the task's directory to data that is at the site.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SiteFile {
+    pub path: String,
+    pub target: Template,
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Recipe {
     pub program: Program,
@@ -44,7 +54,12 @@ pub struct Recipe {
     pub item_paths: Vec<String>,
     /// The globs of the outputs. Only a [`Piece::Text`] can hold wildcards.
     pub outputs: Vec<Template>,
+    /// The globs of the outputs that may match nothing.
+    pub optional_outputs: Vec<Template>,
     pub working_dir: Option<Template>,
+    pub site_files: Vec<SiteFile>,
+    /// The script that builds the tasks' environment.
+    pub prepare: Option<String>,
 }
 
 pub(super) fn write_template(line: Line, template: &Template) -> Line {
@@ -94,6 +109,9 @@ impl Recipe {
         if let Some(dir) = &self.working_dir {
             lines.push(write_template(Line::new("cwd"), dir));
         }
+        lines.extend(self.optional_outputs.iter().map(|glob| write_template(Line::new("optional"), glob)));
+        lines.extend(self.site_files.iter().map(|it| write_template(Line::new("site").bytes(&it.path), &it.target)));
+        lines.extend(self.prepare.iter().map(|script| Line::new("prepare").bytes(script)));
         lines
     }
 
@@ -109,6 +127,9 @@ impl Recipe {
             ("item", _) => self.item_paths.push(line.text()?),
             ("output", _) => self.outputs.push(read_template(line)?),
             ("cwd", _) => self.working_dir = Some(read_template(line)?),
+            ("optional", _) => self.optional_outputs.push(read_template(line)?),
+            ("site", _) => self.site_files.push(SiteFile { path: line.text()?, target: read_template(line)? }),
+            ("prepare", _) => self.prepare = Some(line.text()?),
             _ => return Err(line.unknown()),
         }
         Ok(())

@@ -22,6 +22,7 @@ mod misread;
 mod output;
 mod parameters;
 mod placement;
+mod project;
 mod report;
 mod run;
 mod seeing;

@@ -28,7 +28,10 @@ fn the_first_example_runs_with_no_pool_and_results_prints_it_again() {
     let table = output(&["run", "-f", example]);
     let mut lines = table.lines();
     let ours = "sweep_state,sweep_pool,sweep_attempts,sweep_exit_code,sweep_wait_seconds,sweep_run_seconds,sweep_task";
-    assert_eq!(lines.next().unwrap(), format!("darts,seed,pi,{ours}"));
+    assert_eq!(
+        lines.next().unwrap(),
+        format!("darts,seed,pi,{ours},sweep_job,sweep_node,sweep_cpu_seconds,sweep_peak_memory_bytes")
+    );
     let estimates: Vec<f64> = lines.map(|line| line.split(',').nth(2).unwrap().parse().unwrap()).collect();
     assert!(estimates.len() == 12 && estimates.iter().all(|pi| (2.9..3.4).contains(pi)), "{table}");
 

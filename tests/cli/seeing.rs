@@ -78,10 +78,10 @@ fn on_a_terminal_results_are_aligned_and_a_tasks_text_steers_nothing() {
     let expected = r"i    n  note           sweep_state  sweep_pool
 1   30  a\u{1b}[2J\nb  Succeeded    here
 2  120  a\u{1b}[2J\nb  Succeeded    here
-the terminal has no room for sweep_attempts, sweep_exit_code, sweep_wait_seconds, sweep_run_seconds, sweep_task; use -o csv to see them
+the terminal has no room for sweep_attempts, sweep_exit_code, sweep_wait_seconds, sweep_run_seconds, sweep_task, sweep_job, sweep_node, sweep_cpu_seconds, sweep_peak_memory_bytes; use -o csv to see them
 ";
     assert_eq!(shown(50, "results -f sweep.yaml"), expected);
-    assert_eq!(shown(200, "results -f sweep.yaml"), prints(&scratch, "results -f sweep.yaml -o table"));
+    assert_eq!(shown(300, "results -f sweep.yaml"), prints(&scratch, "results -f sweep.yaml -o table"));
     assert_says(shown(50, "results -f sweep.yaml -o csv"), "i,n,note,");
 }
 
@@ -156,7 +156,8 @@ fn watch_follows_a_run_in_lines_or_in_bars_and_exits_with_its_outcome() {
     scratch.touch("gate");
     let ended = lines.wait_with_output().unwrap();
     assert_eq!([ended.status, bars.wait().unwrap(), running.wait().unwrap()].map(|status| status.code()), [Some(1); 3]);
-    assert_eq!(text(&ended.stderr), "error: 1 of 3 tasks failed\n");
+    assert_says(text(&ended.stderr), "to see its output: sweepgrid logs -f sweep.yaml --where sweep_task=");
+    assert!(text(&ended.stderr).ends_with("\nerror: 1 of 3 tasks failed\n"));
 
     let [lines, bars] = ["lines", "bars"].map(|file| fs::read_to_string(scratch.path(file)).unwrap());
     assert!(!lines.contains(['\x1b', '\r']), "{lines:?}");

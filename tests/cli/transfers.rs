@@ -71,7 +71,7 @@ fn a_download_is_filtered_by_parameter_and_fetches_nothing_twice() {
     download(&[], 0, "the files of 4 tasks");
     download(&[], 0, "; 0 B of new data was fetched");
     download(&["--where", "i<0.6", "--where", "i!=0.4", "--where", "p=*"], 0, "test has the files of 1 task (");
-    download(&["--where", "q=1"], 2, "no parameter \"q\"; the parameters are i, p");
+    download(&["--where", "q=1"], 2, "no column \"q\"; the columns are i, p");
     download(&["--where", "i=7"], 1, "none of them fits");
 }
 

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 pub const SWEEPGRID: &str = env!("CARGO_BIN_EXE_sweepgrid");
 /// Script lines: note that this attempt ran, and wait for the test to open the gate.
 pub const NOTE: &str = r#"echo "$i" >>"$SCRATCH/runs";"#;
-pub const GATE: &str = r#"until [ -e "$SCRATCH/gate" ] || [ ! -d "$SCRATCH" ]; do sleep 0.2; done;"#;
+pub const GATE: &str = r#"until [ -e "$SCRATCH/gate" ] || [ ! -d "$SCRATCH" ]; do sleep 0.5; done;"#;
 
 /// Waits for a condition. The limit only keeps a broken test from hanging.
 #[track_caller]

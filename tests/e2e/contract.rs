@@ -23,7 +23,7 @@ fn files_go_in_and_outputs_come_back(system: System) {
     lab.scratch.assert_each_ran_once(6);
     system.assert_nothing_is_left(&lab);
 
-    lab.kubectl(&["delete", &system.pool(), "--timeout=4m"]);
+    lab.delete(&system.pool());
     assert_eq!(system.work_dirs(&lab).iter().flat_map(|dir| entries(dir)).count(), 0);
 }
 
@@ -122,7 +122,7 @@ fn a_job_killed_from_outside_loses_no_task_and_a_deleted_sweep_leaves_nothing(sy
     }
 
     assert!(lab.scratch.living_tasks() > 0);
-    lab.kubectl(&["delete", &sweep, "--timeout=4m"]);
+    lab.delete(&sweep);
     system.assert_nothing_is_left(&lab);
 }
 

@@ -28,7 +28,7 @@ fn assert_nothing_is_left(lab: &Lab) {
 #[test]
 fn deleting_a_running_sweep_leaves_no_job_shard_or_file() {
     let lab = Lab::on("deleted", &[Oar]);
-    lab.kubectl(&["delete", &running(&lab, "node1"), "--timeout=4m"]);
+    lab.delete(&running(&lab, "node1"));
     assert_nothing_is_left(&lab);
     lab.kubectl(&["delete", "backendpool/oar", "secret/ssh", "--timeout=4m"]);
     assert!(entries(&lab.scratch.path("site")).is_empty());
@@ -100,7 +100,7 @@ fn results_outlive_a_sweep_unless_it_says_otherwise() {
         let sweep = lab.sweep(3, NOTE, json!({"onDelete": on_delete}));
         assert_eq!(lab.succeeded(&sweep)["tasks"]["reused"], reused);
         assert_eq!(lab.scratch.runs(), [(1, runs), (2, runs), (3, runs)].into());
-        lab.kubectl(&["delete", &sweep, "--timeout=4m"]);
+        lab.delete(&sweep);
     }
     assert_says(lab.events(), "3 of 3 results were found in the store");
 }

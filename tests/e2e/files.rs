@@ -210,6 +210,6 @@ fn a_checkpoint_outlives_an_attempt_and_goes_with_its_sweep() {
     assert_eq!(lab.results(&sweep)[0]["seen"], 12);
     let kept = entries(&System::Slurm.work_dirs(&lab)[0])[0].join(".checkpoints");
     assert_eq!(entries(&kept.join(&lab.name)).len(), 1);
-    lab.kubectl(&["delete", &sweep, "--timeout=4m"]);
+    lab.delete(&sweep);
     assert!(entries(&kept).is_empty());
 }

@@ -44,7 +44,7 @@ fn a_login_shell_may_be_csh_or_print_text() {
         );
         lab.succeeded(&sweep);
         assert_eq!(column(&lab.results(&sweep), "seen"), vec![format!("{user} a!b"); 2]);
-        lab.kubectl(&["delete", POOL, "--timeout=4m"]);
+        lab.delete(POOL);
         assert_eq!(command("at-host1", &["ls", &format!("/home/{user}/{}", lab.name)]), "");
     }
 }

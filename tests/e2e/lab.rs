@@ -4,7 +4,9 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output};
 use std::sync::atomic::{AtomicU16, Ordering};
+use std::time::Instant;
 
+use http::Method;
 use serde_json::{Value, json};
 
 use crate::api;
@@ -165,16 +167,37 @@ impl Lab {
 
     #[track_caller]
     pub fn apply_all(&self, objects: &[Value]) {
-        stdout(self.try_kubectl(&["apply", "-f", "-"], &manifest_of(objects)));
+        let others: Vec<_> = objects.iter().filter(|object| !self.create(object)).cloned().collect();
+        if !others.is_empty() {
+            stdout(self.try_kubectl(&["apply", "-f", "-"], &manifest_of(&others)));
+        }
+    }
+
+    /// Creates an object as `kubectl apply` would. Returns false if it exists, or is of a rare kind.
+    #[track_caller]
+    fn create(&self, object: &Value) -> bool {
+        let Some(path) = api::path(&self.name, object["kind"].as_str().unwrap()) else { return false };
+        let mut object = without_nulls(object);
+        object["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] =
+            object.to_string().into();
+        !api::request(Method::POST, &format!("{path}?fieldValidation=Strict"), Some(&object)).is_null()
     }
 
     pub fn patch(&self, object: &str, spec: Value) {
-        self.kubectl(&["patch", object, "--type=merge", "-p", &json!({"spec": spec}).to_string()]);
+        let path = api::path(&self.name, object).unwrap() + "?fieldValidation=Strict";
+        api::request(Method::PATCH, &path, Some(&json!({"spec": spec})));
+    }
+
+    /// Deletes an object, and waits until it has gone.
+    #[track_caller]
+    pub fn delete(&self, object: &str) {
+        api::request(Method::DELETE, &api::path(&self.name, object).unwrap(), None);
+        until(&format!("{object} has gone"), || self.get(object).is_null());
     }
 
     /// Null if there is no such object.
     pub fn get(&self, object: &str) -> Value {
-        if let Some((kind @ ("sweep" | "backendpool" | "worker"), name)) = object.split_once('/') {
+        if let Some((kind @ ("sweep" | "backendpool" | "worker" | "secret"), name)) = object.split_once('/') {
             return api::get(&self.name, kind, name);
         }
         serde_json::from_str(&self.kubectl(&["get", object, "--ignore-not-found", "-o", "json"])).unwrap_or_default()
@@ -260,6 +283,21 @@ impl Lab {
         serde_json::from_str(&stdout(self.command(&args).output().unwrap())).unwrap()
     }
 
+    /// Waits a minute at most. The operator may have been left unable to clean up, and a test that has failed must not
+    /// panic again.
+    fn delete_sweeps_and_pools(&self) {
+        if std::thread::panicking() {
+            self.try_kubectl(&["delete", "sweeps,backendpools", "--all", "--timeout=60s"], "");
+            return;
+        }
+        let (kinds, started) = (["sweeps", "backendpools"], Instant::now());
+        for kind in kinds {
+            api::request(Method::DELETE, &api::path(&self.name, kind).unwrap(), None);
+        }
+        let have_gone = || kinds.iter().all(|kind| api::list(&self.name, kind).is_empty());
+        until("the Sweeps and pools have gone", || have_gone() || started.elapsed().as_secs() >= 60);
+    }
+
     pub fn events(&self) -> String {
         self.kubectl(&["get", "events", "-o", "custom-columns=REASON:.reason,MESSAGE:.message"])
     }
@@ -281,6 +319,16 @@ impl Lab {
         let by_operator = |entry: &Value| !entry["userAgent"].as_str().is_some_and(|agent| agent.starts_with("kube"));
         let brief = |entry: Value| (entry["requestURI"].to_string(), entry["requestReceivedTimestamp"].to_string());
         ours.filter(by_operator).map(brief).collect()
+    }
+}
+
+fn without_nulls(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            fields.iter().filter(|(_, it)| !it.is_null()).map(|(name, it)| (name.clone(), without_nulls(it))).collect()
+        }
+        Value::Array(items) => items.iter().map(without_nulls).collect(),
+        other => other.clone(),
     }
 }
 
@@ -318,7 +366,7 @@ impl Drop for Lab {
         }
         // This frees the system's cores for the next test.
         if let Some(mut operator) = self.operator.take() {
-            self.try_kubectl(&["delete", "sweeps,backendpools", "--all", "--timeout=60s"], "");
+            self.delete_sweeps_and_pools();
             let _ = operator.kill();
             let _ = operator.wait();
         }

@@ -114,7 +114,7 @@ fn a_queued_copy_is_removed_with_its_sweep() {
     until("there is a copy", || {
         jobs(&lab).values().any(|job| job["resubmit_job_id"].to_string().trim_matches('"') != "0")
     });
-    lab.kubectl(&["delete", &sweep, "--timeout=5m"]);
+    lab.delete(&sweep);
     Oar.assert_nothing_is_left(&lab);
     assert_eq!(lab.scratch.runs(), [].into());
 }

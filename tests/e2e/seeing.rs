@@ -49,7 +49,7 @@ fn watch_exits_with_the_outcome_of_the_present_spec() {
     assert_ends(watch_until(&lab, "Invalid"), 1, "spec.where");
     lab.patch(&sweep, json!({"where": null, "pools": ["absent"], "task": {"revision": "2"}}));
     let watch = watch_until(&lab, "there is no such BackendPool");
-    lab.kubectl(&["delete", &sweep]);
+    lab.delete(&sweep);
     assert_ends(watch, 1, "was deleted");
     assert_eq!(lab.command(&["watch", &lab.name]).output().unwrap().status.code(), Some(2));
 }

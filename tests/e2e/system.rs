@@ -6,6 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::api;
 use crate::common::{entries, feed, merged, object, stdout, text, until};
 use crate::lab::{Lab, is_shard, state};
 use crate::link::Link;
@@ -41,10 +42,6 @@ pub fn print_oar_state() {
     if let Ok(output) = Command::new("at-oar").args(["sh", "-c", script]).output() {
         println!("{}", text(&output.stdout));
     }
-}
-
-fn lines(text: &str) -> Vec<String> {
-    text.lines().map(String::from).collect()
 }
 
 impl System {
@@ -156,7 +153,10 @@ exit $status"#;
             Self::Slurm => ours(command("squeue", &["--noheader", "--array", "--format=%i %j"])),
             Self::Centre => ours(command("at-centre", &["squeue", "--noheader", "--array", "--format=%i %j"])),
             Self::HtCondor => ours(command("condor_q", &["-af:j", "JobBatchName"])),
-            Self::Kubernetes => lines(&lab.kubectl(&["get", "pods", "-o", "name"])),
+            Self::Kubernetes => {
+                let name = |pod: &Value| format!("pod/{}", pod["metadata"]["name"].as_str().unwrap());
+                api::list(&lab.name, "pods").iter().map(name).collect()
+            }
             _ => {
                 let is_runner = |process: &PathBuf| {
                     let line = text(&fs::read(process.join("cmdline")).unwrap_or_default());
@@ -194,8 +194,10 @@ exit $status"#;
 
     #[track_caller]
     pub fn assert_nothing_is_left(self, lab: &Lab) {
-        assert_eq!((self.shards(lab), lab.kubectl(&["get", "shards,jobs"])), (vec![], "".into()));
-        assert_eq!(lab.kubectl(&["get", "secrets", "-l", "sweepgrid.dev/shard"]), "");
+        assert_eq!(self.shards(lab), Vec::<PathBuf>::new());
+        for resource in ["shards", "jobs", "secrets?labelSelector=sweepgrid.dev/shard"] {
+            assert_eq!(api::list(&lab.name, resource), Vec::<Value>::new());
+        }
         assert_eq!((self.live_jobs(lab), lab.scratch.living_tasks()), (vec![], 0));
     }
 

@@ -138,7 +138,7 @@ fn watches_a_thousand_jobs_with_one_call_an_interval(system: System) {
         assert!((calls() - before) as f64 <= start.elapsed().as_secs_f64() + 1.0, "with {jobs} jobs");
     }
     assert_eq!(system.live_jobs(&lab).len(), 1000);
-    lab.kubectl(&["delete", &sweep, "--timeout=4m"]);
+    lab.delete(&sweep);
     system.assert_nothing_is_left(&lab);
 }
 

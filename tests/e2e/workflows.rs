@@ -99,6 +99,6 @@ fn the_inputs_of_a_sweep_that_has_not_succeeded_go_when_it_is_deleted() {
     let sweep = apply(&lab, 1, &steps, json!({}));
     until("b runs", || begun(&lab.scratch) == "a1 b1");
     assert!(files_at(Local, &lab).iter().any(|path| path.ends_with("out")));
-    lab.kubectl(&["delete", &sweep, "--timeout=4m"]);
+    lab.delete(&sweep);
     assert_eq!(files_at(Local, &lab), Vec::<PathBuf>::new());
 }

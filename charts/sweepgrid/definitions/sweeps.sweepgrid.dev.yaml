@@ -335,6 +335,16 @@ spec:
                                       minLength: 1
                                       nullable: true
                                       type: string
+                                    local:
+                                      maxLength: 4000
+                                      minLength: 1
+                                      nullable: true
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: >-
+                                          names a file on your machine, which kubectl does not send; use `sweepgrid apply
+                                          -f FILE`
+                                        rule: "false"
                                     output:
                                       maxLength: 1024
                                       minLength: 1
@@ -528,6 +538,16 @@ spec:
                                 minLength: 1
                                 nullable: true
                                 type: string
+                              local:
+                                maxLength: 4000
+                                minLength: 1
+                                nullable: true
+                                type: string
+                                x-kubernetes-validations:
+                                - message: >-
+                                    names a file on your machine, which kubectl does not send; use `sweepgrid apply
+                                    -f FILE`
+                                  rule: "false"
                               output:
                                 maxLength: 1024
                                 minLength: 1
@@ -740,6 +760,16 @@ spec:
                                       minLength: 1
                                       nullable: true
                                       type: string
+                                    local:
+                                      maxLength: 4000
+                                      minLength: 1
+                                      nullable: true
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: >-
+                                          names a file on your machine, which kubectl does not send; use `sweepgrid apply
+                                          -f FILE`
+                                        rule: "false"
                                     output:
                                       maxLength: 1024
                                       minLength: 1
@@ -951,7 +981,7 @@ spec:
                     table:
                       description: |-
                         Reads a table, such as a CSV file. The header names the parameters, each row is one point, and the cells stay
-                        text. Give exactly one of `csv`, `configMapKeyRef`, `stored` and `step`.
+                        text. Give exactly one of `local`, `csv`, `configMapKeyRef`, `stored` and `step`.
                       nullable: true
                       properties:
                         allRows:
@@ -1017,6 +1047,19 @@ spec:
                           minLength: 1
                           nullable: true
                           type: string
+                        local:
+                          description: |-
+                            Reads the table from a file on your machine, relative to the manifest. `sweepgrid run` and `sweepgrid apply` send
+                            the file, and kubectl cannot.
+                          maxLength: 4000
+                          minLength: 1
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              names a file on your machine, which kubectl does not send; use `sweepgrid apply
+                              -f FILE`
+                            rule: "false"
                         output:
                           description: >-
                             The path of the file that `step` writes the table to, relative to the task's
@@ -1269,6 +1312,16 @@ spec:
                                       minLength: 1
                                       nullable: true
                                       type: string
+                                    local:
+                                      maxLength: 4000
+                                      minLength: 1
+                                      nullable: true
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: >-
+                                          names a file on your machine, which kubectl does not send; use `sweepgrid apply
+                                          -f FILE`
+                                        rule: "false"
                                     output:
                                       maxLength: 1024
                                       minLength: 1
@@ -1462,6 +1515,16 @@ spec:
                                 minLength: 1
                                 nullable: true
                                 type: string
+                              local:
+                                maxLength: 4000
+                                minLength: 1
+                                nullable: true
+                                type: string
+                                x-kubernetes-validations:
+                                - message: >-
+                                    names a file on your machine, which kubectl does not send; use `sweepgrid apply
+                                    -f FILE`
+                                  rule: "false"
                               output:
                                 maxLength: 1024
                                 minLength: 1
@@ -1674,6 +1737,16 @@ spec:
                                       minLength: 1
                                       nullable: true
                                       type: string
+                                    local:
+                                      maxLength: 4000
+                                      minLength: 1
+                                      nullable: true
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: >-
+                                          names a file on your machine, which kubectl does not send; use `sweepgrid apply
+                                          -f FILE`
+                                        rule: "false"
                                     output:
                                       maxLength: 1024
                                       minLength: 1
@@ -1918,12 +1991,12 @@ spec:
                     type: string
                   files:
                     description: |-
-                      Files that are put in the task's directory before the task starts. Each file has a `path`, and exactly one of
+                      Files that are put in the task's directory before the task starts. Each has exactly one of `local`, `site`,
                       `content`, `configMapKeyRef` and `stored`.
                     items:
-                      description: >-
-                        A file for the task's directory, with exactly one of `content`,
-                        `configMapKeyRef` and `stored`.
+                      description: |-
+                        A file or folder for the task's directory, with exactly one of `local`, `site`, `content`, `configMapKeyRef` and
+                        `stored`.
                       properties:
                         configMapKeyRef:
                           description: >-
@@ -1962,10 +2035,31 @@ spec:
                             uploaded.
                           nullable: true
                           type: boolean
+                        local:
+                          description: |-
+                            A file or folder on your machine, relative to the manifest, such as `.` or `data/$(sample).csv`. `sweepgrid run`
+                            and `sweepgrid apply` send it, and kubectl cannot. A change to its contents makes the tasks run again.
+                          maxLength: 980
+                          minLength: 1
+                          nullable: true
+                          type: string
                         path:
-                          description: Where the file is put, relative to the task's directory, such as `conf/run.ini`.
+                          description: |-
+                            Where the file or folder is put, relative to the task's directory, such as `conf/run.ini`. Without it, a `local`
+                            or `stored` folder's contents go into the task's directory, and a file or `site` data goes there under its own
+                            name. `content` and `configMapKeyRef` need a path.
                           maxLength: 1024
                           minLength: 1
+                          nullable: true
+                          type: string
+                        site:
+                          description: |-
+                            A file or folder that is already at the site, such as `/data/$(sample).bam` or `~/genome`. The task gets a
+                            symbolic link to it, and goes only to a pool that has it. A success is not reused once the size or the
+                            modification time of the data has changed.
+                          maxLength: 1024
+                          minLength: 1
+                          nullable: true
                           type: string
                         stored:
                           description: |-
@@ -1976,18 +2070,18 @@ spec:
                           minLength: 1
                           nullable: true
                           type: string
-                      required:
-                      - path
                       type: object
                       x-kubernetes-validations:
-                      - message: give exactly one of content, configMapKeyRef and stored
-                        rule: "[has(self.content), has(self.configMapKeyRef), has(self.stored)].exists_one(given, given)"
+                      - message: give exactly one of local, site, content, configMapKeyRef and stored
+                        rule: "[has(self.local), has(self.site), has(self.content), has(self.configMapKeyRef), has(self.stored)].exists_one(given, given)"
+                      - message: >-
+                          local names files on your machine, which kubectl does not send; use `sweepgrid
+                          apply -f FILE`
+                        rule: "!has(self.local)"
                     maxItems: 256
                     nullable: true
                     type: array
-                    x-kubernetes-list-map-keys:
-                    - path
-                    x-kubernetes-list-type: map
+                    x-kubernetes-list-type: atomic
                   image:
                     description: |-
                       The container image that the task runs in, such as `python:3.13`. Only `kubernetes` pools and pools with
@@ -2007,6 +2101,18 @@ spec:
                     minimum: 0.0
                     nullable: true
                     type: integer
+                  optionalOutputs:
+                    description: |-
+                      Glob patterns of further files to keep, like `outputs`, except that a pattern may match nothing. With this
+                      field, only the files that match it or `outputs` are kept.
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    maxItems: 256
+                    nullable: true
+                    type: array
+                    x-kubernetes-list-type: atomic
                   outputs:
                     description: |-
                       Glob patterns of the files to keep, relative to the task's directory. A pattern may use `*`, `?`, `[a-z]` and
@@ -2021,6 +2127,15 @@ spec:
                     nullable: true
                     type: array
                     x-kubernetes-list-type: atomic
+                  prepare:
+                    description: |-
+                      A script that builds the task's environment, such as a Python virtual environment. It runs once for each site
+                      and version of the files, after the pool's `setup`, in a directory that is kept. It finds the files that all
+                      tasks share in `$SWEEP_FILES`. Tasks get the directory as `$SWEEP_PREPARED`, and its `bin` first on their `PATH`.
+                    maxLength: 262144
+                    minLength: 1
+                    nullable: true
+                    type: string
                   resources:
                     description: The CPUs, memory and GPUs that one task needs. By default a task needs one CPU.
                     nullable: true
@@ -2032,25 +2147,50 @@ spec:
                         maximum: 2147483647.0
                         minimum: 0.0
                         nullable: true
-                        pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?$
+                        pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?|.{0,80}\$\(.{1,80})$
                         x-kubernetes-int-or-string: true
                       gpu:
                         description: |-
-                          The number of GPUs that one task needs. The task finds its GPUs in `CUDA_VISIBLE_DEVICES`. Only pools that set
-                          `limits.gpu` or `limits.gpuPerJob` can run such a task.
-                        format: int32
-                        maximum: 64.0
-                        minimum: 0.0
-                        nullable: true
-                        type: integer
+                          The number of GPUs that one task needs, or a fraction such as `0.25` for tasks that share one. The task finds its
+                          GPUs in `CUDA_VISIBLE_DEVICES`. Only pools that set `limits.gpu` or `limits.gpuPerJob` can run such a task.
+                        x-kubernetes-preserve-unknown-fields: true
                       memory:
                         description: The memory that one task needs, such as `4Gi`.
                         maximum: 2147483647.0
                         minimum: 0.0
                         nullable: true
-                        pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?$
+                        pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?|.{0,80}\$\(.{1,80})$
                         x-kubernetes-int-or-string: true
                     type: object
+                  results:
+                    description: |-
+                      Columns of the results table that are read from what a task prints on stdout. Adding or changing one makes no
+                      task run again.
+                    items:
+                      description: A column of the results table that is read from stdout.
+                      properties:
+                        name:
+                          description: The name of the column.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        pattern:
+                          description: |-
+                            A regular expression with a group in parentheses, such as `loss: (\S+)`. It is tried on each line of stdout, and
+                            the column gets the first group of the last match. The cell is empty if no line matches.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      - pattern
+                      type: object
+                    maxItems: 64
+                    nullable: true
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                   retries:
                     description: |-
                       Further attempts that a task gets after it has failed. A retry runs on another pool if there is one. The first
@@ -2230,12 +2370,12 @@ spec:
                       type: string
                     files:
                       description: |-
-                        Files that are put in the task's directory before the task starts. Each file has a `path`, and exactly one of
+                        Files that are put in the task's directory before the task starts. Each has exactly one of `local`, `site`,
                         `content`, `configMapKeyRef` and `stored`.
                       items:
-                        description: >-
-                          A file for the task's directory, with exactly one of `content`,
-                          `configMapKeyRef` and `stored`.
+                        description: |-
+                          A file or folder for the task's directory, with exactly one of `local`, `site`, `content`, `configMapKeyRef` and
+                          `stored`.
                         properties:
                           configMapKeyRef:
                             description: >-
@@ -2274,10 +2414,31 @@ spec:
                               uploaded.
                             nullable: true
                             type: boolean
+                          local:
+                            description: |-
+                              A file or folder on your machine, relative to the manifest, such as `.` or `data/$(sample).csv`. `sweepgrid run`
+                              and `sweepgrid apply` send it, and kubectl cannot. A change to its contents makes the tasks run again.
+                            maxLength: 980
+                            minLength: 1
+                            nullable: true
+                            type: string
                           path:
-                            description: Where the file is put, relative to the task's directory, such as `conf/run.ini`.
+                            description: |-
+                              Where the file or folder is put, relative to the task's directory, such as `conf/run.ini`. Without it, a `local`
+                              or `stored` folder's contents go into the task's directory, and a file or `site` data goes there under its own
+                              name. `content` and `configMapKeyRef` need a path.
                             maxLength: 1024
                             minLength: 1
+                            nullable: true
+                            type: string
+                          site:
+                            description: |-
+                              A file or folder that is already at the site, such as `/data/$(sample).bam` or `~/genome`. The task gets a
+                              symbolic link to it, and goes only to a pool that has it. A success is not reused once the size or the
+                              modification time of the data has changed.
+                            maxLength: 1024
+                            minLength: 1
+                            nullable: true
                             type: string
                           stored:
                             description: |-
@@ -2288,18 +2449,18 @@ spec:
                             minLength: 1
                             nullable: true
                             type: string
-                        required:
-                        - path
                         type: object
                         x-kubernetes-validations:
-                        - message: give exactly one of content, configMapKeyRef and stored
-                          rule: "[has(self.content), has(self.configMapKeyRef), has(self.stored)].exists_one(given, given)"
+                        - message: give exactly one of local, site, content, configMapKeyRef and stored
+                          rule: "[has(self.local), has(self.site), has(self.content), has(self.configMapKeyRef), has(self.stored)].exists_one(given, given)"
+                        - message: >-
+                            local names files on your machine, which kubectl does not send; use `sweepgrid
+                            apply -f FILE`
+                          rule: "!has(self.local)"
                       maxItems: 256
                       nullable: true
                       type: array
-                      x-kubernetes-list-map-keys:
-                      - path
-                      x-kubernetes-list-type: map
+                      x-kubernetes-list-type: atomic
                     image:
                       description: |-
                         The container image that the task runs in, such as `python:3.13`. Only `kubernetes` pools and pools with
@@ -2331,6 +2492,18 @@ spec:
                       maxLength: 40
                       pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
                       type: string
+                    optionalOutputs:
+                      description: |-
+                        Glob patterns of further files to keep, like `outputs`, except that a pattern may match nothing. With this
+                        field, only the files that match it or `outputs` are kept.
+                      items:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      maxItems: 256
+                      nullable: true
+                      type: array
+                      x-kubernetes-list-type: atomic
                     outputs:
                       description: |-
                         Glob patterns of the files to keep, relative to the task's directory. A pattern may use `*`, `?`, `[a-z]` and
@@ -2372,6 +2545,15 @@ spec:
                       nullable: true
                       type: array
                       x-kubernetes-list-type: set
+                    prepare:
+                      description: |-
+                        A script that builds the task's environment, such as a Python virtual environment. It runs once for each site
+                        and version of the files, after the pool's `setup`, in a directory that is kept. It finds the files that all
+                        tasks share in `$SWEEP_FILES`. Tasks get the directory as `$SWEEP_PREPARED`, and its `bin` first on their `PATH`.
+                      maxLength: 262144
+                      minLength: 1
+                      nullable: true
+                      type: string
                     resources:
                       description: The CPUs, memory and GPUs that one task needs. By default a task needs one CPU.
                       nullable: true
@@ -2383,25 +2565,50 @@ spec:
                           maximum: 2147483647.0
                           minimum: 0.0
                           nullable: true
-                          pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?$
+                          pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?|.{0,80}\$\(.{1,80})$
                           x-kubernetes-int-or-string: true
                         gpu:
                           description: |-
-                            The number of GPUs that one task needs. The task finds its GPUs in `CUDA_VISIBLE_DEVICES`. Only pools that set
-                            `limits.gpu` or `limits.gpuPerJob` can run such a task.
-                          format: int32
-                          maximum: 64.0
-                          minimum: 0.0
-                          nullable: true
-                          type: integer
+                            The number of GPUs that one task needs, or a fraction such as `0.25` for tasks that share one. The task finds its
+                            GPUs in `CUDA_VISIBLE_DEVICES`. Only pools that set `limits.gpu` or `limits.gpuPerJob` can run such a task.
+                          x-kubernetes-preserve-unknown-fields: true
                         memory:
                           description: The memory that one task needs, such as `4Gi`.
                           maximum: 2147483647.0
                           minimum: 0.0
                           nullable: true
-                          pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?$
+                          pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?|.{0,80}\$\(.{1,80})$
                           x-kubernetes-int-or-string: true
                       type: object
+                    results:
+                      description: |-
+                        Columns of the results table that are read from what a task prints on stdout. Adding or changing one makes no
+                        task run again.
+                      items:
+                        description: A column of the results table that is read from stdout.
+                        properties:
+                          name:
+                            description: The name of the column.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          pattern:
+                            description: |-
+                              A regular expression with a group in parentheses, such as `loss: (\S+)`. It is tried on each line of stdout, and
+                              the column gets the first group of the last match. The cell is empty if no line matches.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                        required:
+                        - name
+                        - pattern
+                        type: object
+                      maxItems: 64
+                      nullable: true
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
                     retries:
                       description: |-
                         Further attempts that a task gets after it has failed. A retry runs on another pool if there is one. The first
@@ -2589,12 +2796,12 @@ spec:
                     type: string
                   files:
                     description: |-
-                      Files that are put in the task's directory before the task starts. Each file has a `path`, and exactly one of
+                      Files that are put in the task's directory before the task starts. Each has exactly one of `local`, `site`,
                       `content`, `configMapKeyRef` and `stored`.
                     items:
-                      description: >-
-                        A file for the task's directory, with exactly one of `content`,
-                        `configMapKeyRef` and `stored`.
+                      description: |-
+                        A file or folder for the task's directory, with exactly one of `local`, `site`, `content`, `configMapKeyRef` and
+                        `stored`.
                       properties:
                         configMapKeyRef:
                           description: >-
@@ -2633,10 +2840,31 @@ spec:
                             uploaded.
                           nullable: true
                           type: boolean
+                        local:
+                          description: |-
+                            A file or folder on your machine, relative to the manifest, such as `.` or `data/$(sample).csv`. `sweepgrid run`
+                            and `sweepgrid apply` send it, and kubectl cannot. A change to its contents makes the tasks run again.
+                          maxLength: 980
+                          minLength: 1
+                          nullable: true
+                          type: string
                         path:
-                          description: Where the file is put, relative to the task's directory, such as `conf/run.ini`.
+                          description: |-
+                            Where the file or folder is put, relative to the task's directory, such as `conf/run.ini`. Without it, a `local`
+                            or `stored` folder's contents go into the task's directory, and a file or `site` data goes there under its own
+                            name. `content` and `configMapKeyRef` need a path.
                           maxLength: 1024
                           minLength: 1
+                          nullable: true
+                          type: string
+                        site:
+                          description: |-
+                            A file or folder that is already at the site, such as `/data/$(sample).bam` or `~/genome`. The task gets a
+                            symbolic link to it, and goes only to a pool that has it. A success is not reused once the size or the
+                            modification time of the data has changed.
+                          maxLength: 1024
+                          minLength: 1
+                          nullable: true
                           type: string
                         stored:
                           description: |-
@@ -2647,18 +2875,18 @@ spec:
                           minLength: 1
                           nullable: true
                           type: string
-                      required:
-                      - path
                       type: object
                       x-kubernetes-validations:
-                      - message: give exactly one of content, configMapKeyRef and stored
-                        rule: "[has(self.content), has(self.configMapKeyRef), has(self.stored)].exists_one(given, given)"
+                      - message: give exactly one of local, site, content, configMapKeyRef and stored
+                        rule: "[has(self.local), has(self.site), has(self.content), has(self.configMapKeyRef), has(self.stored)].exists_one(given, given)"
+                      - message: >-
+                          local names files on your machine, which kubectl does not send; use `sweepgrid
+                          apply -f FILE`
+                        rule: "!has(self.local)"
                     maxItems: 256
                     nullable: true
                     type: array
-                    x-kubernetes-list-map-keys:
-                    - path
-                    x-kubernetes-list-type: map
+                    x-kubernetes-list-type: atomic
                   image:
                     description: |-
                       The container image that the task runs in, such as `python:3.13`. Only `kubernetes` pools and pools with
@@ -2678,6 +2906,18 @@ spec:
                     minimum: 0.0
                     nullable: true
                     type: integer
+                  optionalOutputs:
+                    description: |-
+                      Glob patterns of further files to keep, like `outputs`, except that a pattern may match nothing. With this
+                      field, only the files that match it or `outputs` are kept.
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    maxItems: 256
+                    nullable: true
+                    type: array
+                    x-kubernetes-list-type: atomic
                   outputs:
                     description: |-
                       Glob patterns of the files to keep, relative to the task's directory. A pattern may use `*`, `?`, `[a-z]` and
@@ -2692,6 +2932,15 @@ spec:
                     nullable: true
                     type: array
                     x-kubernetes-list-type: atomic
+                  prepare:
+                    description: |-
+                      A script that builds the task's environment, such as a Python virtual environment. It runs once for each site
+                      and version of the files, after the pool's `setup`, in a directory that is kept. It finds the files that all
+                      tasks share in `$SWEEP_FILES`. Tasks get the directory as `$SWEEP_PREPARED`, and its `bin` first on their `PATH`.
+                    maxLength: 262144
+                    minLength: 1
+                    nullable: true
+                    type: string
                   resources:
                     description: The CPUs, memory and GPUs that one task needs. By default a task needs one CPU.
                     nullable: true
@@ -2703,25 +2952,50 @@ spec:
                         maximum: 2147483647.0
                         minimum: 0.0
                         nullable: true
-                        pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?$
+                        pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?|.{0,80}\$\(.{1,80})$
                         x-kubernetes-int-or-string: true
                       gpu:
                         description: |-
-                          The number of GPUs that one task needs. The task finds its GPUs in `CUDA_VISIBLE_DEVICES`. Only pools that set
-                          `limits.gpu` or `limits.gpuPerJob` can run such a task.
-                        format: int32
-                        maximum: 64.0
-                        minimum: 0.0
-                        nullable: true
-                        type: integer
+                          The number of GPUs that one task needs, or a fraction such as `0.25` for tasks that share one. The task finds its
+                          GPUs in `CUDA_VISIBLE_DEVICES`. Only pools that set `limits.gpu` or `limits.gpuPerJob` can run such a task.
+                        x-kubernetes-preserve-unknown-fields: true
                       memory:
                         description: The memory that one task needs, such as `4Gi`.
                         maximum: 2147483647.0
                         minimum: 0.0
                         nullable: true
-                        pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?$
+                        pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?|.{0,80}\$\(.{1,80})$
                         x-kubernetes-int-or-string: true
                     type: object
+                  results:
+                    description: |-
+                      Columns of the results table that are read from what a task prints on stdout. Adding or changing one makes no
+                      task run again.
+                    items:
+                      description: A column of the results table that is read from stdout.
+                      properties:
+                        name:
+                          description: The name of the column.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        pattern:
+                          description: |-
+                            A regular expression with a group in parentheses, such as `loss: (\S+)`. It is tried on each line of stdout, and
+                            the column gets the first group of the last match. The cell is empty if no line matches.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      - pattern
+                      type: object
+                    maxItems: 64
+                    nullable: true
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                   retries:
                     description: |-
                       Further attempts that a task gets after it has failed. A retry runs on another pool if there is one. The first
@@ -2859,6 +3133,11 @@ spec:
                 items:
                   description: A task that failed, as of its last attempt.
                   properties:
+                    alike:
+                      default: 0
+                      description: How many tasks of the step have failed in the same way, including this one.
+                      format: int64
+                      type: integer
                     attempts:
                       description: The number of times that the task ran.
                       format: int32

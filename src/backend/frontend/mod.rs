@@ -16,7 +16,7 @@ use super::agent::{Agent, Paths};
 use super::faults::unexpected;
 use super::resubmissions::Resubmissions;
 use super::scheduler::{Argv, Scheduler, SubmitAnswer};
-use super::{Bundle, ConnectParams, JobManager, SiteFiles};
+use super::{Bundle, ConnectParams, JobManager, Keep, SiteFiles};
 use crate::engine::{JobCursor, JobMessages, JobObservation, PollResult, SchedulerState, SiteInfo, Submission};
 use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
@@ -194,8 +194,8 @@ impl JobManager for Frontend {
         self.agent.transfer_and_check(&[Request::Remove { shard: shard.to_string() }]).await
     }
 
-    async fn leave(&self, keep_checkpoints: bool) -> Result<(), Fault> {
-        self.agent.uninstall(keep_checkpoints).await
+    async fn leave(&self, keep: &Keep) -> Result<(), Fault> {
+        self.agent.uninstall(keep).await
     }
 
     fn site_files(&self) -> Option<&SiteFiles> {

@@ -15,7 +15,7 @@ use events::History;
 use super::faults::unexpected;
 use super::frontend::{Frontend, parse_reply};
 use super::scheduler::JobStatus;
-use super::{Bundle, JobManager, SiteFiles};
+use super::{Bundle, JobManager, Keep, SiteFiles};
 use crate::engine::{JobCursor, JobMessages, JobObservation, PollResult, SchedulerState, SiteInfo, Submission};
 use crate::fault::Fault;
 use crate::model::Transfer;
@@ -181,8 +181,8 @@ impl JobManager for AccessPoint {
         parse_reply(&argv, self.frontend.run_command(&argv).await?, census::parse)
     }
 
-    async fn leave(&self, keep_checkpoints: bool) -> Result<(), Fault> {
-        self.frontend.leave(keep_checkpoints).await
+    async fn leave(&self, keep: &Keep) -> Result<(), Fault> {
+        self.frontend.leave(keep).await
     }
 
     fn site_files(&self) -> Option<&SiteFiles> {

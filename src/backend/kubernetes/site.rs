@@ -22,7 +22,7 @@ use super::refusals::Refusals;
 use super::shard::{self, Shard};
 use crate::api::{Kind, TASK_ACCOUNT_LABEL};
 use crate::backend::job_script::job_fault;
-use crate::backend::{Bundle, ConnectParams, JobManager, SiteFiles};
+use crate::backend::{Bundle, ConnectParams, JobManager, Keep, SiteFiles};
 use crate::engine::{JobCursor, JobMessages, JobObservation, PollResult, Query, SchedulerState, SiteInfo, Submission};
 use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
@@ -386,7 +386,7 @@ impl JobManager for Site {
         self.relay.forget(&self.store.namespace, shard).await.map_err(store_fault)
     }
 
-    async fn leave(&self, _: bool) -> Result<(), Fault> {
+    async fn leave(&self, _: &Keep) -> Result<(), Fault> {
         self.delete("").await
     }
 

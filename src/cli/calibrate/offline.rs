@@ -4,6 +4,7 @@ use anyhow::{Context, bail};
 
 use super::{Args, Step, steps, sweep_name};
 use crate::api::ModelStatus;
+use crate::cli::output::words;
 use crate::cli::session::{Purpose, Session};
 use crate::store::Store;
 
@@ -27,7 +28,7 @@ pub async fn calibrate(args: &Args) -> anyhow::Result<Option<ModelStatus>> {
     }
     let model = session.snapshot().pools.get(name).map(|pool| pool.view.model.clone());
     let display = session.end(false).await?;
-    display.finish(ended.as_ref().map_or(&[], |(view, _)| &view.failures));
+    display.finish(&ended.iter().flat_map(|(view, _)| &view.failures).flat_map(words::failure).collect::<Vec<_>>());
     let (_, failure) = ended.context("interrupted")?;
     match failure {
         Some(why) => bail!(why),

@@ -29,7 +29,8 @@ fn largest_task(name: &str, pool: &BackendPoolSpec, sweeps: &[SweepSpec]) -> Opt
 fn typical_task(pool: &BackendPoolSpec) -> Resources {
     let offers_memory = pool.oar.as_ref().is_none_or(|oar| oar.memory_per_core.is_some());
     let offers_gpus = pool.limits.as_ref().is_some_and(|limits| limits.gpu.or(limits.gpu_per_job).is_some());
-    Resources { cpu: 1, memory: if offers_memory { MEMORY_PER_CPU } else { 0 }, gpu: offers_gpus.into() }
+    let memory = if offers_memory { MEMORY_PER_CPU } else { 0 };
+    Resources { memory, gpu: offers_gpus.into(), ..Resources::default() }
 }
 
 /// What a job asks for that has as many such tasks as the pool's limits allow.
@@ -50,7 +51,7 @@ fn full_job(pool: &BackendPoolSpec, task: Resources) -> Resources {
 /// The spec of the check of the pool `name`. `sweeps` are the Sweeps that were given beside the pool.
 pub fn spec(name: &str, pool: &BackendPoolSpec, sweeps: &[SweepSpec], image: Option<&str>) -> Value {
     let (task, resources) = largest_task(name, pool, sweeps).unwrap_or_else(|| (Task::default(), typical_task(pool)));
-    let Resources { cpu, memory, gpu } = full_job(pool, resources);
+    let Resources { cpu, memory, gpu, .. } = full_job(pool, resources);
     let lacks_image = pool.kubernetes.as_ref().is_some_and(|kubernetes| kubernetes.image.is_none());
     json!({
         "parameters": [{"name": "check", "values": [fastrand::u32(..)]}],

@@ -3,7 +3,7 @@
 mod folder;
 mod record;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -11,14 +11,14 @@ use anyhow::{Context, bail};
 use folder::{Folder, Tally, folder_of};
 use futures::{StreamExt, stream};
 use indicatif::HumanBytes;
-use record::{RECORDS, Record};
+pub use record::RECORDS;
+use record::Record;
 use serde_json::json;
 
-use super::BadInput;
 use super::meter::Meter;
 use super::operator_client::step_query;
 use super::output::{Style, harmless, report_outcome};
-use super::results::{Condition, Filter};
+use super::results::Choice;
 use super::store_args::{self, Source};
 use crate::names::SweepName;
 use crate::space::MAIN;
@@ -37,13 +37,8 @@ pub struct Args {
     /// The folder in which each task gets a folder, such as zeta=0.5/seed=1. Default: a folder named after the Sweep.
     #[arg(short, long, value_name = "DIR")]
     dir: Option<PathBuf>,
-    /// Fetch only the tasks whose parameters meet this condition, such as zeta=0.5 or 'seed<4'. If you repeat the flag,
-    /// all conditions must hold, except that several = conditions on one parameter are alternatives.
-    #[arg(long = "where", value_name = "CONDITION")]
-    conditions: Vec<Condition>,
-    /// Fetch only the tasks of this step. Each step of a workflow has a folder of its own.
-    #[arg(long, value_name = "STEP")]
-    step: Option<String>,
+    #[command(flatten)]
+    choice: Choice,
     /// Fetch what failed tasks left, instead of the outputs of those that succeeded.
     #[arg(long)]
     failed: bool,
@@ -54,21 +49,18 @@ pub struct Args {
     store_args: store_args::Args,
 }
 
-impl Args {
-    /// Whether a task's point meets the conditions of `--where`.
-    fn covers(&self, download: &Download) -> Result<bool, BadInput> {
-        let (names, values): (Vec<_>, Vec<_>) =
-            download.point.iter().map(|(name, value)| (name.clone(), value)).unzip();
-        match self.conditions.iter().map(|condition| &condition.column).find(|name| !names.contains(name)) {
-            // The steps of a workflow run over different parameters.
-            Some(_) if download.step.is_some() && self.step.is_none() => Ok(false),
-            Some(name) => Err(BadInput(format!(
-                "--where: there is no parameter {name:?}; the parameters are {}",
-                names.join(", ")
-            ))),
-            None => Ok(Filter::new(self.conditions.clone(), &names)?.matches_point(&values)),
+/// The folders and files that downloads have put below `root`.
+pub fn downloaded_paths(root: &Path) -> Vec<PathBuf> {
+    let records = fs::read_dir(root.join(RECORDS)).into_iter().flatten().flatten();
+    let mut paths = Vec::new();
+    for folder in records.filter_map(|record| Record::folder_at(&record.path())) {
+        match Record::read(root, &folder).filter(|_| folder.as_os_str().is_empty()) {
+            // The one task of a Sweep with no parameters has its files in the root itself.
+            Some(record) => paths.extend((0..record.members.len()).map(|member| record.path(member))),
+            None => paths.push(root.join(folder)),
         }
     }
+    paths
 }
 
 /// The tasks that the flags select, and that either have files or had some in an earlier download.
@@ -84,18 +76,21 @@ struct Selection {
 }
 
 async fn select(args: &Args) -> anyhow::Result<Selection> {
-    let source = args.store_args.sweep(args.name.clone(), args.step.as_deref()).await?;
-    let name = match &source {
-        Source::Store(_, name, _) => name.clone(),
-        Source::Operator(_) => args.name.as_deref().unwrap_or_default().into(),
-    };
+    let step = args.choice.step.as_deref();
+    let source = args.store_args.sweep(args.name.clone(), step).await?;
+    let name = source.name();
+    let mut chosen = None;
+    if args.choice.has_conditions() {
+        let tasks = args.choice.of(&source, |_| true).await?;
+        chosen = Some(tasks.into_iter().map(|chosen| chosen.task).collect::<HashSet<_>>());
+    }
     let root = args.dir.clone().unwrap_or_else(|| name.to_string().into());
     let mut downloads = Vec::new();
     let mut others = 0;
     let mut outdated = Vec::new();
     let mut consider = |download: Download| {
         let has_files = download.archive.is_some() || download.left_out.is_some();
-        let covered = args.covers(&download)?;
+        let covered = chosen.as_ref().is_none_or(|chosen| chosen.contains(&download.task));
         let folder = folder_of(&download);
         if covered && download.succeeded != args.failed {
             if has_files || Record::path_of(&root, &folder).exists() {
@@ -118,7 +113,7 @@ async fn select(args: &Args) -> anyhow::Result<Selection> {
             Box::new(store)
         }
         Source::Operator(operator) => {
-            let path = format!("/outputs{}", step_query(args.step.as_deref()));
+            let path = format!("/outputs{}", step_query(step));
             operator.lines(&path, |line| consider(serde_json::from_slice(line)?)).await?;
             operator
         }

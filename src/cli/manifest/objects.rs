@@ -1,5 +1,6 @@
 //! Reads the objects in files, and checks each as kubectl and the API server would.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
@@ -26,6 +27,10 @@ pub struct Objects {
     pub world: Option<World>,
     /// The name of each Sweep that cannot be run, with the reason.
     pub refusals: Vec<(String, String)>,
+    /// The file that each Sweep is from, by the Sweep's namespace and name.
+    pub origins: BTreeMap<(Option<String>, String), PathBuf>,
+    /// Every file that was read.
+    pub files: Vec<PathBuf>,
 }
 
 fn files_in(path: &Path) -> std::io::Result<Vec<PathBuf>> {
@@ -70,10 +75,13 @@ fn check_unique<'a, K: Resource + 'a>(known: impl IntoIterator<Item = &'a K>, ne
 
 impl Objects {
     pub fn read(paths: &[PathBuf]) -> Result<Self, BadInput> {
-        let objects = Self::read_with_refusals(paths)?;
-        match objects.refusals.first() {
+        Self::read_with_refusals(paths)?.without_refusals()
+    }
+
+    pub fn without_refusals(self) -> Result<Self, BadInput> {
+        match self.refusals.first() {
             Some((_, refusal)) => Err(BadInput(refusal.clone())),
-            None => Ok(objects),
+            None => Ok(self),
         }
     }
 
@@ -100,7 +108,7 @@ impl Objects {
                 let items = object["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
                 return items.into_iter().try_for_each(|item| self.add(item, file, document));
             }
-            "Sweep" => self.add_sweep(object, document, &format!("{}: {label}", file.display())),
+            "Sweep" => self.add_sweep(object, document, file, &label),
             "BackendPool" => self.add_pool(object, document),
             "Secret" => self.add_secret(object),
             "ConfigMap" => self.add_config_map(object, document),
@@ -117,13 +125,14 @@ impl Objects {
         added.map_err(|invalid| format!("{}: {invalid}", label.trim_end()))
     }
 
-    /// `origin` names the file and the Sweep, for the message of a refusal.
-    fn add_sweep(&mut self, object: Value, document: &Document, origin: &str) -> Result<(), Invalid> {
+    /// `label` names the Sweep, for the message of a refusal.
+    fn add_sweep(&mut self, object: Value, document: &Document, file: &Path, label: &str) -> Result<(), Invalid> {
         let sweep: Sweep = parse_resource(object, document)?;
         check_unique(&self.sweeps, &sweep)?;
         if let Some(invalid) = document.misread_version.clone().or_else(|| StepGraph::check(&sweep.spec).err()) {
-            self.refusals.push((sweep.name_any(), format!("{origin}: {invalid}")));
+            self.refusals.push((sweep.name_any(), format!("{}: {label}: {invalid}", file.display())));
         }
+        self.origins.insert((sweep.namespace(), sweep.name_any()), file.into());
         self.sweeps.push(sweep);
         Ok(())
     }
@@ -164,7 +173,13 @@ impl Objects {
 
     fn add_file(&mut self, path: &Path) -> Result<(), String> {
         let bytes = input::read(path, MOST_BYTES).map_err(|error| error.to_string())?;
-        for mut document in yaml::documents(&bytes)? {
+        self.files.push(path.into());
+        self.add_text(&bytes, path)
+    }
+
+    /// Adds the objects in the content of the file at `path`.
+    pub fn add_text(&mut self, bytes: &[u8], path: &Path) -> Result<(), String> {
+        for mut document in yaml::documents(bytes)? {
             self.add(document.value.take(), path, &document)?;
         }
         Ok(())

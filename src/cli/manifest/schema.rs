@@ -2,17 +2,23 @@
 
 use std::sync::LazyLock;
 
+use kube::CustomResourceExt;
 use regex::Regex;
 use serde_json::{Value, json};
 
+use crate::api::{BackendPool, Sweep};
 use crate::space::{Invalid, closest};
 
-static CRDS: LazyLock<Value> = LazyLock::new(|| json!(crate::api::crds()));
+fn schema_of<K: CustomResourceExt>() -> Value {
+    json!(K::crd())["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take()
+}
+
+static SWEEP: LazyLock<Value> = LazyLock::new(schema_of::<Sweep>);
+static POOL: LazyLock<Value> = LazyLock::new(schema_of::<BackendPool>);
 
 /// Checks a Sweep or a BackendPool. Also drops its null fields, and the status of an object saved from a cluster.
 pub fn check(object: &mut Value) -> Result<(), Invalid> {
-    let crd = CRDS.as_array().into_iter().flatten().find(|crd| crd["spec"]["names"]["kind"] == object["kind"]);
-    let mut schema = crd.map(|crd| crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].clone()).unwrap_or_default();
+    let mut schema = if object["kind"] == "Sweep" { SWEEP.clone() } else { POOL.clone() };
     let name = |most| {
         let description = "Lower-case letters, digits and dashes.";
         let pattern = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";

@@ -1,5 +1,9 @@
 //! The Sweep that a command is about, and its points.
 
+use std::path::PathBuf;
+
+use kube::api::ObjectMeta;
+
 use crate::api::SweepSpec;
 use crate::cli::BadInput;
 use crate::names::SweepName;
@@ -9,6 +13,9 @@ use crate::space::{GraphBuilder, Inputs, Invalid, Space};
 pub struct SweepFile {
     pub name: SweepName,
     pub spec: SweepSpec,
+    pub metadata: ObjectMeta,
+    /// The folder of the Sweep's file, to which `local` is relative.
+    pub dir: PathBuf,
     /// The Sweep's points, or `None` if the files lack one of its tables.
     pub space: Option<Space>,
 }

@@ -94,6 +94,19 @@ impl SweepClient {
         Ok(self.open(Method::GET, rest, Bytes::new()).await?.bytes().await?)
     }
 
+    /// Whether the Sweep has ended as its spec is now, or has been deleted.
+    pub async fn has_ended(&self) -> anyhow::Result<bool> {
+        let Some(sweep) = self.sweeps.get_opt(&self.name).await.context("cannot read the Sweep")? else {
+            return Ok(true);
+        };
+        let status = sweep.status.unwrap_or_default();
+        Ok(status.completion_time.is_some() && status.observed_generation == sweep.metadata.generation)
+    }
+
+    pub fn name(&self) -> SweepName {
+        self.name.as_str().into()
+    }
+
     /// Sends a GET request, and passes each line of the response to `each` as it arrives.
     pub async fn lines(&self, rest: &str, mut each: impl FnMut(&[u8]) -> anyhow::Result<()>) -> anyhow::Result<()> {
         let mut lines = Lines::of(self.open(Method::GET, rest, Bytes::new()).await?);
@@ -125,7 +138,7 @@ pub struct Lines {
 }
 
 impl Lines {
-    fn of(response: Response) -> Self {
+    pub(super) fn of(response: Response) -> Self {
         Self { response, bytes: Vec::new(), taken: 0 }
     }
 

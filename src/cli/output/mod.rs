@@ -11,6 +11,7 @@ pub use columns::{aligned, harmless};
 use json::Written;
 use serde_json::value::RawValue;
 
+use crate::api::SweepSpec;
 use crate::results::Table;
 use crate::store::Cell;
 
@@ -122,9 +123,9 @@ impl Printer {
     }
 }
 
-pub fn print_table(format: Format, table: Table) -> anyhow::Result<()> {
+pub fn print_table(format: Format, table: &Table) -> anyhow::Result<()> {
     let mut printer = Printer::of_results(format, table.columns())?;
-    for row in table.into_rows() {
+    for row in table.rows() {
         printer.row(&row?)?;
     }
     Ok(printer.finish()?)
@@ -168,4 +169,30 @@ pub fn report_outcome(style: Style, json: &impl serde::Serialize, line: &str) ->
 /// Formats a number of seconds as a duration, such as `3m54s`.
 pub fn time(seconds: f64) -> String {
     crate::api::Duration::from_seconds(seconds).0
+}
+
+/// Whether a user is there to answer a question.
+pub fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Asks a question on the terminal. Any answer but yes is no.
+pub fn ask(question: &str) -> io::Result<bool> {
+    write!(io::stderr(), "{question} [y/N] ")?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
+}
+
+/// A Sweep as a manifest that a user can keep.
+pub fn yaml_of_sweep(metadata: &impl serde::Serialize, spec: &SweepSpec) -> anyhow::Result<String> {
+    #[derive(serde::Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Manifest<'a, M> {
+        api_version: &'a str,
+        kind: &'a str,
+        metadata: M,
+        spec: &'a SweepSpec,
+    }
+    Ok(serde_saphyr::to_string(&Manifest { api_version: "sweepgrid.dev/v1alpha1", kind: "Sweep", metadata, spec })?)
 }

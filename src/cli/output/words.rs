@@ -1,7 +1,10 @@
 //! Formats counts of tasks and failures, for `run` and `watch`.
 
+use std::collections::HashSet;
+
 use super::harmless;
 use crate::api::{Failure, TaskCounts};
+use crate::text::cause_of_failure;
 
 const STDERR_LINES: usize = 5;
 
@@ -18,6 +21,26 @@ pub fn others(tasks: TaskCounts) -> String {
 
 pub fn counts(tasks: TaskCounts) -> String {
     format!("{}/{} succeeded{}", tasks.succeeded, tasks.total, others(tasks))
+}
+
+/// What failures that are shown as one have in common.
+pub fn cause(failure: &Failure) -> (Option<String>, String) {
+    (failure.step.clone(), cause_of_failure(&failure.message, &failure.stderr))
+}
+
+/// Describes the first failure of each cause with how many are like it, and says what to type next. `sweep` has the words
+/// that point a command at the Sweep.
+pub fn failures(failures: &[Failure], sweep: &str) -> Vec<String> {
+    let (mut causes, mut lines) = (HashSet::new(), Vec::new());
+    for first in failures.iter().filter(|failure| causes.insert(cause(failure))) {
+        lines.extend(failure(first));
+        lines.extend((first.alike > 1).then(|| format!("  {} tasks failed in this way", first.alike)));
+        lines.push(format!("  to see its output: sweepgrid logs {sweep} --where sweep_task={}", first.task));
+    }
+    if !lines.is_empty() {
+        lines.push("To try a task by hand, type the same with `shell` in place of `logs`.".into());
+    }
+    lines
 }
 
 /// Returns a line that describes a failure, followed by the last lines of the task's stderr.

@@ -97,8 +97,10 @@ async fn applied(
     };
     let operator = SweepClient::new(sweeps, &sweep).await?;
     let definition: Definition = serde_json::from_slice(&operator.get("/definition").await?)?;
-    inputs.uploads = definition.inputs.uploads.clone();
-    inputs.tables = definition.inputs.tables.clone();
+    inputs.uploads.extend(definition.inputs.uploads.clone());
+    inputs.tables.extend(definition.inputs.tables.clone());
+    // The operator runs no script from this machine.
+    inputs.scripts.clear();
     Ok(Some((operator, definition)))
 }
 

@@ -7,6 +7,7 @@ use anyhow::Context;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::local::written;
 use super::output::print_json;
 use super::store_args::{self, Source};
 use crate::results::report;
@@ -54,7 +55,7 @@ fn page(data: &str) -> String {
 }
 
 pub async fn run(Args { name, output, store_args }: Args) -> anyhow::Result<()> {
-    let data = match store_args.sweep(name, None).await? {
+    let data = match store_args.sweep_as_run(name, None).await? {
         Source::Store(store, sweep, table) => {
             String::from_utf8(report::write(&store, &sweep, *table).await?.into_bytes()?)?
         }
@@ -69,6 +70,7 @@ pub async fn run(Args { name, output, store_args }: Args) -> anyhow::Result<()> 
     };
     let Some(path) = path else { return Ok(io::stdout().write_all(page(&data).as_bytes())?) };
     std::fs::write(&path, page(&data)).with_context(|| format!("cannot write {}", path.display()))?;
+    written::note(&path);
     stderr_line!("wrote {}", path.display());
     Ok(())
 }

@@ -33,6 +33,16 @@ function figures(heads, lines) {
     lasting(busy / attempts),
   ];
   const ofStep = ([name, counts]) => [name, ...states.map((state) => grouped(counts[state] ?? 0))];
+  const mebibytes = (bytes) => `${grouped(Math.ceil(bytes / 2 ** 20))} MiB`;
+  const ofUsage = ({ step, tasks, askedCpus, askedMemory, runSeconds, cpuSeconds, peakMemory }) => [
+    step,
+    grouped(tasks),
+    grouped(askedCpus),
+    runSeconds ? (cpuSeconds / runSeconds).toFixed(1) : "",
+    askedMemory ? mebibytes(askedMemory) : "any",
+    mebibytes(peakMemory),
+  ];
+  const usageHeads = ["Step", "Successes", "CPUs asked", "CPUs used", "Memory asked", "Peak memory"];
   const warning = (words) => h("p", { className: "warning" }, words);
 
   document.title = `${report.name} · sweepgrid report`;
@@ -52,6 +62,7 @@ function figures(heads, lines) {
       { className: "tables" },
       pools.length > 0 && figures(["Pool", "Jobs", "Attempts", "Succeeded", "Run time", "Mean"], pools.map(ofPool)),
       isWorkflow && figures(["Step", ...states], report.steps.map(ofStep)),
+      report.usage.length > 0 && figures(usageHeads, report.usage.map(ofUsage)),
     ),
   );
 }

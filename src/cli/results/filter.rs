@@ -43,7 +43,7 @@ pub fn column_index(flag: &str, name: &str, columns: &[String]) -> Result<usize,
 
 #[derive(Clone)]
 pub struct Condition {
-    pub column: String,
+    column: String,
     sign: &'static str,
     value: String,
 }
@@ -100,8 +100,8 @@ impl Filter {
     }
 
     /// Whether a point meets the conditions. Its values are text, as a task gets them.
-    pub fn matches_point(&self, values: &[&String]) -> bool {
-        self.all_hold(|index, condition| condition.holds_for_text(values[index], true))
+    pub fn matches_point(&self, values: &[impl AsRef<str>]) -> bool {
+        self.all_hold(|index, condition| condition.holds_for_text(values[index].as_ref(), true))
     }
 
     /// Whether all the conditions hold. Of several `=` conditions on one column, only one needs to hold.

@@ -1,13 +1,15 @@
 //! `sweepgrid results`.
 
+mod choice;
 mod filter;
 mod order;
 
+pub use choice::{Choice, Chosen};
 pub use filter::{Condition, Filter};
 use order::Order;
 
-use super::output::{Format, Printer};
-use super::store_args;
+use super::output::{Format, Printer, harmless};
+use super::store_args::{self, Source};
 use crate::store::Cell;
 
 #[derive(clap::Args)]
@@ -57,9 +59,13 @@ pub async fn run(Args { name, output, step, conditions, sort, store_args }: Args
         Ok(Sink { filter, order, printer: Printer::of_results(output.unwrap_or_else(Format::for_stdout), columns)? })
     };
     let source = store_args.sweep(name, step.as_deref()).await?;
-    let (Sink { order, mut printer, .. }, _) = source.rows(step.as_deref(), start, Sink::take).await?;
+    let Sink { order, mut printer, .. } = source.rows(step.as_deref(), start, Sink::take).await?;
     for row in order.into_sorted() {
         printer.row(&row)?;
     }
-    Ok(printer.finish()?)
+    printer.finish()?;
+    if let Source::Store(.., table) = &source {
+        table.unmatched.iter().for_each(|sentence| stderr_line!("warning: {}", harmless(sentence)));
+    }
+    Ok(())
 }

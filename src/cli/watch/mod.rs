@@ -12,7 +12,7 @@ use kube::{Api, Client, ResourceExt};
 use screen::Screen;
 use serde_json::json;
 
-use super::output::{Style, print_json};
+use super::output::{Style, print_json, words};
 use super::store_args;
 use crate::api::{BackendPool, Phase, Sweep, WorkerCounts};
 use crate::dispatch::{RunStatus, retry_request};
@@ -146,8 +146,10 @@ async fn in_store(Args { name, output, store_args }: Args) -> anyhow::Result<Run
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let output = args.output;
+    let given: Vec<_> = args.name.iter().cloned().chain(args.store_args.flags()).collect();
     let RunStatus { phase, message, tasks, steps, pools, failures, .. } =
         if args.store_args.is_offline() { in_store(args).await } else { in_cluster(args).await }?;
+    words::failures(&failures, &given.join(" ")).iter().for_each(|line| stderr_line!("{line}"));
     if output == Style::Json {
         print_json(&json!({
             "phase": phase, "message": message, "tasks": tasks, "steps": steps, "pools": pools, "failures": failures,

@@ -18,8 +18,8 @@ pub struct Screen {
     drawn: usize,
     /// The counts that were last printed, by label.
     printed: HashMap<String, String>,
-    /// The failures that have been printed, by task and number of attempts.
-    printed_failures: HashSet<(String, i32)>,
+    /// The causes of the failures that have been printed.
+    printed_failures: HashSet<(Option<String>, String)>,
 }
 
 impl Screen {
@@ -36,10 +36,7 @@ impl Screen {
     pub fn show(&mut self, run_status: &RunStatus) {
         let now = Time::of(std::time::SystemTime::now());
         let rows = frame::rows(&self.name, run_status, now);
-        let new = run_status
-            .failures
-            .iter()
-            .filter(|failure| self.printed_failures.insert((failure.task.clone(), failure.attempts)));
+        let new = run_status.failures.iter().filter(|failure| self.printed_failures.insert(words::cause(failure)));
         let mut lines: Vec<_> = new.flat_map(words::failure).collect();
         if self.term.is_term() && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb") {
             // A line that wrapped, or scrolled out of sight, could not be cleared.

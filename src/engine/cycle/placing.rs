@@ -25,7 +25,15 @@ const MOST_PADDING_BYTES: u64 = 256 << 20;
 /// A step that has tasks to place or jobs to look after, with the pools that can take its work.
 struct Turn {
     step: StepId,
+    /// The id of the class of tasks whose turn it is, if the step has classes.
+    class: Option<u64>,
     open_pools: Vec<PoolName>,
+}
+
+impl Turn {
+    fn step<'a>(&self, state: &'a State) -> Option<StepRef<'a>> {
+        Some(state.step(&self.step)?.in_class(self.class))
+    }
 }
 
 /// One placement in progress.
@@ -89,13 +97,15 @@ fn line_up(state: &State) -> (Vec<Turn>, FairShare) {
     let mut shares = FairShare::default();
     let mut turns = Vec::new();
     for (_, step) in steps {
-        let open_pools = open_pools(step);
         if step.ledger().unstarted() > 0 {
-            for pool in &open_pools {
+            for pool in &open_pools(step) {
                 shares.add_contender(pool, step.id());
             }
         }
-        turns.push(Turn { step: step.id().clone(), open_pools });
+        for step in step.classes_with_work() {
+            let class = step.class.map(|class| class.id);
+            turns.push(Turn { step: step.id().clone(), class, open_pools: open_pools(step) });
+        }
     }
     (turns, shares)
 }
@@ -152,9 +162,9 @@ impl Placing<'_> {
 
     /// Plans each group of a step's tasks under `rule`, and carries that out. What the step is owed is noted in `shares`.
     fn take_turn(&mut self, turn: &Turn, rule: &FairShare, shares: &mut FairShare, round: Round) {
-        let Some(step) = self.state.step(&turn.step) else { return };
+        let Some(step) = turn.step(self.state) else { return };
         for group in placement::task_groups(step, &turn.open_pools, self.now) {
-            let Some(step) = self.state.step(&turn.step) else { return };
+            let Some(step) = turn.step(self.state) else { return };
             let decisions = placement::plan(self.snapshot(), step, &group, rule);
             for (pool, cpus) in &decisions.owed_cpus {
                 shares.note_owed(pool, &turn.step, *cpus);
@@ -174,12 +184,12 @@ impl Placing<'_> {
     fn carry_out(&mut self, turn: &Turn, decisions: Decisions) {
         self.feed(turn, &decisions);
         for array in &decisions.new_jobs {
-            let Some((step, pool)) = self.state.step(&turn.step).zip(self.state.pools.get(&array.pool)) else {
+            let Some((step, pool)) = turn.step(self.state).zip(self.state.pools.get(&array.pool)) else {
                 continue;
             };
             let attempts = self.next_attempts(step, turn, &array.pool, &decisions);
             let packs = placement::fill_packs(step, pool, &array.pack_sizes, attempts);
-            self.submit(&turn.step, array, packs);
+            self.submit(turn, array, packs);
         }
         let Some(history) = self.state.sweeps.step_mut(&turn.step).map(|step| step.history_mut()) else { return };
         for (job, count) in &decisions.recalls {
@@ -218,7 +228,7 @@ impl Placing<'_> {
     fn feed(&mut self, turn: &Turn, decisions: &Decisions) {
         let mut feeds = BTreeMap::<&ShardName, Vec<_>>::new();
         for (job, count) in &decisions.refills {
-            let Some(step) = self.state.step(&turn.step) else { continue };
+            let Some(step) = turn.step(self.state) else { continue };
             let Some((shard, plan)) = step.shards.get(&job.shard).zip(step.plan()) else { continue };
             let (intent, plan) = (Arc::clone(shard.intent()), Arc::clone(plan));
             let attempts = self.next_attempts(step, turn, &intent.pool, decisions);
@@ -241,11 +251,12 @@ impl Placing<'_> {
     }
 
     /// Submits an array's jobs with these packs, as one shard for each site or machine that they go to.
-    fn submit(&mut self, id: &StepId, array: &JobArray, packs: Vec<Vec<Attempt>>) {
-        let Some((step, pool)) = self.state.step(id).zip(self.state.pools.get(&array.pool)) else { return };
+    fn submit(&mut self, turn: &Turn, array: &JobArray, packs: Vec<Vec<Attempt>>) {
+        let id = &turn.step;
+        let Some((step, pool)) = turn.step(self.state).zip(self.state.pools.get(&array.pool)) else { return };
         let Some(plan) = step.plan().cloned() else { return };
         for new in placement::assign_to_sites(step, pool, array, packs) {
-            let Some(intent) = self.make_intent(id, &plan, array, new).map(Arc::new) else { continue };
+            let Some(intent) = self.make_intent(turn, &plan, array, new).map(Arc::new) else { continue };
             self.add_shard(&intent);
             let Some(step) = self.state.step(id) else { continue };
             self.out.push(Action::Submit(SubmitRequest {
@@ -258,7 +269,8 @@ impl Placing<'_> {
         }
     }
 
-    fn make_intent(&mut self, id: &StepId, plan: &Plan, array: &JobArray, new: NewShard) -> Option<Intent> {
+    fn make_intent(&mut self, turn: &Turn, plan: &Plan, array: &JobArray, new: NewShard) -> Option<Intent> {
+        let id = &turn.step;
         let queue = self.state.pools.get_mut(&array.pool)?.queue_mut();
         let asked = queue.note_shard(new.packs.len(), array.jobs_to_follow, self.now);
         if self.state.sweeps.get_mut(id.sweep())?.begin_calibrating() {
@@ -278,6 +290,8 @@ impl Placing<'_> {
             revision: pool.params().revision,
             setup: Some(pool.params().setup.for_step(plan)),
             image: pool.params().setup.image_id(plan).map(|image| step.image(image)),
+            scripts: plan.scripts_digest(),
+            class: turn.class,
             at: self.now,
             asked,
             linger: if array.is_fed { linger } else { Span::ZERO },
@@ -318,9 +332,9 @@ impl Placing<'_> {
             }
             job.kill_tasks(has_succeeded);
         }
-        let Some(step) = self.state.step(&turn.step).filter(|step| !step.wants_work()) else { return };
+        let Some(step) = turn.step(self.state).filter(|step| !step.wants_work()) else { return };
         if let Some((array, packs)) = placement::copies_of_stragglers(self.snapshot(), step, &turn.open_pools) {
-            self.submit(&turn.step, &array, packs);
+            self.submit(turn, &array, packs);
         }
     }
 }

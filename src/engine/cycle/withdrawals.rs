@@ -1,6 +1,7 @@
 //! Closes, withdraws or cancels the jobs that their Sweep or their pool no longer wants.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::engine::placement::queues::Wait;
 use crate::engine::pools::{Pool, PoolMode};
@@ -10,6 +11,7 @@ use crate::engine::sweeps::{Step, Sweep, SweepMode};
 use crate::names::StepId;
 use crate::reason::JobReason;
 use crate::record::Intent;
+use crate::space::Plan;
 use crate::time::Time;
 
 /// This bounds the memory that a job takes, and the journal that a restart reads again.
@@ -116,6 +118,8 @@ fn reason_to_cancel(sweep: &Sweep, step: &Step, pool: Option<&Pool>, intent: &In
     } else if step.plan().is_some_and(|plan| setup_has_changed(plan)) {
         // No success of these jobs would count.
         Some(JobReason::PoolEdited)
+    } else if step.plan().is_some_and(|plan| plan.scripts_have_changed(intent.scripts)) {
+        Some(JobReason::SweepEdited)
     } else {
         None
     }
@@ -152,7 +156,11 @@ fn reason_to_withdraw_queued(step: &Step, pool: Option<&Pool>, shard: &Shard, no
 
 /// Why a shard's jobs are to get no more tasks. A job keeps the recipe, the setup and the runner that it was made with.
 fn reason_to_close(step: &Step, pool: Option<&Pool>, intent: &Intent) -> Option<JobReason> {
-    if step.ledger().unstarted() == 0 {
+    let class_is_spent = |plan: &Arc<Plan>| match plan.class(intent.class) {
+        Some(class) => step.ledger().pending_among(&class.tasks) == 0,
+        None => intent.class.is_some() || !plan.classes.is_empty(),
+    };
+    if step.ledger().unstarted() == 0 || step.plan().is_some_and(class_is_spent) {
         Some(JobReason::AllTasksStarted)
     } else if intent.edition != step.edition().number {
         Some(JobReason::SweepEdited)

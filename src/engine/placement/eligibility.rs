@@ -20,6 +20,17 @@ pub struct Target {
 
 /// Why a pool that a step selects can take none of its work, not even one job to try.
 pub fn obstacle(step: StepRef<'_>, pool: &Pool) -> Option<Obstacle> {
+    let of_each: Option<Vec<_>> = step.classes_with_work().into_iter().map(|it| obstacle_to_class(it, pool)).collect();
+    of_each?.into_iter().next()
+}
+
+/// Why a pool cannot run a class of tasks for want of their data.
+fn lack_of_data(step: StepRef<'_>, pool: &Pool) -> Option<Obstacle> {
+    let path = step.plan()?.missing_site_path(pool.name(), step.class?.tasks.min()?)?;
+    Some(if pool.can_watch_data() { Obstacle::LacksData(path) } else { Obstacle::CannotWatchData })
+}
+
+fn obstacle_to_class(step: StepRef<'_>, pool: &Pool) -> Option<Obstacle> {
     match pool.mode() {
         PoolMode::Serve(_) => {}
         PoolMode::Suspend(_) => return Some(Obstacle::Suspended),
@@ -33,6 +44,9 @@ pub fn obstacle(step: StepRef<'_>, pool: &Pool) -> Option<Obstacle> {
     };
     if let Some(fault) = step.state.outage(pool) {
         return Some(Obstacle::Fault(fault.clone()));
+    }
+    if let Some(obstacle) = lack_of_data(step, pool) {
+        return Some(obstacle);
     }
     let has_been_tried = |site| {
         pool.site_info().contains_key(site) || step.state.sites.get(site).is_some_and(|site| site.fault().is_some())

@@ -83,6 +83,7 @@ impl FairShare {
         let (step, pool) = (problem.step(), estimate.pool);
         let held: u32 = estimate.jobs().map(|job| slots_taken(pool, job)).sum();
         let divisor = self.divisor(pool.name(), step.id());
+        let held = if divisor > 1 { held + held_by_other_classes(estimate) } else { held };
         let shared = if divisor > 1 { slots_to_share(pool, estimate.shape) } else { estimate.shape.slots };
         let room = if self.owed.contains_key(pool.name()) { 0 } else { estimate.free_slots() };
         let free_slots = room.min(shared.div_ceil(divisor).saturating_sub(held));
@@ -104,6 +105,14 @@ impl FairShare {
         }
         Allowance { free_slots, most_jobs: usize::MAX, owed_slots }
     }
+}
+
+/// What the step's other classes of tasks take of a pool, in slots of this class.
+fn held_by_other_classes(estimate: &PoolEstimate<'_>) -> u32 {
+    let Some(class) = estimate.step.class else { return 0 };
+    let is_other = |it: &JobInShard<'_>| it.intent().pool == *estimate.name() && it.intent().class != Some(class.id);
+    let cpus = |it: JobInShard<'_>| slots_taken(estimate.pool, it) * it.intent().per_slot.cpu;
+    estimate.step.shards.live_jobs().filter(is_other).map(cpus).sum::<u32>() / estimate.shape.per_slot.cpu
 }
 
 /// Whether the step's first tasks are about to go to a pool without a scheduler, or have just gone to one.

@@ -23,15 +23,17 @@ pub struct TaskGroup {
 pub fn task_groups(step: StepRef<'_>, open: &[PoolName], now: Time) -> Vec<TaskGroup> {
     let mut special = BTreeMap::<_, u64>::new();
     if let Some(plan) = step.plan()
-        && step.ledger().fresh().is_empty()
+        && !step.has_fresh_tasks()
     {
-        for task in step.ledger().to_retry().iter().map(|index| plan.tasks.key(index)) {
+        for task in
+            step.ledger().to_retry().iter().filter(|index| step.includes(*index)).map(|index| plan.tasks.key(index))
+        {
             let needs = (suited_pools(step, task, open, now), step.needs_new_job(task), step.most_slots(task));
             *special.entry(needs).or_default() += 1;
         }
     }
     special.remove(&(open.to_vec(), false, None));
-    let pending = step.ledger().pending() - special.values().sum::<u64>();
+    let pending = step.pending() - special.values().sum::<u64>();
 
     let mut groups = Vec::new();
     for ((pools, new_jobs_only, most_slots), pending) in special {

@@ -12,6 +12,7 @@ mod estimate;
 mod fair_share;
 mod forecast;
 mod groups;
+mod hand_out;
 mod packing;
 mod problem;
 mod provision;
@@ -38,7 +39,7 @@ use super::fleets::Demand;
 use super::pools::Pool;
 use super::shards::JobRef;
 use super::state::{State, StepRef};
-use super::sweeps::Forecast;
+use super::sweeps::{Forecast, SweepMode};
 use crate::names::PoolName;
 use crate::reason::JobReason;
 use crate::time::{Span, Time};
@@ -117,7 +118,11 @@ pub fn plan(snapshot: Snapshot<'_>, step: StepRef<'_>, group: &TaskGroup, shares
         let shortfalls: Vec<_> = refills.shortfalls().chain(unserved).collect();
         decisions.recalls = take_back::recalls(&problem, &movable, &shortfalls, recalled);
         decisions.withdrawals = take_back::useless_jobs(&problem, parallel_room);
-        decisions.forecast = Some(forecast::revise(step.history().forecast(), &problem));
+        // No class can tell when the others will end.
+        decisions.forecast = step.class.is_none().then(|| forecast::revise(step.history().forecast(), &problem));
+    }
+    if step.sweep.mode() == SweepMode::HandOut {
+        return hand_out::all_pending(&problem, group, decisions);
     }
     decisions
 }

@@ -29,14 +29,20 @@ pub fn next_attempts<'a>(
 ) -> impl Iterator<Item = Attempt> + 'a {
     let tasks = step.step.plan().into_iter().flat_map(move |plan| {
         let key = |index| plan.tasks.key(index);
-        let retries = step.ledger().to_retry().iter().map(key);
+        let retries = step.ledger().to_retry().iter().filter(move |index| step.includes(*index)).map(key);
         let retries = retries.filter(move |task| suited_pools(step, *task, open, now).contains(pool));
         let (fresh, at_home) = (step.ledger().fresh(), step.step.tasks_at_home_in(pool));
         let with_inputs_here = at_home.into_iter().flat_map(move |at_home| at_home & fresh);
-        let others = fresh.iter().filter(move |index| at_home.is_none_or(|at_home| !at_home.contains(*index)));
+        // Going through all fresh tasks for those of one class would take as long as the step is large.
+        let in_class = step.class.into_iter().flat_map(move |class| &class.tasks & fresh);
+        let fresh = in_class.chain(step.class.is_none().then(|| fresh.iter()).into_iter().flatten());
+        let with_inputs_here = with_inputs_here.filter(move |index| step.includes(*index));
+        let others = fresh.filter(move |index| at_home.is_none_or(|at_home| !at_home.contains(*index)));
         retries.chain(with_inputs_here.chain(others).map(key))
     });
-    tasks.filter(move |task| step.most_slots(*task) == most_slots).map(move |task| step.next_attempt(task, run_time))
+    tasks
+        .filter(move |task| step.most_slots(*task) == most_slots)
+        .map(move |task| step.next_attempt(task, pool, run_time))
 }
 
 /// Deals attempts out to packs of these sizes.

@@ -86,7 +86,7 @@ impl<'a> PlacementProblem<'a> {
     /// A problem with an estimate for each of `pools`, and no candidate yet. New jobs have at most `most_slots`.
     pub fn new(snapshot: Snapshot<'a>, step: StepRef<'a>, pools: &[PoolName], most_slots: Option<u32>) -> Self {
         let mut shards = BTreeMap::<&PoolName, Vec<&Shard>>::new();
-        for shard in step.shards.iter() {
+        for shard in step.own_shards() {
             shards.entry(&shard.intent().pool).or_default().push(shard);
         }
         let run_times = estimate_run_times(step, pools, &shards, snapshot.now);

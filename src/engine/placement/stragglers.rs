@@ -27,7 +27,7 @@ fn late_tasks(problem: &PlacementProblem<'_>) -> Vec<(TaskKey, Span)> {
     };
     let late_after = LATE * problem.shortest_run_time();
     let mut late = Vec::new();
-    for it in step.shards.live_jobs() {
+    for it in step.own_shards().flat_map(|shard| shard.live_jobs()) {
         let pool = problem.estimates().iter().position(|estimate| *estimate.name() == it.intent().pool);
         let is_unreachable = step.state.sites.get(&it.intent().site).is_some_and(|site| !site.is_open());
         for (position, task) in it.job.tasks().held() {
@@ -67,7 +67,7 @@ pub fn copies_of_stragglers(
     let threshold = WORTH_COPYING * copy_ends(best);
     let worth_it = late_tasks(&problem).into_iter().filter(|(_, remaining)| *remaining > threshold);
     let copies = worth_it.take((room(best) as usize).min(MOST_COPIES_AT_ONCE));
-    let packs: Vec<_> = copies.map(|(task, _)| vec![step.next_attempt(task, best.run_time)]).collect();
+    let packs: Vec<_> = copies.map(|(task, _)| vec![step.next_attempt(task, best.name(), best.run_time)]).collect();
     let array = JobArray {
         pool: best.name().clone(),
         slots: 1,

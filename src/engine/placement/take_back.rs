@@ -72,7 +72,7 @@ fn movable_in(
     }
     let waiting = job.tasks().waiting_count();
     let may_have_bound_tasks = step.policy().duplicates || step.ledger().has_failed_attempts();
-    if !step.ledger().fresh().is_empty() || !may_have_bound_tasks {
+    if step.has_fresh_tasks() || !may_have_bound_tasks {
         return waiting;
     }
     // A task that suits only this job would come straight back. One that merely prefers it leaves if the job is stuck.

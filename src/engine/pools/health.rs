@@ -34,9 +34,11 @@ impl Milestone {
     fn disproves(self, fault: &Fault) -> bool {
         let needed = match fault.kind {
             FaultKind::FilesFailed => Self::Staged,
-            FaultKind::CannotStart | FaultKind::SetupFailed | FaultKind::WrongRunner | FaultKind::JobsFail => {
-                Self::JobBegan
-            }
+            FaultKind::CannotStart
+            | FaultKind::SetupFailed
+            | FaultKind::PrepareFailed
+            | FaultKind::WrongRunner
+            | FaultKind::JobsFail => Self::JobBegan,
             FaultKind::DiskFull => Self::TaskSucceeded,
             _ => Self::Accepted,
         };
@@ -70,7 +72,10 @@ impl Health {
             self.backoff(step).map_or(0, |last| last.earlier_failures + u32::from(now >= last.until));
         let until = now + if pool_has_workers { BACKOFF_WITH_WORKERS } else { BACKOFF }.pause(earlier_failures);
         self.backoffs.insert(step.clone(), StepBackoff { fault: fault.clone(), until, earlier_failures });
-        self.fault = Some(fault);
+        // A step's own script says nothing of the pool.
+        if fault.kind != FaultKind::PrepareFailed {
+            self.fault = Some(fault);
+        }
         until
     }
 
@@ -87,10 +92,12 @@ impl Health {
         }
     }
 
-    /// Lets a step try again at once if its files could not be staged. It has new files now.
+    /// Lets a step try again at once if its files could not be staged or prepared. It has new files now.
     pub fn forget_failed_files(&mut self, step: &StepId) {
-        if self.backoff(step).is_some_and(|backoff| backoff.fault.kind == FaultKind::FilesFailed) {
-            self.record_progress(step, Milestone::Staged);
+        match self.backoff(step).map(|backoff| backoff.fault.kind) {
+            Some(FaultKind::FilesFailed) => self.record_progress(step, Milestone::Staged),
+            Some(FaultKind::PrepareFailed) => drop(self.backoffs.remove(step)),
+            _ => {}
         }
     }
 
@@ -130,6 +137,15 @@ mod tests {
         let fail = |now| health.record_fault(&step, Fault::new(FaultKind::SetupFailed, ""), false, at(now));
         assert_eq!([0.0, 1.0, 6.0, 16.0].map(fail), [5.0, 6.0, 16.0, 36.0].map(at));
         assert!(health.backoff(&SweepName::from("b").main_step()).is_none());
+    }
+
+    #[test]
+    fn a_failed_prepare_is_no_fault_of_the_pool_and_an_edit_ends_its_pause() {
+        let (mut health, step) = (Health::default(), StepId::default());
+        health.record_fault(&step, Fault::new(FaultKind::PrepareFailed, ""), false, at(0.0));
+        assert!(health.fault().is_none() && health.backoff(&step).is_some());
+        health.forget_failed_files(&step);
+        assert!(health.backoff(&step).is_none());
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::health::Health;
 use super::queue_model::QueueModel;
 use super::site_rules::SiteRules;
-use super::{Capabilities, PoolMode, PoolParams, Scaling, Shape};
+use super::{Capabilities, Files, PoolMode, PoolParams, Scaling, Shape};
 use crate::api::WorkerPolicy;
 use crate::engine::protocol::SiteInfo;
 use crate::fault::Fault;
@@ -156,6 +156,11 @@ impl Pool {
     /// Whether the pool has no site but its workers, and so none at all while it has no work.
     pub fn sites_are_workers(&self) -> bool {
         self.has_workers() && !self.has_scheduler()
+    }
+
+    /// Whether the pool has a lasting login, at which we can look at the data that its tasks link to.
+    pub fn can_watch_data(&self) -> bool {
+        self.capabilities().files == Files::AtSite && !self.sites_are_workers()
     }
 
     /// Whether the pool may have several sites, each a machine with a disk of its own.

@@ -112,7 +112,7 @@ fn check_limits(params: &PoolParams, slot: Resources) -> Result<(), Obstacle> {
 fn granted_slots(params: &PoolParams, grant: Grant, slot: Resources) -> u32 {
     let comes_with_cpus = matches!(params.memory, Memory::PerCpu(_));
     let by_memory = if comes_with_cpus { u32::MAX } else { fit(grant.memory, slot.memory) };
-    let by_gpus = fit(grant.gpus.min(params.gpu_per_job.unwrap_or(u32::MAX)), slot.gpu);
+    let by_gpus = slot.fit_on_gpus(grant.gpus.min(params.gpu_per_job.unwrap_or(u32::MAX)));
     fit(grant.cpus, slot.cpu).min(by_memory).min(by_gpus).max(1)
 }
 
@@ -133,7 +133,7 @@ impl PoolParams {
         let cpus = self.cpu_per_machine.unwrap_or(machine.cpus).saturating_sub(used.cpu);
         let memory = if machine.memory == 0 { u64::MAX } else { machine.memory.saturating_sub(used.memory) };
         let gpus = self.gpu_per_machine.saturating_sub(used.gpu);
-        fit(cpus, slot.cpu).min(fit(memory, slot.memory)).min(fit(gpus, slot.gpu))
+        fit(cpus, slot.cpu).min(fit(memory, slot.memory)).min(slot.fit_on_gpus(gpus))
     }
 }
 
@@ -178,16 +178,17 @@ impl Shape {
         let cpu_limit = cpu_limit(params, grant)?;
         let gpu_limit = params.gpu.unwrap_or(u32::MAX);
         let slots =
-            fit(cpu_limit, slot.cpu).min(fit(gpu_limit, slot.gpu)).min(machines.map_or(u32::MAX, |it| it.total));
+            fit(cpu_limit, slot.cpu).min(slot.fit_on_gpus(gpu_limit)).min(machines.map_or(u32::MAX, |it| it.total));
 
         // Where no limit says otherwise, a scheduler's job has one slot, and a machine's job has all that fit.
         let per_job_limits = [
             params.cpu_per_job.map(|cpus| fit(cpus, slot.cpu)),
-            params.gpu_per_job.filter(|_| slot.gpu > 0).map(|gpus| fit(gpus, slot.gpu)),
+            params.gpu_per_job.filter(|_| slot.gpu > 0).map(|gpus| slot.fit_on_gpus(gpus)),
             machines.map(|machines| machines.per_job),
         ];
         let gpus_per_node_unknown = pool.has_scheduler() && slot.gpu > 0 && params.gpu_per_job.is_none();
-        let per_job = if gpus_per_node_unknown { None } else { per_job_limits.into_iter().flatten().min() };
+        let on_one_gpu = gpus_per_node_unknown.then_some(slot.tasks_per_gpu.unwrap_or(1));
+        let per_job = per_job_limits.into_iter().chain([on_one_gpu]).flatten().min();
         let asked_per_job = per_job.unwrap_or(1).min(slots).max(1);
         let slots_per_job = asked_per_job.max(grant.map_or(0, |grant| granted_slots(params, grant, slot).min(slots)));
 
@@ -228,7 +229,7 @@ impl Shape {
     /// How many slots the pool's limits leave beside what our jobs use.
     pub fn free_slots(&self, usage: &Usage) -> u32 {
         let by_jobs = self.free_jobs(usage).saturating_mul(self.slots_per_job);
-        let by_gpus = fit(self.gpu_limit.saturating_sub(usage.gpus), self.per_slot.gpu);
+        let by_gpus = self.per_slot.fit_on_gpus(self.gpu_limit.saturating_sub(usage.gpus));
         fit(self.cpu_limit.saturating_sub(usage.cpus), self.per_slot.cpu).min(by_gpus).min(by_jobs)
     }
 }
@@ -243,7 +244,7 @@ mod tests {
     fn shape(params: PoolParams, [cpu, gibibytes, gpu]: [u32; 3]) -> Result<[u32; 3], String> {
         let mut pool = pool(params);
         pool.set_site_info("site".into(), SiteInfo { cpus: 8, memory: 16 << 30, ..SiteInfo::default() });
-        let resources = Resources { cpu, memory: u64::from(gibibytes) << 30, gpu };
+        let resources = Resources { cpu, memory: u64::from(gibibytes) << 30, gpu, tasks_per_gpu: None };
         let shape = pool.shape(&Policy { resources, ..Policy::default() }).map_err(|why| why.to_string())?;
         Ok([shape.per_slot.cpu, shape.slots_per_job, shape.slots])
     }
@@ -260,6 +261,17 @@ mod tests {
         assert_eq!(shape(PoolParams { memory: Memory::PerCpu(2 << 30), ..params() }, [1, 5, 0]), Ok([3, 1, 50]));
         assert_eq!(shape(machine.clone(), [1, 5, 0]), Ok([1, 3, 3]));
         assert_eq!(shape(machine, [1, 17, 0]), Ok([1, 1, 0]));
+    }
+
+    #[test]
+    fn tasks_that_share_a_gpu_fill_it_and_their_job_asks_for_whole_ones() {
+        let resources = Resources { gpu: 1, tasks_per_gpu: Some(4), ..Resources::default() };
+        let policy = Policy { resources, ..Policy::default() };
+        for (gpu_per_job, slots_per_job) in [(None, 4), (Some(2), 8)] {
+            let shape = pool(PoolParams { gpu: Some(6), gpu_per_job, ..params() }).shape(&policy).unwrap();
+            assert_eq!((shape.slots_per_job, shape.slots), (slots_per_job, 24));
+        }
+        assert_eq!([1, 4, 5].map(|tasks| resources.times(tasks).gpu), [1, 1, 2]);
     }
 
     #[test]

@@ -180,8 +180,8 @@ impl Shard {
     /// Returns the jobs whose logs are to be stored.
     pub fn start_retiring(&mut self) -> Vec<JobLog> {
         self.state = ShardState::Retiring;
-        let begun = self.jobs().filter(|it| it.job.has_begun());
-        begun.map(|it| JobLog { job: it.number as u32, cut_off: it.job.cut_off().to_vec() }).collect()
+        let with_logs = self.jobs().filter(|it| it.job.has_begun() || it.job.has_fault());
+        with_logs.map(|it| JobLog { job: it.number as u32, cut_off: it.job.cut_off().to_vec() }).collect()
     }
 
     /// A look-up, a collection or the retirement has failed, and is to be tried again. After a fault that closes the site,

@@ -26,11 +26,15 @@ impl<'a> Checkpoints<'a> {
     }
 
     /// The attempts whose checkpoints the task may go on from on a pool with this setup, the latest first. They had the
-    /// same setup, and the inputs that the task would get now.
+    /// same setup, and the scripts, data and inputs that the task would get now.
     fn usable(&self, pool_setup: Setup) -> impl Iterator<Item = &'a Arc<Outcome>> {
         let setup = self.step.plan().map(|plan| pool_setup.for_step(plan));
-        let usable =
-            move |made: &&Arc<Outcome>| made.setup == setup && made.inputs == self.step.inputs(self.task).digest();
+        let usable = move |made: &&Arc<Outcome>| {
+            let watched = self.step.plan().map(|plan| (plan.scripts_digest(), plan.site_stamp(&made.pool, self.task)));
+            made.setup == setup
+                && made.inputs == self.step.inputs(self.task).digest()
+                && watched == Some((made.scripts, made.site_data))
+        };
         self.attempts.iter().copied().rev().filter(usable)
     }
 

@@ -1,6 +1,7 @@
 //! The state of each task of a step. It follows from the stored outcomes, in whatever order they are applied, and from
 //! which tasks jobs hold now.
 
+mod failures;
 mod states;
 #[cfg(test)]
 mod tests;
@@ -8,6 +9,7 @@ mod tests;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use failures::Failures;
 use roaring::RoaringBitmap;
 pub use states::TaskState;
 use states::TaskStates;
@@ -19,9 +21,6 @@ use crate::record::{Attempt, Edition, JobDeath, KeptBytes, Outcome, Setup, Verdi
 use crate::reuse::{InputSet, Reruns, ReuseRules, StaleTasks};
 use crate::space::{Plan, TaskKey, Tasks};
 use crate::time::{Span, Time};
-
-/// The whole outcome is kept for so many failed tasks, for a status to show.
-const FAILURES_KEPT: usize = 10;
 
 /// The jobs that hold one task. There can be two: after a restart, one that has let the task go and one that has it now,
 /// or the jobs of a straggler and of its copy.
@@ -63,8 +62,7 @@ pub struct Ledger {
     holds: HashMap<TaskKey, Hold>,
     /// Of the tasks that have no success which counts.
     failed_attempts: HashMap<TaskKey, Vec<FailedAttempt>>,
-    /// The last attempts of the first failed tasks, by index.
-    failures: BTreeMap<u32, Outcome>,
+    failures: Failures,
 
     /// The tasks that wait for their inputs. Any of them may have a result all the same.
     blocked: RoaringBitmap,
@@ -145,6 +143,10 @@ impl Ledger {
         self.count(TaskState::Pending)
     }
 
+    pub fn pending_among(&self, tasks: &RoaringBitmap) -> u64 {
+        tasks.intersection_len(self.fresh()) + tasks.intersection_len(self.to_retry())
+    }
+
     /// How many tasks are pending, or in a job and not yet running.
     pub fn unstarted(&self) -> u64 {
         self.pending() + self.count(TaskState::Queued)
@@ -199,9 +201,8 @@ impl Ledger {
         self.reruns = self.stale.reruns(|index| !self.state_at(index).has_ended());
     }
 
-    /// The last attempts of the first failed tasks, each with its task's index.
-    pub fn failures(&self) -> impl Iterator<Item = (u32, &Outcome)> {
-        self.failures.iter().map(|(index, outcome)| (*index, outcome))
+    pub fn failures(&self) -> &Failures {
+        &self.failures
     }
 
     /// How many tasks had failed for good before `time`, or with `None`, have by now.
@@ -397,7 +398,7 @@ impl Ledger {
     pub(super) fn apply(&mut self, plan: &Plan, outcome: &Outcome, inputs: InputSet) {
         let Some(index) = self.tasks.index(outcome.task) else { return };
         if outcome.verdict != Verdict::Succeeded {
-            return self.apply_failure(index, outcome);
+            return self.apply_failure(plan, index, outcome);
         }
         if !self.setups_met.get(&outcome.pool).is_some_and(|met| met.contains(&outcome.setup)) {
             self.setups_met.entry(outcome.pool.clone()).or_default().push(outcome.setup);
@@ -406,7 +407,7 @@ impl Ledger {
             None => self.apply_success(plan, index, outcome),
             Some(why) => {
                 self.stale.add(index, why);
-                self.apply_failure(index, outcome);
+                self.apply_failure(plan, index, outcome);
             }
         }
     }
@@ -429,8 +430,9 @@ impl Ledger {
         self.run_times_by_pool.entry(outcome.pool.clone()).or_default().add(outcome.ran);
         self.run_times.add(outcome.ran);
         self.first_success = Some(self.first_success.map_or(outcome.at, |first| first.min(outcome.at)));
-        self.failed_attempts.remove(&outcome.task);
-        self.failures.remove(&index);
+        if self.failed_attempts.remove(&outcome.task).is_some() {
+            self.failures.remove(index);
+        }
         self.kept = self.kept + KeptBytes::of([outcome]);
         if let Some(words) = outcome.left_out() {
             self.left_out_count += 1;
@@ -441,14 +443,16 @@ impl Ledger {
     }
 
     /// Takes in an attempt that did not succeed, or whose success is stale.
-    fn apply_failure(&mut self, index: u32, outcome: &Outcome) {
+    fn apply_failure(&mut self, plan: &Plan, index: u32, outcome: &Outcome) {
         let Outcome { task, attempt: number, verdict, ran, outran, job_death, at, .. } = *outcome;
         if self.knows(task, number, verdict == Verdict::Succeeded) {
             return;
         }
-        let forgiven =
-            outcome.edition < self.edition.failures_since || matches!(verdict, Verdict::Cancelled | Verdict::Succeeded);
-        let gave_up = self.edition.gives_up(outcome).then_some(at);
+        let is_reopened = plan.is_reopened(task, number);
+        let forgiven = is_reopened
+            || outcome.edition < self.edition.failures_since
+            || matches!(verdict, Verdict::Cancelled | Verdict::Succeeded);
+        let gave_up = (self.edition.gives_up(outcome) && !is_reopened).then_some(at);
         if verdict != Verdict::Succeeded {
             self.kept = self.kept + KeptBytes::of([outcome]);
         }
@@ -456,10 +460,7 @@ impl Ledger {
             self.failed_run_times.add(ran);
         }
         if gave_up.is_some() {
-            self.failures.insert(index, outcome.clone());
-            if self.failures.len() > FAILURES_KEPT {
-                self.failures.pop_last();
-            }
+            self.failures.add(index, outcome);
         }
         self.failed_attempts.entry(task).or_default().push(FailedAttempt {
             number,
@@ -500,5 +501,5 @@ impl Ledger {
 
 /// A copy of an outcome that is to stay in memory, without its largest part.
 fn without_stderr(outcome: &Outcome) -> Arc<Outcome> {
-    Arc::new(Outcome { stderr: String::new(), ..outcome.clone() })
+    Arc::new(Outcome { stderr: String::new(), stdout: String::new(), ..outcome.clone() })
 }

@@ -188,13 +188,14 @@ impl Step {
     }
 
     /// The next attempt at a task. It needs the usual `run_time`, or twice what it had when a walltime cut it off.
-    pub fn next_attempt(&self, task: TaskKey, run_time: Span) -> Attempt {
+    pub fn next_attempt(&self, task: TaskKey, pool: &PoolName, run_time: Span) -> Attempt {
         let cuts = self.ledger.failed_attempts(task).filter(|attempt| attempt.verdict == Verdict::OutOfTime);
         Attempt {
             task,
             number: self.ledger.next_attempt(task),
             needs: cuts.map(|cut| 2.0 * cut.ran).fold(run_time, Span::max),
             inputs: self.inputs(task).digest(),
+            site_data: self.plan.as_ref().and_then(|plan| plan.site_stamp(pool, task)),
         }
     }
 
@@ -244,7 +245,8 @@ impl Step {
             && is_needed == self.ledger.is_needed();
         let same_judgement =
             plan.as_ref().is_none_or(|plan| self.ledger.would_judge_alike(plan, &basis.rules)) && !inputs_change;
-        if !same_tasks || !same_judgement {
+        let watches_alike = plan.as_ref().zip(self.plan.as_ref()).is_none_or(|(new, old)| new.watches_alike(old));
+        if !same_tasks || !same_judgement || !watches_alike {
             self.ledger.reset(tasks(&plan), basis.edition, is_needed);
             self.is_loaded = false;
             self.history.start_over();

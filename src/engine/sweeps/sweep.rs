@@ -22,6 +22,8 @@ const EARLY_FAILURES: u64 = 20;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum SweepMode {
     Run,
+    /// Run, and give jobs all the tasks now, because nobody will be there to give them more.
+    HandOut,
     /// Withdraw the tasks that are queued, and let running tasks finish.
     Suspend,
     /// Place nothing new, and let what is in flight go on.
@@ -84,7 +86,7 @@ impl Sweep {
     }
 
     pub fn is_running(&self) -> bool {
-        self.mode == SweepMode::Run && self.stopped.is_none()
+        matches!(self.mode, SweepMode::Run | SweepMode::HandOut) && self.stopped.is_none()
     }
 
     pub fn note_secrets_changed(&mut self, now: Time) {
@@ -309,7 +311,7 @@ impl Sweep {
     }
 
     pub fn has_succeeded(&self) -> bool {
-        self.steps().all(Step::has_succeeded) && !self.has_unknown_tasks()
+        self.steps().all(Step::has_succeeded) && !self.has_unknown_tasks() && !self.graph.is_partial
     }
 
     /// Whether a step has yet to write the table from which later steps take their parameters.

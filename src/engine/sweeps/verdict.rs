@@ -18,8 +18,8 @@ pub struct Judgement {
     pub reason: Option<AttemptReason>,
 }
 
-/// `cancelled` says that we had ordered the attempt, or its whole job, to end.
-pub fn judge(end: &End, cancelled: bool) -> Judgement {
+/// `cancelled` says that we had ordered the attempt, or its whole job, to end. `memory` is what it asked for.
+pub fn judge(end: &End, cancelled: bool, memory: u64) -> Judgement {
     let problem = || end.problem.clone();
     let (verdict, exit_code, reason) = match end.ending {
         Ending::Exit(0) if !end.problem.is_empty() => (Verdict::Failed, Some(0), AttemptReason::Incomplete(problem())),
@@ -30,7 +30,10 @@ pub fn judge(end: &End, cancelled: bool) -> Judgement {
         Ending::Exit(code) => (Verdict::Failed, Some(code), AttemptReason::Exited(code)),
         Ending::Signal(signal) => (Verdict::Failed, Some(128 + signal), AttemptReason::Signal(signal)),
         Ending::Timeout => (Verdict::Failed, None, AttemptReason::RunTimeout),
-        Ending::OutOfMemory => (Verdict::Failed, Some(137), AttemptReason::OutOfMemory),
+        Ending::OutOfMemory => {
+            let used = end.usage.map_or(0, |usage| usage.peak_memory);
+            (Verdict::Failed, Some(137), AttemptReason::OutOfMemory { asked: memory, used })
+        }
         Ending::DiskFull => (Verdict::Lost, None, AttemptReason::DiskFull { path: problem() }),
         Ending::Walltime => (Verdict::OutOfTime, None, AttemptReason::Walltime),
         Ending::InputChanged | Ending::InputMissing => (Verdict::Lost, None, AttemptReason::RunnerSaid(problem())),

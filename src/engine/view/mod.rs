@@ -4,7 +4,7 @@ mod pool;
 mod step;
 
 pub use pool::{PoolView, pool, sites};
-pub use step::{ShareView, StepPhase, StepView};
+pub use step::{FailureView, ShareView, StepPhase, StepView};
 
 use super::shards::Shard;
 use super::state::State;

@@ -45,14 +45,23 @@ pub struct StepView {
     pub pools: Vec<ShareView>,
     /// The step's pools that can take none of its work, each with why.
     pub obstacles: Vec<(PoolName, Obstacle)>,
-    /// The first failed tasks: the names and values of each one's parameters, and its last attempt.
-    pub failures: Vec<(Vec<(String, String)>, Outcome)>,
+    pub failures: Vec<FailureView>,
     pub shards: Vec<(ShardName, ShardSpec, ShardStatus)>,
     /// The shards that cannot be cleaned up now, each with its pool and why.
     pub stuck_shards: Vec<(ShardName, PoolName, Fault)>,
     /// The tasks whose successes no longer counted when the step was last loaded.
     pub reruns: Reruns,
     pub notes: Vec<Note>,
+}
+
+/// One of the first failed tasks.
+#[derive(Debug)]
+pub struct FailureView {
+    /// The names and values of the task's parameters.
+    pub parameters: Vec<(String, String)>,
+    pub last_attempt: Outcome,
+    /// How many tasks of the step have failed in the same way.
+    pub alike: u64,
 }
 
 /// What one pool does, and has done, of a step.
@@ -231,13 +240,18 @@ fn reason_for_share(step: StepRef<'_>, pool: &Pool) -> ShareReason {
     }
 }
 
-fn failures(step: StepRef<'_>) -> Vec<(Vec<(String, String)>, Outcome)> {
+fn failures(step: StepRef<'_>) -> Vec<FailureView> {
     let Some(plan) = step.plan() else { return Vec::new() };
     let parameters = |index| {
         let values = plan.space.point(index);
         plan.space.names.iter().cloned().zip(values.iter().map(|value| value.to_string())).collect()
     };
-    step.ledger().failures().map(|(index, outcome)| (parameters(index), outcome.clone())).collect()
+    let view = |(index, outcome, alike): (_, &Outcome, _)| FailureView {
+        parameters: parameters(index),
+        last_attempt: outcome.clone(),
+        alike,
+    };
+    step.ledger().failures().examples().map(view).collect()
 }
 
 fn cut_off_note(step: StepRef<'_>) -> Option<Note> {

@@ -56,6 +56,8 @@ pub struct Printed {
     pub pool: PoolName,
     /// How the attempt ended, or `None` while it runs.
     pub verdict: Option<Verdict>,
+    /// Whether the task has succeeded, or failed for good, with this attempt.
+    pub is_final: bool,
     pub message: String,
     /// What the attempt printed. Of a long stream, `stdout` and `stderr` have only the start and the end.
     pub stdout: ByteString,
@@ -78,12 +80,13 @@ struct AttemptLog {
 impl AttemptLog {
     fn new(task_index: usize, step: &StepId, outcome: Outcome, ended: bool) -> Self {
         let whole = [Artifact::Stdout, Artifact::Stderr].map(|stream| outcome.artifact(stream));
-        let Outcome { task, attempt, pool, shard, job, verdict, message, stderr, .. } = outcome;
+        let Outcome { task, attempt, pool, shard, job, verdict, message, stderr, gave_up, .. } = outcome;
         let printed = Printed {
             task_index,
             attempt,
             pool,
             verdict: ended.then_some(verdict),
+            is_final: gave_up || verdict == Verdict::Succeeded,
             message,
             stdout: ByteString::default(),
             // An outcome has the end of stderr, which stands in if the log cannot be read.

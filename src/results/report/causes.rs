@@ -1,24 +1,17 @@
 //! Groups the attempts that did not succeed by how they ended, and by the last line of their stderr.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
 use indexmap::IndexMap;
-use regex::Regex;
 use serde::Serialize;
 
 use crate::record::{Outcome, Verdict};
-use crate::text::clip;
+use crate::text::{LINE_CHARS, clip, without_figures};
 
 /// How many kinds of last line one ending may have. All further kinds form one group.
 const MOST_LINES: usize = 12;
 /// How many endings there may be. All further endings of a step form one group.
 const MOST_ENDINGS: usize = 50;
-const LINE_CHARS: usize = 200;
-
-/// Matches what differs between tasks that fail alike: a word that starts with a digit, or a hash.
-static FIGURES: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r"(?-u)\b[0-9a-f]{16,}\b|[0-9](\.?[0-9a-fx])*\b|[0-9]+").ok());
 
 /// A group of attempts that ended alike.
 #[derive(Default, Serialize)]
@@ -45,12 +38,6 @@ pub struct Causes {
     endings: IndexMap<(usize, String), IndexMap<Option<String>, usize>>,
 }
 
-/// Replaces the figures in a text with `#`.
-fn pattern(text: &str) -> String {
-    let text = clip(text, LINE_CHARS);
-    FIGURES.as_ref().map_or(text.clone(), |figures| figures.replace_all(&text, "#").into())
-}
-
 impl Causes {
     /// Counts an attempt, and returns the index of its cause. A success has no cause, nor has an attempt that we ended.
     /// `is_final` says whether the task has failed for good with this attempt.
@@ -60,14 +47,14 @@ impl Causes {
             // The figure in a failure's message is an exit code or a signal, and so is kept.
             Verdict::Failed => (outcome.message.clone(), outcome.stderr.trim_end().lines().last().unwrap_or_default()),
             // What a lost attempt last wrote has nothing to do with its end.
-            Verdict::Lost | Verdict::OutOfTime => (pattern(&outcome.message), ""),
+            Verdict::Lost | Verdict::OutOfTime => (without_figures(&outcome.message), ""),
         };
         let mut ending = (step, message);
         if self.endings.len() >= MOST_ENDINGS && !self.endings.contains_key(&ending) {
             ending = (step, "ended in other ways".into());
         }
         let lines = self.endings.entry(ending.clone()).or_default();
-        let mut line_pattern = Some(pattern(line.trim()));
+        let mut line_pattern = Some(without_figures(line.trim()));
         if lines.len() >= MOST_LINES && !lines.contains_key(&line_pattern) {
             line_pattern = None;
         }

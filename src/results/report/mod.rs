@@ -3,6 +3,7 @@
 mod causes;
 mod history;
 mod rows;
+mod usage;
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::SystemTime;
@@ -12,6 +13,7 @@ use history::{History, Job, Pool};
 use roaring::RoaringBitmap;
 use rows::Rows;
 use serde::Serialize;
+use usage::Usage;
 
 use crate::names::SweepName;
 use crate::record::Outcome;
@@ -40,6 +42,7 @@ struct Rest {
     pools: Vec<Pool>,
     jobs: Vec<Job>,
     causes: Vec<Cause>,
+    usage: Vec<Usage>,
 }
 
 /// Writes the report on the tasks of `table`, which must have all steps. Tasks that an edit has dropped are left out.
@@ -49,6 +52,7 @@ pub async fn write(store: &NamespaceStore, sweep: &SweepName, table: Table) -> R
     let steps = table.steps();
     let task_count = steps.iter().map(|(_, tasks)| tasks.count() as usize).sum();
     let most_rows = MOST_ROWS.min(MOST_CELLS / columns.len());
+    let usage = block_in_place(|| usage::of(&table))?;
     let mut page = Spool::default();
     page.append(br#"{"rows":["#)?;
     let rows = block_in_place(|| Rows::write(&mut page, &columns, table.into_rows(), task_count, most_rows))?;
@@ -94,6 +98,7 @@ pub async fn write(store: &NamespaceStore, sweep: &SweepName, table: Table) -> R
         pools,
         jobs,
         causes: causes.finish(),
+        usage,
     };
     let rest = block_in_place(|| serde_json::to_vec(&rest)).map_err(Error::temporary)?;
     page.append(b"],")?;

@@ -8,7 +8,7 @@ use super::objects::PoolKind;
 use super::site::TOO_MANY_JOBS;
 use super::world::{Call, CallFailure, Caller, Safeguard, State};
 use super::{checker, files};
-use crate::backend::{Bundle, JobManager, SiteFiles};
+use crate::backend::{Bundle, JobManager, Keep, SiteFiles};
 use crate::engine::{JobCursor, JobMessages, PollResult, Query, SchedulerState, SiteInfo, Submission};
 use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
@@ -174,7 +174,7 @@ impl JobManager for SimManager {
         .await
     }
 
-    async fn leave(&self, _: bool) -> Result<(), Fault> {
+    async fn leave(&self, _: &Keep) -> Result<(), Fault> {
         self.call(Call::Cleanup, "leave", |state, _, site| state.leave_site(site)).await
     }
 

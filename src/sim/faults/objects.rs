@@ -177,6 +177,8 @@ impl Objects {
             uid,
             generation,
             referenced: Arc::new(Referenced::new(&spec, &BTreeMap::new(), &BTreeMap::new())),
+            given: Arc::default(),
+            detaching: false,
             spec: Ok(Arc::new(spec)),
             retry: settings.retry.map(|retry| retry.to_string()),
             check: false,

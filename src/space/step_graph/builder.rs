@@ -84,6 +84,7 @@ impl<'a> GraphBuilder<'a> {
             late_filter: filter.filter(|filter| filter.check_names(&base.names).is_err()),
             graph: StepGraph {
                 is_workflow: spec.steps.is_some(),
+                is_partial: inputs.only.is_some(),
                 warnings: base.warnings.clone(),
                 ..StepGraph::default()
             },

@@ -42,6 +42,8 @@ pub struct StepGraph {
     pub steps: Vec<Step>,
     /// True if the spec has `steps`, and false if it has `task`.
     pub is_workflow: bool,
+    /// True if only some of the Sweep's points were chosen to run.
+    pub is_partial: bool,
     /// A problem that keeps later steps from getting their tasks although the spec is valid, such as an unreadable
     /// table.
     pub flaw: Option<Invalid>,
@@ -76,6 +78,12 @@ impl StepGraph {
             checked.map_err(|invalid| locate(spec, &step.name, invalid))?;
         }
         Ok(())
+    }
+
+    /// Whether some task links to data that no pool is known to have.
+    pub fn lacks_site_data(&self) -> bool {
+        self.plans()
+            .any(|plan| plan.classes.iter().filter_map(|class| class.tasks.min()).any(|it| plan.is_stranded(it)))
     }
 
     pub fn plans(&self) -> impl Iterator<Item = &Arc<Plan>> {

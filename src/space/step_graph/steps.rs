@@ -8,7 +8,7 @@ pub const MAIN: &str = "main";
 
 /// Merges a step's own list with the default list. The step's own entries come first, so that an entry's index tells
 /// which list it came from.
-fn merge<T: Clone>(own: &Option<Vec<T>>, defaults: &Option<Vec<T>>, key: fn(&T) -> &String) -> Option<Vec<T>> {
+fn merge<T: Clone>(own: &Option<Vec<T>>, defaults: &Option<Vec<T>>, key: fn(&T) -> Option<&String>) -> Option<Vec<T>> {
     let inherited =
         defaults.iter().flatten().filter(|default| own.iter().flatten().all(|own| key(own) != key(default)));
     Some(own.iter().flatten().chain(inherited).cloned().collect()).filter(|all: &Vec<_>| !all.is_empty())
@@ -22,8 +22,10 @@ fn with_defaults(own: &Task, defaults: &Task) -> Task {
         }
         (own, default) => own.or(default),
     };
-    let env = merge(&own.env, &defaults.env, |it| &it.name);
-    let files = merge(&own.files, &defaults.files, |it| &it.path);
+    let env = merge(&own.env, &defaults.env, |it| Some(&it.name));
+    let files = merge(&own.files, &defaults.files, |it| {
+        [&it.path, &it.local, &it.stored, &it.site].into_iter().flatten().next()
+    });
     let command = program.command.clone();
     let script = program.script.clone();
     let own = own.clone();
@@ -34,7 +36,10 @@ fn with_defaults(own: &Task, defaults: &Task) -> Task {
         env,
         files,
         resources,
+        prepare: own.prepare.or(default.prepare),
+        results: own.results.or(default.results),
         outputs: own.outputs.or(default.outputs),
+        optional_outputs: own.optional_outputs.or(default.optional_outputs),
         working_dir: own.working_dir.or(default.working_dir),
         image: own.image.or(default.image),
         expected_duration: own.expected_duration.or(default.expected_duration),

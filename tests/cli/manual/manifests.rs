@@ -1,6 +1,7 @@
 //! Every block of YAML in the manual. A part of a spec is completed, and then checked as a whole one is.
 
 use std::fs;
+use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::{Value, json};
@@ -25,9 +26,10 @@ fn expand(manifests: &str, has_sweep: bool) -> Result<(), String> {
     let sweep = if has_sweep { String::new() } else { manifest("Sweep", &format!("{POINT}\n{TASK}")) + "---\n" };
     let output = feed(&mut sweepgrid(&Scratch::new(), &["expand", "-f", "-"]), &(sweep + manifests));
     let said = text(&output.stderr);
-    // A page may leave out the table that a Sweep names. That is found only after all else has been checked.
-    let lacks_table = ["has a stored table", "which the files lack"].iter().any(|words| said.contains(words));
-    if output.status.success() || lacks_table { Ok(()) } else { Err(said) }
+    // A page may leave out the table or the files that a Sweep names. That is found only after the schema has been checked.
+    let lacks_file =
+        ["has a stored table", "which the files lack", "No such file"].iter().any(|words| said.contains(words));
+    if output.status.success() || lacks_file { Ok(()) } else { Err(said) }
 }
 
 /// Whether a schema has every field of a value.
@@ -36,9 +38,10 @@ fn knows(schema: &Value, value: &Value) -> bool {
     fields.iter().all(|(name, field)| known.get(name).is_some_and(|schema| knows(schema, field)))
 }
 
-fn spec_schema(kind: &str) -> Value {
-    let crd = sweepgrid::api::crds().into_iter().find(|crd| crd.spec.names.kind == kind);
-    json!(crd)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"].take()
+fn spec_schema(kind: &str) -> &'static Value {
+    static CRDS: LazyLock<Value> = LazyLock::new(|| json!(sweepgrid::api::crds()));
+    let crd = CRDS.as_array().unwrap().iter().find(|crd| crd["spec"]["names"]["kind"] == kind).unwrap();
+    &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
 }
 
 /// It stays text, since some spellings are refused that give good values.
@@ -58,9 +61,9 @@ fn check(yaml: &str) -> Result<(), String> {
         check(&format!("parameters:\n{}", indented(yaml)))
     } else if let Some((_, spec)) = yaml.split_once("spec:\n").filter(|_| has(&["spec"])) {
         check(&spec.lines().map(|line| format!("{}\n", line.get(2..).unwrap_or_default())).collect::<String>())
-    } else if is_of(&sweep) {
+    } else if is_of(sweep) {
         expand(&manifest("Sweep", &(unless(&["parameters"], POINT) + &unless(&["task", "steps"], TASK) + yaml)), true)
-    } else if is_of(&spec_schema("BackendPool")) {
+    } else if is_of(spec_schema("BackendPool")) {
         let pool = spec_schema("BackendPool");
         let rules = pool["x-kubernetes-validations"].as_array().unwrap().iter().filter_map(|it| it["rule"].as_str());
         let one_manager = rules.into_iter().find(|rule| rule.contains("has(self.slurm)")).unwrap();

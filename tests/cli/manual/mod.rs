@@ -50,7 +50,8 @@ fn anchor(heading: &str) -> String {
 }
 
 fn pages() -> Vec<Page> {
-    let docs = walkdir::WalkDir::new(Path::new(ROOT).join("docs")).into_iter().map(|entry| entry.unwrap().into_path());
+    let docs = ["docs", "examples"].into_iter().flat_map(|dir| walkdir::WalkDir::new(Path::new(ROOT).join(dir)));
+    let docs = docs.map(|entry| entry.unwrap().into_path());
     let all = docs.chain([Path::new(ROOT).join("README.md")]);
     all.filter(|path| path.extension().is_some_and(|it| it == "md")).map(|path| Page::read(&path)).collect()
 }

@@ -294,6 +294,8 @@ impl<'a> Observer<'a> {
             // The nodes that we excluded may be all that there are, which is no fault of the pool.
             self.job().note_fault();
             self.step.nodes_mut().stop_avoiding(&self.intent.site);
+        } else if fault.kind == FaultKind::PrepareFailed {
+            self.record_fault(fault, "");
         } else {
             self.record_fault(fault, node);
         }

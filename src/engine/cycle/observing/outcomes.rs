@@ -15,7 +15,7 @@ impl Observer<'_> {
     pub(super) fn end_attempt(&mut self, end: &End) {
         let (position, now) = (end.task, self.now);
         let Some(started) = self.job().end_task(position, now) else { return };
-        let judgement = verdict::judge(end, self.job().has_killed(position));
+        let judgement = verdict::judge(end, self.job().has_killed(position), self.intent.per_slot.memory);
         let succeeded = judgement.verdict == Verdict::Succeeded;
         let node = Node { site: self.intent.site.clone(), name: self.job().node().into() };
         if judgement.verdict == Verdict::Lost {
@@ -55,6 +55,7 @@ impl Observer<'_> {
         let site = self.pool.as_ref().filter(|pool| pool.has_separate_disks()).map(|_| intent.site.clone());
         let checkpoint =
             |journal::Checkpoint { name, advanced, bytes }| Checkpoint { position, name, site, advanced, bytes };
+        let asked = self.step.plan().and_then(|plan| Some(plan.resources_of(plan.tasks.index(attempt.task)?)));
         Outcome {
             task: attempt.task,
             attempt: attempt.number,
@@ -89,6 +90,13 @@ impl Observer<'_> {
             inputs: attempt.inputs,
             image: None,
             replaces: self.step.ledger().last_stale_success(attempt.task).filter(|_| succeeded),
+            scripts: intent.scripts,
+            site_data: attempt.site_data,
+            job_id: job.id().cloned(),
+            cpus: Some(asked.unwrap_or(intent.per_slot).cpu).filter(|cpus| *cpus > 1),
+            cpu_time: end.usage.map(|usage| Span::from_millis(usage.cpu_ms)),
+            peak_memory: end.usage.map(|usage| usage.peak_memory),
+            stdout: String::from_utf8_lossy(&end.stdout).into_owned(),
         }
     }
 

@@ -1,26 +1,29 @@
 //! `sweepgrid logs`.
 
+mod follow;
+
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
 use std::pin::pin;
 
 use anyhow::{Context, anyhow, bail};
 use futures::TryStreamExt;
+use indexmap::IndexSet;
 use serde_json::json;
 use serde_json::value::to_raw_value;
 
-use super::output::{Format, Printer, Style, harmless, plain};
-use super::results::{Condition, Filter};
-use super::store_args::{self, RecordsLocation};
+use super::operator_client::step_query;
+use super::output::{Format, Printer, Style, harmless, print_json};
+use super::results::{Choice, Chosen};
+use super::store_args::{self, Source};
 use crate::names::SweepName;
 use crate::record::Verdict;
-use crate::results::logs::{self, Asked, Attempts, Printed, Query};
-use crate::space::MAIN;
+use crate::remote::SecretData;
+use crate::results::logs::{self, Asked, Attempts, Printed, Query, Sites};
 use crate::store::{Cell, Records};
-use crate::text::clip;
 use crate::text::counted;
 
 const TASKS_PER_QUERY: usize = 50_000;
-const VALUE_CHARS: usize = 60;
 const JSON_FIELDS: [&str; 8] = ["step", "task", "attempt", "pool", "outcome", "message", "stdout", "stderr"];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -34,17 +37,17 @@ pub struct Args {
     /// The name of the Sweep.
     #[arg(required_unless_present = "filenames")]
     name: Option<String>,
-    /// Show only the tasks whose row in `results` meets this condition, such as zeta=0.5, 'loss>10' or sweep_pool=oar.
-    /// If you repeat the flag, all conditions must hold, except that several = conditions on one column are
-    /// alternatives.
-    #[arg(long = "where", value_name = "CONDITION")]
-    conditions: Vec<Condition>,
+    #[command(flatten)]
+    choice: Choice,
     /// Show only the tasks that have failed, with no retry left.
     #[arg(long)]
     failed: bool,
-    /// Show only the tasks of this step.
-    #[arg(long, value_name = "STEP")]
-    step: Option<String>,
+    /// Go on printing as the tasks write, until they have ended.
+    #[arg(long, conflicts_with_all = ["attempt", "output"])]
+    follow: bool,
+    /// Show what the `prepare` script last printed on each pool, in place of the tasks' output.
+    #[arg(long, conflicts_with_all = ["conditions", "min", "max", "failed", "follow", "attempt", "stream"])]
+    prepare: bool,
     /// Which attempt to show: a number from 1, "last" or "all". If the task has succeeded, "last" is the attempt whose
     /// result is in the table.
     #[arg(long, value_name = "N", default_value = "last", value_parser = attempts)]
@@ -65,40 +68,6 @@ fn attempts(text: &str) -> Result<Attempts, &'static str> {
         ("all", _) => Ok(Attempts::All),
         (_, Ok(number @ 1..)) => Ok(Attempts::Number(number)),
         _ => Err("give a number from 1, last or all"),
-    }
-}
-
-/// Collects the tasks that the flags select, from the rows of the results table.
-struct Selection {
-    /// The conditions of `--where`.
-    where_filter: Filter,
-    /// The condition of `--failed`, if that flag is given.
-    failed_filter: Filter,
-    columns: Vec<String>,
-    /// How many of the first columns are parameters.
-    parameters: usize,
-    /// The step of all the rows. It is empty if the table has a `sweep_step` column instead.
-    step: String,
-    /// Each selected task, with the title that is printed above its output.
-    tasks: Vec<(Asked, String)>,
-}
-
-impl Selection {
-    fn consider(&mut self, row: Vec<Cell>) -> anyhow::Result<()> {
-        if !self.where_filter.matches(&row) || !self.failed_filter.matches(&row) {
-            return Ok(());
-        }
-        let builtin = |name| self.columns.iter().rposition(|column| column == name).map(|index| plain(&row[index]));
-        // With --step the table has no such column, and a result may have that name.
-        let step = builtin("sweep_step").filter(|_| self.step.is_empty());
-        let point = self.columns.iter().zip(&row).take(self.parameters).filter(|(_, value)| value.is_some());
-        let point = point.map(|(name, value)| format!("{name}={}", clip(&plain(value), VALUE_CHARS)));
-        let title: Vec<_> = step.iter().map(|step| format!("step {step}")).chain(point).collect();
-        let task = builtin("sweep_task").context("the results table has no sweep_task column")?.parse()?;
-        let succeeded = builtin("sweep_state").is_some_and(|state| state == "Succeeded");
-        let success = builtin("sweep_attempts").filter(|_| succeeded).and_then(|attempt| attempt.parse().ok());
-        self.tasks.push((Asked { step: step.unwrap_or_else(|| self.step.clone()), task, success }, title.join(" ")));
-        Ok(())
     }
 }
 
@@ -139,12 +108,14 @@ struct LogPrinter<'a> {
 }
 
 impl LogPrinter<'_> {
-    /// Passes one stream of an attempt to `take`, a few megabytes at a time. Returns the stream's last byte.
+    /// Passes one stream of an attempt to `take`, a few megabytes at a time. Returns the stream's last byte. Of a long
+    /// stream that the store has whole, the bytes before `offset` are left out.
     async fn read(
         &self,
         step: &str,
         printed: &Printed,
         stream: Stream,
+        mut offset: u64,
         mut take: impl FnMut(&[u8]) -> io::Result<()>,
     ) -> anyhow::Result<Option<u8>> {
         if self.only.is_some_and(|only| only != stream) {
@@ -159,7 +130,6 @@ impl LogPrinter<'_> {
             return Ok(inline.last().copied());
         };
         let step = self.sweep.step(step);
-        let mut offset = 0;
         let mut last = None;
         while offset < *size {
             let bytes = self.records.archive(&step, archive, offset).await;
@@ -171,20 +141,20 @@ impl LogPrinter<'_> {
         Ok(last)
     }
 
-    async fn json_row(&self, asked: &Asked, printed: &Printed) -> anyhow::Result<Vec<Cell>> {
+    async fn json_row(&self, asked: &Chosen, printed: &Printed) -> anyhow::Result<Vec<Cell>> {
         let Printed { attempt, pool, verdict, message, .. } = printed;
         let head = [json!(asked.step), json!(asked.task), json!(attempt), json!(pool), json!(verdict), json!(message)];
         let mut row = head.iter().map(|value| to_raw_value(value).map(Some)).collect::<Result<Vec<_>, _>>()?;
         for stream in [Stream::Stdout, Stream::Stderr] {
             let mut bytes = Vec::new();
-            self.read(&asked.step, printed, stream, |more| bytes.write_all(more)).await?;
+            self.read(&asked.step, printed, stream, 0, |more| bytes.write_all(more)).await?;
             row.push(Some(to_raw_value(&String::from_utf8_lossy(&bytes))?));
         }
         Ok(row)
     }
 
-    async fn show(&mut self, tasks: &[(Asked, String)], printed: Printed) -> anyhow::Result<()> {
-        let (asked, title) = tasks.get(printed.task_index).context("no such task was asked for")?;
+    async fn show(&mut self, asked: &Chosen, printed: Printed) -> anyhow::Result<()> {
+        let title = &asked.title;
         self.shown += 1;
         if let Some(gap) = &printed.gap {
             stderr_line!("warning: output may be missing, since {}", harmless(gap));
@@ -200,7 +170,7 @@ impl LogPrinter<'_> {
             writeln!(io::stdout(), "{}", heading(title, &printed))?;
         }
         for stream in [Stream::Stdout, Stream::Stderr] {
-            let last = self.read(&asked.step, &printed, stream, write).await?;
+            let last = self.read(&asked.step, &printed, stream, 0, write).await?;
             if !self.single && last.is_some_and(|last| last != b'\n') {
                 write(b"\n")?;
             }
@@ -209,55 +179,96 @@ impl LogPrinter<'_> {
     }
 }
 
-impl Args {
-    async fn select(&self) -> anyhow::Result<(Selection, RecordsLocation)> {
-        let start = |columns: Vec<String>, info: store_args::ColumnInfo| {
-            let mut failed = Vec::new();
-            if self.failed {
-                failed.push("sweep_state=Failed".parse().map_err(|why: String| anyhow!(why))?);
-            }
-            let where_filter = Filter::new(self.conditions.clone(), &columns)?;
-            let failed_filter = Filter::new(failed, &columns)?;
-            let step = if info.mixed { String::new() } else { self.step.clone().unwrap_or(MAIN.into()) };
-            Ok(Selection { where_filter, failed_filter, columns, parameters: info.parameters, step, tasks: Vec::new() })
-        };
-        let source = self.store_args.sweep(self.name.clone(), self.step.as_deref()).await?;
-        source.rows(self.step.as_deref(), start, Selection::consider).await
-    }
+/// Reads what tasks have printed, from a store and its sites or through an operator.
+struct Finder<'a> {
+    source: &'a Source,
+    secrets: &'a BTreeMap<String, SecretData>,
+    /// The logins, which are kept from one query to the next.
+    sites: Sites,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (Selection { tasks, .. }, location) = args.select().await?;
-    let (records, sweep): (&dyn Records, _) = match &location {
-        RecordsLocation::Store(store, sweep) => (store, sweep.clone()),
-        RecordsLocation::Operator(operator) => (&**operator, args.name.as_deref().unwrap_or_default().into()),
-    };
-    let single = tasks.len() == 1 && args.attempt != Attempts::All;
-    let json = (args.output == Style::Json).then(|| Printer::new(Format::Json, JSON_FIELDS.map(String::from).into()));
-    let mut printer = LogPrinter { records, sweep, only: args.stream, single, shown: 0, json: json.transpose()? };
-    for tasks in tasks.chunks(TASKS_PER_QUERY) {
-        let query = Query { tasks: tasks.iter().map(|(task, _)| task.clone()).collect(), attempts: args.attempt };
-        match &location {
-            RecordsLocation::Store(store, sweep) => {
-                let sites = logs::sites_of_run(store, sweep, args.store_args.secrets()).await?;
-                let mut found = pin!(logs::find(store.clone(), sweep, sites, query).await?);
-                while let Some(batch) = found.try_next().await? {
-                    for printed in batch {
-                        printer.show(tasks, printed).await?;
+impl Finder<'_> {
+    /// Passes each wanted attempt of these tasks to `each`, with its task.
+    async fn find(
+        &mut self,
+        tasks: &[Chosen],
+        attempts: Attempts,
+        mut each: impl AsyncFnMut(&Chosen, Printed) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let ask = |it: &Chosen| Asked {
+            step: it.step.clone(),
+            task: it.task,
+            success: (it.state == "Succeeded").then_some(it.attempts),
+        };
+        for tasks in tasks.chunks(TASKS_PER_QUERY) {
+            let query = Query { tasks: tasks.iter().map(ask).collect(), attempts };
+            let task_of = |printed: &Printed| tasks.get(printed.task_index).context("no such task was asked for");
+            match self.source {
+                Source::Store(store, sweep, _) => {
+                    for (id, site) in logs::sites_of_run(store, sweep, self.secrets).await? {
+                        self.sites.entry(id).or_insert(site);
+                    }
+                    let mut found = pin!(logs::find(store.clone(), sweep, self.sites.clone(), query).await?);
+                    while let Some(batch) = found.try_next().await? {
+                        for printed in batch {
+                            each(task_of(&printed)?, printed).await?;
+                        }
+                    }
+                }
+                Source::Operator(operator) => {
+                    let mut lines = operator.ask("/logs", serde_json::to_vec(&query)?.into()).await?;
+                    while let Some(line) = lines.next().await? {
+                        let printed = serde_json::from_slice::<Result<_, String>>(line)?.map_err(|why| anyhow!(why))?;
+                        each(task_of(&printed)?, printed).await?;
                     }
                 }
             }
-            RecordsLocation::Operator(operator) => {
-                let mut lines = operator.ask("/logs", serde_json::to_vec(&query)?.into()).await?;
-                while let Some(line) = lines.next().await? {
-                    let printed = serde_json::from_slice::<Result<_, String>>(line)?.map_err(|why| anyhow!(why))?;
-                    printer.show(tasks, printed).await?;
-                }
-            }
         }
+        Ok(())
     }
+}
+
+/// Prints what the `prepare` script of each of these steps last printed on each pool.
+async fn show_prepare(source: &Source, steps: IndexSet<&str>, style: Style) -> anyhow::Result<()> {
+    let mut all = Vec::new();
+    for step in steps {
+        let logs: Vec<(String, String)> = match source {
+            Source::Store(store, sweep, _) => store.prepare_logs(&sweep.step(step)).await?,
+            Source::Operator(it) => {
+                serde_json::from_slice(&it.get(&format!("/prepare{}", step_query(Some(step)))).await?)?
+            }
+        };
+        all.extend(logs.into_iter().map(|(pool, log)| (step, pool, log)));
+    }
+    if all.is_empty() {
+        bail!("no prepare script has left a log yet; it is stored when the job that ran the script has ended");
+    } else if style == Style::Json {
+        let objects = all.iter().map(|(step, pool, log)| json!({"step": step, "pool": pool, "log": log}));
+        return Ok(print_json(&objects.collect::<Vec<_>>())?);
+    }
+    for (step, pool, log) in all {
+        write(format!("==> prepare of step {step} on {pool} <==\n{}\n", log.trim_end()).as_bytes())?;
+    }
+    Ok(())
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let source = args.store_args.sweep_as_run(args.name.clone(), args.choice.step.as_deref()).await?;
+    let tasks = args.choice.of(&source, |state| !args.failed || state == "Failed").await?;
+    if args.prepare {
+        return show_prepare(&source, tasks.iter().map(|task| &*task.step).collect(), args.output).await;
+    }
+    let single = tasks.len() == 1 && args.attempt != Attempts::All;
+    let json = (args.output == Style::Json).then(|| Printer::new(Format::Json, JSON_FIELDS.map(String::from).into()));
+    let (records, sweep) = (source.records(), source.name());
+    let mut printer = LogPrinter { records, sweep, only: args.stream, single, shown: 0, json: json.transpose()? };
+    let mut finder = Finder { source: &source, secrets: args.store_args.secrets(), sites: Sites::new() };
+    if args.follow && !tasks.is_empty() {
+        return follow::until_ended(finder, printer, tasks).await;
+    }
+    finder.find(&tasks, args.attempt, async |task, printed| printer.show(task, printed).await).await?;
     match (tasks.len(), printer.shown, args.attempt) {
-        (0, ..) if args.failed && args.conditions.is_empty() => stderr_line!("no task has failed"),
+        (0, ..) if args.failed && !args.choice.has_conditions() => stderr_line!("no task has failed"),
         (0, ..) => bail!("no task fits the given --where, --failed and --step"),
         (count, 0, Attempts::Number(number)) => {
             bail!("there is no output of attempt {number} for the {} selected", counted(count, "task"))

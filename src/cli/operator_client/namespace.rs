@@ -1,4 +1,4 @@
-//! Writes an upload, with the key that the operator gives to whoever can annotate a Sweep or a pool.
+//! Writes uploads, and lists and frees a namespace's part of the store, with the key that the operator gives to whoever can annotate a Sweep or a pool.
 
 use std::time::Instant;
 
@@ -8,15 +8,19 @@ use http::{Method, StatusCode};
 use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use reqwest::Response;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::sync::Mutex;
 
 use super::route::{Route, accepted};
+use super::sweep::Lines;
 use crate::api::{BackendPool, KEY_RENEWAL, Sweep};
 use crate::cli::BadInput;
-use crate::server::{TICKET_HEADER, ticket_name, upload_path};
+use crate::server::{TICKET_HEADER, namespace_path, ticket_name};
 
-const RIGHTS_NEEDED: &str = "an upload needs the right to write Sweeps or BackendPools in its namespace";
+/// Tickets are asked for below any upload's name, and their keys hold for the whole namespace.
+const TICKET: &str = "/uploads/any/ticket";
+const RIGHTS_NEEDED: &str = "this command needs the right to write Sweeps or BackendPools in its namespace";
 
 /// A pool or a Sweep that an operator has seen. Its status has the operator's URL, and annotating it proves the user's
 /// right to upload.
@@ -28,7 +32,7 @@ struct ServedObject {
     certificate: Option<String>,
 }
 
-pub struct UploadClient {
+pub struct NamespaceClient {
     route: Route,
     client: Client,
     namespace: String,
@@ -74,14 +78,14 @@ impl ServedObject {
     }
 }
 
-impl UploadClient {
-    pub async fn new(client: Client, namespace: &str, name: &str) -> anyhow::Result<Self> {
+impl NamespaceClient {
+    pub async fn new(client: Client, namespace: &str) -> anyhow::Result<Self> {
         let served = served_objects(&client, namespace).await?;
         let route = Route::new(&client, &served[0].url, served[0].certificate.as_deref()).await?;
-        let path = upload_path(namespace, name);
-        let uploader = Self { route, client, namespace: namespace.into(), path, key: Mutex::default() };
-        uploader.key(None).await?;
-        Ok(uploader)
+        let path = namespace_path(namespace);
+        let connected = Self { route, client, namespace: namespace.into(), path, key: Mutex::default() };
+        connected.key(None).await?;
+        Ok(connected)
     }
 
     async fn send(&self, method: Method, rest: &str, proof: &str, body: Bytes) -> anyhow::Result<Response> {
@@ -93,13 +97,13 @@ impl UploadClient {
     async fn obtain_key(&self) -> anyhow::Result<String> {
         let objects = served_objects(&self.client, &self.namespace).await?;
         let mut refusal = anyhow!(RIGHTS_NEEDED);
-        let ticket = accepted(self.send(Method::POST, "/ticket", "", Bytes::new()).await?).await?.text().await?;
+        let ticket = accepted(self.send(Method::POST, TICKET, "", Bytes::new()).await?).await?.text().await?;
         let annotation = ticket_name(ticket.as_bytes());
         for object in objects {
             if let Err(error) = object.annotate(&annotation, Some("upload")).await {
                 refusal = anyhow!(error).context(RIGHTS_NEEDED);
             } else {
-                let redeem = format!("/ticket/{}/{}", object.plural, object.name);
+                let redeem = format!("{TICKET}/{}/{}", object.plural, object.name);
                 let answer = self.send(Method::POST, &redeem, &ticket, Bytes::new()).await;
                 let _ = object.annotate(&annotation, None).await;
                 return Ok(accepted(answer?).await?.text().await?);
@@ -123,12 +127,24 @@ impl UploadClient {
         }
     }
 
-    pub async fn call(&self, method: Method, rest: &str, body: Bytes) -> anyhow::Result<Bytes> {
+    async fn call(&self, method: Method, rest: &str, body: Bytes) -> anyhow::Result<Response> {
         let key = self.key(None).await?;
         let mut response = self.send(method.clone(), rest, &key, body.clone()).await?;
         if response.status() == StatusCode::FORBIDDEN {
             response = self.send(method, rest, &self.key(Some(&key)).await?, body).await?;
         }
-        Ok(accepted(response).await?.bytes().await?)
+        accepted(response).await
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, rest: &str) -> anyhow::Result<T> {
+        Ok(serde_json::from_slice(&self.call(Method::GET, rest, Bytes::new()).await?.bytes().await?)?)
+    }
+
+    pub async fn post(&self, rest: &str, body: Vec<u8>) -> anyhow::Result<Bytes> {
+        Ok(self.call(Method::POST, rest, body.into()).await?.bytes().await?)
+    }
+
+    pub async fn lines(&self, rest: &str) -> anyhow::Result<Lines> {
+        Ok(Lines::of(self.call(Method::GET, rest, Bytes::new()).await?))
     }
 }

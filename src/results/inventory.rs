@@ -1,0 +1,144 @@
+//! Lists what a namespace has in the store, and frees what nothing uses.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Live, Table};
+use crate::names::SweepName;
+use crate::record::Outcome;
+use crate::store::{Error, Garbage, NamespaceStore, Records, StoredUpload};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct StoredSweep {
+    pub name: SweepName,
+    pub tasks: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    /// Whether any of the Sweep's jobs may be queued or running.
+    pub has_jobs: bool,
+    /// Why the Sweep's tasks cannot be counted.
+    pub trouble: Option<String>,
+    pub bytes: u64,
+    /// Of all attempts that the store has, whether or not their tasks are current.
+    pub cpu_hours: f64,
+    /// The uploads that the Sweep's tasks use.
+    pub uploads: BTreeSet<String>,
+}
+
+impl StoredSweep {
+    pub fn has_succeeded(&self) -> bool {
+        self.trouble.is_none() && self.succeeded == self.tasks
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Inventory {
+    pub sweeps: Vec<StoredSweep>,
+    pub uploads: Vec<StoredUpload>,
+}
+
+async fn count_tasks(store: &NamespaceStore, sweep: &mut StoredSweep) -> Result<(), Error> {
+    let definition = store.definition(&sweep.name).await?;
+    sweep.uploads = definition.into_iter().flat_map(|definition| definition.inputs.uploads.into_keys()).collect();
+    let table = Table::read_outcomes(store, &sweep.name, None, None, Live::default()).await?;
+    for (plan, best_outcomes) in table.iter().flat_map(Table::outcomes) {
+        sweep.tasks += u64::from(plan.tasks.count());
+        sweep.succeeded += best_outcomes.succeeded.len();
+        sweep.failed += best_outcomes.failed.len();
+    }
+    Ok(())
+}
+
+impl Inventory {
+    pub async fn read(store: &NamespaceStore) -> Result<Self, Error> {
+        let mut sweeps = BTreeMap::<SweepName, StoredSweep>::new();
+        for step in store.stored_steps().await? {
+            let bytes = store.size_of_step(&step).await?;
+            if bytes == 0 {
+                continue;
+            }
+            let name = step.sweep().clone();
+            let sweep = sweeps.entry(name.clone()).or_insert(StoredSweep { name, ..StoredSweep::default() });
+            sweep.bytes += bytes;
+            // The store may give an outcome twice.
+            let mut seen = HashSet::new();
+            let mut add = |outcome: Outcome| {
+                if seen.insert((outcome.task, outcome.attempt)) {
+                    sweep.cpu_hours += outcome.cpu_hours();
+                }
+                Ok(())
+            };
+            if let Err(error) = store.each_outcome(&step, &mut add).await {
+                sweep.trouble = Some(error.to_string());
+            }
+        }
+        let in_flight = store.in_flight().await?;
+        let with_intents = in_flight.intents.iter().map(|(intent, _)| &intent.step);
+        let busy: Vec<_> = with_intents.chain(in_flight.unreadable.values().map(|(step, _)| step)).collect();
+        for sweep in sweeps.values_mut() {
+            sweep.has_jobs = busy.iter().any(|step| *step.sweep() == sweep.name);
+            if let Err(error) = count_tasks(store, sweep).await {
+                sweep.trouble = Some(error.to_string());
+            }
+        }
+        Ok(Self { sweeps: sweeps.into_values().collect(), uploads: store.stored_uploads().await? })
+    }
+
+    /// The uploads that no Sweep uses, and that were last sent at least `grace` ago. With a Sweep that cannot be read,
+    /// any upload may be in use.
+    pub fn unused_uploads(&self, grace: Duration) -> Vec<String> {
+        let is_used = |name| self.sweeps.iter().any(|sweep| sweep.trouble.is_some() || sweep.uploads.contains(name));
+        let unused = self.uploads.iter().filter(|upload| upload.age >= grace && !is_used(&upload.name));
+        unused.map(|upload| upload.name.clone()).collect()
+    }
+}
+
+/// What `gc` removes from the store.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Collection {
+    /// The Sweeps that have outcomes which no current task uses.
+    pub results: BTreeMap<SweepName, Garbage>,
+    pub uploads: Vec<String>,
+    pub upload_bytes: u64,
+    /// What is left alone for now, and why.
+    pub skipped: Vec<String>,
+}
+
+impl Collection {
+    pub fn bytes(&self) -> u64 {
+        self.upload_bytes + self.results.values().map(|garbage| garbage.bytes).sum::<u64>()
+    }
+
+    /// Adds a Sweep's unused outcomes, and with `remove`, removes them.
+    pub async fn add_results(
+        &mut self,
+        store: &NamespaceStore,
+        sweep: &StoredSweep,
+        remove: bool,
+    ) -> Result<(), Error> {
+        if let Some(trouble) = &sweep.trouble {
+            self.skipped.push(format!("Sweep {} is left alone, since {trouble}", sweep.name));
+        } else if sweep.has_jobs {
+            self.skipped.push(format!("Sweep {} is left alone, since it has jobs in flight", sweep.name));
+        } else {
+            let garbage = store.collect_results(&sweep.name, remove).await?;
+            self.results.extend((garbage.count > 0).then(|| (sweep.name.clone(), garbage)));
+        }
+        Ok(())
+    }
+
+    /// Adds these uploads, and with `remove`, removes them.
+    pub async fn add_uploads(
+        &mut self,
+        store: &NamespaceStore,
+        unused: Vec<String>,
+        grace: Duration,
+        remove: bool,
+    ) -> Result<(), Error> {
+        self.upload_bytes = store.collect_uploads(&unused, grace, remove).await?;
+        self.uploads = unused;
+        Ok(())
+    }
+}
