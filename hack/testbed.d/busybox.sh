@@ -23,7 +23,7 @@ python_root() {
   chroot "$CACHE/trixie" bash -ec 'cd /
     libraries=$(ldd bin/python3 usr/lib/python3.*/lib-dynload/*.so | grep -oP "\s/\K\S+" | sort -u)
     tar -ch --exclude "libpython*" --exclude sitecustomize.py $libraries \
-      bin/python3 usr/lib/python3.* usr/share/python-wheels etc/ssl/certs/ca-certificates.crt' | tar -x -C "$1"
+      bin/python3 lib/*/libgcc_s.so.1 usr/lib/python3.* usr/share/python-wheels etc/ssl/certs/ca-certificates.crt' | tar -x -C "$1"
 }
 
 # image_archive ROOT TAG COMMAND_JSON: prints an image of one layer, in the format of `docker save`.

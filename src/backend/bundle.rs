@@ -100,6 +100,7 @@ impl Bundle<'_> {
             scratch: settings::scratch(self.pool).ok().flatten(),
             preparation: plan.preparation(),
             reports_stdout: !plan.patterns.is_empty(),
+            has_own_site_data: self.pool.hosts.is_some(),
         }
     }
 

@@ -102,6 +102,9 @@ exec "$sweepgrid_runner" job "$sweepgrid_dir" "$sweepgrid_job" "$sweepgrid_start
     }
 }
 
+/// How the fault of a failed `prepare` script introduces the end of its log.
+pub const PREPARE_LOG: &str = "its log (see the option --prepare of `sweepgrid logs`)";
+
 /// Makes a fault from the end of what a job printed, when it failed outside of its tasks. Empty output gives `None`.
 pub fn job_fault(printed: &str) -> Option<Fault> {
     let ending = last_lines(printed);
@@ -110,10 +113,7 @@ pub fn job_fault(printed: &str) -> Option<Fault> {
     }
     if let Some((log, status)) = printed.rsplit_once(PREPARE_FAILED) {
         let status = status.lines().next().unwrap_or_default();
-        let message = format!(
-            "{PREPARE_FAILED}{status}, and its log (`sweepgrid logs --prepare`) ends: {}",
-            ending_of(log, " | ")
-        );
+        let message = format!("{PREPARE_FAILED}{status}, and {PREPARE_LOG} ends: {}", ending_of(log, " | "));
         return Some(Fault::new(FaultKind::PrepareFailed, message));
     }
     let kind = if says_disk_is_full(printed) {

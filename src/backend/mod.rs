@@ -36,6 +36,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use bundle::{Bundle, job_for_shell};
+pub use job_script::PREPARE_LOG;
 pub use kubernetes::{Relay, shard_path};
 pub use runners::{RUNNERS, runner_with_checksum};
 pub use settings::{Settings, check, secrets};

@@ -30,7 +30,7 @@ pub struct Args {
 type Listing = (Inventory, BTreeMap<SweepName, String>);
 
 async fn in_store(args: &store_args::Args) -> anyhow::Result<Listing> {
-    let (store, namespace) = args.whole_store().await?;
+    let (store, namespace, _) = args.whole_store().await?;
     let store = store.namespace(&namespace);
     let (inventory, mut states) = (Inventory::read(&store).await?, BTreeMap::new());
     for sweep in &inventory.sweeps {

@@ -113,7 +113,14 @@ async fn choose(args: &Args) -> anyhow::Result<Vec<Chosen>> {
 /// Runs the chosen tasks now, on the pools in the manifests. In a workflow, whatever took their outputs runs too.
 async fn run_chosen(args: Args, chosen: &[Chosen]) -> anyhow::Result<()> {
     let store = args.store_args.store.clone().unwrap_or_default();
-    let manifests = args.store_args.files(args.name).read()?;
+    let manifests = args.store_args.files(args.name.clone()).read()?;
+    if manifests.sweep.spec.steps.is_some() {
+        let source = args.store_args.sweep(args.name, None).await?;
+        if let waiting @ 1.. = Choice::default().of(&source, |state| state == "Pending").await?.len() {
+            let waiting = counted(waiting, "other task");
+            bail!("{waiting} of the workflow would run too; first run the whole Sweep, or use `sweepgrid run --where`");
+        }
+    }
     let only = manifests.sweep.spec.steps.is_none().then(|| chosen.iter().map(|task| task.row).collect());
     let output = (args.output == Style::Json).then_some(Format::Json);
     run::execute(Run { manifests, store, output, only, reopened: Some(reopened(chosen)), detach: false }).await

@@ -14,6 +14,7 @@ use super::progress::Display;
 use super::terminal::UserTerminal;
 use super::{BadInput, Signals};
 use crate::api::{BackendPool, SweepSpec, TaskCounts};
+use crate::backend::PREPARE_LOG;
 use crate::cloud::Allowed;
 use crate::dispatch::{
     self, Context, Desired, DesiredPool, DesiredSecret, DesiredSweep, Handle, Referenced, Snapshot, SweepReport,
@@ -362,9 +363,10 @@ impl Session {
                     if !(outage && session.reached) && view.shards.len() == view.leftovers.len() =>
                 {
                     // The end of that log is long, and has just been shown.
-                    let shows_log = session.purpose == Purpose::Run && why.contains("logs --prepare");
-                    let why = if shows_log { "its prepare script has failed; no task has" } else { why };
-                    Some(format!("no pool can run the Sweep: {why}"))
+                    let shows_log = session.purpose == Purpose::Run && why.contains(PREPARE_LOG);
+                    let why = if shows_log { "its prepare script has failed" } else { why };
+                    let what = if view.tasks.succeeded > 0 { "the rest of the Sweep" } else { "the Sweep" };
+                    Some(format!("no pool can run {what}: {why}"))
                 }
                 SweepState::WaitingForPool(_) | SweepState::Starting | SweepState::Running | SweepState::Suspended => {
                     return None;

@@ -1,7 +1,7 @@
 //! `sweepgrid shell`.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::pin::pin;
@@ -81,7 +81,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let status =
         tokio::process::Command::new(dir.path().join(&runner.file)).arg("shell").arg(dir.path()).status().await;
     let status = status.context("cannot start the runner; if TMPDIR is mounted noexec, set it to another directory")?;
-    if !status.success() {
+    // At a terminal, the status is only that of the last command that was typed.
+    if !status.success() && !std::io::stdin().is_terminal() {
         bail!("the shell ended with {status}");
     }
     Ok(())

@@ -10,7 +10,7 @@ use kube::{Api, Client};
 use super::operator_client::SweepClient;
 pub use super::source::{ColumnInfo, Source};
 use super::{BadInput, cluster, manifest};
-use crate::api::{BackendPool, Sweep};
+use crate::api::{BackendPool, Sweep, SweepSpec};
 use crate::names::{PoolName, SweepName};
 use crate::reason::describe_reruns;
 use crate::record::{PoolSetups, Setup};
@@ -127,11 +127,11 @@ impl Args {
         Ok(Stored { store, namespace: manifests.namespace, name, given: None, changes: None })
     }
 
-    /// Opens the store for a command that is about no one Sweep. Returns it with the namespace.
-    pub async fn whole_store(&self) -> anyhow::Result<(Store, String)> {
+    /// Opens the store for a command that is about no one Sweep. Returns it with the namespace, and the specs in the files.
+    pub async fn whole_store(&self) -> anyhow::Result<(Store, String, Vec<SweepSpec>)> {
         let manifests = self.files(None).read_surroundings()?;
         self.secrets.get_or_init(|| manifests.secrets);
-        Ok((open_store(&self.store.clone().unwrap_or_default()).await?, manifests.namespace))
+        Ok((open_store(&self.store.clone().unwrap_or_default()).await?, manifests.namespace, manifests.sweep))
     }
 
     /// Opens the store, and works out which Sweep is meant. The name may be left out if manifests are given.

@@ -56,6 +56,8 @@ pub enum Obstacle {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Unit {
     Cpus,
+    /// At a pool whose memory comes with its CPUs, a task may need more CPUs than it has asked for.
+    CpusWithMemory,
     Gpus,
 }
 
@@ -84,7 +86,11 @@ impl fmt::Display for Obstacle {
                 write!(f, "a task needs a GPU, and the pool offers none; if it has some, set its limits.gpuPerJob")
             }
             Self::OverLimit { need, unit, field, limit } => {
-                let unit = if *unit == Unit::Cpus { "CPUs" } else { "GPUs" };
+                let unit = match unit {
+                    Unit::Cpus => "CPUs",
+                    Unit::CpusWithMemory => "CPUs, with the memory that comes with them",
+                    Unit::Gpus => "GPUs",
+                };
                 write!(
                     f,
                     "a task needs {need} {unit}, and the pool's limits.{field} is {limit}; raise it, or add a pool"

@@ -35,6 +35,7 @@ impl Attempt {
             needs_ms: self.needs.as_millis(),
             items: index.into_iter().flat_map(|index| plan.items(index)).map(|item| item.name.clone()).collect(),
             values: index.map(|index| plan.packed_values(index)).unwrap_or_default(),
+            site_data: self.site_data,
         }
     }
 }

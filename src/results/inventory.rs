@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{Live, Table};
+use crate::api::SweepSpec;
 use crate::names::SweepName;
 use crate::record::Outcome;
-use crate::store::{Error, Garbage, NamespaceStore, Records, StoredUpload};
+use crate::space::snapshot_version;
+use crate::store::{Definition, Error, Garbage, NamespaceStore, Records, StoredUpload};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct StoredSweep {
@@ -39,9 +42,31 @@ pub struct Inventory {
     pub uploads: Vec<StoredUpload>,
 }
 
-async fn count_tasks(store: &NamespaceStore, sweep: &mut StoredSweep) -> Result<(), Error> {
-    let definition = store.definition(&sweep.name).await?;
-    sweep.uploads = definition.into_iter().flat_map(|definition| definition.inputs.uploads.into_keys()).collect();
+/// Whether any point of a spec may use an upload. Its points need not be known.
+pub fn may_use(spec: &SweepSpec, upload: &str) -> bool {
+    let fits = |stored: &str| {
+        let name = stored.split('/').next().unwrap_or_default();
+        name.split_once("$(")
+            .map_or(name == upload, |(start, _)| upload.starts_with(start) && snapshot_version(upload).is_none())
+    };
+    let mut values = vec![json!(spec)];
+    while let Some(value) = values.pop() {
+        match value {
+            Value::Object(fields) if fields.get("stored").and_then(Value::as_str).is_some_and(fits) => return true,
+            Value::Object(fields) => values.extend(fields.into_values()),
+            Value::Array(items) => values.extend(items),
+            _ => {}
+        }
+    }
+    false
+}
+
+async fn count_tasks(store: &NamespaceStore, uploads: &[StoredUpload], sweep: &mut StoredSweep) -> Result<(), Error> {
+    if let Some(Definition { spec, inputs, .. }) = store.definition(&sweep.name).await? {
+        // After a `run --where`, the inputs have only what the chosen points use.
+        let named = uploads.iter().map(|upload| &upload.name).filter(|name| may_use(&spec, name));
+        sweep.uploads = inputs.uploads.into_keys().chain(named.cloned()).collect();
+    }
     let table = Table::read_outcomes(store, &sweep.name, None, None, Live::default()).await?;
     for (plan, best_outcomes) in table.iter().flat_map(Table::outcomes) {
         sweep.tasks += u64::from(plan.tasks.count());
@@ -74,16 +99,16 @@ impl Inventory {
                 sweep.trouble = Some(error.to_string());
             }
         }
-        let in_flight = store.in_flight().await?;
+        let (in_flight, uploads) = (store.in_flight().await?, store.stored_uploads().await?);
         let with_intents = in_flight.intents.iter().map(|(intent, _)| &intent.step);
         let busy: Vec<_> = with_intents.chain(in_flight.unreadable.values().map(|(step, _)| step)).collect();
         for sweep in sweeps.values_mut() {
             sweep.has_jobs = busy.iter().any(|step| *step.sweep() == sweep.name);
-            if let Err(error) = count_tasks(store, sweep).await {
+            if let Err(error) = count_tasks(store, &uploads, sweep).await {
                 sweep.trouble = Some(error.to_string());
             }
         }
-        Ok(Self { sweeps: sweeps.into_values().collect(), uploads: store.stored_uploads().await? })
+        Ok(Self { sweeps: sweeps.into_values().collect(), uploads })
     }
 
     /// The uploads that no Sweep uses, and that were last sent at least `grace` ago. With a Sweep that cannot be read,

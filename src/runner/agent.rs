@@ -1,5 +1,6 @@
 //! Answers the requests of one call on a frontend.
 
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -7,10 +8,12 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use crate::claim::Links;
-use crate::files::{create, open_fresh, optional, probe, read_from, read_part, remove, remove_tree, with_path};
+use crate::files::{
+    children, create, open_fresh, optional, probe, read_from, read_part, remove, remove_tree, with_path,
+};
 use crate::items::Items;
 use crate::wire::call::{Call, Claim, Environment, Inspection, JOURNAL_BUDGET, Reply, Request, Take};
-use crate::wire::layout::{CHECKPOINTS, ITEMS, JobFile, NO_FAULT, handed_tag, sweep_of, tagged};
+use crate::wire::layout::{CHECKPOINTS, ITEMS, JobFile, LIVE_EXTENSION, NO_FAULT, handed_tag, sweep_of, tagged};
 use crate::{frontend_commands, machine, site_data, submit, sys};
 
 /// How many bytes of a failed job's console are sent to the operator.
@@ -19,8 +22,13 @@ const FAULT_TAIL: u64 = 1000;
 const SHARDS: &str = ".";
 
 pub fn answer(Call { site, environment, requests }: Call) -> Vec<Reply> {
-    let mut agent =
-        Agent { site: Path::new(&site), environment: &environment, budget: JOURNAL_BUDGET, links: Links::default() };
+    let mut agent = Agent {
+        site: Path::new(&site),
+        environment: &environment,
+        budget: JOURNAL_BUDGET,
+        links: Links::default(),
+        listings: HashMap::new(),
+    };
     let reply = |request| agent.answer(request).unwrap_or_else(|error| Reply::Failed(error.to_string()));
     requests.into_iter().map(reply).collect()
 }
@@ -31,6 +39,8 @@ struct Agent<'a> {
     /// How many more bytes of journals this call may return.
     budget: usize,
     links: Links,
+    /// The folders that this call has listed.
+    listings: HashMap<PathBuf, HashSet<PathBuf>>,
 }
 
 /// Refuses a name that could reach outside its folder, or a hidden file.
@@ -40,6 +50,11 @@ fn plain_name(name: &str) -> io::Result<&str> {
 }
 
 impl Agent<'_> {
+    fn is_listed(&mut self, path: &Path) -> bool {
+        let dir = path.parent().unwrap_or(path);
+        self.listings.entry(dir.into()).or_insert_with(|| children(dir).into_iter().collect()).contains(path)
+    }
+
     fn shard(&self, name: &str) -> io::Result<PathBuf> {
         Ok(self.site.join(plain_name(name)?))
     }
@@ -99,7 +114,12 @@ impl Agent<'_> {
             }
             Request::Inspect { shard, job, offset } => self.inspect(&self.shard(&shard)?, job, offset),
             Request::Read { shard, file, offset, most } => {
-                read_part(&self.shard(&shard)?.join(plain_name(&file)?), offset, most).map(Reply::Bytes)
+                let path = self.shard(&shard)?.join(plain_name(&file)?);
+                // A look for a live file that is yet to be made would hide it while a shared filesystem remembers that.
+                if path.extension().is_some_and(|it| it == LIVE_EXTENSION) && !self.is_listed(&path) {
+                    return Ok(Reply::Bytes(Vec::new()));
+                }
+                read_part(&path, offset, most).map(Reply::Bytes)
             }
             Request::Discard { shard, file } => done(remove(&self.shard(&shard)?.join(plain_name(&file)?))),
             Request::Keep { shard, file, item } => {

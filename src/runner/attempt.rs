@@ -144,8 +144,11 @@ impl<'a> Attempt<'a> {
     fn try_run(&mut self, slot: u32, cleaner: &mut DirCleaner, show: &mut dyn FnMut(&Printed)) -> io::Result<()> {
         self.prepare_dir(cleaner)?;
         let gpus = self.context.gpus.as_ref().map(|gpus| gpus.take(slot)).transpose()?;
-        let launch =
-            Launch::new(&self.context.job_spec, self.variables(gpus.as_ref()), &self.dir, &self.context.script);
+        let JobContext { job_spec, script, .. } = self.context;
+        let launch = match self.links.mismatch(job_spec, self.task) {
+            Some(why) => Err(why),
+            None => Launch::new(job_spec, self.variables(gpus.as_ref()), &self.dir, script),
+        };
         match &launch {
             Ok(launch) => self.execute(launch, show)?,
             Err(why) => self.never_started(126, why),

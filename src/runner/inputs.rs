@@ -148,7 +148,9 @@ impl InputFiles {
 
     /// Makes a folder and those above it, each with one call.
     fn make_folder(&mut self, path: &Path, mode: u32) -> io::Result<()> {
-        if path.as_os_str().is_empty() || self.entries.contains_key(path) {
+        if self.is_link(path) {
+            return Err(io::Error::other(format!("{path:?} links to data at the site, so nothing can be put into it")));
+        } else if path.as_os_str().is_empty() || self.entries.contains_key(path) {
             return Ok(());
         }
         self.make_parent(path)?;

@@ -19,12 +19,14 @@ use crate::files::{create, read_part, with_path};
 use crate::guard::Guard;
 use crate::inputs::InputFiles;
 use crate::journal::Journal;
+use crate::secrets::Masker;
 use crate::signals::{self, Signal};
+use crate::site_data::Links;
 use crate::wire::job_spec::Preparation;
 use crate::wire::journal::Entry;
 use crate::wire::layout::PREPARE_FAILED;
-use crate::wire::line::checksum;
 use crate::wire::log::{self, END};
+use crate::wire::pack::stable_hash;
 use crate::wire::recipe::Piece;
 use crate::{claim, clock, sys};
 
@@ -55,16 +57,17 @@ pub fn provide(context: &JobContext<'_>) -> io::Result<Option<PathBuf>> {
         return Ok(None);
     };
     context.items.note_use(&preparation.name)?;
-    let variant = checksum(format!("{} {}", job_spec.setup, std::env::consts::ARCH).as_bytes());
+    let links = Links::common(job_spec);
+    let variant = stable_hash(format!("{} {} {}", job_spec.setup, links.digest(), std::env::consts::ARCH).bytes());
     let shard = context.shard.file_name().unwrap_or_default().to_string_lossy();
     let mut number = 0;
     loop {
         number += 1;
-        let build = Build { context, dir: context.items.path(&preparation.name).join(format!("{variant}-{number}")) };
+        let build = Build { context, dir: context.items.path(&preparation.name).join(format!("{variant:x}-{number}")) };
         let owner = format!("{shard}-{}-{}-{}", context.job, std::process::id(), sys::now_ms());
         build.open_state()?;
         if claim::take(&build.dir.with_extension("claim"), &owner)? {
-            let state = match build.run(script, preparation) {
+            let state = match build.run(script, preparation, &links) {
                 Ok(0) => DONE.into(),
                 Ok(status) => format!("{FAILED} {status} {shard}"),
                 Err(error) => return build.set_state(ABANDONED).and(Err(error)),
@@ -151,7 +154,7 @@ impl Build<'_> {
     }
 
     /// Runs the script, and returns its exit status.
-    fn run(&self, script: &str, preparation: &Preparation) -> io::Result<i32> {
+    fn run(&self, script: &str, preparation: &Preparation, links: &Links) -> io::Result<i32> {
         let (files, script_file) = (self.dir.join("files"), self.dir.join("script"));
         let log = create(&self.dir.with_extension("log"), 0o600)?;
         create(&script_file, 0o400)?.write_all(script.as_bytes())?;
@@ -162,8 +165,15 @@ impl Build<'_> {
         let launch = Launch { argv, env: self.variables(&files), dir: self.environment() };
         let work = || {
             let items = preparation.items.iter().map(|(path, item)| (path, item));
-            self.context.give_files(&mut InputFiles::new(&files), items, Some(&self.context.sharing))?;
-            self.execute(&launch, &log)
+            let mut inputs = InputFiles::new(&files);
+            self.context.give_files(&mut inputs, items, Some(&self.context.sharing))?;
+            links.make(&mut inputs)?;
+            let mut status = self.execute(&launch, &log)?;
+            if status == 0 && !self.is_there() {
+                writeln!(&log, "the script has removed its own directory, ${PREPARED_VARIABLE}")?;
+                status = 1;
+            }
+            self.mask_log().map(|()| status)
         };
         std::thread::scope(|scope| {
             let working = scope.spawn(work);
@@ -210,7 +220,25 @@ impl Build<'_> {
         status.map(|status| status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
     }
 
-    /// Both ends of what the script has printed, without the values of Secrets.
+    /// Replaces the log with one that has no value of a Secret. That must be done before any of it is cut.
+    fn mask_log(&self) -> io::Result<()> {
+        let mut masker = Masker::new(&self.context.secrets);
+        if !masker.has_work() {
+            return Ok(());
+        }
+        let (path, draft) = (self.dir.with_extension("log"), self.dir.with_extension("masked"));
+        let mut masked = create(&draft, 0o600)?;
+        for offset in (0..).step_by(END) {
+            let piece = read_part(&path, offset, END as u64)?;
+            masked.write_all(&masker.pass(&piece, piece.is_empty()))?;
+            if piece.is_empty() {
+                break;
+            }
+        }
+        masked.sync_data().and_then(|()| fs::rename(&draft, &path))
+    }
+
+    /// Both ends of what the script has printed.
     fn log(&self) -> io::Result<String> {
         let path = self.dir.with_extension("log");
         let mut bytes = read_part(&path, 0, 2 * END as u64)?;
@@ -218,7 +246,7 @@ impl Build<'_> {
             bytes.truncate(END);
             bytes.extend(log::gap(left_out).bytes().chain(read_part(&path, END as u64 + left_out, END as u64)?));
         }
-        Ok(self.context.secrets.mask(&String::from_utf8_lossy(&bytes)))
+        Ok(String::from_utf8_lossy(&bytes).into())
     }
 
     /// Copies the script's output into the job's log, which goes to the store.

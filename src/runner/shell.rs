@@ -10,7 +10,8 @@ use crate::context::JobContext;
 use crate::files::{read, with_path};
 use crate::inputs::InputFiles;
 use crate::site_data::Links;
-use crate::wire::layout::JobFile;
+use crate::wire::job_spec::JobSpec;
+use crate::wire::layout::{JOB_SPEC, JobFile};
 use crate::wire::pack;
 
 /// A word as it would be typed at a shell.
@@ -22,6 +23,9 @@ fn quoted(word: &OsString) -> String {
 
 /// `shard` has a job spec, the pack of job 0 with one task, and that task's items.
 pub fn run(shard: &Path) -> io::Result<()> {
+    if read(&shard.join(JOB_SPEC), JobSpec::decode)?.preparation.is_some() {
+        eprintln!("running the prepare script on this machine");
+    }
     let context = JobContext::new(shard, 0, None, None)?;
     let task = read(&shard.join(JobFile::Pack.of(0)), pack::decode)?.pop().unwrap_or_default();
     let (dir, checkpoint) = (context.work.join("task"), context.work.join("checkpoint"));

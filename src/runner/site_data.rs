@@ -11,8 +11,8 @@ use crate::command::{Variables, fill};
 use crate::files::children;
 use crate::inputs::InputFiles;
 use crate::wire::job_spec::JobSpec;
-use crate::wire::pack::PackedTask;
-use crate::wire::recipe::{SiteFile, TOP};
+use crate::wire::pack::{PackedTask, digest_of_stamps, stable_hash};
+use crate::wire::recipe::{Piece, SiteFile, TOP};
 
 /// Of a folder, only so many entries are looked at, those nearest to its top.
 const MOST_ENTRIES: usize = 20_000;
@@ -29,8 +29,7 @@ pub fn resolve(path: &Path) -> PathBuf {
 /// read. Successes record it, so the way in which it is made can never change.
 pub fn stamp(top: &Path) -> Option<u64> {
     access(top, Access::READ_OK).ok()?;
-    // This is FNV-1a, since the standard library's hash may differ between releases.
-    let mut hash = 0xcbf2_9ce4_8422_2325_u64;
+    let mut all = Vec::new();
     let mut paths = vec![top.to_path_buf()];
     let mut next = 0;
     while let Some(path) = paths.get(next).filter(|_| next < MOST_ENTRIES).cloned() {
@@ -44,11 +43,9 @@ pub fn stamp(top: &Path) -> Option<u64> {
             within.sort();
             paths.extend(within);
         }
-        for byte in described.into_iter().chain([0]) {
-            hash = (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-        }
+        all.extend(described.into_iter().chain([0]));
     }
-    Some(hash)
+    Some(stable_hash(all))
 }
 
 struct Link {
@@ -63,14 +60,38 @@ struct Link {
 pub struct Links(Vec<Link>);
 
 impl Links {
-    pub fn of(job_spec: &JobSpec, task: &PackedTask) -> Self {
+    fn new<'a>(files: impl Iterator<Item = &'a SiteFile>, parameters: &Variables) -> Self {
         let link = |SiteFile { path, target }: &SiteFile| {
-            let values = job_spec.parameters.iter().cloned().zip(task.values.iter().map(Into::into));
-            let target = resolve(fill(target, &Variables::from_iter(values)).unwrap_or_default().as_ref());
+            let target = resolve(fill(target, parameters).unwrap_or_default().as_ref());
             let path = if path == TOP { target.file_name().unwrap_or_default().into() } else { path.into() };
             Link { path, stamp: stamp(&target), target }
         };
-        Self(job_spec.recipe.site_files.iter().map(link).collect())
+        Self(files.map(link).collect())
+    }
+
+    pub fn of(job_spec: &JobSpec, task: &PackedTask) -> Self {
+        let values = job_spec.parameters.iter().cloned().zip(task.values.iter().map(Into::into));
+        Self::new(job_spec.recipe.site_files.iter(), &values.collect())
+    }
+
+    /// The links that all tasks have.
+    pub fn common(job_spec: &JobSpec) -> Self {
+        let is_common = |file: &&SiteFile| !file.target.iter().any(|piece| matches!(piece, Piece::Parameter(_)));
+        Self::new(job_spec.recipe.site_files.iter().filter(is_common), &Variables::new())
+    }
+
+    pub fn digest(&self) -> u64 {
+        digest_of_stamps(self.0.iter().map(|link| link.stamp))
+    }
+
+    /// Why a task must not run: its success would be recorded as made from other data than it has.
+    pub fn mismatch(&self, job_spec: &JobSpec, task: &PackedTask) -> Option<String> {
+        task.site_data.filter(|seen| !job_spec.has_own_site_data && *seen != self.digest())?;
+        let targets: Vec<_> = self.0.iter().map(|link| &link.target).collect();
+        Some(format!(
+            "the data at {targets:?} is not as the Sweep saw it at the login node; if it has been changed, run or \
+             retry the Sweep again"
+        ))
     }
 
     pub fn stamps(&self) -> impl Iterator<Item = u64> {

@@ -72,7 +72,9 @@ impl<'a> UnnamedFiles<'a> {
         let (dir, whole) = (&self.packer.dir, self.packer.dir.join(&path));
         let mut entry = whole.symlink_metadata().ok()?;
         let mut real = path.clone();
-        if entry.is_symlink() {
+        if self.inputs.is_link(&path) || path.ends_with("__pycache__") {
+            return None;
+        } else if entry.is_symlink() {
             let Some(target) = whole.canonicalize().ok().and_then(|real| Some(real.strip_prefix(dir).ok()?.into()))
             else {
                 self.leave_out(path, "a link that leads outside, or nowhere, is not followed");

@@ -14,7 +14,7 @@ use futures::StreamExt;
 use super::sweeps::{line, unknown_sweep};
 use super::{HttpError, Served, Server, bad_request, store_error, tickets};
 use crate::names::SweepName;
-use crate::results::inventory::{Collection, Inventory};
+use crate::results::inventory::{Collection, Inventory, may_use};
 use crate::results::{Live, Table, kit};
 use crate::space::TaskKey;
 
@@ -56,8 +56,7 @@ async fn collect(server: &Server, Served { store, queries, .. }: Served, remove:
     let mut unused = Inventory::read(&store).await.map_err(store_error)?.unused_uploads(GRACE);
     // A Sweep that waits for something has no stored definition yet, or an earlier one.
     let specs = queries.specs().await.ok_or_else(not_ready)?;
-    let specs = serde_json::to_string(&specs).map_err(bad_request)?;
-    unused.retain(|name| !specs.contains(&format!("\"stored\":\"{name}")));
+    unused.retain(|name| !specs.values().flatten().any(|spec| may_use(spec, name)));
     collection.add_uploads(&store, unused, GRACE, remove).await.map_err(store_error)?;
     serde_json::to_string(&collection).map_err(bad_request)
 }

@@ -30,6 +30,11 @@ pub struct Files {
     pub site: Vec<SiteFile>,
 }
 
+/// The path of an entry, or the name under which data at the site is linked.
+fn own_path(file: &File) -> Option<&str> {
+    file.path.as_deref().or_else(|| file.site.as_deref()?.trim_end_matches('/').rsplit('/').next())
+}
+
 /// Checks an entry's path against those of the entries before it.
 fn check_path(field: &str, path: &str, others: &[File]) -> Result<(), Invalid> {
     if path == TOP {
@@ -41,7 +46,7 @@ fn check_path(field: &str, path: &str, others: &[File]) -> Result<(), Invalid> {
         ));
     }
     let within = |inner: &str, outer: &str| format!("{inner}/").starts_with(&format!("{outer}/"));
-    let mut others = others.iter().filter_map(|other| other.path.as_deref());
+    let mut others = others.iter().filter_map(own_path);
     match others.find(|other| within(path, other) || within(other, path)) {
         Some(other) => {
             Err(Invalid::new(field, format!("{path:?} overlaps the file {other:?}; give each its own path")))
@@ -61,7 +66,7 @@ pub fn files(task: &Task, parameters: &[String], inputs: &Inputs) -> Result<File
     for (position, file) in all.iter().enumerate() {
         let field = |part| format!("spec.task.files[{position}]{part}");
         let (path, executable) = (file.path.clone().unwrap_or(TOP.into()), file.executable);
-        check_path(&field(".path"), &path, &all[..position])?;
+        check_path(&field(".path"), own_path(file).unwrap_or(TOP), &all[..position])?;
         let content = match (&file.content, &file.config_map_key_ref, &file.stored, &file.local, &file.site) {
             (Some(_), None, None, None, None) | (None, Some(_), None, None, None) if path == TOP => {
                 return Err(Invalid::new(field(".path"), "is missing; give the file's name"));

@@ -49,7 +49,8 @@ pub use tables::table_uploads;
 pub use tasks::Tasks;
 pub use template::{fill as fill_template, parse as parse_template};
 pub use upload::{
-    ArchivePart, Digest, Item, Part, StoredFile, Upload, check_upload_name, snapshot_path, snapshot_version,
+    ArchivePart, Digest, FOLDER_MARK, Item, Part, StoredFile, Upload, check_upload_name, is_folder_mark, snapshot_path,
+    snapshot_version,
 };
 pub use value::mixes_booleans_and_text;
 pub use watched::{Reopened, Scripts, SiteData, SiteStamp};

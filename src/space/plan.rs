@@ -194,7 +194,7 @@ impl Plan {
         let mut maker = KeyMaker::new(&step.name, &recipe, policy.image.as_deref(), &revision, &space.names);
         let recipe_key = maker.step;
         let key = |index| {
-            let items = items_of(&items, index).map(|item| &*item.name);
+            let items = items_of(&items, index).map(|item| item.key());
             maker.key(&space.point(index), items, needs.iter().map(|need| need.digest(index)))
         };
         let tasks = Arc::new(Tasks::new((0..space.count()).map(key).collect()));
@@ -233,11 +233,12 @@ impl Plan {
         let Recipe { prepare, item_paths, files, env, .. } = &self.recipe;
         let script = prepare.as_ref()?;
         let common = item_paths.iter().zip(&self.items).filter(|(_, items)| items.len() == 1);
-        let items: Vec<_> = common.map(|(path, items)| (path.clone(), items[0].name.clone())).collect();
+        let keys: Vec<_> = common.clone().map(|(path, items)| (path, items[0].key())).collect();
+        let items = common.map(|(path, items)| (path.clone(), items[0].name.clone())).collect();
         let env = env.iter().filter(|(_, value)| !template::has_parameters(value)).cloned().collect();
         let seen = Recipe { files: files.clone(), env, prepare: Some(script.clone()), ..Recipe::default() };
         let seen = KeyMaker::new("", &seen, self.policy.image.as_deref(), &self.revision, &[]).step;
-        Some(Preparation { name: format!("{PREPARED_ITEM}{:016x}", hash_of(&(seen, &items))), items })
+        Some(Preparation { name: format!("{PREPARED_ITEM}{:016x}", hash_of(&(seen, keys))), items })
     }
 
     /// The stored items of the task `index`, in the order of `recipe.item_paths`.

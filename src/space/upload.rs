@@ -35,6 +35,9 @@ pub struct Upload {
 pub struct Item {
     /// The item's kind, followed by a digest of everything that a task can see of the item.
     pub name: String,
+    /// What stands for the item in a task's key, if that is not its name.
+    #[serde(skip)]
+    key: Option<String>,
     /// The name of the upload that the item comes from. For a step's outputs, the name of that step in the store.
     pub upload: String,
     /// Where the item is within its upload.
@@ -80,6 +83,13 @@ impl Part<'_> {
 /// A snapshot is an upload of what `local` names. Its name is this prefix and a digest of its contents, and so it never
 /// changes.
 const SNAPSHOT: &str = "local@";
+
+/// A snapshot holds only files, so an empty file of this name stands for a folder that would otherwise be missing.
+pub const FOLDER_MARK: &str = ".sweepgrid-folder";
+
+pub fn is_folder_mark(path: &str) -> bool {
+    path.rsplit('/').next() == Some(FOLDER_MARK)
+}
 
 /// The digest in an upload's name, if the upload is a snapshot.
 pub fn snapshot_version(name: &str) -> Option<&str> {
@@ -177,10 +187,21 @@ impl Item {
             [only] if only.path.is_empty() => FILE_ITEM,
             _ => FOLDER_ITEM,
         };
-        let name = format!("{kind}{:.32}", digest("sweepgrid item 1", &files).to_hex().as_str());
-        let mut item = Self { name, upload: upload.into(), path: path.into(), size: 0, files, handed: None };
+        let name_of =
+            |files: &[StoredFile]| format!("{kind}{:.32}", digest("sweepgrid item 1", files).to_hex().as_str());
+        let is_mark = |file: &StoredFile| is_folder_mark(&file.path);
+        let key = (snapshot_version(upload).is_some() && files.iter().any(is_mark))
+            .then(|| name_of(&files.iter().filter(|file| !is_mark(file)).cloned().collect::<Vec<_>>()));
+        let mut item =
+            Self { name: name_of(&files), key, upload: upload.into(), path: path.into(), size: 0, files, handed: None };
         item.size = item.header().len() as u64 + item.files.iter().map(|file| file.size).sum::<u64>();
         item
+    }
+
+    /// What stands for the item in a task's key. A snapshot's empty folders do not count, since a folder for results is
+    /// often made between two runs.
+    pub fn key(&self) -> &str {
+        self.key.as_ref().unwrap_or(&self.name)
     }
 
     /// A folder as it is, or for a file, a folder that holds only that file under `file_name`.
@@ -205,6 +226,7 @@ impl Item {
         let size = head.len() as u64 + spans.iter().map(|span| span.bytes.end - span.bytes.start).sum::<u64>();
         Self {
             name,
+            key: None,
             upload: step.into(),
             path: String::new(),
             size,

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Invalid, Plan, TaskKey, template};
+use crate::wire::pack::digest_of_stamps;
 
 /// The most paths at a site that one step may name. Each is looked at whenever the Sweep is expanded.
 const MOST_SITE_PATHS: usize = 100_000;
@@ -87,7 +88,7 @@ impl Plan {
             return None;
         }
         let paths = self.site_paths_of(self.tasks.index(task)?);
-        Some(hash_of(&paths.map(|path| Some(self.site_stamp_at(pool, &path)?.stamp)).collect::<Vec<_>>()))
+        Some(digest_of_stamps(paths.map(|path| Some(self.site_stamp_at(pool, &path)?.stamp))))
     }
 
     pub fn scripts_digest(&self) -> Option<u64> {
@@ -106,6 +107,9 @@ impl Plan {
 
     /// Whether both plans have seen the same of all that their keys leave out.
     pub fn watches_alike(&self, other: &Self) -> bool {
-        self.scripts == other.scripts && self.site_data == other.site_data && self.reopened == other.reopened
+        self.scripts == other.scripts
+            && self.site_data == other.site_data
+            && self.reopened == other.reopened
+            && self.common_items().map(|item| &item.name).eq(other.common_items().map(|item| &item.name))
     }
 }

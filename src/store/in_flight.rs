@@ -10,7 +10,7 @@ use super::{Account, Error, NamespaceStore};
 use crate::api::Ssh;
 use crate::model::Learner;
 use crate::names::{CloudId, PoolName, ShardName, SiteId, StepId, SweepName};
-use crate::record::{Feed, FleetRecord, Intent};
+use crate::record::{Attempt, Feed, FleetRecord, Intent};
 
 /// How to reach a site. An endpoint is stored before anything is put at the site, and outlives an edit or deletion of
 /// its pool.
@@ -94,6 +94,16 @@ pub struct InFlight {
     pub clouds: BTreeMap<CloudId, Account>,
     /// The record of each fleet, by [`Account::fleet_name`].
     pub fleets: BTreeMap<String, FleetRecord>,
+}
+
+impl InFlight {
+    /// Every attempt that has been given to a job of the Sweep.
+    pub fn attempts_of(&self, sweep: &SweepName) -> impl Iterator<Item = &Attempt> {
+        self.intents.iter().filter(move |(intent, _)| intent.step.sweep() == sweep).flat_map(|(intent, feeds)| {
+            let fed = feeds.iter().flat_map(|feed| &feed.packs).map(|(.., attempts)| attempts);
+            intent.packs.iter().chain(fed).flatten()
+        })
+    }
 }
 
 impl NamespaceStore {

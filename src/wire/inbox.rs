@@ -58,7 +58,14 @@ mod tests {
 
     #[test]
     fn a_torn_letter_is_passed_over_and_a_hole_is_waited_for() {
-        let task = PackedTask { key: "k".into(), attempt: 1, needs_ms: 2, items: vec![], values: vec!["a\n".into()] };
+        let task = PackedTask {
+            key: "k".into(),
+            attempt: 1,
+            needs_ms: 2,
+            items: vec![],
+            values: vec!["a\n".into()],
+            site_data: None,
+        };
         let messages = [
             JobMessage::Task { position: 3, task },
             JobMessage::Skip(1..u32::MAX),

@@ -80,6 +80,8 @@ pub struct JobSpec {
     pub preparation: Option<Preparation>,
     /// Whether the journal gets the end of each success's stdout.
     pub reports_stdout: bool,
+    /// Whether each machine of the pool has its own copy of the data that tasks link to, with stamps of its own.
+    pub has_own_site_data: bool,
 }
 
 impl JobSpec {
@@ -109,6 +111,7 @@ impl JobSpec {
             lines.push(Line::new("preparation").bytes(name).each(words));
         }
         lines.extend(self.reports_stdout.then(|| Line::new("reports-stdout")));
+        lines.extend(self.has_own_site_data.then(|| Line::new("own-site-data")));
         document(KIND, lines)
     }
 
@@ -150,6 +153,7 @@ impl JobSpec {
                     job_spec.preparation = Some(Preparation { name, items });
                 }
                 "reports-stdout" => job_spec.reports_stdout = true,
+                "own-site-data" => job_spec.has_own_site_data = true,
                 "container" => {
                     let (image, built_as) = (line.text()?, line.maybe()?);
                     job_spec.container = Some(Container { image, built_as, binds: line.rest(Fields::text)? });
@@ -181,6 +185,7 @@ mod tests {
                 tasks_per_gpu: Some(4),
                 preparation: Some(Preparation { name: "p".into(), items: vec![(".".into(), "d-1".into())] }),
                 reports_stdout: true,
+                has_own_site_data: true,
                 parameters: vec!["x".into(), "y".into()],
                 recipe: Recipe {
                     program,

@@ -15,16 +15,32 @@ pub struct PackedTask {
     pub items: Vec<String>,
     /// The values of the task's parameters, in the order of the job spec's.
     pub values: Vec<String>,
+    /// The [`digest_of_stamps`] that the data to which the task links must have.
+    pub site_data: Option<u64>,
+}
+
+/// The hash FNV-1a, which unlike the standard library's is the same in every release.
+pub fn stable_hash(bytes: impl IntoIterator<Item = u8>) -> u64 {
+    bytes.into_iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
+
+/// One number for the stamps of all the data that a task links to. Data that is missing has no stamp.
+pub fn digest_of_stamps(stamps: impl Iterator<Item = Option<u64>>) -> u64 {
+    stable_hash(stamps.flat_map(|stamp| stamp.unwrap_or(0).to_le_bytes()))
 }
 
 impl PackedTask {
     pub(super) fn write(&self, line: Line) -> Line {
-        line.bytes(&self.key).show(self.attempt).show(self.needs_ms).bytes(self.items.join(" ")).each(&self.values)
+        let key = self.site_data.map_or(self.key.clone(), |digest| format!("{} {digest}", self.key));
+        line.bytes(key).show(self.attempt).show(self.needs_ms).bytes(self.items.join(" ")).each(&self.values)
     }
 
     pub(super) fn read(line: &mut Fields<'_>) -> Result<Self, Malformed> {
+        let key = line.text()?;
+        let (key, digest) = key.split_once(' ').unwrap_or((&key, ""));
         Ok(Self {
-            key: line.text()?,
+            key: key.into(),
+            site_data: digest.parse().ok(),
             attempt: line.value()?,
             needs_ms: line.value()?,
             items: line.text()?.split_whitespace().map(String::from).collect(),
@@ -56,7 +72,10 @@ mod tests {
     #[test]
     fn a_pack_is_read_as_it_was_written() {
         let (items, values) = (vec!["f-1".into(), "d-2".into()], vec!["é\n".into(), String::new()]);
-        let tasks = [PackedTask { key: "k".into(), attempt: 2, needs_ms: 9, items, values }, PackedTask::default()];
+        let tasks = [
+            PackedTask { key: "k".into(), attempt: 2, needs_ms: 9, items, values, site_data: Some(7) },
+            PackedTask::default(),
+        ];
         assert_eq!(decode(&encode(tasks.clone())).unwrap(), tasks);
     }
 }

@@ -23,7 +23,7 @@ fn a_failure_is_retried_and_one_that_stays_is_shown() {
     assert_eq!(column(&rows, "sweep_attempts"), [1, 2, 3, 1]);
     let failure = json!({
         "task": rows[2]["sweep_task"], "parameters": {"i": "3"}, "pool": "local", "attempts": 3, "exitCode": 7,
-        "message": "exited with 7", "stderr": "diverged at step 9\n",
+        "alike": 1, "message": "exited with 7", "stderr": "diverged at step 9\n",
     });
     assert_eq!(status["failures"], json!([failure]));
     assert_eq!(["Ready", "Succeeded"].map(|kind| condition(&status, kind)["status"].clone()), ["True", "False"]);

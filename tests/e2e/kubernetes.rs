@@ -85,9 +85,10 @@ fn a_job_waits_for_kueue_and_a_pod_that_comes_again_runs_nothing_twice() {
     assert_eq!((&pod["tolerations"], &pod["imagePullSecrets"]), (&tolerations, &own["imagePullSecrets"]));
 
     // Kueue admits and preempts a Job by this field.
-    lab.patch(&job, json!({"suspend": false}));
+    let suspend = |it: bool| lab.kubectl(&["patch", &job, "-p", &json!({"spec": {"suspend": it}}).to_string()]);
+    suspend(false);
     until("it runs", || lab.scratch.runs().len() == 1);
-    lab.patch(&job, json!({"suspend": true}));
+    suspend(true);
     until("its task has ended", || lab.scratch.living_tasks() == 0);
     lab.scratch.touch("gate");
     until("it has run again", || {

@@ -27,7 +27,10 @@ pub const TOO_FEW_CPUS: &str = "QOSMinCpu";
 /// Parts of Slurm's words in lower case, each with what to do about them. The first match counts.
 const REMEDIES: [(&[&str], &str); 10] = [
     (&["qosmincpu"], "set spec.limits.cpuPerJob to at least the site's minimum"),
-    (&["mem-per-cpu", "mem_per_cpu"], "set spec.slurm.memoryPerCore"),
+    (
+        &["mem-per-cpu", "mem_per_cpu"],
+        "set spec.slurm.memoryPerCore to what you would give to --mem-per-cpu, such as 2Gi",
+    ),
     (&["no cluster", "--cluster"], "check spec.slurm.cluster"),
     (&["invalid account", "accountnotallowed", "--account"], "check spec.slurm.account"),
     (&["invalid qos", "invalidqos", "qosnotallowed"], "check spec.slurm.qos"),

@@ -52,11 +52,11 @@ async fn in_store(Args { name, common }: &Args) -> anyhow::Result<(SweepName, u6
     if let Some(left) = site_directories(&records, name).await?.first() {
         bail!("{left} could not be removed; run this again when the site can be reached");
     }
-    let StoredSweep { mut bytes, uploads, .. } = sweep.unwrap_or_default();
+    let mut bytes = sweep.map_or(0, |sweep| sweep.bytes);
     // While another Sweep runs, it may be about to use the same files, and they are left to `gc`.
     if let Ok(lock) = store.lock_all().await {
         let mut unused = Inventory::read(&records).await?.unused_uploads(Duration::ZERO);
-        unused.retain(|name| uploads.contains(name) && snapshot_version(name).is_some());
+        unused.retain(|name| snapshot_version(name).is_some());
         bytes += records.collect_uploads(&unused, Duration::ZERO, true).await?;
         lock.release().await;
     }

@@ -6,9 +6,10 @@ use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::{Args, site_directories};
+use crate::api::SweepSpec;
 use crate::cli::operator_client::NamespaceClient;
 use crate::cli::output::report_outcome;
-use crate::results::inventory::{Collection, Inventory};
+use crate::results::inventory::{Collection, Inventory, may_use};
 use crate::space::snapshot_version;
 use crate::store::{Error, Store};
 use crate::text::counted;
@@ -17,7 +18,13 @@ use crate::text::counted;
 type Found = (Collection, Vec<String>);
 
 /// Finds the garbage, and with `remove`, removes it. Whatever a running `run` has locked is left alone.
-async fn in_store(args: &Args, store: &Store, namespace: &str, remove: bool) -> anyhow::Result<Found> {
+async fn in_store(
+    args: &Args,
+    store: &Store,
+    namespace: &str,
+    specs: &[SweepSpec],
+    remove: bool,
+) -> anyhow::Result<Found> {
     let records = store.namespace(namespace);
     let (mut collection, mut directories) = Found::default();
     for sweep in Inventory::read(&records).await?.sweeps {
@@ -42,7 +49,8 @@ async fn in_store(args: &Args, store: &Store, namespace: &str, remove: bool) -> 
         Err(Error::InUse(_)) => collection.skipped.push("uploads are left alone while a Sweep is running".into()),
         lock => {
             let lock = lock?;
-            let unused = Inventory::read(&records).await?.unused_uploads(Duration::ZERO);
+            let mut unused = Inventory::read(&records).await?.unused_uploads(Duration::ZERO);
+            unused.retain(|name| !specs.iter().any(|spec| may_use(spec, name)));
             collection.add_uploads(&records, unused, Duration::ZERO, remove).await?;
             lock.release().await;
         }
@@ -91,8 +99,8 @@ async fn collect_with(args: &Args, collect: impl AsyncFn(bool) -> anyhow::Result
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     if args.store_args.is_offline() {
-        let (store, namespace) = args.store_args.whole_store().await?;
-        return collect_with(&args, async |remove| in_store(&args, &store, &namespace, remove).await).await;
+        let (store, namespace, specs) = args.store_args.whole_store().await?;
+        return collect_with(&args, async |remove| in_store(&args, &store, &namespace, &specs, remove).await).await;
     }
     let (client, namespace) = args.store_args.connect().await?;
     let operator = NamespaceClient::new(client, &namespace).await?;

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::walk::FOLDER_MARK;
 use crate::cli::output::harmless;
-use crate::space::{Inputs, snapshot_version};
+use crate::space::{Inputs, is_folder_mark, snapshot_version};
 
 const NAMES_SHOWN: usize = 5;
 
 /// A path of a snapshot as its user knows it.
 pub fn shown(path: &str) -> String {
-    harmless(&path.replace("%2E%2E", "..").replace("%2F", "").replace(FOLDER_MARK, ""))
+    harmless(&path.replace("%2E%2E", "..").replace("%2F", ""))
 }
 
 /// The first few of some names, and how many more there are.
@@ -23,7 +22,7 @@ pub fn listed(names: &[String]) -> String {
 fn versions(inputs: &Inputs) -> BTreeMap<&String, String> {
     let is_table = |name: &str| inputs.tables.keys().any(|stored| stored.starts_with(name));
     let snapshots = inputs.uploads.iter().filter(|(name, _)| snapshot_version(name).is_some() && !is_table(name));
-    let files = snapshots.flat_map(|(_, upload)| &upload.files);
+    let files = snapshots.flat_map(|(_, upload)| &upload.files).filter(|file| !is_folder_mark(&file.path));
     let files = files.map(|file| (&file.path, format!("{} {}", file.executable, file.chunks.concat())));
     let scripts = inputs.scripts.values().flat_map(|scripts| &scripts.files).map(|(path, hash)| (path, hash.clone()));
     scripts.chain(files).collect()

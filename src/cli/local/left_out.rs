@@ -40,7 +40,7 @@ static PRIVATE_KEY: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 static OUR_MANIFEST: LazyLock<Option<Regex>> = LazyLock::new(|| pattern(r#"apiVersion"?:\s*["']?sweepgrid\.dev/"#));
 static SECRET_MANIFEST: LazyLock<Option<Regex>> =
-    LazyLock::new(|| pattern(r#"(?m)(^|[{,]\s*)"?kind"?:\s*["']?Secret\b"#));
+    LazyLock::new(|| pattern(r#"(?m)(^[ \t-]*|[{,]\s*)"?kind"?:\s*["']?Secret\b"#));
 
 fn matches(pattern: &Option<Regex>, bytes: &[u8]) -> bool {
     pattern.as_ref().is_some_and(|pattern| pattern.is_match(bytes))

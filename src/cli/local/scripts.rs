@@ -63,7 +63,8 @@ fn of_task(task: &Task, dir: &Path) -> BTreeMap<String, String> {
     let arguments =
         task.command.iter().flatten().filter_map(|it| if let Argument::Text(text) = it { Some(text) } else { None });
     let values = task.env.iter().flatten().flat_map(|variable| &variable.value);
-    let texts: Vec<_> = arguments.chain(&task.script).chain(values).chain(&task.working_dir).collect();
+    let texts: Vec<_> =
+        arguments.chain(&task.script).chain(&task.prepare).chain(values).chain(&task.working_dir).collect();
     // A whole argument may be a path with spaces in it.
     let all: Vec<_> = texts.iter().flat_map(|text| words(text).chain([text.as_str()])).collect();
     // A relative name leads out of the task's directory only if something has taken the task there.

@@ -10,9 +10,7 @@ use ignore::{DirEntry, WalkBuilder};
 use super::{LeftOut, Rules, written};
 use crate::cli::download::{RECORDS, downloaded_paths};
 use crate::cli::upload::MOST_FILES;
-
-/// A snapshot holds only files, so an empty file of this name stands for a folder that would otherwise be missing.
-pub const FOLDER_MARK: &str = ".sweepgrid-folder";
+use crate::space::FOLDER_MARK;
 
 #[derive(Default)]
 pub struct Found {
@@ -44,7 +42,11 @@ impl Sieve {
 
     fn admits(&mut self, entry: &DirEntry) -> bool {
         let Some(kind) = entry.file_type().filter(|kind| kind.is_dir() || kind.is_file()) else { return false };
-        if let Some(why) = self.rules.judge(entry.path(), kind.is_dir()) {
+        let by_target = || {
+            let target = entry.path_is_symlink().then(|| entry.path().canonicalize().ok()).flatten()?;
+            self.rules.judge(&target, kind.is_dir()).filter(|why| *why == LeftOut::Credentials)
+        };
+        if let Some(why) = self.rules.judge(entry.path(), kind.is_dir()).or_else(by_target) {
             self.left_out.push((entry.path().into(), why));
             return false;
         }
@@ -86,10 +88,8 @@ fn walk(root: &Path, rules: &Rules, follows_git: bool) -> Result<Found, String> 
     // This is asked last, by when a `tee` that was started beside us has opened its file.
     let ours = written::paths(root);
     left_out.extend(files.extract_if(.., |file| ours.contains(file)).map(|file| (file, LeftOut::Ours)));
-    left_out.retain(|(_, why)| *why != LeftOut::Litter);
 
-    let contents = files.iter().chain(left_out.iter().map(|(path, _)| path)).chain(&folders);
-    let filled: HashSet<_> = contents.filter_map(|path| path.parent()).collect();
+    let filled: HashSet<_> = files.iter().chain(&folders).filter_map(|path| path.parent()).collect();
     let is_in_download =
         |folder: &Path| folder.ancestors().take_while(|it| *it != root).any(|it| it.join(RECORDS).is_dir());
     let mut found = Found { is_folder: true, ..Found::default() };

@@ -1,16 +1,27 @@
 //! Remembers the files that our commands have written in a project's folder, so that they never join its snapshot.
 //!
-//! The record is a file of paths, relative to the folder that holds it. Only a folder that has been sent has one.
+//! The record is a file of paths, relative to the folder that holds it, each with how the file began when we last saw it.
+//! A file that no longer begins so has become the user's. Only a folder that has been sent has a record.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// Our folder in a project, which also holds the default store.
 pub const OUR_FOLDER: &str = ".sweepgrid";
 const RECORD: &str = "written";
+const MOST_HASHED: u64 = 1 << 20;
+
+/// The length and the hash of a file's start.
+type Start = (u64, String);
+
+fn start_of(file: &Path, most: u64) -> Option<Start> {
+    let mut hasher = blake3::Hasher::new();
+    hasher.update_reader(File::open(file).ok()?.take(most)).ok()?;
+    Some((hasher.count(), hasher.finalize().to_hex()[..16].into()))
+}
 
 fn record_in(folder: &Path) -> PathBuf {
     folder.join(OUR_FOLDER).join(RECORD)
@@ -22,9 +33,13 @@ fn projects(place: &Path) -> HashSet<PathBuf> {
     here.ancestors().chain(place.ancestors()).filter(|folder| record_in(folder).is_file()).map(PathBuf::from).collect()
 }
 
-fn recorded(project: &Path) -> HashSet<PathBuf> {
+/// The files in a project's record that are still ours.
+fn recorded(project: &Path) -> HashMap<PathBuf, Start> {
     let lines = fs::read_to_string(record_in(project)).unwrap_or_default();
-    lines.lines().flat_map(serde_json::from_str::<PathBuf>).map(|path| project.join(path)).collect()
+    let entries = lines.lines().flat_map(serde_json::from_str::<(PathBuf, Start)>);
+    let mut last: HashMap<_, _> = entries.map(|(path, start)| (project.join(path), start)).collect();
+    last.retain(|path, start| path.is_file() && start_of(path, start.0).as_ref() == Some(start));
+    last
 }
 
 /// The files that this process's stdout and stderr go to, also through `tee` or any other reader of a pipe.
@@ -52,8 +67,9 @@ fn own_outputs() -> HashSet<PathBuf> {
 /// the file.
 pub fn note(file: &Path) {
     let Ok(file) = file.canonicalize() else { return };
-    for project in projects(&file).iter().filter(|project| !recorded(project).contains(&file)) {
-        if let Ok(line) = serde_json::to_string(file.strip_prefix(project).unwrap_or(&file)) {
+    let Some(start) = start_of(&file, MOST_HASHED) else { return };
+    for project in &projects(&file) {
+        if let Ok(line) = serde_json::to_string(&(file.strip_prefix(project).unwrap_or(&file), &start)) {
             let _ = File::options().append(true).open(record_in(project)).and_then(|mut it| writeln!(it, "{line}"));
         }
     }
@@ -66,19 +82,20 @@ pub fn note_own_outputs() {
     }
 }
 
-/// Makes the current directory a project, and forgets the files that have gone, whose names are free again.
+/// Makes the current directory a project, and drops what its record no longer needs.
 pub fn start_record() {
     let Ok(here) = std::env::current_dir() else { return };
-    let before = recorded(&here);
     let _ = fs::create_dir_all(OUR_FOLDER).and_then(|()| fs::write(Path::new(OUR_FOLDER).join(".gitignore"), "*\n"));
-    if !record_in(&here).exists() || before.iter().any(|file| !file.exists()) {
-        let _ = File::create(record_in(&here));
-        before.iter().for_each(|file| note(file));
-    }
+    let line = |(file, start): (PathBuf, Start)| {
+        serde_json::to_string(&(file.strip_prefix(&here).unwrap_or(&file), start)).map(|line| line + "\n")
+    };
+    let (lines, draft) = (recorded(&here).into_iter().flat_map(line).collect::<String>(), std::process::id());
+    let draft = record_in(&here).with_extension(draft.to_string());
+    let _ = fs::write(&draft, lines).and_then(|()| fs::rename(&draft, record_in(&here)));
     note_own_outputs();
 }
 
 /// All files that we have written or are writing, as far as is known at `root`.
 pub fn paths(root: &Path) -> HashSet<PathBuf> {
-    projects(root).iter().flat_map(|project| recorded(project)).chain(own_outputs()).collect()
+    projects(root).iter().flat_map(|project| recorded(project).into_keys()).chain(own_outputs()).collect()
 }

@@ -18,6 +18,8 @@ const PAUSE: Duration = Duration::from_secs(2);
 /// How long a `run` that has written no status yet is taken to be starting.
 const START: Duration = Duration::from_secs(10);
 
+const DETACHED: &str = "no `run` is at work, so a task that prints nothing is not seen to end; Ctrl-C stops following";
+
 /// What follows the first `shown` bytes of a stream, of which `kept` may lack the middle. Also returns its length.
 fn news(kept: &[u8], shown: u64) -> (Vec<u8>, u64) {
     let left_out = kept.get(END + 1..kept.len().saturating_sub(END + 1)).and_then(gap_size);
@@ -96,13 +98,17 @@ impl Follower<'_> {
     }
 }
 
-/// Whether nothing will run any more of the Sweep.
-async fn has_ended(source: &Source, started: Instant) -> anyhow::Result<bool> {
+/// The attempts that jobs still hold, if nothing will give them more. `None` while an operator or a `run` is at work.
+async fn last_attempts(source: &Source, started: Instant) -> anyhow::Result<Option<HashSet<(TaskKey, u32)>>> {
     match source {
-        Source::Operator(operator) => operator.has_ended().await,
+        Source::Operator(operator) => Ok(operator.has_ended().await?.then(HashSet::new)),
+        Source::Store(store, sweep, _)
+            if RunStatus::is_alive(store, sweep).await?.unwrap_or(started.elapsed() < START) =>
+        {
+            Ok(None)
+        }
         Source::Store(store, sweep, _) => {
-            let is_alive = RunStatus::is_alive(store, sweep).await?.unwrap_or(started.elapsed() < START);
-            Ok(!is_alive && store.in_flight().await?.intents.iter().all(|(intent, _)| intent.step.sweep() != sweep))
+            Ok(Some(store.in_flight().await?.attempts_of(sweep).map(|it| (it.task, it.number)).collect()))
         }
     }
 }
@@ -116,10 +122,20 @@ pub async fn until_ended(
     let mut follower = Follower { printer, attempts, current: None, is_within_line: false, done, warnings };
     let started = Instant::now();
     loop {
-        let (is_last_round, began) = (has_ended(finder.source, started).await?, Instant::now());
-        finder.find(&tasks, Attempts::All, async |task, printed| follower.show(task, printed).await).await?;
+        let (mut awaited, began) = (last_attempts(finder.source, started).await?, Instant::now());
+        if awaited.as_ref().is_some_and(|it| !it.is_empty()) && follower.warnings.insert(DETACHED.into()) {
+            stderr_line!("{DETACHED}");
+        }
+        let show = async |task: &Chosen, printed: Printed| {
+            if let Some(awaited) = awaited.as_mut().filter(|_| printed.verdict.is_some() || printed.is_logged) {
+                awaited.remove(&(task.task, printed.attempt));
+            }
+            follower.show(task, printed).await
+        };
+        finder.find(&tasks, Attempts::All, show).await?;
         tasks.retain(|task| !follower.done.contains(&task.task));
-        if is_last_round || tasks.is_empty() {
+        let awaited: Option<HashSet<_>> = awaited.map(|it| it.into_iter().map(|(task, _)| task).collect());
+        if tasks.iter().all(|task| awaited.as_ref().is_some_and(|awaited| !awaited.contains(&task.task))) {
             return Ok(());
         }
         // A large Sweep is not read for more than a fifth of the time.

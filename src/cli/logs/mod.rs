@@ -71,9 +71,10 @@ fn attempts(text: &str) -> Result<Attempts, &'static str> {
     }
 }
 
-fn heading(title: &str, Printed { attempt, pool, verdict, message, gap, .. }: &Printed) -> String {
+fn heading(title: &str, Printed { attempt, pool, verdict, message, gap, is_logged, .. }: &Printed) -> String {
     let how = match verdict {
         None if gap.is_some() => "is in a job",
+        None if *is_logged => "has ended",
         None => "is running",
         Some(Verdict::Succeeded) => "succeeded",
         Some(Verdict::Failed) => "failed",

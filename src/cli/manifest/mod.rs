@@ -134,11 +134,12 @@ impl Args {
         Ok((manifests, changes))
     }
 
-    /// Reads the namespace that `run` would use and its objects, whatever the Sweeps are.
-    pub(in crate::cli) fn read_surroundings(&self) -> Result<Manifests<()>, BadInput> {
+    /// Reads the namespace that `run` would use and its objects, with the specs of all Sweeps as they are written.
+    pub(in crate::cli) fn read_surroundings(&self) -> Result<Manifests<Vec<SweepSpec>>, BadInput> {
         let mut objects = Objects::read_with_refusals(&self.filenames)?;
+        let specs = objects.sweeps.iter().map(|sweep| sweep.spec.clone()).collect();
         let sweep = objects.sweeps.pop().filter(|_| self.namespace.is_none());
-        Ok(objects.into_manifests(sweep, self.namespace.clone(), "default").replace_sweep(()))
+        Ok(objects.into_manifests(sweep, self.namespace.clone(), "default").replace_sweep(specs))
     }
 
     /// Reads the name of the Sweep that is meant, and the other objects of its namespace. The files need not hold a Sweep

@@ -51,7 +51,9 @@ pub fn failure(failure: &Failure) -> Vec<String> {
         .iter()
         .map(|(name, value)| if plain(value) { format!("{name}={value}") } else { format!("{name}={value:?}") });
     let point: Vec<_> = failure.step.iter().map(|step| format!("step {step}")).chain(point).collect();
-    let stderr: Vec<_> = failure.stderr.lines().collect();
+    // Of a progress bar, which overwrites its line, only the last state is shown.
+    let stderr: Vec<_> =
+        failure.stderr.lines().filter_map(|line| line.rsplit('\r').find(|it| !it.is_empty())).collect();
     let last = stderr[stderr.len().saturating_sub(STDERR_LINES)..].iter().map(|line| format!("    {line}"));
     let first = format!("failed on {}: {}: {}", failure.pool, point.join(" "), failure.message);
     [first].into_iter().chain(last).map(|line| harmless(&line)).collect()

@@ -12,7 +12,7 @@ use crate::text::clip;
 
 const VALUE_CHARS: usize = 60;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[group(skip)]
 pub struct Choice {
     /// Take only the tasks whose row in `results` meets this condition, such as zeta=0.5, 'loss<0.1' or sweep_pool=oar.

@@ -1,5 +1,6 @@
 //! `sweepgrid run`.
 
+mod choosing;
 mod edits;
 mod one_liner;
 
@@ -9,13 +10,13 @@ use std::sync::Arc;
 use anyhow::{Context as _, bail};
 use roaring::RoaringBitmap;
 
+use super::BadInput;
 use super::manifest::{self, Manifests, SweepFile};
 use super::output::{Format, harmless, print_table, words};
-use super::results::{Condition, Filter};
+use super::results::Condition;
 use super::session::{Purpose, Session};
 use super::store_args::flags_for;
 use super::upload::Destination;
-use super::{BadInput, expand};
 use crate::api::{BackendPool, BackendPoolSpec, Local, TaskCounts};
 use crate::dispatch::Referenced;
 use crate::results::{Given, Live, Table};
@@ -120,24 +121,9 @@ fn work_dir(store: &Location) -> anyhow::Result<String> {
     Ok(as_text.find(|dir| !dir.contains(char::is_control)).unwrap_or("/tmp".into()))
 }
 
-/// The indexes of the points that meet the conditions of `--where`.
-async fn chosen_points(
-    conditions: Vec<Condition>,
-    manifests: &Manifests,
-    store: &Location,
-) -> anyhow::Result<RoaringBitmap> {
-    let space = expand::points(manifests, store).await?;
-    let filter = Filter::new(conditions, &space.names)?;
-    let chosen: RoaringBitmap = (0..space.count()).filter(|index| filter.matches_point(&space.point(*index))).collect();
-    if chosen.is_empty() {
-        bail!(BadInput(format!("--where: none of the {} points fits", space.count())));
-    }
-    Ok(chosen)
-}
-
 pub async fn run(Args { files, conditions, detach, store, output, one_liner }: Args) -> anyhow::Result<()> {
     let manifests = if one_liner.is_given() { one_liner.read(&files, &store)? } else { files.read()? };
-    let only = if conditions.is_empty() { None } else { Some(chosen_points(conditions, &manifests, &store).await?) };
+    let only = if conditions.is_empty() { None } else { Some(choosing::points(conditions, &manifests, &store).await?) };
     execute(Run { manifests, store, output, only, reopened: None, detach }).await
 }
 
@@ -167,6 +153,9 @@ pub async fn execute(
     }
     let ready = async {
         check_inputs(&manifests, &store).await?;
+        if let Some((last_run, only)) = last_run.as_ref().zip(only.as_ref()) {
+            choosing::spare_other_jobs(&records, &manifests, last_run, only).await?;
+        }
         if let Some(last_run) = &last_run {
             edits::announce(&records, &manifests, last_run, only.as_ref()).await?;
         }

@@ -158,6 +158,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     match phase {
         Phase::Succeeded => Ok(()),
         _ if has_ended(phase) || !message.is_empty() => bail!(message),
-        _ => bail!("the `sweepgrid run` of this Sweep was interrupted; run it again to resume"),
+        _ => bail!("the `sweepgrid run` of this Sweep has detached or was interrupted; run it again to resume"),
     }
 }

@@ -95,9 +95,10 @@ fn check_limits(params: &PoolParams, slot: Resources) -> Result<(), Obstacle> {
     if slot.gpu > 0 && params.gpu.or(params.gpu_per_job).is_none() {
         return Err(Obstacle::NoGpus);
     }
+    let cpus = if matches!(params.memory, Memory::PerCpu(_)) { Unit::CpusWithMemory } else { Unit::Cpus };
     for (need, unit, limit, field) in [
-        (slot.cpu, Unit::Cpus, params.cpu_per_job, "cpuPerJob"),
-        (slot.cpu, Unit::Cpus, params.cpu, "cpu"),
+        (slot.cpu, cpus, params.cpu_per_job, "cpuPerJob"),
+        (slot.cpu, cpus, params.cpu, "cpu"),
         (slot.gpu, Unit::Gpus, params.gpu_per_job, "gpuPerJob"),
         (slot.gpu, Unit::Gpus, params.gpu, "gpu"),
     ] {

@@ -58,6 +58,8 @@ pub struct Printed {
     pub verdict: Option<Verdict>,
     /// Whether the task has succeeded, or failed for good, with this attempt.
     pub is_final: bool,
+    /// Whether the attempt's job has logged it, and so it has ended, even if its outcome has not been collected.
+    pub is_logged: bool,
     pub message: String,
     /// What the attempt printed. Of a long stream, `stdout` and `stderr` have only the start and the end.
     pub stdout: ByteString,
@@ -82,6 +84,7 @@ impl AttemptLog {
         let whole = [Artifact::Stdout, Artifact::Stderr].map(|stream| outcome.artifact(stream));
         let Outcome { task, attempt, pool, shard, job, verdict, message, stderr, gave_up, .. } = outcome;
         let printed = Printed {
+            is_logged: false,
             task_index,
             attempt,
             pool,

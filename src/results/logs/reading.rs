@@ -28,12 +28,13 @@ struct LogSplitter<'a> {
 }
 
 impl LogSplitter<'_> {
-    fn feed(&mut self, bytes: &[u8]) {
+    fn feed(&mut self, bytes: &[u8], is_log: bool) {
         self.unread.extend(bytes);
         let whole = self.unread.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
         for output in line::lines(self.unread.drain(..whole).as_slice()).flat_map(log::decode) {
             if let Some(AttemptLog { printed, .. }) = self.wanted.remove(&(output.task, output.attempt)) {
                 let [stdout, stderr] = output.streams;
+                printed.is_logged = is_log;
                 printed.stdout = ByteString(stdout);
                 printed.stderr = ByteString(stderr);
             }
@@ -48,7 +49,7 @@ impl LogSplitter<'_> {
         let mut offset = 0;
         while !self.wanted.is_empty() {
             let piece = site_files.peek(shard, vec![(JobFile::Log.of(job), offset, CHUNK)]).await?.concat();
-            self.feed(&piece);
+            self.feed(&piece, true);
             offset += piece.len() as u64;
             if (piece.len() as u64) < CHUNK {
                 break;
@@ -56,7 +57,7 @@ impl LogSplitter<'_> {
         }
         self.unread.clear();
         for line in &running {
-            self.feed(line);
+            self.feed(line, false);
         }
         Ok(())
     }
@@ -73,7 +74,7 @@ impl LogSplitter<'_> {
         while !self.wanted.is_empty()
             && let Some(piece) = store.log(step, shard, job, read).await?.filter(|piece| !piece.is_empty())
         {
-            self.feed(&piece);
+            self.feed(&piece, true);
             read += piece.len() as u64;
         }
         Ok(())

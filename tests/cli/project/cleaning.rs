@@ -59,3 +59,13 @@ fn a_running_sweep_loses_nothing_and_a_detached_one_is_cancelled() {
     assert_says(project.says("sweepgrid delete -f sweep.yaml --yes"), "its jobs, which are cancelled");
     assert_eq!(project.scratch.living_tasks(), 0);
 }
+
+#[test]
+fn gc_keeps_the_uploads_that_any_point_names() {
+    let project = Project::new("touch data");
+    project.sweep(2, "true", json!({"task": {"files": [{"stored": "part-$(i)", "path": "mine"}]}}));
+    project.says("for name in part-1 part-2 other; do sweepgrid upload $name data -f sweep.yaml; done");
+    assert_says(project.says("sweepgrid gc -f sweep.yaml --yes"), "  the upload other, which no Sweep uses");
+    project.says(&format!("{RUN} --where i=1; sweepgrid gc --store .sweepgrid/store --yes"));
+    project.runs_after("", "1 2");
+}

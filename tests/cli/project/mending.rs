@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Project, RUN, long, with_folder};
 use crate::common::{GATE, assert_says, until};
-use crate::flows::newly_begun;
+use crate::flows::{flow, newly_begun, step};
 
 #[test]
 fn points_that_were_tried_first_count_for_the_whole() {
@@ -67,10 +67,15 @@ fn a_followed_log_grows_and_ends_with_its_task() {
 #[test]
 fn detached_jobs_run_every_task_and_the_next_run_collects_them() {
     let project = Project::new("touch file");
-    project.sweep(9, GATE, long(with_folder()));
+    project.sweep(9, &format!("echo begun; {GATE} echo done"), long(with_folder()));
     assert_says(project.says(&format!("{RUN} --detach")), "jobs have 9 tasks");
     assert_says(project.says("sweepgrid list -f sweep.yaml"), "Sweep,test,Detached");
+    assert_says(project.exits(1, &format!("{RUN} --where i=1")), "jobs hold 8 other tasks");
+    let mut follow = project.start("sweepgrid logs -f sweep.yaml --follow --where i=1", "followed");
+    until("it follows", || project.log("followed").contains("begun") || follow.try_wait().unwrap().is_some());
     project.scratch.touch("gate");
+    assert!(follow.wait().unwrap().success());
+    assert_says(project.log("followed"), "done\n");
     project.until_begun(9);
     project.runs_after("", "1 2 3 4 5 6 7 8 9");
     assert_eq!(project.column("sweep_attempts"), ["1"; 9].join(","));
@@ -92,4 +97,19 @@ fn ctrl_backslash_leaves_the_jobs_and_ctrl_c_says_what_it_cancels() {
     assert_says(&said, "4 running tasks");
     assert!(!is_success && project.scratch.living_tasks() == 0, "{said}");
     project.scratch.assert_each_ran_once(4);
+}
+
+#[test]
+fn a_retry_in_a_workflow_starts_no_point_that_was_not_asked_for() {
+    let project = Project::new("");
+    let steps = [step("a", &[], "", json!({})), step("b", &["a"], "", json!({}))];
+    let mut spec = flow(&project.scratch, 2, &steps, json!({}));
+    spec["task"] = json!(null);
+    project.sweep(2, "", spec);
+    project.says(&format!("{RUN} --where i=1"));
+    let retry = "sweepgrid retry -f sweep.yaml --step a --where i=1 --succeeded";
+    assert_says(project.exits(1, retry), "2 other tasks of the workflow would run too");
+    project.runs_after("", "a1 a2 b1 b2");
+    project.says(retry);
+    assert_eq!(newly_begun(&project.scratch), "a1 b1");
 }

@@ -43,3 +43,28 @@ fn its_failure_is_said_once_with_the_end_of_its_log_and_fails_no_task() {
     assert_says(project.says("sweepgrid logs -f sweep.yaml --prepare"), "\n2\n3\n");
     project.runs_after("echo true >install", "1 2 3 4");
 }
+
+#[test]
+fn it_sees_the_data_at_the_site_and_runs_again_when_that_changes() {
+    let project = Project::new("echo v=1 >~/reference");
+    let task = json!({"files": [{"site": "~/reference"}], "prepare": r#"cp "$SWEEP_FILES/reference" index"#});
+    project.sweep(1, r#"cp "$SWEEP_PREPARED/index" "$SWEEP_RESULT""#, json!({"task": task}));
+    project.runs_after("", "1");
+    project.runs_after("echo v=22 >~/reference", "1");
+    assert_eq!(project.column("v"), "22");
+}
+
+#[test]
+fn no_part_of_a_secret_is_kept_where_its_log_is_cut_and_a_removed_directory_is_a_failure() {
+    let project = Project::new("");
+    let metadata = json!({"name": "key", "labels": {"sweepgrid.dev/task-env": "true"}});
+    let secret =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"it": "hunter2hunter2"}});
+    std::fs::write(project.dir.join("secret.yaml"), secret.to_string()).unwrap();
+    let env = json!([{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "key", "key": "it"}}}]);
+    let prepare = r#"printf '%32760s%s%70000s\n' . "$KEY" .; rmdir "$SWEEP_PREPARED""#;
+    project.sweep(1, "true", json!({"task": {"env": env, "prepare": prepare}}));
+    assert_says(project.exits(1, &format!("{RUN} -f secret.yaml")), "has removed its own directory");
+    assert!(!project.says("sweepgrid logs -f sweep.yaml --prepare").contains("hunter"));
+    project.exits(1, "grep -rl hunter2 .sweepgrid");
+}

@@ -12,7 +12,8 @@ fn a_folder_goes_without_what_is_ignored_litter_or_credentials_unless_that_is_na
     let project = Project::new(
         r"mkdir -p .git src/__pycache__ data venv; touch .git/HEAD src/{a.py,__pycache__/a.pyc} data/{big,small} venv/pyvenv.cfg
         touch nohup.out .env .env.example src/a.py~; printf 'data/\r\n*.log\r\n' >.gitignore; touch x.log
-        printf -- '-----BEGIN OPENSSH PRIVATE KEY-----\n%064d\n' 0 >deploy",
+        printf -- '-----BEGIN OPENSSH PRIVATE KEY-----\n%064d\n' 0 >deploy
+        ln -s .env settings; printf 'items:\n- apiVersion: v1\n  kind: Secret\n' >dump.yaml",
     );
     project.sweep(1, LIST_FILES, with_folder());
     let said = project.runs_after("", "1");
@@ -35,6 +36,8 @@ fn only_an_edit_of_the_contents_runs_tasks_again_and_the_file_is_named() {
     let own_output = "sweepgrid results -f sweep.yaml >table.csv; sweepgrid report -f sweep.yaml
         sweepgrid download -f sweep.yaml; sweepgrid logs -f sweep.yaml 2>errors.txt | tee logs.txt; touch lib/value";
     project.runs_after(own_output, "");
+    project.runs_after("mkdir tables; echo more >>logs.txt", "");
+    project.runs_after("sweepgrid results -f sweep.yaml >tables/first.csv", "");
     project.sweep(3, script, with_folder());
     assert_says(project.runs_after("", "3"), "0 B of new data");
 
@@ -46,6 +49,7 @@ fn only_an_edit_of_the_contents_runs_tasks_again_and_the_file_is_named() {
     assert_eq!(project.column("v"), "2,2,2");
     project.runs_after("echo v=1 >lib/value", "");
     assert_eq!(project.column("v"), "1,1,1");
+    assert_says(project.runs_after("echo mine >table.csv", "1 2 3"), "table.csv is new");
 }
 
 #[test]
@@ -94,4 +98,18 @@ fn data_at_the_site_is_linked_and_a_change_of_it_runs_its_task_again() {
     project.says(&format!("kill -INT {}", run.id()));
     run.wait().unwrap();
     assert_eq!(project.scratch.runs().len(), 0);
+}
+
+#[test]
+fn no_task_runs_on_other_data_than_its_success_would_record() {
+    let project = Project::new("cd; echo v=1 >a; echo v=22 >b; ln -s a current");
+    let files = json!({"task": {"files": [{"site": "~/current"}]}});
+    let setup = json!({"setup": r#"[ ! -e "$HOME/swap" ] || ln -sf b "$HOME/current""#});
+    project.sweep_on(setup, 1, r#"cp current "$SWEEP_RESULT""#, files);
+    assert_says(project.exits(1, &format!("touch ~/swap; {RUN}")), "is not as the Sweep saw it");
+    project.runs_after("rm ~/swap; ln -sf a ~/current", "1");
+    assert_eq!([project.column("v"), project.column("sweep_left_out")], ["1", "null"]);
+
+    project.sweep(1, "true", json!({"task": {"files": [{"site": "~/a"}, {"site": "~/b", "path": "a/b"}]}}));
+    assert_says(project.exits(2, RUN), r#""a/b" overlaps the file "a""#);
 }
