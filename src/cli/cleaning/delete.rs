@@ -30,7 +30,9 @@ pub struct Args {
 
 fn describe(StoredSweep { name, succeeded, bytes, cpu_hours, has_jobs, .. }: &StoredSweep) -> Vec<String> {
     let (results, size) = (counted(succeeded, "result"), HumanBytes(*bytes));
-    let stored = format!("the {results} of Sweep {name}, with all logs and outputs ({size}, {cpu_hours:.2} CPU-hours)");
+    let stored = format!(
+        "the {results} of Sweep {name} and any earlier ones, with all logs and outputs ({size}, {cpu_hours:.2} CPU-hours)"
+    );
     [stored].into_iter().chain(has_jobs.then(|| "its jobs, which are cancelled".into())).collect()
 }
 

@@ -74,7 +74,7 @@ fn describe((collection, directories): &Found) -> Vec<String> {
     if !uploads.is_empty() {
         lines.push(format!("{}, which no Sweep uses ({})", uploads.join(", "), HumanBytes(collection.upload_bytes)));
     }
-    lines.extend(directories.iter().map(|directory| format!("{directory}, whose Sweep has succeeded")));
+    lines.extend(directories.iter().map(|directory| format!("{directory}, since it has succeeded")));
     lines
 }
 

@@ -65,7 +65,7 @@ async fn site_directories(records: &NamespaceStore, sweep: &SweepName) -> anyhow
     sites.extend(records.in_flight().await?.sites.into_iter().filter(|(_, site)| site.owner.as_ref() == Some(sweep)));
     let describe = |(site, endpoint): (_, &Endpoint)| {
         let host = endpoint.ssh.as_ref().and_then(|ssh| ssh.host.as_deref()).unwrap_or("this machine");
-        format!("the directory {} on {host}", endpoint.directory(site))
+        format!("Sweep {sweep}'s own directory {} on {host}", endpoint.directory(site))
     };
     Ok(sites.iter().map(describe).collect())
 }

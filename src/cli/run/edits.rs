@@ -62,7 +62,7 @@ pub async fn announce(
         stderr_line!("since the last run, {changes}");
         return Ok(());
     }
-    stderr_line!("since the last run, {changes}, so {} will run again", counted(tasks, "task"));
+    stderr_line!("since the last run, {changes}, so {} will run again", counted(tasks, "successful task"));
     if hours > CPU_HOURS_UNASKED && can_ask() && !ask(&format!("They took {hours:.1} CPU-hours. Run them again?"))? {
         bail!("nothing was run; if tasks do not need those files, list them in .gitignore");
     }

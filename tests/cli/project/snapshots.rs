@@ -45,7 +45,7 @@ fn only_an_edit_of_the_contents_runs_tasks_again_and_the_file_is_named() {
     let edit = "cp -p lib/value ../old; echo v=2 >lib/value; touch -r ../old lib/value";
     let said = project.runs_after(edit, "1 2 3");
     assert_says(&said, "lib/value");
-    assert_says(&said, "3 tasks will run again");
+    assert_says(&said, "3 successful tasks will run again");
     assert_eq!(project.column("v"), "2,2,2");
     project.runs_after("echo v=1 >lib/value", "");
     assert_eq!(project.column("v"), "1,1,1");
