@@ -234,7 +234,7 @@ impl Request {
             }
             Self::Stamp { paths } => Line::new("stamp").each(paths),
             Self::Copy { item, offset, source, source_offset, length, last } => {
-                Line::new("copy").bytes(item).show(offset).bytes(source).show(source_offset).show(length).show(last)
+                Line::new("reuse").bytes(item).show(offset).bytes(source).show(source_offset).show(length).show(last)
             }
             Self::Remove { shard } => Line::new("remove").bytes(shard),
             Self::Strays { keep } => Line::new("strays").each(keep),
@@ -270,7 +270,7 @@ impl Request {
                 Self::Supply { item: line.text()?, offset: line.value()?, bytes: line.bytes()?, last: line.value()? }
             }
             "stamp" => Self::Stamp { paths: line.rest(Fields::text)? },
-            "copy" => Self::Copy {
+            "reuse" => Self::Copy {
                 item: line.text()?,
                 offset: line.value()?,
                 source: line.text()?,
@@ -396,6 +396,15 @@ mod tests {
             Request::Shell { line: "cat".into(), stdin: vec![0, 10] },
             Request::Verify { file: "f".into(), size: 1 },
             Request::Facts,
+            Request::Stamp { paths: vec!["~/a b".into()] },
+            Request::Copy {
+                item: "d-2".into(),
+                offset: 1,
+                source: "d-1".into(),
+                source_offset: 2,
+                length: 3,
+                last: true,
+            },
             Request::Stage { shard: shard(), files: vec![("a".into(), vec![0, 9, 10]), ("b".into(), vec![])] },
             Request::Submit { shard: shard(), argv: vec!["oarsub".into(), "it's".into()] },
             Request::Seal { shard: shard() },

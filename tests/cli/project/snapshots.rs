@@ -113,3 +113,27 @@ fn no_task_runs_on_other_data_than_its_success_would_record() {
     project.sweep(1, "true", json!({"task": {"files": [{"site": "~/a"}, {"site": "~/b", "path": "a/b"}]}}));
     assert_says(project.exits(2, RUN), r#""a/b" overlaps the file "a""#);
 }
+
+#[test]
+fn a_new_version_of_a_large_folder_is_right_at_the_site_and_costly_reruns_are_asked_about() {
+    let project = Project::new("for file in a m z; do head -c 5000000 /dev/urandom >$file; done; echo 1 >n");
+    let sum = "cat * | cksum | tr ' ' _";
+    // With so many CPUs, a second is over a CPU-hour.
+    let patch = merged(with_folder(), json!({"task": {"resources": {"cpu": 4000}}}));
+    project.sweep_on(
+        json!({"limits": {"cpu": 4000}}),
+        1,
+        &format!(r#"sleep 1; echo "sum=$({sum})" >"$SWEEP_RESULT""#),
+        patch,
+    );
+    for edit in ["", "echo 22 >n", "echo more >>a; mv z b; echo new >zz"] {
+        project.runs_after(edit, "1");
+        let here = project.says(&sum.replace('*', "[!s]*"));
+        assert_eq!(project.column("sum"), here.trim());
+    }
+    let answer = |word: &str| format!("echo 3 >n; echo {word} | script -qec '{RUN}' /dev/null");
+    assert_says(project.exits(1, &answer("n")), "CPU-hours. Run them again?");
+    assert_eq!(project.scratch.runs().len(), 0);
+    project.says(&answer("y"));
+    project.scratch.assert_each_ran_once(1);
+}
