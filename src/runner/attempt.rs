@@ -224,7 +224,7 @@ impl<'a> Attempt<'a> {
         if launch.dir != self.dir && launch.dir.starts_with(&self.dir) && !launch.dir.iter().any(|part| part == "..") {
             with_path(&launch.dir, fs::create_dir_all(&launch.dir))?;
         }
-        let mut command = self.context.command(launch, &self.dir)?;
+        let mut command = self.context.command(launch, &self.links, &self.dir)?;
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         self.context.open_files.restore_in(&mut command);
         match spawn_lock::spawn(&mut command) {

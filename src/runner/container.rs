@@ -13,6 +13,7 @@ use crate::command::Launch;
 use crate::files::{create, exists, read, remove_on_error, with_path};
 use crate::gpus;
 use crate::items::Items;
+use crate::site_data::Links;
 use crate::wire::job_spec::Container;
 use crate::wire::layout::image_item;
 use crate::wire::line::{Fields, Line, Malformed, document, read_document};
@@ -107,7 +108,18 @@ impl Apptainer {
         Ok(Self { program, args, digest })
     }
 
-    pub fn command(&self, launch: &Launch, file: &Path) -> io::Result<Command> {
+    /// The container sees the data of `links` where the host has it.
+    pub fn command(&self, launch: &Launch, links: &Links, file: &Path) -> io::Result<Command> {
+        let mut args = self.args.clone();
+        for target in links.targets() {
+            if target.as_os_str().as_bytes().iter().any(|byte| b",:\\".contains(byte)) {
+                let problem = format!("Apptainer cannot bind {target:?}, which has a comma, a colon or a backslash");
+                return Err(io::Error::other(problem));
+            }
+            // The last two arguments are the image and the runner.
+            let at = args.len() - 2;
+            args.splice(at..at, ["--bind".into(), target.into()]);
+        }
         let mut lines = vec![
             Line::new("dir").bytes(launch.dir.as_os_str().as_bytes()),
             Line::new("argv").each(launch.argv.iter().map(|arg| arg.as_bytes())),
@@ -115,7 +127,7 @@ impl Apptainer {
         lines.extend(launch.env.iter().map(|(name, value)| Line::new("env").bytes(name).bytes(value.as_bytes())));
         with_path(file, create(file, 0o600)?.write_all(&document(KIND, lines)))?;
         let mut command = Command::new(&self.program);
-        command.args(&self.args).arg("enter").arg(file);
+        command.args(args).arg("enter").arg(file);
         Ok(command)
     }
 }

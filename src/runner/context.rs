@@ -20,6 +20,7 @@ use crate::relay::Relay;
 use crate::secrets::Secrets;
 use crate::share::{self, JobSize};
 use crate::shared::Sharing;
+use crate::site_data::Links;
 use crate::sys::lock;
 use crate::wire::job_spec::JobSpec;
 use crate::wire::layout::{self, Artifact, CHECKPOINTS, GPU_LOCKS, ITEMS, JOB_SPEC};
@@ -128,9 +129,9 @@ impl<'a> JobContext<'a> {
     }
 
     /// The command that starts a launch, inside the container if there is one. A file may be put beside `dir`.
-    pub fn command(&self, launch: &Launch, dir: &Path) -> io::Result<Command> {
+    pub fn command(&self, launch: &Launch, links: &Links, dir: &Path) -> io::Result<Command> {
         match &self.apptainer {
-            Some(apptainer) => apptainer.command(launch, &dir.with_extension("launch")),
+            Some(apptainer) => apptainer.command(launch, links, &dir.with_extension("launch")),
             None => Ok(launch.command()),
         }
     }

@@ -168,7 +168,7 @@ impl Build<'_> {
             let mut inputs = InputFiles::new(&files);
             self.context.give_files(&mut inputs, items, Some(&self.context.sharing))?;
             links.make(&mut inputs)?;
-            let mut status = self.execute(&launch, &log)?;
+            let mut status = self.execute(&launch, links, &log)?;
             if status == 0 && !self.is_there() {
                 writeln!(&log, "the script has removed its own directory, ${PREPARED_VARIABLE}")?;
                 status = 1;
@@ -199,8 +199,8 @@ impl Build<'_> {
         }
     }
 
-    fn execute(&self, launch: &Launch, mut log: &File) -> io::Result<i32> {
-        let mut command = self.context.command(launch, &self.dir)?;
+    fn execute(&self, launch: &Launch, links: &Links, mut log: &File) -> io::Result<i32> {
+        let mut command = self.context.command(launch, links, &self.dir)?;
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).process_group(0);
         self.context.open_files.restore_in(&mut command);
         let guard = Guard::start(&self.context.work, false)?;

@@ -80,6 +80,10 @@ impl Links {
         Self::new(job_spec.recipe.site_files.iter().filter(is_common), &Variables::new())
     }
 
+    pub fn targets(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().map(|link| link.target.as_path())
+    }
+
     pub fn digest(&self) -> u64 {
         digest_of_stamps(self.0.iter().map(|link| link.stamp))
     }
@@ -87,7 +91,7 @@ impl Links {
     /// Why a task must not run: its success would be recorded as made from other data than it has.
     pub fn mismatch(&self, job_spec: &JobSpec, task: &PackedTask) -> Option<String> {
         task.site_data.filter(|seen| !job_spec.has_own_site_data && *seen != self.digest())?;
-        let targets: Vec<_> = self.0.iter().map(|link| &link.target).collect();
+        let targets: Vec<_> = self.targets().collect();
         Some(format!(
             "the data at {targets:?} is not as the Sweep saw it at the login node; if it has been changed, run or \
              retry the Sweep again"

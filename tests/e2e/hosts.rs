@@ -87,14 +87,15 @@ fn apptainer_runs_the_image_and_leaves_every_value_as_it_is() {
     fs::write(shared.join("file"), "bound").unwrap();
     Hosts.add_pool(&lab, json!({"apptainer": {"binds": [format!("{}:/data:ro", shared.display())]}}));
     let value = "a 'b' \"$(id)\" `c` $HOME\n\\é";
-    let script = r#"printf %s "$(cat /etc/image-name /data/file in)|$1|$v" >out"#;
+    let script = r#"printf %s "$(cat /etc/image-name /data/file in linked)|$1|$v" >out"#;
     let task = json!({"script": null, "command": ["sh", "-c", script.replace("$(", "$$("), "-", "$(v)"], "outputs": ["out"], "retries": 0,
-        "files": [{"path": "in", "content": "in"}], "image": "/no/such.sif"});
+        "files": [{"path": "in", "content": "in"}, {"path": "linked", "site": "/etc/debian_version"}], "image": "/no/such.sif"});
     let sweep = lab.sweep(1, "", json!({"parameters": [{"name": "v", "values": [value]}], "task": task}));
     lab.status_when(POOL, "names the image", |status| {
         status["conditions"].to_string().contains("spec.task.image: Apptainer cannot run it")
     });
 
+    let linked = command("at-host1", &["cat", "/etc/debian_version"]);
     // The second is built once on the host, as one from a registry is.
     let sif = state().join("hosts/busybox.sif").display().to_string();
     let archive = lab.scratch.path("busybox.tar");
@@ -104,7 +105,7 @@ fn apptainer_runs_the_image_and_leaves_every_value_as_it_is() {
         lab.succeeded(&sweep);
         lab.sweepgrid(&["download", &lab.name]);
         let out = command("sh", &["-c", "cat \"$0\"/v=*/out", lab.scratch.path(&lab.name).to_str().unwrap()]);
-        assert_eq!(out, format!("busybox\nboundin|{value}|{value}"));
+        assert_eq!(out, format!("busybox\nboundin{}|{value}|{value}", linked.trim()));
     }
 }
 
