@@ -42,7 +42,7 @@ pub struct Query {
 pub struct Asked {
     pub step: String,
     pub task: TaskKey,
-    /// The number of the attempt whose success counts, if the task has one.
+    /// If the task has a success that counts, its number of attempts. Those of a retry may have failed since.
     pub success: Option<u32>,
 }
 
@@ -167,7 +167,10 @@ async fn list_attempts(
     for (logs, asked) in by_task.iter_mut().zip(&query.tasks) {
         let wanted = match query.attempts {
             Attempts::Number(number) => Some(number),
-            Attempts::Last => asked.success,
+            Attempts::Last => asked.success.and_then(|attempts| {
+                let successes = logs.iter().filter(|log| log.printed.verdict == Some(Verdict::Succeeded));
+                successes.map(|log| log.printed.attempt).filter(|number| *number <= attempts).max().or(asked.success)
+            }),
             Attempts::All => None,
         };
         if let Some(number) = wanted {

@@ -25,6 +25,7 @@ fn a_retried_success_keeps_its_result_until_there_is_a_new_one() {
     assert_says(project.says(&format!("{retry} || true")), "--succeeded");
     project.exits(1, &format!("rm ~/value; {retry} --succeeded"));
     assert_eq!([newly_begun(&project.scratch), project.column("v")], ["2", "1,1"]);
+    assert_says(project.says("sweepgrid logs -f sweep.yaml --where i=2"), "attempt 1 succeeded");
     project.says(&format!("echo v=2 >~/value; {retry} --succeeded"));
     assert_eq!([newly_begun(&project.scratch), project.column("v")], ["2", "1,2"]);
     project.runs_after("", "");
