@@ -145,7 +145,7 @@ type ShardFile = (String, Vec<u8>);
 /// It has no GPUs, no container and no Secrets.
 pub fn job_for_shell(step: &StepId, plan: &Arc<Plan>, index: u32, handed: &Handed) -> (Vec<ShardFile>, Vec<Arc<Item>>) {
     let attempt = Attempt { task: plan.tasks.key(index), number: 1, needs: Span::ZERO, inputs: None, site_data: None };
-    let class = plan.classes.iter().find(|class| class.tasks.contains(index)).map(|class| class.id);
+    let class = plan.class_of(index).map(|class| class.id);
     let packs = vec![vec![attempt]];
     let intent = Intent { step: step.clone(), pool: "shell".into(), slots: 1, class, packs, ..Intent::default() };
     let pool = &BackendPoolSpec::default();

@@ -27,7 +27,7 @@ use crate::wire::journal::Entry;
 use crate::wire::layout::PREPARE_FAILED;
 use crate::wire::log::{self, END};
 use crate::wire::pack::stable_hash;
-use crate::wire::recipe::Piece;
+use crate::wire::recipe::has_parameters;
 use crate::{claim, clock, sys};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -143,8 +143,7 @@ impl Build<'_> {
             ("SWEEP_FILES".into(), files.into()),
             (PREPARED_VARIABLE.into(), self.environment().into()),
         ]);
-        let is_common = |pieces: &[Piece]| !pieces.iter().any(|piece| matches!(piece, Piece::Parameter(_)));
-        let common = job_spec.recipe.env.iter().filter(|(_, value)| is_common(value));
+        let common = job_spec.recipe.env.iter().filter(|(_, value)| !has_parameters(value));
         // A variable that names a task's own, such as `SWEEP_DIR`, has no value here.
         let own: Variables =
             common.filter_map(|(name, value)| Some((name.clone(), fill(value, &variables).ok()?))).collect();

@@ -12,7 +12,7 @@ use crate::files::children;
 use crate::inputs::InputFiles;
 use crate::wire::job_spec::JobSpec;
 use crate::wire::pack::{PackedTask, digest_of_stamps, stable_hash};
-use crate::wire::recipe::{Piece, SiteFile, TOP};
+use crate::wire::recipe::{SiteFile, TOP, has_parameters};
 
 /// Of a folder, only so many entries are looked at, those nearest to its top.
 const MOST_ENTRIES: usize = 20_000;
@@ -76,8 +76,7 @@ impl Links {
 
     /// The links that all tasks have.
     pub fn common(job_spec: &JobSpec) -> Self {
-        let is_common = |file: &&SiteFile| !file.target.iter().any(|piece| matches!(piece, Piece::Parameter(_)));
-        Self::new(job_spec.recipe.site_files.iter().filter(is_common), &Variables::new())
+        Self::new(job_spec.recipe.site_files.iter().filter(|file| !has_parameters(&file.target)), &Variables::new())
     }
 
     pub fn targets(&self) -> impl Iterator<Item = &Path> {

@@ -121,9 +121,12 @@ impl Plan {
         self.classes.iter().find(|class| Some(class.id) == id)
     }
 
+    pub fn class_of(&self, index: u32) -> Option<&TaskClass> {
+        self.classes.iter().find(|class| class.tasks.contains(index))
+    }
+
     /// What the task `index` asks for.
     pub fn resources_of(&self, index: u32) -> Resources {
-        let class = self.classes.iter().find(|class| class.tasks.contains(index));
-        class.map_or(self.policy.resources, |class| class.policy.resources)
+        self.class_of(index).map_or(self.policy.resources, |class| class.policy.resources)
     }
 }

@@ -9,13 +9,13 @@ use super::key::KeyMaker;
 use super::watched::hash_of;
 use super::{
     Inputs, Invalid, Item, Need, Pattern, Reopened, Resources, Scripts, SecretUse, SiteData, Space, TaskClass, Tasks,
-    classes, patterns, recipe, seconds, secret_uses, template,
+    classes, patterns, recipe, seconds, secret_uses,
 };
 use crate::api::{Objective, Quantity, Step, SweepSpec};
 use crate::time::Span;
 use crate::wire::job_spec::Preparation;
 use crate::wire::layout::PREPARED_ITEM;
-use crate::wire::recipe::Recipe;
+use crate::wire::recipe::{Recipe, has_parameters};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum FailureLimit {
@@ -235,7 +235,7 @@ impl Plan {
         let common = item_paths.iter().zip(&self.items).filter(|(_, items)| items.len() == 1);
         let keys: Vec<_> = common.clone().map(|(path, items)| (path, items[0].key())).collect();
         let items = common.map(|(path, items)| (path.clone(), items[0].name.clone())).collect();
-        let env = env.iter().filter(|(_, value)| !template::has_parameters(value)).cloned().collect();
+        let env = env.iter().filter(|(_, value)| !has_parameters(value)).cloned().collect();
         let seen = Recipe { files: files.clone(), env, prepare: Some(script.clone()), ..Recipe::default() };
         let seen = KeyMaker::new("", &seen, self.policy.image.as_deref(), &self.revision, &[]).step;
         Some(Preparation { name: format!("{PREPARED_ITEM}{:016x}", hash_of(&(seen, keys))), items })

@@ -1,7 +1,7 @@
 //! Finds `$(name)` and `$(env.NAME)` in a text.
 
 use super::{Invalid, Space, check_text, closest};
-use crate::wire::recipe::{Piece, Template};
+use crate::wire::recipe::{Piece, Template, has_parameters};
 
 /// The name in `$(name)`, given the text after `$(`. Returns `None` for anything else, such as a shell's `$(seq 1 3)`,
 /// which stays plain text.
@@ -55,10 +55,6 @@ pub fn parse_early(field: &str, text: &str, parameters: &[String]) -> Result<Tem
         return Err(Invalid::new(field, problem));
     }
     Ok(template)
-}
-
-pub fn has_parameters(template: &Template) -> bool {
-    template.iter().any(|piece| matches!(piece, Piece::Parameter(_)))
 }
 
 /// The text with the values of one point.

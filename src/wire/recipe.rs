@@ -14,6 +14,11 @@ pub enum Piece {
 
 pub type Template = Vec<Piece>;
 
+/// Whether a template differs between the tasks of a step.
+pub fn has_parameters(template: &Template) -> bool {
+    template.iter().any(|piece| matches!(piece, Piece::Parameter(_)))
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Program {
     Command(Vec<Template>),
