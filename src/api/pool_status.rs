@@ -78,7 +78,7 @@ pub struct WorkerCounts {
 
 /// The model of the pool's delay, by which sweepgrid divides tasks among pools. When n of sweepgrid's jobs are queued
 /// or running on the pool, a job waits about `perJob`·n + `base` before it starts.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ModelStatus {
     /// The delay that each further queued or running job adds to the wait of a job. It is A in the model A·n + B.
@@ -98,6 +98,10 @@ pub struct ModelStatus {
     /// absent if only the pool's `limits` have held sweepgrid back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub width: Option<i64>,
+    /// How quickly tasks have run on the pool, beside the other pools that ran like tasks. A pool of speed 2 takes half
+    /// the time of a pool of speed 1. It is absent until one Sweep has run on this pool and another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub speed: Option<f64>,
     /// The speed at which files are copied to the site, in bytes per second. It is absent until at least 1 MiB has been
     /// copied at once.
     #[serde(skip_serializing_if = "Option::is_none")]

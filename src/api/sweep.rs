@@ -117,6 +117,11 @@ pub struct Placement {
     /// counts, and the other copy is cancelled. The default is false, because tasks may have side effects.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duplicate_stragglers: Option<bool>,
+    /// If true, an attempt on a pool or a node that has proved slow is ended and started again elsewhere, when the Sweep
+    /// would end sooner for it. The two attempts never run at once, and the move uses no retry. The default is true,
+    /// unless the task's `retries` is 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub move_slow_tasks: Option<bool>,
     /// If true, which is the default, a task of a workflow starts as soon as its own inputs exist. If false, the task
     /// waits until the earlier steps have ended completely.
     #[serde(skip_serializing_if = "Option::is_none")]

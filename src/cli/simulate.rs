@@ -13,9 +13,9 @@ use super::{BadInput, job_log};
 use crate::cloud::Allowed;
 use crate::model::LoggedJob;
 use crate::names::PoolName;
-use crate::sim::{Bill, Contest, Given, RIVALS, RunTime, Scenario, Seconds, Work};
+use crate::sim::{Bill, Contest, Effect, Given, RIVALS, RunTime, Scenario, Seconds, Work};
 use crate::space::sheet::encoding_named;
-use crate::space::{Plan, StepGraph};
+use crate::space::{Invalid, Plan, StepGraph};
 use crate::status::Progress;
 
 #[derive(clap::Args)]
@@ -54,7 +54,15 @@ pub(super) fn scenario<S>(manifests: &Manifests<S>, work: Work, log: &[LoggedJob
     };
     let pools = manifests.pools.iter().map(given).collect::<Result<_, _>>();
     let scenario = pools.and_then(|pools| Scenario::new(pools, manifests.world.clone().unwrap_or_default(), work, log));
-    scenario.map_err(|invalid| BadInput(format!("World: {invalid}")))
+    scenario.map_err(bad_world)
+}
+
+fn bad_world(invalid: Invalid) -> BadInput {
+    BadInput(format!("World: {invalid}"))
+}
+
+fn effects(manifests: &Manifests) -> &[Effect] {
+    manifests.world.as_ref().map_or(&[], |world| &world.run_time_follows)
 }
 
 /// Whether any pool of the manifests' World replays a log of other users' jobs.
@@ -70,6 +78,8 @@ fn check_supported(graph: &StepGraph, manifests: &Manifests) -> Result<(), BadIn
             step.name
         )));
     }
+    let parameters: Vec<_> = graph.plans().flat_map(|plan| &plan.space.names).map(String::as_str).collect();
+    Work::check_effects(effects(manifests), &parameters).map_err(bad_world)?;
     let tolerates_failures = graph.plans().flat_map(|plan| &plan.needs).any(|need| need.tolerant);
     if tolerates_failures && manifests.world.as_ref().is_some_and(|world| world.failures.is_some()) {
         return Err(BadInput(
@@ -86,7 +96,7 @@ fn step_work(plan: &Plan, manifests: &Manifests) -> Result<Work, BadInput> {
         let unknown = "no run time is given; set the Sweep's spec.task.expectedDuration, or a World's spec.runTime";
         return Err(BadInput(unknown.into()));
     };
-    Ok(Work::Drawn { tasks: plan.tasks.count(), run_time })
+    Work::of_points(&plan.space, run_time, effects(manifests)).map_err(bad_world)
 }
 
 /// Reads the manifests and the log. The scenario has only the pools that the Sweep can use.
@@ -172,6 +182,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         "lowerBoundSeconds": bound,
         "tasks": view.tasks,
         "attempts": summary.truth.starts,
+        "cpuHoursHeld": summary.cpu_hours_held,
+        "cpuHoursUseful": summary.cpu_hours_useful,
         "pools": pools_json.collect::<Vec<_>>(),
         "workers": workers_json.collect::<Vec<_>>(),
         "rivals": rivals_json.collect::<Vec<_>>(),

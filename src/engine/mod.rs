@@ -72,6 +72,7 @@ impl Engine {
         } else if pacing.is_due(interval, now) {
             cycle::staging::stage_files(state, &mut out, now);
             cycle::withdrawals::withdraw_unwanted(state, now);
+            cycle::ordering::order_tasks(state, now);
             let running_cpus = cycle::placing::place(state, random, &mut out, pacing.pause(), now);
             pacing.placed(running_cpus, now);
         }

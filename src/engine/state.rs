@@ -9,6 +9,7 @@ use crate::fault::Fault;
 use crate::names::{PoolName, SiteId, StepId, SweepName};
 use crate::record::KeptBytes;
 use crate::space::{Policy, TaskClass};
+use crate::time::Time;
 
 /// Each owner keeps its own invariants. Only `cycle` changes more than one of them at a time.
 #[derive(Debug, Default)]
@@ -161,6 +162,11 @@ impl<'a> StepRef<'a> {
     pub fn has_fresh_tasks(self) -> bool {
         let fresh = self.ledger().fresh();
         self.class.map_or(!fresh.is_empty(), |class| !class.tasks.is_disjoint(fresh))
+    }
+
+    /// When the step first had a job.
+    pub fn began(self) -> Option<Time> {
+        self.history().began(self.shards.iter().map(|shard| shard.intent().at))
     }
 
     /// Whether the step's tasks may be placed now.

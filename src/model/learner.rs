@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::fit::{median, slope};
-use super::{Line, Sample};
+use super::{Line, Sample, Speed};
 
 /// The most samples that are kept.
 const MAX_SAMPLES: usize = 400;
@@ -41,6 +41,9 @@ pub struct Learner {
     pub transfers: Vec<Transfer>,
     /// The CPUs that we had when further jobs of ours stopped starting.
     pub width: Option<u32>,
+    /// How quickly tasks have run there, beside the other pools.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speed: Option<Speed>,
 }
 
 impl Learner {

@@ -9,14 +9,23 @@ mod fit;
 mod learner;
 mod log;
 mod overhead;
+mod pace;
 mod run_times;
+mod runs;
+mod sizes;
+mod speeds;
 mod split;
+mod stall;
 
 pub use fit::{Line, Sample, median};
 pub use learner::{Learner, Transfer};
 pub use log::{Fitted, LoggedJob, fit_log};
 pub use overhead::{Offer, Phases};
-pub use run_times::{Evidence, RunTimes, Runs};
+pub use pace::{PaceLog, Slowdown};
+pub use run_times::{Evidence, RunTimes};
+pub use runs::{PoolRuns, Run, Runs};
+pub use sizes::{Features, SizeSample, Sizes};
+pub use speeds::{Speed, rescale};
 pub use split::{Lane, split};
 
 /// A configuration with which property tests try the same cases on every run.

@@ -1,7 +1,7 @@
-//! Estimates how long a task takes on each pool, and how much longer a running task will take.
+//! Estimates how long a task of mean size takes on each pool, and how much longer a running task will take.
 
-use std::collections::VecDeque;
-
+use super::stall::{Survival, Suspect};
+use super::{Run, Slowdown};
 use crate::time::Span;
 
 /// With nothing known we plan for long tasks, so that every pool looks worth a try.
@@ -9,67 +9,53 @@ const UNKNOWN_RUN_TIME: f64 = 600.0;
 /// The run times that are assumed until a task has ended, as multiples of the mean.
 const ASSUMED_SHAPE: [f64; 5] = [1.2, 1.1, 1.0, 0.9, 0.8];
 const SHORTEST: f64 = 0.001;
-/// How many of a pool's latest run times are kept.
-const RECENT_RUNS: usize = 128;
 /// A pool's own mean is its scale once it has this many runs.
 const ENOUGH_RUNS: usize = 8;
+/// Fewer tasks than this prove nothing of their pool.
+const FEWEST_TO_PROVE: f64 = 4.0;
 /// How much the speeds of pools are expected to differ, as a variance. A pool's runs must outweigh it.
-const VARIANCE_BETWEEN_POOLS: f64 = 0.05;
+const VARIANCE_BETWEEN_POOLS: f64 = 0.15;
+/// The same, for how much a pool's speed differs from what was expected of it.
+const VARIANCE_AROUND_PRIOR: f64 = 0.04;
+/// A pool that may have stalled is held against at most so many others.
+const MOST_POOLS_COMPARED: usize = 4;
+/// Of the tasks that have run for some time, this share counts as long.
+const LONG_SHARE: f64 = 0.2;
 
-/// The run times of attempts that ran to their end. The fields are in seconds.
-#[derive(Debug, Clone, Default)]
-pub struct Runs {
-    count: u64,
-    total: f64,
-    longest: f64,
-    /// The latest run times, the newest first.
-    recent: VecDeque<f64>,
+/// What has been observed of one step's run times on one pool. All work is scaled to a task of mean size.
+#[derive(Default)]
+pub struct Evidence {
+    /// How many tasks have succeeded.
+    pub count: u64,
+    /// Their mean work.
+    pub mean: f64,
+    /// The latest of them, the newest first.
+    pub recent: Vec<Run>,
+    pub running: Vec<Run>,
+    /// The attempts that we have lately moved away.
+    pub moved: Vec<Run>,
+    /// The speed that is expected of the pool before any task has ended, where 1 is that of the average pool.
+    pub expected_speed: Option<f64>,
 }
 
-impl Runs {
-    pub fn add(&mut self, ran: Span) {
-        self.count += 1;
-        self.total += ran.as_secs();
-        self.longest = self.longest.max(ran.as_secs());
-        self.recent.truncate(RECENT_RUNS - 1);
-        self.recent.push_front(ran.as_secs());
-    }
-
-    pub fn count(&self) -> u64 {
-        self.count
-    }
-
-    pub fn total(&self) -> Span {
-        Span::from_secs(self.total)
-    }
-
-    pub fn longest(&self) -> Span {
-        Span::from_secs(self.longest)
-    }
-
-    pub fn mean(&self) -> Option<Span> {
-        (self.count > 0).then(|| self.total() / self.count as f64)
-    }
-}
-
-/// What has been observed of one step's run times on one pool.
-pub struct Evidence<'a> {
-    pub ended: Option<&'a Runs>,
-    /// For how long each running task is known to have run.
-    pub running: Vec<Span>,
-}
-
-impl Evidence<'_> {
+impl Evidence {
     fn recent(&self) -> impl Iterator<Item = f64> {
-        self.ended.into_iter().flat_map(|runs| runs.recent.iter().copied())
+        self.recent.iter().map(|run| run.work)
+    }
+
+    fn prior(&self) -> f64 {
+        1.0 / self.expected_speed.unwrap_or(1.0)
     }
 }
 
 /// The run times of one step on several pools, which are known by their indexes. The fields are in seconds.
 #[derive(Debug, Clone)]
 pub struct RunTimes {
-    /// The mean run time on each pool.
+    /// The mean run time on each pool, as it is now.
     means: Vec<f64>,
+    /// The mean on each pool by all of its tasks, in which no long task weighs much.
+    lasting_means: Vec<f64>,
+    stalls: Vec<Slowdown>,
     /// Whether the means are measured or given, and not a guess.
     informed: bool,
     /// The mean on each pool by the runs that have ended alone, without the tasks that are still running.
@@ -82,6 +68,8 @@ pub struct RunTimes {
 struct PoolMean {
     count: f64,
     mean: f64,
+    /// The mean if no running task takes much longer than any has so far.
+    capped_mean: f64,
     /// The mean of the latest tasks alone, if it shows that the pool's speed has clearly changed.
     changed_to: Option<f64>,
 }
@@ -105,18 +93,29 @@ impl RunTimes {
         Span::from_secs(self.means[pool])
     }
 
+    /// The mean that holds against a pool as evidence, apart from a [`Self::stall`]. A few long tasks barely change it.
+    pub fn lasting_mean(&self, pool: usize) -> Span {
+        Span::from_secs(self.lasting_means[pool])
+    }
+
+    /// How much a pool has slowed down, by its tasks that fail to end.
+    pub fn stall(&self, pool: usize) -> Slowdown {
+        self.stalls[pool]
+    }
+
     /// Whether the run times are measured or given, and not a guess.
     pub fn is_informed(&self) -> bool {
         self.informed
     }
 
     /// `hint` is the run time to assume until a task has ended.
-    pub fn new(pools: &[Evidence<'_>], hint: Option<Span>) -> Self {
+    pub fn new(pools: &[Evidence], hint: Option<Span>) -> Self {
         let hint = hint.map(Span::as_secs);
-        let Some(usual) = mean(pools.iter().flat_map(Evidence::recent)) else { return Self::unmeasured(pools, hint) };
-        let scale = |pool: &Evidence<'_>| match mean(pool.recent()) {
-            Some(own) if pool.recent().count() >= ENOUGH_RUNS => own,
-            _ => usual,
+        let usual = mean(pools.iter().flat_map(|pool| pool.recent().map(|work| work / pool.prior())));
+        let Some(usual) = usual else { return Self::unmeasured(pools, hint) };
+        let scale = |pool: &Evidence| match mean(pool.recent()) {
+            Some(own) if pool.recent.len() >= ENOUGH_RUNS => own,
+            _ => usual * pool.prior(),
         };
         let scales: Vec<_> = pools.iter().map(scale).collect();
         let mut shape = Vec::new();
@@ -126,46 +125,81 @@ impl RunTimes {
         shape.sort_unstable_by(|a, b| b.total_cmp(a));
         let squared_deviations: f64 = shape.iter().map(|run| (run - 1.0).powi(2)).sum();
         let variance = (squared_deviations + 0.25) / (shape.len() + 1) as f64;
-        let from_ended = Self { means: scales.clone(), scales, informed: true, shape: with_sums(shape) };
+        let mut times = Self::of_scales(scales, true, shape);
 
-        // Each pool's mean is drawn towards the mean of all pools, the more so the fewer runs the pool has.
+        // Each pool's mean is drawn towards what is expected of it, the more so the fewer runs the pool has.
         let own: Vec<_> =
-            pools.iter().enumerate().map(|(index, pool)| from_ended.pool_mean(index, pool, variance)).collect();
-        let total_time: f64 = own.iter().map(|pool| pool.count * pool.mean).sum();
-        let total_count: f64 = own.iter().map(|pool| pool.count).sum();
-        let common_mean = total_time / total_count;
-        let common_weight = variance / VARIANCE_BETWEEN_POOLS;
-        let estimate = |pool: &PoolMean| {
-            let blended = (pool.count * pool.mean + common_weight * common_mean) / (pool.count + common_weight);
-            pool.changed_to.unwrap_or(blended).max(SHORTEST)
+            pools.iter().enumerate().map(|(index, pool)| times.pool_mean(index, pool, variance)).collect();
+        let total_count: f64 = own.iter().map(|own| own.count).sum();
+        let common = |mean_of: fn(&PoolMean) -> f64| {
+            own.iter().zip(pools).map(|(own, pool)| own.count * mean_of(own) / pool.prior()).sum::<f64>() / total_count
         };
-        Self { means: own.iter().map(estimate).collect(), ..from_ended }
+        let (common_mean, common_capped_mean) = (common(|own| own.mean), common(|own| own.capped_mean));
+        for (index, (own, pool)) in own.iter().zip(pools).enumerate() {
+            let weight = variance / pool.expected_speed.map_or(VARIANCE_BETWEEN_POOLS, |_| VARIANCE_AROUND_PRIOR);
+            let blend = |count: f64, mean: f64, common: f64| {
+                ((count * mean + weight * common * pool.prior()) / (count + weight)).max(SHORTEST)
+            };
+            times.means[index] = own.changed_to.unwrap_or(blend(own.count, own.mean, common_mean));
+            let proving = if own.count >= FEWEST_TO_PROVE { own.count } else { 0.0 };
+            times.lasting_means[index] = blend(proving, own.capped_mean, common_capped_mean);
+        }
+        times.stalls = (0..pools.len()).map(|index| times.find_stall(index, pools).unwrap_or(Slowdown::NONE)).collect();
+        times
+    }
+
+    fn of_scales(scales: Vec<f64>, informed: bool, shape: impl IntoIterator<Item = f64>) -> Self {
+        let stalls = vec![Slowdown::NONE; scales.len()];
+        Self { means: scales.clone(), lasting_means: scales.clone(), stalls, informed, scales, shape: with_sums(shape) }
     }
 
     /// Guesses the run time while no task has ended. The guess grows with the longest running task.
-    fn unmeasured(pools: &[Evidence<'_>], hint: Option<f64>) -> Self {
-        let longest = pools.iter().flat_map(|pool| &pool.running).map(|ran| ran.as_secs()).fold(0.0, f64::max);
+    fn unmeasured(pools: &[Evidence], hint: Option<f64>) -> Self {
+        let running = pools.iter().flat_map(|pool| pool.running.iter().map(|run| run.work / pool.prior()));
+        let longest = running.fold(0.0, f64::max);
         let guess = match hint {
             Some(hint) => hint.max(2.0 * longest - 1.4 * hint),
             None => UNKNOWN_RUN_TIME.max(2.0 * longest),
         };
-        let means = vec![guess.max(SHORTEST); pools.len()];
-        Self { scales: means.clone(), means, informed: hint.is_some(), shape: with_sums(ASSUMED_SHAPE) }
+        let scales = pools.iter().map(|pool| (guess * pool.prior()).max(SHORTEST)).collect();
+        Self::of_scales(scales, hint.is_some(), ASSUMED_SHAPE)
     }
 
     /// Short tasks end first, so running tasks count too, each with the time that it is expected to take in all.
-    fn pool_mean(&self, index: usize, pool: &Evidence<'_>, variance: f64) -> PoolMean {
-        let running = || pool.running.iter().map(|elapsed| (*elapsed + self.remaining(index, *elapsed)).as_secs());
-        let ended_count = pool.ended.map_or(0.0, |runs| runs.count as f64);
-        let ended_total = pool.ended.map_or(0.0, |runs| runs.total);
-        let count = ended_count + pool.running.len() as f64;
-        let overall = (ended_total + running().sum::<f64>()) / count.max(1.0);
-        let window = pool.running.len().max(ENOUGH_RUNS);
+    fn pool_mean(&self, index: usize, pool: &Evidence, variance: f64) -> PoolMean {
+        let in_all = |run: &Run| run.work + self.remaining(index, Span::from_secs(run.work)).as_secs();
+        let running: Vec<_> = pool.running.iter().map(in_all).collect();
+        let count = pool.count as f64 + running.len() as f64;
+        let mean_with = |running: f64| (pool.count as f64 * pool.mean + running) / count.max(1.0);
+        let overall = mean_with(running.iter().sum());
+        let cap = self.scales[index] * self.shape[0].0.max(2.0);
+        let capped_mean = mean_with(running.iter().map(|work| work.min(cap)).sum());
+
+        let window = running.len().max(ENOUGH_RUNS);
         // A running task is more likely a long one, by a factor of 1 + variance.
         let ratio_by_chance = 1.1 + variance + 3.0 * (variance / window as f64).sqrt();
-        let latest = mean(pool.recent().take(window).chain(running()));
+        let latest = mean(pool.recent().take(window).chain(running));
         let changed_to = latest.filter(|latest| (latest / overall).ln().abs() > ratio_by_chance.ln());
-        PoolMean { count, mean: overall, changed_to }
+        PoolMean { count, mean: overall, capped_mean, changed_to }
+    }
+
+    fn find_stall(&self, index: usize, pools: &[Evidence]) -> Option<Slowdown> {
+        let others = pools.iter().enumerate().filter(|(other, pool)| *other != index && !pool.recent.is_empty());
+        let others: Vec<_> = others.take(MOST_POOLS_COMPARED).collect();
+        let quickest = others.iter().map(|(other, _)| self.lasting_means[*other]).reduce(f64::min)?;
+        let survival = || {
+            let mut runs = Vec::new();
+            for (other, pool) in &others {
+                let scale = self.lasting_means[*other];
+                runs.extend(pool.recent().map(|work| (work / scale, true)));
+                runs.extend(pool.running.iter().map(|run| (run.work / scale, false)));
+            }
+            Survival::new(runs)
+        };
+        let Evidence { recent, running, moved, .. } = &pools[index];
+        // Until some tasks have ended on the pool, its lasting mean is raised by the very tasks that are in question.
+        let own = if recent.len() >= ENOUGH_RUNS { self.lasting_means[index] } else { self.scales[index] };
+        Suspect { ended: recent, unfinished: &[&running[..], moved].concat(), scale: own.max(quickest) }.stall(survival)
     }
 
     /// How much longer a task runs, given that it has run for `elapsed`. A task that has outlasted all others is
@@ -185,6 +219,16 @@ impl RunTimes {
         Span::from_secs(overrun.max(remaining))
     }
 
+    /// The same, by the pool's lasting mean, if the task turns out to be a long one. Those decide when a step ends.
+    pub fn long_remaining(&self, pool: usize, elapsed: Span) -> Span {
+        let (mean, elapsed) = (self.lasting_means[pool], elapsed.as_secs());
+        let longer_runs = self.shape.partition_point(|(run, _)| run * mean > elapsed);
+        let (long_run, _) = self.shape[(LONG_SHARE * longer_runs as f64) as usize];
+        // The few longest runs so far say little of how long a run can be.
+        let overrun = if longer_runs < ENOUGH_RUNS { elapsed - mean } else { 0.0 };
+        Span::from_secs((long_run * mean - elapsed).max(overrun).max(0.0))
+    }
+
     /// The time that the longest of `tasks` tasks is expected to take, as a multiple of the mean.
     pub fn longest_of(&self, tasks: u64) -> f64 {
         let rank = (self.shape.len() as f64 * 0.7 / tasks.max(1) as f64) as usize;
@@ -195,47 +239,61 @@ impl RunTimes {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::time::Time;
 
-    fn runs(times: impl IntoIterator<Item = f64>) -> Runs {
-        let mut runs = Runs::default();
-        for time in times {
-            runs.add(Span::from_secs(time));
+    /// A pool whose tasks have taken these times one after another, and whose running tasks have taken these so far.
+    fn pool(ended: impl IntoIterator<Item = f64>, running: &[f64]) -> Evidence {
+        let mut now = Time::from_secs(0.0);
+        let run = |started, work| Run { task: 0, started, until: started + Span::from_secs(work), work };
+        let mut recent = Vec::new();
+        for work in ended {
+            recent.insert(0, run(now, work));
+            now = recent[0].until;
         }
-        runs
+        let (count, mean) = (recent.len() as u64, mean(recent.iter().map(|run| run.work)).unwrap_or(0.0));
+        recent.truncate(128);
+        Evidence {
+            count,
+            mean,
+            recent,
+            running: running.iter().map(|work| run(now, *work)).collect(),
+            ..Evidence::default()
+        }
     }
 
-    fn means(pools: &[(&Runs, &[f64])]) -> Vec<f64> {
-        let pools: Vec<_> = pools
-            .iter()
-            .map(|(ended, running)| Evidence {
-                ended: Some(ended),
-                running: running.iter().copied().map(Span::from_secs).collect(),
-            })
-            .collect();
-        RunTimes::new(&pools, None).means.iter().map(|mean| mean.round()).collect()
-    }
-
-    #[test]
-    fn steady_tasks_show_each_pools_speed_and_an_untried_pool_gets_the_mean() {
-        let (fast, slow) = (runs([10.0; 50]), runs([20.0; 50]));
-        assert_eq!(means(&[(&fast, &[3.0]), (&slow, &[3.0]), (&Runs::default(), &[])]), [10.0, 20.0, 15.0]);
+    fn means(pools: &[Evidence]) -> Vec<f64> {
+        RunTimes::new(pools, None).means.iter().map(|mean| mean.round()).collect()
     }
 
     #[test]
-    fn one_long_task_among_uneven_ones_does_not_make_its_pool_slow() {
-        let uneven = runs((0..100).map(|task| if task % 10 == 0 { 91.0 } else { 1.0 }));
-        assert_eq!(means(&[(&uneven, &[]), (&runs([91.0]), &[])]), [10.0, 11.0]);
+    fn steady_tasks_show_each_pools_speed_and_an_untried_pool_gets_what_is_expected_of_it() {
+        assert_eq!(means(&[pool([10.0; 50], &[3.0]), pool([20.0; 50], &[3.0]), pool([], &[])]), [10.0, 20.0, 15.0]);
+        let expected = |speed, pool| Evidence { expected_speed: Some(speed), ..pool };
+        assert_eq!(means(&[expected(2.0, pool([10.0; 50], &[])), expected(0.5, pool([], &[]))]), [10.0, 40.0]);
+    }
+
+    #[test]
+    fn one_long_task_does_not_make_its_pool_slow() {
+        let uneven = pool((0..100).map(|task| if task % 10 == 0 { 91.0 } else { 1.0 }), &[]);
+        assert_eq!(means(&[uneven, pool([91.0], &[])]), [11.0, 12.0]);
+        for own_ended in [0, 3, 50] {
+            let times = RunTimes::new(&[pool([10.0; 100], &[]), pool(vec![10.0; own_ended], &[5000.0])], None);
+            assert!(
+                times.lasting_means[1] < 1.3 * times.lasting_means[0] && !times.stall(1).is_slowed(),
+                "{own_ended}"
+            );
+        }
     }
 
     #[test]
     fn a_pool_that_slows_is_noticed_before_any_slow_task_ends() {
-        assert!(means(&[(&runs([10.0; 5000]), &[40.0; 16])])[0] >= 40.0);
+        let times = RunTimes::new(&[pool([10.0; 5000], &[40.0; 16]), pool([10.0; 5000], &[4.0; 16])], None);
+        assert!(times.means[0] >= 40.0 && times.stall(0).factor == 10.0 && !times.stall(1).is_slowed());
     }
 
     #[test]
     fn what_is_left_of_a_task_follows_from_the_ones_that_ran_as_long() {
-        let uneven = runs([[1.0; 9], [1.0; 9], [100.0; 9]].concat());
-        let times = RunTimes::new(&[Evidence { ended: Some(&uneven), running: vec![] }], None);
+        let times = RunTimes::new(&[pool([[1.0; 9], [1.0; 9], [100.0; 9]].concat(), &[])], None);
         assert_eq!(
             [0.0, 2.0, 200.0].map(|elapsed| times.remaining(0, Span::from_secs(elapsed)).as_secs().round()),
             [34.0, 98.0, 166.0]

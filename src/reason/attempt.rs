@@ -27,6 +27,7 @@ pub enum AttemptReason {
     /// The runner could not run the task, and gave this reason.
     RunnerSaid(String),
     Cancelled,
+    Moved,
     JobEnded {
         scheduler_said: Option<String>,
     },
@@ -78,6 +79,7 @@ impl fmt::Display for AttemptReason {
             Self::Walltime => write!(f, "its job's walltime ran out"),
             Self::RunnerSaid(words) => write!(f, "{words}"),
             Self::Cancelled => write!(f, "cancelled"),
+            Self::Moved => write!(f, "moved away, since its pool or node had proved slow"),
             Self::JobEnded { scheduler_said: None } => write!(f, "its job ended while it ran"),
             Self::JobEnded { scheduler_said: Some(words) } => write!(f, "its job ended while it ran: {words}"),
             Self::JournalDamaged => write!(f, "its end is in a part of its job's journal that is damaged"),

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use super::duration;
 use crate::names::{JobId, PoolName};
 use crate::reuse::{Reruns, Stale};
 use crate::text::{clip, counted};
+use crate::time::Span;
 
 /// Why failures have stopped a Sweep.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,8 +31,13 @@ impl fmt::Display for StopReason {
 }
 
 /// Something about a step that neither its counts nor its failures show.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Note {
+    /// So many attempts were moved away from slow pools or nodes, after they `ran` for so long in all.
+    Moved {
+        attempts: u64,
+        ran: Span,
+    },
     /// Not all that these tasks made was kept. `first` says what the first of them lacks.
     LeftOut {
         tasks: u64,
@@ -56,6 +63,12 @@ impl fmt::Display for Note {
                 "some files or output of {} were not kept, as the column sweep_left_out says; the first: {}",
                 counted(tasks, "task"),
                 clip(first, 300)
+            ),
+            Self::Moved { attempts, ran } => write!(
+                f,
+                "{} on a slow pool or node had to start again elsewhere, after {} of run time in all",
+                counted(attempts, "task"),
+                duration(*ran)
             ),
             Self::CutOff { first, more: 0 } => f.write_str(first),
             Self::CutOff { first, more } => write!(f, "{first} (and likewise {})", counted(more, "more job")),

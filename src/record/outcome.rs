@@ -80,6 +80,12 @@ pub struct Outcome {
     /// The time from when a job was given the attempt until it started.
     pub waited: Span,
     pub ran: Span,
+    /// How long the attempt would have run at its pool's usual pace, if its node was slower than that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ran_at_usual_pace: Option<Span>,
+    /// Whether we ended the attempt in order to start its task somewhere quicker.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub moved: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
     /// The job's walltime, if the attempt had all of it and still did not finish.

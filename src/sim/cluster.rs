@@ -1,5 +1,5 @@
 //! Simulates batch systems. Each has a fixed number of CPUs and a first-come, first-served queue, shared with other
-//! users.
+//! users. A queue may also backfill, by the rule of Lifka's EASY scheduler.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -15,6 +15,10 @@ const LOG_WARM_UP: f64 = 3.0 * 86_400.0;
 const WARM_UP_RUNS: f64 = 30.0;
 /// The standard deviation of the logarithm of other users' run times.
 const OTHER_USERS_SIGMA: f64 = 1.0;
+/// How many queued jobs are tried for backfill.
+const BACKFILL_DEPTH: usize = 100;
+/// Other users ask for so many times the time that their jobs take.
+const OTHER_USERS_CAUTION: f64 = 2.0;
 
 #[derive(Clone)]
 pub enum OtherUsers {
@@ -41,6 +45,9 @@ pub struct PoolBehaviour {
     /// The standard deviation of the logarithm of the base delay.
     pub sigma: f64,
     pub speed: f64,
+    pub backfill: bool,
+    pub per_task: f64,
+    pub file_lag: f64,
     pub lost_jobs: f64,
     pub lost_replies: f64,
     pub preempt_every: f64,
@@ -67,6 +74,10 @@ pub struct Job {
     pub pool: usize,
     pub cpus: u32,
     pub status: Status,
+    started: f64,
+    /// For how long the job had its CPUs, once it has ended.
+    pub held: f64,
+    walltime: f64,
     /// For how long the job can run before its walltime or a preemption ends it.
     lifetime: f64,
 }
@@ -96,12 +107,21 @@ enum Event {
     KillAll,
 }
 
+/// A running job, as a scheduler that backfills sees it.
+#[derive(Clone, Copy)]
+struct Booking {
+    job: QueuedJob,
+    started: f64,
+}
+
 #[derive(Clone)]
 struct Queue {
     behaviour: PoolBehaviour,
     incidents: Vec<IncidentPeriod>,
     free: u32,
     waiting: VecDeque<QueuedJob>,
+    /// The jobs that have started, some of which may have ended. It is kept only for backfill.
+    bookings: Vec<Booking>,
     /// When the scheduler has taken in all that was submitted.
     taken_in: f64,
     /// Our jobs have a generator of their own, so that what we do does not change what other users do.
@@ -139,6 +159,7 @@ impl Cluster {
                 behaviour,
                 incidents: Vec::new(),
                 waiting: VecDeque::new(),
+                bookings: Vec::new(),
                 taken_in: 0.0,
                 our_random: random.fork(),
                 their_random: random.fork(),
@@ -184,6 +205,11 @@ impl Cluster {
         (factor, until)
     }
 
+    /// The work that one CPU does in a second.
+    pub fn speed(&self, pool: usize, now: f64) -> f64 {
+        self.behaviour(pool).speed / self.slowness(pool, now).0
+    }
+
     /// When a task that starts at `now` would end.
     pub fn end_of(&self, pool: usize, now: f64, work: f64) -> f64 {
         let (slowness, until) = self.slowness(pool, now);
@@ -210,39 +236,41 @@ impl Cluster {
     }
 
     pub fn submit(&mut self, pool: usize, cpus: u32, walltime: f64, now: f64) {
-        let joins = self.take_in(pool, now);
-        let Queue { behaviour, our_random, .. } = &mut self.queues[pool];
-        let lifetime = walltime.min(exponential(our_random, behaviour.preempt_every));
-        self.enqueue(Job { pool, cpus, status: Status::Queued, lifetime }, joins);
+        let (joins, preempted_after) = self.take_in(pool, now);
+        self.enqueue(pool, cpus, walltime, walltime.min(preempted_after), joins);
     }
 
     /// Submits, for the oracle of the lower bound, a job whose CPUs each start as soon as they can, and are never taken
-    /// away.
+    /// away. They ask for no time at all, and so fill any gap.
     pub fn submit_single_cpus(&mut self, pool: usize, cpus: u32) {
-        let joins = self.take_in(pool, 0.0);
+        let (joins, _) = self.take_in(pool, 0.0);
         for _ in 0..cpus {
-            self.enqueue(Job { pool, cpus: 1, status: Status::Queued, lifetime: f64::INFINITY }, joins);
+            self.enqueue(pool, 1, 0.0, f64::INFINITY, joins);
         }
     }
 
-    /// Has the scheduler take in one more job. Returns when the job joins the queue, which is never if it is lost.
-    fn take_in(&mut self, pool: usize, now: f64) -> f64 {
+    /// Has the scheduler take in one more job. Returns when the job joins the queue, which is never if it is lost, and after
+    /// how long it is preempted. The n-th job of every rule, and of the oracle, has the same luck.
+    fn take_in(&mut self, pool: usize, now: f64) -> (f64, f64) {
         let (slowness, _) = self.slowness(pool, now);
         let Queue { behaviour, taken_in, our_random, .. } = &mut self.queues[pool];
         *taken_in = taken_in.max(now) + behaviour.line.per_job * slowness;
         let joins = *taken_in + behaviour.line.base * slowness * log_normal(our_random, behaviour.sigma);
         let lost = our_random.f64() < behaviour.lost_jobs;
-        if lost { f64::INFINITY } else { joins }
+        (if lost { f64::INFINITY } else { joins }, exponential(our_random, behaviour.preempt_every))
     }
 
-    fn enqueue(&mut self, job: Job, joins: f64) {
-        self.events.add(joins, (job.pool, Event::Joins(QueuedJob::Ours(self.jobs.len()))));
-        self.jobs.push(job);
+    fn enqueue(&mut self, pool: usize, cpus: u32, walltime: f64, lifetime: f64, joins: f64) {
+        self.events.add(joins, (pool, Event::Joins(QueuedJob::Ours(self.jobs.len()))));
+        self.jobs.push(Job { pool, cpus, status: Status::Queued, started: 0.0, held: 0.0, walltime, lifetime });
     }
 
     /// Ends a job that exits or is removed, and frees its CPUs.
     pub fn end(&mut self, job: usize, now: f64) {
-        let Job { pool, cpus, status, .. } = self.jobs[job];
+        let Job { pool, cpus, status, started, .. } = self.jobs[job];
+        if status == Status::Running {
+            self.jobs[job].held = now - started;
+        }
         self.jobs[job].status = Status::Ended;
         self.events.add(now, (pool, Event::Frees(if status == Status::Running { cpus } else { 0 })));
     }
@@ -298,28 +326,90 @@ impl Cluster {
         self.events.add(next, (pool, Event::OtherJobArrives(log_index + 1)));
     }
 
+    /// The CPUs and the walltime that a job asks for. `None` if it has been removed.
+    fn request(&self, job: QueuedJob) -> Option<(u32, f64)> {
+        match job {
+            QueuedJob::Ours(job) => {
+                let Job { cpus, walltime, status, .. } = self.jobs[job];
+                (status != Status::Ended).then_some((cpus, walltime))
+            }
+            QueuedJob::Other { cpus, run } => Some((cpus, OTHER_USERS_CAUTION * run)),
+        }
+    }
+
+    fn start(&mut self, pool: usize, queued: QueuedJob, now: f64) {
+        let queue = &mut self.queues[pool];
+        match queued {
+            QueuedJob::Ours(job) => {
+                queue.free -= self.jobs[job].cpus;
+                self.jobs[job].status = Status::Running;
+                self.jobs[job].started = now;
+                self.events.add(now + self.jobs[job].lifetime, (pool, Event::LifetimeEnds(job)));
+                self.job_events.push_back((now, JobEvent::Started(job)));
+            }
+            QueuedJob::Other { cpus, run } => {
+                queue.free -= cpus;
+                self.events.add(now + run, (pool, Event::Frees(cpus)));
+            }
+        }
+        if queue.behaviour.backfill {
+            queue.bookings.push(Booking { job: queued, started: now });
+        }
+    }
+
     /// Starts jobs from the head of the queue for as long as they fit.
     fn schedule(&mut self, pool: usize, now: f64) {
         if self.has_incident(pool, Trouble::Halt, now) {
             return;
         }
-        let queue = &mut self.queues[pool];
-        while let Some(&queued) = queue.waiting.front() {
-            match queued {
-                QueuedJob::Ours(job) if self.jobs[job].status == Status::Ended => {}
-                QueuedJob::Ours(job) if self.jobs[job].cpus <= queue.free => {
-                    queue.free -= self.jobs[job].cpus;
-                    self.jobs[job].status = Status::Running;
-                    self.events.add(now + self.jobs[job].lifetime, (pool, Event::LifetimeEnds(job)));
-                    self.job_events.push_back((now, JobEvent::Started(job)));
-                }
-                QueuedJob::Other { cpus, run } if cpus <= queue.free => {
-                    queue.free -= cpus;
-                    self.events.add(now + run, (pool, Event::Frees(cpus)));
-                }
-                _ => return,
+        while let Some(&queued) = self.queues[pool].waiting.front() {
+            match self.request(queued) {
+                Some((cpus, _)) if cpus > self.queues[pool].free => return self.backfill(pool, cpus, now),
+                Some(_) => self.start(pool, queued, now),
+                None => {}
             }
-            queue.waiting.pop_front();
+            self.queues[pool].waiting.pop_front();
+        }
+    }
+
+    /// By the walltimes of the running jobs, when so many CPUs will be free, and how many more will be free then.
+    fn reservation(&mut self, pool: usize, cpus: u32, now: f64) -> (f64, u32) {
+        self.queues[pool].bookings.retain(|booking| match booking.job {
+            QueuedJob::Ours(job) => self.jobs[job].status == Status::Running,
+            QueuedJob::Other { run, .. } => booking.started + run > now,
+        });
+        let end = |it: &Booking| self.request(it.job).map(|(cpus, walltime)| (it.started + walltime, cpus));
+        let mut ends: Vec<_> = self.queues[pool].bookings.iter().filter_map(end).collect();
+        ends.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut free = self.queues[pool].free;
+        for (end, freed) in ends {
+            free += freed;
+            if free >= cpus {
+                return (end.max(now), free - cpus);
+            }
+        }
+        (now, 0)
+    }
+
+    /// Starts the jobs behind the first that fit now, and cannot delay it. The first job needs `first_cpus`.
+    fn backfill(&mut self, pool: usize, first_cpus: u32, now: f64) {
+        if !self.behaviour(pool).backfill || self.queues[pool].free == 0 {
+            return;
+        }
+        let (reserved_at, mut spare) = self.reservation(pool, first_cpus, now);
+        let mut position = 1;
+        for _ in 0..BACKFILL_DEPTH {
+            let Some(&queued) = self.queues[pool].waiting.get(position) else { return };
+            if let Some((cpus, walltime)) = self.request(queued) {
+                let ends_in_time = now + walltime <= reserved_at;
+                if cpus > self.queues[pool].free || !(ends_in_time || cpus <= spare) {
+                    position += 1;
+                    continue;
+                }
+                spare -= if ends_in_time { 0 } else { cpus };
+                self.start(pool, queued, now);
+            }
+            self.queues[pool].waiting.remove(position);
         }
     }
 }

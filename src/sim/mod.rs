@@ -16,6 +16,8 @@ mod driver;
 mod event_queue;
 #[cfg(test)]
 mod faults;
+mod out_of_reach;
+mod pace;
 mod packed;
 mod pull;
 pub mod runner;
@@ -23,10 +25,12 @@ mod scenario;
 #[cfg(test)]
 mod tests;
 pub mod truth;
+mod work;
 pub mod world;
 
 pub use cloud::Bill;
 pub use contest::{Contest, RIVALS, Setting, geometric_mean};
 pub use driver::Summary;
-pub use scenario::{Given, Scenario, Work};
-pub use world::{RunTime, Seconds, WORLD_VERSION, World};
+pub use scenario::{Given, Scenario};
+pub use work::Work;
+pub use world::{Effect, RunTime, Seconds, WORLD_VERSION, World};

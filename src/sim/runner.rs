@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::cluster::{Cluster, JobEvent, Status};
 use super::event_queue::EventQueue;
+use super::pace::PaceGauge;
 use super::truth::AttemptObserver;
+use super::world::Trouble;
 use crate::engine::{JobCursor, JobMessages, JobObservation, SchedulerState};
 use crate::record::{Attempt, Intent};
 use crate::space::{Plan, StepGraph, TaskKey, Tasks};
@@ -13,8 +15,11 @@ use crate::time::Span;
 use crate::wire::backlog::Backlog;
 use crate::wire::call::{Claim, Take};
 use crate::wire::inbox::JobMessage;
-use crate::wire::journal::{End, Ending, Entry, HEARTBEAT_SECONDS};
+use crate::wire::journal::{End, Ending, Entry, PACE_SECONDS, heartbeat_interval};
 use crate::wire::pack;
+
+/// A runner reports a change of pace after two whole periods, and the change comes in the middle of another.
+const TO_SEE_A_CHANGE: f64 = 2.5 * PACE_SECONDS as f64;
 
 /// Converts seconds to the milliseconds that a journal uses.
 pub fn millis(time: f64) -> u64 {
@@ -60,6 +65,10 @@ enum Event {
     /// The runner may have been idle for too long.
     Linger(usize),
     Deadline(usize),
+    /// The runner may have measured a new pace.
+    Measure(usize),
+    /// Messages have reached the job's node.
+    Delivered(usize),
 }
 
 struct Runner {
@@ -70,13 +79,33 @@ struct Runner {
     deadline: f64,
     claim: Claim,
     backlog: Backlog<Task>,
-    inbox: Vec<(JobMessage, Option<Task>)>,
+    /// Each message with when the runner can read it.
+    inbox: Vec<(f64, JobMessage, Option<Task>)>,
     running: Vec<RunningTask>,
     last_end: f64,
     longest_run: f64,
-    journal: Vec<Entry>,
+    journal: Journal,
+    began: f64,
     /// When the journal was last read with something new in it.
     last_news: f64,
+    /// The real speed of the node when the runner last reported its pace.
+    measured_speed: Option<f64>,
+    is_measuring: bool,
+}
+
+/// A journal's entries, each with when it was written.
+#[derive(Default)]
+struct Journal(Vec<(f64, Entry)>);
+
+impl Journal {
+    fn write(&mut self, entries: impl IntoIterator<Item = Entry>, now: f64) {
+        self.0.extend(entries.into_iter().map(|entry| (now, entry)));
+    }
+
+    /// The entries from `offset` on that had been written by `time`.
+    fn read(&self, offset: u64, time: f64) -> Vec<Entry> {
+        self.0[offset as usize..].iter().take_while(|(at, _)| *at <= time).map(|(_, entry)| entry.clone()).collect()
+    }
 }
 
 /// The virtual pools, with a runner for each of our jobs. `W` observes the attempts.
@@ -92,6 +121,10 @@ pub struct Runners<W> {
     steps: HashMap<String, usize>,
     /// The share of attempts that fail.
     failures: f64,
+    /// `None` if the tasks are not CPU-bound, so that runners measure no pace.
+    pace_gauge: Option<PaceGauge>,
+    /// The seconds for which the attempts that succeeded ran, times their CPUs.
+    useful_cpu_time: f64,
     random: fastrand::Rng,
 }
 
@@ -105,8 +138,23 @@ impl<W: AttemptObserver + Default> Runners<W> {
             times,
             steps: HashMap::new(),
             failures,
+            pace_gauge: None,
+            useful_cpu_time: 0.0,
             random,
         }
+    }
+
+    /// Makes the tasks CPU-bound, so that the runners on these `pools` measure their pace.
+    pub fn measure_pace(&mut self, pools: usize, random: fastrand::Rng) {
+        self.pace_gauge = Some(PaceGauge::new(pools, random));
+    }
+
+    pub fn useful_cpu_time(&self) -> f64 {
+        self.useful_cpu_time
+    }
+
+    fn file_lag(&self, job: usize) -> f64 {
+        self.cluster.behaviour(self.cluster.jobs[job].pool).file_lag
     }
 
     pub fn register_steps(&mut self, graph: &StepGraph) {
@@ -138,8 +186,11 @@ impl<W: AttemptObserver + Default> Runners<W> {
             running: Vec::new(),
             last_end: now,
             longest_run: 0.0,
-            journal: Vec::new(),
+            journal: Journal::default(),
+            began: now,
             last_news: now,
+            measured_speed: None,
+            is_measuring: false,
         });
         self.cluster.submit(pool, intent.request().cpu, walltime, now);
         self.runners.len() - 1
@@ -147,6 +198,10 @@ impl<W: AttemptObserver + Default> Runners<W> {
 
     /// Delivers messages to a job's inbox, and returns who holds the job's claim afterwards.
     pub fn send(&mut self, job: usize, messages: &JobMessages, now: f64) -> Claim {
+        let arrives = now + self.file_lag(job);
+        if arrives > now {
+            self.events.add(arrives, Event::Delivered(job));
+        }
         let runner = &mut self.runners[job];
         for message in &messages.messages {
             let task = match message {
@@ -156,7 +211,7 @@ impl<W: AttemptObserver + Default> Runners<W> {
                 }
                 _ => None,
             };
-            runner.inbox.push((message.clone(), task));
+            runner.inbox.push((arrives, message.clone(), task));
         }
         runner.claim = match (runner.claim, messages.take) {
             (Claim::Nobody | Claim::Emptied, Take::Job) => Claim::Revoked,
@@ -169,12 +224,13 @@ impl<W: AttemptObserver + Default> Runners<W> {
 
     /// Reads a job's journal from the cursor on. `node` is the name of the machine that the job is said to run on.
     pub fn inspect(&mut self, job: usize, node: &str, cursor: JobCursor, now: f64) -> JobObservation {
+        let visible_until = now - self.file_lag(job);
         let runner = &mut self.runners[job];
         let status = self.cluster.jobs[job].status;
-        if status == Status::Running && now - runner.last_news > HEARTBEAT_SECONDS as f64 {
-            runner.journal.push(Entry::Heartbeat);
+        if status == Status::Running && now - runner.last_news > heartbeat_interval(now - runner.began) {
+            runner.journal.write([Entry::Heartbeat], visible_until);
         }
-        let mut entries = runner.journal[cursor.offset as usize..].to_vec();
+        let mut entries = runner.journal.read(cursor.offset, visible_until);
         if let Some(Entry::Begin { node: named, .. }) = entries.first_mut() {
             *named = node.into();
         }
@@ -183,10 +239,14 @@ impl<W: AttemptObserver + Default> Runners<W> {
         }
         let scheduler = if status == Status::Ended { SchedulerState::Ended } else { SchedulerState::Alive };
         JobObservation {
+            offset: cursor.offset + entries.len() as u64,
             entries,
-            offset: runner.journal.len() as u64,
             ..JobObservation::new(cursor, scheduler, runner.claim)
         }
+    }
+
+    pub fn began(&self, job: usize) -> f64 {
+        self.runners[job].began
     }
 
     pub fn running(&self, job: usize) -> usize {
@@ -219,29 +279,65 @@ impl<W: AttemptObserver + Default> Runners<W> {
         if runner.claim == Claim::Revoked {
             return self.cluster.end(job, now);
         }
-        runner.journal.push(Entry::Begin { at_ms: millis(now), node: String::new() });
+        runner.journal.write([Entry::Begin { at_ms: millis(now), node: String::new() }], now);
         let packed = runner.backlog.received();
         if runner.claim == Claim::Emptied {
-            runner.journal.extend(runner.backlog.skip(0..packed));
+            runner.journal.write(runner.backlog.skip(0..packed), now);
         }
         if runner.linger == 0.0 {
-            runner.journal.extend(runner.backlog.skip(packed..u32::MAX));
+            runner.journal.write(runner.backlog.skip(packed..u32::MAX), now);
         }
         runner.claim = Claim::Runner;
+        runner.began = now;
         runner.last_end = now;
         runner.deadline += now - pack::margin(runner.deadline);
         self.events.add(runner.deadline, Event::Deadline(job));
+        let incidents = self.cluster.incidents(self.cluster.jobs[job].pool, Trouble::Slow);
+        for change in incidents.flat_map(|incident| [incident.from, incident.until]).filter(|change| *change > now) {
+            self.events.add(change + TO_SEE_A_CHANGE, Event::Measure(job));
+        }
         self.advance(job, now);
     }
 
     fn handle(&mut self, event: Event, now: f64) {
-        let (Event::Done { job, .. } | Event::Linger(job) | Event::Deadline(job)) = event;
+        let (Event::Done { job, .. }
+        | Event::Linger(job)
+        | Event::Deadline(job)
+        | Event::Measure(job)
+        | Event::Delivered(job)) = event;
         match event {
             Event::Done { position, ending, .. } => self.end_tasks(job, |running| running == position, ending, now),
-            Event::Linger(_) => {}
+            Event::Linger(_) | Event::Delivered(_) => {}
+            Event::Measure(_) => self.measure(job, now),
             Event::Deadline(_) => self.halt(job, Ending::Walltime, now),
         }
         self.advance(job, now);
+    }
+
+    /// Reports a job's pace if that has changed. Only a task that has run for a whole period can show it.
+    fn measure(&mut self, job: usize, now: f64) {
+        let (pool, runner) = (self.cluster.jobs[job].pool, &mut self.runners[job]);
+        let speed = self.cluster.speed(pool, now);
+        runner.is_measuring = false;
+        if let Some(gauge) = &mut self.pace_gauge
+            && runner.measured_speed != Some(speed)
+            && runner.running.iter().any(|task| now - task.started >= PACE_SECONDS as f64)
+        {
+            let at_ms = millis(now - 2.0 * PACE_SECONDS as f64);
+            runner.journal.write([Entry::Pace { rate: gauge.rate(pool, speed), at_ms }], now);
+            runner.measured_speed = Some(speed);
+        }
+    }
+
+    /// Has a job with tasks measure its pace, if it has not seen the speed that its pool has had for a while.
+    fn keep_measuring(&mut self, job: usize, now: f64) {
+        let (pool, runner) = (self.cluster.jobs[job].pool, &mut self.runners[job]);
+        let is_behind = runner.measured_speed != Some(self.cluster.speed(pool, now));
+        if self.pace_gauge.is_some() && is_behind && !runner.is_measuring {
+            runner.is_measuring = true;
+            let takes = if runner.measured_speed.is_some() { TO_SEE_A_CHANGE } else { 2.0 * PACE_SECONDS as f64 };
+            self.events.add(now + takes, Event::Measure(job));
+        }
     }
 
     /// Ends the running tasks of a job whose positions are selected.
@@ -249,9 +345,12 @@ impl<W: AttemptObserver + Default> Runners<W> {
         let runner = &mut self.runners[job];
         for task in runner.running.extract_if(.., |task| is_selected(task.position)) {
             let ran = now - task.started;
-            runner.journal.push(Entry::End(End::bare(task.position, ending, millis(ran))));
+            runner.journal.write([Entry::End(End::bare(task.position, ending, millis(ran)))], now);
             runner.last_end = now;
             runner.longest_run = runner.longest_run.max(ran);
+            if ending == Ending::Exit(0) {
+                self.useful_cpu_time += ran * f64::from(self.cluster.jobs[job].cpus) / f64::from(runner.slots);
+            }
             self.observer.stopped(job, task.key, Some(ending));
         }
     }
@@ -261,7 +360,7 @@ impl<W: AttemptObserver + Default> Runners<W> {
         self.end_tasks(job, |_| true, why, now);
         let runner = &mut self.runners[job];
         if self.cluster.jobs[job].status == Status::Running {
-            runner.journal.extend(runner.backlog.skip(0..u32::MAX));
+            runner.journal.write(runner.backlog.skip(0..u32::MAX), now);
         }
     }
 
@@ -270,15 +369,16 @@ impl<W: AttemptObserver + Default> Runners<W> {
         if self.cluster.jobs[job].status != Status::Running || self.runners[job].claim != Claim::Runner {
             return;
         }
-        for message in std::mem::take(&mut self.runners[job].inbox) {
+        let arrived: Vec<_> = self.runners[job].inbox.extract_if(.., |(arrives, ..)| *arrives <= now).collect();
+        for (_, message, task) in arrived {
             let runner = &mut self.runners[job];
-            match message {
+            match (message, task) {
                 (JobMessage::Task { position, .. }, task) => {
                     if let Some(task) = task {
-                        runner.journal.extend(runner.backlog.add(position, task));
+                        runner.journal.write(runner.backlog.add(position, task), now);
                     }
                 }
-                (JobMessage::Skip(positions), _) => runner.journal.extend(runner.backlog.skip(positions)),
+                (JobMessage::Skip(positions), _) => runner.journal.write(runner.backlog.skip(positions), now),
                 (JobMessage::Kill(position), _) => {
                     self.end_tasks(job, |running| running == position, Ending::Interrupted, now)
                 }
@@ -288,10 +388,10 @@ impl<W: AttemptObserver + Default> Runners<W> {
         while self.start_next(job, now) {}
         let runner = &mut self.runners[job];
         if !runner.running.is_empty() {
-            return;
+            return self.keep_measuring(job, now);
         }
         if runner.backlog.is_spent() || now >= runner.last_end + runner.linger {
-            runner.journal.push(Entry::Finish);
+            runner.journal.write([Entry::Finish], now);
             self.cluster.end(job, now);
         } else {
             self.events.add(runner.last_end + runner.linger, Event::Linger(job));
@@ -306,12 +406,13 @@ impl<W: AttemptObserver + Default> Runners<W> {
         }
         let too_long = |task: &Task| now + task.needs.max(runner.longest_run) > runner.deadline;
         if runner.backlog.started >= runner.slots && runner.backlog.peek().is_some_and(too_long) {
-            runner.journal.extend(runner.backlog.skip(0..u32::MAX));
+            runner.journal.write(runner.backlog.skip(0..u32::MAX), now);
         }
         let Some((position, task)) = runner.backlog.start() else { return false };
-        runner.journal.push(Entry::Start { task: position, at_ms: millis(now) });
+        runner.journal.write([Entry::Start { task: position, at_ms: millis(now) }], now);
         runner.running.push(RunningTask { position, key: task.key, started: now });
-        let end = self.cluster.end_of(self.cluster.jobs[job].pool, now, task.work);
+        let pool = self.cluster.jobs[job].pool;
+        let end = self.cluster.end_of(pool, now + self.cluster.behaviour(pool).per_task, task.work);
         if end - now > runner.step.timeout {
             self.events.add(now + runner.step.timeout, Event::Done { job, position, ending: Ending::Timeout });
         } else {

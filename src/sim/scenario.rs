@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::bound::lower_bound;
 use super::cloud::MAX_LISTING_LAG;
 use super::cluster::{Cluster, IncidentPeriod, OtherUsers, PoolBehaviour};
-use super::world::{Moment, RunTime, Site, Trouble, Vms, World};
+use super::work::Work;
+use super::world::{Moment, Site, Trouble, Vms, World};
 use crate::engine::{PoolParams, Width};
 use crate::model::{Line, LoggedJob};
 use crate::names::PoolName;
@@ -17,19 +18,6 @@ const MACHINE_CPUS: u32 = 4;
 /// The upper quartile of the standard normal distribution.
 const QUARTILE: f64 = 0.6745;
 
-/// The run times of the tasks, at speed 1.
-#[derive(Debug, Clone)]
-pub enum Work {
-    Drawn {
-        tasks: u32,
-        run_time: RunTime,
-    },
-    /// Given run times, in an order that the seed picks.
-    Bag(Vec<f64>),
-    /// The work of each step, in order.
-    Steps(Vec<Work>),
-}
-
 /// Draws from a log-normal distribution whose median is 1.
 pub fn log_normal(random: &mut fastrand::Rng, sigma: f64) -> f64 {
     let normal = (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos();
@@ -38,23 +26,6 @@ pub fn log_normal(random: &mut fastrand::Rng, sigma: f64) -> f64 {
 
 pub fn exponential(random: &mut fastrand::Rng, mean: f64) -> f64 {
     -mean * (1.0 - random.f64()).ln()
-}
-
-impl Work {
-    fn draw(&self, random: &mut fastrand::Rng) -> Vec<f64> {
-        match self {
-            Self::Drawn { tasks, run_time } => {
-                let sigma = run_time.sigma.map_or(0.0, |sigma| sigma.0);
-                (0..*tasks).map(|_| run_time.median.0 * log_normal(random, sigma)).collect()
-            }
-            Self::Steps(steps) => steps.iter().flat_map(|step| step.draw(random)).collect(),
-            Self::Bag(times) => {
-                let mut times = times.clone();
-                random.shuffle(&mut times);
-                times
-            }
-        }
-    }
 }
 
 /// What a BackendPool says.
@@ -186,6 +157,9 @@ impl SimPool {
             submit_share: site.submit_share.map_or(0.5, |share| share.0),
             sigma: site.iqr.map_or(0.0, |iqr| (iqr.0 / (2.0 * self.line.base.max(1e-3))).asinh() / QUARTILE),
             speed: site.speed.map_or(1.0, |speed| speed.0),
+            backfill: site.backfill,
+            per_task: site.per_task.map_or(0.0, |seconds| seconds.0),
+            file_lag: site.file_lag.map_or(0.0, |seconds| seconds.0),
             lost_jobs: site.lost_jobs.map_or(0.0, |share| share.0),
             lost_replies: site.lost_replies.map_or(0.0, |share| share.0),
             preempt_every: site.preempt_every.map_or(f64::INFINITY, |seconds| seconds.0),

@@ -42,6 +42,11 @@ pub type Factor = Within<1, 1_000_000>;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct World {
     pub run_time: Option<RunTime>,
+    /// How the tasks' parameters change their run times.
+    #[serde(default)]
+    pub run_time_follows: Vec<Effect>,
+    /// Whether the tasks spend their time computing, so that a runner can measure its node's pace. The default is true.
+    pub cpu_bound: Option<bool>,
     #[serde(default)]
     pub pools: BTreeMap<String, Site>,
     /// The mean time between crashes of the operator.
@@ -55,6 +60,17 @@ pub struct World {
 #[serde(deny_unknown_fields)]
 pub struct RunTime {
     pub median: Seconds,
+    pub sigma: Option<Within<0, 5000>>,
+}
+
+/// What one parameter does to the run time.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Effect {
+    pub parameter: String,
+    /// The run time grows as this power of the parameter's value.
+    pub power: Option<f64>,
+    /// Each value of the parameter has a log-normal factor of its own, with this sigma.
     pub sigma: Option<Within<0, 5000>>,
 }
 
@@ -72,6 +88,13 @@ pub struct Site {
     /// The interquartile range of `base`.
     pub iqr: Option<Seconds>,
     pub speed: Option<Factor>,
+    /// Whether a job may start ahead of its turn, if its walltime shows that it will not delay the first job in the queue.
+    #[serde(default)]
+    pub backfill: bool,
+    /// What our runner adds to each task. The rivals pay nothing.
+    pub per_task: Option<Seconds>,
+    /// How long it takes until what a node writes can be read at the frontend, and the other way round.
+    pub file_lag: Option<Seconds>,
     /// The share of jobs that stay queued for ever.
     pub lost_jobs: Option<Share>,
     /// The share of submissions whose answer is lost.

@@ -71,6 +71,8 @@ pub struct Policy {
     pub wait_timeout: Option<Span>,
     /// True if a late task may get a second copy.
     pub duplicates: bool,
+    /// True if an attempt on a slow pool or node may be ended, and started again elsewhere.
+    pub moves_slow_tasks: bool,
 }
 
 const DEFAULT_RESUMES: u32 = 100;
@@ -164,6 +166,7 @@ impl Plan {
             wait_timeout: seconds("spec.placement.waitTimeout", placement.wait_timeout.as_ref(), 1.0)?
                 .map(Span::from_secs),
             duplicates: placement.duplicate_stragglers.unwrap_or(false),
+            moves_slow_tasks: placement.move_slow_tasks.unwrap_or(task.retries != Some(0)),
             barrier: placement.pipelining == Some(false),
             pools: step.pools.clone().or_else(|| spec.pools.clone()),
             max_parallel: step.max_parallel.into_iter().chain(spec.max_parallel).min().map(i32::unsigned_abs),

@@ -9,6 +9,14 @@ use super::line::{Fields, Line, Malformed, lines};
 pub const RESULT_LIMIT: usize = 64 * 1024;
 /// The longest that a living runner lets its journal stand still, in seconds.
 pub const HEARTBEAT_SECONDS: u64 = 20;
+/// Over how many seconds a runner measures its pace. It reports a change once two such periods in a row have shown it.
+pub const PACE_SECONDS: u64 = 1;
+
+/// The seconds between two heartbeats of a job that began `age` seconds ago. They start quick, so that the death of a job
+/// costs a short Sweep little.
+pub fn heartbeat_interval(age: f64) -> f64 {
+    (age / 30.0).clamp(1.0, HEARTBEAT_SECONDS as f64)
+}
 
 /// How an attempt ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -190,6 +198,12 @@ pub enum Entry {
     Paused {
         total_ms: u64,
     },
+    /// How quickly the node has been computing for the job's tasks, since `at_ms`. It is written only when that changes.
+    Pace {
+        /// How many rounds of a fixed computation a task's share of a CPU gets done in a millisecond.
+        rate: u32,
+        at_ms: u64,
+    },
     Start {
         task: u32,
         at_ms: u64,
@@ -210,6 +224,7 @@ impl Entry {
             Self::Begin { at_ms, node } => Line::new("begin").show(VERSION).show(at_ms).bytes(node),
             Self::Size { cpus, slots } => Line::new("size").maybe(*cpus).show(slots),
             Self::Paused { total_ms } => Line::new("paused").show(total_ms),
+            Self::Pace { rate, at_ms } => Line::new("pace").show(rate).show(at_ms),
             Self::Start { task, at_ms } => Line::new("start").show(task).show(at_ms),
             Self::Image { digest, pullable } => Line::new("image").bytes(digest).show(pullable),
             Self::End(end) => end.line(),
@@ -228,6 +243,7 @@ impl Entry {
             "begin" if line.value::<u32>()? == VERSION => Self::Begin { at_ms: line.value()?, node: line.text()? },
             "size" => Self::Size { cpus: line.maybe()?, slots: line.value()? },
             "paused" => Self::Paused { total_ms: line.value()? },
+            "pace" => Self::Pace { rate: line.value()?, at_ms: line.value()? },
             "start" => Self::Start { task: line.value()?, at_ms: line.value()? },
             "image" => Self::Image { digest: line.text()?, pullable: line.value()? },
             "end" => Self::End(End::read(&mut line)?),
@@ -294,6 +310,7 @@ mod tests {
             Entry::Image { digest: "sha256:0".into(), pullable: true },
             Entry::Size { cpus: Some(8), slots: 4 },
             Entry::Paused { total_ms: 9 },
+            Entry::Pace { rate: 700, at_ms: 8 },
             Entry::Close(2..9),
             Entry::Heartbeat,
             Entry::Finish,

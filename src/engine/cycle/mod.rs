@@ -9,6 +9,7 @@ pub mod loading;
 pub mod messages;
 pub mod nodes;
 mod observing;
+pub mod ordering;
 pub mod placing;
 pub mod polling;
 pub mod shards;

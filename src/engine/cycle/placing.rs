@@ -8,11 +8,12 @@ use std::sync::Arc;
 use super::Output;
 use crate::engine::placement::eligibility::open_pools;
 use crate::engine::placement::queues::{self, Usages, Wait};
-use crate::engine::placement::{self, Decisions, FairShare, JobArray, NewShard, Snapshot};
+use crate::engine::placement::{self, Decisions, FairShare, JobArray, NewShard, PoolTerms, Snapshot};
 use crate::engine::protocol::{Action, StoredInputs, SubmitRequest};
 use crate::engine::shards::{JobRef, Shard};
 use crate::engine::state::{State, StepRef};
 use crate::engine::sweeps::SweepMode;
+use crate::model::Speed;
 use crate::names::{PoolName, ShardName, StepId};
 use crate::reason::JobReason;
 use crate::record::{Attempt, Feed, Intent};
@@ -199,6 +200,22 @@ impl Placing<'_> {
             }
             job.recall(*count);
         }
+        for (job, position) in &decisions.moves {
+            if let Some(job) = self.state.shards.job_mut(job) {
+                job.move_task(*position);
+            }
+        }
+        if decisions.wants_moves {
+            history.note_moves_wanted(self.now);
+        }
+        for (pool, slowdown) in decisions.slowdowns {
+            history.note_slowdown(pool, slowdown, self.now);
+        }
+        for (pool, value) in decisions.speeds {
+            if let Some(pool) = self.state.pools.get_mut(&pool) {
+                pool.queue_mut().note_speed(Speed { value, measured: self.now });
+            }
+        }
         if let Some(forecast) = decisions.forecast {
             history.set_forecast(forecast);
         }
@@ -220,8 +237,8 @@ impl Placing<'_> {
         pool: &'a PoolName,
         decisions: &Decisions,
     ) -> impl Iterator<Item = Attempt> + use<'a> {
-        let run_time = decisions.run_times.get(pool).copied().unwrap_or(Span::ZERO);
-        placement::next_attempts(step, pool, &turn.open_pools, decisions.most_slots, run_time, self.now)
+        let terms = decisions.terms.get(pool).copied().unwrap_or(PoolTerms::UNKNOWN);
+        placement::next_attempts(step, pool, &turn.open_pools, decisions.most_slots, terms, self.now)
     }
 
     /// Gives running jobs more tasks, as one feed for each shard. The jobs are told once the feed is in the store.

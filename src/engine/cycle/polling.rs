@@ -10,7 +10,7 @@ use crate::engine::sites::PollNeed;
 use crate::engine::state::State;
 use crate::fault::Fault;
 use crate::names::{JobId, SiteId};
-use crate::time::{Span, Time};
+use crate::time::Time;
 
 /// What the live jobs at one site call for.
 struct SiteNeeds {
@@ -38,7 +38,7 @@ pub fn poll(state: &mut State, out: &mut Output, now: Time) {
             out.wake_by(next_poll);
         }
         if let Some(pool) = pool {
-            let period = interval.max(pool.capabilities().shortest_poll) + site.poller().last_duration();
+            let period = site.poller().period(pool.params(), poll, interval);
             pool.queue_mut().set_poll_period(Some(period));
         }
         due.push((id.clone(), to_remove, ask_scheduler));
@@ -58,23 +58,27 @@ fn needs_by_site(state: &mut State, now: Time) -> HashMap<SiteId, SiteNeeds> {
     let mut all = HashMap::new();
     for (id, shards) in state.shards.by_step_mut() {
         let Some(step) = state.sweeps.step(id).filter(|step| step.is_loaded()) else { continue };
+        let began = step.history().began(shards.iter().map(|shard| shard.intent().at)).unwrap_or(now);
         for shard in shards.iter_mut().filter(|shard| shard.is_watched() && shard.has_live_jobs()) {
             let Some(site) = state.sites.get(&shard.intent().site).filter(|site| site.can_be_polled()) else {
                 continue;
             };
-            let needs = all.entry(shard.intent().site.clone()).or_insert_with(|| SiteNeeds {
-                poll: PollNeed { hurry: false, awaits_scheduler: false, to_nearest_end: Span::FOREVER },
-                to_remove: Vec::new(),
-            });
+            let needs = all
+                .entry(shard.intent().site.clone())
+                .or_insert_with(|| SiteNeeds { poll: PollNeed::NONE, to_remove: Vec::new() });
+            needs.poll.youngest_step = needs.poll.youngest_step.min(site.poller().answered_at() - began);
             if let Some(finish) = step.history().forecast().finish {
                 needs.poll.to_nearest_end = needs.poll.to_nearest_end.min((finish - site.poller().answered_at()).abs());
             }
+            let is_live = state.pools.get(site.pool()).is_some_and(|pool| pool.capabilities().journal.is_live());
             for job in shard.jobs_mut().filter(|job| job.is_live()) {
                 // A removal that is sent with this poll is too new to be confirmed by it.
                 needs.poll.awaits_scheduler |= job.awaits_scheduler();
                 if site.scheduler_fault().is_none() && job.start_removal(now) {
                     needs.to_remove.extend(job.id().cloned());
                 }
+                needs.poll.has_silent_job |= is_live && job.has_fallen_silent();
+                needs.poll.jobs += 1;
                 needs.poll.hurry |= job.awaits_answer();
             }
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::engine::placement::queues::Wait;
 use crate::engine::pools::{Pool, PoolMode};
 use crate::engine::shards::{Job, JobRef, Shard, StepShards};
-use crate::engine::state::State;
+use crate::engine::state::{State, StepRef};
 use crate::engine::sweeps::{Step, Sweep, SweepMode};
 use crate::names::StepId;
 use crate::reason::JobReason;
@@ -18,10 +18,12 @@ use crate::time::Time;
 const MOST_TASKS_PER_JOB: u32 = 50_000;
 
 pub fn withdraw_unwanted(state: &mut State, now: Time) {
-    let limits: Vec<_> = state.steps().map(|step| step.parallel_limit()).collect();
+    let is_contested = state.steps().filter(|step| step.is_active() && !step.ledger().has_ended()).count() > 1;
+    let limits: Vec<_> =
+        state.steps().map(|step| (step.parallel_limit(), may_need_idle_slots(step, is_contested, now))).collect();
     let State { sweeps, shards, pools, .. } = state;
     let steps = sweeps.iter().flat_map(|sweep| sweep.steps().map(move |step| (sweep, step)));
-    for ((sweep, step), limit) in steps.zip(limits) {
+    for ((sweep, step), (limit, keeps_jobs)) in steps.zip(limits) {
         if !step.is_loaded() || shards.of(step.id()).is_empty() {
             continue;
         }
@@ -32,7 +34,7 @@ pub fn withdraw_unwanted(state: &mut State, now: Time) {
                 to_cancel: reason_to_cancel(sweep, step, pool, shard.intent()),
                 to_withdraw: reason_to_withdraw(sweep, step, pool, shard.intent()),
                 to_withdraw_queued: reason_to_withdraw_queued(step, pool, shard, now),
-                to_close: reason_to_close(step, pool, shard.intent()),
+                to_close: reason_to_close(step, pool, shard.intent(), keeps_jobs),
                 avoided_nodes: step.nodes().avoided(&shard.intent().site).map(String::from).collect(),
             };
             for job in shard.jobs_mut().filter(|job| !job.is_finished()) {
@@ -48,6 +50,17 @@ pub fn withdraw_unwanted(state: &mut State, now: Time) {
             job.withdraw(JobReason::LargerThanAsked);
         }
     }
+}
+
+/// Whether a step whose tasks have all started keeps its jobs open, for tasks that are moved or lost. Placement lets go of
+/// those that stay idle. `is_contested` says that other steps could use the CPUs.
+fn may_need_idle_slots(step: StepRef<'_>, is_contested: bool, now: Time) -> bool {
+    if !step.is_active() || step.ledger().has_ended() {
+        return false;
+    }
+    let mut pools = step.shards.iter().map(|shard| &shard.intent().pool);
+    let uses_several_pools = pools.next().is_some_and(|first| pools.any(|pool| pool != first));
+    step.history().wants_moves(now) || (uses_several_pools && !is_contested && step.policy().max_parallel.is_none())
 }
 
 /// The jobs that exceed their pool's limits, now that the site is known to give each far more than it asked for.
@@ -155,12 +168,12 @@ fn reason_to_withdraw_queued(step: &Step, pool: Option<&Pool>, shard: &Shard, no
 }
 
 /// Why a shard's jobs are to get no more tasks. A job keeps the recipe, the setup and the runner that it was made with.
-fn reason_to_close(step: &Step, pool: Option<&Pool>, intent: &Intent) -> Option<JobReason> {
+fn reason_to_close(step: &Step, pool: Option<&Pool>, intent: &Intent, keeps_jobs: bool) -> Option<JobReason> {
     let class_is_spent = |plan: &Arc<Plan>| match plan.class(intent.class) {
-        Some(class) => step.ledger().pending_among(&class.tasks) == 0,
+        Some(class) => step.ledger().pending_among(&class.tasks) == 0 && !keeps_jobs,
         None => intent.class.is_some() || !plan.classes.is_empty(),
     };
-    if step.ledger().unstarted() == 0 || step.plan().is_some_and(class_is_spent) {
+    if (step.ledger().unstarted() == 0 && !keeps_jobs) || step.plan().is_some_and(class_is_spent) {
         Some(JobReason::AllTasksStarted)
     } else if intent.edition != step.edition().number {
         Some(JobReason::SweepEdited)

@@ -35,7 +35,7 @@ impl<'a> PlacementProblem<'a> {
 
     /// Adds a candidate that is one lane: from `ready` on, it runs at most `most` tasks.
     fn add_single_lane(&mut self, pool: usize, kind: CandidateKind<'a>, ready: Span, slots: u32, most: u64) {
-        let lane = Lane { most, ..Lane::new(ready, slots, self.estimates()[pool].run_time) };
+        let lane = Lane { most, ..Lane::new(ready, slots, self.run_time_in(pool, kind)) };
         let end = if most == u64::MAX || !ready.is_finite() { Span::FOREVER } else { lane.end(most) };
         self.add(pool, kind, slots, [lane], end);
     }
@@ -50,9 +50,9 @@ impl<'a> PlacementProblem<'a> {
 
     fn add_started_job(&mut self, pool: usize, it: JobInShard<'a>) {
         let (estimate, job, slots) = (&self.estimates()[pool], it.job, it.slots());
-        let (kind, run_time) = (CandidateKind::Started(it), estimate.run_time);
-        let busy: Vec<_> =
-            job.tasks().running().map(|(_, started)| self.remaining_run_time(pool, job, started)).collect();
+        let kind = CandidateKind::Started(it);
+        let run_time = self.run_time_in(pool, kind);
+        let busy: Vec<_> = self.remaining_run_times(pool, it).collect();
         let is_out_of_sight = !estimate.pool.capabilities().journal.is_live() && !job.is_finished();
 
         if job.is_suspended() {

@@ -131,6 +131,7 @@ fn checkpoint_holder(step: StepRef<'_>, task: TaskKey, now: Time) -> Option<&Poo
     // The checkpoint itself may be what makes the task fail.
     let has_failed_since =
         step.ledger().failed_attempts(task).any(|it| it.verdict == Verdict::Failed && it.number > latest.attempt);
-    let can_serve = pool.is_moving(now) && obstacle(step, pool).is_none();
+    let was_moved_away = step.ledger().moves(task).any(|it| it.number >= latest.attempt);
+    let can_serve = !was_moved_away && pool.is_moving(now) && obstacle(step, pool).is_none();
     (checkpoints.latest_is_usable(pool.params().setup) && can_serve && !has_failed_since).then_some(&latest.pool)
 }

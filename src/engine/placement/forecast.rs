@@ -1,6 +1,10 @@
 //! When a step is expected to end, going by the split of its tasks.
 
+use std::collections::HashSet;
+
+use super::moves::Mover;
 use super::problem::PlacementProblem;
+use super::timing::running_tasks;
 use crate::engine::sweeps::{Forecast, PoolForecast};
 use crate::model::{Lane, median, split};
 use crate::time::Span;
@@ -9,7 +13,8 @@ use crate::time::Span;
 const LEAST_CHANGE_SHARE: f64 = 0.03;
 const LEAST_CHANGE: Span = Span::from_secs(2.0);
 
-pub fn revise(old: &Forecast, problem: &PlacementProblem<'_>) -> Forecast {
+/// The `movers` are among the split's tasks, so the ends that they would have where they are do not count.
+pub fn revise(old: &Forecast, problem: &PlacementProblem<'_>, movers: &[Mover]) -> Forecast {
     let mut tasks = vec![0; problem.estimates().len()];
     for used in problem.used_lanes() {
         tasks[used.pool] += used.tasks;
@@ -17,7 +22,7 @@ pub fn revise(old: &Forecast, problem: &PlacementProblem<'_>) -> Forecast {
     let all_are_placed = !tasks.is_empty() && tasks.iter().sum::<u64>() >= problem.step().ledger().pending();
     let mut forecast = Forecast::default();
     if problem.run_times().is_informed() && all_are_placed {
-        let left = time_left(problem);
+        let left = time_left(problem, movers);
         let finish = problem.now() + left;
         let close_enough =
             old.finish.filter(|old| (finish - *old).abs() < (LEAST_CHANGE_SHARE * left).max(LEAST_CHANGE));
@@ -36,22 +41,25 @@ pub fn revise(old: &Forecast, problem: &PlacementProblem<'_>) -> Forecast {
 }
 
 /// A step ends with the longest of its last tasks, and we learn of that at the next poll.
-fn time_left(problem: &PlacementProblem<'_>) -> Span {
+fn time_left(problem: &PlacementProblem<'_>, movers: &[Mover]) -> Span {
     let reaction = problem.estimates().iter().map(|it| it.pool.reaction_time()).fold(Span::FOREVER, Span::min);
-    end_of_running_tasks(problem).max(end_of_unstarted_tasks(problem)) + reaction / 2.0
+    end_of_running_tasks(problem, movers).max(end_of_unstarted_tasks(problem)) + reaction / 2.0
 }
 
-fn end_of_running_tasks(problem: &PlacementProblem<'_>) -> Span {
+fn end_of_running_tasks(problem: &PlacementProblem<'_>, movers: &[Mover]) -> Span {
+    let moving: HashSet<_> = movers.iter().map(|mover| mover.task).collect();
     let mut running = Vec::new();
-    for candidate in problem.candidates() {
-        if let Some(it) = candidate.job() {
-            running.extend(it.job.tasks().running().map(|(_, started)| (candidate.pool, it.job, started)));
-        }
+    for (candidate, it) in problem.candidates().iter().filter_map(|candidate| Some((candidate, candidate.job()?))) {
+        let tasks = running_tasks(problem.step(), it, problem.now());
+        let staying = tasks.filter(|task| !moving.contains(&task.key) && !it.job.has_killed(task.position));
+        running.extend(staying.map(|task| (candidate.pool, it.job, task)));
     }
-    let longest = problem.run_times().longest_of(running.len() as u64);
-    let if_longest = running.iter().map(|&(pool, _, started)| started + longest * problem.estimates()[pool].run_time);
+    let (timing, longest) = (problem.timing(), problem.run_times().longest_of(running.len() as u64));
+    let if_longest = running
+        .iter()
+        .map(|(pool, job, task)| task.run.started + timing.run_time(*pool, Some(job), longest * task.size));
     let typical = Span::from_secs(median(if_longest.map(|end| (end - problem.now()).as_secs())));
-    running.iter().map(|&(pool, job, started)| problem.remaining_run_time(pool, job, started)).fold(typical, Span::max)
+    running.iter().map(|(pool, job, task)| timing.remaining(*pool, job, task)).fold(typical, Span::max)
 }
 
 fn end_of_unstarted_tasks(problem: &PlacementProblem<'_>) -> Span {

@@ -19,7 +19,8 @@ pub fn all_pending(problem: &PlacementProblem<'_>, group: &TaskGroup, usual: Dec
     }
     let started = problem.candidates().iter().filter(|it| it.is_started()).filter_map(|it| it.job());
     let running: Vec<_> = started.filter(|it| it.job.is_open()).collect();
-    let mut decisions = Decisions { refills: Vec::new(), recalls: Vec::new(), withdrawals: Vec::new(), ..usual };
+    let mut decisions =
+        Decisions { refills: Vec::new(), recalls: Vec::new(), moves: Vec::new(), withdrawals: Vec::new(), ..usual };
     let new_slots = decisions
         .new_jobs
         .iter()
@@ -44,7 +45,7 @@ pub fn all_pending(problem: &PlacementProblem<'_>, group: &TaskGroup, usual: Dec
     for array in &mut decisions.new_jobs {
         array.pack_sizes.fill_with(|| share(array.slots));
         let rounds = array.pack_sizes.iter().max().map_or(0, |tasks| tasks.div_ceil(array.slots.into()));
-        let run_time = decisions.run_times.get(&array.pool).copied().or(step.policy().timeout);
+        let run_time = decisions.terms.get(&array.pool).and_then(|terms| terms.run_time).or(step.policy().timeout);
         array.expected_work = run_time.map(|run_time| run_time * rounds as f64);
         array.is_fed = false;
     }

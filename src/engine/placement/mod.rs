@@ -4,7 +4,7 @@
 //! [`plan`] estimates each pool ([`estimate`]), lists every job that the step has or could get ([`candidates`]), and splits
 //! the unstarted tasks over those so that the last one ends soonest ([`problem`]). From that split it derives which running
 //! jobs get more tasks ([`refill`]), which new jobs are submitted ([`provision`]), and which jobs give tasks back
-//! ([`take_back`]). Only a short time ahead is committed, so the rest of the split is made again with better knowledge.
+//! ([`take_back`]) or have running ones moved ([`moves`]). Only a short time ahead is committed, so the rest of the split is made again with better knowledge.
 
 mod candidates;
 pub mod eligibility;
@@ -13,6 +13,7 @@ mod fair_share;
 mod forecast;
 mod groups;
 mod hand_out;
+mod moves;
 mod packing;
 mod problem;
 mod provision;
@@ -22,24 +23,27 @@ mod stragglers;
 mod take_back;
 #[cfg(test)]
 mod tests;
+mod timing;
 mod workers;
 
 use std::collections::BTreeMap;
 
 pub use fair_share::{FairShare, jobs_to_preempt};
 pub use groups::{TaskGroup, task_groups};
-pub use packing::{NewShard, assign_to_sites, fill_packs, next_attempts, walltime};
+pub use packing::{NewShard, PoolTerms, assign_to_sites, fill_packs, next_attempts, walltime};
 use problem::PlacementProblem;
 pub use provision::JobArray;
 use queues::Usages;
 use refill::RefillPlan;
 pub use stragglers::copies_of_stragglers;
+pub use timing::running_tasks;
 
 use super::fleets::Demand;
 use super::pools::Pool;
 use super::shards::JobRef;
 use super::state::{State, StepRef};
 use super::sweeps::{Forecast, SweepMode};
+use crate::model::Slowdown;
 use crate::names::PoolName;
 use crate::reason::JobReason;
 use crate::time::{Span, Time};
@@ -63,11 +67,17 @@ pub struct Decisions {
     pub new_jobs: Vec<JobArray>,
     /// Jobs, each with how many waiting tasks it is to give back.
     pub recalls: Vec<(JobRef, u64)>,
+    /// Whether any running task had better start again elsewhere, now or soon.
+    pub wants_moves: bool,
+    /// The attempts to end for that, each as its job and its position there.
+    pub moves: Vec<(JobRef, u32)>,
     pub withdrawals: Vec<(JobRef, JobReason)>,
     /// Set if the tasks are those that must be kept apart, in jobs of at most so many slots.
     pub most_slots: Option<u32>,
-    /// The run time that each pool was planned with, where that is measured or given.
-    pub run_times: BTreeMap<PoolName, Span>,
+    pub terms: BTreeMap<PoolName, PoolTerms>,
+    /// What the step's jobs have shown of each pool: its speed, and how far it has slowed down.
+    pub speeds: Vec<(PoolName, f64)>,
+    pub slowdowns: Vec<(PoolName, Slowdown)>,
     /// For each pool, the CPUs of the step's fair share that it wants and that other steps hold.
     pub owed_cpus: BTreeMap<PoolName, u32>,
     /// What the step wants of each pool with workers.
@@ -93,10 +103,17 @@ pub fn plan(snapshot: Snapshot<'_>, step: StepRef<'_>, group: &TaskGroup, shares
     // 2. So are the new jobs that limits and fair shares allow. With nothing pending, those must wait for recalled tasks.
     let recall_time = if group.pending == 0 { problem.longest_lookahead() } else { Span::ZERO };
     let parallel_room = step.parallel_room();
-    problem.add_new_jobs(&shares.allowances(&problem), recall_time, parallel_room, tasks);
+    let may_move = if group.is_main { moves::most_tasks(&problem) } else { 0 };
+    problem.add_new_jobs(&shares.allowances(&problem), recall_time, parallel_room, tasks + may_move);
 
-    // 3. The tasks are split over all candidates, so that the last one ends soonest.
+    // 3. The tasks are split over all candidates, so that the last one ends soonest. Running tasks join them if they would
+    // end much later where they are.
     problem.solve(tasks);
+    let movers = if may_move > 0 { moves::wanted(&problem) } else { Vec::new() };
+    let tasks = tasks + movers.len() as u64;
+    if !movers.is_empty() {
+        problem.solve(tasks);
+    }
 
     // 4. Pending tasks go first to running jobs that are about to need them, then to new jobs, then to running jobs for later.
     let mut pending = group.pending;
@@ -107,7 +124,10 @@ pub fn plan(snapshot: Snapshot<'_>, step: StepRef<'_>, group: &TaskGroup, shares
         refills: refills.decisions(),
         new_jobs,
         most_slots: group.most_slots,
-        run_times: problem.known_run_times(),
+        terms: PoolTerms::of_each(&problem),
+        speeds: problem.timing().measured_speeds(),
+        slowdowns: problem.timing().reported_slowdowns(),
+        wants_moves: !movers.is_empty(),
         owed_cpus: problem.owed_cpus(),
         fleet_demands: workers::demands(&problem),
         ..Decisions::default()
@@ -119,7 +139,10 @@ pub fn plan(snapshot: Snapshot<'_>, step: StepRef<'_>, group: &TaskGroup, shares
         decisions.recalls = take_back::recalls(&problem, &movable, &shortfalls, recalled);
         decisions.withdrawals = take_back::useless_jobs(&problem, parallel_room);
         // No class can tell when the others will end.
-        decisions.forecast = step.class.is_none().then(|| forecast::revise(step.history().forecast(), &problem));
+        decisions.forecast =
+            step.class.is_none().then(|| forecast::revise(step.history().forecast(), &problem, &movers));
+        let covered = recalled + decisions.recalls.iter().map(|(_, tasks)| tasks).sum::<u64>();
+        decisions.moves = moves::due(movers, &shortfalls, covered);
     }
     if step.sweep.mode() == SweepMode::HandOut {
         return hand_out::all_pending(&problem, group, decisions);

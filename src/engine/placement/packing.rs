@@ -1,7 +1,11 @@
 //! Turns a number of tasks into the tasks themselves, and an array of jobs into shards at sites.
 
+use std::collections::BTreeMap;
+
 use super::JobArray;
 use super::eligibility::{Target, machines, suited_pools, usable_sites};
+use super::estimate::PoolEstimate;
+use super::problem::PlacementProblem;
 use crate::api::WorkerPolicy;
 use crate::engine::pools::Pool;
 use crate::engine::state::StepRef;
@@ -15,34 +19,78 @@ const WALLTIME_WITHOUT_RUN_TIME: Span = Span::from_secs(7200.0);
 const SHORTEST_WALLTIME: Span = Span::from_secs(3600.0);
 /// A job that is fed asks for no more than its longest task needs and this. Then another job takes its place.
 const LONGEST_STAY: Span = Span::from_secs(4.0 * 3600.0);
+/// A pool on which tasks take so many times as long as on the quickest is spared the largest tasks.
+const SLOWER: f64 = 1.3;
+/// It gets those that are expected to end within this share of the time to the finish. A prediction may well be too short.
+const SHARE_OF_FINISH: f64 = 0.5;
+
+/// What the tasks for one pool are chosen and described by.
+#[derive(Debug, Clone, Copy)]
+pub struct PoolTerms {
+    /// How long a task of size 1 takes there, if that is measured or given.
+    pub run_time: Option<Span>,
+    /// A larger task would end there after all the others.
+    pub largest_size: f64,
+}
+
+impl PoolTerms {
+    pub const UNKNOWN: Self = Self { run_time: None, largest_size: f64::INFINITY };
+
+    /// The terms of each pool of a solved problem.
+    pub(super) fn of_each(problem: &PlacementProblem<'_>) -> BTreeMap<PoolName, Self> {
+        let quickest = problem.shortest_run_time();
+        let terms = |estimate: &PoolEstimate<'_>| {
+            let run_time = estimate.run_time / problem.timing().unstarted_size();
+            let is_slow = estimate.run_time > SLOWER * quickest;
+            let largest_size = if is_slow { SHARE_OF_FINISH * problem.finish() / run_time } else { f64::INFINITY };
+            (estimate.name().clone(), Self { run_time: estimate.knows_run_time.then_some(run_time), largest_size })
+        };
+        problem.estimates().iter().map(terms).collect()
+    }
+}
+
+/// The indexes of a step's fresh tasks, in the order in which they are to start on a pool.
+fn fresh_tasks<'a>(step: StepRef<'a>, pool: &PoolName, largest_size: f64) -> Box<dyn Iterator<Item = u32> + 'a> {
+    let (ledger, at_home) = (step.ledger(), step.step.tasks_at_home_in(pool));
+    if ledger.has_own_order() && step.class.is_none() {
+        let is_too_large =
+            move |task: &u32| ledger.timings().knows_sizes() && ledger.timings().size(*task) > largest_size;
+        let fitting = ledger.fresh_in_order().filter(move |task| !is_too_large(task));
+        return Box::new(fitting.chain(ledger.fresh_in_order().rev().filter(is_too_large)));
+    }
+    let with_inputs_here = at_home.into_iter().flat_map(|at_home| at_home & ledger.fresh());
+    // Going through all fresh tasks for those of one class would take as long as the step is large.
+    let in_class = step.class.into_iter().flat_map(|class| &class.tasks & ledger.fresh());
+    let fresh = in_class.chain(step.class.is_none().then(|| ledger.fresh().iter()).into_iter().flatten());
+    let others = fresh.filter(move |index| at_home.is_none_or(|at_home| !at_home.contains(*index)));
+    Box::new(with_inputs_here.filter(move |index| step.includes(*index)).chain(others))
+}
 
 /// The next attempts for a pool: first the retries that suit it, then the tasks whose inputs it has, and then all others.
-/// `open` are the step's open pools, and `run_time` is what a task is expected to need here. Only tasks with the
-/// limit `most_slots` on their jobs are taken.
+/// Tasks that were moved come last on a slow pool. `open` are the step's open pools. Only tasks with the limit `most_slots` on
+/// their jobs are taken.
 pub fn next_attempts<'a>(
     step: StepRef<'a>,
     pool: &'a PoolName,
     open: &'a [PoolName],
     most_slots: Option<u32>,
-    run_time: Span,
+    terms: PoolTerms,
     now: Time,
 ) -> impl Iterator<Item = Attempt> + 'a {
-    let tasks = step.step.plan().into_iter().flat_map(move |plan| {
-        let key = |index| plan.tasks.key(index);
-        let retries = step.ledger().to_retry().iter().filter(move |index| step.includes(*index)).map(key);
-        let retries = retries.filter(move |task| suited_pools(step, *task, open, now).contains(pool));
-        let (fresh, at_home) = (step.ledger().fresh(), step.step.tasks_at_home_in(pool));
-        let with_inputs_here = at_home.into_iter().flat_map(move |at_home| at_home & fresh);
-        // Going through all fresh tasks for those of one class would take as long as the step is large.
-        let in_class = step.class.into_iter().flat_map(move |class| &class.tasks & fresh);
-        let fresh = in_class.chain(step.class.is_none().then(|| fresh.iter()).into_iter().flatten());
-        let with_inputs_here = with_inputs_here.filter(move |index| step.includes(*index));
-        let others = fresh.filter(move |index| at_home.is_none_or(|at_home| !at_home.contains(*index)));
-        retries.chain(with_inputs_here.chain(others).map(key))
-    });
-    tasks
-        .filter(move |task| step.most_slots(*task) == most_slots)
-        .map(move |task| step.next_attempt(task, pool, run_time))
+    step.step.plan().into_iter().flat_map(move |plan| {
+        let ledger = step.ledger();
+        let suits = move |index: &u32| {
+            step.includes(*index) && suited_pools(step, plan.tasks.key(*index), open, now).contains(pool)
+        };
+        let comes_last =
+            move |index: &u32| terms.largest_size.is_finite() && ledger.moves(plan.tasks.key(*index)).next().is_some();
+        let retries = move |last: bool| ledger.to_retry().iter().filter(move |it| comes_last(it) == last && suits(it));
+        let tasks = retries(false).chain(fresh_tasks(step, pool, terms.largest_size)).chain(retries(true));
+        tasks.filter(move |index| step.most_slots(plan.tasks.key(*index)) == most_slots).map(move |index| {
+            let needs = terms.run_time.unwrap_or(Span::ZERO) * ledger.timings().size(index);
+            step.next_attempt(plan.tasks.key(index), pool, needs)
+        })
+    })
 }
 
 /// Deals attempts out to packs of these sizes.

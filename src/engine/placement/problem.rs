@@ -7,10 +7,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::estimate::PoolEstimate;
+use super::take_back::Shortfall;
+use super::timing::{Timing, running_tasks};
 use super::{Snapshot, pools_named, workers};
-use crate::engine::shards::{Job, JobInShard, Shard};
+use crate::engine::shards::{JobInShard, Shard};
 use crate::engine::state::StepRef;
-use crate::model::{Evidence, Lane, RunTimes, split};
+use crate::model::{Lane, RunTimes, split};
 use crate::names::PoolName;
 use crate::time::{Span, Time};
 
@@ -36,6 +38,8 @@ pub struct Candidate<'a> {
     pub pool: usize,
     pub kind: CandidateKind<'a>,
     pub slots: u32,
+    /// How long one of the unstarted tasks takes in the job.
+    pub run_time: Span,
     /// The job's own lanes. If it will end, the lane after these is that of the jobs which will take its place.
     lanes: Range<usize>,
 }
@@ -69,7 +73,7 @@ pub struct PlacementProblem<'a> {
     step: StepRef<'a>,
     now: Time,
     estimates: Vec<PoolEstimate<'a>>,
-    run_times: RunTimes,
+    timing: Timing<'a>,
     candidates: Vec<Candidate<'a>>,
     lanes: Vec<Lane>,
     /// For each lane, the index of its pool.
@@ -89,14 +93,14 @@ impl<'a> PlacementProblem<'a> {
         for shard in step.own_shards() {
             shards.entry(&shard.intent().pool).or_default().push(shard);
         }
-        let run_times = estimate_run_times(step, pools, &shards, snapshot.now);
+        let timing = Timing::new(step, pools, &shards, snapshot.now);
         let missing_input_bytes = missing_input_bytes(step, pools);
         let mut estimates = Vec::new();
         for (index, pool) in pools_named(snapshot.state, pools).enumerate() {
             let mut estimate = PoolEstimate::new(snapshot, step, pool, shards.remove(pool.name()).unwrap_or_default());
             estimate.most_slots = most_slots;
-            estimate.run_time = run_times.mean(index);
-            estimate.knows_run_time = run_times.is_informed();
+            estimate.run_time = timing.run_time(index, None, timing.unstarted_size());
+            estimate.knows_run_time = timing.run_times().is_informed();
             estimate.missing_input_bytes = missing_input_bytes[index];
             estimates.push(estimate);
         }
@@ -107,7 +111,7 @@ impl<'a> PlacementProblem<'a> {
             step,
             now: snapshot.now,
             estimates,
-            run_times,
+            timing,
             candidates: Vec::new(),
             lanes: Vec::new(),
             lane_pools: Vec::new(),
@@ -142,12 +146,24 @@ impl<'a> PlacementProblem<'a> {
     }
 
     pub fn run_times(&self) -> &RunTimes {
-        &self.run_times
+        self.timing.run_times()
     }
 
-    pub fn known_run_times(&self) -> BTreeMap<PoolName, Span> {
-        let known = self.estimates.iter().filter(|estimate| estimate.knows_run_time);
-        known.map(|estimate| (estimate.name().clone(), estimate.run_time)).collect()
+    pub fn timing(&self) -> &Timing<'a> {
+        &self.timing
+    }
+
+    /// How long one of the unstarted tasks takes in a job of this kind.
+    pub fn run_time_in(&self, pool: usize, kind: CandidateKind<'a>) -> Span {
+        match kind {
+            CandidateKind::Started(it) => self.timing.run_time(pool, Some(it.job), self.timing.unstarted_size()),
+            _ => self.estimates[pool].run_time,
+        }
+    }
+
+    /// The same for a candidate, by evidence about its pool or its node alone.
+    pub fn proven_run_time(&self, candidate: &Candidate<'_>) -> Span {
+        self.timing.proven_run_time(candidate.pool, candidate.job().map(|it| it.job), self.timing.unstarted_size())
     }
 
     pub fn shortest_run_time(&self) -> Span {
@@ -158,16 +174,16 @@ impl<'a> PlacementProblem<'a> {
         self.estimates.iter().map(PoolEstimate::lookahead).fold(Span::ZERO, Span::max)
     }
 
-    /// How much longer a task of `job` will run that `started` then.
-    pub fn remaining_run_time(&self, pool: usize, job: &Job, started: Time) -> Span {
-        let last_read = job.last_read().unwrap_or(self.now);
-        let when_read = self.run_times.remaining(pool, (last_read - started).max(Span::ZERO));
-        (when_read - (self.now - last_read)).max(Span::ZERO)
+    /// How much longer each task that a job runs will take.
+    pub fn remaining_run_times(&self, pool: usize, it: JobInShard<'a>) -> impl Iterator<Item = Span> {
+        running_tasks(self.step, it, self.now).map(move |task| self.timing.remaining(pool, it.job, &task))
     }
 
-    /// How many tasks have been asked back from the candidates, and have not come yet.
+    /// How many tasks have been asked back from the candidates, or are being moved, and have not come yet.
     pub fn recalled_tasks(&self) -> u64 {
-        self.candidates.iter().filter_map(Candidate::job).map(|it| it.job.tasks().recalled_count()).sum()
+        let jobs = self.candidates.iter().filter_map(Candidate::job);
+        jobs.map(|it| it.job.tasks().recalled_count() + it.job.moving_count()).sum::<u64>()
+            + self.step.shards.unstored_moves()
     }
 
     // Building.
@@ -183,7 +199,8 @@ impl<'a> PlacementProblem<'a> {
     ) {
         let first = self.lanes.len();
         self.lanes.extend(lanes);
-        self.candidates.push(Candidate { pool, kind, slots, lanes: first..self.lanes.len() });
+        let run_time = self.run_time_in(pool, kind);
+        self.candidates.push(Candidate { pool, kind, slots, run_time, lanes: first..self.lanes.len() });
         if end.is_finite() {
             self.lanes.push(self.estimates[pool].successors(end, slots));
         }
@@ -243,6 +260,14 @@ impl<'a> PlacementProblem<'a> {
         self.lane_pools.iter().copied().zip(&self.lanes)
     }
 
+    /// The candidates' own lanes with their proven run times, each with the number of tasks that the split gives it.
+    pub fn proven_lanes(&self) -> impl Iterator<Item = (Lane, u64)> {
+        self.candidates.iter().flat_map(move |candidate| {
+            let run_time = self.proven_run_time(candidate);
+            candidate.lanes.clone().map(move |lane| (Lane { run_time, ..self.lanes[lane] }, self.shares[lane]))
+        })
+    }
+
     pub fn used_lanes(&self) -> impl Iterator<Item = UsedLane<'_>> {
         let all = self.lanes().zip(&self.shares);
         all.filter(|(_, tasks)| **tasks > 0).map(|((pool, lane), tasks)| UsedLane { pool, lane, tasks: *tasks })
@@ -261,7 +286,13 @@ impl<'a> PlacementProblem<'a> {
     /// When a candidate would end the next task that it is given.
     pub fn next_end(&self, candidate: &Candidate<'_>) -> Span {
         let ready = self.lanes_of(candidate).iter().map(|lane| lane.ready).fold(Span::FOREVER, Span::min);
-        ready + self.estimate_of(candidate).run_time
+        ready + candidate.run_time
+    }
+
+    /// So many `tasks` that a candidate lacks.
+    pub fn shortfall(&self, candidate: &Candidate<'_>, tasks: u64) -> Shortfall {
+        let run_time = self.proven_run_time(candidate);
+        Shortfall { tasks, end: self.next_end(candidate) - candidate.run_time + run_time, run_time }
     }
 
     /// For each pool, the CPUs of the jobs that the split uses and that need another step to give way.
@@ -275,27 +306,6 @@ impl<'a> PlacementProblem<'a> {
         }
         owed
     }
-}
-
-/// The run times on `pools`, in that order. The step's other pools add their evidence after those.
-fn estimate_run_times(
-    step: StepRef<'_>,
-    pools: &[PoolName],
-    shards: &BTreeMap<&PoolName, Vec<&Shard>>,
-    now: Time,
-) -> RunTimes {
-    let evidence = |pool: &PoolName| {
-        let mut running = Vec::new();
-        let jobs = shards.get(pool).into_iter().flatten().flat_map(|shard| shard.jobs());
-        for it in jobs.filter(|it| !it.job.is_suspended()) {
-            let last_read = it.job.last_read().unwrap_or(now);
-            running.extend(it.job.tasks().running().map(|(_, started)| (last_read - started).max(Span::ZERO)));
-        }
-        Evidence { ended: step.ledger().run_times_on(pool), running }
-    };
-    let others = step.ledger().pools().filter(|pool| !pools.contains(pool));
-    let evidence: Vec<_> = pools.iter().chain(others).map(evidence).collect();
-    RunTimes::new(&evidence, step.policy().expected.or(step.ledger().failed_run_times().mean()))
 }
 
 /// For each of `pools`, about how many bytes of one task's inputs from earlier steps it does not have.

@@ -53,7 +53,7 @@ pub fn provision(problem: &PlacementProblem<'_>, tasks: u64, pending: &mut u64) 
     for job in &mut wanted {
         let given = job.pack.min(*pending);
         if !problem.estimate_of(job.candidate).feeds_jobs() {
-            shortfalls.push(Shortfall { tasks: job.pack - given, end: problem.next_end(job.candidate) });
+            shortfalls.push(problem.shortfall(job.candidate, job.pack - given));
             job.slots = job.slots.min(given as u32);
         }
         job.pack = given;

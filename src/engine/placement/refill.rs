@@ -28,6 +28,13 @@ pub struct RefillPlan<'a> {
     shares_include_waiting: bool,
 }
 
+/// How many times larger the next task to start is than the mean of the unstarted ones, by which the split counts.
+fn size_of_next_tasks(problem: &PlacementProblem<'_>) -> f64 {
+    let ledger = problem.step().ledger();
+    let next = ledger.fresh_in_order().next().map_or(1.0, |task| ledger.timings().size(task));
+    (next / problem.timing().unstarted_size()).max(1.0)
+}
+
 impl<'a> RefillPlan<'a> {
     /// Gives each running job, out of the `pending` tasks, those that it would start before we could act again. The job that
     /// would end a task soonest comes first.
@@ -46,7 +53,7 @@ impl<'a> RefillPlan<'a> {
             let needed = problem.share_within(candidate, lookahead).min(MOST_TASKS_PER_PACK).saturating_sub(already);
             let tasks = needed.min(*pending);
             *pending -= tasks;
-            let shortfall = Shortfall { tasks: needed - tasks, end: problem.next_end(candidate) };
+            let shortfall = problem.shortfall(candidate, needed - tasks);
             refills.push(Refill { candidate, job, tasks, shortfall });
         }
         Self { refills, shares_include_waiting }
@@ -61,7 +68,7 @@ impl<'a> RefillPlan<'a> {
         // A retry waits behind a job's supply. The supply grows only with successes, so a step that fails is stopped early.
         let slots: u32 = self.refills.iter().map(|refill| refill.candidate.slots).sum();
         let proven = problem.step().ledger().run_times().total() / f64::from(slots.max(1));
-        let ahead = (problem.last_start() / 2.0).min(HORIZON).min(proven);
+        let ahead = (problem.last_start() / 2.0).min(HORIZON).min(proven) / size_of_next_tasks(problem);
         let lacks = |refill: &Refill<'_>, part: f64| {
             let supply =
                 problem.share_within(refill.candidate, ahead * part).min((MOST_TASKS_PER_PACK as f64 * part) as u64);

@@ -1,7 +1,10 @@
 //! Gives a task that is running late a second copy, where its Sweep allows duplicates.
 
+use std::collections::BTreeMap;
+
 use super::estimate::PoolEstimate;
 use super::problem::PlacementProblem;
+use super::timing::running_tasks;
 use super::{JobArray, Snapshot};
 use crate::engine::state::StepRef;
 use crate::engine::sweeps::TaskState;
@@ -30,12 +33,13 @@ fn late_tasks(problem: &PlacementProblem<'_>) -> Vec<(TaskKey, Span)> {
     for it in step.own_shards().flat_map(|shard| shard.live_jobs()) {
         let pool = problem.estimates().iter().position(|estimate| *estimate.name() == it.intent().pool);
         let is_unreachable = step.state.sites.get(&it.intent().site).is_some_and(|site| !site.is_open());
+        let running: BTreeMap<_, _> = running_tasks(step, it, now).map(|task| (task.position, task)).collect();
         for (position, task) in it.job.tasks().held() {
-            let remaining = match (pool, it.job.tasks().running_since(position)) {
+            let remaining = match (pool, running.get(&position)) {
                 // An outage is expected to last as long again.
                 _ if is_unreachable => now - it.job.last_read().unwrap_or(it.intent().at),
-                (Some(pool), Some(started)) if now - started > late_after => {
-                    problem.remaining_run_time(pool, it.job, started)
+                (Some(pool), Some(running)) if now - running.run.started > late_after * running.size => {
+                    problem.timing().remaining(pool, it.job, running) / running.size
                 }
                 _ => continue,
             };

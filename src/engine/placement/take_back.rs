@@ -30,6 +30,17 @@ pub struct Shortfall {
     pub tasks: u64,
     /// When the job would end the first of them.
     pub end: Span,
+    /// How long each takes there.
+    pub run_time: Span,
+}
+
+impl Shortfall {
+    /// Each shortfall once for each of its tasks, the one that would end soonest first.
+    pub fn each_task(shortfalls: &[Self]) -> impl Iterator<Item = Self> + use<> {
+        let mut shortfalls: Vec<_> = shortfalls.iter().copied().filter(|shortfall| shortfall.tasks > 0).collect();
+        shortfalls.sort_by(|a, b| a.end.total_cmp(&b.end));
+        shortfalls.into_iter().flat_map(|shortfall| std::iter::repeat_n(shortfall, shortfall.tasks as usize))
+    }
 }
 
 /// A job that has more waiting tasks than its share.
@@ -121,11 +132,8 @@ pub fn recalls(
     if shortfalls.iter().map(|shortfall| shortfall.tasks).sum::<u64>() <= already_recalled {
         return Vec::new();
     }
-    let mut shortfalls = shortfalls.to_vec();
-    shortfalls.sort_by(|a, b| a.end.total_cmp(&b.end));
-    let each_task =
-        shortfalls.iter().flat_map(|shortfall| std::iter::repeat_n(shortfall.end, shortfall.tasks as usize));
-    let mut ends_elsewhere = each_task.skip(already_recalled as usize).peekable();
+    let ends_elsewhere = Shortfall::each_task(shortfalls).map(|shortfall| shortfall.end);
+    let mut ends_elsewhere = ends_elsewhere.skip(already_recalled as usize).peekable();
 
     let candidates = problem.candidates().iter().zip(movable);
     let mut donors: Vec<_> =

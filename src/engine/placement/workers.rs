@@ -97,8 +97,7 @@ fn others_have_a_head_start(
     if estimate.knows_run_time {
         return false;
     }
-    let in_flight = step.shards.iter().map(|shard| shard.intent().at);
-    match in_flight.chain(step.history().first_submission().map(|(at, _)| at)).reduce(Time::min) {
+    match step.began() {
         Some(first_submission) => now - first_submission < head_start,
         None => all.iter().any(|other| other.free_slots() > 0),
     }

@@ -1,7 +1,7 @@
 //! What is known of how a pool's queue treats our jobs.
 
 use super::Usage;
-use crate::model::{Learner, Line, Sample, Transfer};
+use crate::model::{Learner, Line, Sample, Speed, Transfer};
 use crate::time::{Span, Time};
 
 /// A wait that ended without a start. If it were not remembered, a pool whose jobs we took back would look idle and fast.
@@ -74,7 +74,7 @@ impl QueueModel {
     /// Starts learning anew if the user has given other figures to start from.
     pub(super) fn set_prior(&mut self, prior: Line) {
         if prior != self.learner.prior {
-            self.learner = Learner::new(prior);
+            self.learner = Learner { speed: self.learner.speed, ..Learner::new(prior) };
         }
     }
 
@@ -94,6 +94,13 @@ impl QueueModel {
 
     pub(super) fn saved(&mut self) {
         self.is_saving = false;
+    }
+
+    pub fn note_speed(&mut self, speed: Speed) {
+        if self.learner.speed.is_none_or(|known| known.is_outdated_by(speed)) {
+            self.learner.speed = Some(speed);
+            self.is_unsaved = true;
+        }
     }
 
     pub fn note_staging(&mut self, staging: Transfer) {

@@ -14,7 +14,7 @@ pub use liveness::Liveness;
 
 use super::job_tasks::JobTasks;
 use crate::engine::protocol::{Cause, SchedulerReason};
-use crate::model::Sample;
+use crate::model::{PaceLog, Sample};
 use crate::names::JobId;
 use crate::reason::JobReason;
 use crate::record::Attempt;
@@ -84,6 +84,8 @@ pub struct Job {
     outbox: Vec<JobMessage>,
     /// The positions of the tasks that we have asked the runner to kill.
     killed: BTreeSet<u32>,
+    /// Those of them that are to start again somewhere quicker.
+    moved: BTreeSet<u32>,
     kill: Kill,
     /// When we last asked the scheduler to remove the job.
     removal_asked: Option<Time>,
@@ -109,6 +111,7 @@ pub struct Job {
     given_cpus: Option<u32>,
     /// For how long the job has been suspended in all.
     paused: Span,
+    pace: PaceLog,
     /// What the job's start has shown of its pool's delay.
     delay: Option<Sample>,
     /// The scheduler's first words on why the job ended.
@@ -136,6 +139,7 @@ impl Job {
             claimed: Take::Nothing,
             outbox: Vec::new(),
             killed: BTreeSet::new(),
+            moved: BTreeSet::new(),
             kill: Kill::No,
             removal_asked: None,
             journal_offset: 0,
@@ -149,6 +153,7 @@ impl Job {
             slots: None,
             given_cpus: None,
             paused: Span::ZERO,
+            pace: PaceLog::default(),
             delay: None,
             end_reason: None,
             cut_off: Vec::new(),
@@ -346,6 +351,23 @@ impl Job {
         }
     }
 
+    /// Has the runner kill the task at `position`. The task is free for another job only once its end is in the store.
+    pub fn move_task(&mut self, position: u32) {
+        if self.killed.insert(position) {
+            self.moved.insert(position);
+            self.outbox.push(JobMessage::Kill(position));
+        }
+    }
+
+    pub fn has_moved(&self, position: u32) -> bool {
+        self.moved.contains(&position)
+    }
+
+    /// How many of the tasks that we have asked to move are still running.
+    pub fn moving_count(&self) -> u64 {
+        self.moved.iter().filter(|position| self.tasks.running_since(**position).is_some()).count() as u64
+    }
+
     /// Whether we have asked for the end of the task at `position`.
     pub fn has_killed(&self, position: u32) -> bool {
         self.is_cancelled() || self.killed.contains(&position)
@@ -459,6 +481,14 @@ impl Job {
     pub fn note_pause(&mut self, total: Span, now: Time) {
         self.tasks.postpone_starts((total - self.paused).max(Span::ZERO), now);
         self.paused = total;
+    }
+
+    pub fn pace(&self) -> &PaceLog {
+        &self.pace
+    }
+
+    pub fn note_pace(&mut self, since: Time, rate: f64) {
+        self.pace.note(since, rate);
     }
 
     pub fn delay(&self) -> Option<Sample> {

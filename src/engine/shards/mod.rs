@@ -150,11 +150,19 @@ pub struct StepShards {
     /// Set while a write is under way: the extras of its outcomes.
     writing: Option<KeptBytes>,
     last_write: Time,
+    /// How many outcomes of moved attempts are on their way to the store.
+    unstored_moves: u64,
 }
 
 impl StepShards {
     const fn new() -> Self {
-        Self { shards: BTreeMap::new(), to_store: Vec::new(), writing: None, last_write: Time::from_secs(0.0) }
+        Self {
+            shards: BTreeMap::new(),
+            to_store: Vec::new(),
+            writing: None,
+            last_write: Time::from_secs(0.0),
+            unstored_moves: 0,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -204,10 +212,15 @@ impl StepShards {
 
     /// Sends an outcome on towards the store, after its artifacts if it has any.
     pub fn pass_on(&mut self, outcome: Outcome) {
+        self.unstored_moves += u64::from(outcome.moved);
         match self.shards.get_mut(&outcome.shard) {
             Some(shard) if outcome.needs_collecting() => shard.await_collection(outcome),
             _ => self.to_store.push(outcome),
         }
+    }
+
+    pub fn unstored_moves(&self) -> u64 {
+        self.unstored_moves
     }
 
     /// Queues an outcome whose artifacts have been collected.
@@ -231,8 +244,10 @@ impl StepShards {
         if self.writing.is_some() || self.to_store.is_empty() {
             return None;
         }
-        let is_due =
-            at_once || now - self.last_write >= WRITE_INTERVAL || self.iter().any(Shard::waits_only_for_outcomes);
+        let is_due = at_once
+            || self.unstored_moves > 0
+            || now - self.last_write >= WRITE_INTERVAL
+            || self.iter().any(Shard::waits_only_for_outcomes);
         if !is_due {
             return None;
         }
@@ -245,6 +260,7 @@ impl StepShards {
     pub fn stored(&mut self, outcomes: &[Outcome]) {
         self.writing = None;
         for outcome in outcomes {
+            self.unstored_moves = self.unstored_moves.saturating_sub(outcome.moved.into());
             if let Some(shard) = self.shards.get_mut(&outcome.shard) {
                 shard.outcome_stored();
             }

@@ -9,6 +9,12 @@ use crate::time::{Span, Time};
 const QUIET_SHARE: f64 = 0.1;
 /// The longest time between polls while we wait for a job's answer.
 const HURRIED_POLL: Span = Span::from_secs(2.0);
+/// Polls are never further apart than this share of the time for which a step has run, unless they would then be closer than
+/// the next two allow. So waiting for polls costs a short Sweep as little as a long one.
+const SHARE_OF_AGE: f64 = 0.005;
+const QUICKEST_POLL: Span = Span::from_secs(0.2);
+/// A poll reads a file for each job, which must not become a burden on the frontend.
+const POLL_GAP_PER_JOB: Span = Span::from_secs(0.002);
 /// Urgent queries may come so many turns early. Later queries then wait longer, so the mean rate stays the same.
 const EARLY_QUERIES: f64 = 2.0;
 
@@ -19,8 +25,25 @@ pub struct PollNeed {
     pub hurry: bool,
     /// Whether we wait for the scheduler to confirm that a job has gone.
     pub awaits_scheduler: bool,
+    /// Whether a job has stopped writing its journal.
+    pub has_silent_job: bool,
+    pub jobs: u32,
+    /// For how long the youngest step with a job there has had jobs.
+    pub youngest_step: Span,
     /// The time between the last poll and the nearest forecast end of a step.
     pub to_nearest_end: Span,
+}
+
+impl PollNeed {
+    /// The need of a site with no job.
+    pub const NONE: Self = Self {
+        hurry: false,
+        awaits_scheduler: false,
+        has_silent_job: false,
+        jobs: 0,
+        youngest_step: Span::FOREVER,
+        to_nearest_end: Span::FOREVER,
+    };
 }
 
 #[derive(Debug)]
@@ -60,10 +83,6 @@ impl Poller {
         self.answered_at
     }
 
-    pub fn last_duration(&self) -> Span {
-        self.last_duration
-    }
-
     /// How long after the last answer the next poll is due. `pool` is `None` if the site's pool has been removed.
     pub fn interval(&self, pool: Option<&PoolParams>, need: PollNeed) -> Span {
         let Some(pool) = pool else { return HURRIED_POLL };
@@ -73,8 +92,25 @@ impl Poller {
         let quiet = self.answered_at - self.last_activity;
         let adapted = (quiet * QUIET_SHARE).min(need.to_nearest_end / 3.0);
         let adapted = adapted.max(pool.capabilities.shortest_poll).min(pool.capabilities.longest_poll);
-        let usual = pool.poll_interval.unwrap_or(adapted);
+        let usual = pool.poll_interval.unwrap_or(adapted.min(Self::interval_by_age(pool, need)));
         if need.hurry { usual.min(HURRIED_POLL) } else { usual }
+    }
+
+    /// Only polls that need not query the scheduler come sooner for a young step.
+    fn interval_by_age(pool: &PoolParams, need: PollNeed) -> Span {
+        if !pool.capabilities.journal.is_live() {
+            return Span::FOREVER;
+        }
+        let is_cheap = pool.capabilities.query_interval > Span::ZERO || !pool.capabilities.has_scheduler();
+        let quickest = if is_cheap { QUICKEST_POLL } else { pool.capabilities.shortest_poll };
+        (need.youngest_step * SHARE_OF_AGE).max(quickest).max(f64::from(need.jobs) * POLL_GAP_PER_JOB)
+    }
+
+    /// The time from one answer to the next, while polls are `interval` apart and none is behind.
+    pub fn period(&self, pool: &PoolParams, need: PollNeed, interval: Span) -> Span {
+        let shortest = pool.capabilities.shortest_poll;
+        let by_age = if pool.poll_interval.is_none() { Self::interval_by_age(pool, need) } else { shortest };
+        interval.max(shortest.min(by_age)) + self.last_duration
     }
 
     /// A poll is being sent. Returns whether it is to query the scheduler.
@@ -82,8 +118,8 @@ impl Poller {
         self.asked_at = Some(now);
         let Some(pool) = pool.filter(|pool| pool.capabilities.query_interval > Span::ZERO) else { return true };
         let interval = pool.poll_interval.unwrap_or(pool.capabilities.query_interval);
-        let early = if need.awaits_scheduler { EARLY_QUERIES * interval } else { Span::ZERO };
-        let is_due = now + early >= self.query_at;
+        let turns_early = if need.awaits_scheduler { EARLY_QUERIES } else { f64::from(need.has_silent_job) };
+        let is_due = now + turns_early * interval >= self.query_at;
         if is_due {
             self.query_at = self.query_at.max(now) + interval;
         }
@@ -121,10 +157,25 @@ mod tests {
             let mut poller = Poller::default();
             poller.note_activity(at(0.0));
             poller.end(at(quiet));
-            poller.interval(Some(&pool), PollNeed { hurry, awaits_scheduler: false, to_nearest_end }).as_secs()
+            poller.interval(Some(&pool), PollNeed { hurry, to_nearest_end, ..PollNeed::NONE }).as_secs()
         };
         assert_eq!([1.0, 100.0, 1000.0].map(|quiet| interval(quiet, false, Span::FOREVER)), [1.0, 10.0, 30.0]);
         assert_eq!([interval(1000.0, false, secs(12.0)), interval(1000.0, true, Span::FOREVER)], [4.0, 2.0]);
+    }
+
+    #[test]
+    fn a_young_step_is_polled_sooner_unless_it_has_many_jobs_or_the_user_has_set_an_interval() {
+        let mut pool = params();
+        (pool.capabilities.shortest_poll, pool.capabilities.longest_poll) = (secs(2.0), secs(30.0));
+        pool.capabilities.query_interval = secs(30.0);
+        let interval = |pool: &PoolParams, age, jobs| {
+            Poller::default()
+                .interval(Some(pool), PollNeed { youngest_step: secs(age), jobs, ..PollNeed::NONE })
+                .as_secs()
+        };
+        assert_eq!([5.0, 200.0, 9000.0].map(|age| interval(&pool, age, 10)), [0.2, 1.0, 2.0]);
+        assert_eq!(interval(&pool, 5.0, 500), 1.0);
+        assert_eq!(interval(&PoolParams { poll_interval: Some(secs(9.0)), ..pool }, 5.0, 10), 9.0);
     }
 
     #[test]
@@ -132,8 +183,7 @@ mod tests {
         let mut pool = params();
         pool.capabilities.query_interval = secs(30.0);
         let queries = |awaits_scheduler| {
-            let (mut poller, need) =
-                (Poller::default(), PollNeed { hurry: true, awaits_scheduler, to_nearest_end: secs(1.0) });
+            let (mut poller, need) = (Poller::default(), PollNeed { hurry: true, awaits_scheduler, ..PollNeed::NONE });
             (0..100).step_by(2).filter(|now| poller.start(Some(&pool), need, at(f64::from(*now)))).collect::<Vec<_>>()
         };
         assert_eq!([queries(false), queries(true)], [vec![0, 30, 60, 90], vec![0, 2, 4, 30, 60, 90]]);

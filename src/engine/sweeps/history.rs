@@ -1,10 +1,15 @@
 //! What placement remembers of a step from one cycle to the next.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::engine::pools::Allocation;
+use crate::model::{Features, Slowdown};
 use crate::names::PoolName;
 use crate::time::{Span, Time};
+
+/// After placement has last wanted to move a task, the step's jobs stay open for this long.
+const WAIT_FOR_MOVES: Span = Span::from_secs(60.0);
 
 /// When a step is expected to end, and what each pool is expected to do of it.
 #[derive(Debug, Clone, Default)]
@@ -33,11 +38,26 @@ pub struct PlacementHistory {
     /// How many queued jobs have been withdrawn for a better split, since one of the step's jobs last began.
     reshuffles: u32,
     forecast: Forecast,
+    /// For each pool, the best rate that a job of the step has reported.
+    usual_rates: BTreeMap<PoolName, f64>,
+    /// For each pool, the slowdown that most of the step's jobs there had when last seen, and when that was.
+    slowdowns: BTreeMap<PoolName, (Slowdown, Time)>,
+    /// When placement last wanted to move a running task.
+    moves_wanted_at: Option<Time>,
+    /// What the tasks' sizes are learnt from, once that has been tried.
+    features: Option<Arc<Features>>,
+    /// How many successes the sizes were last fitted to.
+    sizes_fitted_to: usize,
 }
 
 impl PlacementHistory {
     pub fn first_submission(&self) -> Option<(Time, Allocation)> {
         self.first_submission
+    }
+
+    /// When the step first had a job, given when its shards were submitted. Those may be from before a restart.
+    pub fn began(&self, in_flight: impl Iterator<Item = Time>) -> Option<Time> {
+        in_flight.chain(self.first_submission.map(|(at, _)| at)).reduce(Time::min)
     }
 
     pub fn last_submission(&self) -> Time {
@@ -69,9 +89,47 @@ impl PlacementHistory {
         self.forecast = forecast;
     }
 
+    pub fn usual_rate(&self, pool: &PoolName) -> Option<f64> {
+        self.usual_rates.get(pool).copied()
+    }
+
+    pub fn note_rate(&mut self, pool: &PoolName, rate: f64) {
+        self.usual_rates.insert(pool.clone(), self.usual_rate(pool).map_or(rate, |usual| usual.max(rate)));
+    }
+
+    /// The slowdown that a pool was last seen to have, unless it would have passed by now.
+    pub fn slowdown(&self, pool: &PoolName, now: Time) -> Slowdown {
+        let lasting = self.slowdowns.get(pool).filter(|(slowdown, seen)| now < *seen + slowdown.goes_on_for());
+        lasting.map_or(Slowdown::NONE, |(slowdown, _)| *slowdown)
+    }
+
+    pub fn note_slowdown(&mut self, pool: PoolName, slowdown: Slowdown, now: Time) {
+        self.slowdowns.insert(pool, (slowdown, now));
+    }
+
+    pub fn note_moves_wanted(&mut self, now: Time) {
+        self.moves_wanted_at = Some(now);
+    }
+
+    pub fn wants_moves(&self, now: Time) -> bool {
+        self.moves_wanted_at.is_some_and(|wanted| now - wanted < WAIT_FOR_MOVES)
+    }
+
+    pub fn sizes_fitted_to(&self) -> usize {
+        self.sizes_fitted_to
+    }
+
+    /// Notes that the sizes are being fitted to so many successes. Returns the features, which `make` gives the first time.
+    pub fn start_fitting_sizes(&mut self, successes: usize, make: impl FnOnce() -> Features) -> Arc<Features> {
+        self.sizes_fitted_to = successes;
+        Arc::clone(self.features.get_or_insert_with(|| Arc::new(make())))
+    }
+
     /// Forgets what was true only of the step's earlier tasks.
     pub(super) fn start_over(&mut self) {
         self.first_submission = None;
         self.forecast = Forecast::default();
+        self.features = None;
+        self.sizes_fitted_to = 0;
     }
 }

@@ -2,9 +2,11 @@
 //! which tasks jobs hold now.
 
 mod failures;
+mod order;
 mod states;
 #[cfg(test)]
 mod tests;
+mod timings;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -13,8 +15,9 @@ use failures::Failures;
 use roaring::RoaringBitmap;
 pub use states::TaskState;
 use states::TaskStates;
+use timings::Timings;
 
-use crate::model::Runs;
+use crate::model::{Runs, Sizes};
 use crate::names::PoolName;
 use crate::reason::Note;
 use crate::record::{Attempt, Edition, JobDeath, KeptBytes, Outcome, Setup, Verdict};
@@ -45,6 +48,8 @@ pub struct FailedAttempt {
     pub job_death: Option<JobDeath>,
     /// Whether the attempt was cut off after it had got further in its checkpoint.
     pub resumable: bool,
+    /// Whether we ended the attempt in order to start its task somewhere quicker.
+    pub moved: bool,
     /// The attempt's whole outcome, if it got further in its checkpoint.
     checkpoint: Option<Arc<Outcome>>,
     /// Whether the attempt no longer counts against its task.
@@ -79,9 +84,7 @@ pub struct Ledger {
     /// The tasks that had to run again when the stored outcomes had been loaded.
     reruns: Reruns,
 
-    run_times: Runs,
-    run_times_by_pool: BTreeMap<PoolName, Runs>,
-    failed_run_times: Runs,
+    timings: Timings,
     first_success: Option<Time>,
     /// The extras of all attempts, apart from successes that no longer count.
     kept: KeptBytes,
@@ -163,7 +166,7 @@ impl Ledger {
     }
 
     pub fn has_any_success(&self) -> bool {
-        self.run_times.count() > 0
+        self.run_times().count() > 0
     }
 
     pub fn first_success(&self) -> Option<Time> {
@@ -172,16 +175,11 @@ impl Ledger {
 
     /// How long the successes have run.
     pub fn run_times(&self) -> &Runs {
-        &self.run_times
+        self.timings.successes()
     }
 
-    pub fn run_times_on(&self, pool: &PoolName) -> Option<&Runs> {
-        self.run_times_by_pool.get(pool)
-    }
-
-    /// How long the attempts have run that failed or ran out of time.
-    pub fn failed_run_times(&self) -> &Runs {
-        &self.failed_run_times
+    pub fn timings(&self) -> &Timings {
+        &self.timings
     }
 
     pub fn kept(&self) -> KeptBytes {
@@ -239,6 +237,33 @@ impl Ledger {
         self.states.fresh()
     }
 
+    /// The same tasks, in the order in which they are to start.
+    pub fn fresh_in_order(&self) -> Box<dyn DoubleEndedIterator<Item = u32> + '_> {
+        match self.states.order() {
+            Some(order) => Box::new(order.fresh()),
+            None => Box::new(self.fresh().iter()),
+        }
+    }
+
+    pub fn has_own_order(&self) -> bool {
+        self.states.order().is_some()
+    }
+
+    /// Has the tasks start in an order in which the first few are a fair sample of all.
+    pub fn spread_tasks(&mut self) {
+        self.states.set_order(order::spread(self.tasks.count()));
+    }
+
+    /// Takes a prediction of the tasks' sizes. Tasks that were spread then start with the largest.
+    pub fn set_sizes(&mut self, Sizes { expected, priority }: Sizes) {
+        self.timings.set_sizes(expected, self.states.successes());
+        if self.has_own_order() {
+            let mut tasks = order::spread(self.tasks.count());
+            tasks.sort_by(|a, b| priority[*b as usize].total_cmp(&priority[*a as usize]));
+            self.states.set_order(tasks);
+        }
+    }
+
     /// The indexes of the pending tasks that have a failed attempt or a checkpoint, and so may suit only some pools.
     pub fn to_retry(&self) -> &RoaringBitmap {
         self.states.to_retry()
@@ -274,9 +299,14 @@ impl Ledger {
         made
     }
 
-    /// Whether a task has a failed attempt or a checkpoint, either of which has a say in where it goes.
+    /// The attempts at a task that we have moved away.
+    pub fn moves(&self, task: TaskKey) -> impl Iterator<Item = &FailedAttempt> {
+        self.all_failed_attempts(task).iter().filter(|attempt| attempt.moved)
+    }
+
+    /// Whether a task has a failed attempt, a moved one or a checkpoint. Each has a say in when and where it goes.
     pub fn has_history(&self, task: TaskKey) -> bool {
-        self.failed_attempts(task).next().is_some() || !self.checkpoints(task).is_empty()
+        self.failed_attempts(task).chain(self.moves(task)).next().is_some() || !self.checkpoints(task).is_empty()
     }
 
     pub(super) fn next_attempt(&self, task: TaskKey) -> u32 {
@@ -345,7 +375,7 @@ impl Ledger {
     // What passes between steps.
 
     /// Whether a later step takes this step's outputs.
-    pub(super) fn is_needed(&self) -> bool {
+    pub fn is_needed(&self) -> bool {
         self.states.tracks_ends()
     }
 
@@ -427,8 +457,7 @@ impl Ledger {
             return;
         }
         self.states.set_on_pool(index, state, &outcome.pool);
-        self.run_times_by_pool.entry(outcome.pool.clone()).or_default().add(outcome.ran);
-        self.run_times.add(outcome.ran);
+        self.timings.add_success(index, outcome);
         self.first_success = Some(self.first_success.map_or(outcome.at, |first| first.min(outcome.at)));
         if self.failed_attempts.remove(&outcome.task).is_some() {
             self.failures.remove(index);
@@ -457,7 +486,9 @@ impl Ledger {
             self.kept = self.kept + KeptBytes::of([outcome]);
         }
         if !forgiven && verdict != Verdict::Lost {
-            self.failed_run_times.add(ran);
+            self.timings.add_failure(outcome);
+        } else if outcome.moved {
+            self.timings.add_move(index, outcome);
         }
         if gave_up.is_some() {
             self.failures.add(index, outcome);
@@ -470,6 +501,7 @@ impl Ledger {
             outran,
             job_death,
             resumable: outcome.is_resumable(),
+            moved: outcome.moved,
             checkpoint: outcome.advanced_checkpoint().then(|| without_stderr(outcome)),
             forgiven,
             gave_up,

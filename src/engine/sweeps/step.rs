@@ -232,7 +232,9 @@ impl Step {
         let journals = self.damaged_journals.clone();
         let journals =
             journals.map(|(count, first_job, first_pool)| Note::DamagedJournals { count, first_job, first_pool });
-        self.ledger.left_out().into_iter().chain(journals).collect()
+        let moves = self.ledger.timings().moves();
+        let moves = (moves.count() > 0).then(|| Note::Moved { attempts: moves.count(), ran: moves.total() });
+        self.ledger.left_out().into_iter().chain(journals).chain(moves).collect()
     }
 
     /// Takes a new definition, and starts the ledger over if that may judge any stored outcome differently. Returns whether

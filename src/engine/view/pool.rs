@@ -97,6 +97,7 @@ fn model_status(pool: &Pool) -> ModelStatus {
         samples: learner.samples.len() as i64,
         per_job_in_queue: learner.per_job_in_queue.map(Duration::from_seconds),
         width: learner.width.map(i64::from),
+        speed: learner.speed.map(|speed| (speed.value * 100.0).round() / 100.0),
         staging_bytes_per_second: staging_speed.is_finite().then_some(staging_speed as i64),
     }
 }

@@ -10,6 +10,7 @@ use crate::engine::shards::{Shard, ShardState};
 use crate::engine::state::StepRef;
 use crate::engine::sweeps::{PoolForecast, SweepMode, TaskState};
 use crate::fault::{Fault, FaultKind};
+use crate::model::PoolRuns;
 use crate::names::{PoolName, ShardName, StepId};
 use crate::reason::{Note, Obstacle, ShareReason, StopReason};
 use crate::record::Outcome;
@@ -229,7 +230,7 @@ fn reason_for_share(step: StepRef<'_>, pool: &Pool) -> ShareReason {
             Objective::FinishSoonest => ShareReason::Planned { tasks, unstarted, wait, boot, run_time },
         };
     }
-    if let Some(runs) = ledger.run_times_on(pool.name())
+    if let Some(runs) = ledger.timings().on(pool.name()).map(PoolRuns::successes)
         && let Some(run_time) = runs.mean()
     {
         ShareReason::Ran { tasks: runs.count(), successes: ledger.run_times().count(), run_time, delay }

@@ -12,6 +12,7 @@ use crate::model::Transfer;
 use crate::names::{JobId, ShardName, SiteId, StepId};
 use crate::record::{Intent, Outcome, Verdict};
 use crate::sim::cluster::Status;
+use crate::sim::out_of_reach;
 use crate::sim::runner::millis;
 use crate::sim::world::Trouble;
 use crate::space::Plan;
@@ -33,6 +34,10 @@ impl Simulation {
 
     fn has_scheduler(&self, pool: usize) -> bool {
         self.pools[pool].params.capabilities.has_scheduler()
+    }
+
+    fn has_live_journal(&self, job: usize) -> bool {
+        self.pools[self.runners.cluster.jobs[job].pool].params.capabilities.journal.is_live()
     }
 
     /// Decides when an action takes effect.
@@ -214,7 +219,11 @@ impl Simulation {
 
     fn send(&mut self, messages: &JobMessages) -> Claim {
         match self.job(&messages.shard, messages.job) {
-            Some(job) => self.runners.send(job, messages, self.now),
+            Some(job) if self.has_live_journal(job) => self.runners.send(job, messages, self.now),
+            Some(_) => {
+                out_of_reach::send(&mut self.runners, messages, self.now);
+                Claim::Nobody
+            }
             // A job that was never submitted has no runner to race with.
             None if messages.take == Take::Job => Claim::Revoked,
             None => Claim::Nobody,
@@ -224,7 +233,13 @@ impl Simulation {
     fn inspect(&mut self, cursor: JobCursor) -> JobObservation {
         match self.job(&cursor.shard, cursor.job) {
             Some(job) => {
-                self.runners.inspect(job, self.clouds.worker_of_job(job).map_or("", |worker| worker), cursor, self.now)
+                let node = self.clouds.worker_of_job(job).map_or("", |worker| worker);
+                let whole = self.runners.inspect(job, node, cursor, self.now);
+                if self.has_live_journal(job) {
+                    whole
+                } else {
+                    out_of_reach::as_shown(whole, false, node.into(), self.runners.began(job))
+                }
             }
             None => JobObservation::new(cursor, SchedulerState::Unlisted, Claim::Nobody),
         }

@@ -15,7 +15,7 @@ use super::scenario::{Draw, SimPool, exponential};
 use super::truth::Truth;
 use super::world::World;
 use crate::api::PoolShare;
-use crate::engine::{Action, Capabilities, Engine, Event, Journal, PoolMode, PoolParams, SweepMode};
+use crate::engine::{Action, Engine, Event, PoolMode, PoolParams, SweepMode};
 use crate::fault::FaultKind;
 use crate::model::Learner;
 use crate::names::{PoolName, ShardName, SiteId, StepId, SweepName};
@@ -69,6 +69,10 @@ pub struct Summary {
     /// For each pool, the jobs submitted, and the most jobs and CPUs in flight.
     pub usage: Vec<(usize, u32, u32)>,
     pub bills: Vec<Bill>,
+    /// For how long our jobs had their CPUs, which is what a centre bills.
+    pub cpu_hours_held: f64,
+    /// The part of that in which attempts ran that succeeded.
+    pub cpu_hours_useful: f64,
     /// Jobs and intents that outlived their Sweep.
     pub leftovers: usize,
 }
@@ -115,9 +119,13 @@ impl Simulation {
         let mut events = EventQueue::default();
         events.add(0.0, SimEvent::Start);
         let failures = world.failures.map_or(0.0, |share| share.0);
+        let mut runners = Runners::new(draw.cluster.clone(), draw.times.clone(), failures, random.fork());
+        if world.cpu_bound != Some(false) {
+            runners.measure_pace(pools, random.fork());
+        }
         Self {
             pools: draw.pools.clone(),
-            runners: Runners::new(draw.cluster.clone(), draw.times.clone(), failures, random.fork()),
+            runners,
             clouds: Clouds::new(fastrand::Rng::with_seed(!seed)),
             fleet_records: BTreeMap::new(),
             worker_sites: BTreeMap::new(),
@@ -237,7 +245,17 @@ impl Simulation {
             self.intents.len() + self.runners.cluster.jobs.iter().filter(|job| job.status != Status::Ended).count();
         let bills = (0..self.pools.len()).map(|pool| self.clouds.bill(pool, self.now)).collect();
         let sweeps = self.sweeps.into_iter().filter_map(ending).collect();
-        Summary { sweeps, models: self.models, truth: self.runners.observer, usage: self.usage, bills, leftovers }
+        let held: f64 = self.runners.cluster.jobs.iter().map(|job| job.held * f64::from(job.cpus)).sum();
+        Summary {
+            sweeps,
+            models: self.models,
+            usage: self.usage,
+            bills,
+            cpu_hours_held: held / 3600.0,
+            cpu_hours_useful: self.runners.useful_cpu_time() / 3600.0,
+            leftovers,
+            truth: self.runners.observer,
+        }
     }
 
     fn handle(&mut self, event: SimEvent) {
@@ -288,11 +306,10 @@ impl Simulation {
                 );
                 engine.set_cloud(scaling.cloud.clone(), pool.name.clone(), Span::from_secs(MAX_LISTING_LAG));
             }
-            // All the machines of a pool are simulated as one machine, and every journal can be read as it grows.
+            // All the machines of a pool are simulated as one machine.
             let machines = if pool.vms.is_some() { 1 } else { pool.params.machines.max(1) };
             let params = PoolParams {
                 mode: if pool.suspended { PoolMode::Suspend(sites) } else { PoolMode::Serve(sites) },
-                capabilities: Capabilities { journal: Journal::Live, ..pool.params.capabilities },
                 machines: pool.params.machines / machines,
                 cpu_per_machine: pool.params.cpu_per_machine.map(|cpus| cpus * machines),
                 gpu_per_machine: pool.params.gpu_per_machine * machines,

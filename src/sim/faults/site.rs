@@ -10,7 +10,7 @@ use crate::fault::{Fault, FaultKind};
 use crate::names::{ShardName, SiteId, StepId, SweepName};
 use crate::record::Intent;
 use crate::sim::cluster::Status;
-use crate::sim::runner::millis;
+use crate::sim::out_of_reach;
 use crate::space::Plan;
 use crate::wire::call::{Claim, Take};
 use crate::wire::inbox::JobMessage;
@@ -251,7 +251,7 @@ impl State {
         let JobMessages { shard, job: index, take, messages, .. } = to_job;
         self.checker().log(format_args!("  {shard} {index}: {take:?} {messages:?}"));
         if self.sites.pools[pool].kind.is_htcondor() {
-            self.send_to_htcondor_job(to_job);
+            out_of_reach::send(&mut self.runners, to_job, self.now);
             return Ok(Claim::Nobody);
         }
         let job = self.sites.job(site, shard, *index);
@@ -268,15 +268,6 @@ impl State {
             return Ok(Claim::Revoked);
         }
         Ok(self.runners.send(job, to_job, self.now))
-    }
-
-    /// An HTCondor job has no inbox. It can only be removed, which happens if it is cancelled or still queued.
-    fn send_to_htcondor_job(&mut self, to_job: &JobMessages) {
-        let Some(id) = &to_job.id else { return };
-        let job = id.parse().unwrap();
-        if to_job.take == Take::Job && (to_job.messages.contains(&JobMessage::Cancel) || self.is_queued(job)) {
-            self.runners.kill(job, self.now);
-        }
     }
 
     /// Shows each job as the runner on the frontend does, which reads the job's files after the scheduler was asked.
@@ -311,7 +302,7 @@ impl State {
         }
         let is_silent = kind.has_scheduler() && self.sites.silent_until.get(&pool).is_some_and(|until| now < *until);
         if kind.is_htcondor() {
-            let observation = as_htcondor_shows(observation, is_silent, node, millis(now));
+            let observation = out_of_reach::as_shown(observation, is_silent, node, self.runners.began(job));
             for entry in &observation.entries {
                 if let Entry::End(End { task, ending: Ending::Exit(0), .. }) = entry {
                     self.checker().delivered(job, *task);
@@ -352,22 +343,4 @@ fn observe_unsubmitted_job(kind: PoolKind, dir: Option<&ShardDir>, cursor: JobCu
         _ => Claim::Missing,
     };
     JobObservation::new(cursor, scheduler, claim)
-}
-
-/// Reduces the whole truth about a job to what HTCondor's queue and event log show. The journal comes back only if
-/// the job ends by itself.
-fn as_htcondor_shows(whole: JobObservation, is_silent: bool, node: String, now_ms: u64) -> JobObservation {
-    let has_run = whole.claim == Claim::Runner;
-    let has_journal = whole.cursor.offset > 0 || whole.entries.last() == Some(&Entry::Finish);
-    let (scheduler, claim) = match whole.scheduler {
-        SchedulerState::Ended if has_journal => return whole,
-        SchedulerState::Ended => (SchedulerState::Ended, if has_run { Claim::Runner } else { Claim::Revoked }),
-        _ if is_silent => (SchedulerState::Unlisted, Claim::Runner),
-        _ => (SchedulerState::Alive, whole.claim),
-    };
-    JobObservation {
-        started_ms: has_run.then_some(now_ms),
-        node,
-        ..JobObservation::new(whole.cursor, scheduler, claim)
-    }
 }

@@ -1,6 +1,6 @@
 //! Draws each case's times as ratios to its best rival, on a logarithmic axis.
 
-use super::Case;
+use super::Measured;
 
 const ROW: f64 = 13.0;
 const TOP: f64 = 56.0;
@@ -20,7 +20,7 @@ fn x(ratio: f64) -> f64 {
     AXIS_LEFT + (AXIS_RIGHT - AXIS_LEFT) * (ratio.clamp(least, most) / least).ln() / (most / least).ln()
 }
 
-pub fn svg(cases: &[Case]) -> String {
+pub fn svg(cases: &[Measured]) -> String {
     let bottom = TOP + ROW * cases.len() as f64;
     let dot = |x: f64, y: f64, colour| format!(r#"<circle cx="{x:.1}" cy="{y}" r="3.5" fill="{colour}"/>"#);
     let text = |x: f64, y: f64, anchor, words: &str| {

@@ -166,6 +166,11 @@ impl<'a> Observer<'a> {
             Entry::Paused { total_ms } => {
                 self.shard.job_mut(self.number).note_pause(Span::from_millis(total_ms), self.now)
             }
+            Entry::Pace { rate, at_ms } => {
+                let rate = f64::from(rate.max(1));
+                self.job().note_pace(our_time(at_ms), rate);
+                self.step.history_mut().note_rate(&self.intent.pool, rate);
+            }
             Entry::Start { task, at_ms } => self.start(task, our_time(at_ms)),
             Entry::End(end) => {
                 self.start(end.task, self.now);

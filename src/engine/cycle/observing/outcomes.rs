@@ -56,6 +56,10 @@ impl Observer<'_> {
         let checkpoint =
             |journal::Checkpoint { name, advanced, bytes }| Checkpoint { position, name, site, advanced, bytes };
         let asked = self.step.plan().and_then(|plan| Some(plan.resources_of(plan.tasks.index(attempt.task)?)));
+        let ran = Span::from_millis(end.run_ms);
+        let work = |usual_rate| job.pace().work_between(usual_rate, started, started + ran).round_to_millis();
+        let moved = judgement.verdict == Verdict::Cancelled && job.has_moved(position);
+        let reason = if moved { Some(AttemptReason::Moved) } else { judgement.reason };
         Outcome {
             task: attempt.task,
             attempt: attempt.number,
@@ -73,14 +77,16 @@ impl Observer<'_> {
                 .filter(|_| is_first_of_job)
                 .map(|delay| Box::new(JobStart { delay, slots: self.shard.job(self.number).slots() })),
             waited: (started - job.tasks().given_at(position)).max(Span::ZERO).round_to_millis(),
-            ran: Span::from_millis(end.run_ms),
+            ran,
+            ran_at_usual_pace: self.step.history().usual_rate(&intent.pool).map(work).filter(|work| *work < 0.99 * ran),
+            moved,
             exit_code: judgement.exit_code,
             outran: None,
             job_death: self
                 .job_death()
                 .filter(|_| end.ending == Ending::Interrupted && judgement.verdict == Verdict::Lost),
             result: judgement.result,
-            message: judgement.reason.map(|reason| reason.to_string()).unwrap_or_default(),
+            message: reason.map(|reason| reason.to_string()).unwrap_or_default(),
             stderr: String::from_utf8_lossy(&end.stderr).into_owned(),
             node: job.node().into(),
             outputs: (end.outputs > 0).then_some(Outputs { position, bytes: end.outputs }),

@@ -6,12 +6,15 @@ use crate::engine::pools::{Capabilities, Journal};
 use crate::engine::protocol::{JobObservation, SchedulerState};
 use crate::time::{Span, Time};
 use crate::wire::call::Claim;
-use crate::wire::journal::{End, Ending, Entry, HEARTBEAT_SECONDS};
+use crate::wire::journal::{End, Ending, Entry, HEARTBEAT_SECONDS, heartbeat_interval};
 
 /// A runner whose journal stands still for this long is taken to hang.
 const HUNG_AFTER: Span = Span::from_secs(15.0 * HEARTBEAT_SECONDS as f64);
 /// A job that the scheduler no longer lists, and whose journal stands still for this long, is taken to have ended.
 const ENDED_AFTER: Span = Span::from_secs(3.0 * HEARTBEAT_SECONDS as f64);
+
+/// After so many missed heartbeats, it is worth asking the scheduler before its turn.
+const MISSED_BEATS: f64 = 3.0;
 
 /// The longest that the ends of attempts wait for the scheduler to say why it has ended their job.
 const EXPLANATION_WAIT: Span = Span::from_secs(40.0);
@@ -76,6 +79,16 @@ impl Job {
         is_probably_gone && !self.has_left_scheduler()
     }
 
+    /// Whether a running job has missed a few heartbeats. The scheduler may know that it has been killed.
+    pub fn has_fallen_silent(&self) -> bool {
+        let (JobState::Running { began }, Some(heard), Some(read)) = (self.state, self.last_heard, self.last_read)
+        else {
+            return false;
+        };
+        let beat = Span::from_secs(heartbeat_interval((read - began).as_secs()));
+        self.listing == Listing::Listed && read - heard > MISSED_BEATS * beat
+    }
+
     /// Takes a job to have ended whose runner had finished by an earlier poll. It is not worth a query, since the job ends
     /// with its runner.
     pub fn presume_ended(&mut self, now: Time) {
@@ -102,7 +115,9 @@ impl Job {
     /// Whether we wait for an answer from the job, so that it should be polled soon.
     pub fn awaits_answer(&self) -> bool {
         let is_ending = self.ended_at().is_some() || self.held_entries.is_some();
-        self.is_cancelled() || self.tasks.recalled_count() > 0 || (is_ending && !self.is_finished())
+        self.is_cancelled()
+            || self.tasks.recalled_count() + self.moving_count() > 0
+            || (is_ending && !self.is_finished())
     }
 
     /// Whether an attempt was cut off by a signal to its job, which neither we nor the runner know the reason for.

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use roaring::RoaringBitmap;
 
+use super::order::Order;
 use crate::names::PoolName;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -55,6 +56,8 @@ pub struct TaskStates {
     by_pool: IndexMap<PoolName, [u64; STATES]>,
     /// The pending tasks with no history.
     fresh: RoaringBitmap,
+    /// The order of the fresh tasks, unless it is that of their indexes.
+    order: Option<Order>,
     /// The pending tasks with a failed attempt or a checkpoint.
     to_retry: RoaringBitmap,
     /// The tasks that have ended since `take_ended` was last called. `None` if no later step wants to know.
@@ -95,6 +98,20 @@ impl TaskStates {
         &self.fresh
     }
 
+    pub fn order(&self) -> Option<&Order> {
+        self.order.as_ref()
+    }
+
+    pub fn set_order(&mut self, tasks: Vec<u32>) {
+        self.order = Some(Order::new(tasks, &self.fresh));
+    }
+
+    /// Each task that has succeeded, with its pool.
+    pub fn successes(&self) -> impl Iterator<Item = (u32, &PoolName)> {
+        let succeeded = (0..).zip(&self.entries).filter(|(_, entry)| entry.state.has_succeeded());
+        succeeded.filter_map(|(index, entry)| Some((index, self.by_pool.get_index(entry.pool.into())?.0)))
+    }
+
     pub fn to_retry(&self) -> &RoaringBitmap {
         &self.to_retry
     }
@@ -119,6 +136,9 @@ impl TaskStates {
             self.to_retry.insert(index);
         } else {
             self.fresh.insert(index);
+            if let Some(order) = &mut self.order {
+                order.set_fresh(index, true);
+            }
         }
     }
 
@@ -146,6 +166,9 @@ impl TaskStates {
         } else if old.state == TaskState::Pending {
             self.fresh.remove(index);
             self.to_retry.remove(index);
+            if let Some(order) = &mut self.order {
+                order.set_fresh(index, false);
+            }
         }
         if let Some(ended) = &mut self.ended
             && new.state != old.state
