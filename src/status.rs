@@ -1,10 +1,10 @@
 //! Makes one summary of a Sweep, in words and small enough for a status, from the engine's view of its steps.
 
-use crate::api::{Failure, PoolShare, ShardSpec, ShardStatus, StepStatus, TaskCounts};
+use crate::api::{Failure, PoolShare, ShardSpec, ShardStatus, SpendingStatus, StepStatus, TaskCounts};
 use crate::engine::{FailureView, ShareView, StepPhase, StepView, SweepView};
 use crate::fault::FaultKind;
 use crate::names::ShardName;
-use crate::reason::Obstacle;
+use crate::reason::{Lateness, Obstacle};
 use crate::reuse::Reruns;
 use crate::text::clip;
 use crate::time::Time;
@@ -48,6 +48,10 @@ pub struct SweepSummary {
     pub tasks: TaskCounts,
     /// When the last task is expected to end.
     pub finish: Option<Time>,
+    pub deadline: Option<Time>,
+    /// Set if the Sweep is expected to end after its deadline.
+    pub lateness: Option<Lateness>,
+    pub spending: Option<SpendingStatus>,
     pub pools: Vec<PoolShare>,
     /// Empty for a Sweep with a single `task`.
     pub steps: Vec<StepStatus>,
@@ -65,8 +69,25 @@ pub struct SweepSummary {
 
 impl From<SweepView> for SweepSummary {
     fn from(view: SweepView) -> Self {
-        if view.is_workflow { of_workflow(view) } else { of_single_task(view) }
+        let (deadline, spending) = (view.deadline, view.spending);
+        let summary = if view.is_workflow { of_workflow(view) } else { of_single_task(view) };
+        let is_late = summary.finish.zip(deadline).is_some_and(|(finish, deadline)| finish > deadline);
+        let has_budget = spending.is_some_and(|spending| spending.budget.is_some());
+        let lateness = if has_budget { Lateness::PoolsOrBudgetTooSmall } else { Lateness::PoolsTooSlow };
+        Self { deadline, lateness: is_late.then_some(lateness), spending: spending.map(rounded), ..summary }
     }
+}
+
+/// Rounds an amount to so many significant digits.
+pub fn to_digits(amount: f64, digits: usize) -> f64 {
+    format!("{amount:.*e}", digits - 1).parse().unwrap_or(amount)
+}
+
+/// Few digits keep a status from changing with every second. No figure is rounded up beyond the budget.
+fn rounded(SpendingStatus { spent, forecast, budget }: SpendingStatus) -> SpendingStatus {
+    let most = budget.unwrap_or(f64::INFINITY).max(spent);
+    let spent = to_digits(spent, 3).min(most);
+    SpendingStatus { spent, forecast: forecast.map(|forecast| to_digits(forecast, 2).min(most).max(spent)), budget }
 }
 
 fn is_finished(phase: StepPhase) -> bool {
@@ -218,6 +239,7 @@ fn of_step(step: StepView) -> SweepSummary {
         leftovers: step.stuck_shards.into_iter().map(leftover).collect(),
         reruns: step.reruns,
         notes: step.notes.iter().map(ToString::to_string).collect(),
+        ..SweepSummary::default()
     }
 }
 

@@ -111,9 +111,28 @@ pub struct BackendPoolSpec {
     /// its jobs are queued or running on the pool, and uses that to divide tasks among pools.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<ModelSpec>,
+    /// What the pool costs, for a Sweep's `placement.deadline` and `placement.budget`. Use one currency for all pools. A
+    /// pool with no price and no `workers` is free.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub price: Option<Price>,
     /// If true, the pool is paused. It takes no new work, its queued jobs are withdrawn, and its running tasks finish.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspend: Option<bool>,
+}
+
+/// What the pool costs, for a Sweep's `placement.deadline` and `placement.budget`. Use one currency for all pools. A pool
+/// with no price and no `workers` is free.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Price {
+    /// The price of one CPU for one hour. A job pays for all of its CPUs from its start to its end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 1e9))]
+    pub per_cpu_hour: Option<f64>,
+    /// The price of one VM for one hour, in a pool with `workers`. A VM is paid for from its launch until it is gone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 1e9))]
+    pub per_worker_hour: Option<f64>,
 }
 
 /// An environment variable.

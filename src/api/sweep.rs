@@ -122,6 +122,17 @@ pub struct Placement {
     /// unless the task's `retries` is 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub move_slow_tasks: Option<bool>,
+    /// When the Sweep should have ended: a time with its zone, such as `2027-03-05T17:00:00+01:00`, or a duration from the
+    /// Sweep's start, such as `6h`. With a deadline, the Sweep uses the pools that have no `price` first, and pays for
+    /// only as much as ends it in time. A Sweep that misses its deadline goes on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64))]
+    pub deadline: Option<String>,
+    /// The most that the Sweep may spend in all, in the unit of the pools' `price`. When that is used up, the Sweep goes
+    /// on with the free pools, or waits for the budget to be raised.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 1e12))]
+    pub budget: Option<f64>,
     /// If true, which is the default, a task of a workflow starts as soon as its own inputs exist. If false, the task
     /// waits until the earlier steps have ended completely.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -56,6 +56,12 @@ pub struct SweepStatus {
     /// `expectedDuration`, and while tasks wait for their inputs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub estimated_completion_time: Option<Time>,
+    /// The time that `placement.deadline` stands for. One of the `notes` says if it cannot be met.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Time>,
+    /// What the Sweep costs on the pools that have a `price`. It is absent if the Sweep has no budget and no such pool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spending: Option<SpendingStatus>,
     /// The time at which the Sweep ended. The field is removed if an edit gives the Sweep more work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completion_time: Option<Time>,
@@ -112,6 +118,19 @@ pub struct TaskCounts {
     pub skipped: i64,
     /// The number of succeeded tasks whose result was found in the store, so that they did not run again.
     pub reused: i64,
+}
+
+/// What the Sweep costs on the pools that have a `price`. It is absent if the Sweep has no budget and no such pool.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SpendingStatus {
+    /// What the Sweep has spent so far, to three digits.
+    pub spent: f64,
+    /// What the Sweep is expected to have spent at its end, to two digits. It is absent until a run time is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forecast: Option<f64>,
+    /// The Sweep's `placement.budget`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<f64>,
 }
 
 /// The progress of one step of a workflow.

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{KINDS, workers};
 use crate::api::{BackendPoolSpec, Hosts, Limits, ModelMode, ModelSpec, Ssh};
 use crate::cloud::{self, Allowed};
-use crate::engine::{Images, PoolParams};
+use crate::engine::{Images, PoolParams, Rates};
 use crate::model::Line;
 use crate::names::PoolName;
 use crate::record::Setup;
@@ -71,6 +71,22 @@ fn delay_model(model: &ModelSpec, guess: Line) -> Result<(Line, bool), Invalid> 
         ));
     }
     Ok((Line { per_job: per_job.unwrap_or(guess.per_job), base: base.unwrap_or(guess.base) }, fixed))
+}
+
+fn rates(spec: &BackendPoolSpec) -> Result<Option<Rates>, Invalid> {
+    let Some(price) = spec.price else { return Ok(None) };
+    if price.per_cpu_hour.or(price.per_worker_hour).is_none() {
+        return Err(Invalid::new("spec.price", "is empty; give perCpuHour or perWorkerHour"));
+    }
+    if price.per_worker_hour.is_some() && spec.workers.is_none() {
+        return Err(Invalid::new("spec.price.perWorkerHour", "the pool has no spec.workers; give perCpuHour"));
+    }
+    if price.per_worker_hour.is_none() && spec.workers.is_some() {
+        let problem = "is missing; a VM costs money while it boots and idles too, which perCpuHour does not count";
+        return Err(Invalid::new("spec.price.perWorkerHour", problem));
+    }
+    let per_second = |per_hour: Option<f64>| per_hour.unwrap_or(0.0) / 3600.0;
+    Ok(Some(Rates { per_cpu: per_second(price.per_cpu_hour), per_worker: per_second(price.per_worker_hour) }))
 }
 
 /// Refuses a pool that would use the operator's own account or keys. The right to write a pool must not give those.
@@ -159,6 +175,7 @@ pub fn check(name: &PoolName, spec: &BackendPoolSpec, allowed: Allowed) -> Resul
         poll_interval: seconds("spec.pollInterval", spec.poll_interval.as_ref(), 0.05)?.map(Span::from_secs),
         prior,
         model_is_fixed,
+        price: rates(spec)?,
         ..PoolParams::default()
     };
     kind.check(spec, &mut params)?;

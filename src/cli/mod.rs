@@ -107,6 +107,10 @@ enum Command {
     #[cfg(feature = "bench")]
     #[command(hide = true)]
     BenchPlacement(bench::placement::Args),
+    /// The benchmark of deadlines, for hack/bench. Not a stable interface.
+    #[cfg(feature = "bench")]
+    #[command(hide = true)]
+    BenchDeadlines(bench::placement::Selection),
     /// The benchmark of workers, for hack/bench. Not a stable interface.
     #[cfg(feature = "bench")]
     #[command(hide = true)]
@@ -206,6 +210,8 @@ async fn execute(command: Command) -> anyhow::Result<()> {
         Command::Simulate(args) => simulate::run(&args),
         #[cfg(feature = "bench")]
         Command::BenchPlacement(args) => bench::placement::run(&args),
+        #[cfg(feature = "bench")]
+        Command::BenchDeadlines(selection) => bench::deadlines::run(&selection),
         #[cfg(feature = "bench")]
         Command::BenchWorkers(args) => bench::workers::run(&args),
         #[cfg(feature = "bench")]

@@ -54,6 +54,12 @@ impl Display {
                 line += &format!(", about {} left", crate::api::Duration::from_seconds(seconds_left.round()));
             }
         }
+        if let Some(spending) = view.spending {
+            line += &format!(", {}", words::spending(spending));
+        }
+        if let Some(lateness) = view.lateness {
+            self.tell(format!("warning: {lateness}"));
+        }
         if self.bar.is_hidden() && line != self.last_line && self.last_line_at.elapsed() >= LINE_GAP {
             stderr_line!("{line}");
             self.last_line.clone_from(&line);

@@ -15,8 +15,8 @@ use crate::model::LoggedJob;
 use crate::names::PoolName;
 use crate::sim::{Bill, Contest, Effect, Given, RIVALS, RunTime, Scenario, Seconds, Work};
 use crate::space::sheet::encoding_named;
-use crate::space::{Invalid, Plan, StepGraph};
-use crate::status::Progress;
+use crate::space::{Deadline, Invalid, Plan, StepGraph};
+use crate::status::{Progress, to_digits};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -80,6 +80,9 @@ fn check_supported(graph: &StepGraph, manifests: &Manifests) -> Result<(), BadIn
     }
     let parameters: Vec<_> = graph.plans().flat_map(|plan| &plan.space.names).map(String::as_str).collect();
     Work::check_effects(effects(manifests), &parameters).map_err(bad_world)?;
+    if graph.plans().any(|plan| matches!(plan.policy.terms.deadline, Some(Deadline::At(_)))) {
+        return Err(BadInput("spec.placement.deadline: a simulation has no date; give a duration, such as 6h".into()));
+    }
     let tolerates_failures = graph.plans().flat_map(|plan| &plan.needs).any(|need| need.tolerant);
     if tolerates_failures && manifests.world.as_ref().is_some_and(|world| world.failures.is_some()) {
         return Err(BadInput(
@@ -163,6 +166,9 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             pool.name
         );
     }
+    if view.spending.is_some() {
+        text += &format!("The pools with a price charged {}.\n\n", to_digits(summary.cost, 3));
+    }
     let times =
         [("sweepgrid", last)].into_iter().chain(rivals.iter().map(|(name, setting)| (*name, setting.finished())));
     // The lower bound is for doing all of the work, so it says nothing about a run in which tasks failed.
@@ -182,6 +188,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         "lowerBoundSeconds": bound,
         "tasks": view.tasks,
         "attempts": summary.truth.starts,
+        "cost": summary.cost,
         "cpuHoursHeld": summary.cpu_hours_held,
         "cpuHoursUseful": summary.cpu_hours_useful,
         "pools": pools_json.collect::<Vec<_>>(),

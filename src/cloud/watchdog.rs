@@ -1,10 +1,12 @@
-//! Adds a script to a worker's user data that powers the VM off when the operator is gone for good.
+//! Adds a script to a worker's user data that powers the VM off when the operator is gone for good, or when the VM's
+//! lease is over.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::engine::Scaling;
 use crate::remote::quote;
+use crate::time::Span;
 
 const SCRIPT: &str = include_str!("watchdog.sh");
 /// How many seconds beyond the idle timeout an unused worker waits for the operator.
@@ -20,12 +22,19 @@ pub struct Watchdog<'a> {
     boot_seconds: u64,
     /// The pool's `runnerPath`.
     runner_path: Option<&'a str>,
+    /// How many seconds after its boot the VM powers off, whatever it is doing.
+    life: Option<u64>,
 }
 
 impl<'a> Watchdog<'a> {
-    pub fn new(scaling: &Scaling, runner_path: Option<&'a str>) -> Self {
+    pub fn new(scaling: &Scaling, runner_path: Option<&'a str>, life: Option<Span>) -> Self {
         let seconds = (scaling.rule.idle_timeout.as_secs() + ORPHAN_MARGIN).ceil() as u64;
-        Self { seconds, boot_seconds: scaling.boot_timeout.as_secs().ceil() as u64, runner_path }
+        Self {
+            seconds,
+            boot_seconds: scaling.boot_timeout.as_secs().ceil() as u64,
+            runner_path,
+            life: life.map(|life| life.as_secs() as u64),
+        }
     }
 
     /// The script without its comments, since EC2 limits the size of user data.
@@ -33,9 +42,10 @@ impl<'a> Watchdog<'a> {
         let name = self.runner_path.and_then(|path| path.rsplit('/').next()).unwrap_or("runner-");
         let runner = quote(&name[..name.floor_char_boundary(NAME_BYTES)]);
         let Self { seconds, boot_seconds, .. } = self;
+        let life = self.life.map(|life| life.to_string()).unwrap_or_default();
         let lines = SCRIPT.lines().map(str::trim).filter(|line| !line.starts_with('#'));
         format!(
-            "#!/bin/sh\nseconds={seconds} idle=-{boot_seconds} runner={runner}\n{}\n",
+            "#!/bin/sh\nseconds={seconds} idle=-{boot_seconds} runner={runner} life={life}\n{}\n",
             lines.collect::<Vec<_>>().join("\n")
         )
     }
@@ -91,17 +101,21 @@ mod tests {
     use super::*;
 
     const WATCHDOG: Watchdog<'_> =
-        Watchdog { seconds: 20, boot_seconds: 10, runner_path: Some("/opt/bin/a runner's long name") };
+        Watchdog { seconds: 20, boot_seconds: 10, runner_path: Some("/opt/bin/a runner's long name"), life: None };
 
     /// How many times the script sleeps before it powers off, if a process has this name for the first ten.
     fn sleeps_beside(process: &str) -> String {
+        sleeps_of(&WATCHDOG, process)
+    }
+
+    fn sleeps_of(watchdog: &Watchdog<'_>, process: &str) -> String {
         let stand_ins = format!(
             "sleep() {{ n=$((n + 1)); }}; poweroff() {{ echo $n; }}; condor_config_val() {{ echo /bin/sh; }}; cat() {{ [ $n -gt 10 ] || echo {}; }}",
             quote(process)
         );
         let mut shell = Command::new("/bin/sh");
         shell
-            .args(["-c", &format!("{stand_ins}\n{}", WATCHDOG.script()), "-", "watch"])
+            .args(["-c", &format!("{stand_ins}\n{}", watchdog.script()), "-", "watch"])
             .env("PATH", "/usr/bin:/bin")
             .stdin(Stdio::null());
         String::from_utf8(shell.output().unwrap().stdout).unwrap()
@@ -113,6 +127,12 @@ mod tests {
             ["sshd", "a runner's long", "runner-0123abcd", "condor_starter"].map(sleeps_beside),
             ["6\n", "14\n", "14\n", "14\n"]
         );
+    }
+
+    #[test]
+    fn a_vm_whose_lease_is_over_powers_off_although_it_is_busy() {
+        let sleeps = |life| sleeps_of(&Watchdog { life: Some(life), ..WATCHDOG }, "condor_starter");
+        assert_eq!([sleeps(0), sleeps(1 << 30)], ["1\n", "14\n"]);
     }
 
     #[test]

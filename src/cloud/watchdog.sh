@@ -1,5 +1,6 @@
 #!/bin/sh
-# Powers the VM off once it has been unused for $seconds. The caller sets seconds, idle and runner after the first line.
+# Powers the VM off once it has been unused for $seconds, or up for $life. The caller sets seconds, idle, runner and life
+# after the first line.
 # shellcheck disable=SC2154
 if [ "$1" != watch ]; then
   cp "$0" /run/sweepgrid-watchdog
@@ -12,6 +13,8 @@ fi
 while [ "$idle" -lt "$seconds" ]; do
   sleep 5
   idle=$((idle + 5))
+  IFS=. read -r up _ </proc/uptime
+  [ -z "$life" ] || [ "$up" -lt "$life" ] || break
   # An HTCondor job that came and went in between has changed this directory.
   [ -n "$execute" ] || execute=$(condor_config_val EXECUTE 2>/dev/null)
   before=$changed changed=$(stat -c %y "$execute" 2>/dev/null)

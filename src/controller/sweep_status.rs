@@ -146,6 +146,8 @@ impl StatusInputs<'_> {
                 .finish
                 .filter(|_| phase == Phase::Running)
                 .map(|finish| conditions::time(finish.as_secs().ceil() as i64)),
+            deadline: view.deadline.map(|deadline| conditions::time(deadline.as_secs() as i64)),
+            spending: view.spending,
             completion_time: ended.then(|| old.completion_time.as_ref().filter(|_| same_end).unwrap_or(now).clone()),
             operator_url,
             operator_certificate,

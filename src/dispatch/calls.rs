@@ -127,6 +127,10 @@ impl Dispatch {
                 store.retry_until_ok(|| store.put_model(&pool, &learner)).await;
                 Event::ModelSaved { pool }
             }),
+            Action::SaveSpending { sweep, spending } => self.call(async move {
+                store.retry_until_ok(|| store.put_spending(&sweep, &spending)).await;
+                Event::SpendingSaved { sweep }
+            }),
             Action::Retire { intent, logs, abandoned } => {
                 let manager = self.manager(&intent.site);
                 self.call(async move {

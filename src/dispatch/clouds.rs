@@ -84,10 +84,16 @@ impl Dispatch {
 
     /// Builds the user data of a new worker, or returns `None` if the pool has no workers. With a placeholder for
     /// `worker`, the result shows whether anything would keep a worker from starting.
-    pub(super) fn user_data(&self, pool: &PoolName, worker: &WorkerName) -> Option<Result<Vec<u8>, Fault>> {
+    pub(super) fn user_data(
+        &self,
+        pool: &PoolName,
+        worker: &WorkerName,
+        life: Option<Span>,
+    ) -> Option<Result<Vec<u8>, Fault>> {
         let spec = &self.pools.get(pool)?.spec;
         let name = &spec.workers.as_ref()?.user_data_secret_ref.name;
-        let watchdog = Watchdog::new(self.engine.pool_params(pool)?.workers.as_ref()?, spec.runner_path.as_deref());
+        let watchdog =
+            Watchdog::new(self.engine.pool_params(pool)?.workers.as_ref()?, spec.runner_path.as_deref(), life);
         let secret = self.secret(name);
         let host_key = match self.ssh_access(pool, worker) {
             Ok(access) => access.map(|(_, key)| key),
@@ -111,10 +117,10 @@ impl Dispatch {
                     FleetEvent::Saved
                 });
             }
-            FleetCall::Launch { cloud, worker } => {
+            FleetCall::Launch { cloud, worker, life } => {
                 let no_workers = || Err(Fault::new(FaultKind::LaunchRefused, "the pool has no workers any more"));
                 let provider = self.provider(&cloud);
-                let user_data = self.user_data(&pool, &worker).unwrap_or_else(no_workers);
+                let user_data = self.user_data(&pool, &worker, life).unwrap_or_else(no_workers);
                 self.spawn_fleet_call(pool, async move {
                     let launch = match (provider, user_data) {
                         (Ok(provider), Ok(user_data)) => provider.launch(&worker, &user_data).await,

@@ -165,7 +165,8 @@ impl SweepReport {
         let ended = self.view.progress.is_finished();
         let stale = describe_reruns(&self.stale, "are stale, and run again when the Sweep is next edited or retried");
         let reruns = describe_reruns(&self.view.reruns, "will run again").filter(|_| !ended);
-        stale.into_iter().chain(reruns).chain(self.view.notes.iter().cloned()).collect()
+        let late = self.view.lateness.map(|lateness| lateness.to_string());
+        late.into_iter().chain(stale).chain(reruns).chain(self.view.notes.iter().cloned()).collect()
     }
 }
 

@@ -40,7 +40,7 @@ use tokio::time::Instant;
 use crate::backend::Keep;
 use crate::engine::{Engine, Event, FleetEvent};
 use crate::names::{CloudId, PoolName, SiteId, SweepName};
-use crate::record::PoolSetups;
+use crate::record::{PoolSetups, Spending};
 use crate::remote::Logins;
 use crate::results::{Live, logs};
 use crate::status::Progress;
@@ -53,6 +53,8 @@ const INBOX_CAPACITY: usize = 16;
 enum Message {
     Engine(Event),
     Loader(SweepName, loader::LoaderEvent),
+    /// What the store has of a Sweep's spending.
+    Spending(SweepName, Spending),
     /// The site's endpoint has been written to the store.
     SiteRecorded(SiteId),
     /// The cloud's account has been written to the store.
@@ -256,6 +258,7 @@ impl Dispatch {
                 }
             }
             Message::Loader(name, event) => self.loader_event(&name, event),
+            Message::Spending(name, spending) => self.engine.load_spending(&name, spending),
             Message::Uploaded(name) => self.uploaded(&name),
             Message::Damaged(name) => self.reload(&name),
             Message::Desired(reply) => drop(reply.send(Arc::clone(&self.desired))),

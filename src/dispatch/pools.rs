@@ -166,7 +166,7 @@ impl Dispatch {
             }
         }
         self.engine.set_pool(name.clone(), params, self.clock.now());
-        let user_data = self.user_data(name, &WorkerName::default());
+        let user_data = self.user_data(name, &WorkerName::default(), None);
         let digest = user_data.map(|built| built.map(|bytes| blake3::hash(&bytes)));
         self.engine.set_user_data(name, digest);
     }

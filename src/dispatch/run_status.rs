@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::{Desired, Snapshot, SweepState};
-use crate::api::{Failure, Phase, PoolShare, StepStatus, TaskCounts, WorkerCounts};
+use crate::api::{Failure, Phase, PoolShare, SpendingStatus, StepStatus, TaskCounts, WorkerCounts};
 use crate::names::SweepName;
 use crate::store::{Error, NamespaceStore};
 use crate::time::Time;
@@ -29,6 +29,10 @@ pub struct RunStatus {
     pub failures: Vec<Failure>,
     /// When the Sweep is estimated to finish.
     pub finish: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spending: Option<SpendingStatus>,
     /// Whether the `run` has ended, so that this is its last status.
     pub over: bool,
     /// A random number that differs from one write to the next.
@@ -61,6 +65,8 @@ impl RunStatus {
             workers: fleets.map(|(name, fleet)| (name.to_string(), fleet.counts.clone())).collect(),
             failures: view.failures.clone(),
             finish: view.finish,
+            deadline: view.deadline,
+            spending: view.spending,
             over: false,
             beat: 0,
         })

@@ -201,8 +201,16 @@ impl Dispatch {
         let pools = Pools { setups: self.setups.clone(), follow: takes_new_setups, sites: self.sites_to_watch() };
         let is_in_flight = !self.engine.is_idle(&name);
         let has_unpolled_jobs = !self.engine.polls_all_jobs(&name);
+        let has_spending = self.engine.has_loaded_spending(&name);
         self.spawn(async move {
-            let defined = match define(&store, &name, wanted.clone(), pools, is_in_flight).await {
+            let defining = async {
+                if !has_spending {
+                    let spending = store.spending(&name).await?.unwrap_or_default();
+                    store.send(Message::Spending(name.clone(), spending)).await;
+                }
+                define(&store, &name, wanted.clone(), pools, is_in_flight).await
+            };
+            let defined = match defining.await {
                 Ok(defined) => defined,
                 Err(error) => {
                     let wanted = wanted.filter(|_| has_unpolled_jobs && matches!(error, Error::Damaged { .. }));

@@ -4,6 +4,7 @@
 //! [`placement`] and [`view`] only read them. Each file of [`cycle`] holds one part of [`Engine::advance`], together with
 //! the handling of the events that answer that part's actions. `docs/internals/architecture.md` has the whole picture.
 
+mod costs;
 mod cycle;
 mod fleets;
 mod pacing;
@@ -22,7 +23,8 @@ use cycle::Output;
 pub use fleets::{FleetCall, FleetEvent, Instance, Launch, Power};
 use pacing::Pacing;
 pub use pools::{
-    Allocation, Capabilities, Files, Grant, Images, Journal, Memory, PoolMode, PoolParams, Scaling, ScalingRule, Width,
+    Allocation, Capabilities, Files, Grant, Images, Journal, Memory, PoolMode, PoolParams, Rates, Scaling, ScalingRule,
+    Width,
 };
 pub use protocol::{
     Action, Cause, Collected, Event, JobCursor, JobLog, JobMessages, JobObservation, PollResult, Query,
@@ -35,7 +37,7 @@ pub use view::{FailureView, PoolView, ShareView, StepPhase, StepView, SweepView}
 use crate::fault::Fault;
 use crate::model::Learner;
 use crate::names::{CloudId, PoolName, ShardName, SiteId, StepId, SweepName, WorkerName};
-use crate::record::{Feed, FleetRecord, Intent, Outcome};
+use crate::record::{Feed, FleetRecord, Intent, Outcome, Spending};
 use crate::reuse::Basis;
 use crate::space::{StepGraph, TaskKey};
 use crate::time::{Span, Time};
@@ -60,10 +62,11 @@ impl Engine {
         let Self { state, pacing, random } = self;
         let mut out = Output::default();
 
-        // 1. Find out what there is to place work on: workers that have joined, open sites, healthy nodes.
+        // 1. Find out what there is to place work on: workers that have joined, open sites, healthy nodes, and money.
         cycle::workers::refresh(state, pacing, &mut out, now);
         cycle::connections::open_and_leave(state, &mut out, now);
         cycle::nodes::review(state, pacing.pause(), now);
+        cycle::spending::keep_accounts(state, &mut out, now);
 
         // 2. Place work, if anything has changed or some time has passed.
         let interval = pacing::interval(state);
@@ -124,6 +127,7 @@ impl Engine {
             Event::Polled { site, result } => cycle::polling::polled(state, &site, result, now),
             Event::Cancelled { site, result } => cycle::polling::cancelled(state, &site, result, now),
             Event::ModelSaved { pool } => state.pools.model_saved(&pool),
+            Event::SpendingSaved { sweep } => state.sweeps.get_or_add(&sweep).account_mut().saved(),
             Event::Fleet { pool, event } => cycle::workers::answered(state, pacing, &pool, event, now),
         }
     }
@@ -214,6 +218,15 @@ impl Engine {
         if let Some(sweep) = self.state.sweeps.get_mut(step.sweep()) {
             sweep.load_outcomes(step, outcomes);
         }
+    }
+
+    /// Gives a Sweep what the store has of its spending. It uses no paid pool until then. Only the first call counts.
+    pub fn load_spending(&mut self, name: &SweepName, stored: Spending) {
+        self.state.sweeps.get_or_add(name).account_mut().load(stored);
+    }
+
+    pub fn has_loaded_spending(&self, name: &SweepName) -> bool {
+        self.state.sweeps.get(name).is_some_and(|sweep| sweep.account().is_loaded())
     }
 
     pub fn finish_loading(&mut self, name: &SweepName) {
@@ -326,9 +339,11 @@ impl Engine {
         self.state.pools.iter().any(|pool| self.state.is_connecting(pool))
     }
 
-    /// Whether the Sweep's checkpoints and kept outputs are gone from every site that answers, unless they are to stay.
+    /// Whether the Sweep's checkpoints and kept outputs are gone from every site that answers, unless they are to stay,
+    /// and what it has spent is in the store.
     pub fn is_tidy(&self, name: &SweepName) -> bool {
         cycle::staging::is_tidy(&self.state, name)
+            && self.state.sweeps.get(name).is_none_or(|it| it.account().is_closed())
     }
 }
 

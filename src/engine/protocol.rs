@@ -7,9 +7,9 @@ use super::fleets::{FleetCall, FleetEvent};
 use super::pools::Grant;
 use crate::fault::Fault;
 use crate::model::{Learner, Transfer};
-use crate::names::{JobId, PoolName, ShardName, SiteId, StepId};
+use crate::names::{JobId, PoolName, ShardName, SiteId, StepId, SweepName};
 use crate::reason::JobReason;
-use crate::record::{ArchiveRef, Attempt, Feed, Intent, KeptBytes, Outcome, Verdict};
+use crate::record::{ArchiveRef, Attempt, Feed, Intent, KeptBytes, Outcome, Spending, Verdict};
 use crate::space::{Plan, TaskKey};
 use crate::wire::call::{Claim, Take};
 use crate::wire::inbox::JobMessage;
@@ -55,6 +55,8 @@ pub enum Action {
     Abandon { site: SiteId, shards: Vec<(ShardName, Vec<JobId>)> },
     /// Answered by [`Event::ModelSaved`].
     SaveModel { pool: PoolName, learner: Learner },
+    /// Answered by [`Event::SpendingSaved`].
+    SaveSpending { sweep: SweepName, spending: Spending },
     /// A call that concerns a pool's VMs. Answered by [`Event::Fleet`].
     Fleet { pool: PoolName, call: FleetCall },
 }
@@ -124,6 +126,9 @@ pub enum Event {
     },
     ModelSaved {
         pool: PoolName,
+    },
+    SpendingSaved {
+        sweep: SweepName,
     },
     Fleet {
         pool: PoolName,

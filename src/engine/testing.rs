@@ -66,6 +66,8 @@ pub fn intent(packs: Vec<Vec<Attempt>>) -> Intent {
         avoid: Vec::new(),
         workers: Vec::new(),
         walltime: None,
+        rate: None,
+        minds_prices: false,
         packs,
     }
 }

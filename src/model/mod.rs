@@ -15,6 +15,7 @@ mod runs;
 mod sizes;
 mod speeds;
 mod split;
+mod spread;
 mod stall;
 
 pub use fit::{Line, Sample, median};
@@ -27,6 +28,7 @@ pub use runs::{PoolRuns, Run, Runs};
 pub use sizes::{Features, SizeSample, Sizes};
 pub use speeds::{Speed, rescale};
 pub use split::{Lane, split};
+pub use spread::{ORDERED_TASKS, spread};
 
 /// A configuration with which property tests try the same cases on every run.
 #[cfg(test)]

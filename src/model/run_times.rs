@@ -1,5 +1,6 @@
 //! Estimates how long a task of mean size takes on each pool, and how much longer a running task will take.
 
+use super::runs::SHORTEST;
 use super::stall::{Survival, Suspect};
 use super::{Run, Slowdown};
 use crate::time::Span;
@@ -8,7 +9,6 @@ use crate::time::Span;
 const UNKNOWN_RUN_TIME: f64 = 600.0;
 /// The run times that are assumed until a task has ended, as multiples of the mean.
 const ASSUMED_SHAPE: [f64; 5] = [1.2, 1.1, 1.0, 0.9, 0.8];
-const SHORTEST: f64 = 0.001;
 /// A pool's own mean is its scale once it has this many runs.
 const ENOUGH_RUNS: usize = 8;
 /// Fewer tasks than this prove nothing of their pool.
@@ -20,7 +20,11 @@ const VARIANCE_AROUND_PRIOR: f64 = 0.04;
 /// A pool that may have stalled is held against at most so many others.
 const MOST_POOLS_COMPARED: usize = 4;
 /// Of the tasks that have run for some time, this share counts as long.
-const LONG_SHARE: f64 = 0.2;
+const LONG_SHARE: f64 = 0.1;
+/// Run times whose standard deviation is at most this share of their mean have no long tail.
+const NO_TAIL: f64 = 0.3;
+/// With more, a long task is taken to need its elapsed time again so many times for each unit beyond that, up to the limit.
+const LONG_TAIL: (f64, f64) = (2.0, 3.0);
 
 /// What has been observed of one step's run times on one pool. All work is scaled to a task of mean size.
 #[derive(Default)]
@@ -29,6 +33,8 @@ pub struct Evidence {
     pub count: u64,
     /// Their mean work.
     pub mean: f64,
+    /// The mean of the logarithm of their work.
+    pub mean_log: f64,
     /// The latest of them, the newest first.
     pub recent: Vec<Run>,
     pub running: Vec<Run>,
@@ -62,14 +68,18 @@ pub struct RunTimes {
     scales: Vec<f64>,
     /// Run times as multiples of their pool's mean, the longest first, each with the sum up to and including it.
     shape: Vec<(f64, f64)>,
+    /// The variance of those multiples.
+    variance: f64,
 }
 
 /// What a pool's own tasks, ended and running, say of its mean run time.
 struct PoolMean {
     count: f64,
     mean: f64,
-    /// The mean if no running task takes much longer than any has so far.
-    capped_mean: f64,
+    /// The mean of the logarithms. It says more of the pool's speed, since the longest tasks and their unseen ends weigh less.
+    mean_log: f64,
+    /// How many tasks that rests on.
+    witnesses: f64,
     /// The mean of the latest tasks alone, if it shows that the pool's speed has clearly changed.
     changed_to: Option<f64>,
 }
@@ -127,22 +137,33 @@ impl RunTimes {
         let variance = (squared_deviations + 0.25) / (shape.len() + 1) as f64;
         let mut times = Self::of_scales(scales, true, shape);
 
-        // Each pool's mean is drawn towards what is expected of it, the more so the fewer runs the pool has.
-        let own: Vec<_> =
-            pools.iter().enumerate().map(|(index, pool)| times.pool_mean(index, pool, variance)).collect();
-        let total_count: f64 = own.iter().map(|own| own.count).sum();
-        let common = |mean_of: fn(&PoolMean) -> f64| {
-            own.iter().zip(pools).map(|(own, pool)| own.count * mean_of(own) / pool.prior()).sum::<f64>() / total_count
+        times.variance = variance;
+        let logs = pools.iter().flat_map(|pool| pool.recent.iter().map(|run| (run.log_work() - pool.mean_log).powi(2)));
+        let log_variance = (logs.sum::<f64>() + 0.25) / (times.shape.len() + 1) as f64;
+
+        // Each pool's speed is drawn towards what is expected of it, the more so the fewer runs the pool has.
+        let own: Vec<_> = pools.iter().enumerate().map(|(index, pool)| times.pool_mean(index, pool)).collect();
+        let witnesses: f64 = own.iter().map(|own| own.witnesses).sum();
+        let departure = |(own, pool): (&PoolMean, &Evidence)| own.witnesses * (own.mean_log - pool.prior().ln());
+        let common = own.iter().zip(pools).map(departure).sum::<f64>() / witnesses;
+        let relative_time = |(own, pool): (&PoolMean, &Evidence)| {
+            let doubt = log_variance / pool.expected_speed.map_or(VARIANCE_BETWEEN_POOLS, |_| VARIANCE_AROUND_PRIOR);
+            let believed = if own.witnesses >= FEWEST_TO_PROVE { own.witnesses / (own.witnesses + doubt) } else { 0.0 };
+            pool.prior() * (believed * (own.mean_log - pool.prior().ln() - common)).exp()
         };
-        let (common_mean, common_capped_mean) = (common(|own| own.mean), common(|own| own.capped_mean));
-        for (index, (own, pool)) in own.iter().zip(pools).enumerate() {
-            let weight = variance / pool.expected_speed.map_or(VARIANCE_BETWEEN_POOLS, |_| VARIANCE_AROUND_PRIOR);
-            let blend = |count: f64, mean: f64, common: f64| {
-                ((count * mean + weight * common * pool.prior()) / (count + weight)).max(SHORTEST)
+        let relative: Vec<_> = own.iter().zip(pools).map(relative_time).collect();
+        let total: f64 = own.iter().zip(&relative).map(|(own, relative)| own.count * own.mean / relative).sum();
+        let level = total / own.iter().map(|own| own.count).sum::<f64>();
+        for (index, (own, relative)) in own.iter().zip(relative).enumerate() {
+            times.lasting_means[index] = (level * relative).max(SHORTEST);
+            // Too few tasks to prove anything are still the best guess for the next ones.
+            let believed = if own.witnesses < FEWEST_TO_PROVE {
+                own.count / (own.count + variance / VARIANCE_AROUND_PRIOR)
+            } else {
+                0.0
             };
-            times.means[index] = own.changed_to.unwrap_or(blend(own.count, own.mean, common_mean));
-            let proving = if own.count >= FEWEST_TO_PROVE { own.count } else { 0.0 };
-            times.lasting_means[index] = blend(proving, own.capped_mean, common_capped_mean);
+            let guess = times.lasting_means[index] + believed * (own.mean - times.lasting_means[index]);
+            times.means[index] = own.changed_to.unwrap_or(guess).max(SHORTEST);
         }
         times.stalls = (0..pools.len()).map(|index| times.find_stall(index, pools).unwrap_or(Slowdown::NONE)).collect();
         times
@@ -150,7 +171,15 @@ impl RunTimes {
 
     fn of_scales(scales: Vec<f64>, informed: bool, shape: impl IntoIterator<Item = f64>) -> Self {
         let stalls = vec![Slowdown::NONE; scales.len()];
-        Self { means: scales.clone(), lasting_means: scales.clone(), stalls, informed, scales, shape: with_sums(shape) }
+        Self {
+            means: scales.clone(),
+            lasting_means: scales.clone(),
+            stalls,
+            informed,
+            scales,
+            shape: with_sums(shape),
+            variance: 0.0,
+        }
     }
 
     /// Guesses the run time while no task has ended. The guess grows with the longest running task.
@@ -166,21 +195,27 @@ impl RunTimes {
     }
 
     /// Short tasks end first, so running tasks count too, each with the time that it is expected to take in all.
-    fn pool_mean(&self, index: usize, pool: &Evidence, variance: f64) -> PoolMean {
+    fn pool_mean(&self, index: usize, pool: &Evidence) -> PoolMean {
+        let variance = self.variance;
         let in_all = |run: &Run| run.work + self.remaining(index, Span::from_secs(run.work)).as_secs();
         let running: Vec<_> = pool.running.iter().map(in_all).collect();
         let count = pool.count as f64 + running.len() as f64;
-        let mean_with = |running: f64| (pool.count as f64 * pool.mean + running) / count.max(1.0);
-        let overall = mean_with(running.iter().sum());
+        let overall = (pool.count as f64 * pool.mean + running.iter().sum::<f64>()) / count.max(1.0);
+
+        // No unfinished task counts as much longer than any has been so far. One that was moved early shows nothing.
         let cap = self.scales[index] * self.shape[0].0.max(2.0);
-        let capped_mean = mean_with(running.iter().map(|work| work.min(cap)).sum());
+        let overdue = pool.moved.iter().filter(|run| run.work > self.scales[index]).map(|run| 2.0 * run.work);
+        let unfinished: Vec<_> =
+            running.iter().copied().chain(overdue).map(|work| work.clamp(SHORTEST, cap).ln()).collect();
+        let witnesses = (pool.count as usize + unfinished.len()) as f64;
+        let mean_log = (pool.count as f64 * pool.mean_log + unfinished.iter().sum::<f64>()) / witnesses.max(1.0);
 
         let window = running.len().max(ENOUGH_RUNS);
         // A running task is more likely a long one, by a factor of 1 + variance.
         let ratio_by_chance = 1.1 + variance + 3.0 * (variance / window as f64).sqrt();
         let latest = mean(pool.recent().take(window).chain(running));
         let changed_to = latest.filter(|latest| (latest / overall).ln().abs() > ratio_by_chance.ln());
-        PoolMean { count, mean: overall, capped_mean, changed_to }
+        PoolMean { count, mean: overall, mean_log, witnesses, changed_to }
     }
 
     fn find_stall(&self, index: usize, pools: &[Evidence]) -> Option<Slowdown> {
@@ -196,9 +231,9 @@ impl RunTimes {
             }
             Survival::new(runs)
         };
-        let Evidence { recent, running, moved, .. } = &pools[index];
-        // Until some tasks have ended on the pool, its lasting mean is raised by the very tasks that are in question.
-        let own = if recent.len() >= ENOUGH_RUNS { self.lasting_means[index] } else { self.scales[index] };
+        let Evidence { recent, running, moved, mean, .. } = &pools[index];
+        // The pool's lasting mean is raised by the very tasks that are in question.
+        let own = if recent.len() >= ENOUGH_RUNS { *mean } else { self.scales[index] };
         Suspect { ended: recent, unfinished: &[&running[..], moved].concat(), scale: own.max(quickest) }.stall(survival)
     }
 
@@ -226,7 +261,9 @@ impl RunTimes {
         let (long_run, _) = self.shape[(LONG_SHARE * longer_runs as f64) as usize];
         // The few longest runs so far say little of how long a run can be.
         let overrun = if longer_runs < ENOUGH_RUNS { elapsed - mean } else { 0.0 };
-        Span::from_secs((long_run * mean - elapsed).max(overrun).max(0.0))
+        // Where run times vary widely, a task that has run for long is likely to run for much longer still.
+        let by_tail = elapsed * (LONG_TAIL.0 * (self.variance.sqrt() - NO_TAIL)).min(LONG_TAIL.1);
+        Span::from_secs((long_run * mean - elapsed).max(overrun).max(by_tail).max(0.0))
     }
 
     /// The time that the longest of `tasks` tasks is expected to take, as a multiple of the mean.
@@ -251,10 +288,12 @@ mod tests {
             now = recent[0].until;
         }
         let (count, mean) = (recent.len() as u64, mean(recent.iter().map(|run| run.work)).unwrap_or(0.0));
+        let mean_log = recent.iter().map(|run| run.log_work()).sum::<f64>() / count.max(1) as f64;
         recent.truncate(128);
         Evidence {
             count,
             mean,
+            mean_log,
             recent,
             running: running.iter().map(|work| run(now, *work)).collect(),
             ..Evidence::default()
@@ -267,7 +306,7 @@ mod tests {
 
     #[test]
     fn steady_tasks_show_each_pools_speed_and_an_untried_pool_gets_what_is_expected_of_it() {
-        assert_eq!(means(&[pool([10.0; 50], &[3.0]), pool([20.0; 50], &[3.0]), pool([], &[])]), [10.0, 20.0, 15.0]);
+        assert_eq!(means(&[pool([10.0; 50], &[3.0]), pool([20.0; 50], &[3.0]), pool([], &[])]), [10.0, 20.0, 14.0]);
         let expected = |speed, pool| Evidence { expected_speed: Some(speed), ..pool };
         assert_eq!(means(&[expected(2.0, pool([10.0; 50], &[])), expected(0.5, pool([], &[]))]), [10.0, 40.0]);
     }
@@ -275,7 +314,7 @@ mod tests {
     #[test]
     fn one_long_task_does_not_make_its_pool_slow() {
         let uneven = pool((0..100).map(|task| if task % 10 == 0 { 91.0 } else { 1.0 }), &[]);
-        assert_eq!(means(&[uneven, pool([91.0], &[])]), [11.0, 12.0]);
+        assert_eq!(means(&[uneven, pool([91.0], &[])]), [11.0, 11.0]);
         for own_ended in [0, 3, 50] {
             let times = RunTimes::new(&[pool([10.0; 100], &[]), pool(vec![10.0; own_ended], &[5000.0])], None);
             assert!(

@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 
 use crate::time::{Span, Time};
 
+/// A journal gives run times in whole milliseconds.
+pub(super) const SHORTEST: f64 = 0.001;
 /// How many of a pool's latest runs are kept.
 const RECENT_RUNS: usize = 128;
 /// How many of the attempts are kept that were moved away from a pool.
@@ -53,12 +55,20 @@ pub struct Run {
     pub work: f64,
 }
 
+impl Run {
+    pub fn log_work(self) -> f64 {
+        self.work.max(SHORTEST).ln()
+    }
+}
+
 /// What one pool has run of a step.
 #[derive(Debug, Clone, Default)]
 pub struct PoolRuns {
     successes: Runs,
     /// The summed work of the successes.
     work: f64,
+    /// The summed logarithms of that work.
+    log_work: f64,
     /// The latest successes, the newest first.
     recent: VecDeque<Run>,
     /// The latest attempts that we have moved away. Each shows only that its task would have taken longer.
@@ -69,6 +79,7 @@ impl PoolRuns {
     pub fn add_success(&mut self, run: Run) {
         self.successes.add(run.until - run.started);
         self.work += run.work;
+        self.log_work += run.log_work();
         self.recent.truncate(RECENT_RUNS - 1);
         self.recent.push_front(run);
     }
@@ -84,6 +95,10 @@ impl PoolRuns {
 
     pub fn work(&self) -> f64 {
         self.work
+    }
+
+    pub fn log_work(&self) -> f64 {
+        self.log_work
     }
 
     pub fn recent(&self) -> impl Iterator<Item = Run> {

@@ -22,7 +22,8 @@ impl Lane {
         Self { ready, slots, run_time, most: u64::MAX }
     }
 
-    fn done_by(&self, time: Span) -> u64 {
+    /// How many tasks the lane would have ended by `time`.
+    pub fn done_by(&self, time: Span) -> u64 {
         (((time - self.ready) / self.run_time) as u64).saturating_mul(self.slots.into()).min(self.most)
     }
 

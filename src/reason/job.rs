@@ -28,6 +28,7 @@ pub enum JobReason {
     WaitedTooLong,
     CopySucceeded,
     LargerThanAsked,
+    BudgetSpent,
 
     // What has happened to the job.
     Ended,
@@ -64,6 +65,7 @@ impl fmt::Display for JobReason {
             Self::WaitedTooLong => "it has waited too long in the queue",
             Self::CopySucceeded => "a copy of one of its tasks has succeeded elsewhere",
             Self::LargerThanAsked => "the site gives jobs more CPUs than they ask for, so its pool needs fewer",
+            Self::BudgetSpent => "its Sweep's budget is used up",
             Self::Ended => "it has ended, or is about to",
             Self::NeverStarted => "it is not in the queue, and has not started",
             Self::FailedBeforeStart => "it failed before its first task",

@@ -46,6 +46,10 @@ pub enum Obstacle {
         limit: u32,
     },
     NoMachineLargeEnough(Resources),
+    /// The pool has workers and no price, and the Sweep has a budget.
+    NoPrice,
+    /// What is left of this budget does not pay for one more task there.
+    BudgetSpent(f64),
     WalltimeTooShort {
         run_time: Span,
         measured: bool,
@@ -105,6 +109,15 @@ impl fmt::Display for Obstacle {
                 let memory = need.mebibytes().map(|size| format!(" and {size}Mi of memory")).unwrap_or_default();
                 write!(f, "a task needs {} CPUs{memory}, and no machine that answers has that much", need.cpu)
             }
+            Self::NoPrice => {
+                write!(f, "the Sweep has a budget, and its VMs have no price; set its spec.price.perWorkerHour")
+            }
+            Self::BudgetSpent(budget) => {
+                write!(
+                    f,
+                    "what is left of the budget of {budget} pays for no more tasks there; raise spec.placement.budget"
+                )
+            }
             Self::WalltimeTooShort { run_time, measured, walltime } => write!(
                 f,
                 "a task takes {} ({}), and the pool's limits.walltime is {}; raise it, add a pool, or if the task \
@@ -142,6 +155,8 @@ pub enum ShareReason {
     OutputsStuck(Fault),
     AvoidsNodes(Vec<String>),
     Staging,
+    /// The pool costs money, and the others are expected to meet the deadline.
+    NotWorthPaying,
     /// The step's objective is `MeanOverhead`.
     LowersMeanOverhead {
         delay: Line,
@@ -194,6 +209,7 @@ impl fmt::Display for ShareReason {
                 write!(f, "avoids {} for now, since work failed there at once", nodes.join(", "))
             }
             Self::Staging => write!(f, "gets its first task when the stored files have reached it"),
+            Self::NotWorthPaying => write!(f, "is spared, since it costs money and the Sweep can do without it"),
             Self::LowersMeanOverhead { delay } => {
                 write!(f, "gets jobs while they lower the mean overhead; {}", delay_words(delay))
             }

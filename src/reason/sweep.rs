@@ -30,6 +30,20 @@ impl fmt::Display for StopReason {
     }
 }
 
+/// Why a Sweep does not end by its deadline.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lateness {
+    PoolsTooSlow,
+    PoolsOrBudgetTooSmall,
+}
+
+impl fmt::Display for Lateness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let means = if *self == Self::PoolsTooSlow { "its pools" } else { "its pools and its budget" };
+        write!(f, "the deadline cannot be met; the Sweep goes on, and ends as soon as {means} allow")
+    }
+}
+
 /// Something about a step that neither its counts nor its failures show.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Note {

@@ -18,6 +18,9 @@ pub enum WorkerReason {
     /// The worker was started for one job, which has ended.
     JobEnded,
     NotNeeded,
+    /// The time for which its Sweep has set money aside is over.
+    LeaseEnded,
+    BudgetSpent,
     WorkFails,
     Silent,
     BootTimeout {
@@ -44,6 +47,8 @@ impl fmt::Display for WorkerReason {
             Self::MaxLowered => write!(f, "spec.workers.max was lowered"),
             Self::JobEnded => write!(f, "its job has ended"),
             Self::NotNeeded => write!(f, "the work no longer needs it"),
+            Self::LeaseEnded => write!(f, "the time that its Sweep's budget allowed it is over"),
+            Self::BudgetSpent => write!(f, "its Sweep's budget is used up"),
             Self::WorkFails => write!(f, "work fails there"),
             Self::Silent => write!(f, "it has stopped answering"),
             Self::BootTimeout { timeout, last_problem } => {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::names::{CloudId, InstanceId, WorkerName};
+use crate::names::{CloudId, InstanceId, SweepName, WorkerName};
 use crate::time::{Span, Time};
 
 /// A fleet's record is written whole at each change, so it must stay small.
@@ -46,6 +46,20 @@ pub struct WorkerRecord {
     /// Whether a job has ever begun on the worker.
     pub used: bool,
     pub leaving: Option<Leaving>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hire: Option<Hire>,
+}
+
+/// The Sweep that a worker was started for, which pays for its whole life.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Hire {
+    pub sweep: SweepName,
+    /// The price for each second.
+    pub rate: f64,
+    /// Whether the worker serves that Sweep alone, and stops as soon as the Sweep has no use for it.
+    pub is_exclusive: bool,
+    /// For how long after it was asked for the VM is paid for at most. It powers itself off in time.
+    pub lease: Option<Span>,
 }
 
 /// Set once a worker is to take no more work.
@@ -67,7 +81,26 @@ pub struct VmLife {
     pub gone: Option<Time>,
 }
 
+impl Hire {
+    /// How long before the end of its lease a VM is shut down.
+    pub const SHUTDOWN: Span = Span::from_secs(60.0);
+}
+
 impl WorkerRecord {
+    /// The Sweep that has the worker to itself, if one has.
+    pub fn owner(&self) -> Option<&SweepName> {
+        self.hire.as_ref().filter(|hire| hire.is_exclusive).map(|hire| &hire.sweep)
+    }
+
+    pub fn is_paid_by(&self, sweep: &SweepName) -> bool {
+        self.hire.as_ref().is_some_and(|hire| hire.sweep == *sweep)
+    }
+
+    /// When the VM must be shut down, if it has a lease.
+    pub fn powers_off_at(&self) -> Option<Time> {
+        Some(self.asked + self.hire.as_ref()?.lease? - Hire::SHUTDOWN)
+    }
+
     /// `None` for a worker that has had no VM.
     fn life(&self, gone: Option<Time>) -> Option<VmLife> {
         let leaving = self.leaving.as_ref().map(|leaving| leaving.since);

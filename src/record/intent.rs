@@ -99,6 +99,12 @@ pub struct Intent {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub workers: Vec<WorkerName>,
     pub walltime: Option<Span>,
+    /// What each CPU of a job costs for each second, unless that is nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rate: Option<f64>,
+    /// Whether the Sweep has a deadline or a budget. Its jobs then keep no worker alive that it does not pay for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub minds_prices: bool,
     /// For each job, the tasks that it starts with.
     pub packs: Vec<Vec<Attempt>>,
 }

@@ -8,10 +8,12 @@ mod fleet;
 mod intent;
 mod outcome;
 mod setup;
+mod spending;
 
 pub use artifacts::{ArchiveRef, Checkpoint, Extras, KeptBytes, Outputs};
 pub use columns::Columns;
-pub use fleet::{FleetRecord, Leaving, VmLife, WorkerRecord};
+pub use fleet::{FleetRecord, Hire, Leaving, VmLife, WorkerRecord};
 pub use intent::{Attempt, Feed, Image, Intent};
 pub use outcome::{Edition, JobDeath, JobStart, Outcome, Verdict};
 pub use setup::{PoolSetups, Setup, Setups};
+pub use spending::{Spending, Tab};

@@ -16,13 +16,14 @@ use crate::dir_cleaner::DirCleaner;
 use crate::files::{exists, optional, read, read_from, replace, with_path};
 use crate::guard::Guard;
 use crate::journal::Journal;
+use crate::pace::PaceMeter;
 use crate::process::Supervisor;
 use crate::signals;
 use crate::slots::{GRACE, Slots};
 use crate::sys::{self, lock};
 use crate::wire::call::{Claim, Take};
 use crate::wire::inbox::{self, JobMessage};
-use crate::wire::journal::{Ending, Entry, HEARTBEAT_SECONDS};
+use crate::wire::journal::{Ending, Entry, PACE_SECONDS, heartbeat_interval};
 use crate::wire::layout::{self, JobFile};
 use crate::wire::log;
 use crate::wire::pack::{self, PackedTask};
@@ -165,6 +166,9 @@ impl Job<'_> {
         let mut last_inbox_read = Instant::now();
         let mut last_message = Instant::now();
         let mut last_heartbeat = Instant::now();
+        let (began, mut last_pace) = (Instant::now(), Instant::now());
+        // A task that waits for a GPU may spin on its CPU, whose pace then says nothing of the task's.
+        let mut meter = self.context.gpus.is_none().then(|| PaceMeter::new(self.context.job_spec.share.task_cpus));
         let mut recorded_pause = Duration::ZERO;
         let mut outcome = Ok(());
         while all_ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
@@ -182,7 +186,14 @@ impl Job<'_> {
                 let paused = Entry::Paused { total_ms: sys::millis(recorded_pause) };
                 outcome = outcome.and(self.halt_on_error(self.journal.record(&paused)));
             }
-            if last_heartbeat.elapsed().as_secs() >= HEARTBEAT_SECONDS {
+            if let Some(meter) = meter.as_mut().filter(|_| last_pace.elapsed().as_secs() >= PACE_SECONDS) {
+                let processes = lock(&self.slots).processes();
+                if let Some(pace) = meter.look(processes) {
+                    outcome = outcome.and(self.halt_on_error(self.journal.record(&pace)));
+                }
+                last_pace = Instant::now();
+            }
+            if last_heartbeat.elapsed().as_secs_f64() >= heartbeat_interval(began.elapsed().as_secs_f64()) {
                 outcome = outcome.and(self.halt_on_error(self.beat()));
                 last_heartbeat = Instant::now();
             }

@@ -31,6 +31,7 @@ mod leftovers;
 mod machine;
 mod open_files;
 mod outputs;
+mod pace;
 mod packing;
 mod prepare;
 mod process;

@@ -67,6 +67,11 @@ impl Slots {
         self.running.insert(group, Running { position, started: clock::now(), stopping: None });
     }
 
+    /// The first process of each running task.
+    pub fn processes(&self) -> Vec<u32> {
+        self.running.keys().copied().collect()
+    }
+
     /// Returns why we ended the task, if we did.
     pub fn ended(&mut self, group: u32) -> Option<Ending> {
         let running = self.running.remove(&group)?;

@@ -13,12 +13,20 @@ pub const HORIZON: f64 = 60.0 * 86_400.0;
 const OVERSUBMISSION: u32 = 3;
 
 /// A CPU that the oracle has obtained.
-struct Cpu {
-    pool: usize,
-    start: f64,
+pub struct Cpu {
+    pub pool: usize,
+    pub start: f64,
 }
 
-fn obtain_cpus(pools: &[SimPool], cluster: &Cluster, tasks: u32, total_work: f64) -> Vec<Cpu> {
+impl Cpu {
+    /// The work that the CPU can have done by `time`.
+    pub fn work_by(&self, cluster: &Cluster, time: f64) -> f64 {
+        cluster.work_between(self.pool, self.start, time.min(time_of_death(cluster, self.pool)))
+    }
+}
+
+pub fn obtain_cpus(pools: &[SimPool], cluster: &Cluster, times: &[f64]) -> Vec<Cpu> {
+    let (tasks, total_work) = (times.len() as u32, times.iter().sum());
     let mut cluster = cluster.clone();
     let mut wanted: Vec<_> = pools.iter().map(|pool| pool.width.cpu.min(pool.cpus).min(tasks)).collect();
     for (index, pool) in pools.iter().enumerate() {
@@ -56,16 +64,14 @@ fn time_of_death(cluster: &Cluster, pool: usize) -> f64 {
 /// `times` holds the run time of each task at speed 1.
 pub fn lower_bound(pools: &[SimPool], cluster: &Cluster, times: &[f64]) -> f64 {
     let total_work: f64 = times.iter().sum();
-    let cpus = obtain_cpus(pools, cluster, times.len() as u32, total_work);
-    let deaths: Vec<_> = (0..pools.len()).map(|pool| time_of_death(cluster, pool)).collect();
+    let cpus = obtain_cpus(pools, cluster, times);
     let mut longest = times.to_vec();
     longest.sort_by(|a, b| b.total_cmp(a));
     // Tasks cannot be cut: for any k, the k longest must fit as whole tasks at least as long as the shortest of them.
     // The values of k that are tried are spaced evenly on a logarithmic scale.
     let ranks: Vec<_> = (0..=100).map(|step| (times.len() as f64).powf(f64::from(step) / 100.0) as usize).collect();
     let is_enough = |time: f64| {
-        let capacity = |cpu: &Cpu| cluster.work_between(cpu.pool, cpu.start, time.min(deaths[cpu.pool]));
-        let capacities: Vec<_> = cpus.iter().map(capacity).collect();
+        let capacities: Vec<_> = cpus.iter().map(|cpu| cpu.work_by(cluster, time)).collect();
         let longest_fit = |&k: &usize| {
             let whole_tasks: f64 = capacities.iter().map(|work| (work / longest[k - 1]).floor()).sum();
             whole_tasks >= k as f64

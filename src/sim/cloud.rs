@@ -15,10 +15,10 @@ use crate::record::Intent;
 /// What the engine is told of how far listings lag.
 pub const MAX_LISTING_LAG: f64 = 60.0;
 /// The median time from a launch to a join, unless the World gives one.
-const BOOT: f64 = 60.0;
+pub const BOOT: f64 = 60.0;
 const BOOT_SIGMA: f64 = 0.15;
 /// The time from a termination until the VM is gone, and no longer paid for.
-const SHUTDOWN: f64 = 20.0;
+pub const SHUTDOWN: f64 = 20.0;
 
 struct Vm {
     pool: usize,

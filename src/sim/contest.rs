@@ -117,6 +117,12 @@ impl<'a> Contest<'a> {
         geometric_mean(self.draws.iter().map(|draw| draw.bound))
     }
 
+    /// For each draw, the least that an oracle pays to have done all work in so many seconds, if it can.
+    #[cfg(feature = "bench")]
+    pub fn least_costs(&self, seconds: f64) -> Vec<Option<f64>> {
+        self.draws.iter().map(|draw| super::oracle::least_cost(draw, seconds)).collect()
+    }
+
     /// Tries every size and timeout, and returns the best setting, which may still be `best`. `run` takes a draw, a
     /// size, a timeout and a deadline.
     fn tune(&self, mut best: Setting, sizes: &[u32], run: impl Fn(&Draw, u32, f64, f64) -> Option<f64>) -> Setting {

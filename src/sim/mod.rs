@@ -16,6 +16,8 @@ mod driver;
 mod event_queue;
 #[cfg(test)]
 mod faults;
+#[cfg(feature = "bench")]
+mod oracle;
 mod out_of_reach;
 mod pace;
 mod packed;

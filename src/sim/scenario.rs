@@ -70,8 +70,10 @@ pub struct Draw {
     pub pools: Vec<SimPool>,
     /// The batch systems at the moment when the Sweep is applied, which is time 0.
     pub cluster: Cluster,
-    /// The run time of each task, at speed 1.
+    /// The run times at speed 1, in the order in which the rivals start the tasks.
     pub times: Vec<f64>,
+    /// The same times, by the indexes of the tasks.
+    pub times_by_point: Vec<f64>,
     /// No rule can have the last result sooner than this.
     pub bound: f64,
 }
@@ -208,6 +210,12 @@ impl Scenario {
                 cluster.add_incident(index, IncidentPeriod { kind: incident.kind, from, until, factor });
             }
         }
-        Draw { bound: lower_bound(&self.pools, &cluster, &times), pools: self.pools.clone(), cluster, times }
+        Draw {
+            bound: lower_bound(&self.pools, &cluster, &times),
+            pools: self.pools.clone(),
+            cluster,
+            times_by_point: self.work.by_point(&times),
+            times,
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::scenario::log_normal;
 use super::world::{Effect, RunTime};
+use crate::model::{ORDERED_TASKS, spread};
 use crate::space::{Invalid, Space, closest};
 
 const FIELD: &str = "spec.runTimeFollows";
@@ -87,6 +88,24 @@ impl Work {
         let hint = closest(parameter, names.iter().copied());
         let hint = hint.map_or("remove it".into(), |name| format!("did you mean {name:?}?"));
         Err(Invalid::new(FIELD, format!("the Sweep has no parameter {parameter:?}; {hint}")))
+    }
+
+    /// The run time of each point, given the `times` in the order in which the rivals start them.
+    ///
+    /// The engine starts tasks in an order of its own. Where run times are mere chance, its k-th task gets the time of the
+    /// rivals' k-th, so that no rule is luckier than another in when its longest tasks come up.
+    pub(super) fn by_point(&self, times: &[f64]) -> Vec<f64> {
+        let mut by_point = times.to_vec();
+        match self {
+            Self::Steps(steps) if steps.len() == 1 => return steps[0].by_point(times),
+            Self::Drawn { .. } | Self::Bag(_) if ORDERED_TASKS.contains(&(times.len() as u64)) => {
+                for (point, time) in spread(times.len() as u32).into_iter().zip(times) {
+                    by_point[point as usize] = *time;
+                }
+            }
+            _ => {}
+        }
+        by_point
     }
 
     pub(super) fn draw(&self, random: &mut fastrand::Rng) -> Vec<f64> {

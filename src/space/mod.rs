@@ -26,6 +26,7 @@ mod step_graph;
 mod tables;
 mod tasks;
 mod template;
+mod terms;
 #[cfg(test)]
 mod tests;
 mod upload;
@@ -48,6 +49,7 @@ pub use step_graph::{GraphBuilder, MAIN, Need, Step, StepGraph, locate, steps};
 pub use tables::table_uploads;
 pub use tasks::Tasks;
 pub use template::{fill as fill_template, parse as parse_template};
+pub use terms::{Deadline, Terms};
 pub use upload::{
     ArchivePart, Digest, FOLDER_MARK, Item, Part, StoredFile, Upload, check_upload_name, is_folder_mark, snapshot_path,
     snapshot_version,

@@ -9,7 +9,7 @@ use super::key::KeyMaker;
 use super::watched::hash_of;
 use super::{
     Inputs, Invalid, Item, Need, Pattern, Reopened, Resources, Scripts, SecretUse, SiteData, Space, TaskClass, Tasks,
-    classes, patterns, recipe, seconds, secret_uses,
+    Terms, classes, patterns, recipe, seconds, secret_uses,
 };
 use crate::api::{Objective, Quantity, Step, SweepSpec};
 use crate::time::Span;
@@ -73,6 +73,8 @@ pub struct Policy {
     pub duplicates: bool,
     /// True if an attempt on a slow pool or node may be ended, and started again elsewhere.
     pub moves_slow_tasks: bool,
+    /// The deadline and the budget, which are the whole Sweep's.
+    pub terms: Terms,
 }
 
 const DEFAULT_RESUMES: u32 = 100;
@@ -167,6 +169,7 @@ impl Plan {
                 .map(Span::from_secs),
             duplicates: placement.duplicate_stragglers.unwrap_or(false),
             moves_slow_tasks: placement.move_slow_tasks.unwrap_or(task.retries != Some(0)),
+            terms: Terms::new(&placement)?,
             barrier: placement.pipelining == Some(false),
             pools: step.pools.clone().or_else(|| spec.pools.clone()),
             max_parallel: step.max_parallel.into_iter().chain(spec.max_parallel).min().map(i32::unsigned_abs),

@@ -31,6 +31,7 @@
 //!   sweeps/SWEEP/
 //!     definition                the Sweep's last valid spec, with its inputs
 //!     setups                    the setup of each pool, which decides whether an earlier success still counts
+//!     spending                  what the Sweep has spent on pools with a price, and when its deadline counts from
 //!     progress                  the status of a `run`, for other commands to read
 //!     kept/SITE                 how to reach a site at which a `run` has left files for the next
 //!   sweeps/STEP/
@@ -73,6 +74,7 @@ mod outcomes;
 mod outputs;
 mod relays;
 mod run_status;
+mod spending;
 mod spool;
 mod tenants;
 mod uploads;

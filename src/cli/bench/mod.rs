@@ -1,5 +1,6 @@
 //! The benchmarks that run in the simulator. They are compiled only with the cargo feature `bench`.
 
+pub mod deadlines;
 pub mod placement;
 pub mod workers;
 pub mod workflows;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::harmless;
-use crate::api::{Failure, TaskCounts};
+use crate::api::{Failure, SpendingStatus, TaskCounts};
 use crate::text::cause_of_failure;
 
 const STDERR_LINES: usize = 5;
@@ -70,4 +70,12 @@ mod tests {
         let failed = Failure { parameters, pool: "here".into(), message: "exited with 2".into(), ..Failure::default() };
         assert_eq!(failure(&failed), [r#"failed on here: a=0.5 b="x y" c="": exited with 2"#]);
     }
+}
+
+/// Such as `spent 3.1 of 40, forecast 12`.
+pub fn spending(SpendingStatus { spent, forecast, budget }: SpendingStatus) -> String {
+    let budget = budget.map(|budget| format!(" of {budget}")).unwrap_or_default();
+    let forecast =
+        forecast.filter(|it| *it > spent).map(|forecast| format!(", forecast {forecast}")).unwrap_or_default();
+    format!("spent {spent}{budget}{forecast}")
 }

@@ -84,8 +84,14 @@ fn text(pools: &[UsablePool], split: &Split) -> String {
         }
         (None, None) => String::new(),
     };
+    text += &split.cost.map(|cost| format!("That costs about {cost}.\n")).unwrap_or_default();
+    text += &split.lateness.map(|lateness| format!("Note that {lateness}.\n")).unwrap_or_default();
     if split.reused > 0 {
         text += &format!("{} tasks have a result already.\n", split.reused);
+    }
+    if !split.choices.is_empty() {
+        let rows = split.choices.iter().map(|choice| [time(choice.seconds.round()), choice.cost.to_string()]);
+        text += &format!("\n{}", aligned(["ENDS IN", "COST"], rows));
     }
     let jobs = |jobs: Option<f64>| jobs.map_or("never".into(), |jobs| format!("{jobs:.0}"));
     let pair = |(larger, smaller, phases): (&UsablePool, &UsablePool, Phases)| {
@@ -142,6 +148,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         "runAgain": reruns.total(),
         "runAgainReason": why,
         "finishSeconds": split.finish,
+        "cost": split.cost,
+        "timeAgainstCost": split.choices,
         "meanOverheadSeconds": split.mean_overhead,
     });
     let mut printed = if steps.is_empty() { String::new() } else { work::text(&steps) };

@@ -16,11 +16,12 @@ use crate::cli::operator_client::SweepClient;
 use crate::cli::{BadInput, store_args};
 use crate::cloud::Allowed;
 use crate::engine::PoolParams;
-use crate::model::{Learner, Line};
+use crate::model::{Learner, Line, Speed};
 use crate::names::{PoolName, StepId, SweepName};
 use crate::record::{ArchiveRef, Setups};
 use crate::space::{Inputs, Policy, config_data, config_map_refs};
 use crate::store::{Definition, EachOutcome, Error, Expanded, Expansion, Records};
+use crate::time::Time;
 
 /// A pool that the work can go to, with what is known about its delay.
 pub struct UsablePool {
@@ -47,7 +48,8 @@ pub struct Sources {
 fn measured(model: &ModelStatus, prior: Line) -> Option<Learner> {
     let line = Line { per_job: model.per_job.seconds().ok()?, base: model.base.seconds().ok()? };
     let width = model.width.and_then(|width| width.try_into().ok());
-    (model.samples > 0).then_some(Learner { line, iqr: model.iqr.seconds().ok()?, width, ..Learner::new(prior) })
+    let speed = model.speed.map(|value| Speed { value, measured: Time::default() });
+    (model.samples > 0).then_some(Learner { speed, line, iqr: model.iqr.seconds().ok()?, width, ..Learner::new(prior) })
 }
 
 /// The records of a Sweep that no store has seen.

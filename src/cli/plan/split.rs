@@ -1,13 +1,20 @@
 //! Splits tasks over pools for `plan`: either by overhead alone, as Glatard, Montagnat and Pennec do, or as the
 //! engine's own first decision would.
 
+use std::time::SystemTime;
+
+use serde::Serialize;
+
 use super::sources::{Sources, UsablePool};
 use crate::api::Objective;
 use crate::cli::BadInput;
 use crate::engine::{Action, Engine, Event, FleetCall, FleetEvent, PoolMode, PoolParams, SiteInfo, SweepMode, Width};
 use crate::model::{Offer, Transfer};
 use crate::names::{SiteId, SweepName};
-use crate::status::{Progress, SweepSummary};
+use crate::reason::Lateness;
+use crate::record::Spending;
+use crate::space::{Deadline, Terms};
+use crate::status::{Progress, SweepSummary, to_digits};
 use crate::store::Expanded;
 use crate::time::{Span, Time};
 
@@ -26,6 +33,9 @@ pub struct Split {
     pub shares: Vec<Share>,
     pub reused: u64,
     pub finish: Option<f64>,
+    pub cost: Option<f64>,
+    pub lateness: Option<Lateness>,
+    pub choices: Vec<Choice>,
     pub mean_overhead: Option<f64>,
     pub tasks_per_job: u64,
 }
@@ -101,15 +111,23 @@ fn engine_with(pools: &[UsablePool]) -> Engine {
     engine
 }
 
-/// Splits a Sweep of one step as the engine would, or by overhead alone if the engine can make no forecast.
-pub fn of_sweep(sources: &Sources, sweep: &Expanded) -> anyhow::Result<Split> {
-    let Some(plan) = sweep.graph.plans().next() else { return Ok(Split::default()) };
-    let name = SweepName::default();
-    let objective = plan.policy.objective;
+/// Returns an engine that has made its first plan for a Sweep of one step, which has the name `SweepName::default()`.
+fn planned(sources: &Sources, sweep: &Expanded, terms: Option<Terms>) -> anyhow::Result<Engine> {
+    let (name, mut graph) = (SweepName::default(), sweep.graph.clone());
+    for step in &mut graph.steps {
+        // The engine's clock does not show today's date.
+        let policy = &mut step.policy;
+        if let Some(Deadline::At(time)) = policy.terms.deadline {
+            policy.terms.deadline = Some(Deadline::AfterStart(time - Time::of(SystemTime::now())));
+        }
+        policy.terms = terms.unwrap_or(policy.terms);
+    }
+    let tasks = graph.plans().next().map_or(0, |plan| plan.tasks.count());
     let mut engine = engine_with(&sources.pools);
     engine.set_sweep_mode(&name, SweepMode::Run);
-    engine.set_steps(&name, Some(sweep.graph.clone()), &sweep.bases);
-    for end in sweep.best_outcomes.iter().flat_map(|best_outcomes| best_outcomes.of(0..plan.tasks.count())) {
+    engine.load_spending(&name, Spending::default());
+    engine.set_steps(&name, Some(graph), &sweep.bases);
+    for end in sweep.best_outcomes.iter().flat_map(|best_outcomes| best_outcomes.of(0..tasks)) {
         engine.load_outcomes(&name.main_step(), &[end?.1]);
     }
     engine.finish_loading(&name);
@@ -127,7 +145,40 @@ pub fn of_sweep(sources: &Sources, sweep: &Expanded) -> anyhow::Result<Split> {
         }
     }
     engine.advance(NOW);
+    Ok(engine)
+}
 
+/// One way to run a Sweep: when it would end, in seconds, and what it would cost.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+pub struct Choice {
+    pub seconds: f64,
+    pub cost: f64,
+}
+
+fn choice(engine: &Engine) -> Option<Choice> {
+    let forecast = engine.forecast(&SweepName::default().main_step())?;
+    Some(Choice { seconds: (forecast.finish? - NOW).as_secs(), cost: to_digits(forecast.cost?, 3) })
+}
+
+/// What the Sweep would cost with some deadlines, from the soonest end to the cheapest. Empty if no pool has a price.
+fn choices(sources: &Sources, sweep: &Expanded) -> anyhow::Result<Vec<Choice>> {
+    let with = |terms| Ok::<_, anyhow::Error>(choice(&planned(sources, sweep, Some(terms))?));
+    let has_price = sources.pools.iter().any(|pool| pool.params.price.is_some() && pool.params.is_paid());
+    let Some(soonest) = (if has_price { with(Terms::default())? } else { None }) else { return Ok(Vec::new()) };
+    let mut choices = vec![soonest];
+    for times in [1.5, 2.0, 3.0, 5.0, 10.0, 1000.0] {
+        let deadline = Some(Deadline::AfterStart(Span::from_secs(times * soonest.seconds)));
+        let cheaper = with(Terms { deadline, budget: None })?;
+        choices.extend(cheaper.filter(|it| choices.last().is_some_and(|last| it.cost < 0.95 * last.cost)));
+    }
+    Ok(choices)
+}
+
+/// Splits a Sweep of one step as the engine would, or by overhead alone if the engine can make no forecast.
+pub fn of_sweep(sources: &Sources, sweep: &Expanded) -> anyhow::Result<Split> {
+    let Some(plan) = sweep.graph.plans().next() else { return Ok(Split::default()) };
+    let (name, objective) = (SweepName::default(), plan.policy.objective);
+    let engine = planned(sources, sweep, None)?;
     let (Some(view), Some(forecast)) =
         (engine.sweep_view(&name).map(SweepSummary::from), engine.forecast(&name.main_step()))
     else {
@@ -139,7 +190,11 @@ pub fn of_sweep(sources: &Sources, sweep: &Expanded) -> anyhow::Result<Split> {
     let reused = view.tasks.succeeded as u64;
     let left = (view.tasks.total - view.tasks.succeeded - view.tasks.failed) as u64;
     if objective == Objective::MeanOverhead || forecast.finish.is_none() {
-        if objective == Objective::FinishSoonest && left > 0 {
+        if plan.policy.terms.budget.is_some() && forecast.pools.values().any(|pool| pool.run_time.is_some()) {
+            stderr_line!(
+                "warning: the budget does not pay for all tasks; raise spec.placement.budget, or add a free pool"
+            );
+        } else if objective == Objective::FinishSoonest && left > 0 {
             stderr_line!("warning: no run time is known, so there is no forecast; set spec.task.expectedDuration");
         }
         return Ok(Split {
@@ -157,6 +212,9 @@ pub fn of_sweep(sources: &Sources, sweep: &Expanded) -> anyhow::Result<Split> {
         shares: sources.pools.iter().map(share).collect(),
         reused,
         finish: forecast.finish.map(|finish| (finish - NOW).as_secs()),
+        cost: choice(&engine).filter(|_| view.spending.is_some()).map(|choice| choice.cost),
+        lateness: view.lateness,
+        choices: choices(sources, sweep)?,
         ..Split::default()
     })
 }

@@ -26,12 +26,22 @@ function figures(heads, lines) {
   const ran = pools.length ? `in ${lasting(finish - origin)} from ${dated(origin)}` : "of which none has ended";
   const unfinished = sum(["Running", "Queued", "Pending"].map(inState));
   const part = (state) => h("i", { style: { background: STATES[state], flexGrow: inState(state) } });
-  const ofPool = ({ name, jobs, attempts, succeeded, busy }) => [
+  const anyMoved = pools.some(({ moved }) => moved[0] > 0);
+  const poolHeads = ["Pool", "Jobs", "Attempts", "Succeeded", "Run time", "Mean"];
+  const movedHeads = anyMoved ? ["Moved away", "Run time lost"] : [];
+  const ofPool = ({ name, jobs, attempts, succeeded, busy, moved }) => [
     name,
     ...[jobs, attempts, succeeded].map(grouped),
     lasting(busy),
     lasting(busy / attempts),
+    ...(anyMoved ? [grouped(moved[0]), lasting(moved[1])] : []),
   ];
+  const amount = (money) => String(Number(money.toPrecision(3)));
+  const ofSpending = ({ spent, forecast, budget }) => {
+    const ofBudget = budget === undefined ? "" : ` of its budget of ${budget}`;
+    const expected = unfinished && forecast > spent ? ` It is expected to spend ${amount(forecast)} in all.` : "";
+    return h("p", {}, `The Sweep has spent ${amount(spent)}${ofBudget}.${expected}`);
+  };
   const ofStep = ([name, counts]) => [name, ...states.map((state) => grouped(counts[state] ?? 0))];
   const mebibytes = (bytes) => `${grouped(Math.ceil(bytes / 2 ** 20))} MiB`;
   const ofUsage = ({ step, tasks, askedCpus, askedMemory, runSeconds, cpuSeconds, peakMemory }) => [
@@ -49,6 +59,7 @@ function figures(heads, lines) {
   section("summary").append(
     h("h1", {}, report.name, h("small", {}, `namespace ${report.namespace}`)),
     h("p", {}, `${counted(total, "task")}, ${ran}. Reported at ${dated(report.made)}.`),
+    report.spending ? ofSpending(report.spending) : "",
     h("div", { className: "bar" }, ...states.map(part)),
     legend(states.map((state) => [STATES[state], `${grouped(inState(state))} ${state.toLowerCase()}`])),
     unfinished ? warning("The Sweep has not ended. The plots show the attempts that have.") : "",
@@ -60,7 +71,7 @@ function figures(heads, lines) {
     h(
       "div",
       { className: "tables" },
-      pools.length > 0 && figures(["Pool", "Jobs", "Attempts", "Succeeded", "Run time", "Mean"], pools.map(ofPool)),
+      pools.length > 0 && figures([...poolHeads, ...movedHeads], pools.map(ofPool)),
       isWorkflow && figures(["Step", ...states], report.steps.map(ofStep)),
       report.usage.length > 0 && figures(usageHeads, report.usage.map(ofUsage)),
     ),

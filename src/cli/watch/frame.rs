@@ -3,7 +3,7 @@
 use console::{Style, measure_text_width};
 
 use crate::api::{PoolShare, TaskCounts, WorkerCounts};
-use crate::cli::output::words::{counts, listed, others};
+use crate::cli::output::words::{counts, listed, others, spending};
 use crate::cli::output::{harmless, time};
 use crate::dispatch::RunStatus;
 use crate::time::Time;
@@ -51,7 +51,11 @@ pub fn rows(name: &str, run_status: &RunStatus, now: Time) -> Vec<Row> {
         .map(|finish| (finish - now).as_secs().round())
         .filter(|left| *left >= 1.0 && !run_status.over);
     let forecast = left.map(|left| format!("; about {} left", time(left))).unwrap_or_default();
-    let whole = progress(format!("{name} {:?}", run_status.phase), run_status.tasks, &run_status.message, forecast);
+    let aside = forecast + &note(&run_status.spending.map(spending).unwrap_or_default());
+    let mut whole = progress(format!("{name} {:?}", run_status.phase), run_status.tasks, &run_status.message, aside);
+    if run_status.finish.zip(run_status.deadline).is_some_and(|(finish, deadline)| finish > deadline) {
+        whole.counts += "; the deadline cannot be met";
+    }
     let steps = run_status.steps.iter().map(|step| {
         progress(format!("step {}", step.name), step.tasks, step.message.as_deref().unwrap_or_default(), String::new())
     });

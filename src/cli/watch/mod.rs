@@ -63,6 +63,8 @@ fn run_status(sweep: &Sweep, workers: BTreeMap<String, WorkerCounts>) -> RunStat
         workers,
         failures: if current { status.failures } else { Vec::new() },
         finish: status.estimated_completion_time.map(|time| Time::from_secs(time.0.as_second() as f64)),
+        deadline: status.deadline.map(|time| Time::from_secs(time.0.as_second() as f64)),
+        spending: status.spending,
         over: has_ended(phase),
         beat: 0,
     }

@@ -13,6 +13,7 @@ pub mod ordering;
 pub mod placing;
 pub mod polling;
 pub mod shards;
+pub mod spending;
 pub mod staging;
 #[cfg(test)]
 mod tests;

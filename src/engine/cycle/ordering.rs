@@ -2,16 +2,12 @@
 //!
 //! The sample shows how run times follow the parameters. It also gives each pool like tasks, so that pools can be compared.
 
-use std::ops::RangeInclusive;
-
 use crate::engine::placement::running_tasks;
 use crate::engine::state::{State, StepRef};
-use crate::model::{Features, SizeSample};
+use crate::model::{Features, ORDERED_TASKS, SizeSample};
 use crate::names::StepId;
 use crate::time::{Span, Time};
 
-/// From fewer tasks nothing can be learnt in time. With more, the order costs memory and gains little.
-const TASKS: RangeInclusive<u64> = 32..=100_000;
 /// The order of shorter tasks does not matter.
 const SHORTEST_RUN_TIME: Span = Span::from_secs(0.5);
 const FEWEST_SUCCESSES: usize = 12;
@@ -44,7 +40,7 @@ fn samples_to_fit(step: StepRef<'_>, now: Time) -> Option<Vec<SizeSample>> {
 }
 
 pub fn order_tasks(state: &mut State, now: Time) {
-    let steps = state.steps().filter(|step| step.is_active() && TASKS.contains(&step.ledger().total()));
+    let steps = state.steps().filter(|step| step.is_active() && ORDERED_TASKS.contains(&step.ledger().total()));
     let due: Vec<(StepId, _, _)> = steps
         .map(|step| (step, is_to_be_spread(step), samples_to_fit(step, now)))
         .filter(|(_, spreads, samples)| *spreads || samples.is_some())

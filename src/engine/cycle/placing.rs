@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use super::Output;
 use crate::engine::placement::eligibility::open_pools;
+use crate::engine::placement::prices;
 use crate::engine::placement::queues::{self, Usages, Wait};
-use crate::engine::placement::{self, Decisions, FairShare, JobArray, NewShard, PoolTerms, Snapshot};
+use crate::engine::placement::{self, Decisions, FairShare, FleetOrder, JobArray, NewShard, PoolTerms, Snapshot};
 use crate::engine::protocol::{Action, StoredInputs, SubmitRequest};
 use crate::engine::shards::{JobRef, Shard};
 use crate::engine::state::{State, StepRef};
@@ -172,13 +173,20 @@ impl Placing<'_> {
             }
             // The second round plans the same tasks again, so they would count twice.
             if round == Round::FairShares {
-                for (pool, demand) in &decisions.fleet_demands {
-                    if let Some(fleet) = self.state.fleets.get_mut(pool) {
-                        fleet.add_demand(*demand);
-                    }
-                }
+                self.order_workers(turn, &decisions);
             }
             self.carry_out(turn, decisions);
+        }
+    }
+
+    fn order_workers(&mut self, turn: &Turn, decisions: &Decisions) {
+        for (name, order) in &decisions.fleet_orders {
+            let scaling = self.state.pools.get(name).and_then(|pool| pool.scaling());
+            let Some((fleet, scaling)) = self.state.fleets.get_mut(name).zip(scaling) else { continue };
+            match order {
+                FleetOrder::Shared(demand) => fleet.add_demand(turn.step.sweep(), *demand),
+                FleetOrder::Own(hire, workers) => fleet.hire(hire, *workers, scaling, self.random, self.now),
+            }
         }
     }
 
@@ -272,7 +280,7 @@ impl Placing<'_> {
         let id = &turn.step;
         let Some((step, pool)) = turn.step(self.state).zip(self.state.pools.get(&array.pool)) else { return };
         let Some(plan) = step.plan().cloned() else { return };
-        for new in placement::assign_to_sites(step, pool, array, packs) {
+        for new in placement::assign_to_sites(step, pool, array, packs, self.now) {
             let Some(intent) = self.make_intent(turn, &plan, array, new).map(Arc::new) else { continue };
             self.add_shard(&intent);
             let Some(step) = self.state.step(id) else { continue };
@@ -286,8 +294,20 @@ impl Placing<'_> {
         }
     }
 
-    fn make_intent(&mut self, turn: &Turn, plan: &Plan, array: &JobArray, new: NewShard) -> Option<Intent> {
+    fn make_intent(&mut self, turn: &Turn, plan: &Plan, array: &JobArray, mut new: NewShard) -> Option<Intent> {
         let id = &turn.step;
+        let (step, pool) = (turn.step(self.state)?, self.state.pools.get(&array.pool)?);
+        let rate = prices::cpu_rate(step, pool, &new.target.workers);
+        let cpus = (new.per_slot.cpu * array.slots)
+            .max(pool.rules().least_billed())
+            .max(pool.rules().least_request().unwrap_or(0));
+        let usual = placement::walltime(step, pool, array, &new, self.now);
+        let rate_of_job = rate.unwrap_or(0.0) * f64::from(cpus);
+        let (jobs, walltime) = prices::within_budget(step, array, new.packs.len(), rate_of_job, usual, self.now);
+        new.packs.truncate(jobs);
+        if jobs == 0 {
+            return None;
+        }
         let queue = self.state.pools.get_mut(&array.pool)?.queue_mut();
         let asked = queue.note_shard(new.packs.len(), array.jobs_to_follow, self.now);
         if self.state.sweeps.get_mut(id.sweep())?.begin_calibrating() {
@@ -317,7 +337,9 @@ impl Placing<'_> {
             per_slot: new.per_slot,
             least_cpus: pool.rules().least_request(),
             may_widen: array.may_widen,
-            walltime: placement::walltime(step, pool, array, &new.packs),
+            walltime,
+            rate,
+            minds_prices: step.sweep.terms().minds_prices(),
             packs: new.packs,
         })
     }

@@ -182,12 +182,16 @@ pub fn store_look_up_and_retire(state: &mut State, out: &mut Output, now: Time) 
         for shard in shards.iter_mut() {
             let Some(site) = sites.get(&shard.intent().site) else { continue };
             let can_call = site.is_open() && shard.may_call(now);
+            // The intent is all that could tell a restart what the jobs have cost.
+            let account = sweeps.get(id.sweep()).map(|sweep| sweep.account()).filter(|account| account.is_loaded());
+            let is_paid_up =
+                shard.intent().rate.is_none() || account.is_none_or(|it| it.has_stored(&shard.intent().shard, true));
             match shard.state() {
                 ShardState::InDoubt if can_call => {
                     shard.start_look_up();
                     out.push(Action::LookUp(Arc::clone(shard.intent())));
                 }
-                ShardState::Watched if shard.is_done() && (can_call || site.is_abandoned()) => {
+                ShardState::Watched if is_paid_up && shard.is_done() && (can_call || site.is_abandoned()) => {
                     let logs = shard.start_retiring();
                     out.push(Action::Retire {
                         intent: Arc::clone(shard.intent()),

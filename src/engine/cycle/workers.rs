@@ -7,6 +7,7 @@ use crate::engine::protocol::Action;
 use crate::engine::state::State;
 use crate::names::{PoolName, WorkerName};
 use crate::reason::JobReason;
+use crate::record::Hire;
 use crate::time::Time;
 
 /// Before work is placed: finds out which workers have joined, and lets go of those that must leave.
@@ -48,7 +49,11 @@ pub fn scale(state: &mut State, pacing: &mut Pacing, random: &mut fastrand::Rng,
         let usage = state.fleet_usage(&name);
         let Some(fleet) = state.fleets.get_mut(&name) else { continue };
         let mut effects = pool.map(|pool| fleet.scale(pool, is_reachable, &usage, random, now)).unwrap_or_default();
-        effects.extend(fleet.due_calls(pool, now));
+        let is_on_account = |worker: &WorkerName, hire: &Hire| {
+            let sweep = state.sweeps.get(&hire.sweep).filter(|_| hire.lease.is_some() && hire.rate > 0.0);
+            sweep.is_none_or(|sweep| sweep.account().has_stored(worker, false))
+        };
+        effects.extend(fleet.due_calls(pool, &is_on_account, now));
         apply(state, pacing, out, &name, effects, now);
     }
 }

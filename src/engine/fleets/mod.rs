@@ -15,7 +15,7 @@ pub use protocol::{FleetCall, FleetEffect, FleetEvent, Instance, Launch, Power};
 pub use usage::FleetUsage;
 pub use worker::Worker;
 
-use crate::names::{PoolName, WorkerName};
+use crate::names::{PoolName, SweepName, WorkerName};
 use crate::time::Time;
 
 /// A fleet outlives its pool for as long as it has a VM.
@@ -45,6 +45,16 @@ impl Fleets {
     pub fn clear_demand(&mut self) {
         for fleet in self.by_pool.values_mut() {
             fleet.clear_demand();
+        }
+    }
+
+    pub fn paid_by<'a>(&'a self, sweep: &'a SweepName) -> impl Iterator<Item = (&'a WorkerName, &'a Worker)> {
+        self.by_pool.values().flat_map(Fleet::workers).filter(|(_, worker)| worker.record().is_paid_by(sweep))
+    }
+
+    pub fn end_workers_paid_by(&mut self, sweep: &SweepName, now: Time) {
+        for fleet in self.by_pool.values_mut() {
+            fleet.end_workers_paid_by(sweep, now);
         }
     }
 

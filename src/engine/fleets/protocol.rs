@@ -7,15 +7,16 @@ use crate::fault::Fault;
 use crate::names::{CloudId, InstanceId, SiteId, WorkerName};
 use crate::reason::Loss;
 use crate::record::FleetRecord;
-use crate::time::Time;
+use crate::time::{Span, Time};
 
 /// Each call must be answered by the event that its comment names.
 #[derive(Debug)]
 pub enum FleetCall {
     /// Answered by [`FleetEvent::Saved`].
     Save(FleetRecord),
-    /// Start a VM, tagged with the worker's name. Answered by [`FleetEvent::Launched`].
-    Launch { cloud: CloudId, worker: WorkerName },
+    /// Start a VM, tagged with the worker's name. With a `life`, it powers itself off after that long. Answered by
+    /// [`FleetEvent::Launched`].
+    Launch { cloud: CloudId, worker: WorkerName, life: Option<Span> },
     /// List the pool's VMs, and if that works, store how the cloud is reached. Answered by [`FleetEvent::Listed`].
     List { cloud: CloudId, asked: Time },
     /// Answered by [`FleetEvent::Terminated`].

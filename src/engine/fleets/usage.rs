@@ -9,6 +9,8 @@ use crate::space::Resources;
 #[derive(Debug, Clone, Copy, Default)]
 pub struct WorkerUsage {
     pub jobs: u32,
+    /// How many of those jobs are of Sweeps that mind prices, and so keep no shared worker alive.
+    pub guests: u32,
     /// What those jobs take. `None` if there is no job.
     pub resources: Option<Resources>,
     pub has_begun_job: bool,
@@ -49,6 +51,7 @@ impl FleetUsage {
                 };
                 let worker = usage.workers.entry(name.clone()).or_default();
                 worker.jobs += 1;
+                worker.guests += u32::from(intent.minds_prices);
                 worker.resources = Some(worker.resources.map_or(request, |used| used + request));
                 worker.has_begun_job |= it.job.has_begun();
                 worker.is_held = true;

@@ -34,6 +34,8 @@ pub struct Worker {
     info: Option<SiteInfo>,
     /// Since when we have waited for the worker to answer.
     silent_since: Option<Time>,
+    /// Since when the Sweep that has the worker to itself has had no work for the pool.
+    unwanted_since: Option<Time>,
     /// The last thing that went wrong with the worker.
     problem: Option<String>,
 }
@@ -54,7 +56,9 @@ impl Worker {
         for time in [asked, active].into_iter().chain(sent).chain(joined).chain(leaving_since) {
             *time = time.min(now);
         }
-        Self { record, is_stored: true, silent_since: Some(now), ..Self::default() }
+        // The worker's Sweep needs a while to be loaded, and to show that it wants the worker.
+        let unwanted_since = Some(now + super::fleet::GRACE_AFTER_RESTART);
+        Self { record, is_stored: true, silent_since: Some(now), unwanted_since, ..Self::default() }
     }
 
     pub fn record(&self) -> &WorkerRecord {
@@ -191,9 +195,15 @@ impl Worker {
         self.problem = Some(problem);
     }
 
+    /// Notes whether the Sweep that has the worker to itself has work for the pool. Returns for how long it has had none.
+    pub(super) fn note_wanted(&mut self, is_wanted: bool, now: Time) -> Span {
+        self.unwanted_since = self.unwanted_since.or(Some(now)).filter(|_| !is_wanted);
+        self.unwanted_since.map_or(Span::ZERO, |since| now - since)
+    }
+
     /// Returns whether the record should be saved for that. The time of the last job alone is not worth a write.
     pub(super) fn note_usage(&mut self, usage: WorkerUsage, now: Time) -> bool {
-        if usage.jobs > 0 {
+        if usage.jobs > usage.guests || (usage.jobs > 0 && self.record.owner().is_some()) {
             self.record.active = now;
         }
         usage.has_begun_job && !std::mem::replace(&mut self.record.used, true)

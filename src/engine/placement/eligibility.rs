@@ -1,6 +1,6 @@
 //! Which pools, sites and machines a step, or one of its tasks, may go to now.
 
-use super::{pools_named, workers};
+use super::{pools_named, prices, workers};
 use crate::engine::pools::{Pool, PoolMode, Shape};
 use crate::engine::state::StepRef;
 use crate::names::{PoolName, SiteId, WorkerName};
@@ -45,7 +45,7 @@ fn obstacle_to_class(step: StepRef<'_>, pool: &Pool) -> Option<Obstacle> {
     if let Some(fault) = step.state.outage(pool) {
         return Some(Obstacle::Fault(fault.clone()));
     }
-    if let Some(obstacle) = lack_of_data(step, pool) {
+    if let Some(obstacle) = lack_of_data(step, pool).or_else(|| prices::obstacle(step, pool, shape)) {
         return Some(obstacle);
     }
     let has_been_tried = |site| {
@@ -77,14 +77,16 @@ pub(super) fn usable_sites<'a>(step: StepRef<'a>, pool: &'a Pool) -> impl Iterat
 /// The pools that can be given work of a step now.
 pub fn open_pools(step: StepRef<'_>) -> Vec<PoolName> {
     let is_reached = |pool: &Pool| pool.sites_are_workers() || usable_sites(step, pool).next().is_some();
-    let open = step.selected_pools().filter(|pool| is_reached(pool) && obstacle(step, pool).is_none());
+    let can_be_paid = |pool: &Pool| !pool.params().is_paid() || step.sweep.account().is_loaded();
+    let open =
+        step.selected_pools().filter(|pool| is_reached(pool) && can_be_paid(pool) && obstacle(step, pool).is_none());
     open.map(|pool| pool.name().clone()).collect()
 }
 
 /// Each machine or worker of a pool that the step can use. `None` if the pool's scheduler has machines that we do not know.
-pub(super) fn machines(step: StepRef<'_>, pool: &Pool, shape: Shape) -> Option<Vec<Target>> {
+pub(super) fn machines(step: StepRef<'_>, pool: &Pool, shape: Shape, now: Time) -> Option<Vec<Target>> {
     if pool.has_workers() {
-        return Some(workers::targets(step, pool, shape));
+        return Some(workers::targets(step, pool, shape, now));
     }
     if pool.has_scheduler() {
         return None;
@@ -113,10 +115,11 @@ pub(super) fn suited_pools(step: StepRef<'_>, task: TaskKey, open: &[PoolName], 
     let any_is_longer = step.selected_pools().any(|pool| pool.could_serve(step.policy()) && is_longer(pool));
     let mut suited: Vec<_> = pools_named(step.state, open).filter(|pool| !any_is_longer || is_longer(pool)).collect();
 
-    // A task that has just failed tries another pool, if one is moving.
+    // A task that has just failed tries another pool, if one is moving and is not to be spared.
+    let is_spared = |pool: &Pool| pool.params().is_paid() && step.sweep.terms().minds_prices();
     let last = step.ledger().failed_attempts(task).max_by_key(|attempt| attempt.number);
     if let Some(failed) = last.filter(|last| last.verdict == Verdict::Failed)
-        && suited.iter().any(|pool| *pool.name() != failed.pool && pool.is_moving(now))
+        && suited.iter().any(|pool| *pool.name() != failed.pool && pool.is_moving(now) && !is_spared(pool))
     {
         suited.retain(|pool| *pool.name() != failed.pool);
     }

@@ -59,7 +59,7 @@ impl<'a> PoolEstimate<'a> {
             pool,
             usage: snapshot.usage.get(pool.name()).copied().unwrap_or_default(),
             shape,
-            machines: eligibility::machines(step, pool, shape),
+            machines: eligibility::machines(step, pool, shape, snapshot.now),
             workers: None,
             run_time: Span::ZERO,
             knows_run_time: false,
@@ -86,6 +86,11 @@ impl<'a> PoolEstimate<'a> {
             && self.step.plan().is_none_or(|plan| !plan.has_own_items())
             && self.step.policy().tasks_per_job.is_none()
             && self.step.policy().objective == Objective::FinishSoonest
+    }
+
+    /// Whether the pool costs money that the Sweep would rather not spend.
+    pub fn is_used_sparingly(&self) -> bool {
+        self.pool.params().is_paid() && self.step.sweep.terms().minds_prices()
     }
 
     /// A job must already have the tasks that it will start within this time.

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::moves::Mover;
 use super::problem::PlacementProblem;
+use super::thrift;
 use super::timing::running_tasks;
 use crate::engine::sweeps::{Forecast, PoolForecast};
 use crate::model::{Lane, median, split};
@@ -13,8 +14,9 @@ use crate::time::Span;
 const LEAST_CHANGE_SHARE: f64 = 0.03;
 const LEAST_CHANGE: Span = Span::from_secs(2.0);
 
-/// The `movers` are among the split's tasks, so the ends that they would have where they are do not count.
-pub fn revise(old: &Forecast, problem: &PlacementProblem<'_>, movers: &[Mover]) -> Forecast {
+/// The `movers` are among the split's tasks, so the ends that they would have where they are do not count. With an
+/// `aim`, the step will pay for ending by then, even if the split has no paid job yet.
+pub fn revise(old: &Forecast, problem: &PlacementProblem<'_>, movers: &[Mover], aim: Option<Span>) -> Forecast {
     let mut tasks = vec![0; problem.estimates().len()];
     for used in problem.used_lanes() {
         tasks[used.pool] += used.tasks;
@@ -22,7 +24,9 @@ pub fn revise(old: &Forecast, problem: &PlacementProblem<'_>, movers: &[Mover]) 
     let all_are_placed = !tasks.is_empty() && tasks.iter().sum::<u64>() >= problem.step().ledger().pending();
     let mut forecast = Forecast::default();
     if problem.run_times().is_informed() && all_are_placed {
-        let left = time_left(problem, movers);
+        let late_by = aim.map_or(Span::ZERO, |aim| (problem.finish() - aim).max(Span::ZERO));
+        let left = (time_left(problem, movers) - late_by).max(end_of_running_tasks(problem, movers));
+        forecast.cost = Some(thrift::cost(problem));
         let finish = problem.now() + left;
         let close_enough =
             old.finish.filter(|old| (finish - *old).abs() < (LEAST_CHANGE_SHARE * left).max(LEAST_CHANGE));

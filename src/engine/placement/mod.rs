@@ -15,6 +15,7 @@ mod groups;
 mod hand_out;
 mod moves;
 mod packing;
+pub mod prices;
 mod problem;
 mod provision;
 pub mod queues;
@@ -23,6 +24,7 @@ mod stragglers;
 mod take_back;
 #[cfg(test)]
 mod tests;
+mod thrift;
 mod timing;
 mod workers;
 
@@ -37,8 +39,8 @@ use queues::Usages;
 use refill::RefillPlan;
 pub use stragglers::copies_of_stragglers;
 pub use timing::running_tasks;
+pub use workers::FleetOrder;
 
-use super::fleets::Demand;
 use super::pools::Pool;
 use super::shards::JobRef;
 use super::state::{State, StepRef};
@@ -81,7 +83,7 @@ pub struct Decisions {
     /// For each pool, the CPUs of the step's fair share that it wants and that other steps hold.
     pub owed_cpus: BTreeMap<PoolName, u32>,
     /// What the step wants of each pool with workers.
-    pub fleet_demands: Vec<(PoolName, Demand)>,
+    pub fleet_orders: Vec<(PoolName, FleetOrder)>,
     pub forecast: Option<Forecast>,
 }
 
@@ -107,7 +109,8 @@ pub fn plan(snapshot: Snapshot<'_>, step: StepRef<'_>, group: &TaskGroup, shares
     problem.add_new_jobs(&shares.allowances(&problem), recall_time, parallel_room, tasks + may_move);
 
     // 3. The tasks are split over all candidates, so that the last one ends soonest. Running tasks join them if they would
-    // end much later where they are.
+    // end much later where they are. A deadline or a budget limits what the paid candidates get.
+    let aim = thrift::limit_paid_work(&mut problem, tasks);
     problem.solve(tasks);
     let movers = if may_move > 0 { moves::wanted(&problem) } else { Vec::new() };
     let tasks = tasks + movers.len() as u64;
@@ -129,7 +132,7 @@ pub fn plan(snapshot: Snapshot<'_>, step: StepRef<'_>, group: &TaskGroup, shares
         slowdowns: problem.timing().reported_slowdowns(),
         wants_moves: !movers.is_empty(),
         owed_cpus: problem.owed_cpus(),
-        fleet_demands: workers::demands(&problem),
+        fleet_orders: workers::orders(&problem),
         ..Decisions::default()
     };
 
@@ -137,10 +140,13 @@ pub fn plan(snapshot: Snapshot<'_>, step: StepRef<'_>, group: &TaskGroup, shares
     if group.is_main {
         let shortfalls: Vec<_> = refills.shortfalls().chain(unserved).collect();
         decisions.recalls = take_back::recalls(&problem, &movable, &shortfalls, recalled);
+        if decisions.recalls.is_empty() {
+            decisions.recalls = take_back::with_large_tasks(&problem, &movable);
+        }
         decisions.withdrawals = take_back::useless_jobs(&problem, parallel_room);
         // No class can tell when the others will end.
         decisions.forecast =
-            step.class.is_none().then(|| forecast::revise(step.history().forecast(), &problem, &movers));
+            step.class.is_none().then(|| forecast::revise(step.history().forecast(), &problem, &movers, aim));
         let covered = recalled + decisions.recalls.iter().map(|(_, tasks)| tasks).sum::<u64>();
         decisions.moves = moves::due(movers, &shortfalls, covered);
     }

@@ -15,7 +15,7 @@ use crate::space::TaskKey;
 use crate::time::Span;
 
 /// A task is moved only to where like tasks take less than this share of their time in its present job.
-const QUICKER: f64 = 1.0 / 1.3;
+const QUICKER: f64 = 1.0 / 1.4;
 /// The move must save this share of the task's time until its end.
 const LEAST_GAIN: f64 = 0.1;
 /// It must also save this, beside the time that it takes to end an attempt and see that.

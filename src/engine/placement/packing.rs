@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::JobArray;
 use super::eligibility::{Target, machines, suited_pools, usable_sites};
 use super::estimate::PoolEstimate;
+use super::prices::time_left_on;
 use super::problem::PlacementProblem;
 use crate::api::WorkerPolicy;
 use crate::engine::pools::Pool;
@@ -126,10 +127,16 @@ pub struct NewShard {
 
 /// Makes one shard of an array's packs, or where jobs are bound to machines, one for each machine. A job goes to the fullest
 /// machine that has room for it, which lets the others empty, unless the pool's policy wants the emptiest.
-pub fn assign_to_sites(step: StepRef<'_>, pool: &Pool, array: &JobArray, packs: Vec<Vec<Attempt>>) -> Vec<NewShard> {
+pub fn assign_to_sites(
+    step: StepRef<'_>,
+    pool: &Pool,
+    array: &JobArray,
+    packs: Vec<Vec<Attempt>>,
+    now: Time,
+) -> Vec<NewShard> {
     let Ok(shape) = pool.shape(step.policy()) else { return Vec::new() };
     let unlimited = |site: &SiteId| Target { site: site.clone(), workers: Vec::new(), free_slots: u32::MAX };
-    let targets = machines(step, pool, shape).unwrap_or_else(|| usable_sites(step, pool).map(unlimited).collect());
+    let targets = machines(step, pool, shape, now).unwrap_or_else(|| usable_sites(step, pool).map(unlimited).collect());
     let empty = |target| NewShard { target, per_slot: shape.per_slot, packs: Vec::new() };
     let mut shards: Vec<_> = targets.into_iter().map(empty).collect();
     let policy = pool.worker_policy();
@@ -154,8 +161,12 @@ pub fn assign_to_sites(step: StepRef<'_>, pool: &Pool, array: &JobArray, packs: 
         shard.packs.push(pack);
     }
 
-    // With a shared queue, the scheduler chooses among all workers.
-    if pool.has_scheduler() && policy == Some(WorkerPolicy::SharedQueue) && !shards.is_empty() {
+    // With a shared queue, the scheduler chooses among all workers. Their leases may differ, so not where prices count.
+    if pool.has_scheduler()
+        && !step.sweep.terms().minds_prices()
+        && policy == Some(WorkerPolicy::SharedQueue)
+        && !shards.is_empty()
+    {
         for other in shards.split_off(1) {
             shards[0].target.workers.extend(other.target.workers);
             shards[0].packs.extend(other.packs);
@@ -194,8 +205,10 @@ fn checkpoint_site<'a>(
 
 /// The walltime that the jobs of a new shard ask for. It is several times their need: a cut wastes a task's work, whereas
 /// asking for the pool's limit wastes time in the queue.
-pub fn walltime(step: StepRef<'_>, pool: &Pool, array: &JobArray, packs: &[Vec<Attempt>]) -> Option<Span> {
-    let (policy, limit) = (step.policy(), pool.params().walltime);
+pub fn walltime(step: StepRef<'_>, pool: &Pool, array: &JobArray, new: &NewShard, now: Time) -> Option<Span> {
+    let (policy, packs) = (step.policy(), &new.packs);
+    let lease = time_left_on(step, pool, &new.target.workers, now).map(Span::round_up_to_secs);
+    let limit = pool.params().walltime.into_iter().chain(lease).reduce(Span::min);
     if !pool.capabilities().needs_walltime {
         return limit;
     }

@@ -42,6 +42,7 @@ pub struct Candidate<'a> {
     pub run_time: Span,
     /// The job's own lanes. If it will end, the lane after these is that of the jobs which will take its place.
     lanes: Range<usize>,
+    has_successors: bool,
 }
 
 impl<'a> Candidate<'a> {
@@ -55,6 +56,10 @@ impl<'a> Candidate<'a> {
 
     pub fn is_started(&self) -> bool {
         matches!(self.kind, CandidateKind::Started(_))
+    }
+
+    fn all_lanes(&self) -> Range<usize> {
+        self.lanes.start..self.lanes.end + usize::from(self.has_successors)
     }
 
     pub fn is_new(&self) -> bool {
@@ -200,7 +205,14 @@ impl<'a> PlacementProblem<'a> {
         let first = self.lanes.len();
         self.lanes.extend(lanes);
         let run_time = self.run_time_in(pool, kind);
-        self.candidates.push(Candidate { pool, kind, slots, run_time, lanes: first..self.lanes.len() });
+        self.candidates.push(Candidate {
+            pool,
+            kind,
+            slots,
+            run_time,
+            lanes: first..self.lanes.len(),
+            has_successors: end.is_finite(),
+        });
         if end.is_finite() {
             self.lanes.push(self.estimates[pool].successors(end, slots));
         }
@@ -229,6 +241,15 @@ impl<'a> PlacementProblem<'a> {
         }
     }
 
+    /// Lets the candidate with this index, and the jobs that would follow it, have at most so many tasks.
+    pub fn limit(&mut self, candidate: usize, tasks: u64) {
+        let lanes = &mut self.lanes[self.candidates[candidate].all_lanes()];
+        let shares = split(lanes, tasks).shares;
+        for (lane, share) in lanes.iter_mut().zip(shares) {
+            lane.most = share;
+        }
+    }
+
     /// Splits so many tasks over the candidates.
     pub fn solve(&mut self, tasks: u64) {
         let best = split(&self.lanes, tasks);
@@ -253,6 +274,10 @@ impl<'a> PlacementProblem<'a> {
 
     pub fn lanes_of(&self, candidate: &Candidate<'_>) -> &[Lane] {
         &self.lanes[candidate.lanes.clone()]
+    }
+
+    pub fn lanes_with_successors(&self, candidate: &Candidate<'_>) -> &[Lane] {
+        &self.lanes[candidate.all_lanes()]
     }
 
     /// Every lane, with the index of its pool.

@@ -159,6 +159,7 @@ fn spare_jobs<'a>(problem: &'a PlacementProblem<'a>, pool: usize, tasks: u64) ->
     let is_unused = |it: &Candidate<'_>| it.pool == pool && it.is_new() && problem.share(it) == 0;
     let suits = estimate.feeds_jobs()
         && estimate.pool.has_scheduler()
+        && !estimate.is_used_sparingly()
         && estimate.most_slots.is_none()
         && estimate.run_time < 2.0 * problem.shortest_run_time()
         && problem.step().policy().max_parallel.is_none();

@@ -64,7 +64,11 @@ pub fn copies_of_stragglers(
         |it: &PoolEstimate<'_>| it.free_slots().min(it.free_jobs()).min(parallel_room).min(it.pool.largest_array());
     let copy_ends = |it: &PoolEstimate<'_>| it.new_job_wait(0) + it.run_time;
     let able = problem.estimates().iter().filter(|it| {
-        it.knows_run_time && it.free_submitters() > 0 && it.pool.health().backoff(step.id()).is_none() && room(it) > 0
+        it.knows_run_time
+            && !it.is_used_sparingly()
+            && it.free_submitters() > 0
+            && it.pool.health().backoff(step.id()).is_none()
+            && room(it) > 0
     });
     let best = able.min_by(|a, b| copy_ends(a).total_cmp(&copy_ends(b)))?;
 

@@ -20,6 +20,8 @@ const LATE_SHARE: f64 = 0.2;
 const SLOWER: f64 = 1.5;
 /// An idle job that has no share is kept for this long, in case the split changes.
 const KEEP_IDLE: Span = Span::from_secs(20.0);
+/// But for no more than this share of the time for which its step has run, since a centre bills it.
+const KEEP_IDLE_SHARE: f64 = 0.03;
 /// Two steps can each keep seeing room in what the other has just given up, and so never let a job start. After so many
 /// queued jobs have been withdrawn with none starting, only overdue ones are.
 const MOST_RESHUFFLES: u32 = 32;
@@ -152,6 +154,22 @@ pub fn recalls(
     recalls
 }
 
+/// The queued jobs that are late and hold a task which is larger than the next to start, each with all of its waiting tasks.
+/// Such a task would otherwise be taken back only at the end, and start last.
+pub fn with_large_tasks(problem: &PlacementProblem<'_>, movable: &[u64]) -> Vec<(JobRef, u64)> {
+    let (ledger, timings) = (problem.step().ledger(), problem.step().ledger().timings());
+    let known = problem.step().plan().cloned().filter(|_| timings.knows_sizes());
+    let Some((plan, next)) = known.zip(ledger.fresh_in_order().next()) else { return Vec::new() };
+    let is_larger = |task| plan.tasks.index(task).is_some_and(|index| timings.size(index) > timings.size(next));
+    let recall = |(candidate, movable): (&Candidate<'_>, &u64)| {
+        let it = candidate.job().filter(|it| it.job.is_queued() && it.job.is_open() && it.shard.is_watched())?;
+        let wait = problem.estimate_of(candidate).wait_of(it);
+        let is_late = wait.waited > wait.expected + problem.longest_lookahead() || wait.expected > candidate.run_time;
+        (*movable > 0 && is_late && it.job.tasks().waiting().any(is_larger)).then(|| (it.to_ref(), *movable))
+    };
+    problem.candidates().iter().zip(movable).filter_map(recall).collect()
+}
+
 /// The jobs to withdraw because they are of no more use. `parallel_room` is what `maxParallel` leaves.
 pub fn useless_jobs(problem: &PlacementProblem<'_>, parallel_room: Option<u32>) -> Vec<(JobRef, JobReason)> {
     // With `maxParallel` used up, a job on a slow or stuck pool keeps the step from these pools.
@@ -169,6 +187,13 @@ pub fn useless_jobs(problem: &PlacementProblem<'_>, parallel_room: Option<u32>) 
     problem.candidates().iter().filter_map(withdrawal).collect()
 }
 
+fn time_to_keep_idle(problem: &PlacementProblem<'_>, estimate: &PoolEstimate<'_>) -> Span {
+    let age = problem.step().began().map_or(Span::ZERO, |began| problem.now() - began);
+    let wanted = if estimate.is_used_sparingly() { Span::ZERO } else { KEEP_IDLE.min(KEEP_IDLE_SHARE * age) };
+    let may_get_tasks = problem.step().ledger().unstarted() > 0 || problem.step().history().wants_moves(problem.now());
+    if may_get_tasks { wanted.max(estimate.lookahead()) } else { wanted }
+}
+
 fn reason_to_let_go(
     problem: &PlacementProblem<'_>,
     candidate: &Candidate<'_>,
@@ -183,7 +208,7 @@ fn reason_to_let_go(
             let has_no_work = it.job.tasks().held_count() == 0 && problem.share(candidate) == 0;
             if it.job.tasks().waiting_count() == 0 && estimate.time_to_start_tasks(it) < Span::ZERO {
                 Some(JobReason::WalltimeSpent)
-            } else if has_no_work && problem.now() - it.job.last_active() > KEEP_IDLE.max(estimate.lookahead()) {
+            } else if has_no_work && problem.now() - it.job.last_active() > time_to_keep_idle(problem, estimate) {
                 Some(JobReason::Idle)
             } else if estimate.knows_run_time && alternatives.iter().any(is_faster) {
                 Some(JobReason::BetterPool)
@@ -195,6 +220,11 @@ fn reason_to_let_go(
             let wait = estimate.wait_of(it);
             let is_sooner =
                 |other: &&PoolEstimate<'_>| other.name() != estimate.name() && other.new_job_wait(0) < wait.waited;
+            let is_wanted =
+                problem.step().ledger().unstarted() > 0 || problem.step().history().wants_moves(problem.now());
+            if !is_wanted && it.job.tasks().held_count() == 0 && problem.share(candidate) == 0 {
+                return Some(JobReason::AllTasksStarted);
+            }
             (wait.is_overdue && alternatives.iter().any(is_sooner)).then_some(JobReason::BetterPool)
         }
         _ => None,

@@ -13,8 +13,11 @@ use crate::time::{Span, Time};
 const TASKS_SAMPLED: usize = 64;
 /// An attempt that was moved away is evidence against its pool for so many times as long as it ran.
 const MEMORY_OF_MOVES: f64 = 4.0;
-/// A pool's speed is remembered for later Sweeps once so many tasks have succeeded there.
+/// A pool's speed is remembered for later Sweeps once so many tasks have succeeded there, or been moved away.
 const FEWEST_TO_REMEMBER: u64 = 8;
+/// A runner's computation is not the tasks', so a pace that is close to the average says little. This is the square of the
+/// logarithm of a pace that is half believed.
+const DOUBT_OF_PACE: f64 = 0.04;
 /// A task that has been held up on a stalled pool is taken to have at least this share of the usual work left.
 const LEFT_AFTER_STALL: f64 = 0.5;
 
@@ -83,7 +86,8 @@ fn stored_speeds(step: StepRef<'_>, pools: &[PoolName], now: Time) -> Vec<Option
 fn expected_speeds(step: StepRef<'_>, pools: &[PoolName], now: Time) -> Vec<Option<f64>> {
     let stored = rescale(&stored_speeds(step, pools, now), &[]);
     let rates: Vec<_> = pools.iter().map(|pool| step.history().usual_rate(pool)).collect();
-    stored.iter().zip(rescale(&rates, &stored)).map(|(stored, measured)| stored.or(measured)).collect()
+    let believed = |speed: f64| speed.powf(speed.ln().powi(2) / (speed.ln().powi(2) + DOUBT_OF_PACE));
+    stored.iter().zip(rescale(&rates, &stored)).map(|(stored, measured)| stored.or(measured.map(believed))).collect()
 }
 
 impl<'a> Timing<'a> {
@@ -100,9 +104,11 @@ impl<'a> Timing<'a> {
         let is_remembered = |run: &Run| now - run.until < MEMORY_OF_MOVES * (run.until - run.started);
         let evidence = |(pool, expected_speed): (&PoolName, Option<f64>)| {
             let runs = timings.on(pool);
+            let (mean, mean_log) = timings.mean_work_on(pool).unwrap_or_default();
             Evidence {
                 count: runs.map_or(0, |runs| runs.successes().count()),
-                mean: timings.mean_work_on(pool).unwrap_or(0.0),
+                mean,
+                mean_log,
                 recent: runs.into_iter().flat_map(PoolRuns::recent).map(scaled).collect(),
                 running: jobs_on(pool).flat_map(|it| running_tasks(step, it, now)).map(|task| task.run).collect(),
                 moved: runs.into_iter().flat_map(PoolRuns::moved).filter(is_remembered).map(scaled).collect(),
@@ -165,6 +171,8 @@ impl<'a> Timing<'a> {
         let stall = self.run_times.stall(pool);
         let held_up = (stall.lasted / (task.run.until - task.run.started)).min(1.0);
         let done = Span::from_secs(task.run.work * (1.0 - held_up * (1.0 - 1.0 / stall.factor)));
+        // Nobody knows when the stall began, and so how far the task had got.
+        let done = if stall.is_slowed() { done.min(self.run_times.lasting_mean(pool)) } else { done };
         let left = self.run_times.long_remaining(pool, done);
         (self.time_left(pool, job, task, left), (done + left) / self.run_times.lasting_mean(pool) * task.size)
     }
@@ -187,8 +195,9 @@ impl<'a> Timing<'a> {
     /// The speeds that the step has shown, on the scale of those that are stored.
     pub fn measured_speeds(&self) -> Vec<(PoolName, f64)> {
         let speed = |(index, pool): (usize, &PoolName)| {
-            let successes = self.step.ledger().timings().on(pool).map_or(0, |runs| runs.successes().count());
-            let is_measured = successes >= FEWEST_TO_REMEMBER || self.step.history().usual_rate(pool).is_some();
+            let runs = self.step.ledger().timings().on(pool);
+            let seen = runs.map_or(0, |runs| runs.successes().count() + runs.moved().count() as u64);
+            let is_measured = seen >= FEWEST_TO_REMEMBER || self.step.history().usual_rate(pool).is_some();
             is_measured.then(|| 1.0 / self.run_times.lasting_mean(index).as_secs())
         };
         if self.step.ledger().run_times().count() < FEWEST_TO_REMEMBER {

@@ -2,12 +2,15 @@
 
 use super::eligibility::{Target, usable_sites};
 use super::estimate::PoolEstimate;
+use super::prices;
 use super::problem::{CandidateKind, PlacementProblem};
 use crate::api::WorkerPolicy;
-use crate::engine::fleets::Demand;
+use crate::engine::costs::Funds;
+use crate::engine::fleets::{Demand, Worker};
 use crate::engine::pools::{Pool, Shape};
 use crate::engine::state::StepRef;
 use crate::names::PoolName;
+use crate::record::Hire;
 use crate::time::{Span, Time};
 
 /// Work that waits for a worker is counted in jobs that last this share of a boot, so that no VM starts for less.
@@ -20,6 +23,8 @@ const HEAD_START_IN_BOOTS: f64 = 0.5;
 pub struct WorkerOffer {
     /// In how long each worker would join: first those that are awaited, and then those that could be started.
     pub joins: Vec<Span>,
+    /// How many of them have been asked for.
+    awaited: u32,
     pub boot: Span,
     /// How long each job waits for a VM of its own. Zero unless the policy is `WorkerPerJob`.
     pub boot_per_job: Span,
@@ -31,14 +36,19 @@ fn is_worker_per_job(pool: &Pool) -> bool {
     pool.worker_policy() == Some(WorkerPolicy::WorkerPerJob)
 }
 
+/// Whether a worker may run a step's jobs. One that a Sweep has to itself runs no others.
+fn serves(worker: &Worker, step: StepRef<'_>) -> bool {
+    worker.record().owner().is_none_or(|owner| owner == step.id().sweep())
+}
+
 /// One target for each worker that can be sent a job of the step now.
-pub(super) fn targets(step: StepRef<'_>, pool: &Pool, shape: Shape) -> Vec<Target> {
+pub(super) fn targets(step: StepRef<'_>, pool: &Pool, shape: Shape, now: Time) -> Vec<Target> {
     let Some(fleet) = step.state.fleets.get(pool.name()) else { return Vec::new() };
     let usage = step.state.fleet_usage(pool.name());
     let usable: Vec<_> = usable_sites(step, pool).collect();
     let mut unbound = usage.unbound().iter().copied().peekable();
     let mut targets = Vec::new();
-    for (name, worker) in fleet.workers().filter(|(_, worker)| worker.is_staying()) {
+    for (name, worker) in fleet.workers().filter(|(_, worker)| worker.is_staying() && serves(worker, step)) {
         let Some(info) = worker.info() else { continue };
         let own = usage.of(name);
         // A job that may start on any of several workers is counted on the first that has room for it.
@@ -50,6 +60,10 @@ pub(super) fn targets(step: StepRef<'_>, pool: &Pool, shape: Shape) -> Vec<Targe
         if is_worker_per_job(pool) {
             let one_job = shape.slots_per_job.min(step.policy().tasks_per_job.unwrap_or(u32::MAX));
             free_slots = if own.is_held || worker.record().used { 0 } else { free_slots.min(one_job) };
+        }
+        let time_left = prices::time_left_on(step, pool, std::slice::from_ref(name), now);
+        if time_left.is_some_and(|time| !prices::has_room_for_a_task(step, time)) {
+            free_slots = 0;
         }
         if let Some(&site) = usable.iter().find(|site| pool.has_scheduler() || ***site == name.as_site())
             && !step.nodes().avoids_worker(name)
@@ -68,18 +82,23 @@ pub(super) fn offer(estimate: &PoolEstimate<'_>, all: &[PoolEstimate<'_>], now: 
     let rounds = ((SHORTEST_JOB_IN_BOOTS * boot / estimate.run_time) as u64).max(1);
     let tasks_per_job = step.policy().tasks_per_job.map_or(u64::from(estimate.slots_per_job()) * rounds, u64::from);
 
-    let awaited = fleet.workers().filter(|(_, worker)| worker.is_awaited());
+    let awaited = fleet.workers().filter(|(_, worker)| worker.is_awaited() && serves(worker, step));
     let mut joins: Vec<_> = awaited.map(|(_, worker)| worker.expected_wait(boot, now)).collect();
+    let awaited = joins.len() as u32;
     if !others_have_a_head_start(estimate, all, HEAD_START_IN_BOOTS * boot, now) {
         // The policy is asked as if the pool got all of the tasks, so the split counts on no VM that would never start.
         let contenders = step.state.steps().filter(|other| other.wants_work() && pool.is_selected_by(other.policy()));
         let jobs = step.ledger().unstarted().div_ceil(tasks_per_job) + contenders.count().saturating_sub(1) as u64;
         let jobs = u32::try_from(jobs).unwrap_or(u32::MAX);
-        let starts = fleet.would_start(scaling, &step.state.fleet_usage(pool.name()), jobs, now);
+        let starts = if estimate.is_used_sparingly() {
+            fleet.room(scaling, now)
+        } else {
+            fleet.would_start(scaling, &step.state.fleet_usage(pool.name()), jobs, now)
+        };
         joins.extend((0..starts).map(|_| boot));
     }
     let boot_per_job = if is_worker_per_job(pool) { boot } else { Span::ZERO };
-    Some(WorkerOffer { joins, boot, boot_per_job, tasks_per_job })
+    Some(WorkerOffer { joins, awaited, boot, boot_per_job, tasks_per_job })
 }
 
 /// Whether no VM should start yet, because a pool is about to answer for the first time, or to show how long tasks take.
@@ -103,9 +122,18 @@ fn others_have_a_head_start(
     }
 }
 
+/// What a step wants of a pool's fleet.
+pub enum FleetOrder {
+    /// Workers by the pool's policy, which all Sweeps share.
+    Shared(Demand),
+    /// Its Sweep's own workers, and so many more.
+    Own(Hire, u32),
+}
+
 /// What the split of a solved problem asks of each pool with workers.
-pub(super) fn demands(problem: &PlacementProblem<'_>) -> Vec<(PoolName, Demand)> {
-    let mut demands = Vec::new();
+pub(super) fn orders(problem: &PlacementProblem<'_>) -> Vec<(PoolName, FleetOrder)> {
+    let mut orders = Vec::new();
+    let mut money = Funds::of(problem.step().state, problem.step().sweep, problem.now()).free;
     for (index, estimate) in problem.estimates().iter().enumerate() {
         let (Some(offer), Some(scaling)) = (&estimate.workers, estimate.pool.scaling()) else { continue };
         let tasks: u64 = problem.used_lanes().filter(|used| used.pool == index).map(|used| used.tasks).sum();
@@ -122,7 +150,14 @@ pub(super) fn demands(problem: &PlacementProblem<'_>) -> Vec<(PoolName, Demand)>
         if let Some(backoff) = estimate.pool.health().backoff(problem.step().id()) {
             demand = demand.during_backoff(backoff, scaling.rule.idle_timeout, problem.now());
         }
-        demands.push((estimate.name().clone(), demand));
+        if !estimate.is_used_sparingly() {
+            orders.push((estimate.name().clone(), FleetOrder::Shared(demand)));
+        } else if tasks > 0 {
+            let wanted = (demand.workers.ceil() as u32).saturating_sub(offer.awaited);
+            let (hire, workers) = prices::hire(problem, estimate, wanted, money);
+            money -= hire.lease.map_or(0.0, |lease| f64::from(workers) * hire.rate * lease.as_secs());
+            orders.push((estimate.name().clone(), FleetOrder::Own(hire, workers)));
+        }
     }
-    demands
+    orders
 }

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 pub use capabilities::{Allocation, Capabilities, Files, Images, Journal, Memory};
 pub use health::{Milestone, StepBackoff};
-pub use params::{PoolMode, PoolParams, Scaling, ScalingRule, Width};
+pub use params::{PoolMode, PoolParams, Rates, Scaling, ScalingRule, Width};
 pub use pool::{Pool, ReadyWorkers};
 pub use shape::{Shape, Usage};
 pub use site_rules::Grant;

@@ -66,6 +66,14 @@ pub struct PoolParams {
     /// Whether placement keeps to `prior`, whatever is measured.
     pub model_is_fixed: bool,
     pub workers: Option<Scaling>,
+    pub price: Option<Rates>,
+}
+
+/// A pool's `price`, for each second.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Rates {
+    pub per_cpu: f64,
+    pub per_worker: f64,
 }
 
 /// A pool's `workers`.
@@ -99,6 +107,11 @@ pub struct Width {
 }
 
 impl PoolParams {
+    /// Whether the pool costs money. VMs do, unless their price is given as 0.
+    pub fn is_paid(&self) -> bool {
+        self.price.map_or(self.workers.is_some(), |price| price != Rates::default())
+    }
+
     /// `machine_cpus` counts only if we know the pool's machines: it has no scheduler, or it has workers.
     pub fn width(&self, machine_cpus: u32) -> Width {
         let knows_machines = !self.capabilities.has_scheduler() || self.workers.is_some();

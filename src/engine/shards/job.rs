@@ -73,6 +73,8 @@ pub struct Job {
     tasks: JobTasks,
     /// When the job last began, ended a task, or was given one.
     last_active: Time,
+    /// When the job began or its latest task ended, by its journal.
+    last_end: Time,
     /// Whether an edit has dropped some of the tasks that the job holds.
     is_outdated: bool,
 
@@ -134,6 +136,7 @@ impl Job {
             request: if can_be_fed { JobRequest::Open } else { JobRequest::Closed(JobReason::PackIsFixed) },
             tasks,
             last_active: now,
+            last_end: now,
             is_outdated: false,
             pack_recalled: false,
             claimed: Take::Nothing,
@@ -200,6 +203,7 @@ impl Job {
     /// The runner of a queued job has started.
     pub fn begin(&mut self, began: Time, now: Time) {
         self.state = JobState::Running { began };
+        self.last_end = began;
         self.last_active = now;
     }
 
@@ -208,6 +212,21 @@ impl Job {
         if !self.is_finished() {
             self.state = JobState::Finished { began: self.began(), at: now };
         }
+    }
+
+    /// For how long the job has had its CPUs. We may learn of an end long after it, but a job that has no task waits for
+    /// one only for as long as `linger`.
+    pub fn time_held(&self, linger: Span, now: Time) -> Span {
+        let held = match self.state {
+            JobState::Queued | JobState::Finished { began: None, .. } => Span::ZERO,
+            JobState::Running { began } => now - began,
+            JobState::Finished { began: Some(began), at } => at.min(self.last_end + linger + CANCEL_GRACE) - began,
+        };
+        held.max(Span::ZERO)
+    }
+
+    pub fn note_task_end(&mut self, at: Time) {
+        self.last_end = self.last_end.max(at);
     }
 
     // Its tasks.

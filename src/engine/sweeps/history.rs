@@ -15,6 +15,8 @@ const WAIT_FOR_MOVES: Span = Span::from_secs(60.0);
 #[derive(Debug, Clone, Default)]
 pub struct Forecast {
     pub finish: Option<Time>,
+    /// What the step is expected to cost from now on.
+    pub cost: Option<f64>,
     pub pools: BTreeMap<PoolName, PoolForecast>,
 }
 

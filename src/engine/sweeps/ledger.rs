@@ -17,7 +17,7 @@ pub use states::TaskState;
 use states::TaskStates;
 use timings::Timings;
 
-use crate::model::{Runs, Sizes};
+use crate::model::{Runs, Sizes, spread};
 use crate::names::PoolName;
 use crate::reason::Note;
 use crate::record::{Attempt, Edition, JobDeath, KeptBytes, Outcome, Setup, Verdict};
@@ -251,14 +251,14 @@ impl Ledger {
 
     /// Has the tasks start in an order in which the first few are a fair sample of all.
     pub fn spread_tasks(&mut self) {
-        self.states.set_order(order::spread(self.tasks.count()));
+        self.states.set_order(spread(self.tasks.count()));
     }
 
     /// Takes a prediction of the tasks' sizes. Tasks that were spread then start with the largest.
     pub fn set_sizes(&mut self, Sizes { expected, priority }: Sizes) {
         self.timings.set_sizes(expected, self.states.successes());
         if self.has_own_order() {
-            let mut tasks = order::spread(self.tasks.count());
+            let mut tasks = spread(self.tasks.count());
             tasks.sort_by(|a, b| priority[*b as usize].total_cmp(&priority[*a as usize]));
             self.states.set_order(tasks);
         }

@@ -1,5 +1,6 @@
 //! The Sweeps of a namespace: their steps, and the state of each of their tasks.
 
+mod account;
 mod checkpoints;
 mod gate;
 mod history;

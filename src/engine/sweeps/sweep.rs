@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use roaring::RoaringBitmap;
 
+use super::account::Account;
 use super::inputs::{self, EarlierSteps};
 use super::step::{Definition, Presence};
 use super::{Ledger, Step, TaskState};
@@ -12,7 +13,7 @@ use crate::names::{PoolName, StepId, SweepName};
 use crate::reason::StopReason;
 use crate::record::Outcome;
 use crate::reuse::{Basis, Lineage};
-use crate::space::{FailureLimit, Need, Plan, StepGraph};
+use crate::space::{Deadline, FailureLimit, Need, Plan, StepGraph, Terms};
 use crate::time::Time;
 
 /// With no `maxFailures`, a Sweep stops if so many tasks fail before any succeeds.
@@ -54,6 +55,7 @@ pub struct Sweep {
     /// Set if the Sweep calibrates a pool: how many more bytes each submission stages.
     calibration_padding: Option<u64>,
     has_begun_calibrating: bool,
+    account: Account,
 }
 
 impl Sweep {
@@ -69,6 +71,7 @@ impl Sweep {
             secrets_changed: None,
             calibration_padding: None,
             has_begun_calibrating: false,
+            account: Account::default(),
         }
     }
 
@@ -108,6 +111,44 @@ impl Sweep {
     /// Returns true once, at the first submission of a Sweep that calibrates.
     pub fn begin_calibrating(&mut self) -> bool {
         self.calibration_padding.is_some() && !std::mem::replace(&mut self.has_begun_calibrating, true)
+    }
+
+    pub fn name(&self) -> &SweepName {
+        &self.name
+    }
+
+    pub fn account(&self) -> &Account {
+        &self.account
+    }
+
+    pub fn account_mut(&mut self) -> &mut Account {
+        &mut self.account
+    }
+
+    pub fn terms(&self) -> Terms {
+        self.graph.steps.first().map(|step| step.policy.terms).unwrap_or_default()
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        match self.terms().deadline? {
+            Deadline::At(time) => Some(time),
+            Deadline::AfterStart(span) => Some(self.account.started()? + span),
+        }
+    }
+
+    /// Whether all tasks are known to have ended, or never to start.
+    pub fn has_ended(&self) -> bool {
+        let all_have_ended = self.steps().all(|step| step.is_loaded() && step.ledger().has_ended());
+        self.stopped.is_some() || (all_have_ended && !self.has_unknown_tasks() && self.graph.plans().next().is_some())
+    }
+
+    /// What the Sweep is expected to have spent at its end.
+    pub fn forecast_cost(&self) -> Option<f64> {
+        let unfinished = self.steps().filter(|step| !step.ledger().has_ended() && self.stopped.is_none());
+        let further =
+            |step: &Step| step.history().forecast().cost.filter(|_| step.ledger().count(TaskState::Blocked) == 0);
+        let in_all = self.account.spent() + unfinished.map(further).sum::<Option<f64>>()?;
+        Some(in_all.min(self.terms().budget.unwrap_or(f64::INFINITY)).max(self.account.spent()))
     }
 
     pub fn graph(&self) -> &StepGraph {

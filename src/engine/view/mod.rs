@@ -8,8 +8,9 @@ pub use step::{FailureView, ShareView, StepPhase, StepView};
 
 use super::shards::Shard;
 use super::state::State;
-use crate::api::JobCounts;
+use crate::api::{JobCounts, SpendingStatus};
 use crate::names::SweepName;
+use crate::time::Time;
 
 #[derive(Debug)]
 pub struct SweepView {
@@ -19,11 +20,19 @@ pub struct SweepView {
     pub steps: Vec<StepView>,
     /// Whether tasks may yet be added, or run again, when the spec is next expanded.
     pub may_get_more_tasks: bool,
+    pub deadline: Option<Time>,
+    /// `None` if the Sweep has no budget, has spent nothing, and has no pool with a price. The figures are not rounded.
+    pub spending: Option<SpendingStatus>,
 }
 
 pub fn sweep(state: &State, name: &SweepName) -> Option<SweepView> {
     let sweep = state.sweeps.get(name)?;
+    let (spent, budget) = (sweep.account().spent(), sweep.terms().budget);
+    let mut pools = state.steps_of(name).flat_map(|step| step.selected_pools());
+    let costs_money = spent > 0.0 || budget.is_some() || pools.any(|pool| pool.params().price.is_some());
     Some(SweepView {
+        deadline: sweep.deadline(),
+        spending: costs_money.then(|| SpendingStatus { spent, forecast: sweep.forecast_cost(), budget }),
         is_workflow: sweep.graph().is_workflow,
         steps: sweep.steps_in_order().iter().filter_map(|id| state.step(id)).map(step::view).collect(),
         may_get_more_tasks: sweep.has_unknown_tasks() || sweep.steps().any(|it| it.ledger().has_replaced_a_success()),

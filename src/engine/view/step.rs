@@ -227,6 +227,9 @@ fn reason_for_share(step: StepRef<'_>, pool: &Pool) -> ShareReason {
     {
         return match step.policy().objective {
             Objective::MeanOverhead => ShareReason::LowersMeanOverhead { delay },
+            _ if tasks == 0 && pool.params().is_paid() && step.sweep.terms().minds_prices() => {
+                ShareReason::NotWorthPaying
+            }
             Objective::FinishSoonest => ShareReason::Planned { tasks, unstarted, wait, boot, run_time },
         };
     }
@@ -234,6 +237,11 @@ fn reason_for_share(step: StepRef<'_>, pool: &Pool) -> ShareReason {
         && let Some(run_time) = runs.mean()
     {
         ShareReason::Ran { tasks: runs.count(), successes: ledger.run_times().count(), run_time, delay }
+    } else if pool.params().is_paid()
+        && step.sweep.terms().minds_prices()
+        && !ledger.pools().any(|it| it == pool.name())
+    {
+        ShareReason::NotWorthPaying
     } else if ledger.has_any_success() && !ledger.pools().any(|name| name == pool.name()) {
         ShareReason::OthersWereSooner { delay }
     } else {

@@ -40,6 +40,8 @@ pub struct Pool {
     succeeded: u64,
     /// The sum of the run times.
     busy: Span,
+    /// How many attempts were moved away from the pool or one of its nodes, and the sum of their run times.
+    moved: (u64, Span),
     /// The times of the first submission and of the last end.
     span: Option<(Time, Time)>,
     /// The model of a job's delay, fitted on the jobs of this Sweep alone.
@@ -105,6 +107,9 @@ impl History {
         pool.attempts += 1;
         pool.succeeded += u64::from(succeeded);
         pool.busy += outcome.ran;
+        if outcome.moved {
+            pool.moved = (pool.moved.0 + 1, pool.moved.1 + outcome.ran);
+        }
     }
 
     pub fn finish(self) -> (Vec<Pool>, Vec<Job>) {

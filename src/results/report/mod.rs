@@ -15,6 +15,7 @@ use rows::Rows;
 use serde::Serialize;
 use usage::Usage;
 
+use crate::api::SpendingStatus;
 use crate::names::SweepName;
 use crate::record::Outcome;
 use crate::results::Table;
@@ -43,6 +44,7 @@ struct Rest {
     jobs: Vec<Job>,
     causes: Vec<Cause>,
     usage: Vec<Usage>,
+    spending: Option<SpendingStatus>,
 }
 
 /// Writes the report on the tasks of `table`, which must have all steps. Tasks that an edit has dropped are left out.
@@ -87,7 +89,9 @@ pub async fn write(store: &NamespaceStore, sweep: &SweepName, table: Table) -> R
             }
         }
     }
+    let spending = store.spending(sweep).await?.filter(|it| it.spent() > 0.0 || it.budget.is_some());
     let rest = Rest {
+        spending: spending.map(|it| SpendingStatus { spent: it.spent(), forecast: it.forecast, budget: it.budget }),
         name: sweep.clone(),
         namespace: store.namespace.to_string(),
         made: Time::of(SystemTime::now()),

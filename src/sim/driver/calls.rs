@@ -120,6 +120,12 @@ impl Simulation {
                 self.models.insert(pool.clone(), learner);
                 Event::ModelSaved { pool }
             }
+            Action::SaveSpending { sweep, spending } => {
+                if caller_is_alive {
+                    self.spending.insert(sweep.clone(), spending);
+                }
+                Event::SpendingSaved { sweep }
+            }
             Action::Retire { intent, abandoned, .. } => {
                 Event::Retired { result: self.retire(&intent, abandoned), intent }
             }

@@ -16,10 +16,11 @@ impl Simulation {
                 }
                 FleetEvent::Saved
             }
-            FleetCall::Launch { worker, .. } => {
+            FleetCall::Launch { worker, life, .. } => {
                 let (cpus, vms) = self.pools[pool].vms.unwrap_or_default();
                 let launched = self.clouds.launch(pool, cpus, vms, worker.clone(), now);
-                self.events.add(launched.interrupted_at, SimEvent::Interrupt(launched.vm));
+                let powers_off_at = life.map_or(f64::INFINITY, |life| now + life.as_secs());
+                self.events.add(launched.interrupted_at.min(powers_off_at), SimEvent::Interrupt(launched.vm));
                 FleetEvent::Launched { worker, launch: launched.answer }
             }
             FleetCall::List { cloud, asked } => {

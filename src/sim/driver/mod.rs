@@ -19,7 +19,7 @@ use crate::engine::{Action, Engine, Event, PoolMode, PoolParams, SweepMode};
 use crate::fault::FaultKind;
 use crate::model::Learner;
 use crate::names::{PoolName, ShardName, SiteId, StepId, SweepName};
-use crate::record::{Edition, Feed, FleetRecord, Intent, Outcome};
+use crate::record::{Edition, Feed, FleetRecord, Intent, Outcome, Spending};
 use crate::reuse::Basis;
 use crate::space::StepGraph;
 use crate::status::{Progress, SweepSummary};
@@ -69,6 +69,8 @@ pub struct Summary {
     /// For each pool, the jobs submitted, and the most jobs and CPUs in flight.
     pub usage: Vec<(usize, u32, u32)>,
     pub bills: Vec<Bill>,
+    /// What the pools with a price have really charged.
+    pub cost: f64,
     /// For how long our jobs had their CPUs, which is what a centre bills.
     pub cpu_hours_held: f64,
     /// The part of that in which attempts ran that succeeded.
@@ -107,6 +109,7 @@ pub struct Simulation {
     shards: HashMap<ShardName, Vec<usize>>,
     intents: BTreeMap<ShardName, (Intent, Vec<Feed>)>,
     models: BTreeMap<PoolName, Learner>,
+    spending: BTreeMap<SweepName, Spending>,
     usage: Vec<(usize, u32, u32)>,
     random: fastrand::Rng,
     now: f64,
@@ -119,7 +122,7 @@ impl Simulation {
         let mut events = EventQueue::default();
         events.add(0.0, SimEvent::Start);
         let failures = world.failures.map_or(0.0, |share| share.0);
-        let mut runners = Runners::new(draw.cluster.clone(), draw.times.clone(), failures, random.fork());
+        let mut runners = Runners::new(draw.cluster.clone(), draw.times_by_point.clone(), failures, random.fork());
         if world.cpu_bound != Some(false) {
             runners.measure_pace(pools, random.fork());
         }
@@ -138,6 +141,7 @@ impl Simulation {
             shards: HashMap::new(),
             intents: BTreeMap::new(),
             models,
+            spending: BTreeMap::new(),
             usage: vec![(0, 0, 0); pools],
             random,
             now: 0.0,
@@ -243,7 +247,12 @@ impl Simulation {
         };
         let leftovers =
             self.intents.len() + self.runners.cluster.jobs.iter().filter(|job| job.status != Status::Ended).count();
-        let bills = (0..self.pools.len()).map(|pool| self.clouds.bill(pool, self.now)).collect();
+        let bills: Vec<_> = (0..self.pools.len()).map(|pool| self.clouds.bill(pool, self.now)).collect();
+        let price = |pool: usize| self.pools[pool].params.price.unwrap_or_default();
+        let of_jobs =
+            self.runners.cluster.jobs.iter().map(|job| price(job.pool).per_cpu * job.held * f64::from(job.cpus));
+        let cost =
+            of_jobs.chain((0..bills.len()).map(|pool| price(pool).per_worker * bills[pool].hours * 3600.0)).sum();
         let sweeps = self.sweeps.into_iter().filter_map(ending).collect();
         let held: f64 = self.runners.cluster.jobs.iter().map(|job| job.held * f64::from(job.cpus)).sum();
         Summary {
@@ -251,6 +260,7 @@ impl Simulation {
             models: self.models,
             usage: self.usage,
             bills,
+            cost,
             cpu_hours_held: held / 3600.0,
             cpu_hours_useful: self.runners.useful_cpu_time() / 3600.0,
             leftovers,
@@ -338,6 +348,7 @@ impl Simulation {
         }
         let Some(engine) = &mut self.engine else { return };
         engine.set_sweep_mode(name, SweepMode::Run);
+        engine.load_spending(name, self.spending.get(name).cloned().unwrap_or_default());
         engine.set_steps(
             name,
             Some(StepGraph::clone(graph)),

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Args;
+use super::Selection;
 use crate::cli::output::time;
 use crate::cli::{job_log, manifest, simulate};
 use crate::sim::{Effect, RunTime, Scenario, Work};
@@ -92,7 +92,7 @@ fn read<T: DeserializeOwned>(file: &Path) -> anyhow::Result<IndexMap<String, T>>
     Ok(manifest::own_format("", document)?)
 }
 
-fn bags(args: &Args) -> anyhow::Result<IndexMap<String, Workload>> {
+fn bags(args: &Selection) -> anyhow::Result<IndexMap<String, Workload>> {
     let mut bags = IndexMap::<String, Vec<f64>>::new();
     if let Some(file) = &args.bags {
         for row in csv::Reader::from_path(file).with_context(|| file.display().to_string())?.into_deserialize() {
@@ -103,7 +103,8 @@ fn bags(args: &Args) -> anyhow::Result<IndexMap<String, Workload>> {
     Ok(bags.into_iter().map(|(name, times)| (name, Workload::bag(times))).collect())
 }
 
-pub fn all(args: &Args) -> anyhow::Result<Vec<Case>> {
+/// `suites` is the name of the file that lists them.
+pub fn all(args: &Selection, suites: &str) -> anyhow::Result<Vec<Case>> {
     let bags = bags(args)?;
     let mut workloads = bags.clone();
     for (name, drawn) in read(&args.dir.join("work.yaml"))? {
@@ -112,7 +113,7 @@ pub fn all(args: &Args) -> anyhow::Result<Vec<Case>> {
     }
     let log = args.log.as_ref().map(|path| job_log::read(path, None)).transpose()?.unwrap_or_default();
     let mut cases = Vec::new();
-    for (name, suite) in read::<Suite>(&args.dir.join("suites.yaml"))? {
+    for (name, suite) in read::<Suite>(&args.dir.join(suites))? {
         for world in &suite.worlds {
             let filenames = vec![args.dir.join(format!("worlds/{world}.yaml"))];
             let manifests = manifest::Args { filenames, sweep: None, namespace: None }.read_pools()?;

@@ -1,6 +1,6 @@
 //! The placement benchmark: kinds of work in several worlds, against every rival.
 
-mod cases;
+pub mod cases;
 mod plot;
 mod tables;
 
@@ -14,8 +14,9 @@ use serde_json::json;
 use super::on_all_cores;
 use crate::sim::{Contest, Setting, Summary, geometric_mean};
 
+/// Which cases to run, and on which seeds.
 #[derive(clap::Args)]
-pub struct Args {
+pub struct Selection {
     /// The directory with suites.yaml, work.yaml and worlds/.
     dir: PathBuf,
     /// The LPC-EGEE 2004 log. Without it, the world that replays it is left out.
@@ -34,6 +35,12 @@ pub struct Args {
     /// Leave out the cases whose SUITE/WORLD/WORK holds this text. May be repeated.
     #[arg(long, value_name = "TEXT")]
     except: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
     /// The Sweeps' `placement`, as JSON.
     #[arg(long, value_name = "JSON", default_value_t = json!({}), value_parser = |text: &str| text.parse::<serde_json::Value>())]
     placement: serde_json::Value,
@@ -42,7 +49,11 @@ pub struct Args {
     plot: Option<PathBuf>,
 }
 
-impl Args {
+impl Selection {
+    pub fn seeds(&self) -> std::ops::Range<u64> {
+        self.first_seed..self.first_seed + self.seeds
+    }
+
     fn selects(&self, case: &str) -> bool {
         let is_held = |text: &String| case.contains(text);
         (self.only.is_empty() || self.only.iter().any(is_held)) && !self.except.iter().any(is_held)
@@ -77,7 +88,7 @@ impl Measured {
 
 fn measure(args: &Args, case: Case) -> anyhow::Result<Measured> {
     let Case { suite, world, work, workload, mut scenario, without } = case;
-    let seeds = args.first_seed..args.first_seed + args.seeds;
+    let seeds = args.selection.seeds();
     let (hinted, unhinted) = (workload.sweep(true, &args.placement)?, workload.sweep(false, &args.placement)?);
     let warm_and_cold =
         |contest: &Contest<'_>| [contest.warm(&hinted, &contest.models(&hinted)), contest.cold(&unhinted)];
@@ -104,7 +115,7 @@ fn measure(args: &Args, case: Case) -> anyhow::Result<Measured> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let measured = on_all_cores(cases::all(args)?, |case| measure(args, case))?;
+    let measured = on_all_cores(cases::all(&args.selection, "suites.yaml")?, |case| measure(args, case))?;
     tables::print(&mut io::stdout(), &measured)?;
     if let Some((file, suite)) = args.plot.as_ref().zip(measured.chunk_by(|a, b| a.suite == b.suite).next()) {
         std::fs::write(file, plot::svg(suite)).with_context(|| file.display().to_string())?;

@@ -15,6 +15,7 @@ impl Observer<'_> {
     pub(super) fn end_attempt(&mut self, end: &End) {
         let (position, now) = (end.task, self.now);
         let Some(started) = self.job().end_task(position, now) else { return };
+        self.job().note_task_end(started + Span::from_millis(end.run_ms));
         let judgement = verdict::judge(end, self.job().has_killed(position), self.intent.per_slot.memory);
         let succeeded = judgement.verdict == Verdict::Succeeded;
         let node = Node { site: self.intent.site.clone(), name: self.job().node().into() };

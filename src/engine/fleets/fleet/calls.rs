@@ -9,8 +9,8 @@ use crate::engine::pools::{Pool, PoolMode};
 use crate::fault::{Fault, FaultKind};
 use crate::names::{CloudId, InstanceId, WorkerName};
 use crate::reason::{Loss, PoolProblem, WorkerReason};
-use crate::record::FleetRecord;
-use crate::time::Time;
+use crate::record::{FleetRecord, Hire};
+use crate::time::{Span, Time};
 
 const MOST_LAUNCHES_AT_ONCE: usize = 4;
 
@@ -19,11 +19,17 @@ fn workers_in<'a>(workers: &'a BTreeMap<WorkerName, Worker>, cloud: &CloudId) ->
 }
 
 impl Fleet {
-    /// The calls that are due now, and when to look again. `pool` is `None` if it has been removed.
-    pub fn due_calls(&mut self, pool: Option<&Pool>, now: Time) -> Vec<FleetEffect> {
+    /// The calls that are due now, and when to look again. `pool` is `None` if it has been removed. `is_on_account` says
+    /// whether the store has a worker among what its Sweep pays for, which it must before the VM is asked for.
+    pub fn due_calls(
+        &mut self,
+        pool: Option<&Pool>,
+        is_on_account: &dyn Fn(&WorkerName, &Hire) -> bool,
+        now: Time,
+    ) -> Vec<FleetEffect> {
         let wanted_cloud = pool.and_then(Pool::scaling).map(|scaling| &scaling.cloud);
         let is_abandoning = pool.is_some_and(|pool| *pool.mode() == PoolMode::Abandon);
-        let mut effects = self.launches(now);
+        let mut effects = self.launches(is_on_account, now);
         for id in self.clouds.keys().cloned().collect::<Vec<_>>() {
             if is_abandoning && self.clouds[&id].fault().is_some() {
                 self.abandon(&id, now);
@@ -59,18 +65,20 @@ impl Fleet {
         }
     }
 
-    fn launches(&mut self, now: Time) -> Vec<FleetEffect> {
+    fn launches(&mut self, is_on_account: &dyn Fn(&WorkerName, &Hire) -> bool, now: Time) -> Vec<FleetEffect> {
         let under_way = self.workers.values().filter(|worker| worker.is_launching()).count();
         let is_due = |worker: &Worker| {
             worker.needs_launch() && self.clouds.get(&worker.record().cloud).is_some_and(|cloud| cloud.is_working())
         };
         let due = self.workers.iter_mut().filter(|(_, worker)| is_due(worker));
+        let due = due.filter(|(name, worker)| worker.record().hire.as_ref().is_none_or(|it| is_on_account(name, it)));
         let mut calls = Vec::new();
         for (name, worker) in due.take(MOST_LAUNCHES_AT_ONCE.saturating_sub(under_way)) {
             worker.start_launch(now);
             calls.push(FleetEffect::Call(FleetCall::Launch {
                 cloud: worker.record().cloud.clone(),
                 worker: name.clone(),
+                life: worker.record().powers_off_at().map(|end| (end - now).max(Span::ZERO)),
             }));
         }
         calls

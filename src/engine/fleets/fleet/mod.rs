@@ -1,6 +1,7 @@
 //! One pool's fleet. The files beside this one follow a worker's life: scaling, calls to the cloud, joining and retiring.
 
 mod calls;
+mod hiring;
 mod joining;
 mod retiring;
 mod scaling;
@@ -16,7 +17,7 @@ use super::cloud::Cloud;
 use crate::backoff::Backoff;
 use crate::fault::{Fault, FaultKind};
 use crate::model::median;
-use crate::names::{CloudId, PoolName, SiteId, WorkerName};
+use crate::names::{CloudId, PoolName, SiteId, SweepName, WorkerName};
 use crate::reason::WorkerReason;
 use crate::record::FleetRecord;
 use crate::time::{Span, Time};
@@ -24,7 +25,7 @@ use crate::time::{Span, Time};
 /// How long a boot is taken to last until one has been timed.
 const GUESSED_BOOT: Span = Span::from_secs(60.0);
 /// After a restart, workers get this long to answer, and Sweeps get this long to show that they need them.
-const GRACE_AFTER_RESTART: Span = Span::from_secs(30.0);
+pub(super) const GRACE_AFTER_RESTART: Span = Span::from_secs(30.0);
 const LAUNCH_BACKOFF: Backoff = Backoff::from_secs(10.0, 1800.0);
 
 /// Why workers do not start, and when to try again.
@@ -61,6 +62,10 @@ pub struct Fleet {
     censuses: BTreeMap<SiteId, Census>,
     /// What the latest placement has asked of the fleet.
     demand: Demand,
+    /// The first Sweep that has asked for more workers in it, and so pays for those.
+    payer: Option<SweepName>,
+    /// The Sweeps that have work for workers of their own in it.
+    hirers: BTreeSet<SweepName>,
 }
 
 impl Fleet {

@@ -114,7 +114,10 @@ impl Fleet {
         let mut effects = Vec::new();
         let jobs = shards.filter(|shard| !shard.intent().workers.is_empty()).flat_map(Shard::jobs);
         for it in jobs.filter(|it| !it.job.is_finished()) {
-            self.record.submitted = self.record.submitted.max(it.job.tasks().last_given_at().unwrap_or(it.intent().at));
+            if !it.intent().minds_prices {
+                let given = it.job.tasks().last_given_at().unwrap_or(it.intent().at);
+                self.record.submitted = self.record.submitted.max(given);
+            }
             let own_worker = worker_of(it);
             let must_leave = own_worker.map_or_else(|| it.intent().workers.iter().any(is_leaving), is_leaving);
             if must_leave && (can_reach_running_jobs || !it.job.has_begun()) {

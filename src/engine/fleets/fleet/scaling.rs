@@ -5,9 +5,9 @@ use crate::engine::fleets::cloud::Cloud;
 use crate::engine::fleets::policy::{self, FleetLoad, WorkerLoad};
 use crate::engine::fleets::{FleetEffect, FleetUsage, Worker};
 use crate::engine::pools::{Pool, PoolMode, Scaling, StepBackoff};
-use crate::names::WorkerName;
+use crate::names::{SweepName, WorkerName};
 use crate::reason::WorkerReason;
-use crate::record::WorkerRecord;
+use crate::record::{Hire, WorkerRecord};
 use crate::time::{Span, Time};
 
 /// A worker stops only when it has not been needed for this long. A task that is to run again is for a moment neither in a
@@ -39,15 +39,21 @@ impl Demand {
 impl Fleet {
     pub(in crate::engine::fleets) fn clear_demand(&mut self) {
         self.demand = Demand::default();
+        self.payer = None;
+        self.hirers.clear();
     }
 
-    pub fn add_demand(&mut self, more: Demand) {
+    pub fn add_demand(&mut self, sweep: &SweepName, more: Demand) {
+        if more.workers > 0.0 {
+            self.payer.get_or_insert_with(|| sweep.clone());
+        }
         self.demand.jobs = self.demand.jobs.saturating_add(more.jobs);
         self.demand.workers += more.workers;
     }
 
+    /// The workers that the policy counts.
     fn staying(&self) -> impl Iterator<Item = (&WorkerName, &Worker)> {
-        self.workers().filter(|(_, worker)| worker.is_staying())
+        self.workers().filter(|(_, worker)| worker.is_staying() && worker.record().owner().is_none())
     }
 
     /// What the policy is told when `wanted_jobs` have yet to begin. Its workers are those of [`Self::staying`], in order.
@@ -71,14 +77,14 @@ impl Fleet {
     }
 
     /// How many workers may start now: none until every cloud has shown its strays, and one at a time after a failure.
-    fn start_limit(&self, scaling: &Scaling, now: Time) -> u32 {
+    pub(super) fn start_limit(&self, scaling: &Scaling, now: Time) -> u32 {
         let all_tried = self.clouds.values().all(Cloud::has_been_tried);
         let works = self.clouds.get(&scaling.cloud).is_some_and(|cloud| cloud.is_working() && cloud.fault().is_none());
         if !all_tried || !works || matches!(self.user_data, Some(Err(_))) {
             return 0;
         }
         let Some(failure) = &self.start_failure else { return u32::MAX };
-        let one_is_booting = self.staying().any(|(_, worker)| !worker.has_joined());
+        let one_is_booting = self.workers.values().any(|worker| worker.is_staying() && !worker.has_joined());
         u32::from(now >= failure.retry_at && !one_is_booting)
     }
 
@@ -106,7 +112,7 @@ impl Fleet {
         }
         let mut load = self.load(usage, self.demand.jobs, now);
         let mut names: Vec<_> = self.staying().map(|(name, _)| name.clone()).collect();
-        let mut effects = Vec::new();
+        let mut effects = Vec::from_iter(self.dismiss(scaling, usage, now).then_some(FleetEffect::PlaceAgain));
 
         // The delay starts over when all workers are needed again. The longer grace after a restart stays.
         if self.may_stop_at.is_some_and(|at| at <= now + STOP_DELAY) && policy::worker_to_stop(&rule, &load).is_none() {
@@ -125,24 +131,27 @@ impl Fleet {
         }
 
         if is_reachable && matches!(pool.mode(), PoolMode::Serve(_)) {
-            let awaited = self.workers.values().filter(|worker| worker.is_awaited()).count() as u32;
+            let awaited = self.staying().filter(|(_, worker)| worker.is_awaited()).count() as u32;
             let helpful = (self.demand.workers.ceil() as u32).saturating_sub(awaited);
             let below_min = rule.min.saturating_sub(names.len() as u32);
             let wanted = policy::workers_to_start(&rule, &load).min(helpful.max(below_min));
-            let room = rule.max.saturating_sub(self.vms()).min(self.start_limit(scaling, now));
-            for _ in 0..wanted.min(room) {
-                self.add_worker(scaling, random, now);
+            let hire = self.payer.clone().zip(pool.params().price);
+            let hire =
+                hire.map(|(sweep, price)| Hire { sweep, rate: price.per_worker, is_exclusive: false, lease: None });
+            for started in 0..wanted.min(self.room(scaling, now)) {
+                self.add_worker(scaling, hire.clone().filter(|_| started >= below_min), random, now);
             }
         }
         effects
     }
 
-    fn add_worker(&mut self, scaling: &Scaling, random: &mut fastrand::Rng, now: Time) {
+    pub(super) fn add_worker(&mut self, scaling: &Scaling, hire: Option<Hire>, random: &mut fastrand::Rng, now: Time) {
         let record = WorkerRecord {
             cloud: scaling.cloud.clone(),
             template_hash: scaling.template_hash,
             asked: now,
             active: now,
+            hire,
             ..WorkerRecord::default()
         };
         self.workers.insert(WorkerName::random(&self.pool, random), Worker::new(record));

@@ -54,14 +54,14 @@ fn launches(fleet: &mut Fleet, pool: &Pool, now: f64) -> Vec<WorkerName> {
         FleetEffect::Call(FleetCall::Launch { worker, .. }) => Some(worker),
         _ => None,
     };
-    fleet.due_calls(Some(pool), at(now)).into_iter().filter_map(launched).collect()
+    fleet.due_calls(Some(pool), &|_, _| true, at(now)).into_iter().filter_map(launched).collect()
 }
 
 #[test]
 fn a_vm_is_asked_for_only_once_its_worker_is_stored_and_again_only_when_listings_show_none() {
     let (mut fleet, pool, mut random) = (empty_fleet(), pool_with_workers(), fastrand::Rng::with_seed(0));
     let mut scale = |fleet: &mut Fleet| fleet.scale(&pool, true, &FleetUsage::default(), &mut random, at(0.0));
-    fleet.add_demand(Demand { jobs: 1, workers: 1.0 });
+    fleet.add_demand(&"s".into(), Demand { jobs: 1, workers: 1.0 });
     scale(&mut fleet);
     assert_eq!(fleet.vms(), 0, "the clouds have not shown their strays");
     list(&mut fleet, "a", &[], 0.0);

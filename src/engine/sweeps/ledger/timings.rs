@@ -14,6 +14,7 @@ struct PoolTimings {
     runs: PoolRuns,
     /// The summed sizes of the tasks that have succeeded there.
     size: f64,
+    log_size: f64,
 }
 
 #[derive(Debug, Default)]
@@ -47,6 +48,7 @@ impl Timings {
         let pool = entry.or_default();
         pool.runs.add_success(run);
         pool.size += size;
+        pool.log_size += size.ln();
         self.successes.add(outcome.ran);
     }
 
@@ -63,12 +65,13 @@ impl Timings {
     pub(super) fn set_sizes<'a>(&mut self, sizes: Vec<f32>, successes: impl Iterator<Item = (u32, &'a PoolName)>) {
         self.sizes = sizes;
         for pool in self.by_pool.values_mut() {
-            pool.size = 0.0;
+            (pool.size, pool.log_size) = (0.0, 0.0);
         }
         for (task, pool) in successes {
             let size = self.size(task);
             if let Some(pool) = self.by_pool.get_mut(pool) {
                 pool.size += size;
+                pool.log_size += size.ln();
             }
         }
     }
@@ -91,9 +94,10 @@ impl Timings {
         self.by_pool.get(pool).map(|pool| &pool.runs)
     }
 
-    /// The work of a pool's successes for each unit of their size.
-    pub fn mean_work_on(&self, pool: &PoolName) -> Option<f64> {
-        self.by_pool.get(pool).filter(|pool| pool.size > 0.0).map(|pool| pool.runs.work() / pool.size)
+    /// The work of a pool's successes, scaled to a task of mean size: its mean, and the mean of its logarithm.
+    pub fn mean_work_on(&self, pool: &PoolName) -> Option<(f64, f64)> {
+        let PoolTimings { runs, size, log_size } = self.by_pool.get(pool).filter(|pool| pool.size > 0.0)?;
+        Some((runs.work() / size, (runs.log_work() - log_size) / runs.successes().count() as f64))
     }
 
     pub fn samples(&self) -> &[SizeSample] {

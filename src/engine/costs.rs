@@ -1,0 +1,74 @@
+//! What a Sweep's jobs and workers cost, and how much of its budget they leave.
+//!
+//! A budget holds even while sweepgrid is not running. Each paid job of a Sweep that has one gets a walltime, and each of its
+//! VMs a lease at whose end the VM powers itself off. All that those could cost is set aside before they are asked for.
+
+use std::collections::BTreeMap;
+
+use super::shards::{JobInShard, Shard};
+use super::state::State;
+use super::sweeps::{Sweep, SweepMode};
+use crate::record::{Hire, Tab, WorkerRecord};
+use crate::time::{Span, Time};
+
+/// A scheduler may round a walltime up to whole minutes, and takes a while to end a job that has reached it.
+pub const PAID_BEYOND_WALLTIME: Span = Span::from_secs(90.0);
+
+/// What a job costs for each second.
+fn rate_of(it: JobInShard<'_>) -> f64 {
+    it.intent().rate.unwrap_or(0.0) * f64::from(it.job.given_cpus().unwrap_or(0).max(it.intent().request().cpu))
+}
+
+fn tab_of_shard(shard: &Shard, now: Time) -> Tab {
+    let longest = shard.intent().walltime.map_or(Span::FOREVER, |walltime| walltime + PAID_BEYOND_WALLTIME);
+    let (mut spent, mut rate, mut most) = (0.0, 0.0, 0.0);
+    for it in shard.jobs() {
+        let cost = rate_of(it) * it.job.time_held(it.intent().linger, now).min(longest).as_secs();
+        spent += cost;
+        if it.job.is_finished() {
+            most += cost;
+        } else {
+            rate += rate_of(it);
+            most += rate_of(it) * longest.as_secs();
+        }
+    }
+    Tab { spent, at: now, rate, most: most.is_finite().then_some(most) }
+}
+
+fn tab_of_worker(worker: &WorkerRecord, hire: &Hire, now: Time) -> Tab {
+    let most = hire.lease.map(|lease| hire.rate * lease.as_secs());
+    let opened = Tab { spent: 0.0, at: worker.asked, rate: hire.rate, most };
+    Tab { spent: opened.by(now), at: now, ..opened }
+}
+
+/// The tabs of all that a Sweep pays for now. A Sweep that is leaving need not wait for its workers to go.
+pub fn tabs(state: &State, sweep: &Sweep, now: Time) -> BTreeMap<String, Tab> {
+    let shards = state.steps_of(sweep.name()).flat_map(|step| step.shards.iter());
+    let paid = shards.filter(|shard| shard.intent().rate.is_some());
+    let mut tabs: BTreeMap<_, _> =
+        paid.map(|shard| (shard.intent().shard.to_string(), tab_of_shard(shard, now))).collect();
+    if !matches!(sweep.mode(), SweepMode::Cancel | SweepMode::Interrupt) {
+        for (name, worker) in state.fleets.paid_by(sweep.name()) {
+            let hire = worker.record().hire.as_ref().filter(|hire| hire.rate > 0.0);
+            tabs.extend(hire.map(|hire| (name.to_string(), tab_of_worker(worker.record(), hire, now))));
+        }
+    }
+    tabs
+}
+
+/// What is left of a budget. Without a budget, both are infinite.
+#[derive(Debug, Clone, Copy)]
+pub struct Funds {
+    /// Beside what has been spent.
+    pub unspent: f64,
+    /// Beside the most that the jobs and workers in flight can cost.
+    pub free: f64,
+}
+
+impl Funds {
+    pub fn of(state: &State, sweep: &Sweep, now: Time) -> Self {
+        let Some(budget) = sweep.terms().budget else { return Self { unspent: f64::INFINITY, free: f64::INFINITY } };
+        let at_most: f64 = tabs(state, sweep, now).values().map(|tab| tab.most.unwrap_or(f64::INFINITY)).sum();
+        Self { unspent: budget - sweep.account().spent(), free: budget - sweep.account().settled() - at_most }
+    }
+}

@@ -1,0 +1,175 @@
+//! Limits the paid candidates of a Sweep that has a deadline or a budget to the tasks that are worth paying for.
+//!
+//! With a deadline, those are the tasks that the free pools would not end in time. With a budget, they are as many as it pays
+//! for. They go to the cheapest candidates, and of those to the jobs and workers that exist, each until the time aimed at.
+
+use super::prices::{idle_part_of_lease, slot_rate};
+use super::problem::{Candidate, CandidateKind, PlacementProblem};
+use super::timing::running_tasks;
+use crate::engine::costs::Funds;
+use crate::engine::sweeps::TaskState;
+use crate::model::split;
+use crate::time::Span;
+
+/// The plan aims to end this share of the time that is left before the deadline. That shrinks as the end gets surer.
+const MARGIN_OF_TIME_LEFT: f64 = 0.05;
+/// It also keeps this share of the whole time to spare.
+const MARGIN_OF_WHOLE: f64 = 0.02;
+/// While free jobs are queued, nothing is paid for as long as paid ones could do without them in this share of their time.
+const WAIT_AND_SEE: f64 = 0.4;
+/// A queue that stands still is no longer counted on when the paid jobs would need this share of their time to do without it.
+const LAST_MOMENT: f64 = 0.7;
+/// While no run time is known, the free pools get this share of the time to the deadline to show one.
+const SHARE_FOR_A_FIRST_RESULT: f64 = 0.1;
+/// Without a deadline, tasks that have run for this long are known to be long ones.
+const LONG_ENOUGH_TO_TELL: Span = Span::from_secs(300.0);
+
+fn is_paid(problem: &PlacementProblem<'_>, candidate: &Candidate<'_>) -> bool {
+    problem.estimate_of(candidate).pool.params().is_paid()
+}
+
+/// What one more task costs in a job. A pool with workers and no price is dearer than any other.
+fn cost_of_task(problem: &PlacementProblem<'_>, candidate: &Candidate<'_>) -> f64 {
+    let estimate = problem.estimate_of(candidate);
+    let has_no_price = estimate.pool.params().price.is_none();
+    if has_no_price { f64::INFINITY } else { slot_rate(estimate) * candidate.run_time.as_secs() }
+}
+
+/// What a job costs before its first task, with its share of a new VM.
+fn cost_to_start(problem: &PlacementProblem<'_>, candidate: &Candidate<'_>) -> f64 {
+    let estimate = problem.estimate_of(candidate);
+    let is_after_boot = matches!(candidate.kind, CandidateKind::AfterBoot);
+    let unused = if is_after_boot { idle_part_of_lease(problem.step(), estimate.pool) } else { Span::ZERO };
+    slot_rate(estimate) * f64::from(candidate.slots) * unused.as_secs()
+}
+
+/// What the tasks that are running will still cost.
+fn cost_of_running_tasks(problem: &PlacementProblem<'_>) -> f64 {
+    let paid = problem.candidates().iter().filter(|it| is_paid(problem, it));
+    let cost = |it: &Candidate<'_>| {
+        let left = it.job().into_iter().flat_map(|job| problem.remaining_run_times(it.pool, job));
+        slot_rate(problem.estimate_of(it)) * left.sum::<Span>().as_secs()
+    };
+    paid.map(cost).sum()
+}
+
+/// What the split of a solved problem will cost.
+pub fn cost(problem: &PlacementProblem<'_>) -> f64 {
+    let of_lanes = problem
+        .used_lanes()
+        .map(|used| slot_rate(&problem.estimates()[used.pool]) * used.tasks as f64 * used.lane.run_time.as_secs());
+    let of_starts = problem.candidates().iter().filter(|it| problem.share(it) > 0).map(|it| cost_to_start(problem, it));
+    of_lanes.chain(of_starts).sum::<f64>() + cost_of_running_tasks(problem)
+}
+
+/// The share of the time that is left which the step's own tasks may take. Tasks that wait for their inputs need the rest.
+fn own_share(problem: &PlacementProblem<'_>) -> f64 {
+    let (step, usual) = (problem.step(), problem.shortest_run_time());
+    let own = (step.ledger().unstarted() + step.ledger().count(TaskState::Running)).max(1) as f64 * usual;
+    let later = step.sweep.steps().map(|other| {
+        let run_time = other.ledger().run_times().mean().or(other.policy().expected).unwrap_or(usual);
+        let blocked = other.ledger().count(TaskState::Blocked);
+        // However few they are, they take a round of their own.
+        (blocked as f64 * run_time, if blocked > 0 { run_time } else { Span::ZERO })
+    });
+    let (work, rounds) = later.fold((Span::ZERO, Span::ZERO), |sum, more| (sum.0 + more.0, sum.1 + more.1));
+    let time_left = step.sweep.deadline().map_or(Span::FOREVER, |deadline| deadline - problem.now());
+    (own / (own + work)).min(1.0 - rounds / time_left.max(rounds + usual))
+}
+
+/// In how long the step's last task is to end, if the Sweep has a deadline.
+fn time_aimed_at(problem: &PlacementProblem<'_>, whole: Span) -> Option<Span> {
+    let left = problem.step().sweep.deadline()? - problem.now();
+    let slots: u64 = problem.candidates().iter().filter(|it| it.job().is_some()).map(|it| u64::from(it.slots)).sum();
+    let tail = (problem.run_times().longest_of(slots) - 1.0) * problem.shortest_run_time();
+    let margin = MARGIN_OF_TIME_LEFT * left + MARGIN_OF_WHOLE * whole + problem.longest_lookahead();
+    Some(((left - margin) * own_share(problem) - tail).max(Span::ZERO))
+}
+
+/// How many of so many `tasks` to pay for, so that all end in `time`.
+fn tasks_to_pay_for(problem: &PlacementProblem<'_>, tasks: u64, time: Span) -> u64 {
+    let can_do = |is_counted: &dyn Fn(&Candidate<'_>) -> bool| {
+        let lanes =
+            problem.candidates().iter().filter(|it| is_counted(it)).flat_map(|it| problem.lanes_with_successors(it));
+        lanes.map(|lane| lane.done_by(time)).fold(0, u64::saturating_add)
+    };
+    let is_free = |it: &Candidate<'_>| !is_paid(problem, it);
+    let beyond_free = tasks.saturating_sub(can_do(&is_free));
+    let beyond_started = tasks.saturating_sub(can_do(&|it| is_free(it) && it.is_started()));
+    let strain = beyond_started as f64 / can_do(&|it| !is_free(it)).max(1) as f64;
+    let stands_still = |it: &Candidate<'_>| problem.estimate_of(it).standstill() > Span::ZERO;
+    let is_paying = problem.candidates().iter().any(|it| !is_free(it) && it.job().is_some());
+    if strain >= LAST_MOMENT {
+        tasks.saturating_sub(can_do(&|it| is_free(it) && (it.is_started() || !stands_still(it))))
+    } else if beyond_started > beyond_free && strain < WAIT_AND_SEE && !is_paying {
+        0
+    } else {
+        beyond_free
+    }
+}
+
+/// While no run time is known, one paid job runs a round of tasks to show one, unless free jobs are about to. Returns how many
+/// tasks to pay for, or `None` once tasks have run for long enough to plan with.
+fn tasks_to_try(problem: &PlacementProblem<'_>, whole: Option<Span>) -> Option<u64> {
+    let (step, now) = (problem.step(), problem.now());
+    let patience = whole.map_or(LONG_ENOUGH_TO_TELL, |whole| SHARE_FOR_A_FIRST_RESULT * whole);
+    let mut running = step.shards.live_jobs().flat_map(|it| running_tasks(step, it, now)).peekable();
+    let any_runs =
+        running.peek().is_some() || step.shards.live_jobs().any(|it| it.job.has_begun() && !it.job.is_open());
+    let has_waited = step.began().is_some_and(|began| now - began > patience);
+    if problem.run_times().is_informed() || (any_runs && has_waited) {
+        return None;
+    }
+    let may_be_free = step.selected_pools().any(|pool| !pool.params().is_paid() && pool.could_serve(step.policy()));
+    let has_waited = has_waited || step.sweep.account().started().is_some_and(|started| now - started > patience);
+    let first_paid = problem.candidates().iter().find(|it| is_paid(problem, it));
+    Some(first_paid.filter(|_| !any_runs && (has_waited || !may_be_free)).map_or(0, |it| it.slots.into()))
+}
+
+/// Limits the paid candidates of a problem that is about to be solved for so many `tasks`. Returns the time aimed at, if
+/// paid jobs that have not been asked for yet could still end the step by then.
+pub fn limit_paid_work(problem: &mut PlacementProblem<'_>, tasks: u64) -> Option<Span> {
+    let (sweep, candidates) = (problem.step().sweep, problem.candidates());
+    let mut paid: Vec<_> = (0..candidates.len()).filter(|index| is_paid(problem, &candidates[*index])).collect();
+    if !sweep.terms().minds_prices() || paid.is_empty() {
+        return None;
+    }
+    let whole = sweep.deadline().zip(sweep.account().started()).map(|(deadline, started)| deadline - started);
+    let lanes: Vec<_> = problem.lanes().map(|(_, lane)| *lane).collect();
+    let soonest = split(&lanes, tasks).finish;
+    let aim = time_aimed_at(problem, whole.unwrap_or(Span::ZERO)).filter(|aim| *aim > soonest);
+    let trial = tasks_to_try(problem, whole);
+    let time = aim.filter(|_| trial.is_none()).unwrap_or(soonest);
+    let mut left = trial.unwrap_or_else(|| aim.map_or(tasks, |aim| tasks_to_pay_for(problem, tasks, aim)));
+
+    let rank = |it: &Candidate<'_>| {
+        (
+            problem.estimate_of(it).pool.params().price.is_none(),
+            slot_rate(problem.estimate_of(it)) * problem.estimate_of(it).run_time.as_secs(),
+        )
+    };
+    paid.sort_by(|a, b| rank(&candidates[*a]).partial_cmp(&rank(&candidates[*b])).unwrap_or(std::cmp::Ordering::Equal));
+    let mut money = Funds::of(problem.step().state, sweep, problem.now()).unspent - cost_of_running_tasks(problem);
+    let mut allowed = Vec::new();
+    for (turn, index) in paid.into_iter().enumerate() {
+        let candidate = &candidates[index];
+        let lanes = problem.lanes_with_successors(candidate).iter();
+        let mut count = lanes.map(|lane| lane.done_by(time)).fold(0, u64::saturating_add).min(left);
+        if turn == 0 && trial.is_some() {
+            count = left;
+        } else if count > 0 && money.is_finite() {
+            // Leases and walltimes keep to the budget, so what is paid for already is used, and so is the last of the money.
+            money -= cost_to_start(problem, candidate);
+            let affordable = (money / cost_of_task(problem, candidate)) as u64;
+            let at_least = if turn == 0 || candidate.job().is_some() { candidate.slots.into() } else { 0 };
+            count = count.min(affordable.max(at_least));
+            money -= count as f64 * cost_of_task(problem, candidate);
+        }
+        left -= count;
+        allowed.push((index, count));
+    }
+    for (index, count) in allowed {
+        problem.limit(index, count);
+    }
+    aim.filter(|_| left == 0 && money >= 0.0)
+}
