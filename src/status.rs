@@ -69,9 +69,10 @@ pub struct SweepSummary {
 
 impl From<SweepView> for SweepSummary {
     fn from(view: SweepView) -> Self {
-        let (deadline, spending) = (view.deadline, view.spending);
+        let (deadline, spending, is_beyond_budget) = (view.deadline, view.spending, view.is_beyond_budget);
         let summary = if view.is_workflow { of_workflow(view) } else { of_single_task(view) };
-        let is_late = summary.finish.zip(deadline).is_some_and(|(finish, deadline)| finish > deadline);
+        let is_late =
+            deadline.is_some_and(|deadline| summary.finish.map_or(is_beyond_budget, |finish| finish > deadline));
         let has_budget = spending.is_some_and(|spending| spending.budget.is_some());
         let lateness = if has_budget { Lateness::PoolsOrBudgetTooSmall } else { Lateness::PoolsTooSlow };
         Self { deadline, lateness: is_late.then_some(lateness), spending: spending.map(rounded), ..summary }

@@ -104,15 +104,16 @@ pub struct BackendPoolSpec {
     pub limits: Option<Limits>,
     /// The time between two looks at the jobs, while any are queued or running. If it is set, each look asks the
     /// scheduler and reads the jobs' journals. By default a batch system is asked every 30s, and its journals are read
-    /// every 2s to 30s, more rarely while nothing changes. Other pools are looked at more often.
+    /// at least as often: several times a second at the start of a Sweep, and more rarely while nothing changes. Other
+    /// pools are looked at more often.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub poll_interval: Option<Duration>,
     /// Your own figures for how long jobs wait on this pool. sweepgrid expects a wait of `perJob`·n + `base` when n of
     /// its jobs are queued or running on the pool, and uses that to divide tasks among pools.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<ModelSpec>,
-    /// What the pool costs, for a Sweep's `placement.deadline` and `placement.budget`. Use one currency for all pools. A
-    /// pool with no price and no `workers` is free.
+    /// What the pool costs. Each Sweep counts what it spends, and one with `placement.deadline` or `placement.budget` is
+    /// placed by it. Use one currency for all pools. A pool with no price and no `workers` is free.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub price: Option<Price>,
     /// If true, the pool is paused. It takes no new work, its queued jobs are withdrawn, and its running tasks finish.

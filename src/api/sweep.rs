@@ -129,7 +129,7 @@ pub struct Placement {
     #[schemars(length(min = 1, max = 64))]
     pub deadline: Option<String>,
     /// The most that the Sweep may spend in all, in the unit of the pools' `price`. When that is used up, the Sweep goes
-    /// on with the free pools, or waits for the budget to be raised.
+    /// on with the free pools, or waits for the budget to be raised. In that case `sweepgrid run` stops.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 1e12))]
     pub budget: Option<f64>,

@@ -38,6 +38,11 @@ pub struct Evidence {
     /// The latest of them, the newest first.
     pub recent: Vec<Run>,
     pub running: Vec<Run>,
+    /// The running tasks that were moved before, which are not in `running`. They had outlasted others, so they may well be
+    /// long ones, and are no evidence against their new pool.
+    pub restarted: Vec<Run>,
+    /// Whether the pool's runners measure their pace.
+    pub has_pace: bool,
     /// The attempts that we have lately moved away.
     pub moved: Vec<Run>,
     /// The speed that is expected of the pool before any task has ended, where 1 is that of the average pool.
@@ -227,14 +232,20 @@ impl RunTimes {
             for (other, pool) in &others {
                 let scale = self.lasting_means[*other];
                 runs.extend(pool.recent().map(|work| (work / scale, true)));
-                runs.extend(pool.running.iter().map(|run| (run.work / scale, false)));
+                runs.extend(pool.running.iter().chain(&pool.restarted).map(|run| (run.work / scale, false)));
             }
             Survival::new(runs)
         };
-        let Evidence { recent, running, moved, mean, .. } = &pools[index];
+        let Evidence { recent, running, moved, mean, has_pace, .. } = &pools[index];
         // The pool's lasting mean is raised by the very tasks that are in question.
         let own = if recent.len() >= ENOUGH_RUNS { *mean } else { self.scales[index] };
-        Suspect { ended: recent, unfinished: &[&running[..], moved].concat(), scale: own.max(quickest) }.stall(survival)
+        Suspect {
+            ended: recent,
+            unfinished: &[&running[..], moved].concat(),
+            scale: own.max(quickest),
+            has_pace: *has_pace,
+        }
+        .stall(survival)
     }
 
     /// How much longer a task runs, given that it has run for `elapsed`. A task that has outlasted all others is
@@ -314,7 +325,7 @@ mod tests {
     #[test]
     fn one_long_task_does_not_make_its_pool_slow() {
         let uneven = pool((0..100).map(|task| if task % 10 == 0 { 91.0 } else { 1.0 }), &[]);
-        assert_eq!(means(&[uneven, pool([91.0], &[])]), [11.0, 11.0]);
+        assert_eq!(means(&[uneven, pool([91.0], &[])]), [11.0, 12.0]);
         for own_ended in [0, 3, 50] {
             let times = RunTimes::new(&[pool([10.0; 100], &[]), pool(vec![10.0; own_ended], &[5000.0])], None);
             assert!(
@@ -328,6 +339,15 @@ mod tests {
     fn a_pool_that_slows_is_noticed_before_any_slow_task_ends() {
         let times = RunTimes::new(&[pool([10.0; 5000], &[40.0; 16]), pool([10.0; 5000], &[4.0; 16])], None);
         assert!(times.means[0] >= 40.0 && times.stall(0).factor == 10.0 && !times.stall(1).is_slowed());
+    }
+
+    #[test]
+    fn tasks_that_were_moved_here_or_that_compute_at_the_usual_pace_show_no_stall() {
+        let stalls = |suspect| RunTimes::new(&[suspect, pool([10.0; 5000], &[4.0; 16])], None).stall(0).is_slowed();
+        let overdue = || pool([10.0; 5000], &[30.0; 16]);
+        assert!(stalls(overdue()));
+        assert!(!stalls(Evidence { restarted: overdue().running, running: Vec::new(), ..overdue() }));
+        assert!(!stalls(Evidence { has_pace: true, ..overdue() }));
     }
 
     #[test]

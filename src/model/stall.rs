@@ -7,6 +7,10 @@ use crate::time::{Span, Time};
 
 /// A pool that is only so many times slower than was thought has not stalled.
 const LEEWAY: f64 = 1.35;
+/// The same, where runners measure their pace. Tasks that compute at the usual pace are far more likely long than stalled.
+const LEEWAY_WITH_PACE: f64 = 4.0;
+/// A shorter stall cannot be told from a run of long tasks, and has cost little.
+const SHORTEST: Span = Span::from_secs(15.0);
 /// A stalled pool has ended at most this share of the tasks that were due.
 const MOST_ENDED: f64 = 1.0 / 3.0;
 /// The evidence that is needed, as minus the logarithm of the chance that like tasks would give it.
@@ -56,6 +60,8 @@ pub struct Suspect<'a> {
     pub ended: &'a [Run],
     pub unfinished: &'a [Run],
     pub scale: f64,
+    /// Whether the pool's runners measure their pace, which the work of each run allows for.
+    pub has_pace: bool,
 }
 
 impl Suspect<'_> {
@@ -85,10 +91,11 @@ impl Suspect<'_> {
         let cohort = (self.ended.iter().filter(is_of_cohort).count() + self.unfinished.len()) as f64;
         let most_evidence_of_one = (1.0 + others.tasks / cohort).ln();
 
+        let leeway = if self.has_pace { LEEWAY_WITH_PACE } else { LEEWAY };
         let stall_since = |(since, ended): (Time, usize)| {
             let (mut due, mut evidence) = (0.0, 0.0);
             for run in self.unfinished.iter().filter(|run| run.until > since.max(run.started)) {
-                let work = run.work / (LEEWAY * self.scale);
+                let work = run.work / (leeway * self.scale);
                 let before = (since.max(run.started) - run.started) / (run.until - run.started);
                 let chance = others.chance_to_end(before * work, work);
                 due += chance;
@@ -98,7 +105,7 @@ impl Suspect<'_> {
             let surprise = evidence - ended * (due / ended.max(1.0)).ln();
             let factor = ((due + 1.0) / (ended + 1.0)).clamp(LEAST_FACTOR, HIGHEST_FACTOR);
             let slowdown = Slowdown { factor, lasted: last_seen - since.max(usual_start) };
-            (ended <= MOST_ENDED * due && surprise >= LEAST_EVIDENCE).then_some(slowdown)
+            (ended <= MOST_ENDED * due && surprise >= LEAST_EVIDENCE && slowdown.lasted >= SHORTEST).then_some(slowdown)
         };
         let scale = Span::from_secs(self.scale);
         windows.into_iter().filter_map(stall_since).reduce(|one, other| one.worse(other, scale))
@@ -116,7 +123,7 @@ mod tests {
     /// Whether a pool has stalled, beside others on which 100 tasks took 9 to 11 seconds.
     fn has_stalled(ended: &[Run], unfinished: &[Run]) -> bool {
         let others = || Survival::new((0..100).map(|task| (0.9 + f64::from(task) / 500.0, true)).collect());
-        Suspect { ended, unfinished, scale: 10.0 }.stall(others).is_some()
+        Suspect { ended, unfinished, scale: 10.0, has_pace: false }.stall(others).is_some()
     }
 
     #[test]

@@ -82,6 +82,14 @@ pub struct Job {
     lifetime: f64,
 }
 
+#[cfg(test)]
+impl Job {
+    /// For how long the job has had its CPUs.
+    pub fn held_by(&self, now: f64) -> f64 {
+        if self.status == Status::Running { now - self.started } else { self.held }
+    }
+}
+
 /// Something that happened to one of our jobs. Our jobs are numbered from 0 in the order of their submission.
 #[derive(Debug, Clone, Copy)]
 pub enum JobEvent {

@@ -181,3 +181,79 @@ fn a_job_is_fed_unless_tasks_per_job_fixes_its_pack() {
     };
     assert_eq!([jobs(json!({})), jobs(json!({"tasksPerJob": 20}))], [1, 6]);
 }
+
+fn with_prices(placement: Value) -> String {
+    let pool = |name: &str, cpu: u32, price: Value| {
+        object("BackendPool", name, json!({"slurm": {}, "limits": {"cpu": cpu, "cpuPerJob": 4}, "price": price}))
+    };
+    let spec = Scratch::new().spec(240, "true", json!({"task": {"expectedDuration": "10m"}, "placement": placement}));
+    let objects =
+        [pool("billed", 80, json!({"perCpuHour": 1})), pool("lab", 8, Value::Null), object("Sweep", "test", spec)];
+    objects.map(|object| object.to_string()).join("\n---\n")
+}
+
+fn plan_with_prices(placement: Value) -> Value {
+    let mut command = sweepgrid(&Scratch::new(), &["plan", "-f", "-", "-o", "json"]);
+    serde_json::from_str(&stdout(feed(command.current_dir("/"), &with_prices(placement)))).unwrap()
+}
+
+#[test]
+fn plan_pays_for_what_the_deadline_needs_and_the_budget_allows_and_shows_time_against_cost() {
+    // There are 40 hours of work, of which the free pool does 8 in each hour.
+    let cost = |placement| plan_with_prices(placement)["cost"].as_f64().unwrap();
+    assert_eq!(cost(json!({"deadline": "7h"})), 0.0);
+    assert!((16.0..22.0).contains(&cost(json!({"deadline": "3h"}))));
+    assert!((8.0..=10.0).contains(&cost(json!({"deadline": "3h", "budget": 10}))));
+
+    let plan = plan_with_prices(json!({}));
+    let figures = |name: &str| -> Vec<_> {
+        plan["timeAgainstCost"].as_array().unwrap().iter().map(|choice| choice[name].as_f64().unwrap()).collect()
+    };
+    let (times, costs) = (figures("seconds"), figures("cost"));
+    assert!(times.len() > 2 && times.is_sorted() && costs.iter().rev().is_sorted(), "{plan}");
+    assert_eq!(costs.last(), Some(&0.0));
+}
+
+#[test]
+fn a_deadline_that_cannot_be_met_is_said_at_once() {
+    for placement in [json!({"deadline": "5m"}), json!({"deadline": "3h", "budget": 1})] {
+        let output = feed(&mut sweepgrid(&Scratch::new(), &["plan", "-f", "-"]), &with_prices(placement));
+        assert_says(stdout(output), "the deadline cannot be met");
+    }
+}
+
+#[test]
+fn a_budget_that_runs_out_with_no_free_pool_misses_any_deadline() {
+    let manifests =
+        with_prices(json!({"deadline": "100h", "budget": 5})).replace(r#""price":null"#, r#""price":{"perCpuHour":2}"#);
+    let output = feed(&mut sweepgrid(&Scratch::new(), &["plan", "-f", "-"]), &manifests);
+    assert_says(text(&output.stderr), "the budget does not pay for all tasks");
+    assert_says(stdout(output), "the deadline cannot be met");
+}
+
+#[test]
+fn a_deadline_or_a_budget_that_makes_no_sense_is_refused() {
+    for (placement, words) in [
+        (json!({"deadline": "2027-03-05 17:00"}), "with its zone"),
+        (json!({"budget": -1}), "spec.placement.budget"),
+        (json!({"budget": 5, "objective": "MeanOverhead"}), "looks at no price"),
+    ] {
+        assert_refused(&["plan", "-f", "-"], &with_prices(placement), words);
+    }
+}
+
+#[test]
+fn what_a_run_has_spent_is_kept_between_runs_and_shown_in_the_report() {
+    let scratch = Scratch::new();
+    let pool = object("BackendPool", "here", json!({"local": {}, "limits": {"cpu": 1}, "price": {"perCpuHour": 3600}}));
+    let spent_after = |count| {
+        let sweep = object("Sweep", "test", scratch.spec(count, "sleep 1", json!({"placement": {"budget": 5000}})));
+        fs::write(scratch.path("sweep.yaml"), format!("{sweep}\n---\n{pool}")).unwrap();
+        stdout(sweepgrid(&scratch, &["run", "-f", "sweep.yaml"]).output().unwrap());
+        let page = stdout(sweepgrid(&scratch, &["report", "-f", "sweep.yaml"]).output().unwrap());
+        let figure = page.split_once(r#""spent":"#).unwrap().1.split([',', '}']).next().unwrap();
+        figure.parse::<f64>().unwrap()
+    };
+    let (first, second) = (spent_after(2), spent_after(3));
+    assert!(first >= 2.0 && second >= first + 0.9, "{first} {second}");
+}

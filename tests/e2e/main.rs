@@ -50,6 +50,7 @@ mod seeing;
 mod slurm;
 mod store_faults;
 mod system;
+mod terms;
 mod together;
 mod turn;
 mod worker_faults;

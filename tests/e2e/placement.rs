@@ -1,13 +1,14 @@
-//! Placement and measurement on real OAR.
+//! Placement and measurement on real schedulers.
 
 use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::cloud::apply_printed;
 use crate::common::{GATE, NOTE, SWEEPGRID, assert_says, feed, object, stdout, text, until};
 use crate::lab::{Lab, column};
 use crate::oar::{self, Crowd};
-use crate::system::System::Oar;
+use crate::system::System::{Local, Oar, Slurm};
 
 #[test]
 fn when_other_jobs_fill_oar_in_mid_run_the_work_moves_and_no_task_runs_twice() {
@@ -103,4 +104,40 @@ fn calibrate_fits_real_oar_within_its_limits_and_plan_uses_what_the_pool_kept() 
     let edit = object("Sweep", &lab.name, lab.scratch.spec(10, "true", json!({})));
     let live = plan(&["plan", "--live", "-f", "-"], &edit.to_string());
     assert!(live["reused"] == 3 && live["pools"][0]["tasks"] == 7 && live["finishSeconds"].is_number(), "{live}");
+}
+
+#[test]
+fn when_one_of_three_pools_stalls_half_way_the_sweep_ends_only_if_tasks_may_be_moved() {
+    let lab = Lab::on("stalled", &[Slurm, Local]);
+    apply_printed(&lab, "slurm");
+    lab.patch("backendpool/slurm", json!({"limits": {"cpu": 4, "cpuPerJob": 4}, "pollInterval": "1s"}));
+    ["a", "b"].iter().for_each(|pool| lab.local_pool(pool, json!({})));
+    lab.kubectl(&["wait", "--for=condition=Ready", "backendpools", "--all", "--timeout=4m"]);
+    let sweep_that = |name: &str, moves: bool| {
+        // The first tasks wait until Slurm has started one. Its tasks stall once half of the Sweep has started.
+        let script = format!(
+            r#"cd "$SCRATCH"; exec 9>>"{name}-$i"; flock -n 9 || touch twice; echo "$i" >>{name}
+            [ "$SWEEP_POOL" != slurm ] || touch {name}-on-slurm
+            until [ -e {name}-on-slurm ]; do sleep 0.2; done
+            sleep 1
+            [ "$SWEEP_POOL" != slurm ] || [ "$(wc -l <{name})" -lt 60 ] || {{ {GATE} }}"#
+        );
+        lab.named_sweep(name, 120, &script, json!({"placement": {"moveSlowTasks": moves}}))
+    };
+
+    let moves = sweep_that("moves", true);
+    let status = lab.succeeded(&moves);
+    assert_says(&status["notes"], "moved");
+    assert!(status["pools"][2]["succeeded"].as_i64() > Some(0), "{status}");
+
+    let stays = sweep_that("stays", false);
+    let status = lab.status_when(&stays, "has only stalled tasks left", |status| {
+        let stalled = status["pools"][2]["running"].as_i64().unwrap_or(0);
+        stalled > 0 && status["tasks"]["succeeded"] == 120 - stalled
+    });
+    assert!(status["completionTime"].is_null());
+    lab.scratch.touch("gate");
+    lab.succeeded(&stays);
+    assert_eq!(column(&lab.results(&stays), "sweep_attempts"), [1; 120]);
+    assert!(!lab.scratch.path("twice").exists());
 }

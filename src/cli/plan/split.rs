@@ -199,6 +199,7 @@ pub fn of_sweep(sources: &Sources, sweep: &Expanded) -> anyhow::Result<Split> {
         }
         return Ok(Split {
             reused,
+            lateness: view.lateness,
             ..by_overhead(&sources.pools, objective, left, plan.policy.tasks_per_job.map_or(1, u64::from))
         });
     }

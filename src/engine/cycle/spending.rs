@@ -24,7 +24,7 @@ fn start_of(sweep: &Sweep, now: Time) -> Option<Time> {
 }
 
 /// Whether what is in flight must be ended. It is more than the budget covers only if that has been lowered or added since,
-/// or if a site has given jobs more CPUs than they asked for.
+/// if a site has given jobs more CPUs than they asked for, or if a crash has made costs count at their most.
 fn must_stop(state: &State, sweep: &Sweep, now: Time) -> bool {
     let Some(budget) = sweep.terms().budget else { return false };
     let funds = Funds::of(state, sweep, now);

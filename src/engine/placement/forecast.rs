@@ -22,7 +22,9 @@ pub fn revise(old: &Forecast, problem: &PlacementProblem<'_>, movers: &[Mover], 
         tasks[used.pool] += used.tasks;
     }
     let all_are_placed = !tasks.is_empty() && tasks.iter().sum::<u64>() >= problem.step().ledger().pending();
-    let mut forecast = Forecast::default();
+    let is_limited = problem.step().sweep.terms().budget.is_some() && !problem.candidates().is_empty();
+    let is_beyond_budget = is_limited && problem.run_times().is_informed() && !all_are_placed;
+    let mut forecast = Forecast { is_beyond_budget, ..Forecast::default() };
     if problem.run_times().is_informed() && all_are_placed {
         let late_by = aim.map_or(Span::ZERO, |aim| (problem.finish() - aim).max(Span::ZERO));
         let left = (time_left(problem, movers) - late_by).max(end_of_running_tasks(problem, movers));

@@ -61,8 +61,11 @@ pub fn provision(problem: &PlacementProblem<'_>, tasks: u64, pending: &mut u64) 
     }
     wanted.retain(|job| job.slots > 0);
 
+    // The first tasks may be the largest, so they go to the pool that would end one soonest.
+    let mut pools: Vec<_> = problem.estimates().iter().enumerate().collect();
+    pools.sort_by_cached_key(|(pool, _)| wanted.iter().position(|job| job.candidate.pool == *pool));
     let mut arrays = Vec::new();
-    for (pool, estimate) in problem.estimates().iter().enumerate() {
+    for (pool, estimate) in pools {
         // Each of a pool's frontends gets one submission at a time.
         if estimate.free_submitters() > 0 {
             let spares = spare_jobs(problem, pool, tasks);

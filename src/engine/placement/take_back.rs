@@ -155,12 +155,17 @@ pub fn recalls(
 }
 
 /// The queued jobs that are late and hold a task which is larger than the next to start, each with all of its waiting tasks.
-/// Such a task would otherwise be taken back only at the end, and start last.
+/// Such a task would otherwise be taken back only at the end, and start last. One that was cut off counts as larger, since
+/// long tasks are the likeliest to be.
 pub fn with_large_tasks(problem: &PlacementProblem<'_>, movable: &[u64]) -> Vec<(JobRef, u64)> {
     let (ledger, timings) = (problem.step().ledger(), problem.step().ledger().timings());
-    let known = problem.step().plan().cloned().filter(|_| timings.knows_sizes());
-    let Some((plan, next)) = known.zip(ledger.fresh_in_order().next()) else { return Vec::new() };
-    let is_larger = |task| plan.tasks.index(task).is_some_and(|index| timings.size(index) > timings.size(next));
+    let Some((plan, next)) = problem.step().plan().cloned().zip(ledger.fresh_in_order().next()) else {
+        return Vec::new();
+    };
+    let is_larger = |task| {
+        let by_size = || plan.tasks.index(task).is_some_and(|index| timings.size(index) > timings.size(next));
+        ledger.has_history(task) || (timings.knows_sizes() && by_size())
+    };
     let recall = |(candidate, movable): (&Candidate<'_>, &u64)| {
         let it = candidate.job().filter(|it| it.job.is_queued() && it.job.is_open() && it.shard.is_watched())?;
         let wait = problem.estimate_of(candidate).wait_of(it);

@@ -46,7 +46,7 @@ fn a_pool_with_a_long_queue_gets_jobs_only_when_there_is_enough_work() {
         new_jobs(&state, &FairShare::default())
     };
     assert_eq!(jobs_for(8), [("near".into(), 4)]);
-    assert_eq!(jobs_for(5000), [("far".into(), 20), ("near".into(), 4)]);
+    assert_eq!(jobs_for(5000), [("near".into(), 4), ("far".into(), 20)]);
 }
 
 #[test]

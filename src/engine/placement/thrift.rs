@@ -98,10 +98,13 @@ fn tasks_to_pay_for(problem: &PlacementProblem<'_>, tasks: u64, time: Span) -> u
     let beyond_started = tasks.saturating_sub(can_do(&|it| is_free(it) && it.is_started()));
     let strain = beyond_started as f64 / can_do(&|it| !is_free(it)).max(1) as f64;
     let stands_still = |it: &Candidate<'_>| problem.estimate_of(it).standstill() > Span::ZERO;
-    let is_paying = problem.candidates().iter().any(|it| !is_free(it) && it.job().is_some());
-    if strain >= LAST_MOMENT {
+    let step = problem.step();
+    let is_paying = problem.candidates().iter().any(|it| !is_free(it) && it.job().is_some())
+        || step.state.fleets.paid_by(step.id().sweep()).any(|(_, worker)| worker.is_staying());
+    // Hope for such a queue does not come back once workers are paid for, or they would be started and stopped in turn.
+    if strain >= LAST_MOMENT || is_paying {
         tasks.saturating_sub(can_do(&|it| is_free(it) && (it.is_started() || !stands_still(it))))
-    } else if beyond_started > beyond_free && strain < WAIT_AND_SEE && !is_paying {
+    } else if beyond_started > beyond_free && strain < WAIT_AND_SEE {
         0
     } else {
         beyond_free

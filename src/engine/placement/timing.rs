@@ -105,12 +105,19 @@ impl<'a> Timing<'a> {
         let evidence = |(pool, expected_speed): (&PoolName, Option<f64>)| {
             let runs = timings.on(pool);
             let (mean, mean_log) = timings.mean_work_on(pool).unwrap_or_default();
+            let (mut running, mut restarted) = (Vec::new(), Vec::new());
+            for task in jobs_on(pool).flat_map(|it| running_tasks(step, it, now)) {
+                let was_moved = timings.moves().count() > 0 && step.ledger().moves(task.key).next().is_some();
+                if was_moved { &mut restarted } else { &mut running }.push(task.run);
+            }
             Evidence {
                 count: runs.map_or(0, |runs| runs.successes().count()),
                 mean,
                 mean_log,
                 recent: runs.into_iter().flat_map(PoolRuns::recent).map(scaled).collect(),
-                running: jobs_on(pool).flat_map(|it| running_tasks(step, it, now)).map(|task| task.run).collect(),
+                running,
+                restarted,
+                has_pace: step.history().usual_rate(pool).is_some(),
                 moved: runs.into_iter().flat_map(PoolRuns::moved).filter(is_remembered).map(scaled).collect(),
                 expected_speed,
             }

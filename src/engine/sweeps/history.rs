@@ -17,6 +17,8 @@ pub struct Forecast {
     pub finish: Option<Time>,
     /// What the step is expected to cost from now on.
     pub cost: Option<f64>,
+    /// Whether there is no `finish` because the budget does not pay for all tasks, and no free pool takes the rest.
+    pub is_beyond_budget: bool,
     pub pools: BTreeMap<PoolName, PoolForecast>,
 }
 

@@ -21,6 +21,8 @@ pub struct SweepView {
     /// Whether tasks may yet be added, or run again, when the spec is next expanded.
     pub may_get_more_tasks: bool,
     pub deadline: Option<Time>,
+    /// Whether the budget is expected to run out, with no free pool to do the rest.
+    pub is_beyond_budget: bool,
     /// `None` if the Sweep has no budget, has spent nothing, and has no pool with a price. The figures are not rounded.
     pub spending: Option<SpendingStatus>,
 }
@@ -32,6 +34,7 @@ pub fn sweep(state: &State, name: &SweepName) -> Option<SweepView> {
     let costs_money = spent > 0.0 || budget.is_some() || pools.any(|pool| pool.params().price.is_some());
     Some(SweepView {
         deadline: sweep.deadline(),
+        is_beyond_budget: sweep.steps().any(|it| !it.ledger().has_ended() && it.history().forecast().is_beyond_budget),
         spending: costs_money.then(|| SpendingStatus { spent, forecast: sweep.forecast_cost(), budget }),
         is_workflow: sweep.graph().is_workflow,
         steps: sweep.steps_in_order().iter().filter_map(|id| state.step(id)).map(step::view).collect(),

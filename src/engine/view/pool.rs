@@ -74,7 +74,7 @@ pub fn pool(state: &State, name: &PoolName, now: Time) -> Option<PoolView> {
         is_at_job_limit: job_limit.is_some(),
         last_loss: pool.health().last_loss().map(|loss| clip(&loss.to_string(), MESSAGE_CHARS)),
         jobs: job_counts(state.shards.on_pool(name)),
-        model: model_status(pool),
+        model: model_status(pool, now),
         fleet: fleet.map(|fleet| fleet_view(fleet, &state.fleet_usage(name), now)),
         sites: sites(state, Some(name)),
     })
@@ -87,7 +87,7 @@ pub fn sites(state: &State, pool: Option<&PoolName>) -> Vec<(SiteId, Option<Faul
     sites.map(|(id, site)| (id.clone(), site.any_fault().cloned())).collect()
 }
 
-fn model_status(pool: &Pool) -> ModelStatus {
+fn model_status(pool: &Pool, now: Time) -> ModelStatus {
     let (line, learner) = (pool.delay_model(), pool.queue().learner());
     let staging_speed = 1.0 / learner.seconds_per_byte();
     ModelStatus {
@@ -97,7 +97,7 @@ fn model_status(pool: &Pool) -> ModelStatus {
         samples: learner.samples.len() as i64,
         per_job_in_queue: learner.per_job_in_queue.map(Duration::from_seconds),
         width: learner.width.map(i64::from),
-        speed: learner.speed.map(|speed| (speed.value * 100.0).round() / 100.0),
+        speed: learner.speed.and_then(|speed| speed.at(now)).map(|speed| (speed * 100.0).round() / 100.0),
         staging_bytes_per_second: staging_speed.is_finite().then_some(staging_speed as i64),
     }
 }

@@ -108,6 +108,8 @@ pub struct Checker {
     with_unknown_jobs: BTreeSet<SweepName>,
     /// How many attempts have started.
     pub starts: u64,
+    /// How many outcomes of moved attempts have been stored.
+    pub moves: u32,
     /// The setup that each pool was last given.
     pub setups: BTreeMap<usize, u8>,
     /// The attempts whose outputs have been written.
@@ -190,6 +192,7 @@ impl Checker {
 
     /// Checks an outcome that is being written to the store.
     pub fn stored(&mut self, outcome: &Outcome) {
+        self.moves += u32::from(outcome.moved);
         if outcome.verdict != Verdict::Succeeded {
             return;
         }

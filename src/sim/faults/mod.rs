@@ -12,6 +12,7 @@
 //! | `world` | Holds the state outside the operator, and delays or loses the calls to it. |
 //! | `bucket`, `cloud`, `site`, `manager`, `files` | Simulate the store, the clouds, the sites and the tasks' files. |
 //! | `checker`, `table` | Check the promises as tasks run, and once a Sweep has ended. |
+//! | `budget` | Adds prices and budgets to a scenario, and works out what is charged. |
 //! | `found` | Has a small regression test for each bug that was found. |
 //!
 //! To add a fault that happens at a given time, add a variant to `scenario::Event`, carry it out in `Trial::apply`, and
@@ -22,6 +23,7 @@
 //! meaning, draw from a generator of your own, as `FaultScenario::with_changing_causes` does.
 
 mod bucket;
+mod budget;
 mod checker;
 mod cloud;
 mod files;
@@ -55,10 +57,15 @@ fn seeds() -> Range<u64> {
     }
 }
 
+fn with_everything(seed: u64) -> FaultScenario {
+    FaultScenario::new(seed).with_changing_causes().with_slow_pools().with_budgets()
+}
+
 /// Runs the scenario for each number, using every core. A failure is reported with `label` and the number.
 fn assert_all_hold(numbers: Range<u64>, label: &str, scenario: impl Fn(u64) -> FaultScenario + Sync) {
     let next = AtomicU64::new(numbers.start);
     let steps = AtomicU64::new(0);
+    let (moves, budgets) = (AtomicU64::new(0), AtomicU64::new(0));
     let failures = Mutex::new(Vec::new());
     let work = || {
         while let number = next.fetch_add(1, Ordering::Relaxed)
@@ -68,6 +75,8 @@ fn assert_all_hold(numbers: Range<u64>, label: &str, scenario: impl Fn(u64) -> F
             match trial::run(scenario(number)) {
                 Ok(record) => {
                     steps.fetch_add(record.steps, Ordering::Relaxed);
+                    moves.fetch_add(record.moves.into(), Ordering::Relaxed);
+                    budgets.fetch_add((record.budget_used > 50).into(), Ordering::Relaxed);
                 }
                 Err(why) => failures.lock().unwrap().push(format!("{label} {number}: {why}")),
             }
@@ -81,15 +90,26 @@ fn assert_all_hold(numbers: Range<u64>, label: &str, scenario: impl Fn(u64) -> F
     let failures = failures.into_inner().unwrap();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     println!("{} stories held, in {} steps", numbers.end - numbers.start, steps.into_inner());
+    println!(
+        "{} attempts were moved, and {} stories spent over half of their budgets",
+        moves.into_inner(),
+        budgets.into_inner()
+    );
 }
 
 #[test]
 fn every_promise_holds_whatever_the_seed() {
     let verbose = seeds().count() == 1;
-    assert_all_hold(seeds(), "hack/faults", |seed| FaultScenario {
-        verbose,
-        ..FaultScenario::new(seed).with_changing_causes()
-    });
+    assert_all_hold(seeds(), "hack/faults", |seed| FaultScenario { verbose, ..with_everything(seed) });
+}
+
+#[test]
+fn the_seeds_have_tasks_that_are_moved_and_budgets_that_run_out() {
+    let any = |is_wanted: fn(&FaultScenario) -> bool, has_happened: fn(trial::Record) -> bool| {
+        (0..300).map(with_everything).filter(is_wanted).any(|scenario| has_happened(trial::run(scenario).unwrap()))
+    };
+    assert!(any(|scenario| scenario.is_cpu_bound, |record| record.moves > 0));
+    assert!(any(FaultScenario::has_budgets, |record| record.budget_used > 60));
 }
 
 #[test]
@@ -113,7 +133,7 @@ fn every_promise_holds_with_a_crash_at_each_step_in_turn() {
 #[test]
 fn a_seed_always_takes_the_same_steps() {
     for seed in 0..12 {
-        let run = || trial::run(FaultScenario::new(seed).with_changing_causes());
+        let run = || trial::run(with_everything(seed));
         assert_eq!(run(), run(), "{seed}");
     }
 }

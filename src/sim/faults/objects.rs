@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::budget::PRICE;
 use super::cloud::MOST_WORKERS;
 use crate::dispatch::{Desired, DesiredPool, DesiredSecret, DesiredSweep, Referenced};
 use crate::names::{PoolName, SweepName};
@@ -29,6 +30,10 @@ impl PoolKind {
         matches!(self, Self::Condor | Self::CondorWorkers)
     }
 
+    pub fn has_workers(self) -> bool {
+        matches!(self, Self::CondorWorkers | Self::HostWorkers)
+    }
+
     pub fn has_scheduler(self) -> bool {
         !matches!(self, Self::Hosts | Self::HostWorkers)
     }
@@ -50,6 +55,7 @@ pub struct PoolSettings {
     /// The number in the name of the pool's host.
     pub address: u8,
     pub short_walltime: bool,
+    pub is_paid: bool,
     pub suspend: bool,
 }
 
@@ -67,6 +73,9 @@ pub struct SweepSettings {
     pub steps: bool,
     /// Whether stragglers may be duplicated.
     pub duplicates: bool,
+    pub budget: Option<u32>,
+    /// In seconds.
+    pub deadline: Option<u32>,
     /// Changing this value asks for a retry.
     pub retry: Option<u8>,
     pub suspend: bool,
@@ -83,7 +92,7 @@ pub fn sweep_name(sweep: usize) -> SweepName {
 
 fn pool_spec(
     kind: PoolKind,
-    PoolSettings { cpu, cpu_per_job, address, short_walltime, suspend }: PoolSettings,
+    PoolSettings { cpu, cpu_per_job, address, short_walltime, is_paid, suspend }: PoolSettings,
 ) -> Value {
     let limits = json!({"cpu": cpu, "cpuPerJob": cpu_per_job.min(cpu), "walltime": short_walltime.then_some("3m")});
     let host = format!("host{address}");
@@ -95,7 +104,10 @@ fn pool_spec(
         PoolKind::Hosts => spec["hosts"] = json!({"names": [host]}),
         PoolKind::HostWorkers => spec["hosts"] = json!({}),
     }
-    if matches!(kind, PoolKind::CondorWorkers | PoolKind::HostWorkers) {
+    if is_paid {
+        spec["price"] = json!({if kind.has_workers() { "perWorkerHour" } else { "perCpuHour" }: PRICE});
+    }
+    if kind.has_workers() {
         let user_data_secret = if kind.is_htcondor() { "joining" } else { "all" };
         spec["workers"] = json!({
             "max": MOST_WORKERS,
@@ -120,7 +132,9 @@ fn sweep_spec(name: &str, settings: &SweepSettings) -> Value {
         "placement": {
             "waitTimeout": "3m",
             "tasksPerJob": settings.tasks_per_job,
-            "duplicateStragglers": settings.duplicates
+            "duplicateStragglers": settings.duplicates,
+            "budget": settings.budget,
+            "deadline": settings.deadline.map(|seconds| format!("{seconds}s"))
         },
         "maxParallel": settings.max_parallel,
         "maxFailures": "100%"
@@ -155,6 +169,10 @@ pub struct Objects {
     pub setups: BTreeMap<usize, u8>,
     /// The Sweeps that reuse a success whatever its setup was.
     pub any_setup: BTreeSet<SweepName>,
+    /// The sum of the budgets that Sweeps have had. A Sweep that is applied again after a purge has a new one.
+    pub granted: f64,
+    /// The Sweeps whose budgets are in `granted`.
+    pub funded: BTreeSet<SweepName>,
     /// How many times any Sweep has been applied. New UIDs are taken from this count.
     applied_sweeps: u32,
 }
@@ -168,6 +186,9 @@ impl Objects {
             return;
         }
         self.applied_sweeps += 1;
+        if self.funded.insert(name.clone()) {
+            self.granted += settings.budget.map_or(f64::INFINITY, f64::from);
+        }
         let uid = old.map_or(self.applied_sweeps.to_string(), |old| old.uid.clone());
         let generation = old.map_or(1, |old| old.generation + 1);
         let mut spec = sweep_spec(&name, &settings);

@@ -5,8 +5,8 @@ use fastrand::Rng;
 use super::objects::{POOL_KINDS, Pool, PoolKind, PoolSettings, SweepSettings};
 use super::world::Safeguard;
 use crate::model::Line;
-use crate::sim::cluster::{OtherUsers, PoolBehaviour};
-use crate::sim::world::{Seconds, Vms, Within};
+use crate::sim::cluster::{IncidentPeriod, OtherUsers, PoolBehaviour};
+use crate::sim::world::{Seconds, Trouble, Vms, Within};
 
 /// For how many seconds events and random faults occur. After that, outages run their course, and preemptions and
 /// failed boots go on.
@@ -88,6 +88,10 @@ pub struct FaultScenario {
     pub times: Vec<f64>,
     /// The share of attempts that fail.
     pub failures: f64,
+    /// When pools are slow, each with the pool's number.
+    pub slowdowns: Vec<(usize, IncidentPeriod)>,
+    /// Whether runners measure their pace.
+    pub is_cpu_bound: bool,
     pub fault_rates: FaultRates,
     /// The events, each with its time, in the order in which they happen.
     pub events: Vec<(f64, Event)>,
@@ -214,6 +218,8 @@ impl FaultScenario {
             pools: vec![draw_pool(kind, &mut Rng::with_seed(0), |_, _| 0.0)],
             times: vec![1.0, 2.0],
             failures: 0.0,
+            slowdowns: Vec::new(),
+            is_cpu_bound: false,
             fault_rates: FaultRates::default(),
             events: vec![(0.0, Event::ApplyPool(0, pool_settings)), (0.0, Event::ApplySweep(0, sweep))],
             faults_end_at: 0.0,
@@ -249,6 +255,31 @@ impl FaultScenario {
             self.events.push((FAULT_PERIOD * random.f64(), event));
         }
         self.events.sort_by(|(one, _), (other, _)| one.total_cmp(other));
+        self
+    }
+
+    /// Makes the tasks take between 10 and 40 seconds, which is long enough for moves and for money to matter.
+    pub fn lengthen_tasks(&mut self) {
+        let longest = self.times.iter().copied().fold(0.0, f64::max);
+        for time in &mut self.times {
+            *time = 10.0 + 30.0 * *time / longest;
+        }
+    }
+
+    /// In half of the scenarios with several pools, slows pools down for a while, so that tasks are moved.
+    pub fn with_slow_pools(mut self) -> Self {
+        let random = &mut Rng::with_seed(self.seed ^ 0x510E);
+        if self.pools.len() < 2 || random.bool() {
+            return self;
+        }
+        self.lengthen_tasks();
+        self.is_cpu_bound = random.u8(..4) > 0;
+        for _ in 0..random.u8(1..4) {
+            let from = 0.5 * FAULT_PERIOD * random.f64();
+            let (until, factor) = (from + FAULT_PERIOD * random.f64(), 3.0 + 10.0 * random.f64());
+            let pool = random.usize(..self.pools.len());
+            self.slowdowns.push((pool, IncidentPeriod { kind: Trouble::Slow, from, until, factor }));
+        }
         self
     }
 
@@ -289,6 +320,8 @@ impl FaultScenario {
             pools,
             times: (0..40).map(|_| longest * random.f64()).collect(),
             failures: sometimes(random, 0.3),
+            slowdowns: Vec::new(),
+            is_cpu_bound: false,
             fault_rates,
             events,
             faults_end_at: FAULT_PERIOD,

@@ -27,6 +27,10 @@ pub struct Record {
     pub steps: u64,
     /// The steps that were taken until the work had ended.
     pub steps_of_work: u64,
+    /// How many outcomes of moved attempts were stored.
+    pub moves: u32,
+    /// The percentage of the budgets that was charged while they held.
+    pub budget_used: u32,
     /// A digest of the names in the store, before everything was deleted.
     digest: blake3::Hash,
 }
@@ -41,6 +45,7 @@ struct Trial {
     next_leader_at: f64,
     /// A former leader that has lost its Lease and is still running.
     deposed: Option<Process>,
+    budget_used: u32,
 }
 
 fn has_ended(report: &SweepReport) -> bool {
@@ -185,6 +190,9 @@ impl Trial {
             }
             state.checker().log(format_args!("{name} has gone"));
             state.checker().released(&name, object.purge);
+            if object.purge {
+                self.objects.funded.remove(&name);
+            }
             self.has_unsent_changes = true;
         }
         for pool in 0..state.sites.pools.len() {
@@ -305,7 +313,20 @@ impl Trial {
         self.world.state().bucket.has_damage(sweep)
     }
 
-    /// Stops the random faults, applies every object again with nothing suspended, and repairs the store.
+    /// Gives Sweeps that have a budget the time to spend it, and checks that no more has been charged.
+    async fn check_budgets(&mut self) -> TrialResult {
+        if self.objects.granted.is_infinite() {
+            return Ok(());
+        }
+        self.wait(400.0).await?;
+        let paid = self.objects.pools.iter().filter(|(_, settings)| settings.is_paid);
+        let (charged, granted) =
+            (paid.map(|(pool, _)| self.world.state().charged_by(*pool)).sum::<f64>(), self.objects.granted);
+        self.budget_used = (100.0 * charged / granted) as u32;
+        if charged > granted { Err(format!("{charged} is charged, and the budgets are {granted}")) } else { Ok(()) }
+    }
+
+    /// Stops the random faults, applies every object again with no budget and nothing suspended, and repairs the store.
     async fn stop_faults(&mut self) -> TrialResult {
         self.world.state().fault_rates = FaultRates::default();
         if self.is_deleting_anything() && self.objects.desired.sweeps.keys().any(|name| self.has_damage(name)) {
@@ -316,7 +337,7 @@ impl Trial {
             self.apply(Event::ApplyPool(pool, PoolSettings { suspend: false, ..settings }));
         }
         for (sweep, settings) in self.objects.sweeps.clone() {
-            self.apply(Event::ApplySweep(sweep, SweepSettings { suspend: false, ..settings }));
+            self.apply(Event::ApplySweep(sweep, SweepSettings { suspend: false, budget: None, ..settings }));
         }
         self.wait_until("damage holds up only its own Sweep, which says so", |trial, snapshot| {
             snapshot
@@ -409,6 +430,7 @@ impl Trial {
             self.apply(event);
         }
         self.advance(faults_end_at, |_, _| false).await?;
+        self.check_budgets().await?;
         self.stop_faults().await?;
         self.finish_work().await?;
         let steps_of_work = self.world.state().steps;
@@ -419,7 +441,9 @@ impl Trial {
         let digest = blake3::hash(format!("{:?}", self.world.state().bucket.objects.keys()).as_bytes());
 
         self.delete_everything().await?;
-        Ok(Record { steps: self.world.state().steps, steps_of_work, digest })
+        let state = self.world.state();
+        let moves = state.runners.observer.moves;
+        Ok(Record { steps: state.steps, steps_of_work, moves, budget_used: self.budget_used, digest })
     }
 }
 
@@ -436,6 +460,7 @@ pub fn run(scenario: FaultScenario) -> TrialResult<Record> {
             leader: None,
             next_leader_at: 0.0,
             deposed: None,
+            budget_used: 0,
         };
         trial.run(scenario.events, scenario.faults_end_at).await
     })

@@ -14,6 +14,7 @@ use super::site::Sites;
 use crate::lease_guard::LeaseGuard;
 use crate::sim::cloud::Clouds;
 use crate::sim::cluster::Cluster;
+use crate::sim::event_queue::EventQueue;
 use crate::sim::runner::Runners;
 
 /// A safeguard that is disabled, to show that the checker notices its absence.
@@ -68,6 +69,8 @@ pub struct State {
     pub sites: Sites,
     pub runners: Runners<Checker>,
     pub clouds: Clouds,
+    /// When the VMs that have a lease power themselves off.
+    pub power_offs: EventQueue<usize>,
     pub leader: Leader,
     /// How many steps there have been. Each call has two: when it is made, and when it takes effect.
     pub steps: u64,
@@ -94,6 +97,12 @@ impl State {
 
     pub fn checker(&mut self) -> &mut Checker {
         &mut self.runners.observer
+    }
+
+    fn pass_time(&mut self, now: f64) {
+        self.now = now;
+        self.checker().now = now;
+        self.runners.pass_time(now);
     }
 
     /// Ends the leader's Lease. The trial then stops the process or lets it linger, and starts the next.
@@ -126,9 +135,15 @@ impl World {
     pub fn new(scenario: &FaultScenario) -> Self {
         let mut random = fastrand::Rng::with_seed(scenario.seed);
         let leader_crashed = Arc::<Notify>::default();
-        let cluster = Cluster::new(scenario.pools.iter().map(|pool| pool.behaviour.clone()).collect(), &mut random);
+        let mut cluster = Cluster::new(scenario.pools.iter().map(|pool| pool.behaviour.clone()).collect(), &mut random);
+        for (pool, slowdown) in &scenario.slowdowns {
+            cluster.add_incident(*pool, *slowdown);
+        }
         let mut runners = Runners::<Checker>::new(cluster, scenario.times.clone(), scenario.failures, random.fork());
         runners.observer.verbose = scenario.verbose;
+        if scenario.is_cpu_bound {
+            runners.measure_pace(scenario.pools.len(), random.fork());
+        }
         let state = State {
             now: 0.0,
             fault_rates: scenario.fault_rates,
@@ -137,6 +152,7 @@ impl World {
             sites: Sites::new(&scenario.pools),
             runners,
             clouds: Clouds::new(random.fork()),
+            power_offs: EventQueue::default(),
             leader: Leader { incarnation: 0, lease_guard: LeaseGuard::default(), crashed_at: Some(0.0) },
             steps: 0,
             crash_at_step: scenario.crash_at_step,
@@ -155,9 +171,11 @@ impl World {
     pub fn state(&self) -> MutexGuard<'_, State> {
         let mut state = self.state.lock().unwrap();
         let now = self.start.elapsed().as_secs_f64();
-        state.now = now;
-        state.checker().now = now;
-        state.runners.pass_time(now);
+        while let Some((at, vm)) = state.power_offs.pop_by(now) {
+            state.pass_time(at);
+            state.power_off(vm);
+        }
+        state.pass_time(now);
         state
     }
 }

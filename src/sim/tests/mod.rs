@@ -1,5 +1,7 @@
 //! The engine's promises and decisions, in virtual time.
 
+mod speeds;
+mod terms;
 mod workers;
 
 use std::collections::BTreeMap;
@@ -239,8 +241,8 @@ fn mean_overhead_splits_the_jobs_by_equation_1() {
 fn a_straggler_is_copied_only_if_that_is_allowed_and_the_loser_is_cancelled() {
     let world = json!({"pools": {"b": {"incidents": [{"kind": "Slow", "at": "90s", "factor": 100}]}}});
     let scenario = scenario(vec![pool("a", 8, 4), pool("b", 4, 4)], world, 40, "1m", 0.0);
-    let [alone, copied] =
-        [false, true].map(|allowed| run(&scenario, json!({"placement": {"duplicateStragglers": allowed}})));
+    let [alone, copied] = [false, true]
+        .map(|allowed| run(&scenario, json!({"placement": {"duplicateStragglers": allowed, "moveSlowTasks": false}})));
     assert!(last(&alone) > 3000.0 && last(&copied) < 500.0, "{} {}", last(&alone), last(&copied));
     assert_eq!([alone.truth.repeats, copied.truth.repeats, copied.truth.cancelled], [0, 4, 4]);
     assert_eq!((copied.sweeps[0].view.tasks.succeeded, copied.leftovers), (40, 0));

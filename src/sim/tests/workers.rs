@@ -5,7 +5,7 @@ use crate::cloud::Allowed;
 
 const POLICIES: [&str; 3] = ["SharedQueue", "QueuePerWorker", "WorkerPerJob"];
 
-fn cloud(manager: &str, mut workers: Value) -> Given {
+pub fn cloud(manager: &str, mut workers: Value) -> Given {
     workers["userDataSecretRef"] = json!({"name": "u"});
     workers["ec2"] = json!({"region": "eu-west-3", "imageId": "i", "instanceType": "t"});
     let ssh = json!({"secretRef": {"name": "s"}, "host": (manager == "htcondor").then_some("h")});

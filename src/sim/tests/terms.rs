@@ -1,0 +1,71 @@
+//! Deadlines and budgets, in virtual time.
+
+use super::*;
+use crate::engine::Rates;
+
+/// VMs of four CPUs, which cost 1 for each minute.
+fn rented(manager: &str) -> Given {
+    let mut cloud = workers::cloud(manager, json!({"max": 10}));
+    cloud.params.price = Some(Rates { per_worker: 1.0 / 60.0, per_cpu: 0.0 });
+    cloud
+}
+
+/// A cluster whose CPUs cost as much as those of the VMs.
+fn billed() -> Given {
+    let mut billed = pool("billed", 40, 4);
+    billed.params.price = Some(Rates { per_worker: 0.0, per_cpu: 0.25 / 60.0 });
+    billed
+}
+
+/// 240 minutes of work, which takes the free pool half an hour.
+fn beside_a_lab(paid: Given, mut world: Value) -> Scenario {
+    if paid.params.workers.is_some() {
+        world["pools"]["cloud"] = json!({"workers": {"cpus": 4}});
+    }
+    scenario(vec![paid, pool("lab", 8, 4)], world, 240, "1m", 0.1)
+}
+
+#[test]
+fn a_deadline_is_met_and_only_what_the_free_pool_cannot_do_is_paid_for() {
+    for paid in [rented("hosts"), rented("htcondor"), billed()] {
+        let scenario = beside_a_lab(paid, json!({}));
+        let [loose, tight] =
+            ["45m", "20m"].map(|deadline| run(&scenario, json!({"placement": {"deadline": deadline}})));
+        assert!(loose.cost == 0.0 && last(&loose) < 2700.0, "{} {}", loose.cost, last(&loose));
+        // The lab does 160 minutes of the work by then, and the other 80 cost 20, beside boots and idle slots.
+        assert!((20.0..40.0).contains(&tight.cost) && last(&tight) < 1200.0, "{} {}", tight.cost, last(&tight));
+    }
+}
+
+#[test]
+fn a_free_queue_that_stalls_is_given_up_in_time() {
+    let world = json!({"pools": {"lab": {"incidents": [{"kind": "Halt", "at": "0s"}]}}});
+    let summary = run(&beside_a_lab(rented("hosts"), world), json!({"placement": {"deadline": "45m"}}));
+    assert!(last(&summary) < 2700.0, "{}", last(&summary));
+}
+
+#[test]
+fn a_pool_with_workers_and_no_price_does_not_serve_a_sweep_with_a_budget() {
+    let unpriced = workers::cloud("hosts", json!({"max": 10}));
+    let summary = run(&beside_a_lab(unpriced, json!({})), json!({"placement": {"budget": 100}}));
+    let reason = summary.sweeps[0].view.pools[0].reason.clone().unwrap();
+    assert!(summary.bills[0].launches == 0 && reason.contains("price"), "{reason}");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 12, ..crate::model::seeded() })]
+
+    #[test]
+    fn a_budget_is_used_and_never_passed_and_the_free_pool_does_the_rest(
+        (paid, budget) in (0..3_usize, 10.0..40.0),
+        deadline in prop::option::of(300..900),
+        crash_every in prop::option::of(30..300),
+    ) {
+        let paid = [rented("hosts"), rented("htcondor"), billed()][paid].clone();
+        let world = json!({"crashEvery": crash_every.map(|every| format!("{every}s"))});
+        let placement = json!({"budget": budget, "deadline": deadline.map(|seconds| format!("{seconds}s"))});
+        let summary = run(&beside_a_lab(paid, world), json!({"placement": placement}));
+        prop_assert!(summary.cost > 0.4 * budget && summary.cost <= budget, "{}", summary.cost);
+        prop_assert_eq!((summary.sweeps[0].view.tasks.succeeded, summary.leftovers, summary.bills[0].left), (240, 0, 0));
+    }
+}
