@@ -515,11 +515,37 @@ spec:
                 description: |-
                   The time between two looks at the jobs, while any are queued or running. If it is set, each look asks the
                   scheduler and reads the jobs' journals. By default a batch system is asked every 30s, and its journals are read
-                  every 2s to 30s, more rarely while nothing changes. Other pools are looked at more often.
+                  at least as often: several times a second at the start of a Sweep, and more rarely while nothing changes. Other
+                  pools are looked at more often.
                 maxLength: 32
                 nullable: true
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 type: string
+              price:
+                description: |-
+                  What the pool costs. Each Sweep counts what it spends, and one with `placement.deadline` or `placement.budget` is
+                  placed by it. Use one currency for all pools. A pool with no price and no `workers` is free.
+                nullable: true
+                properties:
+                  perCpuHour:
+                    description: >-
+                      The price of one CPU for one hour. A job pays for all of its CPUs from its
+                      start to its end.
+                    format: double
+                    maximum: 1000000000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: number
+                  perWorkerHour:
+                    description: >-
+                      The price of one VM for one hour, in a pool with `workers`. A VM is paid for
+                      from its launch until it is gone.
+                    format: double
+                    maximum: 1000000000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: number
+                type: object
               runnerPath:
                 description: |-
                   The absolute path of a `sweepgrid-runner` program that you have installed at the site, or in the image for a
@@ -1194,6 +1220,13 @@ spec:
                       a guess.
                     format: int64
                     type: integer
+                  speed:
+                    description: |-
+                      How quickly tasks have run on the pool, beside the other pools that ran like tasks. A pool of speed 2 takes half
+                      the time of a pool of speed 1. It is absent until one Sweep has run on this pool and another.
+                    format: double
+                    nullable: true
+                    type: number
                   stagingBytesPerSecond:
                     description: |-
                       The speed at which files are copied to the site, in bytes per second. It is absent until at least 1 MiB has been

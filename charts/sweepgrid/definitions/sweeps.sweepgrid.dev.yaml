@@ -1802,10 +1802,35 @@ spec:
                   the delays that it measures on each pool.
                 nullable: true
                 properties:
+                  budget:
+                    description: |-
+                      The most that the Sweep may spend in all, in the unit of the pools' `price`. When that is used up, the Sweep goes
+                      on with the free pools, or waits for the budget to be raised. In that case `sweepgrid run` stops.
+                    format: double
+                    maximum: 1000000000000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: number
+                  deadline:
+                    description: |-
+                      When the Sweep should have ended: a time with its zone, such as `2027-03-05T17:00:00+01:00`, or a duration from the
+                      Sweep's start, such as `6h`. With a deadline, the Sweep uses the pools that have no `price` first, and pays for
+                      only as much as ends it in time. A Sweep that misses its deadline goes on.
+                    maxLength: 64
+                    minLength: 1
+                    nullable: true
+                    type: string
                   duplicateStragglers:
                     description: |-
                       If true, a task that is running late may get a second copy when no other work is left. The first copy to succeed
                       counts, and the other copy is cancelled. The default is false, because tasks may have side effects.
+                    nullable: true
+                    type: boolean
+                  moveSlowTasks:
+                    description: |-
+                      If true, an attempt on a pool or a node that has proved slow is ended and started again elsewhere, when the Sweep
+                      would end sooner for it. The two attempts never run at once, and the move uses no retry. The default is true,
+                      unless the task's `retries` is 0.
                     nullable: true
                     type: boolean
                   objective:
@@ -3121,6 +3146,13 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              deadline:
+                description: >-
+                  The time that `placement.deadline` stands for. One of the `notes` says if it
+                  cannot be met.
+                format: date-time
+                nullable: true
+                type: string
               estimatedCompletionTime:
                 description: |-
                   The time at which the last task is expected to end. It is absent until a run time has been measured or given in
@@ -3273,6 +3305,31 @@ spec:
                 description: The number of tasks that have succeeded, out of all tasks, such as `212/300`.
                 nullable: true
                 type: string
+              spending:
+                description: >-
+                  What the Sweep costs on the pools that have a `price`. It is absent if the
+                  Sweep has no budget and no such pool.
+                nullable: true
+                properties:
+                  budget:
+                    description: The Sweep's `placement.budget`.
+                    format: double
+                    nullable: true
+                    type: number
+                  forecast:
+                    description: >-
+                      What the Sweep is expected to have spent at its end, to two digits. It is
+                      absent until a run time is known.
+                    format: double
+                    nullable: true
+                    type: number
+                  spent:
+                    description: What the Sweep has spent so far, to three digits.
+                    format: double
+                    type: number
+                required:
+                - spent
+                type: object
               stale:
                 description: |-
                   For a Sweep that has ended, the number of its successes that are out of date because their pool has been edited
