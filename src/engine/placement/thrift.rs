@@ -15,7 +15,7 @@ use crate::time::Span;
 const MARGIN_OF_TIME_LEFT: f64 = 0.05;
 /// It also keeps this share of the whole time to spare.
 const MARGIN_OF_WHOLE: f64 = 0.02;
-/// While free jobs are queued, nothing is paid for as long as paid ones could do without them in this share of their time.
+/// While a free queue stands still, nothing is paid for as long as paid ones could do without them in this share of their time.
 const WAIT_AND_SEE: f64 = 0.4;
 /// A queue that stands still is no longer counted on when the paid jobs would need this share of their time to do without it.
 const LAST_MOMENT: f64 = 0.7;
@@ -104,7 +104,7 @@ fn tasks_to_pay_for(problem: &PlacementProblem<'_>, tasks: u64, time: Span) -> u
     // Hope for such a queue does not come back once workers are paid for, or they would be started and stopped in turn.
     if strain >= LAST_MOMENT || is_paying {
         tasks.saturating_sub(can_do(&|it| is_free(it) && (it.is_started() || !stands_still(it))))
-    } else if beyond_started > beyond_free && strain < WAIT_AND_SEE {
+    } else if strain < WAIT_AND_SEE && problem.candidates().iter().any(|it| is_free(it) && stands_still(it)) {
         0
     } else {
         beyond_free
