@@ -31,6 +31,7 @@ mod server;
 #[cfg_attr(not(feature = "bench"), allow(dead_code, unused_imports, reason = "some of it serves only the benchmarks"))]
 mod sim;
 mod space;
+mod spill;
 mod status;
 mod store;
 mod text;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use roaring::RoaringBitmap;
 
 use crate::names::PoolName;
-use crate::record::{ArchiveRef, Edition, Outcome, Setup, Setups};
+use crate::record::{ArchiveRef, Edition, Origin, Outcome, Setup, Setups, Success};
 use crate::space::{Need, Plan};
 
 /// Why a success does not count. If one task has several reasons, the first in this order is given.
@@ -56,8 +56,9 @@ impl ReuseRules {
 
     /// Whether `new` should replace `known`, when both are successes of one task that count. A success from a setup
     /// that was reverted must not come back.
-    pub fn prefers(&self, plan: &Plan, new: &Outcome, known: &Outcome) -> bool {
-        let is_current = |success: &Outcome| self.setups.difference(plan, &success.pool, success.setup).is_none();
+    pub fn prefers(&self, plan: &Plan, new: &Success, known: &Success) -> bool {
+        let is_current =
+            |Success { origin, .. }: &Success| self.setups.difference(plan, &origin.pool, origin.setup).is_none();
         if is_current(new) == is_current(known) { new.beats(known) } else { is_current(new) }
     }
 
@@ -124,14 +125,15 @@ impl Lineage {
     }
 
     /// Adds the success of the task at `index` in the step that `plan.needs[need]` names. No task may be added twice.
-    pub fn add(&mut self, plan: &Plan, need: usize, index: u32, success: &Outcome) {
+    pub fn add(&mut self, plan: &Plan, need: usize, index: u32, success: &Success) {
         let Some(group) = plan.needs[need].group_of_input(index) else { return };
-        let Outcome { task, shard, job, attempt, .. } = success;
+        let task = plan.needs[need].earlier.tasks.key(index);
+        let Origin { shard, job, attempt, setup, .. } = &*success.origin;
         let hash = blake3::hash(format!("{task} {shard} {job} {attempt}").as_bytes());
         let inputs = &mut self.0[need][group as usize];
         inputs.missing -= 1;
         inputs.digest = inputs.digest.wrapping_add(u64::from_le_bytes(std::array::from_fn(|at| hash.as_bytes()[at])));
-        inputs.recent |= success.setup.is_some();
+        inputs.recent |= setup.is_some();
     }
 
     /// The inputs of the task at `index`, from all earlier steps.

@@ -12,7 +12,7 @@ use crate::model::Transfer;
 use crate::names::{JobId, ShardName, SiteId, StepId};
 use crate::record::{Intent, Outcome};
 use crate::space::Plan;
-use crate::store::Endpoint;
+use crate::store::{Endpoint, spill_result};
 
 async fn keep_logs_and_remove(
     manager: Manager,
@@ -227,15 +227,22 @@ impl Dispatch {
         });
     }
 
-    fn store_outcomes(&mut self, step: StepId, outcomes: Vec<Outcome>) {
+    fn store_outcomes(&mut self, step: StepId, mut outcomes: Vec<Outcome>) {
         let store = self.store.clone();
         let writes = self.sweeps.get_mut(step.sweep()).map(|loader| loader.count_write(&step));
         let merge = writes.is_some_and(|writes| writes.is_multiple_of(self.context.writes_per_merge));
+        let loader = self.sweeps.get_mut(step.sweep()).filter(|_| self.engine.keeps_results(&step));
+        let spill = loader.map(|loader| loader.spill(&step));
         self.call(async move {
             store.retry_until_ok(|| store.append(&step, &outcomes)).await;
             // An interrupted merge reads as damage until it is repeated, so it must be retried like any write.
             if merge {
                 store.retry_until_ok(|| store.compact(&step)).await;
+            }
+            if let Some(spill) = spill {
+                for outcome in &mut outcomes {
+                    spill_result(outcome, &spill);
+                }
             }
             Event::OutcomesStored { step, outcomes }
         });

@@ -12,6 +12,7 @@ use super::{DesiredSweep, Referenced};
 use crate::names::{ShardName, StepId};
 use crate::record::Outcome;
 use crate::reuse::Reruns;
+use crate::spill::Spill;
 use crate::store::Restored;
 use crate::time::{Span, Time};
 
@@ -107,6 +108,8 @@ pub struct SweepLoader {
     referenced: Option<Arc<Referenced>>,
     /// How many segments of outcomes have been written for each step.
     writes: BTreeMap<StepId, u32>,
+    /// Where the results go of each step that a later step needs.
+    spills: BTreeMap<StepId, Spill>,
 }
 
 impl SweepLoader {
@@ -194,6 +197,17 @@ impl SweepLoader {
         *writes
     }
 
+    /// Where the results of a step's new successes go.
+    pub fn spill(&mut self, step: &StepId) -> Spill {
+        self.spills.entry(step.clone()).or_default().clone()
+    }
+
+    /// Gives a step a new spill. The old one is freed as soon as no success has its result there.
+    pub fn renew_spill(&mut self, step: &StepId) -> Spill {
+        self.spills.remove(step);
+        self.spill(step)
+    }
+
     // The changes of state.
 
     pub fn start_expanding(&mut self, wanted: Option<&DesiredSweep>, now: Time) {
@@ -231,6 +245,7 @@ impl SweepLoader {
 
     pub fn released(&mut self) {
         self.state = LoadState::Released;
+        self.spills.clear();
     }
 
     /// Makes a released loader usable, because its Sweep is wanted again or another object has taken the name.

@@ -1,10 +1,13 @@
 //! Reads a Sweep's stored outcomes into the engine, and checks that their outputs still exist.
 
+use std::collections::BTreeMap;
+
 use super::Message;
 use super::loader::LoaderEvent;
 use super::storing::RetryingStore;
 use crate::names::{ShardName, StepId, SweepName};
-use crate::store::Error;
+use crate::spill::Spill;
+use crate::store::{Error, spill_result};
 
 /// Bounds the memory that messages take while they wait in the loop's inbox.
 const OUTCOMES_PER_MESSAGE: usize = 1000;
@@ -14,6 +17,8 @@ pub struct Load {
     pub sweep: SweepName,
     /// The steps to read, each after the steps that it needs.
     pub steps: Vec<StepId>,
+    /// Where the results go of the steps whose results the engine will keep.
+    pub spills: BTreeMap<StepId, Spill>,
     /// The intents that could not be read, each with its step.
     pub unreadable: Vec<(ShardName, StepId)>,
     /// What is already known to be unreadable.
@@ -30,7 +35,7 @@ impl Load {
         let mut reader = store.outcomes(step);
         let mut audit = store.audit(step, *thorough).await;
         while let Some(segment) = reader.next().await {
-            let outcomes = match segment {
+            let mut outcomes = match segment {
                 Ok(outcomes) => outcomes,
                 Err(error) => {
                     if audit.is_ok() {
@@ -39,7 +44,10 @@ impl Load {
                     continue;
                 }
             };
-            for outcome in &outcomes {
+            for outcome in &mut outcomes {
+                if let Some(spill) = self.spills.get(step) {
+                    spill_result(outcome, spill);
+                }
                 if let Ok(checking) = &mut audit
                     && let Err(error) = checking.check(outcome).await
                 {

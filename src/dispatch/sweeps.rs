@@ -9,7 +9,7 @@ use super::site_data::links_to_site_data;
 use super::{DesiredSweep, Dispatch, Message, SweepReport};
 use crate::engine::{Engine, Event, Submission, SweepMode};
 use crate::fault::{Fault, FaultKind};
-use crate::names::{ShardName, SweepName};
+use crate::names::{ShardName, StepId, SweepName};
 use crate::record::PoolSetups;
 use crate::space::{StepGraph, snapshot_version};
 use crate::status::SweepSummary;
@@ -266,10 +266,16 @@ impl Dispatch {
                     loader.finish(None, now);
                 } else {
                     loader.start_loading();
+                    // A step that is only read again has its results in a spill already.
+                    let is_empty =
+                        |step: &&StepId| self.engine.keeps_results(step) && !self.engine.has_any_success(step);
+                    let spills =
+                        steps.iter().filter(is_empty).map(|step| (step.clone(), loader.renew_spill(step))).collect();
                     let load = Load {
                         store: self.store.clone(),
                         sweep: name.clone(),
                         steps,
+                        spills,
                         unreadable,
                         damage,
                         thorough: self.context.only.is_some(),

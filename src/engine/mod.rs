@@ -303,6 +303,15 @@ impl Engine {
         self.state.sweeps.get(name)?.single_step()
     }
 
+    /// Whether the engine keeps the results of a step's successes, because a later step needs them.
+    pub fn keeps_results(&self, step: &StepId) -> bool {
+        self.state.sweeps.step(step).is_some_and(|step| step.ledger().is_needed())
+    }
+
+    pub fn has_any_success(&self, step: &StepId) -> bool {
+        self.state.sweeps.step(step).is_some_and(|step| step.ledger().has_any_success())
+    }
+
     pub fn has_succeeded(&self, name: &SweepName) -> bool {
         self.state.sweeps.get(name).is_none_or(|sweep| sweep.has_succeeded())
     }

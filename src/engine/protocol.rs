@@ -9,7 +9,7 @@ use crate::fault::Fault;
 use crate::model::{Learner, Transfer};
 use crate::names::{JobId, PoolName, ShardName, SiteId, StepId, SweepName};
 use crate::reason::JobReason;
-use crate::record::{ArchiveRef, Attempt, Feed, Intent, KeptBytes, Outcome, Spending, Verdict};
+use crate::record::{ArchiveRef, Attempt, Feed, Intent, KeptBytes, Outcome, Spending, Success, Verdict};
 use crate::space::{Plan, TaskKey};
 use crate::wire::call::{Claim, Take};
 use crate::wire::inbox::JobMessage;
@@ -182,7 +182,7 @@ pub struct SubmitRequest {
 }
 
 /// Successes of one step, each with the index of its task.
-pub type Successes = Vec<(u32, Arc<Outcome>)>;
+pub type Successes = Vec<(u32, Success)>;
 
 /// What the tasks of a shard take from the store, apart from uploads.
 #[derive(Debug, Default)]

@@ -9,6 +9,7 @@ mod intent;
 mod outcome;
 mod setup;
 mod spending;
+mod success;
 
 pub use artifacts::{ArchiveRef, Checkpoint, Extras, KeptBytes, Outputs};
 pub use columns::Columns;
@@ -17,3 +18,4 @@ pub use intent::{Attempt, Feed, Image, Intent};
 pub use outcome::{Edition, JobDeath, JobStart, Outcome, Verdict};
 pub use setup::{PoolSetups, Setup, Setups};
 pub use spending::{Spending, Tab};
+pub use success::{KeptResult, Origin, Success};

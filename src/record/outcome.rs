@@ -7,6 +7,7 @@ use super::{Checkpoint, Columns, Extras, Image, Outputs, Setup};
 use crate::model::Sample;
 use crate::names::{JobId, PoolName, ShardName};
 use crate::space::TaskKey;
+use crate::spill::Spilled;
 use crate::time::{Span, Time};
 
 /// Counts the edits of a step that change what its outcomes mean. Most edits of a Sweep, and so most of its
@@ -95,6 +96,9 @@ pub struct Outcome {
     pub job_death: Option<JobDeath>,
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub result: Columns,
+    /// A copy of `result` that a [`super::Success`] can keep without taking memory for it.
+    #[serde(skip)]
+    pub spilled_result: Option<Box<Spilled>>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -157,12 +161,6 @@ impl Outcome {
         self.ran.as_secs() * f64::from(self.cpus.unwrap_or(1)) / 3600.0
     }
 
-    /// Chooses between two successes of a task that both count. A rerun beats the success that it replaced. Of two
-    /// copies, the one that we learnt of first stays the result.
-    pub fn beats(&self, other: &Self) -> bool {
-        (other.replaces, self.at, self.attempt) < (self.replaces, other.at, other.attempt)
-    }
-
     /// Whether the attempt saved a checkpoint that is further on than the one it started from.
     pub fn advanced_checkpoint(&self) -> bool {
         self.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.advanced)
@@ -180,5 +178,6 @@ impl Outcome {
         self.message = why.to_string();
         self.outputs = None;
         self.result.clear();
+        self.spilled_result = None;
     }
 }

@@ -10,6 +10,7 @@ use super::Table;
 use crate::backend::job_for_shell;
 use crate::engine::StoredInputs;
 use crate::names::SweepName;
+use crate::record::Success;
 use crate::space::{Invalid, Item, TaskKey};
 use crate::store::{Error, NamespaceStore};
 use crate::wire::layout;
@@ -41,8 +42,8 @@ pub async fn of_task(
         let group = need.group(index);
         let mut successes = Vec::new();
         for (_, earlier) in table.outcomes().filter(|(earlier, _)| earlier.step == need.earlier.step) {
-            for input in earlier.of(need.inputs(group).iter().copied().filter(|it| earlier.succeeded.contains(*it))) {
-                successes.push(input.map(|(index, success)| (index, Arc::new(success)))?);
+            for input in earlier.of(need.inputs(group).filter(|it| earlier.succeeded.contains(*it))) {
+                successes.push(input.map(|(index, success)| (index, Success::of(&success)))?);
             }
         }
         if successes.len() < need.inputs(group).len() {

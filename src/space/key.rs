@@ -137,7 +137,7 @@ impl<'a> KeyMaker<'a> {
         &mut self,
         point: &[impl AsRef<str>],
         items: impl Iterator<Item = &'b str>,
-        inputs: impl Iterator<Item = &'b [u8]>,
+        inputs: impl Iterator<Item = [u8; 32]>,
     ) -> TaskKey {
         self.scratch.clear();
         for &(name, position) in &self.sorted {

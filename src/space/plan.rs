@@ -199,11 +199,13 @@ impl Plan {
         let items = stored.iter().map(|stored| stored.items(&space, inputs)).collect::<Result<Vec<_>, _>>()?;
         let mut maker = KeyMaker::new(&step.name, &recipe, policy.image.as_deref(), &revision, &space.names);
         let recipe_key = maker.step;
+        let digests: Vec<_> = needs.iter().map(Need::digests).collect();
         let key = |index| {
             let items = items_of(&items, index).map(|item| item.key());
-            maker.key(&space.point(index), items, needs.iter().map(|need| need.digest(index)))
+            maker.key(&space.point(index), items, digests.iter().map(|digest| digest(index)))
         };
         let tasks = Arc::new(Tasks::new((0..space.count()).map(key).collect()));
+        drop(digests);
         let mut by_name: Vec<_> = (0..space.names.len()).collect();
         by_name.sort_unstable_by_key(|&position| &space.names[position]);
         let secrets = secret_uses(&step.task);

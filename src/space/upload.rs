@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use k8s_openapi::ByteString;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::closest;
+use crate::spill::Spilled;
 use crate::wire::archive::{self, CHUNK, Member};
 use crate::wire::layout::{Artifact, EXECUTABLE_ITEM, FILE_ITEM, FOLDER_ITEM};
 
@@ -49,7 +49,7 @@ pub struct Item {
     /// Set if the item holds what one step hands to the next. The stream is then the given bytes, followed by the given
     /// spans of stored outputs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub handed: Option<(ByteString, Vec<ArchivePart>)>,
+    pub handed: Option<(Spilled, Vec<ArchivePart>)>,
 }
 
 /// A range of bytes in the archive of one attempt's outputs.
@@ -222,8 +222,8 @@ impl Item {
         })
     }
 
-    pub fn handed(name: String, step: &str, head: Vec<u8>, spans: Vec<ArchivePart>) -> Self {
-        let size = head.len() as u64 + spans.iter().map(|span| span.bytes.end - span.bytes.start).sum::<u64>();
+    pub fn handed(name: String, step: &str, head: Spilled, spans: Vec<ArchivePart>) -> Self {
+        let size = head.len() + spans.iter().map(|span| span.bytes.end - span.bytes.start).sum::<u64>();
         Self {
             name,
             key: None,
@@ -231,7 +231,7 @@ impl Item {
             path: String::new(),
             size,
             files: Vec::new(),
-            handed: Some((ByteString(head), spans)),
+            handed: Some((head, spans)),
         }
     }
 

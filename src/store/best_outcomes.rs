@@ -9,7 +9,7 @@ use roaring::RoaringBitmap;
 
 use super::{Error, Records, Spool};
 use crate::names::StepId;
-use crate::record::{Edition, Outcome, Verdict};
+use crate::record::{Edition, Outcome, Success, Verdict};
 use crate::reuse::{Basis, Lineage, Reruns, StaleTasks};
 use crate::space::Plan;
 
@@ -47,7 +47,7 @@ pub struct BestOutcomes {
 
 fn is_better(plan: &Plan, Basis { edition, rules }: &Basis, new: &Outcome, known: &Outcome) -> bool {
     match (new.verdict, known.verdict) {
-        (Verdict::Succeeded, Verdict::Succeeded) => rules.prefers(plan, new, known),
+        (Verdict::Succeeded, Verdict::Succeeded) => rules.prefers(plan, &Success::of(new), &Success::of(known)),
         (Verdict::Succeeded, _) => true,
         (_, Verdict::Succeeded) => false,
         _ => (edition.gives_up(new), new.attempt) > (edition.gives_up(known), known.attempt),
@@ -68,7 +68,7 @@ impl BestOutcomes {
         for (need, earlier) in earlier.iter().enumerate() {
             for success in earlier.of(&earlier.succeeded) {
                 let (index, success) = success?;
-                lineage.add(plan, need, index, &success);
+                lineage.add(plan, need, index, &Success::of(&success));
             }
         }
         let mut keep = |mut outcome: Outcome| {

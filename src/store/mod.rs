@@ -94,7 +94,7 @@ pub use definition::Definition;
 pub use envelope::seal as sealed;
 pub use expansion::{EachOutcome, Expanded, Expansion, Records};
 pub use garbage::{Garbage, StoredUpload};
-pub use gather::Handed;
+pub use gather::{Handed, spill_result};
 pub use in_flight::{Endpoint, InFlight, Restored};
 pub use location::Location;
 pub use lock::Lock;

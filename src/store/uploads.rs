@@ -141,7 +141,7 @@ impl NamespaceStore {
     /// Reads a few megabytes of an item's stream, from `offset` on.
     pub async fn piece(&self, item: &Item, offset: u64) -> Result<Vec<u8>, Error> {
         if let Some((head, spans)) = &item.handed {
-            return self.handed_piece(&StepId::parse(&item.upload), &head.0, spans, offset).await;
+            return self.handed_piece(&StepId::parse(&item.upload), head, spans, offset).await;
         }
         self.parts(item, item.piece(offset)).await
     }

@@ -97,6 +97,21 @@ fn over_decides_which_inputs_a_task_gets_and_where() {
 }
 
 #[test]
+fn large_results_reach_later_steps_whether_they_are_new_or_stored_and_with_or_without_a_temporary_directory() {
+    let scratch = Scratch::new();
+    let large = plain("a", &[], r#"printf '{"text":"%060000d"}' $i >"$SWEEP_RESULT""#);
+    let count_right_rows = "say $(awk -F, 'NR > 1 && $1 == $2 + 0 && length($2) == 60000' inputs/a.csv | wc -l)";
+    for (revision, temporary) in [("1", std::env::temp_dir()), ("2", std::env::temp_dir()), ("3", scratch.path("no"))] {
+        let each = step("b", &["a"], count_right_rows, json!({"revision": revision}));
+        let all = step("c", &["a"], count_right_rows, json!({"over": [], "revision": revision}));
+        write(&scratch, &flow(&scratch, 25, &[large.clone(), each, all], json!({})), &[]);
+        let printed = stdout(run_command(&scratch).env("TMPDIR", temporary).output().unwrap());
+        let rows: Vec<Value> = serde_json::from_str(&printed).unwrap();
+        assert_eq!([cells(&rows, "b", "said"), cells(&rows, "c", "said")], [["1"; 25].join(","), "25".into()]);
+    }
+}
+
+#[test]
 fn a_task_that_changes_its_input_spoils_it_for_no_other() {
     let steps = [
         step("a", &[], "echo whole >out", json!({"outputs": ["out"]})),

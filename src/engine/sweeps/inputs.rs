@@ -1,11 +1,11 @@
 //! What the tasks of a step take from earlier steps, and which pools have that already.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use super::{Ledger, TaskState};
 use crate::engine::protocol::Successes;
 use crate::names::PoolName;
+use crate::record::Success;
 use crate::reuse::Lineage;
 use crate::space::{Need, Plan};
 
@@ -40,13 +40,14 @@ impl<'a> EarlierSteps<'a> {
         for (number, (need, ledger)) in self.iter().enumerate() {
             let group = need.group(index);
             let inputs = need.inputs(group);
-            let measured = &inputs[..inputs.len().min(INPUTS_MEASURED)];
-            let successes = || measured.iter().filter_map(|input| ledger.success_at(*input));
-            let bytes: u64 = successes().filter_map(|outcome| outcome.outputs).map(|outputs| outputs.bytes).sum();
+            let measured = inputs.clone().take(INPUTS_MEASURED);
+            let successes = || measured.clone().filter_map(|input| ledger.success_at(input));
+            let bytes: u64 = successes().map(Success::outputs_bytes).sum();
             // Gathered inputs are sent as one archive, and what an earlier run made has long been removed from its site.
-            let is_kept =
-                !need.gathers && inputs.first().is_some_and(|input| ledger.state_at(*input) == TaskState::Succeeded);
-            let kept_at = successes().next().map(|outcome| &outcome.pool).filter(|pool| is_kept && keeps_outputs(pool));
+            let is_kept = !need.gathers
+                && inputs.clone().next().is_some_and(|input| ledger.state_at(input) == TaskState::Succeeded);
+            let kept_at =
+                successes().next().map(|success| &success.origin.pool).filter(|pool| is_kept && keeps_outputs(pool));
             let bytes = bytes / measured.len().max(1) as u64 * inputs.len() as u64;
             groups.push(InputGroup { need: number, group, kept_at, bytes });
         }
@@ -74,9 +75,9 @@ impl<'a> EarlierSteps<'a> {
     /// For each earlier step, the successes in each group that the tasks at these indexes take.
     pub fn successes_for(&self, tasks: &[u32]) -> Vec<BTreeMap<u32, Successes>> {
         let of_step = |(need, ledger): (&Need, &Ledger)| {
-            let success = |input: &u32| Some((*input, Arc::clone(ledger.success_at(*input)?)));
+            let success = |input: u32| Some((input, ledger.success_at(input)?.clone()));
             let groups: BTreeSet<_> = tasks.iter().map(|index| need.group(*index)).collect();
-            groups.into_iter().map(|group| (group, need.inputs(group).iter().filter_map(success).collect())).collect()
+            groups.into_iter().map(|group| (group, need.inputs(group).filter_map(success).collect())).collect()
         };
         self.iter().map(of_step).collect()
     }

@@ -4,6 +4,7 @@
 mod failures;
 mod order;
 mod states;
+mod successes;
 #[cfg(test)]
 mod tests;
 mod timings;
@@ -15,12 +16,13 @@ use failures::Failures;
 use roaring::RoaringBitmap;
 pub use states::TaskState;
 use states::TaskStates;
+use successes::Successes;
 use timings::Timings;
 
 use crate::model::{Runs, Sizes, spread};
 use crate::names::PoolName;
 use crate::reason::Note;
-use crate::record::{Attempt, Edition, JobDeath, KeptBytes, Outcome, Setup, Verdict};
+use crate::record::{Attempt, Edition, JobDeath, KeptBytes, Outcome, Setup, Success, Verdict};
 use crate::reuse::{InputSet, Reruns, ReuseRules, StaleTasks};
 use crate::space::{Plan, TaskKey, Tasks};
 use crate::time::{Span, Time};
@@ -73,8 +75,8 @@ pub struct Ledger {
     blocked: RoaringBitmap,
     /// The tasks with an input that will never come. Any of them may have a result all the same.
     skipped: RoaringBitmap,
-    /// The success that counts for each task, by index. It is kept only if a later step needs it.
-    successes: HashMap<u32, Arc<Outcome>>,
+    /// The success that counts for each task. It is kept only if a later step needs it.
+    successes: Successes,
     /// Whether one of `successes` has given way to another, which later tasks may not have taken.
     has_replaced_a_success: bool,
 
@@ -99,7 +101,8 @@ impl Ledger {
     /// says that a later step takes this step's outputs.
     pub(super) fn reset(&mut self, tasks: Arc<Tasks>, edition: Edition, is_needed: bool) {
         let states = TaskStates::new(tasks.count(), is_needed);
-        *self = Self { tasks, edition, states, holds: std::mem::take(&mut self.holds), ..Self::default() };
+        let successes = Successes::new(if is_needed { tasks.count() } else { 0 });
+        *self = Self { tasks, edition, states, successes, holds: std::mem::take(&mut self.holds), ..Self::default() };
         for task in self.holds.keys().copied().collect::<Vec<_>>() {
             self.refresh(task);
         }
@@ -379,12 +382,12 @@ impl Ledger {
         self.states.tracks_ends()
     }
 
-    pub(super) fn success_at(&self, index: u32) -> Option<&Arc<Outcome>> {
-        self.successes.get(&index)
+    pub(super) fn success_at(&self, index: u32) -> Option<&Success> {
+        self.successes.get(index)
     }
 
-    pub(super) fn successes(&self) -> impl Iterator<Item = (u32, &Arc<Outcome>)> {
-        self.successes.iter().map(|(index, success)| (*index, success))
+    pub(super) fn successes(&self) -> impl Iterator<Item = (u32, &Success)> {
+        self.successes.iter()
     }
 
     pub fn has_replaced_a_success(&self) -> bool {
@@ -443,10 +446,11 @@ impl Ledger {
     }
 
     fn apply_success(&mut self, plan: &Plan, index: u32, outcome: &Outcome) {
-        if self.is_needed() && self.success_at(index).is_none_or(|known| self.rules.prefers(plan, outcome, known)) {
-            let known = self.successes.insert(index, without_stderr(outcome));
-            self.has_replaced_a_success |=
-                known.is_some_and(|known| known.attempt != outcome.attempt || known.shard != outcome.shard);
+        if let Some(success) = self.is_needed().then(|| Success::of(outcome))
+            && self.success_at(index).is_none_or(|known| self.rules.prefers(plan, &success, known))
+            && let Some(Success { origin: known, .. }) = self.successes.insert(index, success)
+        {
+            self.has_replaced_a_success |= known.attempt != outcome.attempt || known.shard != outcome.shard;
         }
         let state = if outcome.edition < self.edition.tasks_since { TaskState::Reused } else { TaskState::Succeeded };
         // While its segment cannot be read, a success is stored anew from the journal. Either copy may come first.

@@ -87,6 +87,7 @@ impl Observer<'_> {
                 .job_death()
                 .filter(|_| end.ending == Ending::Interrupted && judgement.verdict == Verdict::Lost),
             result: judgement.result,
+            spilled_result: None,
             message: reason.map(|reason| reason.to_string()).unwrap_or_default(),
             stderr: String::from_utf8_lossy(&end.stderr).into_owned(),
             node: job.node().into(),
