@@ -4,6 +4,7 @@
 #[macro_use]
 mod stderr;
 
+mod allocator;
 mod apply;
 #[cfg(feature = "bench")]
 mod bench;
@@ -247,6 +248,7 @@ pub fn main() -> ExitCode {
         }
         error.exit()
     });
+    allocator::return_large_blocks();
     let log_format = start_logging(&command);
     crate::tls::install_provider();
     // It is noted at the start in case we are killed, and at the end since a `tee` may not have opened its file yet.
