@@ -56,7 +56,8 @@ pub struct SweepStatus {
     /// `expectedDuration`, and while tasks wait for their inputs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub estimated_completion_time: Option<Time>,
-    /// The time that `placement.deadline` stands for. One of the `notes` says if it cannot be met.
+    /// The time that `placement.deadline` stands for. One of the `notes` says if it cannot be met. If the deadline is a
+    /// duration, the field is removed when the Sweep ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Time>,
     /// What the Sweep costs on the pools that have a `price`. It is absent if the Sweep has no budget and no such pool.

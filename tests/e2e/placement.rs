@@ -116,7 +116,7 @@ fn when_one_of_three_pools_stalls_half_way_the_sweep_ends_only_if_tasks_may_be_m
     let sweep_that = |name: &str, moves: bool| {
         // The first tasks wait until Slurm has started one. Its tasks stall once half of the Sweep has started.
         let script = format!(
-            r#"cd "$SCRATCH"; exec 9>>"{name}-$i"; flock -n 9 || touch twice; echo "$i" >>{name}
+            r#"cd "$SCRATCH"; umask 0; exec 9>>"{name}-$i"; flock -n 9 || touch twice; echo "$i" >>{name}
             [ "$SWEEP_POOL" != slurm ] || touch {name}-on-slurm
             until [ -e {name}-on-slurm ]; do sleep 0.2; done
             sleep 1

@@ -30,7 +30,6 @@ fn a_loose_deadline_starts_no_vm() {
     let sweep = lab.sweep(20, "sleep 0.2", spec);
     let status = lab.succeeded(&sweep);
     assert_eq!((cloud.launches(), spent(&status)), (0, 0.0));
-    assert!(status["deadline"].as_str() > status["completionTime"].as_str(), "{status}");
     assert_eq!(column(&lab.results(&sweep), "sweep_pool"), ["local"; 20]);
 }
 
@@ -39,9 +38,11 @@ fn a_loose_deadline_starts_no_vm() {
 fn a_tight_deadline_starts_vms_and_is_met() {
     let (lab, cloud) = lab_with_a_paid_cloud("tight");
     let sweep = lab.sweep(100, &format!("{NOTE} sleep 4"), json!({"placement": {"deadline": "3m"}}));
+    let deadline =
+        lab.status_when(&sweep, "shows its deadline", |status| status["deadline"].is_string())["deadline"].take();
     let status = cloud.succeeded(&lab, &sweep);
-    println!("{}", json!([status["startTime"], status["completionTime"], status["deadline"], status["spending"]]));
-    assert!(status["completionTime"].as_str() <= status["deadline"].as_str(), "{status}");
+    println!("{}", json!([status["startTime"], status["completionTime"], deadline, status["spending"]]));
+    assert!(status["completionTime"].as_str() <= deadline.as_str(), "{status}");
     assert!(cloud.launches() > 0 && spent(&status) > 0.0, "{status}");
     lab.scratch.assert_each_ran_once(100);
     cloud.returns_to_zero(&lab);

@@ -515,7 +515,7 @@ spec:
                 description: |-
                   The time between two looks at the jobs, while any are queued or running. If it is set, each look asks the
                   scheduler and reads the jobs' journals. By default a batch system is asked every 30s, and its journals are read
-                  at least as often: several times a second at the start of a Sweep, and more rarely while nothing changes. Other
+                  at least as often: twice a second at the start of a Sweep, and more rarely while nothing changes. Other
                   pools are looked at more often.
                 maxLength: 32
                 nullable: true

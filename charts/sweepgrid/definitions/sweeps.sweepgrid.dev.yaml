@@ -3147,9 +3147,9 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               deadline:
-                description: >-
-                  The time that `placement.deadline` stands for. One of the `notes` says if it
-                  cannot be met.
+                description: |-
+                  The time that `placement.deadline` stands for. One of the `notes` says if it cannot be met. If the deadline is a
+                  duration, the field is removed when the Sweep ends.
                 format: date-time
                 nullable: true
                 type: string

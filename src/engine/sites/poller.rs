@@ -12,7 +12,7 @@ const HURRIED_POLL: Span = Span::from_secs(2.0);
 /// Polls are never further apart than this share of the time for which a step has run, unless they would then be closer than
 /// the next two allow. So waiting for polls costs a short Sweep as little as a long one.
 const SHARE_OF_AGE: f64 = 0.02;
-const QUICKEST_POLL: Span = Span::from_secs(0.2);
+const QUICKEST_POLL: Span = Span::from_secs(0.5);
 /// A poll reads a file for each job, which must not become a burden on the frontend.
 const POLL_GAP_PER_JOB: Span = Span::from_secs(0.002);
 /// Urgent queries may come so many turns early. Later queries then wait longer, so the mean rate stays the same.
@@ -173,7 +173,7 @@ mod tests {
                 .interval(Some(pool), PollNeed { youngest_step: secs(age), jobs, ..PollNeed::NONE })
                 .as_secs()
         };
-        assert_eq!([5.0, 50.0, 9000.0].map(|age| interval(&pool, age, 10)), [0.2, 1.0, 2.0]);
+        assert_eq!([5.0, 50.0, 9000.0].map(|age| interval(&pool, age, 10)), [0.5, 1.0, 2.0]);
         assert_eq!(interval(&pool, 5.0, 500), 1.0);
         assert_eq!(interval(&PoolParams { poll_interval: Some(secs(9.0)), ..pool }, 5.0, 10), 9.0);
     }

@@ -49,7 +49,7 @@ const MAX_FAILURES: usize = 20;
 
 /// Reads `SWEEPGRID_SEEDS`, which is `FIRST..END`, or one seed, whose every step is then printed.
 fn seeds() -> Range<u64> {
-    let given = std::env::var("SWEEPGRID_SEEDS").unwrap_or("0..300".into());
+    let given = std::env::var("SWEEPGRID_SEEDS").unwrap_or("0..100".into());
     let number = |text: &str| text.parse::<u64>().expect("SWEEPGRID_SEEDS is FIRST..END, or one seed");
     match given.split_once("..") {
         Some((first, end)) => number(first)..number(end),

@@ -323,7 +323,11 @@ impl Trial {
         let (charged, granted) =
             (paid.map(|(pool, _)| self.world.state().charged_by(*pool)).sum::<f64>(), self.objects.granted);
         self.budget_used = (100.0 * charged / granted) as u32;
-        if charged > granted { Err(format!("{charged} is charged, and the budgets are {granted}")) } else { Ok(()) }
+        if charged > granted {
+            Err(format!("promise 12: {charged} is charged, and the budgets are {granted}"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Stops the random faults, applies every object again with no budget and nothing suspended, and repairs the store.
