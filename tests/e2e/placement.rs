@@ -127,7 +127,7 @@ fn when_one_of_three_pools_stalls_half_way_the_sweep_ends_only_if_tasks_may_be_m
 
     let moves = sweep_that("moves", true);
     let status = lab.succeeded(&moves);
-    assert_says(&status["notes"], "moved");
+    assert_says(&status["notes"], "on a slow pool or node had to start again");
     assert!(status["pools"][2]["succeeded"].as_i64() > Some(0), "{status}");
 
     let stays = sweep_that("stays", false);
