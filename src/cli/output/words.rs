@@ -59,6 +59,14 @@ pub fn failure(failure: &Failure) -> Vec<String> {
     [first].into_iter().chain(last).map(|line| harmless(&line)).collect()
 }
 
+/// Such as `spent 3.1 of 40, forecast 12`.
+pub fn spending(SpendingStatus { spent, forecast, budget }: SpendingStatus) -> String {
+    let budget = budget.map(|budget| format!(" of {budget}")).unwrap_or_default();
+    let forecast =
+        forecast.filter(|it| *it > spent).map(|forecast| format!(", forecast {forecast}")).unwrap_or_default();
+    format!("spent {spent}{budget}{forecast}")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -70,12 +78,4 @@ mod tests {
         let failed = Failure { parameters, pool: "here".into(), message: "exited with 2".into(), ..Failure::default() };
         assert_eq!(failure(&failed), [r#"failed on here: a=0.5 b="x y" c="": exited with 2"#]);
     }
-}
-
-/// Such as `spent 3.1 of 40, forecast 12`.
-pub fn spending(SpendingStatus { spent, forecast, budget }: SpendingStatus) -> String {
-    let budget = budget.map(|budget| format!(" of {budget}")).unwrap_or_default();
-    let forecast =
-        forecast.filter(|it| *it > spent).map(|forecast| format!(", forecast {forecast}")).unwrap_or_default();
-    format!("spent {spent}{budget}{forecast}")
 }
