@@ -102,7 +102,6 @@ impl Dispatch {
     /// `wanted` is `None` for a Sweep that only the store knows. Returns when to look at the Sweep again.
     fn reconcile_sweep(&mut self, name: &SweepName, wanted: Option<&DesiredSweep>, now: Time) -> Option<Time> {
         let is_idle = self.engine.is_idle(name);
-        let is_tidy = self.engine.is_tidy(name);
         let loader = self.sweeps.get(name)?;
         let may_expand = !is_leaving(wanted) && loader.is_healthy();
         let results_have_changed_tasks = may_expand && self.engine.needs_expansion(name);
@@ -111,6 +110,7 @@ impl Dispatch {
             || !loader.is_for(wanted)
             || (results_have_changed_tasks && now >= loader.next_expansion());
         self.tell_engine_what_is_wanted(name, wanted, is_outdated, now);
+        let is_tidy = self.engine.is_tidy(name);
 
         let loader = self.sweeps.get_mut(name)?;
         // A lost upload matters only while tasks are left.

@@ -16,14 +16,24 @@ pub const PAID_BEYOND_WALLTIME: Span = Span::from_secs(90.0);
 
 /// What a job costs for each second.
 fn rate_of(it: JobInShard<'_>) -> f64 {
-    it.intent().rate.unwrap_or(0.0) * f64::from(it.job.given_cpus().unwrap_or(0).max(it.intent().request().cpu))
+    let cpus = it.job.given_cpus().or(it.intent().billed_cpus).unwrap_or(0).max(it.intent().request().cpu);
+    it.intent().rate.unwrap_or(0.0) * f64::from(cpus)
+}
+
+/// For how long a job has been paid for. One that has ended with no word from its runner may have spent its whole walltime
+/// in `setup` or `prepare`.
+fn time_paid(it: JobInShard<'_>, now: Time) -> Span {
+    let (intent, job) = (it.intent(), it.job);
+    let never_began = job.is_finished() && !job.has_begun() && !job.is_withdrawn() && !job.is_cancelled();
+    let may_have_used = |walltime: &Span| never_began && job.ended_at().is_some_and(|end| end - intent.at >= *walltime);
+    intent.walltime.filter(may_have_used).unwrap_or_else(|| job.time_held(intent.linger, now))
 }
 
 fn tab_of_shard(shard: &Shard, now: Time) -> Tab {
     let longest = shard.intent().walltime.map_or(Span::FOREVER, |walltime| walltime + PAID_BEYOND_WALLTIME);
     let (mut spent, mut rate, mut most) = (0.0, 0.0, 0.0);
     for it in shard.jobs() {
-        let cost = rate_of(it) * it.job.time_held(it.intent().linger, now).min(longest).as_secs();
+        let cost = rate_of(it) * time_paid(it, now).min(longest).as_secs();
         spent += cost;
         if it.job.is_finished() {
             most += cost;

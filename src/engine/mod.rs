@@ -351,8 +351,10 @@ impl Engine {
     /// Whether the Sweep's checkpoints and kept outputs are gone from every site that answers, unless they are to stay,
     /// and what it has spent is in the store.
     pub fn is_tidy(&self, name: &SweepName) -> bool {
+        // The next cycle takes the start of its deadline out of a cancelled Sweep's account, and writes that.
+        let is_final = |it: &sweeps::Sweep| it.mode() != SweepMode::Cancel || it.account().started().is_none();
         cycle::staging::is_tidy(&self.state, name)
-            && self.state.sweeps.get(name).is_none_or(|it| it.account().is_closed())
+            && self.state.sweeps.get(name).is_none_or(|it| it.account().is_closed() && is_final(it))
     }
 }
 

@@ -67,6 +67,7 @@ pub fn intent(packs: Vec<Vec<Attempt>>) -> Intent {
         workers: Vec::new(),
         walltime: None,
         rate: None,
+        billed_cpus: None,
         minds_prices: false,
         packs,
     }

@@ -102,6 +102,9 @@ pub struct Intent {
     /// What each CPU of a job costs for each second, unless that is nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rate: Option<f64>,
+    /// For how many CPUs each job is expected to be billed, if it has a `rate`. A site may give more than it is asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub billed_cpus: Option<u32>,
     /// Whether the Sweep has a deadline or a budget. Its jobs then keep no worker alive that it does not pay for.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub minds_prices: bool,

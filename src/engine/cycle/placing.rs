@@ -298,16 +298,16 @@ impl Placing<'_> {
         let id = &turn.step;
         let (step, pool) = (turn.step(self.state)?, self.state.pools.get(&array.pool)?);
         let rate = prices::cpu_rate(step, pool, &new.target.workers);
-        let cpus = (new.per_slot.cpu * array.slots)
-            .max(pool.rules().least_billed())
-            .max(pool.rules().least_request().unwrap_or(0));
+        let least_cpus = pool.rules().least_billed().max(pool.rules().least_request().unwrap_or(0));
         let usual = placement::walltime(step, pool, array, &new, self.now);
-        let rate_of_job = rate.unwrap_or(0.0) * f64::from(cpus);
-        let (jobs, walltime) = prices::within_budget(step, array, new.packs.len(), rate_of_job, usual, self.now);
+        // The end of a budget may pay only for a narrower job.
+        let (slots, cpus, jobs, walltime) = (1..=array.slots).rev().find_map(|slots| {
+            let cpus = (new.per_slot.cpu * slots).max(least_cpus);
+            let rate_of_job = rate.unwrap_or(0.0) * f64::from(cpus);
+            let (jobs, walltime) = prices::within_budget(step, array, new.packs.len(), rate_of_job, usual, self.now);
+            (jobs > 0).then_some((slots, cpus, jobs, walltime))
+        })?;
         new.packs.truncate(jobs);
-        if jobs == 0 {
-            return None;
-        }
         let queue = self.state.pools.get_mut(&array.pool)?.queue_mut();
         let asked = queue.note_shard(new.packs.len(), array.jobs_to_follow, self.now);
         if self.state.sweeps.get_mut(id.sweep())?.begin_calibrating() {
@@ -333,12 +333,13 @@ impl Placing<'_> {
             asked,
             linger: if array.is_fed { linger } else { Span::ZERO },
             jobs_before: self.usage.get(&array.pool)?.jobs,
-            slots: array.slots,
+            slots,
             per_slot: new.per_slot,
             least_cpus: pool.rules().least_request(),
             may_widen: array.may_widen,
             walltime,
             rate,
+            billed_cpus: rate.map(|_| cpus),
             minds_prices: step.sweep.terms().minds_prices(),
             packs: new.packs,
         })

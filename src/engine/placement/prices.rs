@@ -17,12 +17,15 @@ const SHORTEST_WORK: Span = Span::from_secs(30.0);
 const ROOM_FOR_A_TASK: f64 = 1.3;
 /// A lease, or a walltime that a budget must cover, is so many times what the plan needs if the budget allows that.
 const CAUTION: f64 = 2.0;
+/// It is longer still if this share of the free money pays for that. So an ample budget cuts off no long task or `prepare`.
+const SHARE_TO_SPARE: f64 = 0.1;
+const LONGEST: Span = Span::from_secs(86_400.0);
 
 /// The least time that a job must have for its tasks. After a task has been cut off, a job must do better.
 fn shortest_work(step: StepRef<'_>) -> Span {
     let timings = step.ledger().timings();
-    let usual = timings.successes().mean().or(step.policy().expected).unwrap_or(2.0 * timings.failures().longest());
-    (ROOM_FOR_A_TASK * usual).max(SHORTEST_WORK)
+    let usual = timings.successes().mean().or(step.policy().expected).unwrap_or(Span::ZERO);
+    (ROOM_FOR_A_TASK * usual.max(2.0 * timings.failures().longest())).max(SHORTEST_WORK)
 }
 
 /// The time for which a VM is paid and does no work: until its first job has begun, and while it shuts down.
@@ -33,9 +36,10 @@ pub(super) fn idle_part_of_lease(step: StepRef<'_>, pool: &Pool) -> Span {
 /// What one job of a single slot costs at least, together with a VM for it.
 fn least_cost(step: StepRef<'_>, pool: &Pool, shape: Shape) -> f64 {
     let (price, work) = (pool.params().price.unwrap_or_default(), shortest_work(step));
-    let cpus = f64::from(shape.per_slot.cpu.max(pool.rules().least_billed()));
-    let of_worker = price.per_worker * (work + idle_part_of_lease(step, pool)).as_secs();
-    price.per_cpu * cpus * (work + PAID_BEYOND_WALLTIME).as_secs() + of_worker
+    let cpus = shape.per_slot.cpu.max(pool.rules().least_billed()).max(pool.rules().least_request().unwrap_or(0));
+    let of_job = price.per_cpu * f64::from(cpus) * (work + PAID_BEYOND_WALLTIME).as_secs();
+    let rate_of_worker = price.per_worker + price.per_cpu * f64::from(shape.slots_per_worker * shape.per_slot.cpu);
+    of_job + rate_of_worker * (work + idle_part_of_lease(step, pool)).as_secs()
 }
 
 /// Why a Sweep's budget keeps it from a pool.
@@ -80,11 +84,12 @@ pub(super) fn has_room_for_a_task(step: StepRef<'_>, time: Span) -> bool {
 }
 
 /// Shares `money` among at most `wanted` things that each cost `rate` for each second. Returns how many to take, and for how
-/// long each: for `longest` if the money allows, and for no less than `shortest`.
-fn afford(money: f64, rate: f64, wanted: u32, shortest: Span, longest: Span) -> (u32, Span) {
+/// long each: for at least `needed` if the money allows, and for no less than `shortest`.
+fn afford(money: f64, rate: f64, wanted: u32, shortest: Span, needed: Span) -> (u32, Span) {
     let seconds = if rate > 0.0 { money.max(0.0) / rate } else { f64::INFINITY };
     let count = wanted.min((seconds / shortest.as_secs() + 1e-9) as u32);
-    (count, Span::from_secs(seconds / f64::from(count.max(1))).min(longest.max(shortest)))
+    let each = Span::from_secs(seconds / f64::from(count.max(1)));
+    (count, each.min(needed.max(shortest).max((SHARE_TO_SPARE * each).min(LONGEST))))
 }
 
 /// How many of so many workers a step can hire, and on what terms. `money` is what may be set aside for them.
@@ -97,8 +102,7 @@ pub(super) fn hire(
     let (step, price) = (problem.step(), estimate.pool.params().price.unwrap_or_default());
     let idle = idle_part_of_lease(step, estimate.pool);
     let longest_task = step.ledger().run_times().longest().max(estimate.run_time);
-    let work =
-        if estimate.knows_run_time { CAUTION * (problem.finish() + longest_task) } else { Span::from_secs(86_400.0) };
+    let work = if estimate.knows_run_time { CAUTION * (problem.finish() + longest_task) } else { LONGEST };
     // The worker's jobs must be paid from the same money.
     let rate =
         price.per_worker + price.per_cpu * f64::from(estimate.slots_of_new_worker() * estimate.shape.per_slot.cpu);
@@ -122,7 +126,7 @@ pub fn within_budget(
     }
     let shortest = shortest_work(step);
     let needed = array.expected_work.map(|work| CAUTION * (work + step.ledger().run_times().longest().max(shortest)));
-    let longest = needed.into_iter().chain(usual).fold(Span::from_secs(86_400.0), Span::min);
+    let longest = needed.into_iter().chain(usual).fold(LONGEST, Span::min);
     let money = Funds::of(step.state, step.sweep, now).free;
     let wanted = (jobs + array.jobs_to_follow) as u32;
     let (count, paid) = afford(money, rate, wanted, shortest + PAID_BEYOND_WALLTIME, longest + PAID_BEYOND_WALLTIME);
@@ -137,8 +141,9 @@ mod tests {
 
     #[test]
     fn less_money_first_shortens_the_leases_and_then_makes_them_fewer() {
-        let bought = [1e6, 2000.0, 500.0, 99.0, -5.0].map(|money| afford(money, 2.0, 10, secs(50.0), secs(300.0)));
+        let bought = [2e4, 2000.0, 500.0, 99.0, -5.0].map(|money| afford(money, 2.0, 10, secs(50.0), secs(300.0)));
         assert_eq!(bought.map(|(count, _)| count), [10, 10, 5, 0, 0]);
         assert_eq!([bought[0].1, bought[1].1, bought[2].1], [secs(300.0), secs(100.0), secs(50.0)]);
+        assert_eq!(afford(1e6, 2.0, 10, secs(50.0), secs(300.0)), (10, secs(5000.0)));
     }
 }

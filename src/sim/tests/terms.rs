@@ -52,6 +52,28 @@ fn a_pool_with_workers_and_no_price_does_not_serve_a_sweep_with_a_budget() {
     assert!(summary.bills[0].launches == 0 && reason.contains("price"), "{reason}");
 }
 
+#[test]
+fn with_no_free_pool_a_sweep_whose_budget_is_spent_says_so() {
+    for (paid, budget) in [(billed(), 2.0), (billed(), 7.0), (rented("hosts"), 9.0)] {
+        let world =
+            if paid.params.workers.is_some() { json!({"pools": {"cloud": {"workers": {}}}}) } else { json!({}) };
+        let summary = run(&scenario(vec![paid], world, 240, "1m", 0.1), json!({"placement": {"budget": budget}}));
+        let view = &summary.sweeps[0].view;
+        assert!(matches!(&view.progress, Progress::Waiting(why) if why.contains("budget")), "{:?}", view.progress);
+        assert!(view.tasks.succeeded > 0 && summary.cost <= budget, "{:?} {}", view.tasks, summary.cost);
+    }
+}
+
+#[test]
+fn a_budget_that_pays_for_the_longest_task_does_not_make_it_fail() {
+    for budget in [150, 100_000] {
+        let scenario = scenario(vec![billed()], json!({}), 60, "30s", 1.8);
+        let summary = run(&scenario, json!({"placement": {"budget": budget}}));
+        assert_eq!(summary.sweeps[0].view.tasks.succeeded, 60, "{budget}");
+        assert!(budget == 150 || summary.truth.starts == 60, "{}", summary.truth.starts);
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 12, ..crate::model::seeded() })]
 
