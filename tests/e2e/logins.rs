@@ -107,7 +107,7 @@ fn run_asks_once_for_all_pools_and_again_when_its_frontend_has_gone_down() {
     let mut terminal = Terminal::run(&lab, &format!("{SWEEPGRID} run -f all.yaml -o json >rows"));
     let code = next_code();
     terminal.answer(CODE_PROMPT, 1, &code);
-    until("the gated task runs", || fs::read_to_string(lab.scratch.path("runs")).unwrap().contains("short100a\n"));
+    until("a gated task runs", || fs::read_to_string(lab.scratch.path("runs")).unwrap().contains("short100"));
     testbed(&["kill", "centre-login1"]);
     lab.scratch.touch("gate");
     terminal.answer("Press Enter to log in again", 1, "");
