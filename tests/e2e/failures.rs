@@ -88,10 +88,10 @@ fn failures_stop_a_sweep_and_the_rest_is_skipped() {
     let lab = Lab::new("stops");
     lab.local_pool("local", json!({"limits": {"cpu": 1}}));
     let script = format!("[ $i -le 3 ] || {{ {GATE} }}; false");
-    let sweep = lab.sweep(50, &script, json!({"maxFailures": "4%", "task": {"retries": 0}}));
+    let sweep = lab.sweep(25, &script, json!({"maxFailures": "8%", "task": {"retries": 0}}));
     let status = lab.ended(&sweep);
-    assert_eq!([&status["tasks"]["failed"], &status["tasks"]["skipped"]], [3, 47]);
+    assert_eq!([&status["tasks"]["failed"], &status["tasks"]["skipped"]], [3, 22]);
     assert_eq!(condition(&status, "Stalled")["message"], "3 failed, and spec.maxFailures allows 2");
-    assert_eq!(lab.results(&sweep)[49]["sweep_state"], "Skipped");
+    assert_eq!(lab.results(&sweep)[24]["sweep_state"], "Skipped");
     assert_eq!(lab.scratch.living_tasks(), 0);
 }

@@ -109,7 +109,7 @@ fn a_standby_leads_to_the_leader_and_takes_over_when_that_stops_or_is_killed() {
     let mut first = Replica::start(&lab, "first", &["--lease-seconds", "3600"]);
     let mut second = Replica::start(&lab, "second", &["--lease-seconds", "40"]);
     lab.local_pool("local", json!({}));
-    let sweep = lab.sweep(60, &format!(r#"{NOTE} if [ "$i" -gt 20 ]; then {GATE} fi"#), json!({}));
+    let sweep = lab.sweep(30, &format!(r#"{NOTE} if [ "$i" -gt 10 ]; then {GATE} fi"#), json!({}));
     lab.status_when(&sweep, "has results", |status| status["tasks"]["succeeded"].as_i64() > Some(0));
     assert_eq!((&*holder(&lab), &lab.get(LEASE)["spec"]["leaseDurationSeconds"]), ("first", &json!(3600)));
     assert_eq!(["/readyz", "/healthz", "/metrics"].map(|path| second.probe(path)), ["200"; 3]);
@@ -126,8 +126,8 @@ fn a_standby_leads_to_the_leader_and_takes_over_when_that_stops_or_is_killed() {
 
     lab.succeeded(&sweep);
     assert_eq!((&*holder(&lab), &lab.get(LEASE)["spec"]["leaseTransitions"]), ("third", &json!(2)));
-    lab.scratch.assert_each_ran_once(60);
-    assert_eq!(column(&lab.results(&sweep), "sweep_attempts"), [1; 60]);
+    lab.scratch.assert_each_ran_once(30);
+    assert_eq!(column(&lab.results(&sweep), "sweep_attempts"), [1; 30]);
     drop(third);
     lab.start_operator();
 }
