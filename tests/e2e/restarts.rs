@@ -17,7 +17,8 @@ fn every_task_runs_once_wherever_the_operator_is_killed() {
     until("oarsub has made its job, and has not answered", || lab.scratch.path("taken").exists());
     lab.kill_operator();
     lab.scratch.touch("gate");
-    until("its first task runs", || lab.scratch.runs().contains_key(&1));
+    until("its first task runs", || !lab.scratch.runs().is_empty());
+    let first = *lab.scratch.runs().keys().next().unwrap() as usize;
     lab.local_pool("local", json!({}));
     for progress in [10, 60, 110, 170, 230, 300] {
         lab.start_operator();
@@ -30,7 +31,7 @@ fn every_task_runs_once_wherever_the_operator_is_killed() {
     lab.scratch.assert_each_ran_once(300);
     let rows = lab.results(&sweep);
     assert_eq!(column(&rows, "sweep_attempts"), [1; 300]);
-    assert_eq!(rows[0]["sweep_pool"], "oar", "the job whose answer was lost is adopted");
+    assert_eq!(rows[first - 1]["sweep_pool"], "oar", "the job whose answer was lost is adopted");
     assert_eq!(
         (oar::live_jobs(&lab), lab.remote_shards(), lab.kubectl(&["get", "shards"])),
         (vec![], vec![], "".into())
