@@ -63,11 +63,15 @@ impl JobScript<'_> {
         let banner = quote(&banner());
         let setup = self.pool.setup.as_deref().unwrap_or_default();
         let login = if self.login && !setup.is_empty() { " -l" } else { "" };
+        let launch = JobFile::Launch.extension();
+        let note_launch =
+            if self.pool.price.is_some() { format!(r#"echo "$3" >"$1/$2.{launch}""#) } else { String::new() };
         // The job's variables are passed on as arguments, since a login script may reset the environment.
         let job = format!(
             r#"started="{started}"
 set -- {dir} "{number}" "${{started:-$(date +%s)}}" "{walltime}" "{node}" "{cpus}"
 exec >>"$1/$2.{console}" 2>&1
+{note_launch}
 export PATH HOME="${{HOME:-$1}}"
 cd 2>/dev/null || cd /
 if command -v bash >/dev/null; then exec bash{login} "$1/start.sh" "$@"; else exec sh{login} "$1/start.sh" "$@"; fi

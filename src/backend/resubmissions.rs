@@ -56,7 +56,8 @@ mod tests {
         let (resubmissions, intent, id) = (Resubmissions::default(), intent(), JobId::from("7"));
         let follow = |new_ids: Option<&HashMap<JobId, JobId>>| {
             let (step, shard) = (intent.step.clone(), intent.shard.clone());
-            let cursor = JobCursor { step, shard, job: 0, id: Some(id.clone()), offset: 0, ended: false };
+            let cursor =
+                JobCursor { step, shard, job: 0, id: Some(id.clone()), offset: 0, ended: false, wants_launch: false };
             let mut observation = JobObservation::new(cursor, SchedulerState::Ended, Claim::Runner);
             resubmissions.follow(&mut observation, new_ids);
             (observation.scheduler, resubmissions.current_id(&id))

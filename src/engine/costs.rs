@@ -20,26 +20,17 @@ fn rate_of(it: JobInShard<'_>) -> f64 {
     it.intent().rate.unwrap_or(0.0) * f64::from(cpus)
 }
 
-/// For how long a job has been paid for. One that has ended with no word from its runner may have spent its whole walltime
-/// in `setup` or `prepare`.
-fn time_paid(it: JobInShard<'_>, now: Time) -> Span {
-    let (intent, job) = (it.intent(), it.job);
-    let never_began = job.is_finished() && !job.has_begun() && !job.is_withdrawn() && !job.is_cancelled();
-    let may_have_used = |walltime: &Span| never_began && job.ended_at().is_some_and(|end| end - intent.at >= *walltime);
-    intent.walltime.filter(may_have_used).unwrap_or_else(|| job.time_held(intent.linger, now))
-}
-
 fn tab_of_shard(shard: &Shard, now: Time) -> Tab {
     let longest = shard.intent().walltime.map_or(Span::FOREVER, |walltime| walltime + PAID_BEYOND_WALLTIME);
     let (mut spent, mut rate, mut most) = (0.0, 0.0, 0.0);
     for it in shard.jobs() {
-        let cost = rate_of(it) * time_paid(it, now).min(longest).as_secs();
+        let cost = rate_of(it) * it.job.time_held(shard.intent().linger, now).min(longest).as_secs();
         spent += cost;
-        if it.job.is_finished() {
-            most += cost;
-        } else {
+        if it.job.may_hold_cpus() {
             rate += rate_of(it);
             most += rate_of(it) * longest.as_secs();
+        } else {
+            most += cost;
         }
     }
     Tab { spent, at: now, rate, most: most.is_finite().then_some(most) }

@@ -239,6 +239,8 @@ pub struct JobCursor {
     pub offset: u64,
     /// Whether the scheduler has already said that the job has ended, so that its journal will not grow.
     pub ended: bool,
+    /// Whether the job is paid for, and [`JobObservation::launched_ms`] is still to be learnt.
+    pub wants_launch: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -275,6 +277,8 @@ pub struct JobObservation {
     pub reason: Option<SchedulerReason>,
     /// When the job started, by the site's clock. Only a job manager whose journals come at a job's end gives this.
     pub started_ms: Option<u64>,
+    /// When the job got its CPUs, by the site's clock. `setup` and `prepare` run between this and the journal's first entry.
+    pub launched_ms: Option<u64>,
     /// The node where the job failed or started, if the scheduler says so. Otherwise the journal names the node.
     pub node: String,
 }
@@ -292,6 +296,7 @@ impl JobObservation {
             fault: None,
             reason: None,
             started_ms: None,
+            launched_ms: None,
             node: String::new(),
         }
     }

@@ -8,6 +8,7 @@
 mod fit;
 mod learner;
 mod log;
+mod means;
 mod overhead;
 mod pace;
 mod run_times;
@@ -21,6 +22,7 @@ mod stall;
 pub use fit::{Line, Sample, median};
 pub use learner::{Learner, Transfer};
 pub use log::{Fitted, LoggedJob, fit_log};
+pub use means::{geometric_mean, mean};
 pub use overhead::{Offer, Phases};
 pub use pace::{PaceLog, Slowdown};
 pub use run_times::{Evidence, RunTimes};

@@ -90,8 +90,7 @@ struct PoolMean {
 }
 
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-    (count > 0.0).then(|| (sum / count).max(SHORTEST))
+    super::mean(values).map(|mean| mean.max(SHORTEST))
 }
 
 fn with_sums(runs: impl IntoIterator<Item = f64>) -> Vec<(f64, f64)> {

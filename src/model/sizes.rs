@@ -7,6 +7,7 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use super::mean;
 use crate::space::Plan;
 
 /// Only the first so many parameters are looked at.
@@ -103,11 +104,6 @@ impl Column {
     }
 }
 
-fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
-    let count = values.len() as f64;
-    values.sum::<f64>() / count
-}
-
 /// How many standard deviations of a normal distribution are as unlikely as this value of Fisher's F, by Paulson's formula.
 fn deviations(f: f64, between: f64, within: f64) -> f64 {
     let (a, b, root) = (2.0 / (9.0 * between), 2.0 / (9.0 * within), f.cbrt());
@@ -116,7 +112,10 @@ fn deviations(f: f64, between: f64, within: f64) -> f64 {
 
 /// Fits a line to pairs of a number and a residual.
 fn fit_trend(points: &[(f64, f64)]) -> Effect {
-    let (centre, level) = (mean(points.iter().map(|it| it.0)), mean(points.iter().map(|it| it.1)));
+    let (centre, level) = (
+        mean(points.iter().map(|it| it.0)).unwrap_or_default(),
+        mean(points.iter().map(|it| it.1)).unwrap_or_default(),
+    );
     let sum = |term: &dyn Fn(f64, f64) -> f64| points.iter().map(|(x, y)| term(x - centre, y - level)).sum::<f64>();
     let slope = sum(&|x, y| x * y) / sum(&|x, _| x * x);
     let (explained, left) = (sum(&|x, _| (slope * x).powi(2)), sum(&|x, y| (y - slope * x).powi(2)));
@@ -127,7 +126,7 @@ fn fit_trend(points: &[(f64, f64)]) -> Effect {
 
 /// Fits an effect to each group, from pairs of a group and a residual. Effects are drawn towards 0 as far as they may be noise.
 fn fit_groups(points: &[(usize, f64)], count: usize) -> Effect {
-    let level = mean(points.iter().map(|it| it.1));
+    let level = mean(points.iter().map(|it| it.1)).unwrap_or_default();
     let mut groups = vec![(0.0, 0.0); count];
     for (group, residual) in points {
         groups[*group].0 += 1.0;
@@ -220,7 +219,7 @@ impl Features {
                 add(&mut residuals, effect, -1.0);
             }
             // A running task is taken to end when the model expects it to, given that it has not ended yet.
-            let noise = mean(residuals.iter().map(|residual| residual * residual)).sqrt().max(0.05);
+            let noise = mean(residuals.iter().map(|residual| residual * residual)).unwrap_or_default().sqrt().max(0.05);
             for index in (0..samples.len()).filter(|index| !samples[*index].has_ended) {
                 let predicted = completed[index] - residuals[index];
                 residuals[index] = noise * mean_beyond((observed[index] - predicted) / noise);
@@ -239,7 +238,7 @@ impl Features {
             expected.push(f64::clamp(size, -WIDEST, WIDEST).exp() as f32);
             priority.push((size + f64::sqrt(variance)) as f32);
         }
-        let usual = mean(expected.iter().map(|size| f64::from(*size))) as f32;
+        let usual = mean(expected.iter().map(|size| f64::from(*size))).unwrap_or_default() as f32;
         Sizes { expected: expected.iter().map(|size| size / usual).collect(), priority }
     }
 }

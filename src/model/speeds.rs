@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::geometric_mean;
 use crate::time::{Span, Time};
 
 /// A pool that is thought slow may get no task that could show otherwise. So what is known of it is forgotten after this.
@@ -25,11 +26,6 @@ impl Speed {
     pub fn is_outdated_by(self, newer: Self) -> bool {
         (newer.value / self.value).ln().abs() > LEAST_CHANGE.ln() || newer.measured - self.measured > MEMORY / 7.0
     }
-}
-
-fn geometric_mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value: f64| (sum + value.ln(), count + 1.0));
-    (count > 0.0).then(|| f64::exp(sum / count))
 }
 
 /// Brings `speeds` to the scale of `reference`, by the pools that both have. Without such a pool their geometric mean becomes

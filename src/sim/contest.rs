@@ -7,7 +7,7 @@ use super::driver::{Simulation, Summary};
 use super::packed::{Distribution, packed};
 use super::pull::pull;
 use super::scenario::{Draw, Scenario};
-use crate::model::Learner;
+use crate::model::{self, Learner};
 use crate::names::PoolName;
 use crate::space::StepGraph;
 
@@ -47,8 +47,7 @@ pub struct Contest<'a> {
 }
 
 pub fn geometric_mean(values: impl IntoIterator<Item = f64>) -> f64 {
-    let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| (sum + value.ln(), count + 1.0));
-    (sum / count).exp()
+    model::geometric_mean(values).unwrap_or(f64::NAN)
 }
 
 impl<'a> Contest<'a> {

@@ -51,6 +51,8 @@ pub enum JobFile {
     /// Holds the node's name once the job has failed outside of its tasks. Until then it is missing, or holds
     /// [`NO_FAULT`].
     Fault,
+    /// When the script of a job on a pool with a price began, in seconds since the Unix epoch.
+    Launch,
     /// The scheduler's own record of the job, where it keeps one in a file.
     Events,
     /// Held for as long as a job with no scheduler lives.
@@ -68,6 +70,7 @@ impl JobFile {
             Self::Log => "log",
             Self::Console => "console",
             Self::Fault => "fault",
+            Self::Launch => "launch",
             Self::Events => "events",
             Self::PackClaim => "load",
             Self::Inbox => "inbox",

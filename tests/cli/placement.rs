@@ -242,6 +242,12 @@ fn a_deadline_or_a_budget_that_makes_no_sense_is_refused() {
     }
 }
 
+/// What the report says that the Sweep has spent.
+fn spent(scratch: &Scratch) -> f64 {
+    let page = stdout(sweepgrid(scratch, &["report", "-f", "sweep.yaml"]).output().unwrap());
+    page.split_once(r#""spent":"#).unwrap().1.split([',', '}']).next().unwrap().parse().unwrap()
+}
+
 #[test]
 fn what_a_run_has_spent_is_kept_between_runs_and_shown_in_the_report() {
     let scratch = Scratch::new();
@@ -250,10 +256,26 @@ fn what_a_run_has_spent_is_kept_between_runs_and_shown_in_the_report() {
         let sweep = object("Sweep", "test", scratch.spec(count, "sleep 1", json!({"placement": {"budget": 5000}})));
         fs::write(scratch.path("sweep.yaml"), format!("{sweep}\n---\n{pool}")).unwrap();
         stdout(sweepgrid(&scratch, &["run", "-f", "sweep.yaml"]).output().unwrap());
-        let page = stdout(sweepgrid(&scratch, &["report", "-f", "sweep.yaml"]).output().unwrap());
-        let figure = page.split_once(r#""spent":"#).unwrap().1.split([',', '}']).next().unwrap();
-        figure.parse::<f64>().unwrap()
+        spent(&scratch)
     };
     let (first, second) = (spent_after(2), spent_after(3));
     assert!(first >= 2.0 && second >= first + 0.9, "{first} {second}");
+}
+
+/// What one task has cost on a pool whose CPU costs 1 for each second, and whose `setup` is as given.
+fn spent_with_setup(setup: &str) -> f64 {
+    let scratch = Scratch::new();
+    let pool = json!({"local": {}, "limits": {"cpu": 1}, "price": {"perCpuHour": 3600}, "setup": setup});
+    let sweep = object("Sweep", "test", scratch.spec(1, "true", json!({"placement": {"budget": 5000}})));
+    fs::write(scratch.path("sweep.yaml"), format!("{sweep}\n---\n{}", object("BackendPool", "here", pool))).unwrap();
+    sweepgrid(&scratch, &["run", "-f", "sweep.yaml"]).output().unwrap();
+    spent(&scratch)
+}
+
+#[test]
+fn the_time_before_a_jobs_first_task_is_paid_for_even_if_the_job_gets_no_further() {
+    for setup in ["sleep 4", "sleep 4; false"] {
+        let spent = spent_with_setup(setup);
+        assert!(spent >= 4.0, "{setup}: {spent}");
+    }
 }

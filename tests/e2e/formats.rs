@@ -117,9 +117,8 @@ fn record() {
     fs::write(lab.scratch.path("word"), "hello").unwrap();
     lab.sweepgrid(&["upload", "word", "word"]);
     let script = |name: &str, free: u32, work: &str| {
-        format!(
-            "echo {name}$i >>~/formats.runs; until [ $i -le {free} ] || [ -e ~/formats.gate ]; do sleep 0.2; done; {work}"
-        )
+        let is_free = format!("grep ^{name} ~/formats.runs | head -n {free} | grep -qx {name}$i");
+        format!("echo {name}$i >>~/formats.runs; until {is_free} || [ -e ~/formats.gate ]; do sleep 0.2; done; {work}")
     };
     let sweep = |count: u32, patch| {
         merged(json!({"parameters": [{"name": "i", "range": {"from": 1, "to": count}}], "maxParallel": 2}), patch)

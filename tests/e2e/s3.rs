@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::common::{GATE, NOTE, assert_says, object, text, until};
 use crate::files::Exchange;
-use crate::lab::{Lab, column, state};
+use crate::lab::{Lab, column, condition, state};
 use crate::link::Link;
 use crate::system::System::{Hosts, HtCondor, Kubernetes, Local, Oar, S3, Slurm};
 use crate::system::command;
@@ -56,7 +56,9 @@ fn a_store_moves_to_a_bucket_in_mid_run_which_has_one_operator_and_may_go_away_f
 
     lab.kill_operator();
     lab.start_operator();
-    until("it has taken over", || lab.command(&["results", &lab.name]).output().unwrap().status.success());
+    // Only the new operator can answer an edit, and it does so once it has read the Sweep from the store.
+    lab.patch(&sweep, json!({"placement": {"moveSlowTasks": false}}));
+    lab.status_when(&sweep, "runs again", |status| condition(status, "Ready")["reason"] == "Running");
     link.cut();
     lab.until_says(&sweep, "StoreFailed", "its lease has not been renewed");
     lab.scratch.touch("gate");

@@ -6,14 +6,19 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use crate::common::{NOTE, until};
+use crate::common::{GATE, NOTE, until};
 use crate::lab::{Lab, column};
 use crate::system::System::{self, Hosts, HtCondor, Kubernetes, Local, Oar, Slurm};
 
 fn all_serve(name: &str, systems: &[System], limits: Value) {
     let lab = Lab::alone_on(name, systems);
     systems.iter().for_each(|system| _ = system.add_pool(&lab, json!({"limits": limits, "pollInterval": "2s"})));
-    let sweep = lab.sweep(2000, &format!(r#"{NOTE} sleep 1; echo "square=$((i * i))" >"$SWEEP_RESULT""#), json!({}));
+    // No task ends before each pool has started one, or the quicker pools could do all while a slow scheduler thinks.
+    let script =
+        format!(r#"{NOTE} : >"$SCRATCH/on-$SWEEP_POOL"; {GATE} sleep 1; echo "square=$((i * i))" >"$SWEEP_RESULT""#);
+    let sweep = lab.sweep(2000, &script, json!({}));
+    until("each pool runs a task", || systems.iter().all(|it| lab.scratch.path(&format!("on-{}", it.name())).exists()));
+    lab.scratch.touch("gate");
     lab.succeeded(&sweep);
     let rows = lab.results(&sweep);
     assert_eq!(column(&rows, "square"), (1..=2000).map(|i| i * i).collect::<Vec<_>>());

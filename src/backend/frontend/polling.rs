@@ -18,9 +18,11 @@ use crate::fault::{Fault, FaultKind};
 use crate::names::JobId;
 use crate::wire::call::{Claim, Inspection, Reply, Request};
 use crate::wire::journal;
+use crate::wire::layout::JobFile;
 
 /// A poll waits this long for the answer to the query that it has started.
 const QUERY_WAIT: Duration = Duration::from_secs(2);
+const LAUNCH_BYTES: u64 = 32;
 
 type Statuses = HashMap<JobId, JobStatus>;
 
@@ -94,12 +96,21 @@ impl Frontend {
             job: cursor.job,
             offset: cursor.offset,
         };
-        let requests: Vec<_> = cursors.iter().map(inspect).chain([Request::Facts]).collect();
+        let read_launch = |cursor: &JobCursor| Request::Read {
+            shard: cursor.shard.to_string(),
+            file: JobFile::Launch.of(cursor.job),
+            offset: 0,
+            most: LAUNCH_BYTES,
+        };
+        // The launches are read last, so that a job whose journal has begun is seen to have launched.
+        let launches = cursors.iter().filter(|cursor| cursor.wants_launch).map(read_launch);
+        let requests: Vec<_> = cursors.iter().map(inspect).chain(launches).chain([Request::Facts]).collect();
         let mut replies = self.agent.call(&requests).await?;
         let site_now_ms = match replies.pop() {
             Some(Reply::Facts { now_ms, .. }) => now_ms,
             other => return Err(unexpected(other)),
         };
+        let mut launches = replies.split_off(cursors.len().min(replies.len())).into_iter();
         let mut jobs = Vec::new();
         for (cursor, reply) in cursors.into_iter().zip(replies) {
             let Reply::Inspected(inspection) = reply else { return Err(unexpected(Some(reply))) };
@@ -110,6 +121,9 @@ impl Frontend {
             };
             let needs_explanation = status.needs_explanation && !cursor.ended;
             let mut job = observation(&paths, cursor, status, inspection);
+            if job.cursor.wants_launch {
+                job.launched_ms = launches.next().and_then(launch_time);
+            }
             if let Some(id) = id.filter(|_| needs_explanation) {
                 job.reason = explanation.as_ref().and_then(|it| it.reasons.get(&id).cloned());
                 self.resubmissions.follow(&mut job, explanation.as_ref().map(|it| &it.new_ids));
@@ -118,6 +132,12 @@ impl Frontend {
         }
         Ok((PollResult { site_now_ms, jobs, query }, statuses))
     }
+}
+
+/// Reads a job's [`JobFile::Launch`], which is whole once it ends in a newline.
+fn launch_time(reply: Reply) -> Option<u64> {
+    let Reply::Bytes(bytes) = reply else { return None };
+    str::from_utf8(&bytes).ok()?.strip_suffix('\n')?.parse::<u64>().ok()?.checked_mul(1000)
 }
 
 /// Combines what the scheduler says of a job with what the job's files say.

@@ -100,6 +100,11 @@ pub fn image(pod: &Pod) -> Option<Entry> {
     })
 }
 
+/// When a pod's node took it in, in milliseconds since the Unix epoch. Images are pulled after that.
+pub fn launched_ms(pod: &Pod) -> Option<u64> {
+    pod.status.as_ref()?.start_time.as_ref()?.0.as_millisecond().try_into().ok()
+}
+
 fn ended(reason: impl Into<SchedulerReason>) -> JobStatus {
     JobStatus { reason: Some(reason.into()), ..SchedulerState::Ended.into() }
 }

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use super::Relay;
 use super::listing::{Listing, list};
 use super::manifest::{self, Destination, SHARD_LABEL, SITE_LABEL, TOKEN_KEY};
-use super::pods::{INDEX_LABEL, JobEvidence, image};
+use super::pods::{INDEX_LABEL, JobEvidence, image, launched_ms};
 use super::refusals::Refusals;
 use super::shard::{self, Shard};
 use crate::api::{Kind, TASK_ACCOUNT_LABEL};
@@ -348,6 +348,7 @@ impl JobManager for Site {
 
             let mut observation = JobObservation::new(cursor.clone(), status.state, Claim::Revoked);
             observation.reason = status.reason;
+            observation.launched_ms = pods.iter().filter_map(|pod| launched_ms(pod)).min();
             if *holder != Holder::Revoked {
                 observation.fault = status.fault;
             }

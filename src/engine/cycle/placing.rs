@@ -298,7 +298,7 @@ impl Placing<'_> {
         let id = &turn.step;
         let (step, pool) = (turn.step(self.state)?, self.state.pools.get(&array.pool)?);
         let rate = prices::cpu_rate(step, pool, &new.target.workers);
-        let least_cpus = pool.rules().least_billed().max(pool.rules().least_request().unwrap_or(0));
+        let least_cpus = pool.rules().least_billed();
         let usual = placement::walltime(step, pool, array, &new, self.now);
         // The end of a budget may pay only for a narrower job.
         let (slots, cpus, jobs, walltime) = (1..=array.slots).rev().find_map(|slots| {

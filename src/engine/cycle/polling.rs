@@ -97,6 +97,7 @@ fn cursors(state: &State, site: &SiteId) -> Vec<JobCursor> {
         id: it.job.id().cloned(),
         offset: it.job.journal_offset(),
         ended: it.job.ended_at().is_some(),
+        wants_launch: it.intent().rate.is_some() && !it.job.has_launched(),
     };
     shards.flat_map(|shard| shard.live_jobs()).map(cursor).collect()
 }

@@ -36,7 +36,7 @@ pub(super) fn idle_part_of_lease(step: StepRef<'_>, pool: &Pool) -> Span {
 /// What one job of a single slot costs at least, together with a VM for it.
 fn least_cost(step: StepRef<'_>, pool: &Pool, shape: Shape) -> f64 {
     let (price, work) = (pool.params().price.unwrap_or_default(), shortest_work(step));
-    let cpus = shape.per_slot.cpu.max(pool.rules().least_billed()).max(pool.rules().least_request().unwrap_or(0));
+    let cpus = shape.per_slot.cpu.max(pool.rules().least_billed());
     let of_job = price.per_cpu * f64::from(cpus) * (work + PAID_BEYOND_WALLTIME).as_secs();
     let rate_of_worker = price.per_worker + price.per_cpu * f64::from(shape.slots_per_worker * shape.per_slot.cpu);
     of_job + rate_of_worker * (work + idle_part_of_lease(step, pool)).as_secs()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::engine::shards::{Job, JobInShard, Shard};
 use crate::engine::state::StepRef;
-use crate::model::{Evidence, PoolRuns, Run, RunTimes, Slowdown, rescale};
+use crate::model::{Evidence, PoolRuns, Run, RunTimes, Slowdown, mean, rescale};
 use crate::names::PoolName;
 use crate::space::TaskKey;
 use crate::time::{Span, Time};
@@ -57,11 +57,6 @@ pub fn running_tasks<'a>(step: StepRef<'a>, it: JobInShard<'a>, now: Time) -> im
         let run = Run { task: task.unwrap_or(0), started, until, work: work.as_secs() / size };
         RunningTask { position, key, size, run }
     })
-}
-
-fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-    (count > 0.0).then(|| sum / count)
 }
 
 /// The mean size of a step's unstarted tasks, from a sample of them.

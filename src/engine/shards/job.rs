@@ -71,6 +71,8 @@ pub struct Job {
     listing: Listing,
     request: JobRequest,
     tasks: JobTasks,
+    /// When the job got its CPUs, if it is paid for and we have learnt that.
+    launched: Option<Time>,
     /// When the job last began, ended a task, or was given one.
     last_active: Time,
     /// When the job began or its latest task ended, by its journal.
@@ -135,6 +137,7 @@ impl Job {
             listing: Listing::Listed,
             request: if can_be_fed { JobRequest::Open } else { JobRequest::Closed(JobReason::PackIsFixed) },
             tasks,
+            launched: None,
             last_active: now,
             last_end: now,
             is_outdated: false,
@@ -214,15 +217,32 @@ impl Job {
         }
     }
 
+    pub fn has_launched(&self) -> bool {
+        self.launched.is_some()
+    }
+
+    pub fn note_launch(&mut self, at: Time) {
+        self.launched.get_or_insert(at);
+    }
+
+    /// Whether the job has its CPUs, or may yet get them. One that is withdrawn in `setup` or `prepare` keeps them until the
+    /// scheduler has removed it.
+    pub fn may_hold_cpus(&self) -> bool {
+        !self.is_finished() || (self.has_launched() && !self.has_begun() && self.is_live())
+    }
+
     /// For how long the job has had its CPUs. We may learn of an end long after it, but a job that has no task waits for
     /// one only for as long as `linger`.
     pub fn time_held(&self, linger: Span, now: Time) -> Span {
-        let held = match self.state {
-            JobState::Queued | JobState::Finished { began: None, .. } => Span::ZERO,
-            JobState::Running { began } => now - began,
-            JobState::Finished { began: Some(began), at } => at.min(self.last_end + linger + CANCEL_GRACE) - began,
+        let Some(from) = self.launched.or(self.began()) else { return Span::ZERO };
+        let until = match self.state {
+            JobState::Finished { began: Some(_), at } => at.min(self.last_end + linger + CANCEL_GRACE),
+            JobState::Finished { began: None, at } if !self.is_live() => {
+                self.ended_at().or(self.last_read).unwrap_or(at)
+            }
+            _ => now,
         };
-        held.max(Span::ZERO)
+        (until - from).max(Span::ZERO)
     }
 
     pub fn note_task_end(&mut self, at: Time) {

@@ -99,6 +99,9 @@ impl<'a> Observer<'a> {
             self.job().presume_ended(now);
         }
         self.job().note_poll(&seen, capabilities.journal, now);
+        if let Some(launched_ms) = seen.launched_ms {
+            self.job().note_launch(our_time(launched_ms));
+        }
         if let Some(started_ms) = seen.started_ms {
             self.begin(our_time(started_ms), &seen.node);
         }

@@ -22,7 +22,15 @@ fn running() -> Job {
 /// A poll at `seconds` that finds nothing new in the journal.
 fn poll(job: &mut Job, pool: Capabilities, scheduler: SchedulerState, claim: Claim, seconds: f64) -> Liveness {
     let ended = job.ended_at().is_some();
-    let cursor = JobCursor { step: Default::default(), shard: "s".into(), job: 0, id: None, offset: 0, ended };
+    let cursor = JobCursor {
+        step: Default::default(),
+        shard: "s".into(),
+        job: 0,
+        id: None,
+        offset: 0,
+        ended,
+        wants_launch: false,
+    };
     let seen = JobObservation::new(cursor, scheduler, claim);
     job.note_poll(&seen, pool.journal, at(seconds));
     job.check_liveness(&seen, pool, at(seconds), at(seconds))
