@@ -217,7 +217,11 @@ impl RunTimes {
         let window = running.len().max(ENOUGH_RUNS);
         // A running task is more likely a long one, by a factor of 1 + variance.
         let ratio_by_chance = 1.1 + variance + 3.0 * (variance / window as f64).sqrt();
-        let latest = mean(pool.recent().take(window).chain(running));
+        // Once a pool starts no more tasks, those that end last are the longest. Those that started last are a fair sample.
+        let ended = pool.recent.iter().map(|run| (run.started, run.work));
+        let mut latest: Vec<_> = ended.chain(pool.running.iter().map(|run| run.started).zip(running)).collect();
+        latest.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let latest = mean(latest.into_iter().take(window + pool.running.len()).map(|(_, work)| work));
         let changed_to = latest.filter(|latest| (latest / overall).ln().abs() > ratio_by_chance.ln());
         PoolMean { count, mean: overall, mean_log, witnesses, changed_to }
     }
@@ -312,6 +316,15 @@ mod tests {
 
     fn means(pools: &[Evidence]) -> Vec<f64> {
         RunTimes::new(pools, None).means.iter().map(|mean| mean.round()).collect()
+    }
+
+    #[test]
+    fn a_pool_is_not_slow_because_its_longest_tasks_end_last() {
+        let mut tail = pool([2.0; 100], &[]);
+        let long = |work| Run { task: 0, started: Time::from_secs(0.0), until: Time::from_secs(work), work };
+        tail.recent.splice(0..0, [300.0, 280.0, 260.0, 240.0, 220.0].map(long));
+        let own = RunTimes::new(std::slice::from_ref(&tail), None).means[0];
+        assert!(own < 5.0, "{own}");
     }
 
     #[test]

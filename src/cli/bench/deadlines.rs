@@ -35,19 +35,19 @@ impl Tally {
         }
     }
 
-    fn row(self, name: String) -> [String; 5] {
+    fn row(self, name: &str, hint: &str) -> [String; 6] {
         let met = format!("{:.1}%", 100.0 * f64::from(self.met) / f64::from(self.runs));
         let ratio = format!("{:.2}", self.cost / self.least_cost);
-        [name, self.runs.to_string(), met, ratio, format!("{} of {}", self.free.1, self.free.0)]
+        [name.into(), hint.into(), self.runs.to_string(), met, ratio, format!("{} of {}", self.free.1, self.free.0)]
     }
 }
 
-/// The Sweeps start cold, with no `expectedDuration`.
-fn measure(selection: &Selection, case: &Case) -> anyhow::Result<Tally> {
+/// The Sweeps start with no model of any pool. If they are `hinted`, they have an `expectedDuration`.
+fn measure(selection: &Selection, case: &Case, hinted: bool) -> anyhow::Result<Tally> {
     let contest = Contest::new(&case.scenario, selection.seeds());
     let mut tally = Tally::default();
     for deadline in DEADLINES.map(|times| (times * contest.bound()).round()) {
-        let runs = contest.cold(&case.workload.sweep(false, &json!({"deadline": time(deadline)}))?);
+        let runs = contest.cold(&case.workload.sweep(hinted, &json!({"deadline": time(deadline)}))?);
         let oracle = contest.least_costs(SHARE_OF_ORACLE * deadline).into_iter().zip(contest.least_costs(deadline));
         for (run, (with_time_to_spare, least_cost)) in runs.iter().zip(oracle) {
             let Some(least_cost) = with_time_to_spare.and(least_cost) else { continue };
@@ -62,8 +62,15 @@ fn measure(selection: &Selection, case: &Case) -> anyhow::Result<Tally> {
 pub fn run(selection: &Selection) -> anyhow::Result<()> {
     let name = |case: &Case| format!("{}/{}", case.world, case.work);
     let cases = cases::all(selection, "deadlines.yaml")?;
-    let tallies = on_all_cores(cases, |case| Ok((name(&case), measure(selection, &case)?)))?;
-    let all = tallies.iter().fold(Tally::default(), |all, (_, tally)| all.add(*tally));
-    let rows = tallies.into_iter().chain([("all".into(), all)]).map(|(name, tally)| tally.row(name));
-    Ok(print_text(&aligned(["CASE", "RUNS", "MET", "COST / ORACLE'S", "PAID WHERE IT DOES NOT"], rows))?)
+    let both = |case: Case| Ok((name(&case), [measure(selection, &case, false)?, measure(selection, &case, true)?]));
+    let tallies = on_all_cores(cases, both)?;
+    let mut rows = Vec::new();
+    for (index, hint) in ["none", "given"].into_iter().enumerate() {
+        let all = tallies.iter().fold(Tally::default(), |all, (_, tally)| all.add(tally[index]));
+        rows.extend(tallies.iter().map(|(name, tally)| tally[index].row(name, hint)).chain([all.row("all", hint)]));
+    }
+    Ok(print_text(&aligned(
+        ["CASE", "EXPECTED DURATION", "RUNS", "MET", "COST / ORACLE'S", "PAID WHERE IT DOES NOT"],
+        rows,
+    ))?)
 }

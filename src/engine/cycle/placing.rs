@@ -221,6 +221,7 @@ impl Placing<'_> {
         }
         for (pool, value) in decisions.speeds {
             if let Some(pool) = self.state.pools.get_mut(&pool) {
+                history.note_speed_replaced(pool.name(), pool.queue().learner().speed.and_then(|it| it.at(self.now)));
                 pool.queue_mut().note_speed(Speed { value, measured: self.now });
             }
         }

@@ -172,7 +172,11 @@ fn spare_jobs<'a>(problem: &'a PlacementProblem<'a>, pool: usize, tasks: u64) ->
     let awaited = problem.candidates().iter().filter(|it| !it.is_started() && problem.share(it) > 0);
     let doubt = |it: &Candidate<'_>| {
         let pool = problem.estimate_of(it).pool;
-        if pool.delay_is_a_guess() { Span::FOREVER } else { 4.0 * pool.queue().spread() }
+        if pool.delay_is_a_guess() || pool.queue().has_lost_a_job() {
+            Span::FOREVER
+        } else {
+            4.0 * pool.queue().spread()
+        }
     };
     let latest_useful_start = 2.0 * problem.last_start() + awaited.map(doubt).fold(Span::ZERO, Span::max);
 

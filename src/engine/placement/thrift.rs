@@ -3,12 +3,17 @@
 //! With a deadline, those are the tasks that the free pools would not end in time. With a budget, they are as many as it pays
 //! for. They go to the cheapest candidates, and of those to the jobs and workers that exist, each until the time aimed at.
 
+use std::cmp::{Ordering, Reverse};
+use std::collections::BTreeMap;
+
 use super::prices::{idle_part_of_lease, slot_rate};
 use super::problem::{Candidate, CandidateKind, PlacementProblem};
 use super::timing::running_tasks;
 use crate::engine::costs::Funds;
+use crate::engine::shards::JobInShard;
 use crate::engine::sweeps::TaskState;
 use crate::model::split;
+use crate::names::WorkerName;
 use crate::time::Span;
 
 /// The plan aims to end this share of the time that is left before the deadline. That shrinks as the end gets surer.
@@ -21,6 +26,7 @@ const WAIT_AND_SEE: f64 = 0.4;
 const LAST_MOMENT: f64 = 0.7;
 /// While no run time is known, the free pools get this share of the time to the deadline to show one.
 const SHARE_FOR_A_FIRST_RESULT: f64 = 0.1;
+const CPUS_OF_A_SMALL_VM: f64 = 2.0;
 /// Without a deadline, tasks that have run for this long are known to be long ones.
 const LONG_ENOUGH_TO_TELL: Span = Span::from_secs(300.0);
 
@@ -86,6 +92,18 @@ fn time_aimed_at(problem: &PlacementProblem<'_>, whole: Span) -> Option<Span> {
     Some(((left - margin) * own_share(problem) - tail).max(Span::ZERO))
 }
 
+/// How many tasks a candidate can be counted on to end in `time`. A kind of VM of which none has joined yet may be small.
+fn sure_to_do(problem: &PlacementProblem<'_>, candidate: &Candidate<'_>, time: Span) -> f64 {
+    let estimate = problem.estimate_of(candidate);
+    let tasks: f64 = problem.lanes_with_successors(candidate).iter().map(|lane| lane.done_by(time) as f64).sum();
+    let guessed_cpus = estimate.shape.slots_per_worker * estimate.shape.per_slot.cpu;
+    if estimate.shape.guesses_worker_size {
+        tasks * (CPUS_OF_A_SMALL_VM / f64::from(guessed_cpus)).min(1.0)
+    } else {
+        tasks
+    }
+}
+
 /// How many of so many `tasks` to pay for, so that all end in `time`.
 fn tasks_to_pay_for(problem: &PlacementProblem<'_>, tasks: u64, time: Span) -> u64 {
     let can_do = |is_counted: &dyn Fn(&Candidate<'_>) -> bool| {
@@ -96,13 +114,14 @@ fn tasks_to_pay_for(problem: &PlacementProblem<'_>, tasks: u64, time: Span) -> u
     let is_free = |it: &Candidate<'_>| !is_paid(problem, it);
     let beyond_free = tasks.saturating_sub(can_do(&is_free));
     let beyond_started = tasks.saturating_sub(can_do(&|it| is_free(it) && it.is_started()));
-    let strain = beyond_started as f64 / can_do(&|it| !is_free(it)).max(1) as f64;
+    let paid = problem.candidates().iter().filter(|it| !is_free(it));
+    let strain = beyond_started as f64 / paid.map(|it| sure_to_do(problem, it, time)).sum::<f64>().max(1.0);
     let stands_still = |it: &Candidate<'_>| problem.estimate_of(it).standstill() > Span::ZERO;
     let step = problem.step();
     let is_paying = problem.candidates().iter().any(|it| !is_free(it) && it.job().is_some())
         || step.state.fleets.paid_by(step.id().sweep()).any(|(_, worker)| worker.is_staying());
-    // Hope for such a queue does not come back once workers are paid for, or they would be started and stopped in turn.
-    if strain >= LAST_MOMENT || is_paying {
+    // Hope for such a queue is slower to come back than to go, or workers would be started and stopped in turn.
+    if strain >= if is_paying { WAIT_AND_SEE } else { LAST_MOMENT } {
         tasks.saturating_sub(can_do(&|it| is_free(it) && (it.is_started() || !stands_still(it))))
     } else if strain < WAIT_AND_SEE && problem.candidates().iter().any(|it| is_free(it) && stands_still(it)) {
         0
@@ -111,22 +130,58 @@ fn tasks_to_pay_for(problem: &PlacementProblem<'_>, tasks: u64, time: Span) -> u
     }
 }
 
-/// While no run time is known, one paid job runs a round of tasks to show one, unless free jobs are about to. Returns how many
-/// tasks to pay for, or `None` once tasks have run for long enough to plan with.
-fn tasks_to_try(problem: &PlacementProblem<'_>, whole: Option<Span>) -> Option<u64> {
+/// For how long the step's oldest running task has run, if any runs. A job that shows no journal counts as a task.
+fn oldest_task(problem: &PlacementProblem<'_>) -> Option<Span> {
     let (step, now) = (problem.step(), problem.now());
-    let patience = whole.map_or(LONG_ENOUGH_TO_TELL, |whole| SHARE_FOR_A_FIRST_RESULT * whole);
-    let mut running = step.shards.live_jobs().flat_map(|it| running_tasks(step, it, now)).peekable();
-    let any_runs =
-        running.peek().is_some() || step.shards.live_jobs().any(|it| it.job.has_begun() && !it.job.is_open());
-    let has_waited = step.began().is_some_and(|began| now - began > patience);
-    if problem.run_times().is_informed() || (any_runs && has_waited) {
+    let age = |it: JobInShard<'_>| {
+        let unseen = it.job.began().filter(|_| !it.job.is_open() && !it.job.is_finished()).map(|began| now - began);
+        running_tasks(step, it, now).map(|task| now - task.run.started).reduce(Span::max).or(unseen)
+    };
+    step.shards.live_jobs().filter_map(age).reduce(Span::max)
+}
+
+/// While no run time is known, one paid job runs a round of tasks to show one, unless free jobs are about to. Returns how many
+/// tasks to pay for, or `None` once there is something to plan with.
+fn tasks_to_try(problem: &PlacementProblem<'_>, whole: Option<Span>) -> Option<u64> {
+    if problem.run_times().is_informed() {
         return None;
     }
+    if let Some(oldest) = oldest_task(problem) {
+        return (whole.is_none() && oldest < LONG_ENOUGH_TO_TELL).then_some(0);
+    }
+    let (step, now) = (problem.step(), problem.now());
+    let patience = whole.map_or(LONG_ENOUGH_TO_TELL, |whole| SHARE_FOR_A_FIRST_RESULT * whole);
+    let has_waited = step.began().into_iter().chain(step.sweep.account().started()).any(|since| now - since > patience);
     let may_be_free = step.selected_pools().any(|pool| !pool.params().is_paid() && pool.could_serve(step.policy()));
-    let has_waited = has_waited || step.sweep.account().started().is_some_and(|started| now - started > patience);
     let first_paid = problem.candidates().iter().find(|it| is_paid(problem, it));
-    Some(first_paid.filter(|_| !any_runs && (has_waited || !may_be_free)).map_or(0, |it| it.slots.into()))
+    Some(first_paid.filter(|_| has_waited || !may_be_free).map_or(0, |it| it.slots.into()))
+}
+
+/// The candidates' lanes assume long tasks until one has ended. Returns how many times shorter the tasks may yet turn out
+/// to be, so that nothing is paid for on that guess alone.
+fn benefit_of_the_doubt(problem: &PlacementProblem<'_>, whole: Span) -> f64 {
+    let Some(oldest) = oldest_task(problem).filter(|_| !problem.run_times().is_informed()) else { return 1.0 };
+    // At first the oldest task is taken to be about to end. Once its time for that is up, it is taken to be half done.
+    let assumed = oldest * (1.0 + (oldest / (SHARE_FOR_A_FIRST_RESULT * whole)).min(1.0));
+    (problem.shortest_run_time() / assumed.max(Span::from_secs(1.0))).max(1.0)
+}
+
+/// Sorts the indexes of paid candidates. The jobs of one VM stay together, and the fullest VMs come first, so that what is not
+/// needed is whole VMs.
+fn sort_cheapest_first(problem: &PlacementProblem<'_>, paid: &mut [usize]) {
+    let mut slots_on = BTreeMap::<&[WorkerName], u32>::new();
+    for (candidate, it) in problem.candidates().iter().filter_map(|it| Some((it, it.job()?))) {
+        *slots_on.entry(&it.intent().workers).or_default() += candidate.slots;
+    }
+    let rank = |index: &usize| {
+        let candidate = &problem.candidates()[*index];
+        let estimate = problem.estimate_of(candidate);
+        let workers = candidate.job().map(|it| &it.intent().workers[..]);
+        let fullness = workers.map(|workers| slots_on[workers]);
+        let cost = slot_rate(estimate) * estimate.run_time.as_secs();
+        (estimate.pool.params().price.is_none(), cost, Reverse(fullness), workers)
+    };
+    paid.sort_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(Ordering::Equal));
 }
 
 /// Limits the paid candidates of a problem that is about to be solved for so many `tasks`. Returns the time aimed at, if
@@ -140,18 +195,13 @@ pub fn limit_paid_work(problem: &mut PlacementProblem<'_>, tasks: u64) -> Option
     let whole = sweep.deadline().zip(sweep.account().started()).map(|(deadline, started)| deadline - started);
     let lanes: Vec<_> = problem.lanes().map(|(_, lane)| *lane).collect();
     let soonest = split(&lanes, tasks).finish;
-    let aim = time_aimed_at(problem, whole.unwrap_or(Span::ZERO)).filter(|aim| *aim > soonest);
+    let doubt = whole.map_or(1.0, |whole| benefit_of_the_doubt(problem, whole));
+    let aim = time_aimed_at(problem, whole.unwrap_or(Span::ZERO)).map(|aim| doubt * aim).filter(|aim| *aim > soonest);
     let trial = tasks_to_try(problem, whole);
     let time = aim.filter(|_| trial.is_none()).unwrap_or(soonest);
     let mut left = trial.unwrap_or_else(|| aim.map_or(tasks, |aim| tasks_to_pay_for(problem, tasks, aim)));
 
-    let rank = |it: &Candidate<'_>| {
-        (
-            problem.estimate_of(it).pool.params().price.is_none(),
-            slot_rate(problem.estimate_of(it)) * problem.estimate_of(it).run_time.as_secs(),
-        )
-    };
-    paid.sort_by(|a, b| rank(&candidates[*a]).partial_cmp(&rank(&candidates[*b])).unwrap_or(std::cmp::Ordering::Equal));
+    sort_cheapest_first(problem, &mut paid);
     let mut money = Funds::of(problem.step().state, sweep, problem.now()).unspent - cost_of_running_tasks(problem);
     let mut allowed = Vec::new();
     for (turn, index) in paid.into_iter().enumerate() {
@@ -174,5 +224,5 @@ pub fn limit_paid_work(problem: &mut PlacementProblem<'_>, tasks: u64) -> Option
     for (index, count) in allowed {
         problem.limit(index, count);
     }
-    aim.filter(|_| left == 0 && money >= 0.0)
+    aim.filter(|_| left == 0 && money >= 0.0).map(|aim| aim / doubt)
 }

@@ -74,7 +74,8 @@ fn unstarted_size(step: StepRef<'_>) -> Option<f64> {
 }
 
 fn stored_speeds(step: StepRef<'_>, pools: &[PoolName], now: Time) -> Vec<Option<f64>> {
-    pools.iter().map(|pool| step.state.pools.get(pool)?.queue().learner().speed?.at(now)).collect()
+    let stored = |pool: &PoolName| step.state.pools.get(pool)?.queue().learner().speed?.at(now);
+    pools.iter().map(|pool| step.history().speed_from_before(pool, stored(pool))).collect()
 }
 
 /// The speed that is expected of each pool: what earlier tasks have shown, or else what the step's runners have measured.

@@ -28,6 +28,8 @@ pub struct QueueModel {
     is_unsaved: bool,
     is_saving: bool,
     stall: Option<Stall>,
+    /// Whether a job has been cut off since one last began. The site may then be in trouble.
+    has_lost_a_job: bool,
     /// The times at which jobs were withdrawn for their `waitTimeout`, since a job last began within it.
     timeouts: Vec<Time>,
     /// The last job, in the order of submission, that has begun.
@@ -48,6 +50,7 @@ impl QueueModel {
             is_unsaved: false,
             is_saving: false,
             stall: None,
+            has_lost_a_job: false,
             timeouts: Vec::new(),
             latest_begun: (Time::LONG_AGO, 0),
             burst: None,
@@ -113,6 +116,7 @@ impl QueueModel {
         if self.stall.is_some_and(|stall| stall.noted_at <= submitted) {
             self.stall = None;
         }
+        self.has_lost_a_job = false;
         self.learner.learn(delay);
         self.is_unsaved = true;
         if wait_timeout.is_some_and(|timeout| Span::from_secs(delay.overhead) < timeout) {
@@ -121,6 +125,14 @@ impl QueueModel {
         if self.latest_begun < position {
             self.latest_begun = position;
         }
+    }
+
+    pub fn note_lost_job(&mut self) {
+        self.has_lost_a_job = true;
+    }
+
+    pub fn has_lost_a_job(&self) -> bool {
+        self.has_lost_a_job
     }
 
     /// Whether a job that was submitted after the one at `position` has begun.

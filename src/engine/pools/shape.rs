@@ -50,6 +50,8 @@ pub struct Shape {
     pub present_slots: u32,
     /// How many slots one worker has, or 0 in a pool without workers.
     pub slots_per_worker: u32,
+    /// Whether that is a guess, because no worker has joined yet.
+    pub guesses_worker_size: bool,
     /// How many jobs the limits allow.
     pub jobs: u32,
     /// How many of those jobs one step may have. That is fewer only where the pool has no limits and gets whole nodes.
@@ -212,6 +214,7 @@ impl Shape {
             slots,
             present_slots,
             slots_per_worker,
+            guesses_worker_size: pool.has_workers() && pool.ready_workers().size.is_none(),
             jobs,
             jobs_per_step,
             site_jobs,

@@ -118,7 +118,9 @@ impl Poller {
         self.asked_at = Some(now);
         let Some(pool) = pool.filter(|pool| pool.capabilities.query_interval > Span::ZERO) else { return true };
         let interval = pool.poll_interval.unwrap_or(pool.capabilities.query_interval);
-        let turns_early = if need.awaits_scheduler { EARLY_QUERIES } else { f64::from(need.has_silent_job) };
+        let turns_early = if need.awaits_scheduler { EARLY_QUERIES } else { 0.0 };
+        // A silent job may hold tasks, so one turn is kept for it.
+        let turns_early = if need.has_silent_job { EARLY_QUERIES + 1.0 } else { turns_early };
         let is_due = now + turns_early * interval >= self.query_at;
         if is_due {
             self.query_at = self.query_at.max(now) + interval;

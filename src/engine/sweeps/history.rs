@@ -46,6 +46,8 @@ pub struct PlacementHistory {
     usual_rates: BTreeMap<PoolName, f64>,
     /// For each pool, the slowdown that most of the step's jobs there had when last seen, and when that was.
     slowdowns: BTreeMap<PoolName, (Slowdown, Time)>,
+    /// For each pool whose speed the step has measured, the speed that was stored until then.
+    earlier_speeds: BTreeMap<PoolName, Option<f64>>,
     /// When placement last wanted to move a running task.
     moves_wanted_at: Option<Time>,
     /// What the tasks' sizes are learnt from, once that has been tried.
@@ -109,6 +111,16 @@ impl PlacementHistory {
 
     pub fn note_slowdown(&mut self, pool: PoolName, slowdown: Slowdown, now: Time) {
         self.slowdowns.insert(pool, (slowdown, now));
+    }
+
+    /// What was known of a pool's speed before the step measured it, given the speed that is `stored` now. A step that started
+    /// from its own measurement would count its tasks again in each round of placement.
+    pub fn speed_from_before(&self, pool: &PoolName, stored: Option<f64>) -> Option<f64> {
+        self.earlier_speeds.get(pool).copied().unwrap_or(stored)
+    }
+
+    pub fn note_speed_replaced(&mut self, pool: &PoolName, stored: Option<f64>) {
+        self.earlier_speeds.entry(pool.clone()).or_insert(stored);
     }
 
     pub fn note_moves_wanted(&mut self, now: Time) {

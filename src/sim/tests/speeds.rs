@@ -47,3 +47,22 @@ fn a_pool_that_an_earlier_sweep_found_slow_gets_no_task_that_would_end_last() {
     let later = plan(32, json!({"task": {"expectedDuration": "1m"}, "placement": {"moveSlowTasks": false}}));
     assert_eq!(succeeded(&contest.warm(&later, &models)[0]), [32, 0]);
 }
+
+#[test]
+fn a_pool_whose_first_tasks_are_still_running_is_not_remembered_as_a_quick_one() {
+    let world = json!({"pools": {"late": {"base": "5m"}}});
+    let scenario = scenario(vec![pool("early", 24, 4), pool("late", 24, 4)], world, 48, "10m", 0.2);
+    let summary = run(&scenario, json!({}));
+    let speeds: Vec<_> = summary.models.values().map(|model| model.speed.unwrap().value).collect();
+    assert!((speeds[0] / speeds[1]).ln().abs() < 0.2, "{speeds:?}");
+}
+
+#[test]
+fn tasks_that_a_dying_pool_has_cut_off_do_not_wait_in_its_queue() {
+    let incidents = ["Kill", "Halt"].map(|kind| json!({"kind": kind, "at": "5m"}));
+    let world = json!({"pools": {"dying": {"base": "40s", "incidents": incidents}, "sound": {"base": "50s"}}});
+    let scenario = scenario(vec![pool("dying", 8, 4), pool("sound", 48, 4)], world, 40, "10m", 0.0);
+    let summary = run(&scenario, json!({}));
+    // The death takes under a minute to show, and a job on the other pool takes a minute to start.
+    assert!(summary.truth.starts > 40 && last(&summary) < 300.0 + 150.0 + 600.0, "{}", last(&summary));
+}

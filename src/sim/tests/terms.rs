@@ -45,6 +45,24 @@ fn a_free_queue_that_stalls_is_given_up_in_time() {
 }
 
 #[test]
+fn vms_of_unknown_size_are_started_in_time_even_if_they_prove_small() {
+    let mut cloud = rented("hosts");
+    cloud.params.workers.as_mut().unwrap().cpus = 16;
+    let incidents = ["Kill", "Halt"].map(|kind| json!({"kind": kind, "at": "3m"}));
+    let world = json!({"pools": {"lab": {"incidents": incidents}, "cloud": {"workers": {"cpus": 4}}}});
+    let scenario = scenario(vec![cloud, pool("lab", 8, 4)], world, 480, "1m", 0.1);
+    let summary = run(&scenario, json!({"placement": {"deadline": "90m"}}));
+    assert!(last(&summary) < 5400.0, "{}", last(&summary));
+}
+
+#[test]
+fn a_free_queue_that_is_late_costs_one_paid_round_and_not_a_guess_at_the_run_time() {
+    let world = json!({"pools": {"lab": {"incidents": [{"kind": "Halt", "at": "0s", "for": "7m"}]}}});
+    let summary = run(&beside_a_lab(billed(), world), json!({"placement": {"deadline": "1h"}}));
+    assert!(summary.cost < 3.0 && last(&summary) < 3600.0, "{} {}", summary.cost, last(&summary));
+}
+
+#[test]
 fn a_pool_with_workers_and_no_price_does_not_serve_a_sweep_with_a_budget() {
     let unpriced = workers::cloud("hosts", json!({"max": 10}));
     let summary = run(&beside_a_lab(unpriced, json!({})), json!({"placement": {"budget": 100}}));

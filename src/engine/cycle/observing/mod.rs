@@ -248,6 +248,13 @@ impl<'a> Observer<'a> {
         let (ending, problem) = self.why_attempts_were_cut_off();
         let ended = self.job().ended_at().unwrap_or(now);
         self.job().note_cut_off();
+        let is_lost = ending == Ending::Interrupted && !self.job().is_cancelled();
+        if is_lost
+            && self.job().tasks().running().len() > 0
+            && let Some(pool) = &mut self.pool
+        {
+            pool.queue_mut().note_lost_job();
+        }
         for (position, started) in self.job().tasks().running().collect::<Vec<_>>() {
             let end = End::bare(position, ending, (ended - started).as_millis());
             self.end_attempt(&End { problem: problem.clone(), ..end });

@@ -28,11 +28,13 @@ impl Fleet {
     }
 
     /// Drains the hired workers that are of no more use, and ends those whose leases are over. Returns whether any was.
-    pub(super) fn dismiss(&mut self, scaling: &Scaling, usage: &FleetUsage, now: Time) -> bool {
+    pub(super) fn dismiss(&mut self, usage: &FleetUsage, now: Time) -> bool {
         let mut any_goes = false;
+        // A worker that has had no job yet is kept for as long as it would take to get another.
+        let first_job_wait = self.boot_time().max(2.0 * IDLE);
         for (name, worker) in &mut self.workers {
             let Some(owner) = worker.record().owner() else { continue };
-            let patience = if worker.record().used { IDLE } else { scaling.boot_timeout };
+            let patience = if worker.record().used { IDLE } else { first_job_wait };
             let is_idle = worker.has_joined() && now - worker.record().active > patience;
             let is_unwanted = worker.note_wanted(self.hirers.contains(owner), now) > UNWANTED;
             if worker.record().powers_off_at().is_some_and(|end| now >= end) {

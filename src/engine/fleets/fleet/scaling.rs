@@ -112,7 +112,7 @@ impl Fleet {
         }
         let mut load = self.load(usage, self.demand.jobs, now);
         let mut names: Vec<_> = self.staying().map(|(name, _)| name.clone()).collect();
-        let mut effects = Vec::from_iter(self.dismiss(scaling, usage, now).then_some(FleetEffect::PlaceAgain));
+        let mut effects = Vec::from_iter(self.dismiss(usage, now).then_some(FleetEffect::PlaceAgain));
 
         // The delay starts over when all workers are needed again. The longer grace after a restart stays.
         if self.may_stop_at.is_some_and(|at| at <= now + STOP_DELAY) && policy::worker_to_stop(&rule, &load).is_none() {
