@@ -54,6 +54,9 @@ pub fn tabs(state: &State, sweep: &Sweep, now: Time) -> BTreeMap<String, Tab> {
             tabs.extend(hire.map(|hire| (name.to_string(), tab_of_worker(worker.record(), hire, now))));
         }
     }
+    for (name, tab) in &mut tabs {
+        *tab = sweep.account().with_known_cost(name, *tab);
+    }
     tabs
 }
 

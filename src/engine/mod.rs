@@ -110,7 +110,7 @@ impl Engine {
         }
         match event {
             Event::Opened { site, info } => cycle::connections::opened(state, &site, info, now),
-            Event::Left { site, result } => state.sites.left(&site, result, now),
+            Event::Left { site, result } => cycle::connections::left(state, &site, result, now),
             Event::Staged { site, step, plan, staging, done } => {
                 cycle::staging::staged(state, &site, &step, &plan, staging, done, now);
             }

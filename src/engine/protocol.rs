@@ -301,6 +301,15 @@ impl JobObservation {
         }
     }
 
+    /// The times at which the job and its tasks are said to have started.
+    pub(super) fn times_ms(&self) -> impl Iterator<Item = u64> {
+        let of_entries = self.entries.iter().filter_map(|entry| match entry {
+            Entry::Begin { at_ms, .. } | Entry::Start { at_ms, .. } => Some(*at_ms),
+            _ => None,
+        });
+        of_entries.chain(self.launched_ms).chain(self.started_ms)
+    }
+
     pub(super) fn has_more_than_heartbeats(&self) -> bool {
         self.entries.iter().any(|entry| *entry != Entry::Heartbeat)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::time::{Span, Time};
+use crate::time::Time;
 
 /// What one shard or one worker costs. It tells a restart the most that may have been spent since it was written.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -19,9 +19,12 @@ pub struct Tab {
 }
 
 impl Tab {
-    /// The most that it can have cost by `now`.
+    /// The most that it can have cost by `now`. If the clock has been set back, any time may have passed.
     pub fn by(self, now: Time) -> f64 {
-        (self.spent + self.rate * (now - self.at).max(Span::ZERO).as_secs()).min(self.most.unwrap_or(f64::INFINITY))
+        if now < self.at {
+            return self.most.unwrap_or(self.spent);
+        }
+        (self.spent + self.rate * (now - self.at).as_secs()).min(self.most.unwrap_or(f64::INFINITY))
     }
 }
 

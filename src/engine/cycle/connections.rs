@@ -143,6 +143,14 @@ pub fn opened(state: &mut State, id: &SiteId, info: Result<SiteInfo, Fault>, now
     site.opened(info.map(drop), now);
 }
 
+/// Takes the answer to leaving or abandoning a site. An intent that has become readable meanwhile may name the site again.
+pub fn left(state: &mut State, id: &SiteId, result: Result<(), Fault>, now: Time) {
+    state.sites.left(id, result, now);
+    if let Some(shard) = state.shards.at_site(id).next() {
+        state.sites.add_from_intent(id.clone(), shard.intent().pool.clone());
+    }
+}
+
 /// Frees the tasks that a site's jobs hold. Once their shards have been retired, the site is forgotten.
 fn abandon(state: &mut State, out: &mut Output, id: &SiteId, now: Time) {
     let can_be_dropped = |shard: &&Shard| {

@@ -73,6 +73,8 @@ pub struct Job {
     tasks: JobTasks,
     /// When the job got its CPUs, if it is paid for and we have learnt that.
     launched: Option<Time>,
+    /// Whether the job's journal has given a time that cannot be right.
+    has_wrong_clock: bool,
     /// When the job last began, ended a task, or was given one.
     last_active: Time,
     /// When the job began or its latest task ended, by its journal.
@@ -138,6 +140,7 @@ impl Job {
             request: if can_be_fed { JobRequest::Open } else { JobRequest::Closed(JobReason::PackIsFixed) },
             tasks,
             launched: None,
+            has_wrong_clock: false,
             last_active: now,
             last_end: now,
             is_outdated: false,
@@ -225,6 +228,15 @@ impl Job {
         self.launched.get_or_insert(at);
     }
 
+    /// The job's own times cannot be believed. So it counts as having its CPUs from when we last saw it wait, until we see it
+    /// end. `file_lag` is how long its start may have stayed hidden.
+    pub fn distrust_clock(&mut self, submitted: Time, file_lag: Span) {
+        self.has_wrong_clock = true;
+        if self.is_queued() {
+            self.note_launch(self.last_read.map_or(submitted, |read| (read - file_lag).max(submitted)));
+        }
+    }
+
     /// Whether the job has its CPUs, or may yet get them. One that is withdrawn in `setup` or `prepare` keeps them until the
     /// scheduler has removed it.
     pub fn may_hold_cpus(&self) -> bool {
@@ -236,6 +248,7 @@ impl Job {
     pub fn time_held(&self, linger: Span, now: Time) -> Span {
         let Some(from) = self.launched.or(self.began()) else { return Span::ZERO };
         let until = match self.state {
+            JobState::Finished { began: Some(_), at } if self.has_wrong_clock => at,
             JobState::Finished { began: Some(_), at } => at.min(self.last_end + linger + CANCEL_GRACE),
             JobState::Finished { began: None, at } if !self.is_live() => {
                 self.ended_at().or(self.last_read).unwrap_or(at)

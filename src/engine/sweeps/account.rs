@@ -63,13 +63,19 @@ impl Account {
         self.record.as_ref().map_or(0.0, |record| record.settled)
     }
 
+    /// A tab that has been worked out anew, but with no less than is known to have been spent. After a restart, what a job has
+    /// cost shows only when it has been polled, and not at all once its files are gone. And the clock may have been set back.
+    pub fn with_known_cost(&self, name: &str, tab: Tab) -> Tab {
+        let known = self.record.as_ref().and_then(|record| record.tabs.get(name));
+        let spent = known.map_or(0.0, |known| known.by(known.at.min(tab.at))).max(tab.spent);
+        Tab { spent, most: tab.most.map(|most| most.max(spent)), ..tab }
+    }
+
     /// Takes the tabs of all that the Sweep now pays for. Any other is settled at the most that it can have cost.
-    pub fn update(&mut self, mut tabs: BTreeMap<String, Tab>, now: Time) {
+    pub fn update(&mut self, tabs: BTreeMap<String, Tab>, now: Time) {
         let Some(record) = &mut self.record else { return };
-        for (name, tab) in &mut tabs {
+        for (name, tab) in &tabs {
             let known = record.tabs.remove(name);
-            // After a restart, what a job has cost shows only when it has been polled. And the clock may have been set back.
-            tab.spent = known.map_or(tab.spent, |known| known.spent.max(tab.spent));
             self.is_unsaved |= known.is_none_or(|known| (known.rate > 0.0) != (tab.rate > 0.0));
         }
         for gone in std::mem::replace(&mut record.tabs, tabs).into_values() {
@@ -107,6 +113,8 @@ mod tests {
 
         let mut restarted = Account::default();
         restarted.load(stored);
+        let after_setting_back = Tab { at: at(3.0), ..tab(0.0, Some(0.0)) };
+        assert_eq!(restarted.with_known_cost("a", after_setting_back).most, Some(20.0));
         restarted.update(BTreeMap::new(), at(110.0));
         assert_eq!(restarted.spent(), 20.0 + 101.0);
     }

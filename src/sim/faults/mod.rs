@@ -120,6 +120,18 @@ fn a_straggler_gets_no_copy_while_its_input_is_made_again() {
 }
 
 #[test]
+fn a_budget_holds_if_a_job_ends_unseen_by_a_wrong_clock_or_its_files_go_just_before_a_crash() {
+    for seed in [3978, 14500] {
+        trial::run(with_everything(seed)).unwrap();
+    }
+}
+
+#[test]
+fn an_intent_that_is_repaired_while_its_worker_is_being_forgotten_frees_its_tasks() {
+    trial::run(with_everything(13389)).unwrap();
+}
+
+#[test]
 fn every_promise_holds_with_a_crash_at_each_step_in_turn() {
     for pool in objects::POOL_KINDS {
         let steps = trial::run(FaultScenario::quiet(pool)).unwrap().steps_of_work;

@@ -77,7 +77,9 @@ impl Process {
             snapshot_gap: Duration::from_secs_f64(10.0 * state.random.f64()),
             ..Context::new(store.clone(), Allowed::ALL, None)
         };
-        state.leader = Leader { incarnation, lease_guard: context.lease_guard.clone(), crashed_at: None };
+        let clock_was_set_back = state.leader.clock_was_set_back || (incarnation > 1 && skew < state.leader.skew);
+        let lease_guard = context.lease_guard.clone();
+        state.leader = Leader { incarnation, lease_guard, crashed_at: None, skew, clock_was_set_back };
         drop(state);
         let (handle, running) = dispatch::start(context, NAMESPACE);
         Self { handle, store, task: tokio::spawn(running) }

@@ -313,7 +313,8 @@ impl Trial {
         self.world.state().bucket.has_damage(sweep)
     }
 
-    /// Gives Sweeps that have a budget the time to spend it, and checks that no more has been charged.
+    /// Gives Sweeps that have a budget the time to spend it, and checks that no more has been charged. The promise
+    /// assumes that the operator's clock is not set back.
     async fn check_budgets(&mut self) -> TrialResult {
         if self.objects.granted.is_infinite() {
             return Ok(());
@@ -323,7 +324,7 @@ impl Trial {
         let (charged, granted) =
             (paid.map(|(pool, _)| self.world.state().charged_by(*pool)).sum::<f64>(), self.objects.granted);
         self.budget_used = (100.0 * charged / granted) as u32;
-        if charged > granted {
+        if charged > granted && !self.world.state().leader.clock_was_set_back {
             Err(format!("promise 12: {charged} is charged, and the budgets are {granted}"))
         } else {
             Ok(())

@@ -57,6 +57,10 @@ pub struct Leader {
     pub incarnation: u32,
     pub lease_guard: LeaseGuard,
     pub crashed_at: Option<f64>,
+    /// How many seconds its clock is ahead.
+    pub skew: f64,
+    /// Whether any process so far has had a clock that was behind that of the one before it.
+    pub clock_was_set_back: bool,
 }
 
 /// The state of the world. Its methods are spread over the modules that simulate each part.
@@ -153,7 +157,13 @@ impl World {
             runners,
             clouds: Clouds::new(random.fork()),
             power_offs: EventQueue::default(),
-            leader: Leader { incarnation: 0, lease_guard: LeaseGuard::default(), crashed_at: Some(0.0) },
+            leader: Leader {
+                incarnation: 0,
+                lease_guard: LeaseGuard::default(),
+                crashed_at: Some(0.0),
+                skew: 0.0,
+                clock_was_set_back: false,
+            },
             steps: 0,
             crash_at_step: scenario.crash_at_step,
             active_calls: 0,

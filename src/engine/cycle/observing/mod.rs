@@ -35,6 +35,9 @@ pub struct Observer<'a> {
     now: Time,
 }
 
+/// A node's clock is wrong if it has a job do something this long before it was submitted, or in the future.
+const CLOCK_TOLERANCE: Span = Span::from_secs(2.0);
+
 /// Ends all jobs of a shard for us, when it is certain that they will do no more.
 pub fn finish_all_jobs(state: &mut State, intent: &Intent, now: Time) {
     for number in 0..intent.packs.len() {
@@ -88,10 +91,12 @@ impl<'a> Observer<'a> {
     /// Takes in a poll that was `asked` then, and answered at `site_now_ms` by the site's clock.
     pub fn observe(mut self, mut seen: JobObservation, site_now_ms: u64, asked: Time) {
         let (now, submitted, capabilities) = (self.now, self.intent.at, self.capabilities());
-        let our_time = |at_ms: u64| {
-            let ago = Span::from_secs((site_now_ms as f64 - at_ms as f64) / 1000.0);
-            (now - ago).min(now).max(submitted)
-        };
+        let by_site_clock = |at_ms: u64| now - Span::from_secs((site_now_ms as f64 - at_ms as f64) / 1000.0);
+        let our_time = |at_ms: u64| by_site_clock(at_ms).min(now).max(submitted);
+        let possible = (submitted - CLOCK_TOLERANCE - (now - asked))..=(now + CLOCK_TOLERANCE);
+        if seen.times_ms().any(|at_ms| !possible.contains(&by_site_clock(at_ms))) {
+            self.job().distrust_clock(submitted, capabilities.file_lag);
+        }
         // A user who sets `pollInterval` has the scheduler asked at that interval, and nothing is presumed.
         if seen.scheduler == SchedulerState::NotAsked
             && self.pool.as_ref().is_some_and(|pool| pool.params().poll_interval.is_none())
