@@ -208,6 +208,10 @@ impl SweepLoader {
         self.spill(step)
     }
 
+    pub fn keep_spills(&mut self, is_wanted: impl Fn(&StepId) -> bool) {
+        self.spills.retain(|step, _| is_wanted(step));
+    }
+
     // The changes of state.
 
     pub fn start_expanding(&mut self, wanted: Option<&DesiredSweep>, now: Time) {

@@ -257,6 +257,7 @@ impl Dispatch {
                     self.keep.items = graph.iter().flat_map(items_to_keep).collect();
                 }
                 let mut steps = self.engine.set_steps(name, graph, &bases);
+                loader.keep_spills(|step| self.engine.keeps_results(step));
                 let was_damaged = loader.damage().is_some();
                 if was_damaged {
                     steps = self.engine.start_rereading(name);

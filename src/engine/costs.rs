@@ -20,20 +20,20 @@ fn rate_of(it: JobInShard<'_>) -> f64 {
     it.intent().rate.unwrap_or(0.0) * f64::from(cpus)
 }
 
-fn tab_of_shard(shard: &Shard, now: Time) -> Tab {
-    let longest = shard.intent().walltime.map_or(Span::FOREVER, |walltime| walltime + PAID_BEYOND_WALLTIME);
-    let (mut spent, mut rate, mut most) = (0.0, 0.0, 0.0);
-    for it in shard.jobs() {
-        let cost = rate_of(it) * it.job.time_held(shard.intent().linger, now).min(longest).as_secs();
-        spent += cost;
-        if it.job.may_hold_cpus() {
-            rate += rate_of(it);
-            most += rate_of(it) * longest.as_secs();
-        } else {
-            most += cost;
-        }
+/// The name of a job's tab.
+pub fn tab_name(it: JobInShard<'_>) -> String {
+    format!("{}/{}", it.intent().shard, it.number)
+}
+
+fn tab_of_job(it: JobInShard<'_>, now: Time) -> Tab {
+    let allowed = it.intent().walltime.map_or(Span::FOREVER, |walltime| walltime + PAID_BEYOND_WALLTIME);
+    let (rate, longest) = (rate_of(it), allowed.max(it.job.time_seen_preparing()));
+    let spent = rate * it.job.time_held(it.intent().linger, now).min(longest).as_secs();
+    if it.job.may_hold_cpus() {
+        Tab { spent, at: now, rate, most: longest.is_finite().then(|| rate * longest.as_secs()) }
+    } else {
+        Tab { spent, at: now, rate: 0.0, most: Some(spent) }
     }
-    Tab { spent, at: now, rate, most: most.is_finite().then_some(most) }
 }
 
 fn tab_of_worker(worker: &WorkerRecord, hire: &Hire, now: Time) -> Tab {
@@ -46,8 +46,7 @@ fn tab_of_worker(worker: &WorkerRecord, hire: &Hire, now: Time) -> Tab {
 pub fn tabs(state: &State, sweep: &Sweep, now: Time) -> BTreeMap<String, Tab> {
     let shards = state.steps_of(sweep.name()).flat_map(|step| step.shards.iter());
     let paid = shards.filter(|shard| shard.intent().rate.is_some());
-    let mut tabs: BTreeMap<_, _> =
-        paid.map(|shard| (shard.intent().shard.to_string(), tab_of_shard(shard, now))).collect();
+    let mut tabs: BTreeMap<_, _> = paid.flat_map(Shard::jobs).map(|it| (tab_name(it), tab_of_job(it, now))).collect();
     if !matches!(sweep.mode(), SweepMode::Cancel | SweepMode::Interrupt) {
         for (name, worker) in state.fleets.paid_by(sweep.name()) {
             let hire = worker.record().hire.as_ref().filter(|hire| hire.rate > 0.0);

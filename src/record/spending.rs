@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::time::Time;
 
-/// What one shard or one worker costs. It tells a restart the most that may have been spent since it was written.
+/// What one job or one worker costs. It tells a restart the most that may have been spent since it was written.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Tab {
     /// What it had cost by the time `at`.
@@ -32,7 +32,7 @@ impl Tab {
 pub struct Spending {
     /// When the Sweep began its present work. A deadline that is a duration counts from then.
     pub started: Option<Time>,
-    /// The cost of the shards and the workers that are gone.
+    /// The cost of the jobs and the workers that are gone.
     pub settled: f64,
     /// The others, by their names.
     pub tabs: BTreeMap<String, Tab>,

@@ -266,6 +266,7 @@ impl Job<'_> {
                 }
                 JobMessage::Skip(positions) => self.skip(&mut slots, positions)?,
                 JobMessage::Kill(position) => {
+                    self.journal.record(&Entry::Kill(position))?;
                     slots.unwanted.insert(position);
                 }
                 JobMessage::Cancel => slots.halt(Ending::Interrupted, GRACE),

@@ -380,6 +380,7 @@ impl<W: AttemptObserver + Default> Runners<W> {
                 }
                 (JobMessage::Skip(positions), _) => runner.journal.write(runner.backlog.skip(positions), now),
                 (JobMessage::Kill(position), _) => {
+                    runner.journal.write([Entry::Kill(position)], now);
                     self.end_tasks(job, |running| running == position, Ending::Interrupted, now)
                 }
                 (JobMessage::Cancel, _) => self.halt(job, Ending::Interrupted, now),

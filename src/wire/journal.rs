@@ -208,6 +208,8 @@ pub enum Entry {
         task: u32,
         at_ms: u64,
     },
+    /// The runner has been told to kill this task. A restarted operator learns from it that the end was of its own making.
+    Kill(u32),
     End(End),
     /// No task in these positions will be started.
     Close(Range<u32>),
@@ -227,6 +229,7 @@ impl Entry {
             Self::Pace { rate, at_ms } => Line::new("pace").show(rate).show(at_ms),
             Self::Start { task, at_ms } => Line::new("start").show(task).show(at_ms),
             Self::Image { digest, pullable } => Line::new("image").bytes(digest).show(pullable),
+            Self::Kill(task) => Line::new("kill").show(task),
             Self::End(end) => end.line(),
             Self::Close(positions) => Line::new("close").show(positions.start).show(positions.end),
             Self::Heartbeat => Line::new("heartbeat"),
@@ -246,6 +249,7 @@ impl Entry {
             "pace" => Self::Pace { rate: line.value()?, at_ms: line.value()? },
             "start" => Self::Start { task: line.value()?, at_ms: line.value()? },
             "image" => Self::Image { digest: line.text()?, pullable: line.value()? },
+            "kill" => Self::Kill(line.value()?),
             "end" => Self::End(End::read(&mut line)?),
             "close" => Self::Close(line.value()?..line.value()?),
             "heartbeat" => Self::Heartbeat,
@@ -309,6 +313,7 @@ mod tests {
             Entry::End(End::bare(2, Ending::Exit(0), 1)),
             Entry::Image { digest: "sha256:0".into(), pullable: true },
             Entry::Size { cpus: Some(8), slots: 4 },
+            Entry::Kill(1),
             Entry::Paused { total_ms: 9 },
             Entry::Pace { rate: 700, at_ms: 8 },
             Entry::Close(2..9),

@@ -12,7 +12,7 @@ use crate::engine::sites::{Connection, Site};
 use crate::engine::state::State;
 use crate::fault::{Fault, FaultKind};
 use crate::names::{PoolName, SiteId};
-use crate::time::Time;
+use crate::time::{Span, Time};
 
 /// Adds or edits a pool. An edit may mend whatever has failed there, so that is forgotten.
 pub fn set_pool(state: &mut State, name: PoolName, params: PoolParams, now: Time) {
@@ -160,6 +160,9 @@ fn abandon(state: &mut State, out: &mut Output, id: &SiteId, now: Time) {
     let intents: Vec<_> = state.shards.at_site(id).filter(can_be_dropped).map(|it| Arc::clone(it.intent())).collect();
     let mut left_behind = Vec::new();
     for intent in intents {
+        for job in state.shards.get_mut(&intent).into_iter().flat_map(Shard::jobs_mut) {
+            job.distrust_times(intent.at, Span::ZERO);
+        }
         finish_all_jobs(state, &intent, now);
         if let Some(shard) = state.shards.get_mut(&intent) {
             left_behind.push((intent.shard.clone(), shard.disown_jobs()));

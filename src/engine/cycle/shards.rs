@@ -10,9 +10,10 @@ use std::sync::Arc;
 
 use super::observing::finish_all_jobs;
 use super::{Output, connections};
+use crate::engine::costs::tab_name;
 use crate::engine::pools::{Milestone, Pool};
 use crate::engine::protocol::{Action, Submission};
-use crate::engine::shards::{Shard, ShardState};
+use crate::engine::shards::{JobInShard, Shard, ShardState};
 use crate::engine::state::State;
 use crate::engine::sweeps::{Node, TaskState};
 use crate::fault::{Fault, FaultKind};
@@ -184,8 +185,8 @@ pub fn store_look_up_and_retire(state: &mut State, out: &mut Output, now: Time) 
             let can_call = site.is_open() && shard.may_call(now);
             // The intent is all that could tell a restart what the jobs have cost.
             let account = sweeps.get(id.sweep()).map(|sweep| sweep.account()).filter(|account| account.is_loaded());
-            let is_paid_up =
-                shard.intent().rate.is_none() || account.is_none_or(|it| it.has_stored(&shard.intent().shard, true));
+            let is_stored = |it: JobInShard<'_>| account.is_none_or(|account| account.has_stored(&tab_name(it), true));
+            let is_paid_up = shard.intent().rate.is_none() || shard.jobs().all(is_stored);
             match shard.state() {
                 ShardState::InDoubt if can_call => {
                     shard.start_look_up();

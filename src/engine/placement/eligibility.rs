@@ -126,6 +126,12 @@ pub(super) fn suited_pools(step: StepRef<'_>, task: TaskKey, open: &[PoolName], 
     suited.into_iter().map(|pool| pool.name().clone()).collect()
 }
 
+/// Whether a task has been moved away from where it wrote its latest checkpoint, which must then not draw it back.
+pub(super) fn was_moved_from_checkpoint(step: StepRef<'_>, task: TaskKey) -> bool {
+    let latest = step.step.checkpoints(task).latest().map(|latest| latest.attempt);
+    latest.is_some_and(|attempt| step.ledger().moves(task).any(|it| it.number >= attempt))
+}
+
 /// The pool that has a task's latest checkpoint, unless it is no use to wait for that pool.
 fn checkpoint_holder(step: StepRef<'_>, task: TaskKey, now: Time) -> Option<&PoolName> {
     let checkpoints = step.step.checkpoints(task);
@@ -134,7 +140,6 @@ fn checkpoint_holder(step: StepRef<'_>, task: TaskKey, now: Time) -> Option<&Poo
     // The checkpoint itself may be what makes the task fail.
     let has_failed_since =
         step.ledger().failed_attempts(task).any(|it| it.verdict == Verdict::Failed && it.number > latest.attempt);
-    let was_moved_away = step.ledger().moves(task).any(|it| it.number >= latest.attempt);
-    let can_serve = !was_moved_away && pool.is_moving(now) && obstacle(step, pool).is_none();
+    let can_serve = !was_moved_from_checkpoint(step, task) && pool.is_moving(now) && obstacle(step, pool).is_none();
     (checkpoints.latest_is_usable(pool.params().setup) && can_serve && !has_failed_since).then_some(&latest.pool)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::JobArray;
-use super::eligibility::{Target, machines, suited_pools, usable_sites};
+use super::eligibility::{Target, machines, suited_pools, usable_sites, was_moved_from_checkpoint};
 use super::estimate::PoolEstimate;
 use super::prices::time_left_on;
 use super::problem::PlacementProblem;
@@ -197,7 +197,8 @@ fn checkpoint_site<'a>(
     task: TaskKey,
     sites_with_room: &[&SiteId],
 ) -> Option<&'a SiteId> {
-    let id = step.step.checkpoints(task).site(pool.params().setup)?;
+    let id =
+        step.step.checkpoints(task).site(pool.params().setup).filter(|_| !was_moved_from_checkpoint(step, task))?;
     let site = step.state.sites.get(id).filter(|site| site.fault().is_none() && pool.sites().contains(id))?;
     let will_have_room = !site.is_open() || !step.is_staged_at(id) || step.state.shards.at_site(id).next().is_some();
     (will_have_room || sites_with_room.contains(&id)).then_some(id)

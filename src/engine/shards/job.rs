@@ -73,8 +73,8 @@ pub struct Job {
     tasks: JobTasks,
     /// When the job got its CPUs, if it is paid for and we have learnt that.
     launched: Option<Time>,
-    /// Whether the job's journal has given a time that cannot be right.
-    has_wrong_clock: bool,
+    /// Whether the job's journal is gone, or has given a time that cannot be right.
+    has_unknown_times: bool,
     /// When the job last began, ended a task, or was given one.
     last_active: Time,
     /// When the job began or its latest task ended, by its journal.
@@ -140,7 +140,7 @@ impl Job {
             request: if can_be_fed { JobRequest::Open } else { JobRequest::Closed(JobReason::PackIsFixed) },
             tasks,
             launched: None,
-            has_wrong_clock: false,
+            has_unknown_times: false,
             last_active: now,
             last_end: now,
             is_outdated: false,
@@ -228,10 +228,10 @@ impl Job {
         self.launched.get_or_insert(at);
     }
 
-    /// The job's own times cannot be believed. So it counts as having its CPUs from when we last saw it wait, until we see it
+    /// The job's own times are lost, or cannot be believed. So it counts as having its CPUs from when we last saw it wait, until we see it
     /// end. `file_lag` is how long its start may have stayed hidden.
-    pub fn distrust_clock(&mut self, submitted: Time, file_lag: Span) {
-        self.has_wrong_clock = true;
+    pub fn distrust_times(&mut self, submitted: Time, file_lag: Span) {
+        self.has_unknown_times = true;
         if self.is_queued() {
             self.note_launch(self.last_read.map_or(submitted, |read| (read - file_lag).max(submitted)));
         }
@@ -240,7 +240,16 @@ impl Job {
     /// Whether the job has its CPUs, or may yet get them. One that is withdrawn in `setup` or `prepare` keeps them until the
     /// scheduler has removed it.
     pub fn may_hold_cpus(&self) -> bool {
-        !self.is_finished() || (self.has_launched() && !self.has_begun() && self.is_live())
+        !self.is_finished() || (!self.has_begun() && self.is_live())
+    }
+
+    /// For how long polls have shown the job to be in its `setup` or `prepare`, which not every pool ends at the walltime.
+    pub fn time_seen_preparing(&self) -> Span {
+        let is_preparing = self.is_queued() && self.listing == Listing::Listed && !self.has_unknown_times;
+        self.launched
+            .zip(self.last_read)
+            .filter(|_| is_preparing)
+            .map_or(Span::ZERO, |(launched, read)| read - launched)
     }
 
     /// For how long the job has had its CPUs. We may learn of an end long after it, but a job that has no task waits for
@@ -248,7 +257,7 @@ impl Job {
     pub fn time_held(&self, linger: Span, now: Time) -> Span {
         let Some(from) = self.launched.or(self.began()) else { return Span::ZERO };
         let until = match self.state {
-            JobState::Finished { began: Some(_), at } if self.has_wrong_clock => at,
+            JobState::Finished { at, .. } if self.has_unknown_times => at,
             JobState::Finished { began: Some(_), at } => at.min(self.last_end + linger + CANCEL_GRACE),
             JobState::Finished { began: None, at } if !self.is_live() => {
                 self.ended_at().or(self.last_read).unwrap_or(at)
@@ -409,6 +418,12 @@ impl Job {
             self.moved.insert(position);
             self.outbox.push(JobMessage::Kill(position));
         }
+    }
+
+    /// Learns from the journal of the kills that were asked for before a restart.
+    pub fn note_kills(&mut self, entries: &[Entry]) {
+        self.killed
+            .extend(entries.iter().filter_map(|entry| if let Entry::Kill(task) = entry { Some(task) } else { None }));
     }
 
     pub fn has_moved(&self, position: u32) -> bool {

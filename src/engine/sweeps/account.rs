@@ -63,10 +63,13 @@ impl Account {
         self.record.as_ref().map_or(0.0, |record| record.settled)
     }
 
-    /// A tab that has been worked out anew, but with no less than is known to have been spent. After a restart, what a job has
-    /// cost shows only when it has been polled, and not at all once its files are gone. And the clock may have been set back.
+    /// Corrects a tab that has been worked out anew. After a restart, what a job has cost shows only when it has been polled,
+    /// and when it ended may not show at all. So a tab never shrinks, and one that has stopped growing stays as it is.
     pub fn with_known_cost(&self, name: &str, tab: Tab) -> Tab {
         let known = self.record.as_ref().and_then(|record| record.tabs.get(name));
+        if let Some(closed) = known.filter(|known| known.rate == 0.0) {
+            return *closed;
+        }
         let spent = known.map_or(0.0, |known| known.by(known.at.min(tab.at))).max(tab.spent);
         Tab { spent, most: tab.most.map(|most| most.max(spent)), ..tab }
     }
@@ -101,6 +104,15 @@ impl Account {
 mod tests {
     use super::*;
     use crate::engine::testing::at;
+
+    #[test]
+    fn a_job_that_had_ended_before_a_restart_costs_no_more_after_it() {
+        let ended = Tab { spent: 10.0, at: at(10.0), rate: 0.0, most: Some(10.0) };
+        let mut account = Account::default();
+        account.load(Spending { tabs: [("a".into(), ended)].into(), ..Spending::default() });
+        let seen_anew = Tab { spent: 9000.0, at: at(9000.0), rate: 0.0, most: Some(9000.0) };
+        assert_eq!(account.with_known_cost("a", seen_anew), ended);
+    }
 
     #[test]
     fn a_tab_whose_end_a_crash_has_hidden_is_settled_at_the_most_that_it_can_have_cost() {

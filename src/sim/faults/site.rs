@@ -69,6 +69,8 @@ pub struct Sites {
     /// The shards whose directories have been removed. A call that comes too late may create such a directory again,
     /// and the next opening of the site removes it.
     removed: BTreeSet<ShardName>,
+    /// The shards that were still at a site when their Sweep had gone.
+    disowned: BTreeSet<ShardName>,
     /// The shards for which a submission has been started.
     submitted: BTreeSet<ShardName>,
     /// One entry for each job, in the order of the cluster's jobs.
@@ -82,7 +84,15 @@ impl Sites {
 
     pub fn has_files_of(&self, sweep: &SweepName) -> bool {
         let mut dirs = self.by_id.values().flat_map(|site| &site.dirs);
-        dirs.any(|(shard, dir)| *dir.step.sweep() == *sweep && !self.removed.contains(shard))
+        dirs.any(|(shard, dir)| {
+            *dir.step.sweep() == *sweep && !self.removed.contains(shard) && !self.disowned.contains(shard)
+        })
+    }
+
+    /// Keeps the files of a Sweep that went with an unreadable intent from counting against a later Sweep of its name.
+    pub fn disown_files_of(&mut self, sweep: &SweepName) {
+        let dirs = self.by_id.values().flat_map(|site| &site.dirs);
+        self.disowned.extend(dirs.filter(|(_, dir)| dir.step.sweep() == sweep).map(|(shard, _)| shard.clone()));
     }
 
     fn dirs(&mut self, site: &SiteId) -> Result<&mut BTreeMap<ShardName, ShardDir>, Fault> {

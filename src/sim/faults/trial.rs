@@ -46,6 +46,8 @@ struct Trial {
     /// A former leader that has lost its Lease and is still running.
     deposed: Option<Process>,
     budget_used: u32,
+    /// Whether the sites' clock has gone back by so little that a job's earlier times still look possible.
+    has_hidden_skew: bool,
 }
 
 fn has_ended(report: &SweepReport) -> bool {
@@ -142,7 +144,10 @@ impl Trial {
                     state.end_vm(&vm.id);
                 }
             }
-            Event::SkewSiteClock(skew) => state.sites.skew = skew,
+            Event::SkewSiteClock(skew) => {
+                self.has_hidden_skew |= (0.0..now + 400.0).contains(&(state.sites.skew - skew));
+                state.sites.skew = skew;
+            }
             Event::StoreOutage(lasts) => state.bucket.down_until = now + lasts,
             Event::StoreFull(lasts) => state.bucket.full_until = now + lasts,
             Event::LateIntent => {
@@ -188,6 +193,7 @@ impl Trial {
             if (job.is_some() || state.sites.has_files_of(&name)) && state.checker().knows_jobs_of(&name) {
                 state.checker().report_violation(5, format_args!("{name} has gone, and left files or the job {job:?}"));
             }
+            state.sites.disown_files_of(&name);
             state.checker().log(format_args!("{name} has gone"));
             state.checker().released(&name, object.purge);
             if object.purge {
@@ -314,7 +320,7 @@ impl Trial {
     }
 
     /// Gives Sweeps that have a budget the time to spend it, and checks that no more has been charged. The promise
-    /// assumes that the operator's clock is not set back.
+    /// assumes that no clock is set back unnoticed.
     async fn check_budgets(&mut self) -> TrialResult {
         if self.objects.granted.is_infinite() {
             return Ok(());
@@ -324,7 +330,7 @@ impl Trial {
         let (charged, granted) =
             (paid.map(|(pool, _)| self.world.state().charged_by(*pool)).sum::<f64>(), self.objects.granted);
         self.budget_used = (100.0 * charged / granted) as u32;
-        if charged > granted && !self.world.state().leader.clock_was_set_back {
+        if charged > granted && !self.has_hidden_skew && !self.world.state().leader.clock_was_set_back {
             Err(format!("promise 12: {charged} is charged, and the budgets are {granted}"))
         } else {
             Ok(())
@@ -466,6 +472,7 @@ pub fn run(scenario: FaultScenario) -> TrialResult<Record> {
             next_leader_at: 0.0,
             deposed: None,
             budget_used: 0,
+            has_hidden_skew: false,
         };
         trial.run(scenario.events, scenario.faults_end_at).await
     })

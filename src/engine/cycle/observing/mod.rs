@@ -94,8 +94,8 @@ impl<'a> Observer<'a> {
         let by_site_clock = |at_ms: u64| now - Span::from_secs((site_now_ms as f64 - at_ms as f64) / 1000.0);
         let our_time = |at_ms: u64| by_site_clock(at_ms).min(now).max(submitted);
         let possible = (submitted - CLOCK_TOLERANCE - (now - asked))..=(now + CLOCK_TOLERANCE);
-        if seen.times_ms().any(|at_ms| !possible.contains(&by_site_clock(at_ms))) {
-            self.job().distrust_clock(submitted, capabilities.file_lag);
+        if seen.claim == Claim::Missing || seen.times_ms().any(|at_ms| !possible.contains(&by_site_clock(at_ms))) {
+            self.job().distrust_times(submitted, capabilities.file_lag);
         }
         // A user who sets `pollInterval` has the scheduler asked at that interval, and nothing is presumed.
         if seen.scheduler == SchedulerState::NotAsked
@@ -114,6 +114,7 @@ impl<'a> Observer<'a> {
             self.job().note_end_reason(reason);
         }
         let mut entries = std::mem::take(&mut seen.entries);
+        self.job().note_kills(&entries);
         if capabilities.has_scheduler() && capabilities.journal.is_live() {
             entries = self.job().entries_to_read(entries, now);
         }
@@ -192,7 +193,7 @@ impl<'a> Observer<'a> {
                     self.step.note_damaged_journal(id, &self.intent.pool);
                 }
             }
-            Entry::Heartbeat => {}
+            Entry::Kill(_) | Entry::Heartbeat => {}
             Entry::Finish => self.finish(),
         }
     }

@@ -123,3 +123,31 @@ fn the_scheduler_removes_a_cancelled_job_only_after_a_grace_and_is_not_pestered(
     job.cancel(JobReason::SweepLeaving, at(100.0));
     assert_eq!([114.0, 115.0, 174.0, 175.0].map(|seconds| job.start_removal(at(seconds))), [false, true, false, true]);
 }
+
+#[test]
+fn after_a_restart_the_journal_shows_which_ends_were_of_our_own_making() {
+    let (mut job, end) = (running(), End::bare(0, Ending::Interrupted, 5));
+    assert!(job.is_unexplained(&end));
+    job.note_kills(&[Entry::Kill(0), Entry::End(end.clone())]);
+    assert!(job.has_killed(0) && !job.has_killed(1) && !job.is_unexplained(&end));
+}
+
+#[test]
+fn a_job_that_is_withdrawn_while_it_prepares_holds_its_cpus_until_its_scheduler_has_ended_it() {
+    let (mut job, pool) = (queued(true), Capabilities::default());
+    job.note_launch(at(10.0));
+    poll(&mut job, pool, SchedulerState::Alive, Claim::Nobody, 50.0);
+    assert_eq!(job.time_seen_preparing(), secs(40.0));
+    job.finish(at(60.0));
+    assert!(job.may_hold_cpus());
+    poll(&mut job, pool, SchedulerState::Ended, Claim::Revoked, 70.0);
+    assert_eq!((job.may_hold_cpus(), job.time_held(secs(90.0), at(999.0))), (false, secs(60.0)));
+}
+
+#[test]
+fn a_job_whose_times_are_lost_counts_from_its_submission_until_we_see_it_end() {
+    let mut job = queued(true);
+    job.distrust_times(at(5.0), secs(10.0));
+    job.finish(at(500.0));
+    assert_eq!(job.time_held(secs(90.0), at(999.0)), secs(495.0));
+}
