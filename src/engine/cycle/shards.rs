@@ -186,13 +186,13 @@ pub fn store_look_up_and_retire(state: &mut State, out: &mut Output, now: Time) 
             // The intent is all that could tell a restart what the jobs have cost.
             let account = sweeps.get(id.sweep()).map(|sweep| sweep.account()).filter(|account| account.is_loaded());
             let is_stored = |it: JobInShard<'_>| account.is_none_or(|account| account.has_stored(&tab_name(it), true));
-            let is_paid_up = shard.intent().rate.is_none() || shard.jobs().all(is_stored);
+            let is_paid_up = |shard: &Shard| shard.intent().rate.is_none() || shard.jobs().all(is_stored);
             match shard.state() {
                 ShardState::InDoubt if can_call => {
                     shard.start_look_up();
                     out.push(Action::LookUp(Arc::clone(shard.intent())));
                 }
-                ShardState::Watched if is_paid_up && shard.is_done() && (can_call || site.is_abandoned()) => {
+                ShardState::Watched if shard.is_done() && (can_call || site.is_abandoned()) && is_paid_up(shard) => {
                     let logs = shard.start_retiring();
                     out.push(Action::Retire {
                         intent: Arc::clone(shard.intent()),
