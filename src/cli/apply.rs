@@ -1,10 +1,7 @@
 //! `sweepgrid apply`.
 
-use std::time::Duration;
-
 use anyhow::{Context, bail};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, PostParams};
-use kube::runtime::wait::await_condition;
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
@@ -14,11 +11,9 @@ use super::operator_client::{NamespaceClient, SweepClient};
 use super::output::{print_json, print_text, yaml_of_sweep};
 use super::upload::Destination;
 use super::{BadInput, cluster};
-use crate::api::{BackendPool, Sweep};
+use crate::api::Sweep;
 use crate::store::Definition;
 
-/// How long to wait for the operator to see a pool that has just been applied.
-const OPERATOR_TIMEOUT: Duration = Duration::from_secs(60);
 /// How often an object is written again if the operator has written its status meanwhile.
 const CONFLICTS: u32 = 10;
 
@@ -85,8 +80,7 @@ async fn put(client: &Client, namespace: &str, object: Value) -> anyhow::Result<
 async fn say_changes(client: &Client, manifests: &Manifests<Option<SweepFile>>, name: &str) -> anyhow::Result<()> {
     let sweeps = Api::<Sweep>::namespaced(client.clone(), &manifests.namespace);
     let applied = sweeps.get(name).await?;
-    let last: Definition =
-        serde_json::from_slice(&SweepClient::new(sweeps, &applied).await?.get("/definition").await?)?;
+    let last: Definition = serde_json::from_slice(&SweepClient::new(sweeps, applied).await?.get("/definition").await?)?;
     let now = crate::space::Inputs { scripts: Default::default(), ..manifests.local.inputs.clone() };
     if let Some(changes) = changes::between(&last.inputs, &now) {
         stderr_line!("since the Sweep was last applied, {changes}, so the tasks that get those files will run again");
@@ -108,12 +102,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
     let Some(SweepFile { name, spec, metadata, .. }) = sweep else { return Ok(()) };
     if local.has_snapshots() {
-        // The way to the operator is in the status of an object that it has seen.
-        if let Some(pool) = pools.keys().next().filter(|_| !args.dry_run) {
-            let is_seen = |pool: Option<&BackendPool>| pool.is_some_and(|pool| pool.status.is_some());
-            let seen = await_condition(Api::namespaced(client.clone(), namespace), pool, is_seen);
-            let _ = tokio::time::timeout(OPERATOR_TIMEOUT, seen).await;
-        }
         let _ = say_changes(&client, &manifests, name).await;
         local.send(&Destination::Operator(NamespaceClient::new(client.clone(), namespace).await?.into())).await?;
     }

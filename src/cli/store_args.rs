@@ -168,7 +168,7 @@ impl Args {
             if let Some(note) = sweep.status.as_ref().and_then(|status| status.stale.and(status.notes.first())) {
                 stderr_line!("warning: {note}");
             }
-            return SweepClient::new(sweeps, &sweep).await.map(|operator| Source::Operator(operator.into()));
+            return SweepClient::new(sweeps, sweep).await.map(|operator| Source::Operator(operator.into()));
         }
         let mut stored = self.in_store(name).await?;
         let store = stored.store.namespace(&stored.namespace);

@@ -12,7 +12,6 @@ use crate::capture::{Capture, Printed};
 use crate::checkpoint::Checkpoint;
 use crate::command::{Launch, Variables};
 use crate::context::JobContext;
-use crate::dir_cleaner::DirCleaner;
 use crate::files::{is_empty, is_full, probe, read_part, remove, remove_tree, with_path};
 use crate::gpus::GpuAllocation;
 use crate::inputs::InputFiles;
@@ -20,11 +19,13 @@ use crate::leftovers::{Leftovers, WRITER_TIMEOUT};
 use crate::outputs::OutputCollector;
 use crate::process::Supervisor;
 use crate::site_data::Links;
+use crate::spare_dirs::SpareDirs;
+use crate::suspects::{ProcessList, Suspects};
 use crate::unnamed::UnnamedFiles;
 use crate::wire::journal::{End, Ending, Extras, RESULT_LIMIT};
 use crate::wire::layout::Artifact;
 use crate::wire::pack::PackedTask;
-use crate::{clock, signals, spawn_lock, sys};
+use crate::{clock, spawn_lock, sys};
 
 /// How much of the end of stderr, or of stdout, goes into the journal.
 const TAIL: usize = 1000;
@@ -33,16 +34,33 @@ const WAIT_AFTER_FAILURE: Duration = Duration::from_millis(300);
 const CUT_SHORT: &str =
     "whatever a process would still have written, since the script left it at work, and it was killed";
 
+/// What one slot carries from each task to the next.
+pub struct Slot {
+    number: u32,
+    spares: SpareDirs,
+    /// Processes that are older than the slot's next task.
+    older: ProcessList,
+}
+
+impl Slot {
+    pub fn new(number: u32) -> Self {
+        Self { number, spares: SpareDirs::default(), older: ProcessList::now() }
+    }
+}
+
 pub struct Attempt<'a> {
     context: &'a JobContext<'a>,
     supervisor: Supervisor<'a>,
+    slot: &'a mut Slot,
     task: &'a PackedTask,
     dir: PathBuf,
     result: PathBuf,
     checkpoint: Checkpoint<'a>,
     inputs: InputFiles,
     links: Links,
-    /// The task is known to have left its directory empty, so the directory need not be read again.
+    /// The task has succeeded and left no process behind, so nothing can still be using its directories.
+    ended_cleanly: bool,
+    /// The task has ended cleanly with an empty directory, which need not be read again.
     left_nothing: bool,
     /// The files that a process had open for writing when we killed it.
     unfinished: BTreeSet<PathBuf>,
@@ -66,8 +84,7 @@ impl<'a> Attempt<'a> {
     pub fn run(
         context: &'a JobContext<'a>,
         supervisor: Supervisor<'a>,
-        slot: u32,
-        cleaner: &mut DirCleaner,
+        slot: &'a mut Slot,
         position: u32,
         task: &'a PackedTask,
         show: &mut dyn FnMut(&Printed),
@@ -77,12 +94,14 @@ impl<'a> Attempt<'a> {
         let mut attempt = Self {
             context,
             supervisor,
+            slot,
             task,
             result: dir.with_extension("result"),
             checkpoint: Checkpoint::of(context, task, &links),
             links,
             inputs: InputFiles::new(&dir),
             dir,
+            ended_cleanly: false,
             left_nothing: false,
             unfinished: BTreeSet::new(),
             end: End::bare(position, Ending::Interrupted, 0),
@@ -90,7 +109,7 @@ impl<'a> Attempt<'a> {
             extras: Extras::default(),
             notes: Vec::new(),
         };
-        if let Err(error) = attempt.try_run(slot, cleaner, show) {
+        if let Err(error) = attempt.try_run(show) {
             attempt.end.ending = match error.kind() {
                 _ if is_full(&error) => Ending::DiskFull,
                 ErrorKind::UnexpectedEof => Ending::InputMissing,
@@ -100,22 +119,20 @@ impl<'a> Attempt<'a> {
             attempt.end.problem = error.to_string();
             let _ = remove(&context.artifact(Artifact::Outputs, position));
         }
-        attempt.finish(cleaner)
+        attempt.finish()
     }
 
     /// Removes the task's files before the caller writes to the journal, since a full disk may have no room until then.
-    fn finish(mut self, cleaner: &mut DirCleaner) -> (End, Printed) {
-        if self.left_nothing && self.context.job_spec.is_on_network_filesystem() && !self.context.work.is_on_scratch() {
-            cleaner.keep_spare(self.dir.clone());
-        } else if self.left_nothing {
-            cleaner.remove_empty(self.dir.clone());
+    fn finish(mut self) -> (End, Printed) {
+        if self.left_nothing {
+            self.slot.spares.keep(self.dir.clone());
         } else {
             let _ = remove_tree(&self.dir);
         }
         let succeeded = self.has_succeeded();
         self.deliver_extras();
-        let Self { context, checkpoint, mut end, printed, mut extras, notes, left_nothing, .. } = self;
-        end.checkpoint = checkpoint.close(end.task, succeeded, left_nothing, cleaner).map(Box::new);
+        let Self { context, slot, checkpoint, mut end, printed, mut extras, notes, ended_cleanly, .. } = self;
+        end.checkpoint = checkpoint.close(end.task, succeeded, ended_cleanly.then_some(&mut slot.spares)).map(Box::new);
         if !succeeded {
             end.result.clear();
             end.stderr = printed[1][printed[1].len().saturating_sub(TAIL)..].to_vec();
@@ -141,9 +158,9 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    fn try_run(&mut self, slot: u32, cleaner: &mut DirCleaner, show: &mut dyn FnMut(&Printed)) -> io::Result<()> {
-        self.prepare_dir(cleaner)?;
-        let gpus = self.context.gpus.as_ref().map(|gpus| gpus.take(slot)).transpose()?;
+    fn try_run(&mut self, show: &mut dyn FnMut(&Printed)) -> io::Result<()> {
+        self.prepare_dir()?;
+        let gpus = self.context.gpus.as_ref().map(|gpus| gpus.take(self.slot.number)).transpose()?;
         let JobContext { job_spec, script, .. } = self.context;
         let launch = match self.links.mismatch(job_spec, self.task) {
             Some(why) => Err(why),
@@ -198,10 +215,10 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    fn prepare_dir(&mut self, cleaner: &mut DirCleaner) -> io::Result<()> {
+    fn prepare_dir(&mut self) -> io::Result<()> {
         let JobContext { job_spec, sharing, .. } = self.context;
-        with_path(&self.dir, cleaner.create_dir(&self.dir))?;
-        self.checkpoint.open(self.task, cleaner)?;
+        with_path(&self.dir, self.slot.spares.create_dir(&self.dir))?;
+        self.checkpoint.open(self.task, &mut self.slot.spares)?;
         // A site remembers which files get written. A job with files of its own cannot know why an earlier attempt
         // ended.
         let has_site_copies = job_spec.shared && !self.context.work.is_on_scratch();
@@ -251,23 +268,23 @@ impl<'a> Attempt<'a> {
         let mut ending = waited.as_ref().map_or(Ending::Interrupted, |(ending, _)| *ending);
         self.end.usage = waited.as_ref().ok().map(|(_, usage)| *usage);
         let succeeded = ending == Ending::Exit(0);
-        // Looking for processes costs more than a quick task, and one that has written nothing has nothing to lose.
-        self.left_nothing = succeeded && !capture.is_open() && !signals::group_exists(group) && is_empty(&self.dir);
-        if !self.left_nothing || self.result.exists() {
-            let leftovers = Leftovers { group, started, argv: &launch.argv, dir: &self.dir, result: &self.result };
-            let stop_early = |waited| supervisor.halted().is_some() || (!succeeded && waited >= WAIT_AFTER_FAILURE);
-            let left = leftovers.wait(&mut capture, |open| self.first_output(launch, open).is_some(), stop_early);
-            if succeeded
-                && left.killed
-                && let Some(halt) = supervisor.halted()
-            {
-                ending = halt;
-            }
-            self.left_nothing &= !left.found;
-            self.unfinished = left.unfinished;
-            if succeeded && left.cut_short {
-                self.notes.push(CUT_SHORT.into());
-            }
+        let leftovers = Leftovers { group, supervisor, argv: &launch.argv, dir: &self.dir, result: &self.result };
+        let stop_early = |waited| supervisor.halted().is_some() || (!succeeded && waited >= WAIT_AFTER_FAILURE);
+        let mut older = std::mem::take(&mut self.slot.older);
+        let has_output = |open: &BTreeSet<PathBuf>| self.first_output(launch, open).is_some();
+        let left = leftovers.wait(Suspects::new(group, started, &mut older), &mut capture, has_output, stop_early);
+        self.slot.older = older;
+        if succeeded
+            && left.killed
+            && let Some(halt) = supervisor.halted()
+        {
+            ending = halt;
+        }
+        self.ended_cleanly = succeeded && !left.found && !capture.is_open();
+        self.left_nothing = self.ended_cleanly && is_empty(&self.dir);
+        self.unfinished = left.unfinished;
+        if succeeded && left.cut_short {
+            self.notes.push(CUT_SHORT.into());
         }
         supervisor.forget(group);
         let (printed, file_sizes) = capture.close(&mut self.notes);

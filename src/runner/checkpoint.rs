@@ -7,11 +7,11 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use crate::context::JobContext;
-use crate::dir_cleaner::DirCleaner;
 use crate::files::{children, is_empty, remove_tree, with_path};
 use crate::inputs::InputFiles;
 use crate::outputs::OutputCollector;
 use crate::site_data::Links;
+use crate::spare_dirs::SpareDirs;
 use crate::wire::journal;
 use crate::wire::layout::Artifact;
 use crate::wire::line::checksum;
@@ -64,13 +64,13 @@ impl<'a> Checkpoint<'a> {
         Some(hasher.finish())
     }
 
-    pub fn open(&mut self, task: &PackedTask, cleaner: &mut DirCleaner) -> io::Result<()> {
+    pub fn open(&mut self, task: &PackedTask, spares: &mut SpareDirs) -> io::Result<()> {
         if task.attempt > 1 {
             // An earlier release named the directory by the key alone. The first attempt that finds such a one adopts
             // it.
             let _ = fs::rename(self.context.checkpoints.join(&task.key), &self.dir);
         }
-        match cleaner.create_dir(&self.dir) {
+        match spares.create_dir(&self.dir) {
             Ok(()) => {}
             Err(error) if error.kind() == ErrorKind::AlreadyExists => self.before = self.state(),
             Err(_) => with_path(&self.dir, fs::create_dir_all(&self.dir))?,
@@ -110,20 +110,12 @@ impl<'a> Checkpoint<'a> {
 
     /// Describes the checkpoint for the journal. After a success at a site the directory stays until the operator
     /// removes it, since only the operator can say that the result is good.
-    /// `left_nothing` says that no process of the task is left which could still use the directory.
-    pub fn close(
-        self,
-        position: u32,
-        succeeded: bool,
-        left_nothing: bool,
-        cleaner: &mut DirCleaner,
-    ) -> Option<journal::Checkpoint> {
-        if is_empty(&self.dir) && succeeded {
-            // On a local disk, the cleaner's thread is quicker than a rename.
-            if left_nothing && self.context.job_spec.is_on_network_filesystem() {
-                cleaner.keep_spare(self.dir);
-            } else {
-                cleaner.remove_empty(self.dir);
+    /// `spares` is given if no process of the task is left which could still use the directory.
+    pub fn close(self, position: u32, succeeded: bool, spares: Option<&mut SpareDirs>) -> Option<journal::Checkpoint> {
+        if succeeded && is_empty(&self.dir) {
+            match spares {
+                Some(spares) => spares.keep(self.dir),
+                None => drop(fs::remove_dir(self.dir)),
             }
             return None;
         }
@@ -136,7 +128,6 @@ impl<'a> Checkpoint<'a> {
             return Some(journal::Checkpoint { name, advanced: false, bytes: 0 });
         }
         let Some(now) = self.state() else {
-            // The next attempt may need the same directory at once, so this is not left to the cleaner.
             let _ = fs::remove_dir(&self.dir);
             return None;
         };

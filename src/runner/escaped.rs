@@ -6,11 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use crate::signals::{self, Signal};
-
-/// The processes of this machine.
-pub fn all() -> impl Iterator<Item = u32> {
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
+use crate::suspects::ProcessList;
 
 /// Whether a process comes from the task with this directory, or from any task in it.
 pub fn is_of(pid: u32, dir: &Path) -> bool {
@@ -27,7 +23,7 @@ pub fn kill(dir: &Path) {
     // A process may fork while we look.
     for _ in 0..100 {
         let mut found = false;
-        for pid in all().filter(|pid| is_of(*pid, dir)) {
+        for pid in ProcessList::now().ids().filter(|pid| is_of(*pid, dir)) {
             signals::send_to_process(pid, Signal::KILL);
             found = true;
         }

@@ -1,17 +1,20 @@
 //! A second process that ends the tasks if the runner is killed, so that none outlives its job.
 
 use std::collections::HashSet;
-use std::io::{self, BufRead, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use crate::escaped;
 use crate::signals::{self, Signal};
 
 /// The argument that has the guard remove the tasks' folder too.
 pub const REMOVE: &str = "remove";
+const READ_PAUSE: Duration = Duration::from_millis(10);
+const PIPE_CAPACITY: usize = 64 << 10;
 
 pub struct Guard(Child);
 
@@ -46,11 +49,21 @@ impl Guard {
     }
 }
 
+/// A pipe that is read after a pause, so that many lines come at once. Otherwise each task would wake the guard twice.
+struct Unhurried(io::Stdin);
+
+impl Read for Unhurried {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        std::thread::sleep(READ_PAUSE);
+        self.0.read(buffer)
+    }
+}
+
 /// The guard's side: when the pipe closes, whatever is still listed has lost its runner.
 pub fn watch(work: &Path) -> io::Result<()> {
     signals::install_handlers();
     let mut groups = HashSet::new();
-    for line in io::stdin().lock().lines().map_while(Result::ok) {
+    for line in BufReader::with_capacity(PIPE_CAPACITY, Unhurried(io::stdin())).lines().map_while(Result::ok) {
         let Some((sign, group)) = line.split_at_checked(1) else { continue };
         let Ok(group) = group.parse::<u32>() else { continue };
         if sign == "+" {

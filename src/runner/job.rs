@@ -9,10 +9,9 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::attempt::Attempt;
+use crate::attempt::{Attempt, Slot};
 use crate::capture::Printed;
 use crate::context::JobContext;
-use crate::dir_cleaner::DirCleaner;
 use crate::files::{exists, optional, read, read_from, replace, with_path};
 use crate::guard::Guard;
 use crate::journal::Journal;
@@ -135,7 +134,7 @@ impl Job<'_> {
                 let (job, alive) = (&self, alive.clone());
                 threads.push(scope.spawn(move || {
                     let _alive = alive;
-                    job.halt_on_error(job.run_slot(slot))
+                    job.halt_on_error(job.run_slot(Slot::new(slot)))
                 }));
             }
             drop(alive);
@@ -309,8 +308,7 @@ impl Job<'_> {
         Ok(Some((position, task)))
     }
 
-    fn run_slot(&self, slot: u32) -> io::Result<()> {
-        let mut cleaner = DirCleaner::new();
+    fn run_slot(&self, mut slot: Slot) -> io::Result<()> {
         while let Some((position, task)) = self.take_next()? {
             let live = self.context.shard.join(layout::live(self.context.job, &task.key, task.attempt));
             let mut shown = false;
@@ -321,8 +319,7 @@ impl Job<'_> {
                 }
             };
             let supervisor = Supervisor { slots: &self.slots, guard: &self.guard };
-            let (end, printed) =
-                Attempt::run(&self.context, supervisor, slot, &mut cleaner, position, &task, &mut show);
+            let (end, printed) = Attempt::run(&self.context, supervisor, &mut slot, position, &task, &mut show);
             // What kept this task from running would keep the next from it too.
             let lasting = matches!(end.ending, Ending::Interrupted | Ending::DiskFull | Ending::InputMissing);
             if lasting && !end.problem.is_empty() {

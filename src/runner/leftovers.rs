@@ -14,7 +14,9 @@ use crate::clock;
 use crate::escaped;
 use crate::files::children;
 use crate::packing::MOST_FILES;
+use crate::process::Supervisor;
 use crate::signals::{self, Signal};
+use crate::suspects::Suspects;
 
 /// How long to wait for a process that has an output open, or that is at work on another file of the task.
 pub const WRITER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -25,9 +27,6 @@ const IDLE: Duration = Duration::from_millis(500);
 /// A process with a file of the task open, such as its own log, is taken for a daemon when idle for this long.
 const IDLE_WITH_FILE: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
-/// Process numbers cannot have gone all the way round within this time.
-const RECENT: Duration = Duration::from_millis(500);
-const MOST_RECENT_PROCESSES: u32 = 200;
 /// How often the task's files are checked for changes.
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 const SHELLS: [&[u8]; 6] = [b"sh", b"bash", b"dash", b"ash", b"ksh", b"zsh"];
@@ -103,7 +102,7 @@ impl Changes {
 pub struct Leftovers<'a> {
     /// The task's first process, which has ended.
     pub group: u32,
-    pub started: Instant,
+    pub supervisor: Supervisor<'a>,
     pub argv: &'a [OsString],
     pub dir: &'a Path,
     pub result: &'a Path,
@@ -122,17 +121,12 @@ impl Leftovers<'_> {
         ours.then_some(Process { pid, is_shell: SHELLS.contains(&name), cpu_ticks, busy: matches!(state, "R" | "D") })
     }
 
-    /// Finds the task's processes. Reading all of /proc would cost a quick task more than its own work, so after a
-    /// quick task only the newest process ids are tried.
-    fn find(&self) -> Vec<Process> {
-        let newest = || fs::read_to_string("/proc/sys/kernel/ns_last_pid").ok()?.trim().parse::<u32>().ok();
-        let near = |newest: &u32| (self.group..self.group + MOST_RECENT_PROCESSES).contains(newest);
-        if clock::since(self.started) < RECENT
-            && let Some(newest) = newest().filter(near)
-        {
-            return (self.group + 1..=newest).filter_map(|pid| self.process(pid)).collect();
-        }
-        escaped::all().filter_map(|pid| self.process(pid)).collect()
+    /// Finds the task's processes, in the order of their ids.
+    fn find(&self, suspects: &mut Suspects<'_>) -> Vec<Process> {
+        let mut suspects = suspects.find();
+        self.supervisor.rule_out_running_tasks(&mut suspects);
+        suspects.sort_by_key(|suspect| suspect.pid);
+        suspects.iter().filter_map(|suspect| self.process(suspect.pid)).collect()
     }
 
     /// The files of the task that these processes have open for writing.
@@ -154,9 +148,10 @@ impl Leftovers<'_> {
     }
 
     /// Waits for the leftover processes, and kills those that outlast the wait.
-    /// `has_output` says whether any of some files is an output or the result, and `hurry` ends the wait.
+    /// `has_output` says whether any of some files is an output or the result, and `stop_early` ends the wait.
     pub fn wait(
         &self,
+        mut suspects: Suspects<'_>,
         capture: &mut Capture<'_>,
         has_output: impl Fn(&BTreeSet<PathBuf>) -> bool,
         stop_early: impl Fn(Duration) -> bool,
@@ -167,10 +162,10 @@ impl Leftovers<'_> {
         let mut writes_output = false;
         let mut changes = Changes::new();
         loop {
-            let mut processes = self.find();
+            let mut processes = self.find(&mut suspects);
             // A process may have forked and ended while we looked.
             if processes.is_empty() && (!before.is_empty() || signals::group_exists(self.group)) {
-                processes = self.find();
+                processes = self.find(&mut suspects);
             }
             if processes.is_empty() {
                 signals::send_to_group(self.group, Signal::KILL);

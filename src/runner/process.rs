@@ -13,6 +13,7 @@ use crate::capture::Capture;
 use crate::guard::Guard;
 use crate::signals;
 use crate::slots::Slots;
+use crate::suspects::Suspect;
 use crate::sys::{lock, millis};
 use crate::wire::journal::{Ending, Usage};
 
@@ -37,6 +38,14 @@ impl Supervisor<'_> {
             (None, None) => Ending::Signal(status.signal().unwrap_or(0)),
         };
         Ok((ending, Usage { cpu_ms: millis(rusage.utime + rusage.stime), peak_memory: rusage.maxrss }))
+    }
+
+    /// Drops the processes that are in the group of a task that is still running.
+    pub fn rule_out_running_tasks(self, suspects: &mut Vec<Suspect>) {
+        if !suspects.is_empty() {
+            let slots = lock(self.slots);
+            suspects.retain(|suspect| !slots.is_running(suspect.group));
+        }
     }
 
     /// Why the whole job is ending, if it is.

@@ -67,6 +67,10 @@ impl Slots {
         self.running.insert(group, Running { position, started: clock::now(), stopping: None });
     }
 
+    pub fn is_running(&self, group: u32) -> bool {
+        self.running.contains_key(&group)
+    }
+
     /// The first process of each running task.
     pub fn processes(&self) -> Vec<u32> {
         self.running.keys().copied().collect()

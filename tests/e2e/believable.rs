@@ -82,8 +82,9 @@ fn run_repeats_exactly_the_tasks_of_the_pool_whose_setup_was_edited() {
         until [ -e "$SCRATCH/on-slurm" ] && [ -e "$SCRATCH/on-htcondor" ]; do sleep 0.2; done
         echo "solver=$SOLVER" >"$SWEEP_RESULT""#
     );
-    let spec =
-        lab.scratch.spec(12, &script, json!({"task": {"expectedDuration": "1m"}, "placement": {"tasksPerJob": 2}}));
+    // That wait makes one pool look slow, and a task that is moved runs twice.
+    let placement = json!({"tasksPerJob": 2, "moveSlowTasks": false});
+    let spec = lab.scratch.spec(12, &script, json!({"task": {"expectedDuration": "1m"}, "placement": placement}));
     let (slurm, _link) = Slurm.manifests(&lab, json!({"setup": "export SOLVER=s1"}));
     let (htcondor, _link) = HtCondor.manifests(&lab, json!({"setup": "export SOLVER=h1"}));
     let all = json!({"apiVersion": "v1", "kind": "List", "items": [slurm[0], slurm[1], htcondor[0], htcondor[1], object("Sweep", &lab.name, spec)]});

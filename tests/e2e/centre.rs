@@ -106,9 +106,11 @@ fn a_suspension_counts_towards_no_timeout() {
     let lab = lab("suspended");
     Centre.add_pool(&lab, json!({}));
     let task = json!({"runTimeout": format!("{}s", TIMEOUT.as_secs()), "retries": 0});
-    let sweep = lab.sweep(1, &format!("{NOTE} {GATE}"), json!({"task": task}));
+    // The Sweep may have a spare job too.
+    let script = format!(r#"printf %s "$SLURM_JOB_ID" >"$SCRATCH/job"; {NOTE} {GATE}"#);
+    let sweep = lab.sweep(1, &script, json!({"task": task}));
     until("it runs", || lab.scratch.runs().len() == 1);
-    let job = Centre.live_jobs(&lab).remove(0);
+    let job = std::fs::read_to_string(lab.scratch.path("job")).unwrap();
     command("at-centre", &["scontrol", "suspend", &job]);
     let since = Instant::now();
     until("the timeout would have passed", || since.elapsed() > TIMEOUT + Duration::from_secs(2));

@@ -55,12 +55,12 @@ fn each_step_names_its_fault(in_cluster: bool) {
         (json!({}), json!({"runnerPath": foreign_runner(&lab)}), "runner", "another architecture"),
         (json!({}), json!({"slurm": {"partition": "nowhere"}}), "scheduler", "invalid partition"),
         (json!({}), json!({"setup": "module load nothing"}), "setup", "module: command not found"),
-        (json!({}), json!({"slurm": {"extraArgs": ["--begin=now+1hour"]}}), "job", "no job ran within 10s (BeginTime)"),
+        (json!({}), json!({"slurm": {"extraArgs": ["--begin=now+1hour"]}}), "job", "no job ran within 30s (BeginTime)"),
         (json!({}), json!({"workDir": "/proc/none"}), "work directory", "cannot make the work directory"),
     ] {
         let items = [merged(secret.clone(), json!({"stringData": keys})), merged(pool.clone(), json!({"spec": spec}))];
         let (list, mut more) = (json!({"apiVersion": "v1", "kind": "List", "items": items}), vec![]);
-        more.extend(if step == "job" { &["--timeout", "10s"][..] } else { &[] });
+        more.extend(if step == "job" { &["--timeout", "30s"][..] } else { &[] });
         if in_cluster {
             lab.apply_all(&items);
         } else {

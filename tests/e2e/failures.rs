@@ -69,13 +69,15 @@ fn a_job_that_oar_ends_at_its_walltime_loses_no_task() {
 #[test]
 fn a_task_too_long_for_a_pool_goes_elsewhere_or_says_why_it_cannot_run() {
     let lab = Lab::on("long", &[Oar]);
-    lab.oar_pool("oar", json!({"limits": {"walltime": "6s"}}));
+    // A job that is late would otherwise get a spare beside it.
+    lab.oar_pool("oar", json!({"limits": {"walltime": "6s", "jobs": 1}}));
     let known = lab.named_sweep("known", 1, "true", json!({"task": {"expectedDuration": "1m"}}));
     lab.until_says(&known, "WaitingForPool", "limits.walltime is 6s");
 
     let sweep = lab.sweep(1, &format!(r#"{NOTE} [ "$SWEEP_POOL" = local ] || {{ {GATE} }}"#), json!({}));
     assert_says(&lab.ended(&sweep)["failures"][0]["message"], "needs more than a walltime of 6s");
-    assert_eq!((oar::jobs(&lab).len(), lab.scratch.runs()[&1]), (2, 2));
+    assert_eq!(lab.scratch.runs()[&1], 2);
+    assert_eq!(oar::jobs(&lab).len(), 2);
 
     lab.local_pool("local", json!({}));
     lab.succeeded(&known);

@@ -372,3 +372,9 @@ impl Drop for Lab {
         }
     }
 }
+
+/// For a Sweep on several pools that must begin each task once. The testbed's load can make any pool look slow, and a
+/// task that is moved begins twice.
+pub fn without_moves() -> Value {
+    json!({"placement": {"moveSlowTasks": false}})
+}

@@ -135,11 +135,11 @@ fn a_standby_leads_to_the_leader_and_takes_over_when_that_stops_or_is_killed() {
 #[test]
 fn a_leader_that_wakes_to_find_its_lease_gone_submits_nothing_and_launches_no_vm() {
     let mut lab = lab("deposed", &[Oar, Ec2]);
-    let mut frozen = Replica::start(&lab, "frozen", &[]);
+    let mut frozen = Replica::start(&lab, "frozen", &["--lease-seconds", "40"]);
     lab.oar_pool("oar", json!({}));
     let cloud = Cloud::new(&lab, "ec2-hosts", json!({"max": 1}));
     lab.kubectl(&["wait", "--for=condition=Ready", "backendpools", "--all", "--timeout=4m"]);
-    let standby = Replica::start(&lab, "standby", &[]);
+    let standby = Replica::start(&lab, "standby", &["--lease-seconds", "3600"]);
 
     frozen.signal("STOP");
     let sweep = lab.sweep(4, NOTE, json!({"pools": ["oar"]}));
@@ -165,7 +165,7 @@ fn a_leader_that_is_cut_off_from_the_api_server_makes_way() {
     let admin = fs::read_to_string(state().join("kube/admin.kubeconfig")).unwrap();
     fs::write(&config, admin.replace(":6443", &format!(":{}", link.port))).unwrap();
     let mut cut = Replica::start(&lab, "cut", &["--kubeconfig", config.to_str().unwrap()]);
-    let standby = Replica::start(&lab, "standby", &[]);
+    let standby = Replica::start(&lab, "standby", &["--lease-seconds", "3600"]);
     lab.local_pool("local", json!({}));
     let sweep = lab.sweep(12, &format!("{NOTE} {GATE}"), json!({}));
     until("tasks run", || !lab.scratch.runs().is_empty());
@@ -219,7 +219,7 @@ fn an_empty_or_another_store_is_refused_until_the_earlier_one_is_set_aside() {
 
     lab.store = empty;
     let id = message.split(" to store.setAside").next().unwrap().rsplit(' ').next().unwrap();
-    let leader = Replica::start(&lab, "second", &["--set-aside", id]);
+    let leader = Replica::start(&lab, "second", &["--set-aside", id, "--lease-seconds", "3600"]);
     until("the task has run again", || lab.scratch.runs()[&1] == 2);
     drop(leader);
     lab.start_operator();

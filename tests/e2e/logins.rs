@@ -166,7 +166,9 @@ fn the_operator_tries_a_login_that_wants_a_code_only_once_and_goes_on_through_an
 #[test]
 fn submissions_to_oar_take_turns_on_its_frontends() {
     let lab = Oar.lab("spread");
-    let ([mut secret, pool], _link) = Oar.manifests(&lab, json!({"ssh": {"moreHosts": ["localhost"]}}));
+    // A spare job would take the second frontend's turn.
+    let patch = json!({"ssh": {"moreHosts": ["localhost"]}, "limits": {"jobs": 1}});
+    let ([mut secret, pool], _link) = Oar.manifests(&lab, patch);
     let known = secret["stringData"]["known_hosts"].as_str().unwrap();
     secret["stringData"]["known_hosts"] = format!("{known}\n{}", known.replace("127.0.0.1", "localhost")).into();
     lab.apply_all(&[secret, pool]);

@@ -50,8 +50,12 @@ fn assert_served(prometheus: &Prometheus, query: &str, captions: &str) {
     let selectors = matches(r"(sweepgrid_\w+(?:\{[^}]*\})?)", &query);
     assert!(!selectors.is_empty(), "{query}");
     for selector in selectors {
-        let series = prometheus.query(&selector);
-        assert!(!series.is_empty(), "{selector} finds nothing");
+        // A scrape that takes over a second fails, and hides every series until the next.
+        let mut series = vec![];
+        until(&format!("{selector} finds a series"), || {
+            series = prometheus.query(&selector);
+            !series.is_empty()
+        });
         assert!(
             labels.iter().all(|label| series[0]["metric"][label].is_string()),
             "{selector} lacks one of {labels:?}"
@@ -140,8 +144,8 @@ fn prometheus_sees_what_the_statuses_say_and_no_series_outlives_its_object() {
     until("the pool has no series", || prometheus.query("{pool='oar'}").is_empty());
     until("the Sweep's tasks are not counted", || prometheus.value("sum(sweepgrid_tasks)") == Some(5.0));
     lab.kubectl(&["delete", "sweeps,backendpools", "--all", "--timeout=4m"]);
-    until("the namespace has no series", || prometheus.query("{namespace!=''}").is_empty());
-    assert_eq!(prometheus.value("up"), Some(1.0));
+    // One query, since a scrape that fails has no series either.
+    until("the namespace has no series", || prometheus.value("up unless on () {namespace!=''}") == Some(1.0));
 }
 
 #[test]

@@ -105,7 +105,8 @@ fn a_copy_is_followed_on_the_next_oar() {
 #[test]
 fn a_queued_copy_is_removed_with_its_sweep() {
     let lab = Lab::alone_on("copy-queued", &[Oar]);
-    Oar.add_pool(&lab, json!({}));
+    // With room for a second job, that one could take the task while the first is in its prologue.
+    Oar.add_pool(&lab, json!({"limits": {"cpu": 2}}));
     spoil_the_next_launch(Oar, &lab);
     let sweep = lab.sweep(1, NOTE, json!({}));
     until("its job is being launched", || !lab.scratch.path("spoil").exists());

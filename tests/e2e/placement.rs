@@ -16,7 +16,8 @@ fn when_other_jobs_fill_oar_in_mid_run_the_work_moves_and_no_task_runs_twice() {
     // With fixed packs our jobs must come back to the queue, and then find the crowd ahead of them.
     lab.oar_pool("oar", json!({"limits": {"cpu": 16, "cpuPerJob": 8}}));
     lab.local_pool("local", json!({"limits": {"cpu": 8}}));
-    let sweep = lab.sweep(600, &format!("{NOTE} sleep 1"), json!({"placement": {"tasksPerJob": 24}}));
+    let sweep =
+        lab.sweep(600, &format!("{NOTE} sleep 1"), json!({"placement": {"tasksPerJob": 24, "moveSlowTasks": false}}));
     lab.status_when(&sweep, "runs on OAR", |status| status["pools"][1]["succeeded"].as_i64() > Some(0));
     let crowd = Crowd::new();
     lab.status_when(&sweep, "has work stuck on OAR", |status| {
@@ -42,7 +43,8 @@ fn a_queued_job_gives_up_its_tasks_and_one_that_starts_late_is_fed() {
     lab.succeeded(&sweep);
     assert_eq!(column(&lab.results(&sweep), "sweep_pool"), ["local"; 4]);
 
-    lab.sweep(200, &script, json!({"task": {"expectedDuration": "1s"}}));
+    // The gated task makes its pool look slow, and must stay there.
+    lab.sweep(200, &script, json!({"task": {"expectedDuration": "1s"}, "placement": {"moveSlowTasks": false}}));
     until("a job is queued again", || oar::live_jobs(&lab).len() == 1);
     drop(crowd);
     lab.status_when(&sweep, "has only the gated task left", |status| status["tasks"]["succeeded"] == 199);

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::common::{GATE, NOTE, assert_says, entries, until};
-use crate::lab::{Lab, column, condition, testbed};
+use crate::lab::{Lab, column, condition, testbed, without_moves};
 use crate::oar;
 use crate::system::System::Oar;
 
@@ -12,7 +12,7 @@ fn every_task_runs_once_wherever_the_operator_is_killed() {
     let mut lab = Lab::on("killed", &[Oar]);
     lab.oar_pool("oar", json!({}));
     Oar.after_next_submission(&lab, GATE);
-    let sweep = lab.sweep(300, &format!("{NOTE} sleep 0.5"), json!({}));
+    let sweep = lab.sweep(300, &format!("{NOTE} sleep 0.5"), without_moves());
 
     until("oarsub has made its job, and has not answered", || lab.scratch.path("taken").exists());
     lab.kill_operator();
@@ -43,7 +43,8 @@ fn every_task_runs_once_wherever_the_operator_is_killed() {
 #[test]
 fn a_job_whose_answer_is_lost_at_the_site_is_found_by_name() {
     let lab = Lab::on("unanswered", &[Oar]);
-    lab.oar_pool("oar", json!({}));
+    // With room for a second job, one would be submitted if the first were late.
+    lab.oar_pool("oar", json!({"limits": {"jobs": 1}}));
     // The parent of oarsub is our runner, which then keeps no record of the answer.
     Oar.after_next_submission(&lab, "kill -KILL $PPID");
     let sweep = lab.sweep(4, NOTE, json!({}));

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::common::{GATE, NOTE, SWEEPGRID, assert_says, feed, stdout, until};
-use crate::lab::{Lab, column, condition, testbed};
+use crate::lab::{Lab, column, condition, testbed, without_moves};
 use crate::oar;
 use crate::system::System::Oar;
 
@@ -15,7 +15,8 @@ fn two_thousand_tasks_run_on_oar_and_local_together_in_few_jobs() {
     for pool in ["oar", "local"] {
         stdout(lab.try_kubectl(&["apply", "-f", "-"], &testbed(&["pool", pool])));
     }
-    let sweep = lab.sweep(2000, &format!(r#"{NOTE} sleep 1; echo "square=$((i * i))" >"$SWEEP_RESULT""#), json!({}));
+    let sweep =
+        lab.sweep(2000, &format!(r#"{NOTE} sleep 1; echo "square=$((i * i))" >"$SWEEP_RESULT""#), without_moves());
     lab.kubectl(&["wait", "--for=condition=Succeeded", &sweep, "--timeout=10m"]);
 
     let rows = lab.results(&sweep);
@@ -96,8 +97,12 @@ fn a_finished_sweep_causes_no_more_writes() {
     lab.local_pool("local", json!({}));
     let sweep = lab.sweep(8, "true", json!({}));
     lab.succeeded(&sweep);
-    let writes = lab.writes();
-    assert!(writes.last().unwrap().0.contains(&format!("/sweeps/{}/status", lab.name)), "{writes:?}");
+    // The API server logs a write only after others can read it.
+    let (status_path, mut writes) = (format!("/sweeps/{}/status", lab.name), vec![]);
+    until("the Sweep's status is the last write", || {
+        writes = lab.writes();
+        writes.last().is_some_and(|(path, _)| path.contains(&status_path))
+    });
 
     // A pass is forced, and then time passes, as measured by a whole Sweep in another namespace.
     lab.kubectl(&["label", &sweep, "poked=true"]);

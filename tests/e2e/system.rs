@@ -168,18 +168,22 @@ exit $status"#;
         }
     }
 
-    /// As an administrator would.
+    /// As an administrator would. A job may end by itself meanwhile, or be cancelled by the operator, and the commands
+    /// fail for such a one. So their status is not checked, and a test waits for the effect that it needs.
     pub fn kill_jobs(self, lab: &Lab) {
         let jobs = self.live_jobs(lab);
-        let with =
-            |first: &[&'static str]| first.iter().copied().chain(jobs.iter().map(String::as_str)).collect::<Vec<_>>();
-        match self {
-            Self::Oar | Self::NextOar => self.run(&with(&["oardel"])),
-            Self::Slurm => command("scancel", &with(&[])),
-            Self::HtCondor => command("condor_rm", &with(&[])),
-            Self::Kubernetes => lab.kubectl(&with(&["delete", "--wait=false"])),
-            _ => command("kill", &with(&["-KILL"])),
+        assert!(!jobs.is_empty(), "there is no job to kill");
+        let jobs: Vec<_> = jobs.iter().map(String::as_str).collect();
+        let try_run = |line: &[&str]| Command::new(line[0]).args(&line[1..]).args(&jobs).output().unwrap();
+        let frontend = format!("at-{}", self.name());
+        let output = match self {
+            Self::Oar | Self::NextOar => try_run(&[&frontend, "runuser", "-u", "sweeper", "--", "oardel"]),
+            Self::Slurm => try_run(&["scancel"]),
+            Self::HtCondor => try_run(&["condor_rm"]),
+            Self::Kubernetes => lab.try_kubectl(&[&["delete", "--wait=false"], &*jobs].concat(), ""),
+            _ => try_run(&["kill", "-KILL"]),
         };
+        print!("{}", text(&output.stderr));
     }
 
     /// Beside a shard that is there, what is left of one that no intent names.

@@ -7,7 +7,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use crate::common::{GATE, NOTE, until};
-use crate::lab::{Lab, column};
+use crate::lab::{Lab, column, without_moves};
 use crate::system::System::{self, Hosts, HtCondor, Kubernetes, Local, Oar, Slurm};
 
 fn all_serve(name: &str, systems: &[System], limits: Value) {
@@ -16,7 +16,7 @@ fn all_serve(name: &str, systems: &[System], limits: Value) {
     // No task ends before each pool has started one, or the quicker pools could do all while a slow scheduler thinks.
     let script =
         format!(r#"{NOTE} : >"$SCRATCH/on-$SWEEP_POOL"; {GATE} sleep 1; echo "square=$((i * i))" >"$SWEEP_RESULT""#);
-    let sweep = lab.sweep(2000, &script, json!({}));
+    let sweep = lab.sweep(2000, &script, without_moves());
     until("each pool runs a task", || systems.iter().all(|it| lab.scratch.path(&format!("on-{}", it.name())).exists()));
     lab.scratch.touch("gate");
     lab.succeeded(&sweep);

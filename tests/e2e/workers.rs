@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::cloud::{Cloud, apply_printed};
 use crate::common::{GATE, NOTE, assert_says, stdout, until, until_within};
-use crate::lab::{Lab, column};
+use crate::lab::{Lab, column, without_moves};
 use crate::parts::also_need;
 use crate::system::System::{Ec2, HtCondor, Libvirt, Oar};
 use crate::system::command;
@@ -33,7 +33,7 @@ fn one_sweep_runs_over_oar_the_broker_and_a_cloud_that_starts_at_zero() {
     lab.kubectl(&["wait", "--for=condition=Ready", "backendpools", "--all", "--timeout=4m"]);
     assert_eq!(cloud.launches(), 0);
 
-    let sweep = lab.sweep(4000, &format!("{NOTE} sleep 1; {SQUARE}"), json!({}));
+    let sweep = lab.sweep(4000, &format!("{NOTE} sleep 1; {SQUARE}"), without_moves());
     let status = cloud.succeeded(&lab, &sweep);
     println!("{:#}", json!([status["startTime"], status["completionTime"], status["pools"]]));
     let rows = lab.results(&sweep);

@@ -79,7 +79,8 @@ fn a_task_runs_where_its_large_input_was_made_and_the_bytes_do_not_cross_again()
     const SIZE: usize = 100_000_000;
     let lab = Lab::on("nearby", &[Slurm, System::Hosts]);
     let fixed = |base| json!({"model": {"perJob": "0.1s", "base": base, "mode": "Fixed"}});
-    let links = [Slurm.add_pool(&lab, fixed("2s")), System::Hosts.add_pool(&lab, fixed("1s"))];
+    // Only the difference counts. The delays are long so that Slurm's job never loses its task for being late.
+    let links = [Slurm.add_pool(&lab, fixed("61s")), System::Hosts.add_pool(&lab, fixed("60s"))];
     fs::write(lab.scratch.path("big"), noise(SIZE)).unwrap();
     let steps = [
         step("a", &[], r#"cp "$SCRATCH/big" ."#, json!({"outputs": ["big"], "pools": ["slurm"]})),

@@ -21,7 +21,7 @@ use crate::status::Progress;
 use crate::store::Store;
 
 /// A pool's status follows its Sweep's within this time.
-const STATUS_LAG: Duration = Duration::from_secs(3);
+const STATUS_LAG: Duration = Duration::from_secs(8);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -149,7 +149,15 @@ async fn in_cluster(args: &Args) -> anyhow::Result<(BackendPoolSpec, Option<Find
             }
         })
     };
-    let finding = temporary_sweep.run(args.sweep(&pool.spec, &[])?, CHECK_ANNOTATION, work).await?;
+    let spec = args.sweep(&pool.spec, &[])?;
+    // The operator would otherwise judge the Sweep by the pool as it was before its last edit.
+    let is_seen = |now: Option<&BackendPool>| {
+        now.is_none_or(|now| now.status.as_ref().is_some_and(|it| it.observed_generation >= pool.metadata.generation))
+    };
+    tokio::time::timeout(OPERATOR_TIMEOUT, await_condition(temporary_sweep.pools.clone(), &args.pool, is_seen))
+        .await
+        .context("no operator has seen the pool; is an operator running?")??;
+    let finding = temporary_sweep.run(spec, CHECK_ANNOTATION, work).await?;
     Ok((pool.spec, finding))
 }
 

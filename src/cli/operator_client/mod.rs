@@ -3,6 +3,7 @@
 mod namespace;
 mod route;
 mod sweep;
+mod unseen;
 
 pub use namespace::NamespaceClient;
 pub use sweep::{SweepClient, step_query};

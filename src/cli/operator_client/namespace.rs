@@ -14,6 +14,7 @@ use tokio::sync::Mutex;
 
 use super::route::{Route, accepted};
 use super::sweep::Lines;
+use super::unseen::FirstStatus;
 use crate::api::{BackendPool, KEY_RENEWAL, Sweep};
 use crate::cli::BadInput;
 use crate::server::{TICKET_HEADER, namespace_path, ticket_name};
@@ -43,35 +44,47 @@ pub struct NamespaceClient {
 
 /// Finds at most one pool and one Sweep. One of each is enough, because rights are granted by kind.
 async fn served_objects(client: &Client, namespace: &str) -> anyhow::Result<Vec<ServedObject>> {
-    let mut found = Vec::new();
-    let mut refusal = None;
-    for kind in [ApiResource::erase::<BackendPool>(&()), ApiResource::erase::<Sweep>(&())] {
-        let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind);
-        match api.list(&ListParams::default()).await {
-            Ok(objects) => found.extend(objects.iter().find_map(|object| {
-                let url = object.data["status"]["operatorUrl"].as_str()?.into();
-                let certificate = object.data["status"]["operatorCertificate"].as_str().map(String::from);
-                Some(ServedObject {
-                    api: api.clone(),
-                    plural: kind.plural.clone(),
-                    name: object.name_any(),
-                    url,
-                    certificate,
-                })
-            })),
-            Err(error) => refusal = Some(error),
+    let mut first_status = FirstStatus::new();
+    loop {
+        let mut found = Vec::new();
+        let mut has_objects = false;
+        let mut refusal = None;
+        for kind in [ApiResource::erase::<BackendPool>(&()), ApiResource::erase::<Sweep>(&())] {
+            let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind);
+            match api.list(&ListParams::default()).await {
+                Ok(objects) => {
+                    has_objects |= !objects.items.is_empty();
+                    found.extend(objects.iter().find_map(|object| ServedObject::new(&api, &kind, object)));
+                }
+                Err(error) => refusal = Some(error),
+            }
         }
-    }
-    match refusal {
-        _ if !found.is_empty() => Ok(found),
-        Some(refusal) => Err(refusal).context(RIGHTS_NEEDED),
-        None => bail!(BadInput(format!(
-            "no operator has seen a pool or a Sweep in the namespace {namespace}; apply one first"
-        ))),
+        if !found.is_empty() {
+            return Ok(found);
+        }
+        if has_objects && first_status.may_yet_come().await {
+            continue;
+        }
+        if let Some(refusal) = refusal {
+            return Err(refusal).context(RIGHTS_NEEDED);
+        }
+        let remedy = if has_objects { "is one running?" } else { "apply one first" };
+        bail!(BadInput(format!("no operator has seen a pool or a Sweep in the namespace {namespace}; {remedy}")));
     }
 }
 
 impl ServedObject {
+    fn new(api: &Api<DynamicObject>, kind: &ApiResource, object: &DynamicObject) -> Option<Self> {
+        let status = &object.data["status"];
+        Some(Self {
+            api: api.clone(),
+            plural: kind.plural.clone(),
+            name: object.name_any(),
+            url: status["operatorUrl"].as_str()?.into(),
+            certificate: status["operatorCertificate"].as_str().map(String::from),
+        })
+    }
+
     async fn annotate(&self, annotation: &str, value: Option<&str>) -> kube::Result<()> {
         let patch = Patch::Merge(json!({"metadata": {"annotations": {annotation: value}}}));
         self.api.patch_metadata(&self.name, &PatchParams::default(), &patch).await.map(drop)

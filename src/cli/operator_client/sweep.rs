@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::{Method, StatusCode};
@@ -12,6 +12,7 @@ use reqwest::Response;
 use tokio::sync::Mutex;
 
 use super::route::{Route, accepted};
+use super::unseen::FirstStatus;
 use crate::api::{KEY_ANNOTATION, Sweep, SweepSpec};
 use crate::names::{StepId, SweepName};
 use crate::record::{ArchiveRef, Setups};
@@ -40,15 +41,23 @@ fn key_of(sweep: &impl ResourceExt) -> String {
 }
 
 impl SweepClient {
-    pub async fn new(sweeps: Api<Sweep>, sweep: &Sweep) -> anyhow::Result<Self> {
+    pub async fn new(sweeps: Api<Sweep>, mut sweep: Sweep) -> anyhow::Result<Self> {
         let name = sweep.name_any();
         let namespace = sweep.namespace().unwrap_or_default();
-        let status = sweep.status.clone().unwrap_or_default();
-        let url =
-            status.operator_url.ok_or_else(|| anyhow!("no operator has seen Sweep {name} yet; is one running?"))?;
-        let route = Route::new(&Client::from(sweeps.clone()), &url, status.operator_certificate.as_deref()).await?;
+        let mut first_status = FirstStatus::new();
+        let (url, certificate) = loop {
+            let status = sweep.status.take().unwrap_or_default();
+            if let Some(url) = status.operator_url {
+                break (url, status.operator_certificate);
+            }
+            if !first_status.may_yet_come().await {
+                bail!("no operator has seen Sweep {name} yet; is one running?");
+            }
+            sweep = sweeps.get(&name).await.context("cannot read the Sweep")?;
+        };
+        let route = Route::new(&Client::from(sweeps.clone()), &url, certificate.as_deref()).await?;
         let path = sweep_path(&namespace, &name);
-        Ok(Self { route, sweeps, name, uid: sweep.uid().unwrap_or_default(), path, key: Mutex::new(key_of(sweep)) })
+        Ok(Self { route, sweeps, name, uid: sweep.uid().unwrap_or_default(), path, key: Mutex::new(key_of(&sweep)) })
     }
 
     async fn send(&self, method: Method, rest: &str, key: &str, body: Bytes) -> anyhow::Result<Response> {

@@ -97,7 +97,7 @@ async fn applied(
     let Some(sweep) = sweep.filter(|sweep| sweep.status.as_ref().is_some_and(|status| status.tasks.is_some())) else {
         return Ok(None);
     };
-    let operator = SweepClient::new(sweeps, &sweep).await?;
+    let operator = SweepClient::new(sweeps, sweep).await?;
     let definition: Definition = serde_json::from_slice(&operator.get("/definition").await?)?;
     inputs.uploads.extend(definition.inputs.uploads.clone());
     inputs.tables.extend(definition.inputs.tables.clone());

@@ -117,7 +117,9 @@ fn a_secret_shows_nowhere_and_rests_in_files_that_only_their_owner_can_read() {
     assert_unseen();
     assert!(!files_with(&lab.scratch.path("site"), &secrets[0]).is_empty());
     for file in secrets.iter().flat_map(|secret| files_with(&lab.scratch.path(""), secret)) {
-        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0, "{}", file.display());
+        // The shard of a spare job may have been removed since.
+        let Ok(metadata) = file.metadata() else { continue };
+        assert_eq!(metadata.permissions().mode() & 0o077, 0, "{}", file.display());
     }
     lab.scratch.touch("gate");
     assert_says(&lab.ended(&sweep)["failures"][0]["stderr"], &format!("length {}", secrets[0].len()));

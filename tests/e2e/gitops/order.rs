@@ -89,7 +89,8 @@ fn a_secret_a_table_a_pool_and_a_sweep_come_and_go_in_all_24_orders() {
 #[test]
 fn pruning_in_the_foreground_or_with_the_namespace_leaves_nothing() {
     let lab = Slurm.lab("cascade");
-    Slurm.add_pool(&lab, json!({"workDir": lab.scratch.path("site")}));
+    // This leaves no room for a spare job.
+    Slurm.add_pool(&lab, json!({"workDir": lab.scratch.path("site"), "limits": {"cpu": 2, "cpuPerJob": 1}}));
     let sweeps = ["first", "second"].map(|name| lab.named_sweep(&format!("{}-{name}", lab.name), 1, GATE, json!({})));
     sweeps.iter().for_each(|sweep| _ = lab.status_when(sweep, "runs", |status| status["tasks"]["running"] == 1));
     lab.kubectl(&["delete", &sweeps[0], "--cascade=foreground", "--timeout=4m"]);

@@ -65,7 +65,8 @@ impl Release {
             "--take-ownership",
             "--force-conflicts",
         ];
-        stdout(helm(&args, &merged(json!({"namespaces": [self.lab.name]}), values)))
+        // With the default Lease, a stall of the testbed would end the leader.
+        stdout(helm(&args, &merged(json!({"namespaces": [self.lab.name], "leaseSeconds": 40}), values)))
     }
 
     pub fn uninstall(&self, flags: &[&str]) -> Output {

@@ -273,6 +273,10 @@ impl<'a> Observer<'a> {
     fn explained(&self, end: End) -> End {
         let job = self.shard.job(self.number).job;
         let Some(reason) = job.end_reason().filter(|_| job.is_unexplained(&end)) else { return end };
+        // A scheduler may count the walltime from long before the runner's start.
+        if reason.cause == Cause::Walltime {
+            return End { ending: Ending::Walltime, ..end };
+        }
         if reason.cause == Cause::Memory && job.tasks().first_round().len() == 1 {
             return End { ending: Ending::OutOfMemory, ..end };
         }
