@@ -7,14 +7,9 @@
 pub fn return_large_blocks() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {
-        use std::ffi::c_int;
+        use libc::{M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, c_int, mallopt};
 
-        const M_TRIM_THRESHOLD: c_int = -1;
-        const M_MMAP_THRESHOLD: c_int = -3;
         const LARGE_BLOCK_BYTES: c_int = 1 << 20;
-        unsafe extern "C" {
-            fn mallopt(parameter: c_int, value: c_int) -> c_int;
-        }
         // SAFETY: `mallopt` takes no pointer, and no other thread has been started yet.
         unsafe {
             mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);

@@ -7,7 +7,7 @@ use super::line::{Fields, Line, Malformed, document, read_document};
 const REQUESTS: &str = "sweepgrid-requests";
 const REPLIES: &str = "sweepgrid-replies";
 /// The most journal that one call returns, over all its jobs.
-pub const JOURNAL_BUDGET: usize = 4 << 20;
+pub const JOURNAL_BUDGET: usize = 2 << 20;
 
 /// What we take back from a job, if its runner has not started.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]

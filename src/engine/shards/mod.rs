@@ -22,10 +22,11 @@ use crate::reason::NotKept;
 use crate::record::{Intent, KeptBytes, Outcome};
 use crate::time::{Span, Time};
 
-/// Outcomes are gathered for this long before a write, unless a job has ended.
+/// Outcomes are gathered for this long before a write, unless a job has ended or they are large.
 const WRITE_INTERVAL: Span = Span::from_secs(1.0);
-/// A step's journals are not read while its unstored outcomes take this much memory.
-const MOST_UNSTORED_BYTES: usize = 16 << 20;
+/// A step's journals are not read while its unstored outcomes take this much memory. A write takes three times as
+/// much again, for the encoded copies.
+const MOST_UNSTORED_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Default)]
 pub struct Shards {
@@ -247,7 +248,8 @@ impl StepShards {
         let is_due = at_once
             || self.unstored_moves > 0
             || now - self.last_write >= WRITE_INTERVAL
-            || self.iter().any(Shard::waits_only_for_outcomes);
+            || self.iter().any(Shard::waits_only_for_outcomes)
+            || self.to_store.iter().map(Outcome::weight).sum::<usize>() >= MOST_UNSTORED_BYTES / 2;
         if !is_due {
             return None;
         }
