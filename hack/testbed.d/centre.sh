@@ -52,33 +52,15 @@ END
 configure_centre_slurm() {
   local gpu
   put "$CENTRE" /etc/slurm/slurm.conf <<END
-ClusterName=centre
-SlurmctldHost=$(hostname -s)(127.0.0.1)
+$(slurm_settings centre 127.0.0.1)
 SlurmctldPort=6837
-SlurmUser=slurm
-StateSaveLocation=/var/lib/slurm/slurmctld
-SlurmctldPidFile=/var/lib/slurm/slurmctld/pid
-SlurmdSpoolDir=/var/lib/slurm/%n
-SlurmdPidFile=/run/slurmd-%n.pid
-SlurmdLogFile=/var/log/slurm/%n.log
 AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageHost=127.0.0.1
 AccountingStoragePort=6839
 AccountingStorageEnforce=associations,limits,qos
 JobSubmitPlugins=lua
 TaskProlog=/etc/slurm/task-prolog
-MailProg=/bin/true
-MpiDefault=none
-ProctrackType=proctrack/linuxproc
-SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU_Memory
-DefMemPerCPU=100
 GresTypes=gpu,lscratch
-KillWait=15
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1
-SlurmdParameters=config_overrides
-SlurmdTimeout=30
-ReturnToService=2
 NodeName=DEFAULT CPUs=8 RealMemory=16000
 NodeName=node1 NodeAddr=127.0.0.1 Port=6841
 NodeName=node2 NodeAddr=127.0.0.1 Port=6842
@@ -88,7 +70,6 @@ PartitionName=whole Nodes=ALL OverSubscribe=EXCLUSIVE
 PartitionName=wide Nodes=ALL QOS=wide
 PartitionName=short Nodes=ALL MaxTime=1
 END
-  put "$CENTRE" /etc/slurm/cgroup.conf <<<CgroupPlugin=disabled
   for gpu in 0 1; do in_tree "$CENTRE" mknod -m 666 "/srv/gpu$gpu" c 1 3; done
   put "$CENTRE" /etc/slurm/gres.conf <<END
 NodeName=node3 Name=gpu Type=a100 File=/srv/gpu[0-1]
@@ -108,9 +89,7 @@ END
 #!/bin/sh
 /bin/mkdir -p "/scratch/$SLURM_JOB_ID" && echo "export TMPDIR=/scratch/$SLURM_JOB_ID"
 END
-  in_tree "$CENTRE" install -d -o slurm /var/lib/slurm/slurmctld
-  in_tree "$CENTRE" install -d -o munge /run/munge
-  in_tree "$CENTRE" runuser -u munge -- mungekey --create --force
+  prepare_slurm "$CENTRE"
 }
 
 configure_centre_accounting() {

@@ -2,9 +2,10 @@
 # Part oar: Debian 12's OAR 2.5, with four nodes of eight cores, behind an sshd on 127.0.0.1:2222.
 # Part oar-next: Debian 13's OAR 2.6, with two such nodes, behind 127.0.0.1:2226.
 
-declare -A OAR_SUITE=([oar]=bookworm [oar-next]=trixie) OAR_NODES=([oar]=4 [oar-next]=2)
-declare -A OAR_SSH_PORT=([oar]=2222 [oar-next]=2226) OAR_DATABASE_PORT=([oar]=5432 [oar-next]=5433)
-declare -A OAR_SERVER_PORT=([oar]=6666 [oar-next]=6668) OAR_NODE_PORT=([oar]=6667 [oar-next]=6669)
+declare -A OAR_TREE=([oar]=oar [oar-next]=oar-next [mpi-oar]=oar) OAR_SUITE=([oar]=bookworm [oar-next]=trixie)
+declare -A OAR_NODES=([oar]=4 [oar-next]=2 [mpi-oar]=2) OAR_SSH_PORT=([oar]=2222 [oar-next]=2226 [mpi-oar]=2232)
+declare -A OAR_DATABASE_PORT=([oar]=5432 [oar-next]=5433 [mpi-oar]=5434)
+declare -A OAR_SERVER_PORT=([oar]=6666 [oar-next]=6668 [mpi-oar]=6670) OAR_NODE_PORT=([oar]=6667 [oar-next]=6669 [mpi-oar]=6671)
 
 # The first argument of each function is the part.
 at_oar() { in_tree "$STATE/$1" "${@:2}"; }
@@ -52,26 +53,33 @@ add_oar_nodes() {
   done
 }
 
+# The nodes are the frontend itself, under other names.
+start_oar_nodes() {
+  daemon "$1-node" chroot "$STATE/$1/root" /usr/sbin/sshd -D -e -f /etc/oar/sshd_config -o ListenAddress=127.0.0.1 -o MaxStartups=100
+  await 60 listening "${OAR_NODE_PORT[$1]}"
+}
+
+# start_oar PART [CONFIGURE START_NODES]: a part with other nodes gives the functions that configure and start them.
 start_oar() {
-  local fresh=false tree=(chroot "$STATE/$1/root")
-  cached "$1" debian_tree "${OAR_SUITE[$1]}" postgresql openssh-server oar-server oar-server-pgsql oar-user oar-user-pgsql \
+  local fresh=false tree=(chroot "$STATE/$1/root") suite=${OAR_SUITE[${OAR_TREE[$1]}]}
+  cached "${OAR_TREE[$1]}" debian_tree "$suite" postgresql openssh-server oar-server oar-server-pgsql oar-user oar-user-pgsql \
     oar-node libjson-perl libyaml-perl procps python3
-  say "starting OAR from Debian ${OAR_SUITE[$1]}"
+  say "starting OAR from Debian $suite"
   if [ ! -d "$STATE/$1" ]; then
     fresh=true
-    make_frontend "$1" "$1" "${OAR_SSH_PORT[$1]}"
+    make_frontend "$1" "${OAR_TREE[$1]}" "${OAR_SSH_PORT[$1]}"
     add_host_names "$STATE/$1" node{1..4}
     configure_oar "$1"
     heal_oar_nodes "$1"
+    "${2:-true}"
   fi
   daemon "$1-postgres" "${tree[@]}" setpriv --reuid postgres --regid postgres --clear-groups "$(postgres_bin "$1")/postgres" \
-    -D /srv/pg -p "${OAR_DATABASE_PORT[$1]}" -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off
+    -D /srv/pg -p "${OAR_DATABASE_PORT[$1]}" -c listen_addresses='*' -c unix_socket_directories= -c fsync=off
   await 60 oar_sql "$1" -U postgres -c 'select 1'
   if $fresh; then make_oar_database "$1"; fi
-  daemon "$1-node" "${tree[@]}" /usr/sbin/sshd -D -e -f /etc/oar/sshd_config -o ListenAddress=127.0.0.1 -o MaxStartups=100
+  "${3:-start_oar_nodes}" "$1"
   daemon "$1-server" "${tree[@]}" /usr/sbin/Almighty
   await 60 listening "${OAR_SERVER_PORT[$1]}"
-  await 60 listening "${OAR_NODE_PORT[$1]}"
   start_frontend "$1" "${OAR_SSH_PORT[$1]}"
   if $fresh; then add_oar_nodes "$1"; fi
 }

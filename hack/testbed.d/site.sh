@@ -21,10 +21,11 @@ sshd_config() {
 # One that exists is left alone, since a test may be running it.
 script() { [ -e "$STATE/bin/$1" ] || printf '#!/bin/sh\nexec %s "$@"\n' "$2" | install /dev/stdin "$STATE/bin/$1"; }
 
-# make_frontend SITE CACHED PORT: a tree with the user and an sshd, and at-SITE to run any command there as root.
+# make_frontend SITE CACHED PORT [BELOW]: a tree with the user and an sshd, and at-SITE to run any command there as root.
+# With BELOW, CACHED is a layer over that tree.
 make_frontend() {
   local site=$1 dir=$STATE/$1
-  mount_tree "$dir" "$2"
+  mount_tree "$dir" "$2" "${4:-}"
   share "$dir" "$dir/home" "$dir/ssh"
   add_sweeper "$dir" -m -d "$dir/home/sweeper"
   make_ssh_keys "$site" "$3" 127.0.0.1
@@ -46,8 +47,8 @@ start_frontend() {
   await 60 listening "$2"
 }
 
-# ssh_pool SITE: prints the site's Secret and its BackendPool, whose spec begins with standard input.
-ssh_pool() {
+# ssh_secret SITE
+ssh_secret() {
   local ssh=$STATE/$1/ssh
   [ -f "$ssh/known_hosts" ] || die "part $1 is not up; run: hack/testbed up $1"
   cat <<END
@@ -60,6 +61,11 @@ data:
   known_hosts: $(base64 -w0 "$ssh/known_hosts")
 ---
 END
+}
+
+# ssh_pool SITE: prints the site's Secret and its BackendPool, whose spec begins with standard input.
+ssh_pool() {
+  ssh_secret "$1"
   backend_pool "$1"
 }
 
