@@ -21,6 +21,8 @@ pub enum FaultKind {
     SetupFailed,
     /// A step's `prepare` script has failed.
     PrepareFailed,
+    /// A job cannot set up its nodes for the ranks of a step's tasks.
+    RanksFailed,
     /// The runner works on the frontend, but not on a node.
     WrongRunner,
     JobsFail,
@@ -33,6 +35,13 @@ pub enum FaultKind {
     LaunchRefused,
     /// VMs start, but do not join their pool.
     BootFailed,
+}
+
+impl FaultKind {
+    /// Whether the fault comes of what one step asks for, and so says nothing against the pool or a node.
+    pub fn is_of_one_step(self) -> bool {
+        matches!(self, Self::PrepareFailed | Self::RanksFailed)
+    }
 }
 
 /// The reason of a pool's Ready condition. These words are documented, and users' alerts match on them.
@@ -52,6 +61,7 @@ impl fmt::Display for FaultKind {
             Self::CannotStart => "CannotStart",
             Self::SetupFailed => "SetupFailed",
             Self::PrepareFailed => "PrepareFailed",
+            Self::RanksFailed => "RanksFailed",
             Self::WrongRunner => "WrongRunner",
             Self::JobsFail => "JobsFail",
             Self::DiskFull => "DiskFull",
@@ -86,6 +96,7 @@ impl Fault {
                 | CannotStart
                 | SetupFailed
                 | PrepareFailed
+                | RanksFailed
                 | WrongRunner
                 | JobsFail
                 | DiskFull

@@ -2,7 +2,6 @@
 
 use crate::api::{Failure, PoolShare, ShardSpec, ShardStatus, SpendingStatus, StepStatus, TaskCounts};
 use crate::engine::{FailureView, ShareView, StepPhase, StepView, SweepView};
-use crate::fault::FaultKind;
 use crate::names::ShardName;
 use crate::reason::{Lateness, Obstacle};
 use crate::reuse::Reruns;
@@ -208,11 +207,8 @@ fn said_of_step(step: &str, words: &str) -> String {
 /// The summary that a Sweep would have if this were its only step.
 fn of_step(step: StepView) -> SweepSummary {
     let obstacle = |(pool, why): &(_, Obstacle)| {
-        let most = if matches!(why, Obstacle::Fault(it) if it.kind == FaultKind::PrepareFailed) {
-            LOG_CHARS
-        } else {
-            REASON_CHARS
-        };
+        let most =
+            if matches!(why, Obstacle::Fault(it) if it.kind.is_of_one_step()) { LOG_CHARS } else { REASON_CHARS };
         format!("pool {pool}: {}", clip(&why.to_string(), most))
     };
     let obstacles: Vec<_> = step.obstacles.iter().map(obstacle).collect();

@@ -41,7 +41,7 @@ configure_gridengine() {
   quiet_qconf -as "$(hostname)"
   at_gridengine qconf -ssconf | sed -E -e 's/^(schedule_interval +).*/\10:0:2/' -e 's/^(flush_(submit|finish)_sec +).*/\11/' \
     -e 's/^(job_load_adjustments +).*/\1NONE/' | qconf_from -Msconf
-  { at_gridengine qconf -sc | sed -E '/^h_vmem/s/YES +NO/YES YES/' && echo 'gpu gpu INT <= YES JOB 0 0'; } | qconf_from -Mc
+  { at_gridengine qconf -sc | sed -E '/^h_vmem/s/YES +NO +0/YES YES 2G/' && echo 'gpu gpu INT <= YES JOB 0 0'; } | qconf_from -Mc
   for node in "${names[@]}"; do
     printf '%s\n' "hostname $node" 'complex_values h_vmem=64G,gpu=2' {load_scaling,user_lists,xuser_lists,projects,xprojects}' NONE' \
       {usage_scaling,report_variables}' NONE' | qconf_from -Ae
@@ -84,7 +84,7 @@ pool_gridengine() {
   ssh_pool gridengine <<END
 gridEngine:
   parallelEnvironment: smp
-  multiNodeEnvironments: [{name: mpi4, slotsPerNode: 4}]
+  multiNode: {parallelEnvironment: mpi4, slotsPerNode: 4}
   memoryResource: h_vmem
   gpuResource: gpu
 ssh: {host: 127.0.0.1, port: 2233, user: sweeper, secretRef: {name: gridengine-ssh}}

@@ -8,8 +8,11 @@ MPI=$STATE/mpi
 MPI_NODES=(mpi1:21 mpi2:22)
 MPI_OAR_NODES=(node1:31 node2:32)
 
-# share_mpi DIR: the tree sees the libraries, even if they are installed later.
-share_mpi() { share "$1" "$CACHE/mpi"; }
+# share_mpi DIR: the tree sees the libraries, also as /opt/mpi, even if they are installed later.
+share_mpi() {
+  share "$1" "$CACHE/mpi"
+  in_tree "$1" ln -s "$CACHE/mpi" /opt/mpi
+}
 
 install_mpi() {
   local library
@@ -91,11 +94,13 @@ limits: {cpuPerJob: 4}
 END
 }
 
-# With no cpusets, oarsh asks oarstat whose job it is.
+# With no cpusets, oarsh asks oarstat whose job it is. That says so only if there is a manager of cpusets, which here does nothing.
 configure_mpi_oar() {
   share_mpi "$STATE/mpi-oar"
   join_lan "$STATE/mpi-oar" "${MPI_OAR_NODES[@]}"
-  printf '%s\n' 'OARSH_OARSTAT_CMD="/usr/bin/oarstat"' "SERVER_HOSTNAME=\"$LAN.1\"" "DB_HOSTNAME=\"$LAN.1\"" |
+  put "$STATE/mpi-oar" /etc/oar/no_cpusets.pl <<<'while (<STDIN>) {}'
+  printf '%s\n' 'JOB_RESOURCE_MANAGER_PROPERTY_DB_FIELD="cpuset"' 'JOB_RESOURCE_MANAGER_FILE="/etc/oar/no_cpusets.pl"' \
+    'OARSH_OARSTAT_CMD="/usr/bin/oarstat"' "SERVER_HOSTNAME=\"$LAN.1\"" "DB_HOSTNAME=\"$LAN.1\"" |
     at_oar mpi-oar tee -a /etc/oar/oar.conf >/dev/null
   at_oar mpi-oar sh -c "echo host all all $LAN.0/24 trust >>/srv/pg/pg_hba.conf"
 }

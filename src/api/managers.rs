@@ -84,6 +84,55 @@ pub struct Slurm {
     pub extra_args: Option<Vec<String>>,
 }
 
+/// Options for Grid Engine's `qsub`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GridEngine {
+    /// The queue that jobs are submitted to (`qsub -q`), or several with commas between them. By default Grid Engine
+    /// chooses one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 255))]
+    pub queue: Option<String>,
+    /// The project that the jobs are charged to (`qsub -P`).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 255))]
+    pub project: Option<String>,
+    /// The parallel environment that keeps a job's slots on one node (`qsub -pe`), such as `smp`. Without it, each job
+    /// has one CPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 255), pattern(r"^[A-Za-z0-9_][A-Za-z0-9_.*+-]*$"))]
+    pub parallel_environment: Option<String>,
+    /// The parallel environment for tasks on several nodes. Without it, such tasks do not run on this pool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub multi_node: Option<MultiNode>,
+    /// The site's name for memory (`qsub -l`), such as `h_vmem` or `mem_free`. A task with `resources.memory` runs on
+    /// this pool only if this field is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 128), pattern(r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$"))]
+    pub memory_resource: Option<String>,
+    /// The site's name for GPUs (`qsub -l`), such as `gpu`. It must be set if `limits` offers GPUs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 128), pattern(r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$"))]
+    pub gpu_resource: Option<String>,
+    /// Further arguments for `qsub`, one per list item, as in `[-l, arch=lx-amd64]`. They may not set what sweepgrid sets
+    /// itself: the job's name, array, parallel environment, `h_rt`, shell, directory and output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64), inner(length(max = 4096)), extend("x-kubernetes-list-type" = "atomic"))]
+    pub extra_args: Option<Vec<String>>,
+}
+
+/// A parallel environment that gives a job the same number of slots on each of its nodes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MultiNode {
+    /// The name of the parallel environment, such as `mpi16`.
+    #[schemars(length(max = 255), pattern(r"^[A-Za-z0-9_][A-Za-z0-9_.*+-]*$"))]
+    pub parallel_environment: String,
+    /// How many slots it gives on each node. `qconf -sp NAME` shows this as `allocation_rule`.
+    #[schemars(range(min = 1, max = 4096))]
+    pub slots_per_node: i32,
+}
+
 /// Commands for `condor_submit`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -4,7 +4,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BackendPoolStatus, Duration, Hosts, HtCondor, Kubernetes, Local, Oar, Slurm, Workers};
+use super::{BackendPoolStatus, Duration, GridEngine, Hosts, HtCondor, Kubernetes, Local, Oar, Slurm, Workers};
 
 /// Exactly one job manager, how to reach it, and how much of it to use.
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -25,10 +25,10 @@ use super::{BackendPoolStatus, Duration, Hosts, HtCondor, Kubernetes, Local, Oar
     priority = "1"
 ))]
 #[x_kube(validation = Rule::new(
-    "[has(self.oar), has(self.slurm), has(self.htcondor), has(self.kubernetes), has(self.hosts), has(self.local)].exists_one(given, given)"
-).message("give exactly one job manager: oar, slurm, htcondor, kubernetes, hosts or local"))]
+    "[has(self.oar), has(self.slurm), has(self.gridEngine), has(self.htcondor), has(self.kubernetes), has(self.hosts), has(self.local)].exists_one(given, given)"
+).message("give exactly one job manager: oar, slurm, gridEngine, htcondor, kubernetes, hosts or local"))]
 /// Says which job manager the pool has, how to reach it, and how much of it to use. Give exactly one of `oar`, `slurm`,
-/// `htcondor`, `kubernetes`, `hosts` and `local`.
+/// `gridEngine`, `htcondor`, `kubernetes`, `hosts` and `local`.
 #[x_kube(validation = Rule::new("!(has(self.local) && has(self.ssh))").message("a local pool is the operator's own machine; remove ssh"))]
 #[x_kube(validation = Rule::new("!has(self.workers) || has(self.htcondor) || has(self.hosts)").message("only htcondor and hosts can take in and drain a new VM; use one of those with workers"))]
 #[serde(rename_all = "camelCase")]
@@ -41,6 +41,10 @@ pub struct BackendPoolSpec {
     /// `workDir`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slurm: Option<Slurm>,
+    /// Runs the jobs on a Grid Engine cluster. The cluster's frontend (its login node) and its compute nodes must share
+    /// `workDir`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grid_engine: Option<GridEngine>,
     /// Runs the jobs on an HTCondor pool, by submitting them at its access point. The machines need no shared
     /// filesystem.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -86,6 +90,12 @@ pub struct BackendPoolSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub env: Option<Vec<EnvVar>>,
+    /// The words that `$SWEEP_LAUNCHER` puts before a program to start a task's ranks, such as `srun --mpi=pmix`. A shell
+    /// reads them, so they may use `$SWEEP_RANKS` and `$SWEEP_HOSTFILE`. The default is the `mpiexec` of the program's
+    /// MPI library.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 4096))]
+    pub launcher: Option<String>,
     /// Lets the pool run tasks that have an `image`, by using Apptainer. `apptainer` or `singularity` must be on the
     /// nodes' PATH after `setup` has run. Write `apptainer: {}` if you need no options.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -223,7 +233,7 @@ pub struct Limits {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000_000))]
     pub cpu: Option<i32>,
-    /// The largest number of CPUs in one job, all on one node. By default a job has the CPUs of one task, except that a
+    /// The largest number of CPUs that one job has on a node. By default a job has the CPUs of one task, except that a
     /// `local` job may have all CPUs of the machine, and a job on `workers` has a VM's CPUs divided by `jobsPerWorker`.
     /// For `hosts`, this is the number of CPUs to use on each host, and the default is all of them. Where a site gives
     /// each job a whole node, the job uses all of the node.
@@ -235,7 +245,7 @@ pub struct Limits {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1_000_000))]
     pub gpu: Option<i32>,
-    /// The largest number of GPUs in one job, all on one node. By default a job has the GPUs of one task. For `hosts`,
+    /// The largest number of GPUs that one job has on a node. By default a job has the GPUs of one task. For `hosts`,
     /// this is the number of GPUs that each host has.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 64))]

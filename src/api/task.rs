@@ -260,4 +260,13 @@ pub struct Resources {
     /// GPUs in `CUDA_VISIBLE_DEVICES`. Only pools that set `limits.gpu` or `limits.gpuPerJob` can run such a task.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gpu: Option<Scalar>,
+    /// The number of processes that one task starts, as an MPI program does. `cpu`, `memory` and `gpu` are then what one
+    /// rank needs. The command runs once, and starts the ranks with `$SWEEP_LAUNCHER`. The default is one on each node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "quantity_or_template")]
+    pub ranks: Option<Quantity>,
+    /// The number of nodes over which the ranks of one task are spread evenly. The default is 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "quantity_or_template")]
+    pub nodes: Option<Quantity>,
 }

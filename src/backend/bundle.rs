@@ -10,7 +10,7 @@ use crate::record::{Attempt, Intent, KeptBytes};
 use crate::space::{Item, Plan};
 use crate::store::Handed;
 use crate::time::Span;
-use crate::wire::job_spec::{Container, JobSpec, Keeping, Share};
+use crate::wire::job_spec::{Container, JobSpec, Keeping, NodeAccess, RanksSpec, Share};
 use crate::wire::layout::{JOB_SPEC, JobFile, image_item};
 use crate::wire::pack;
 
@@ -70,13 +70,15 @@ impl Bundle<'_> {
     pub fn job_spec(&self) -> JobSpec {
         let Self { intent, plan, secrets, room, .. } = *self;
         let given = plan.secrets.iter().filter(|used| secrets.iter().any(|(variable, _)| *variable == used.variable));
+        let asked = plan.class(intent.class).map_or(&plan.policy, |class| &class.policy).resources;
+        let (node, nodes) = (intent.per_slot.per_node(), intent.per_slot.nodes());
         JobSpec {
             pool: intent.pool.to_string(),
             sweep: intent.step.to_string(),
             slots: intent.slots,
             linger_ms: intent.linger.as_millis(),
             shared: false,
-            gpus: intent.per_slot.gpu,
+            gpus: node.gpu,
             tasks_per_gpu: intent.per_slot.tasks_per_gpu,
             machine_gpus: None,
             parameters: plan.packed_names(),
@@ -92,15 +94,22 @@ impl Bundle<'_> {
             setup: intent.setup.unwrap_or_default().to_string()
                 + &intent.scripts.map(|it| format!("-{it:x}")).unwrap_or_default(),
             share: Share {
-                task_cpus: plan.class(intent.class).map_or(&plan.policy, |class| &class.policy).resources.cpu,
-                slot_cpus: intent.per_slot.cpu,
+                task_cpus: asked.ranks.map_or(asked.cpu, |ranks| ranks.cpu),
+                slot_cpus: node.cpu,
                 may_widen: intent.may_widen,
                 pool_variables: self.pool.env.iter().flatten().map(|variable| variable.name.clone()).collect(),
             },
-            scratch: settings::scratch(self.pool).ok().flatten(),
+            // Every node must see the task's directory.
+            scratch: settings::scratch(self.pool).ok().flatten().filter(|_| nodes == 1),
             preparation: plan.preparation(),
             reports_stdout: !plan.patterns.is_empty(),
             has_own_site_data: self.pool.hosts.is_some(),
+            ranks: asked.ranks.map(|ranks| RanksSpec {
+                count: ranks.count,
+                nodes,
+                launcher: self.pool.launcher.clone(),
+                access: NodeAccess::default(),
+            }),
         }
     }
 

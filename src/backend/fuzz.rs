@@ -1,5 +1,7 @@
 //! Whatever a site says or has in its files, reading it never panics, and what is read can be written again.
 
+use super::grid_engine::GridEngine;
+use super::grid_engine::tests::LISTING;
 use super::htcondor::HtCondor;
 use super::oar::Oar;
 use super::scheduler::tests::{intent, ran};
@@ -14,7 +16,10 @@ use crate::wire::line::{Line, lines};
 use crate::wire::relay::{Kept, Question};
 use crate::wire::{archive, inbox, journal, log, pack, relay};
 
-const OUTPUT: [&str; 11] = [
+const OUTPUT: [&str; 14] = [
+    LISTING,
+    "7.1-2:1\nmax_aj_tasks 5\n",
+    "job_number: 2\nerror reason 3: 01/01/2027 11:15:30 [1000:153]: error\n",
     "OAR_JOB_ID=7\nOAR_JOB_ID=9\nOAR_ARRAY_ID=7\n",
     r#"{"9": {"array_index": "2"}, "7": {"array_index": 1}}"#,
     r#"{"1": "Finishing", "3": "Error"}"#,
@@ -30,15 +35,18 @@ const OUTPUT: [&str; 11] = [
 
 #[test]
 fn scheduler_output_gives_no_more_ids_than_there_are_jobs() {
-    let (intent, schedulers): (_, [&dyn Scheduler; 3]) = (intent(), [&Oar, &Slurm, &HtCondor]);
+    let (intent, schedulers): (_, [&dyn Scheduler; 4]) = (intent(), [&Oar, &Slurm, &GridEngine, &HtCondor]);
     fuzz::each_text(&OUTPUT, 2, |text| {
         for scheduler in schedulers {
             if let SubmitAnswer::Accepted(ids) = scheduler.parse_submit(&intent, &ran(Some(0), text, text)) {
                 assert_eq!(ids.len(), intent.packs.len());
             }
             assert!(scheduler.parse_found(&intent, text).unwrap_or_default().len() <= intent.packs.len());
-            let _ =
-                (scheduler.parse_states(&[], text), scheduler.parse_reasons(text), scheduler.parse_resubmissions(text));
+            let _ = (
+                scheduler.parse_states(&["3.1".into()], text),
+                scheduler.parse_reasons(text),
+                scheduler.parse_resubmissions(text),
+            );
             assert_ne!(scheduler.largest_array(text), Some(0));
         }
     });

@@ -6,7 +6,7 @@ use crate::api::BackendPoolSpec;
 use crate::fault::{Fault, FaultKind};
 use crate::remote::quote;
 use crate::wire::banner;
-use crate::wire::layout::{JOB_SCRIPT, JobFile, PREPARE_FAILED};
+use crate::wire::layout::{JOB_SCRIPT, JobFile, NODES_FAILED, PREPARE_FAILED};
 
 /// The scripts' names, in the order in which they run. The first chooses a shell, the second prepares the environment
 /// and starts the runner, and the third is the pool's `setup`, which the second sources.
@@ -88,7 +88,7 @@ sweepgrid_failed() {{
   echo "$sweepgrid_node" >"$sweepgrid_dir/$sweepgrid_job.{fault}"
 }}
 trap 'sweepgrid_failed $?' EXIT
-trap 'trap - EXIT; exit' HUP INT TERM
+trap 'trap - EXIT; exit' HUP INT TERM USR1 USR2 XCPU
 {exports}set -e --
 . "$sweepgrid_dir/setup" </dev/null
 sweepgrid_step="{RUNNER_STEP}"
@@ -119,6 +119,9 @@ pub fn job_fault(printed: &str) -> Option<Fault> {
         let status = status.lines().next().unwrap_or_default();
         let message = format!("{PREPARE_FAILED}{status}, and {PREPARE_LOG} ends: {}", ending_of(log, " | "));
         return Some(Fault::new(FaultKind::PrepareFailed, message));
+    }
+    if let Some((_, why)) = printed.rsplit_once(NODES_FAILED) {
+        return Some(Fault::new(FaultKind::RanksFailed, format!("{NODES_FAILED}{}", why.trim())));
     }
     let kind = if says_disk_is_full(printed) {
         FaultKind::DiskFull

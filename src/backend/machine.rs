@@ -8,17 +8,19 @@ use std::sync::Arc;
 use super::agent::Paths;
 use super::frontend::Frontend;
 use super::job_script::JobVariables;
-use super::scheduler::{Argv, JobStatus, Scheduler, SubmitAnswer, walltime_text};
+use super::scheduler::{Argv, JobStatus, SSH_TO_NODE, Scheduler, SubmitAnswer, walltime_text};
 use super::{Bundle, ConnectParams, JobManager, Kind};
 use crate::api::BackendPoolSpec;
-use crate::engine::{Allocation, Capabilities, Files, Journal, PoolParams, SchedulerState};
+use crate::engine::{Allocation, Capabilities, Files, Journal, PoolParams, SchedulerState, Spanning};
 use crate::fault::Fault;
 use crate::model::Line;
 use crate::names::JobId;
 use crate::record::Intent;
+use crate::remote::quote;
 use crate::space::Invalid;
 use crate::time::Span;
 use crate::wire::call::Ran;
+use crate::wire::job_spec::NodeAccess;
 
 pub struct Machine {
     remote: bool,
@@ -97,7 +99,9 @@ impl Kind for Machine {
                 return Err(Invalid::new("spec.hosts.names", "give exactly one of this and spec.workers"));
             }
             (Some(hosts), _) => {
-                params.machines = hosts.names.as_ref().map_or(0, Vec::len) as u32;
+                params.machine_names = hosts.names.clone().unwrap_or_default();
+                params.machines = params.machine_names.len() as u32;
+                params.spanning = if hosts.names.is_some() { Spanning::Freely } else { Spanning::Never };
                 params.cpu_per_machine = params.cpu_per_job;
             }
         }
@@ -118,6 +122,14 @@ impl Scheduler for Machine {
             cpus: "",
             started: String::new(),
         }
+    }
+
+    /// The first machine logs in to the others by itself, with the user's own keys there.
+    fn node_access(&self, Bundle { intent, pool, .. }: &Bundle<'_>) -> NodeAccess {
+        let names: Vec<_> = intent.machines.iter().map(|name| quote(name)).collect();
+        let port = pool.ssh.as_ref().and_then(|ssh| ssh.port);
+        let ssh = port.map_or(SSH_TO_NODE.into(), |port| SSH_TO_NODE.replacen(' ', &format!(" -p {port} "), 1));
+        NodeAccess { list: format!("echo {}", names.join(" ")), remote_shells: vec![ssh], starts_ranks: false }
     }
 
     fn submit_command(&self, paths: &Paths, Bundle { intent, .. }: &Bundle<'_>) -> Argv {

@@ -19,6 +19,7 @@ mod faults;
 mod frontend;
 #[cfg(test)]
 mod fuzz;
+mod grid_engine;
 mod htcondor;
 mod job_script;
 mod kubernetes;
@@ -54,8 +55,15 @@ use crate::store::{Endpoint, NamespaceStore};
 use crate::wire::call::Claim;
 
 /// Every job manager.
-const KINDS: [&dyn Kind; 6] =
-    [&oar::Oar, &slurm::Slurm, &htcondor::HtCondor, &kubernetes::Kubernetes, &machine::HOSTS, &machine::LOCAL];
+const KINDS: [&dyn Kind; 7] = [
+    &oar::Oar,
+    &slurm::Slurm,
+    &grid_engine::GridEngine,
+    &htcondor::HtCondor,
+    &kubernetes::Kubernetes,
+    &machine::HOSTS,
+    &machine::LOCAL,
+];
 
 /// One kind of job manager. `check` is called only with a spec that names this kind.
 trait Kind: Sync {

@@ -10,10 +10,12 @@ use serde::de::DeserializeOwned;
 use super::agent::Paths;
 use super::frontend::Frontend;
 use super::job_script::JobVariables;
-use super::scheduler::{Argv, JobStatus, Scheduler, SubmitAnswer, check_extras, shared_files_capabilities, to_argv};
+use super::scheduler::{
+    Argv, JobStatus, SSH_TO_NODE, Scheduler, SubmitAnswer, check_extras, shared_files_capabilities, to_argv,
+};
 use super::{Bundle, ConnectParams, JobManager, Kind};
 use crate::api::{self, BackendPoolSpec};
-use crate::engine::{Capabilities, Cause, Memory, PoolParams, SchedulerReason, SchedulerState};
+use crate::engine::{Capabilities, Cause, Memory, PoolParams, SchedulerReason, SchedulerState, Spanning};
 use crate::fault::Fault;
 use crate::model::Line;
 use crate::names::JobId;
@@ -21,6 +23,7 @@ use crate::record::Intent;
 use crate::remote::quote;
 use crate::space::{Invalid, bytes, check_text};
 use crate::wire::call::Ran;
+use crate::wire::job_spec::NodeAccess;
 use crate::wire::layout::JOB_SCRIPT;
 
 pub struct Oar;
@@ -119,13 +122,13 @@ fn with_ids<'a>(argv: [&'a str; 3], ids: impl Iterator<Item = &'a str>) -> Argv 
 
 /// The value of oarsub's `-l`. A GPU comes with cores of its own, so cores are asked for per GPU.
 fn resources(intent: &Intent) -> String {
-    let request = intent.request();
+    let (request, nodes) = (intent.request().per_node(), intent.per_slot.nodes());
     let seconds = intent.walltime.map(|walltime| walltime.as_secs() as u64);
     let walltime =
         seconds.map(|s| format!(",walltime={}:{:02}:{:02}", s / 3600, s / 60 % 60, s % 60)).unwrap_or_default();
     match request.gpu {
-        0 => format!("/nodes=1/core={}{walltime}", request.cpu),
-        gpus => format!("/nodes=1/gpu={gpus}/core={}{walltime}", request.cpu.div_ceil(gpus)),
+        0 => format!("/nodes={nodes}/core={}{walltime}", request.cpu),
+        gpus => format!("/nodes={nodes}/gpu={gpus}/core={}{walltime}", request.cpu.div_ceil(gpus)),
     }
 }
 
@@ -151,6 +154,7 @@ impl Kind for Oar {
         let field = "spec.oar.memoryPerCore";
         let per_core = bytes(field, memory_per_core.as_ref())?;
         params.memory = per_core.map_or(Memory::UnknownPerCpu { manager: "OAR", field }, Memory::PerCpu);
+        params.spanning = Spanning::Freely;
         let is_reserved = |item: &str| {
             // OAR would resubmit jobs of the type `idempotent`.
             let is_idempotent = item.rsplit('=').next() == Some("idempotent");
@@ -186,8 +190,16 @@ impl Scheduler for Oar {
             number: "$((OAR_ARRAY_INDEX - 1))".into(),
             walltime: "$OAR_JOB_WALLTIME_SECONDS".into(),
             node: r#"$(head -n 1 "$OAR_NODEFILE")"#,
-            cpus: r#"$(wc -l <"$OAR_NODEFILE")"#,
+            cpus: r#"$(grep -cxF "$(head -n 1 "$OAR_NODEFILE")" "$OAR_NODEFILE")"#,
             started: String::new(),
+        }
+    }
+
+    fn node_access(&self, _: &Bundle<'_>) -> NodeAccess {
+        NodeAccess {
+            list: r#"cat "$OAR_NODEFILE""#.into(),
+            remote_shells: vec![r#"oarsh "$1" "$2""#.into(), SSH_TO_NODE.into()],
+            starts_ranks: false,
         }
     }
 

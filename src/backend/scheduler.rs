@@ -13,9 +13,15 @@ use crate::record::Intent;
 use crate::space::{Invalid, check_text};
 use crate::time::Span;
 use crate::wire::call::{Environment, Ran};
+use crate::wire::job_spec::NodeAccess;
 
 /// Centres ask that their queue is not listed more often than this.
 pub const QUERY_INTERVAL: Span = Span::from_secs(30.0);
+
+/// None of our arrays has a higher index. The user's own arrays may be far larger.
+pub const HIGHEST_INDEX: u32 = 1 << 16;
+/// A remote shell for [`NodeAccess`]. It asks nothing, and notices a node that has died.
+pub const SSH_TO_NODE: &str = r#"ssh -o BatchMode=yes -o ServerAliveInterval=15 -o ControlPath=none -xT "$1" "$2""#;
 
 /// The capabilities of a batch system whose nodes share a filesystem with its frontend.
 pub fn shared_files_capabilities(guessed_delay: Line) -> Capabilities {
@@ -59,7 +65,8 @@ pub struct JobStatus {
     pub reason: Option<SchedulerReason>,
     /// Why the job can never start.
     pub fault: Option<Fault>,
-    /// The job ended badly, and it takes [`Scheduler::explain_command`] to learn why, and whether it was resubmitted.
+    /// The job has ended badly or has a `fault`, and it takes [`Scheduler::explain_command`] to learn why, and whether it
+    /// was resubmitted.
     pub needs_explanation: bool,
     /// When the job started, in milliseconds since the Unix epoch, and on which node. Only a scheduler that transfers
     /// its jobs' files gives this. With shared files, the job's journal says it.
@@ -101,6 +108,11 @@ pub(super) trait Scheduler: Kind {
 
     /// How a running job finds out its number, its walltime and its node.
     fn job_variables(&self, intent: &Intent) -> JobVariables;
+
+    /// How a job whose tasks have ranks finds and reaches its nodes. The default suits jobs that have only one.
+    fn node_access(&self, _bundle: &Bundle<'_>) -> NodeAccess {
+        NodeAccess::default()
+    }
 
     /// The name and text of a file that the submit command needs. The file is staged in the shard's directory.
     fn submit_file(&self, _paths: &Paths, _bundle: &Bundle<'_>, _probe_output: &str) -> Option<(&'static str, String)> {
@@ -192,14 +204,13 @@ pub fn check_extras(
     Ok(())
 }
 
-/// Expands a list of array indexes such as `1,3-5`. A range is cut off at the highest index that one of our arrays
-/// can have, because the user's own arrays may be far larger.
+/// Expands a list of array indexes such as `1,3-5`, up to [`HIGHEST_INDEX`].
 pub fn parse_indexes(list: &str) -> impl Iterator<Item = u32> {
     let range = |part: &str| {
         let (from, to) = part.split_once('-').unwrap_or((part, part));
         let from: u32 = from.parse().ok()?;
         let to: u32 = to.parse().ok()?;
-        Some(from..=to.min(1 << 16))
+        Some(from..=to.min(HIGHEST_INDEX))
     };
     list.split(',').filter_map(range).flatten()
 }

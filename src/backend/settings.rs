@@ -147,6 +147,13 @@ pub fn check(name: &PoolName, spec: &BackendPoolSpec, allowed: Allowed) -> Resul
     }
     check_env("spec.env", spec.env.iter().flatten().map(|variable| (&variable.name, &variable.value)))?;
     check_text("spec.setup", spec.setup.as_deref().unwrap_or_default())?;
+    check_text("spec.launcher", spec.launcher.as_deref().unwrap_or_default())?;
+    if spec.launcher.as_ref().is_some_and(|words| words.trim().is_empty() || words.trim().contains('\n')) {
+        return Err(Invalid::new(
+            "spec.launcher",
+            "give one line, such as `srun --mpi=pmix`; other commands go in setup",
+        ));
+    }
     if spec.runner_path.as_ref().is_some_and(|path| path.contains(char::is_control) || path.contains('!')) {
         return Err(Invalid::new("spec.runnerPath", "holds a control character or a !; give a plain path"));
     }

@@ -22,6 +22,7 @@ mod sweep_state;
 mod sweeps;
 
 use std::collections::BTreeMap;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -226,6 +227,8 @@ impl Dispatch {
     /// runs, and so cannot overtake them.
     fn spawn(&mut self, call: impl Future<Output = Message> + Send + 'static) {
         let store = self.store.clone();
+        // Each future around another doubles its size, and the whole passes through the stack.
+        let call: Pin<Box<dyn Future<Output = Message> + Send>> = Box::pin(call);
         let call = self.context.store.lease_guard().bound(async move { store.send(call.await).await });
         self.calls.spawn(self.context.lease_guard.bound(call));
     }

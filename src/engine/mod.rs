@@ -24,7 +24,7 @@ pub use fleets::{FleetCall, FleetEvent, Instance, Launch, Power};
 use pacing::Pacing;
 pub use pools::{
     Allocation, Capabilities, Files, Grant, Images, Journal, Memory, PoolMode, PoolParams, Rates, Scaling, ScalingRule,
-    Width,
+    Spanning, Width,
 };
 pub use protocol::{
     Action, Cause, Collected, Event, JobCursor, JobLog, JobMessages, JobObservation, PollResult, Query,

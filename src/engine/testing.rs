@@ -62,6 +62,7 @@ pub fn intent(packs: Vec<Vec<Attempt>>) -> Intent {
         slots: 2,
         per_slot: Resources::default(),
         least_cpus: None,
+        machines: Vec::new(),
         may_widen: false,
         avoid: Vec::new(),
         workers: Vec::new(),

@@ -29,6 +29,20 @@ pub enum Obstacle {
         field: &'static str,
     },
     NoGpus,
+    /// The pool's jobs have one node each. They could have more if the pool set `field`.
+    CannotSpanNodes {
+        field: Option<&'static str>,
+    },
+    ImageOnSeveralNodes,
+    /// A job on several nodes is `given` so many CPUs on each.
+    TooFewCpusPerNode {
+        need: u32,
+        given: u32,
+    },
+    /// The pool's jobs have one CPU each until it sets `field`.
+    OneCpuPerJob {
+        field: &'static str,
+    },
     /// The pool is not known to have this path, which a task links to.
     LacksData(String),
     /// The pool has no login node on which to look at data.
@@ -89,6 +103,22 @@ impl fmt::Display for Obstacle {
             Self::NoGpus => {
                 write!(f, "a task needs a GPU, and the pool offers none; if it has some, set its limits.gpuPerJob")
             }
+            Self::CannotSpanNodes { field: None } => {
+                write!(f, "a task needs several nodes, and a job of this pool has one node")
+            }
+            Self::CannotSpanNodes { field: Some(field) } => {
+                write!(f, "a task needs several nodes; if the site allows that, set its {field}")
+            }
+            Self::ImageOnSeveralNodes => write!(
+                f,
+                "spec.task.image holds only the first of a task's nodes; leave it out, and start the ranks with \
+                 `$SWEEP_LAUNCHER apptainer exec IMAGE PROGRAM`"
+            ),
+            Self::TooFewCpusPerNode { need, given } => write!(
+                f,
+                "a task needs {need} CPUs on each node, and the pool gives {given}; raise spec.task.resources.nodes"
+            ),
+            Self::OneCpuPerJob { field } => write!(f, "a task needs several CPUs; set the pool's {field}"),
             Self::OverLimit { need, unit, field, limit } => {
                 let unit = match unit {
                     Unit::Cpus => "CPUs",
@@ -105,9 +135,14 @@ impl fmt::Display for Obstacle {
                 "the site gives and bills each job {cpus} CPUs, and the pool's limits.cpu is {limit}; raise it, or \
                  choose a partition or queue whose nodes are shared"
             ),
-            Self::NoMachineLargeEnough(need) => {
+            Self::NoMachineLargeEnough(all) => {
+                let need = all.per_node();
                 let memory = need.mebibytes().map(|size| format!(" and {size}Mi of memory")).unwrap_or_default();
-                write!(f, "a task needs {} CPUs{memory}, and no machine that answers has that much", need.cpu)
+                write!(f, "a task needs {} CPUs{memory}", need.cpu)?;
+                match all.nodes() {
+                    1 => write!(f, ", and no machine that answers has that much"),
+                    nodes => write!(f, " on each of {nodes} machines, and not so many that answer have that much"),
+                }
             }
             Self::NoPrice => {
                 write!(f, "the Sweep has a budget, and its VMs have no price; set its spec.price.perWorkerHour")

@@ -98,6 +98,9 @@ pub struct Intent {
     /// In a pool with workers, the workers that the jobs may run on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub workers: Vec<WorkerName>,
+    /// In a pool without a scheduler, the machines of a job that has several. The first is that of `site`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<String>,
     pub walltime: Option<Span>,
     /// What each CPU of a job costs for each second, unless that is nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]

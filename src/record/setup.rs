@@ -28,7 +28,10 @@ impl Setup {
         let env: String =
             BTreeMap::from_iter(variables).iter().map(|(name, value)| format!("{name}={value}\0")).collect();
         let image = pool.kubernetes.as_ref().and_then(|pods| pods.image.as_deref());
-        Self([pool.setup.as_deref().unwrap_or_default().trim(), &env, image.unwrap_or_default()].map(short_hash))
+        let mut script = pool.setup.as_deref().unwrap_or_default().trim().to_string();
+        // A launcher that does not suit a program's library gives wrong results, so it counts as a part of the setup.
+        script.extend(pool.launcher.iter().flat_map(|launcher| ["\0", launcher.trim()]));
+        Self([&*script, &env, image.unwrap_or_default()].map(short_hash))
     }
 
     /// The setup as it affects one step. The pool's default image does not matter to a step that names its own.

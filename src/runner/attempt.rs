@@ -280,7 +280,8 @@ impl<'a> Attempt<'a> {
         {
             ending = halt;
         }
-        self.ended_cleanly = succeeded && !left.found && !capture.is_open();
+        let ranks_ended = self.context.ranks.as_ref().map_or(Ok(()), |ranks| ranks.end_attempt(&self.dir));
+        self.ended_cleanly = succeeded && !left.found && !capture.is_open() && ranks_ended.is_ok();
         self.left_nothing = self.ended_cleanly && is_empty(&self.dir);
         self.unfinished = left.unfinished;
         if succeeded && left.cut_short {
@@ -298,7 +299,7 @@ impl<'a> Attempt<'a> {
                 WRITER_TIMEOUT.as_secs()
             ));
         }
-        waited.map(drop)
+        waited.and(ranks_ended)
     }
 
     /// Names the result or an output that is among `files`, for a message.

@@ -16,6 +16,7 @@ use crate::gpus::Gpus;
 use crate::inputs::InputFiles;
 use crate::items::Items;
 use crate::open_files::OpenFiles;
+use crate::ranks::Ranks;
 use crate::relay::Relay;
 use crate::secrets::Secrets;
 use crate::share::{self, JobSize};
@@ -46,6 +47,8 @@ pub struct JobContext<'a> {
     /// The disk space for unnamed files. `None` if the Sweep names its outputs.
     pub file_budget: Option<DiskBudget>,
     pub log_budget: DiskBudget,
+    /// This comes before `work`, so that the other nodes have left that folder when it is removed.
+    pub ranks: Option<Ranks>,
     /// The folder that holds the tasks' own directories.
     pub work: WorkDir,
     pub script: PathBuf,
@@ -83,11 +86,14 @@ impl<'a> JobContext<'a> {
         let (open_files, slots) = OpenFiles::provide_for(job_spec.slots.max(room.unwrap_or(0)));
         // A hard link cannot cross filesystems, so tasks on scratch share a copy that is there.
         let shared_copies = if work.is_on_scratch() { work.join(ITEMS) } else { home.join(ITEMS) };
+        let ranks = job_spec.ranks.as_ref().map(|spec| Ranks::set_up(&job_spec, spec, &work)).transpose()?;
+        let of_ranks = ranks.as_ref().map(|ranks| ranks.variables.clone()).unwrap_or_default();
         let mut context = Self {
             prepared: None,
             slots,
             cpus,
-            share_variables: share::variables(&job_spec, JobSize { cpus, slots }, &work)?,
+            share_variables: share::variables(&job_spec, JobSize { cpus, slots }, &work, &of_ranks)?,
+            ranks,
             open_files,
             secrets: Secrets::of(&job_spec),
             sharing: Sharing::new(Items(shared_copies)),
@@ -125,7 +131,8 @@ impl<'a> JobContext<'a> {
             self.job_spec.parameters.iter().zip(&task.values).map(|(name, value)| (name.as_str(), value.into()));
         let prepared = self.prepared.as_ref().map(|dir| (PREPARED_VARIABLE, dir.into()));
         let own = parameters.chain(ours).chain(prepared).map(|(name, value)| (name.into(), value));
-        self.share_variables.iter().cloned().chain(own).collect()
+        let of_ranks = self.ranks.iter().flat_map(|ranks| ranks.attempt_variables(dir));
+        self.share_variables.iter().cloned().chain(of_ranks).chain(own).collect()
     }
 
     /// The command that starts a launch, inside the container if there is one. A file may be put beside `dir`.

@@ -17,9 +17,9 @@ pub fn is_of(pid: u32, dir: &Path) -> bool {
     fs::read(format!("/proc/{pid}/environ")).unwrap_or_default().split(|byte| *byte == 0).any(names_it)
 }
 
-/// Kills the processes of the task with this directory, or of every task in it. It reads all of /proc, so it is too
-/// slow to call after every task.
-pub fn kill(dir: &Path) {
+/// Kills the processes of the task with this directory, or of every task in it. Says whether they are gone. It reads
+/// all of /proc, so it is too slow to call after every task.
+pub fn kill(dir: &Path) -> bool {
     // A process may fork while we look.
     for _ in 0..100 {
         let mut found = false;
@@ -28,8 +28,9 @@ pub fn kill(dir: &Path) {
             found = true;
         }
         if !found {
-            return;
+            return true;
         }
         std::thread::sleep(std::time::Duration::from_millis(10));
     }
+    false
 }

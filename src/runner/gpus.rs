@@ -14,7 +14,7 @@ use crate::wire::job_spec::JobSpec;
 const CUDA: &str = "CUDA_VISIBLE_DEVICES";
 const ROCR: &str = "ROCR_VISIBLE_DEVICES";
 /// The variables in which schedulers list a job's devices.
-const VARIABLES: [&str; 3] = [CUDA, ROCR, "ZE_AFFINITY_MASK"];
+pub const VARIABLES: [&str; 3] = [CUDA, ROCR, "ZE_AFFINITY_MASK"];
 /// What Slurm, users and HTCondor put in such a variable to say that there is no device.
 const NO_DEVICE: [&str; 3] = ["NoDevFiles", "-1", "10000"];
 

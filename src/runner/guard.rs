@@ -9,23 +9,22 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use crate::escaped;
+use crate::files::remove_tree;
 use crate::signals::{self, Signal};
 
-/// The argument that has the guard remove the tasks' folder too.
-pub const REMOVE: &str = "remove";
 const READ_PAUSE: Duration = Duration::from_millis(10);
 const PIPE_CAPACITY: usize = 64 << 10;
 
 pub struct Guard(Child);
 
 impl Guard {
-    /// Starts the guard. `work` is the folder that holds the tasks' directories. If it is `on_scratch`, nobody else
-    /// can reach it, and so the guard removes it.
-    pub fn start(work: &Path, on_scratch: bool) -> io::Result<Self> {
+    /// Starts the guard. `work` is the folder that holds the tasks' directories. `on_node` are folders on this node's own
+    /// disk. Nobody else can reach those, and so the guard removes them.
+    pub fn start<'a>(work: &Path, on_node: impl IntoIterator<Item = &'a Path>) -> io::Result<Self> {
         // Our stdin may be the lock that shows the job to be alive. The guard holds it too.
         let lock = io::stdin().as_fd().try_clone_to_owned()?;
         let mut command = Command::new(std::env::current_exe()?);
-        command.arg("guard").arg(work).args(on_scratch.then_some(REMOVE));
+        command.arg("guard").arg(work).args(on_node);
         command.stdin(Stdio::piped()).stdout(lock).process_group(0).spawn().map(Self)
     }
 
@@ -60,7 +59,7 @@ impl Read for Unhurried {
 }
 
 /// The guard's side: when the pipe closes, whatever is still listed has lost its runner.
-pub fn watch(work: &Path) -> io::Result<()> {
+pub fn watch(work: &Path, to_remove: &[&str]) -> io::Result<()> {
     signals::install_handlers();
     let mut groups = HashSet::new();
     for line in BufReader::with_capacity(PIPE_CAPACITY, Unhurried(io::stdin())).lines().map_while(Result::ok) {
@@ -76,5 +75,5 @@ pub fn watch(work: &Path) -> io::Result<()> {
         signals::send_to_group(group, Signal::KILL);
     }
     escaped::kill(work);
-    Ok(())
+    to_remove.iter().try_for_each(|dir| remove_tree(Path::new(dir)))
 }

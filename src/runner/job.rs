@@ -17,6 +17,7 @@ use crate::guard::Guard;
 use crate::journal::Journal;
 use crate::pace::PaceMeter;
 use crate::process::Supervisor;
+use crate::ranks::Ranks;
 use crate::signals;
 use crate::slots::{GRACE, Slots};
 use crate::sys::{self, lock};
@@ -104,7 +105,9 @@ fn claim_and_run(
 pub fn run_claimed(context: JobContext<'_>, deadline: Option<Deadline>, node: &str, has_pack: bool) -> io::Result<()> {
     let slots = Mutex::new(Slots::new(read(&context.shard.join(JobFile::Pack.of(context.job)), pack::decode)?));
     let journal = Journal::open(&context.shard, context.job)?;
-    let guard = Guard::start(&context.work, context.work.is_on_scratch())?;
+    let scratch = context.work.is_on_scratch().then_some(&*context.work);
+    let for_ranks = context.ranks.as_ref().map(|ranks| &*ranks.temporary_dir);
+    let guard = Guard::start(&context.work, scratch.into_iter().chain(for_ranks))?;
     journal.record(&Entry::Begin { at_ms: sys::now_ms(), node: node.into() })?;
     journal.record(&Entry::Size { cpus: context.cpus, slots: context.slots })?;
     if let Some(digest) = context.apptainer.as_ref().and_then(|apptainer| apptainer.digest.clone()) {
@@ -146,11 +149,21 @@ impl Job<'_> {
             }
             outcome
         });
+        let may_have_survivors = self.may_have_survivors();
         self.guard.stop();
         outcome?;
         self.journal.sync()?;
+        if may_have_survivors {
+            return Ok(());
+        }
         self.journal.record(&Entry::Finish)?;
         self.journal.sync()
+    }
+
+    /// Whether an attempt may have ranks on a node that is lost. Neither the attempt's end nor the job's is then written
+    /// down, so the task waits until the scheduler has ended the job on every node.
+    fn may_have_survivors(&self) -> bool {
+        self.context.ranks.as_ref().is_some_and(Ranks::may_have_survivors)
     }
 
     /// A job that cannot keep its journal must not go on running tasks.
@@ -166,8 +179,9 @@ impl Job<'_> {
         let mut last_message = Instant::now();
         let mut last_heartbeat = Instant::now();
         let (began, mut last_pace) = (Instant::now(), Instant::now());
-        // A task that waits for a GPU may spin on its CPU, whose pace then says nothing of the task's.
-        let mut meter = self.context.gpus.is_none().then(|| PaceMeter::new(self.context.job_spec.share.task_cpus));
+        // A task that waits for a GPU or for another rank may spin on its CPU, whose pace then says nothing of the task's.
+        let is_cpu_telling = self.context.gpus.is_none() && self.context.ranks.is_none();
+        let mut meter = is_cpu_telling.then(|| PaceMeter::new(self.context.job_spec.share.task_cpus));
         let mut recorded_pause = Duration::ZERO;
         let mut outcome = Ok(());
         while all_ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
@@ -227,7 +241,7 @@ impl Job<'_> {
         if let Some(deadline) = self.deadline.as_ref().filter(|deadline| clock::now() >= deadline.at) {
             slots.halt(Ending::Walltime, deadline.grace);
         }
-        if signals::stop_requested() {
+        if signals::stop_requested() || self.context.ranks.as_ref().is_some_and(Ranks::has_lost_a_node) {
             let is_near = self.deadline.as_ref().is_some_and(|deadline| clock::now() >= deadline.near);
             slots.halt(if is_near { Ending::Walltime } else { Ending::Interrupted }, GRACE);
         }
@@ -324,6 +338,11 @@ impl Job<'_> {
             let lasting = matches!(end.ending, Ending::Interrupted | Ending::DiskFull | Ending::InputMissing);
             if lasting && !end.problem.is_empty() {
                 self.skip(&mut lock(&self.slots), EVERY_PLACE)?;
+            }
+            if self.may_have_survivors() {
+                self.journal.log(&task, &printed)?;
+                lock(&self.slots).halt(Ending::Interrupted, GRACE);
+                return Ok(());
             }
             self.journal.record(&Entry::End(end))?;
             self.journal.log(&task, &printed)?;

@@ -34,6 +34,7 @@ mod pace;
 mod packing;
 mod prepare;
 mod process;
+mod ranks;
 mod relay;
 mod secrets;
 mod serve;
@@ -90,8 +91,7 @@ fn run(args: &[&str]) -> io::Result<()> {
         ["keep", dir, job] => keeper::run(Path::new(dir), number(job)?),
         ["shell", dir] => shell::run(Path::new(dir)),
         ["enter", launch] => container::enter(Path::new(launch)),
-        ["guard", work] => guard::watch(Path::new(work)),
-        ["guard", work, guard::REMOVE] => guard::watch(Path::new(work)).and(files::remove_tree(Path::new(work))),
+        ["guard", work, to_remove @ ..] => guard::watch(Path::new(work), to_remove),
         ["launch", shard, jobs] => detached::launch(Path::new(shard), number(jobs)?),
         ["states", ids @ ..] => detached::print_states(ids),
         ["terminate", ids @ ..] => detached::terminate(ids),
@@ -100,8 +100,11 @@ fn run(args: &[&str]) -> io::Result<()> {
 }
 
 fn main() -> ExitCode {
-    let args: Vec<String> = std::env::args().skip(1).collect();
-    match run(&args.iter().map(String::as_str).collect::<Vec<_>>()) {
+    sys::use_one_arena();
+    let argv: Vec<_> = std::env::args_os().collect();
+    let Some((program, args)) = argv.split_first() else { return ExitCode::FAILURE };
+    let as_runner = || run(&args.iter().map(|arg| arg.to_str().unwrap_or_default()).collect::<Vec<_>>());
+    match ranks::play_part(Path::new(program), args).unwrap_or_else(as_runner) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("sweepgrid-runner: {error}");

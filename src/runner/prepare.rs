@@ -202,7 +202,7 @@ impl Build<'_> {
         let mut command = self.context.command(launch, links, &self.dir)?;
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).process_group(0);
         self.context.open_files.restore_in(&mut command);
-        let guard = Guard::start(&self.context.work, false)?;
+        let guard = Guard::start(&self.context.work, None)?;
         let mut child = match command.spawn() {
             Ok(child) => child,
             Err(error) => {

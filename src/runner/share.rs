@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::command::Variables;
 use crate::files::with_path;
-use crate::wire::job_spec::JobSpec;
+use crate::wire::job_spec::{JobSpec, RanksSpec};
 
 const OPENMP: &str = "OMP_NUM_THREADS";
 /// Each of these tells some library how many threads to start. Without it, the library takes all CPUs that it sees.
@@ -36,7 +36,7 @@ const NO_BINDING: [(&str, &str); 3] = [
 /// The names under which OAR gives the file that has a line for each core of the job.
 const OAR_NODE_FILES: [&str; 4] = ["OAR_NODEFILE", "OAR_NODE_FILE", "OAR_FILE_NODES", "OAR_RESOURCE_FILE"];
 
-fn inherited(name: &str) -> Option<String> {
+pub fn inherited(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
@@ -49,21 +49,29 @@ pub struct JobSize {
     pub slots: u32,
 }
 
-/// The variables that every task of the job gets. A task's own `env` overrides them. `work` is the job's directory.
-pub fn variables(job_spec: &JobSpec, size: JobSize, work: &Path) -> io::Result<Variables> {
+/// The variables that every task of the job gets. A task's own `env` overrides them. `work` is the job's directory,
+/// and `of_ranks` are the variables for tasks that have ranks.
+pub fn variables(job_spec: &JobSpec, size: JobSize, work: &Path, of_ranks: &Variables) -> io::Result<Variables> {
     let mut variables = thread_counts(job_spec, size);
-    if size.slots > 1 || job_spec.machine_gpus.is_some() {
+    let shares_job = size.slots > 1 || job_spec.machine_gpus.is_some();
+    // Open MPI binds a rank to one core, however many CPUs the rank has. Nor need the job have its nodes to itself.
+    if shares_job || job_spec.ranks.is_some() {
         let unset = NO_BINDING.into_iter().filter(|(name, _)| inherited(name).is_none());
         variables.extend(unset.map(|(name, value)| (name.into(), value.into())));
+    }
+    if shares_job {
         variables.extend(slurm_share(job_spec, size.slots));
         variables.extend(oar_share(job_spec, work)?);
+        variables.extend(grid_engine_share(job_spec, work)?);
     }
     // The job has asked for one Slurm task with all of its CPUs, so `srun -n 2` may be refused unless it overcommits. But a
     // Slurm that does not set SLURM_TRES_PER_TASK, as before 23.11, then gives each rank of an exact step a single core.
     let may_overcommit = size.slots == 1 || inherited("SLURM_TRES_PER_TASK").is_some();
-    if inherited("SLURM_JOB_ID").is_some() && may_overcommit {
+    if inherited("SLURM_JOB_ID").is_some() && may_overcommit && job_spec.ranks.is_none() {
         variables.push(("SLURM_OVERCOMMIT".into(), "1".into()));
     }
+    variables.retain(|(name, _)| of_ranks.iter().all(|(other, _)| other != name));
+    variables.extend_from_slice(of_ranks);
     let is_the_users = |name: &String| {
         job_spec.share.pool_variables.contains(name)
             || job_spec.parameters.contains(name)
@@ -90,6 +98,11 @@ fn thread_counts(job_spec: &JobSpec, size: JobSize) -> Variables {
     missing.chain(too_large).map(|name| (name.into(), job_spec.share.task_cpus.to_string().into())).collect()
 }
 
+/// The CPUs that a task has asked for on the job's first node.
+fn cpus_on_node(job_spec: &JobSpec) -> u32 {
+    job_spec.share.task_cpus * job_spec.ranks.as_ref().map_or(1, RanksSpec::on_first_node)
+}
+
 /// Under Slurm, makes `srun` in a task take only the task's share. Otherwise each step would wait for the whole job.
 fn slurm_share(job_spec: &JobSpec, slots: u32) -> Variables {
     if inherited("SLURM_CPUS_PER_TASK").or(inherited("SLURM_JOB_ID")).is_none() {
@@ -97,9 +110,9 @@ fn slurm_share(job_spec: &JobSpec, slots: u32) -> Variables {
     }
     let cpus = job_spec.share.task_cpus;
     let mut variables = vec![("SLURM_EXACT", "1".into()), ("SLURM_TRES_PER_TASK", format!("cpu={cpus}"))];
-    for name in ["SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "SLURM_JOB_CPUS_PER_NODE"] {
-        variables.push((name, cpus.to_string()));
-    }
+    variables.extend(["SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK"].map(|name| (name, cpus.to_string())));
+    let on_node = cpus_on_node(job_spec).to_string();
+    variables.extend(["SLURM_CPUS_ON_NODE", "SLURM_JOB_CPUS_PER_NODE"].map(|name| (name, on_node.clone())));
     // Memory that is given for each CPU is divided already. With 0, a step shares the job's memory with all others.
     if inherited("SLURM_MEM_PER_CPU").is_none() {
         let whole = inherited("SLURM_MEM_PER_NODE").and_then(|mebibytes| mebibytes.parse::<u64>().ok());
@@ -119,8 +132,24 @@ fn oar_share(job_spec: &JobSpec, work: &Path) -> io::Result<Variables> {
     let Some(cores) = inherited(OAR_NODE_FILES[0]).and_then(|path| fs::read_to_string(path).ok()) else {
         return Ok(Vec::new());
     };
-    let own: String = cores.split_inclusive('\n').take(job_spec.share.task_cpus as usize).collect();
+    let own: String = cores.split_inclusive('\n').take(cpus_on_node(job_spec) as usize).collect();
     let path = work.join("nodes");
     with_path(&path, fs::write(&path, own))?;
     Ok(OAR_NODE_FILES.map(|name| (name.into(), OsString::from(&path))).into())
+}
+
+/// Under Grid Engine, gives tasks their own number of slots, and a file of hosts that says the same.
+fn grid_engine_share(job_spec: &JobSpec, work: &Path) -> io::Result<Variables> {
+    let Some(hosts) = inherited("PE_HOSTFILE").and_then(|path| fs::read_to_string(path).ok()) else {
+        return Ok(Vec::new());
+    };
+    let slots = cpus_on_node(job_spec).to_string();
+    // A line has a host, its slots, its queue and its binding.
+    let mut fields: Vec<_> = hosts.lines().next().unwrap_or_default().split_whitespace().collect();
+    if let Some(field) = fields.get_mut(1) {
+        *field = &slots;
+    }
+    let path = work.join("pe_hostfile");
+    with_path(&path, fs::write(&path, fields.join(" ") + "\n"))?;
+    Ok(vec![("PE_HOSTFILE".into(), path.into()), ("NSLOTS".into(), slots.into())])
 }

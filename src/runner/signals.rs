@@ -15,7 +15,8 @@ static LAST_CONTINUED_MS: AtomicU64 = AtomicU64::new(0);
 /// Records the signals that ask a process to end, instead of dying of them. Children get the default actions back.
 pub fn install_handlers() {
     // Registering fails only for a signal that does not exist.
-    for signal in [Signal::HUP, Signal::INT, Signal::TERM] {
+    // Grid Engine warns of a job's end with the last three.
+    for signal in [Signal::HUP, Signal::INT, Signal::TERM, Signal::USR1, Signal::USR2, Signal::XCPU] {
         let record_stop = || STOP_REQUESTED.store(true, Ordering::Relaxed);
         // SAFETY: the handler only stores to an atomic.
         let _ = unsafe { signal_hook_registry::register(signal.as_raw(), record_stop) };
@@ -25,7 +26,7 @@ pub fn install_handlers() {
     let _ = unsafe { signal_hook_registry::register(Signal::CONT.as_raw(), record_continue) };
 }
 
-/// Whether SIGHUP, SIGINT or SIGTERM has come.
+/// Whether a signal has asked us to end.
 pub fn stop_requested() -> bool {
     STOP_REQUESTED.load(Ordering::Relaxed)
 }

@@ -24,3 +24,12 @@ pub fn now_ms() -> u64 {
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+/// glibc reserves 64 MiB of addresses for each thread's arena, and some schedulers count addresses as memory.
+pub fn use_one_arena() {
+    // SAFETY: `mallopt` takes no pointer.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
+}

@@ -26,22 +26,25 @@ pub struct TaskClass {
     pub tasks: RoaringBitmap,
 }
 
-/// The text of `cpu`, `memory` and `gpu`, each if it uses a parameter.
-pub(super) fn variable_parts(given: &api::Resources) -> [Option<&str>; 3] {
-    let [cpu, memory] = [&given.cpu, &given.memory].map(|quantity| match quantity {
+const PARTS: [&str; 5] = ["cpu", "memory", "gpu", "ranks", "nodes"];
+
+/// The text of each of the [`PARTS`], if it uses a parameter.
+pub(super) fn variable_parts(given: &api::Resources) -> [Option<&str>; 5] {
+    let [cpu, memory, ranks, nodes] = [&given.cpu, &given.memory, &given.ranks, &given.nodes].map(|it| match it {
         Some(Quantity(IntOrString::String(text))) => Some(text.as_str()),
         _ => None,
     });
-    [cpu, memory, given.gpu.as_ref().and_then(|gpu| gpu.0.as_str())].map(|text| text.filter(|it| it.contains("$(")))
+    let gpu = given.gpu.as_ref().and_then(|gpu| gpu.0.as_str());
+    [cpu, memory, gpu, ranks, nodes].map(|text| text.filter(|it| it.contains("$(")))
 }
 
-/// The templates of `cpu`, `memory` and `gpu`.
+/// The template of each of the [`PARTS`].
 pub(super) fn templates(task: &Task, parameters: &[String]) -> Result<Vec<Option<Template>>, Invalid> {
     let parts = task.resources.as_ref().map(variable_parts).unwrap_or_default();
     let parse = |(name, text): (&str, Option<&str>)| {
         text.map(|text| template::parse_early(&format!("spec.task.resources.{name}"), text, parameters)).transpose()
     };
-    ["cpu", "memory", "gpu"].into_iter().zip(parts).map(parse).collect()
+    PARTS.into_iter().zip(parts).map(parse).collect()
 }
 
 /// The indexes of the tasks that ask for each size.
@@ -54,14 +57,16 @@ fn sizes(
     let mut sizes = BTreeMap::<_, RoaringBitmap>::new();
     for index in 0..plan.space.count() {
         let fill = |at: usize| Some(template::fill_at(templates[at].as_ref()?, &plan.space, index).trim().to_string());
-        let texts = [0, 1, 2].map(fill);
+        let texts = [0, 1, 2, 3, 4].map(fill);
         if !parsed.contains_key(&texts) {
-            let ([cpu, memory, gpu], given) = (texts.clone(), task.resources.clone().unwrap_or_default());
+            let ([cpu, memory, gpu, ranks, nodes], given) = (texts.clone(), task.resources.clone().unwrap_or_default());
             let quantity = |text| Quantity(IntOrString::String(text));
             let filled = api::Resources {
                 cpu: cpu.map(quantity).or(given.cpu),
                 memory: memory.map(quantity).or(given.memory),
                 gpu: gpu.map(|text| Scalar(text.into())).or(given.gpu),
+                ranks: ranks.map(quantity).or(given.ranks),
+                nodes: nodes.map(quantity).or(given.nodes),
             };
             let at_point = |mut invalid: Invalid| {
                 invalid.problem = format!("at point {}: {}", index + 1, invalid.problem);

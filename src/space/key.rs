@@ -5,8 +5,10 @@
 
 use std::fmt;
 
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::api::Quantity;
 use crate::wire::recipe::{Piece, Program, Recipe, Template};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -78,7 +80,14 @@ pub struct KeyMaker<'a> {
 }
 
 impl<'a> KeyMaker<'a> {
-    pub fn new(step: &str, recipe: &Recipe, image: Option<&str>, revision: &str, names: &'a [String]) -> Self {
+    pub fn new(
+        step: &str,
+        recipe: &Recipe,
+        image: Option<&str>,
+        revision: &str,
+        ranks: Option<&Quantity>,
+        names: &'a [String],
+    ) -> Self {
         let mut bytes = Vec::new();
         push_part(&mut bytes, "step", step);
         match &recipe.program {
@@ -125,6 +134,12 @@ impl<'a> KeyMaker<'a> {
         }
         if let Some(script) = &recipe.prepare {
             push_part(&mut bytes, "prepare", script);
+        }
+        // A program divides its work, and often its random numbers, by the number of its ranks.
+        match ranks {
+            Some(Quantity(IntOrString::Int(ranks))) => push_part(&mut bytes, "ranks", ranks.to_string()),
+            Some(Quantity(IntOrString::String(ranks))) => push_part(&mut bytes, "ranks", ranks),
+            None => {}
         }
         let mut sorted: Vec<_> = names.iter().map(String::as_str).zip(0..).collect();
         sorted.sort_unstable();

@@ -42,6 +42,8 @@ pub use key::TaskKey;
 pub use patterns::Pattern;
 pub use plan::{FailureLimit, Plan, Policy};
 pub use points::Space;
+#[cfg(test)]
+pub use resources::Ranks;
 pub use resources::{Resources, bytes};
 pub use sheet::Sheet;
 pub use shell_names::{is_shell_name, reads_underscore};

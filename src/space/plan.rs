@@ -40,7 +40,7 @@ impl FailureLimit {
     }
 }
 
-/// How a step's tasks are run. Of these settings, only the image is part of the tasks' keys.
+/// How a step's tasks are run. Of these settings, only the image and the number of ranks are part of the tasks' keys.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Policy {
     pub pools: Option<Vec<String>>,
@@ -197,7 +197,8 @@ impl Plan {
         let policy = Self::policy(spec, step, recipe.timeout_ms)?;
         let revision = step.task.revision.clone().unwrap_or_default();
         let items = stored.iter().map(|stored| stored.items(&space, inputs)).collect::<Result<Vec<_>, _>>()?;
-        let mut maker = KeyMaker::new(&step.name, &recipe, policy.image.as_deref(), &revision, &space.names);
+        let ranks = step.task.resources.as_ref().and_then(|given| given.ranks.as_ref().or(given.nodes.as_ref()));
+        let mut maker = KeyMaker::new(&step.name, &recipe, policy.image.as_deref(), &revision, ranks, &space.names);
         let recipe_key = maker.step;
         let digests: Vec<_> = needs.iter().map(Need::digests).collect();
         let key = |index| {
@@ -245,7 +246,7 @@ impl Plan {
         let items = common.map(|(path, items)| (path.clone(), items[0].name.clone())).collect();
         let env = env.iter().filter(|(_, value)| !has_parameters(value)).cloned().collect();
         let seen = Recipe { files: files.clone(), env, prepare: Some(script.clone()), ..Recipe::default() };
-        let seen = KeyMaker::new("", &seen, self.policy.image.as_deref(), &self.revision, &[]).step;
+        let seen = KeyMaker::new("", &seen, self.policy.image.as_deref(), &self.revision, None, &[]).step;
         Some(Preparation { name: format!("{PREPARED_ITEM}{:016x}", hash_of(&(seen, keys))), items })
     }
 
@@ -340,6 +341,7 @@ mod tests {
             digest(|spec| spec["task"] = json!({"script": "sim"})),
             digest(|spec| spec["parameters"][0]["values"] = json!([1, 3])),
             digest(|spec| spec["task"]["image"] = json!("python")),
+            digest(|spec| spec["task"]["resources"] = json!({"ranks": 2})),
             digest(|spec| spec["task"]["outputs"] = json!(["x"])),
             digest(|spec| spec["task"]["workingDir"] = json!("x")),
             digest(|spec| spec["task"]["files"] = json!([{"path": "x", "content": "y"}])),

@@ -29,14 +29,43 @@ pub struct Keeping {
 /// How a job's CPUs are divided among its tasks.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Share {
-    /// The CPUs that a task has asked for.
+    /// The CPUs that a task has asked for, or that each of its ranks has.
     pub task_cpus: u32,
-    /// The CPUs that a task takes of the job. That is more than it asked for where memory comes with the CPUs.
+    /// The CPUs that a task takes of the job on one node. That is more than it asked for where memory comes with the CPUs.
     pub slot_cpus: u32,
     /// Whether a job that is given more CPUs than it asked for runs more tasks at once.
     pub may_widen: bool,
     /// The variables that the pool's `env` sets, which the runner leaves as they are.
     pub pool_variables: Vec<String>,
+}
+
+/// How a job finds its nodes, and starts a process on another one.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct NodeAccess {
+    /// A line of shell that prints the names of the job's nodes, its own first. A name may come several times. A job on
+    /// one node may print none.
+    pub list: String,
+    /// Lines of shell that run the program `$2` on the node `$1`, with its stdin and stdout. They are tried in order.
+    pub remote_shells: Vec<String>,
+    /// Whether MPI launchers reach the other nodes through the scheduler, which passes their environment on.
+    pub starts_ranks: bool,
+}
+
+/// The ranks of each task.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct RanksSpec {
+    pub count: u32,
+    pub nodes: u32,
+    /// The pool's `launcher`.
+    pub launcher: Option<String>,
+    pub access: NodeAccess,
+}
+
+impl RanksSpec {
+    /// No other node has more ranks.
+    pub fn on_first_node(&self) -> u32 {
+        self.count.div_ceil(self.nodes)
+    }
 }
 
 /// What the recipe's `prepare` script is run on.
@@ -59,7 +88,7 @@ pub struct JobSpec {
     pub linger_ms: u64,
     /// The job works in the very directory that the operator staged, and not in a copy.
     pub shared: bool,
-    /// How many GPUs each task gets.
+    /// How many GPUs each task gets on a node.
     pub gpus: u32,
     /// How many tasks share one GPU, if each needs only a part.
     pub tasks_per_gpu: Option<u32>,
@@ -82,6 +111,7 @@ pub struct JobSpec {
     pub reports_stdout: bool,
     /// Whether each machine of the pool has its own copy of the data that tasks link to, with stamps of its own.
     pub has_own_site_data: bool,
+    pub ranks: Option<RanksSpec>,
 }
 
 impl JobSpec {
@@ -112,6 +142,10 @@ impl JobSpec {
         }
         lines.extend(self.reports_stdout.then(|| Line::new("reports-stdout")));
         lines.extend(self.has_own_site_data.then(|| Line::new("own-site-data")));
+        if let Some(RanksSpec { count, nodes, launcher, access }) = &self.ranks {
+            let line = Line::new("ranks").show(count).show(nodes).maybe(launcher.as_ref());
+            lines.push(line.bytes(&access.list).show(access.starts_ranks).each(&access.remote_shells));
+        }
         document(KIND, lines)
     }
 
@@ -154,6 +188,12 @@ impl JobSpec {
                 }
                 "reports-stdout" => job_spec.reports_stdout = true,
                 "own-site-data" => job_spec.has_own_site_data = true,
+                "ranks" => {
+                    let (count, nodes, launcher) = (line.value()?, line.value()?, line.maybe()?);
+                    let (list, starts_ranks) = (line.text()?, line.value()?);
+                    let access = NodeAccess { list, starts_ranks, remote_shells: line.rest(Fields::text)? };
+                    job_spec.ranks = Some(RanksSpec { count, nodes, launcher, access });
+                }
                 "container" => {
                     let (image, built_as) = (line.text()?, line.maybe()?);
                     job_spec.container = Some(Container { image, built_as, binds: line.rest(Fields::text)? });
@@ -186,6 +226,12 @@ mod tests {
                 preparation: Some(Preparation { name: "p".into(), items: vec![(".".into(), "d-1".into())] }),
                 reports_stdout: true,
                 has_own_site_data: true,
+                ranks: Some(RanksSpec {
+                    count: 5,
+                    nodes: 2,
+                    launcher: Some("srun".into()),
+                    access: NodeAccess { list: "l".into(), remote_shells: vec!["r".into()], starts_ranks: true },
+                }),
                 parameters: vec!["x".into(), "y".into()],
                 recipe: Recipe {
                     program,

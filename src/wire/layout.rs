@@ -17,6 +17,8 @@ pub const FOLDER_ITEM: &str = "d-";
 pub const PREPARED_ITEM: &str = "prepared-";
 /// How a job's output starts the line that says that the `prepare` script has failed.
 pub const PREPARE_FAILED: &str = "spec.task.prepare ended with";
+/// How a job's output introduces the reason for which it cannot run tasks that have ranks.
+pub const NODES_FAILED: &str = "a job cannot run the ranks of its tasks: ";
 
 /// The file with the encoded [`JobSpec`](super::job_spec::JobSpec) of a shard's jobs.
 pub const JOB_SPEC: &str = "brief";

@@ -74,7 +74,7 @@ fn a_lost_reply_an_outage_and_restarts_repeat_nothing(system: System) {
         lab.kill_operator();
         lab.start_operator();
     }
-    let has_submit_command = (system as usize) <= System::HtCondor as usize;
+    let has_submit_command = system.submit_command().is_some();
     if has_submit_command {
         system.after_next_submission(&lab, "kill -KILL $PPID");
     }
@@ -131,6 +131,7 @@ fn work_that_has_not_started_is_taken_back(system: System) {
     let stuck = match system {
         System::Oar | System::NextOar => json!({"oar": {"extraArgs": ["--hold"]}}),
         System::Slurm => json!({"slurm": {"extraArgs": ["--begin=now+1hour"]}}),
+        System::GridEngine => json!({"gridEngine": {"extraArgs": ["-h"]}}),
         System::HtCondor => json!({"htcondor": {"requirements": "TARGET.Cpus > 1000"}}),
         System::Kubernetes => json!({"kubernetes": {"nodeSelector": {"no": "such"}}}),
         _ => json!({"setup": "sleep 600"}),
@@ -170,6 +171,7 @@ contract! {
     #[ignore = "needs the part oar-next, which hack/test --all starts"]
     next_oar: NextOar,
     slurm: Slurm,
+    gridengine: GridEngine,
     htcondor: HtCondor,
     kubernetes: Kubernetes,
     hosts: Hosts,

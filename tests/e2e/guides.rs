@@ -11,7 +11,7 @@ use crate::common::{SWEEPGRID, assert_says, entries, merged, text};
 use crate::lab::{Lab, state};
 use crate::link::Link;
 use crate::parts::also_need;
-use crate::system::System::{self, HtCondor, Kubernetes, Local, Slurm};
+use crate::system::System::{self, HtCondor, Kubernetes, Local, Mpi, Slurm};
 use crate::system::command;
 
 const OPERATOR_SECTION: &str = "## With the operator";
@@ -173,6 +173,15 @@ fn from_arrays(system: System) {
             assert!(Slurm.run(&["bash", "-c", &format!("rm -rf {}; {lines}", to.display())]).ends_with(&distances));
         }
     }
+}
+
+#[test]
+fn mpi_on_slurm() {
+    let setup = "export PATH=/opt/mpi/mpich/bin:$PATH LD_LIBRARY_PATH=/opt/mpi/mpich/lib MPICH_CC=cc";
+    let guide = Guide::new("mpi", Mpi, json!({"setup": setup}));
+    guide.follow(false);
+    let rows = guide.columns("integrals.csv", &["power", "nodes", "integral", "ranks"]);
+    assert_eq!(rows, ["1 1 0.500000 4", "1 2 0.500000 4", "3 1 0.250000 4", "3 2 0.250000 4"]);
 }
 
 #[test]

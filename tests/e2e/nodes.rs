@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::common::NOTE;
 use crate::lab::column;
-use crate::system::System::{self, Hosts, HtCondor, Oar, Slurm};
+use crate::system::System::{self, GridEngine, Hosts, HtCondor, Oar, Slurm};
 use crate::together::each;
 
 /// The first node that any task lands on is the broken one.
@@ -32,7 +32,8 @@ fn a_broken_node_uses_no_retry_and_stops_nothing(system: System) {
     assert!(column(&lab.results(&sweep), "sweep_attempts").contains(&json!(2)));
 }
 
-each!(a_broken_node_uses_no_retry_and_stops_nothing: oar Oar, slurm Slurm, htcondor HtCondor, hosts Hosts);
+each!(a_broken_node_uses_no_retry_and_stops_nothing:
+    oar Oar, slurm Slurm, gridengine GridEngine, htcondor HtCondor, hosts Hosts);
 
 #[test]
 fn a_node_where_setup_fails_is_passed_over() {

@@ -1,9 +1,11 @@
 //! The real systems of the testbed: how a test gets a pool on each, looks behind our back, and disturbs it.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::api;
@@ -30,6 +32,10 @@ pub enum System {
     Centre,
     Nfs,
     Arm,
+    GridEngine,
+    /// Slurm, with nodes that each have a network of their own.
+    Mpi,
+    MpiOar,
 }
 
 pub fn command(program: &str, args: &[&str]) -> String {
@@ -61,6 +67,9 @@ impl System {
             Self::Centre => "centre",
             Self::Nfs => "nfs",
             Self::Arm => "arm",
+            Self::GridEngine => "gridengine",
+            Self::Mpi => "mpi",
+            Self::MpiOar => "mpi-oar",
         }
     }
 
@@ -82,6 +91,9 @@ impl System {
             Self::Centre => Some(2230),
             Self::Nfs => Some(2231),
             Self::Arm => Some(2264),
+            Self::MpiOar => Some(2232),
+            Self::GridEngine => Some(2233),
+            Self::Mpi => Some(2234),
             Self::Kubernetes | Self::Local | Self::Ec2 | Self::Libvirt | Self::S3 => None,
         }
     }
@@ -99,6 +111,16 @@ impl System {
         stdout(feed(shell.args(["sh", "-c", &install]), &format!("#!/bin/sh\nreal=/usr/bin/{program}\n{script}\n")));
     }
 
+    pub fn submit_command(self) -> Option<&'static str> {
+        match self {
+            Self::Oar | Self::NextOar => Some("oarsub"),
+            Self::Slurm => Some("sbatch"),
+            Self::HtCondor => Some("condor_submit"),
+            Self::GridEngine => Some("qsub"),
+            _ => None,
+        }
+    }
+
     /// After the test's next submission has done its work, and before anyone has its answer, runs these shell lines.
     pub fn after_next_submission(self, lab: &Lab, lines: &str) {
         let wrapper = r#"[ "$1" != --test-only ] || exec "$real" "$@"
@@ -109,13 +131,7 @@ for hook in /tmp/sweepgrid-test-*/hook-*; do
 done
 echo "$answer"
 exit $status"#;
-        let submit = match self {
-            Self::Oar | Self::NextOar => "oarsub",
-            Self::Slurm => "sbatch",
-            Self::HtCondor => "condor_submit",
-            _ => panic!("{self:?} has no submit command to wrap"),
-        };
-        self.wrap(submit, wrapper);
+        self.wrap(self.submit_command().unwrap(), wrapper);
         let hook = lab.scratch.path(&format!("hook-{}", lab.name));
         fs::write(hook, format!("SCRATCH={}\n{lines}\n", lab.scratch.path("").display())).unwrap();
     }
@@ -152,6 +168,12 @@ exit $status"#;
             }
             Self::Slurm => ours(command("squeue", &["--noheader", "--array", "--format=%i %j"])),
             Self::Centre => ours(command("at-centre", &["squeue", "--noheader", "--array", "--format=%i %j"])),
+            Self::GridEngine => {
+                let job = Regex::new("(?s)<JB_job_number>(.*?)<.*?<JB_name>(.*?)<").unwrap();
+                let listing = command("qstat", &["-xml"]);
+                let jobs = job.captures_iter(&listing).map(|job| format!("{} {}\n", &job[1], &job[2]));
+                ours(jobs.collect::<BTreeSet<_>>().into_iter().collect())
+            }
             Self::HtCondor => ours(command("condor_q", &["-af:j", "JobBatchName"])),
             Self::Kubernetes => {
                 let name = |pod: &Value| format!("pod/{}", pod["metadata"]["name"].as_str().unwrap());
@@ -179,6 +201,7 @@ exit $status"#;
         let output = match self {
             Self::Oar | Self::NextOar => try_run(&[&frontend, "runuser", "-u", "sweeper", "--", "oardel"]),
             Self::Slurm => try_run(&["scancel"]),
+            Self::GridEngine => try_run(&["qdel"]),
             Self::HtCondor => try_run(&["condor_rm"]),
             Self::Kubernetes => lab.try_kubectl(&[&["delete", "--wait=false"], &*jobs].concat(), ""),
             _ => try_run(&["kill", "-KILL"]),
@@ -229,8 +252,9 @@ exit $status"#;
         };
         let link = Link::to(addresses, self.ssh_port().unwrap_or(6443));
         let mut spec = match self {
-            Self::Oar | Self::NextOar => json!({"oar": {}}),
-            Self::Slurm | Self::Centre | Self::Nfs => json!({"slurm": {}}),
+            Self::Oar | Self::NextOar | Self::MpiOar => json!({"oar": {}}),
+            Self::Slurm | Self::Centre | Self::Nfs | Self::Mpi => json!({"slurm": {}}),
+            Self::GridEngine => json!({"gridEngine": {"parallelEnvironment": "smp", "memoryResource": "h_vmem"}}),
             Self::HtCondor => json!({"htcondor": {}}),
             Self::Kubernetes => json!({"kubernetes": {"image": IMAGE, "claims": Self::share_scratch(lab)}}),
             Self::Hosts | Self::Arm => json!({"hosts": {"names": addresses}}),

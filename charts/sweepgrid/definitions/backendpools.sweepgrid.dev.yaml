@@ -51,7 +51,7 @@ spec:
             description: |-
               Exactly one job manager, how to reach it, and how much of it to use.
               Says which job manager the pool has, how to reach it, and how much of it to use. Give exactly one of `oar`, `slurm`,
-              `htcondor`, `kubernetes`, `hosts` and `local`.
+              `gridEngine`, `htcondor`, `kubernetes`, `hosts` and `local`.
             properties:
               apptainer:
                 description: |-
@@ -109,6 +109,85 @@ spec:
                   with `workers`, because VMs cost money, and false for other pools.
                 nullable: true
                 type: boolean
+              gridEngine:
+                description: |-
+                  Runs the jobs on a Grid Engine cluster. The cluster's frontend (its login node) and its compute nodes must share
+                  `workDir`.
+                nullable: true
+                properties:
+                  extraArgs:
+                    description: |-
+                      Further arguments for `qsub`, one per list item, as in `[-l, arch=lx-amd64]`. They may not set what sweepgrid sets
+                      itself: the job's name, array, parallel environment, `h_rt`, shell, directory and output.
+                    items:
+                      maxLength: 4096
+                      type: string
+                    maxItems: 64
+                    nullable: true
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  gpuResource:
+                    description: >-
+                      The site's name for GPUs (`qsub -l`), such as `gpu`. It must be set if `limits`
+                      offers GPUs.
+                    maxLength: 128
+                    nullable: true
+                    pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]*$
+                    type: string
+                  memoryResource:
+                    description: |-
+                      The site's name for memory (`qsub -l`), such as `h_vmem` or `mem_free`. A task with `resources.memory` runs on
+                      this pool only if this field is set.
+                    maxLength: 128
+                    nullable: true
+                    pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]*$
+                    type: string
+                  multiNode:
+                    description: >-
+                      The parallel environment for tasks on several nodes. Without it, such tasks do
+                      not run on this pool.
+                    nullable: true
+                    properties:
+                      parallelEnvironment:
+                        description: The name of the parallel environment, such as `mpi16`.
+                        maxLength: 255
+                        pattern: ^[A-Za-z0-9_][A-Za-z0-9_.*+-]*$
+                        type: string
+                      slotsPerNode:
+                        description: >-
+                          How many slots it gives on each node. `qconf -sp NAME` shows this as
+                          `allocation_rule`.
+                        format: int32
+                        maximum: 4096.0
+                        minimum: 1.0
+                        type: integer
+                    required:
+                    - parallelEnvironment
+                    - slotsPerNode
+                    type: object
+                  parallelEnvironment:
+                    description: |-
+                      The parallel environment that keeps a job's slots on one node (`qsub -pe`), such as `smp`. Without it, each job
+                      has one CPU.
+                    maxLength: 255
+                    nullable: true
+                    pattern: ^[A-Za-z0-9_][A-Za-z0-9_.*+-]*$
+                    type: string
+                  project:
+                    description: The project that the jobs are charged to (`qsub -P`).
+                    maxLength: 255
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  queue:
+                    description: |-
+                      The queue that jobs are submitted to (`qsub -q`), or several with commas between them. By default Grid Engine
+                      chooses one.
+                    maxLength: 255
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
               hosts:
                 description: >-
                   Runs the jobs over ssh on machines that have no scheduler, such as a lab's
@@ -339,6 +418,15 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                 type: object
+              launcher:
+                description: |-
+                  The words that `$SWEEP_LAUNCHER` puts before a program to start a task's ranks, such as `srun --mpi=pmix`. A shell
+                  reads them, so they may use `$SWEEP_RANKS` and `$SWEEP_HOSTFILE`. The default is the `mpiexec` of the program's
+                  MPI library.
+                maxLength: 4096
+                minLength: 1
+                nullable: true
+                type: string
               limits:
                 description: How much of the site sweepgrid may use. The limits apply to all Sweeps together.
                 nullable: true
@@ -364,7 +452,7 @@ spec:
                     type: integer
                   cpuPerJob:
                     description: |-
-                      The largest number of CPUs in one job, all on one node. By default a job has the CPUs of one task, except that a
+                      The largest number of CPUs that one job has on a node. By default a job has the CPUs of one task, except that a
                       `local` job may have all CPUs of the machine, and a job on `workers` has a VM's CPUs divided by `jobsPerWorker`.
                       For `hosts`, this is the number of CPUs to use on each host, and the default is all of them. Where a site gives
                       each job a whole node, the job uses all of the node.
@@ -384,7 +472,7 @@ spec:
                     type: integer
                   gpuPerJob:
                     description: |-
-                      The largest number of GPUs in one job, all on one node. By default a job has the GPUs of one task. For `hosts`,
+                      The largest number of GPUs that one job has on a node. By default a job has the GPUs of one task. For `hosts`,
                       this is the number of GPUs that each host has.
                     format: int32
                     maximum: 64.0
@@ -1086,8 +1174,8 @@ spec:
                   rule: "!has(self.min) || self.min <= self.max"
             type: object
             x-kubernetes-validations:
-            - message: "give exactly one job manager: oar, slurm, htcondor, kubernetes, hosts or local"
-              rule: "[has(self.oar), has(self.slurm), has(self.htcondor), has(self.kubernetes), has(self.hosts), has(self.local)].exists_one(given, given)"
+            - message: "give exactly one job manager: oar, slurm, gridEngine, htcondor, kubernetes, hosts or local"
+              rule: "[has(self.oar), has(self.slurm), has(self.gridEngine), has(self.htcondor), has(self.kubernetes), has(self.hosts), has(self.local)].exists_one(given, given)"
             - message: a local pool is the operator's own machine; remove ssh
               rule: "!(has(self.local) && has(self.ssh))"
             - message: >-

@@ -2186,6 +2186,24 @@ spec:
                         nullable: true
                         pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?|.{0,80}\$\(.{1,80})$
                         x-kubernetes-int-or-string: true
+                      nodes:
+                        description: >-
+                          The number of nodes over which the ranks of one task are spread evenly. The
+                          default is 1.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?|.{0,80}\$\(.{1,80})$
+                        x-kubernetes-int-or-string: true
+                      ranks:
+                        description: |-
+                          The number of processes that one task starts, as an MPI program does. `cpu`, `memory` and `gpu` are then what one
+                          rank needs. The command runs once, and starts the ranks with `$SWEEP_LAUNCHER`. The default is one on each node.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?|.{0,80}\$\(.{1,80})$
+                        x-kubernetes-int-or-string: true
                     type: object
                   results:
                     description: |-
@@ -2604,6 +2622,24 @@ spec:
                           nullable: true
                           pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?|.{0,80}\$\(.{1,80})$
                           x-kubernetes-int-or-string: true
+                        nodes:
+                          description: >-
+                            The number of nodes over which the ranks of one task are spread evenly. The
+                            default is 1.
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          nullable: true
+                          pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?|.{0,80}\$\(.{1,80})$
+                          x-kubernetes-int-or-string: true
+                        ranks:
+                          description: |-
+                            The number of processes that one task starts, as an MPI program does. `cpu`, `memory` and `gpu` are then what one
+                            rank needs. The command runs once, and starts the ranks with `$SWEEP_LAUNCHER`. The default is one on each node.
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          nullable: true
+                          pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?|.{0,80}\$\(.{1,80})$
+                          x-kubernetes-int-or-string: true
                       type: object
                     results:
                       description: |-
@@ -2986,6 +3022,24 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       memory:
                         description: The memory that one task needs, such as `4Gi`.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?|.{0,80}\$\(.{1,80})$
+                        x-kubernetes-int-or-string: true
+                      nodes:
+                        description: >-
+                          The number of nodes over which the ranks of one task are spread evenly. The
+                          default is 1.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?|.{0,80}\$\(.{1,80})$
+                        x-kubernetes-int-or-string: true
+                      ranks:
+                        description: |-
+                          The number of processes that one task starts, as an MPI program does. `cpu`, `memory` and `gpu` are then what one
+                          rank needs. The command runs once, and starts the ranks with `$SWEEP_LAUNCHER`. The default is one on each node.
                         maximum: 2147483647.0
                         minimum: 0.0
                         nullable: true

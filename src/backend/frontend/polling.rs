@@ -126,7 +126,11 @@ impl Frontend {
             }
             if let Some(id) = id.filter(|_| needs_explanation) {
                 job.reason = explanation.as_ref().and_then(|it| it.reasons.get(&id).cloned());
-                self.resubmissions.follow(&mut job, explanation.as_ref().map(|it| &it.new_ids));
+                if job.scheduler == SchedulerState::Ended {
+                    self.resubmissions.follow(&mut job, explanation.as_ref().map(|it| &it.new_ids));
+                } else if let Some((fault, reason)) = job.fault.as_mut().zip(job.reason.take()) {
+                    fault.message = format!("{}: {}", fault.message, reason.words);
+                }
             }
             jobs.push(job);
         }

@@ -28,7 +28,8 @@ impl Frontend {
         if dry_runs.contains(&this_run) {
             return Ok(None);
         }
-        let intent = Intent { slots: 1, packs: vec![Vec::new()], ..bundle.intent.clone() };
+        let per_slot = bundle.intent.per_slot.per_node();
+        let intent = Intent { slots: 1, per_slot, packs: vec![Vec::new()], ..bundle.intent.clone() };
         let paths = self.agent.paths().await?;
         let Some(argv) = self.scheduler.dry_run_command(&paths, &Bundle { intent: &intent, ..*bundle }) else {
             return Ok(None);
@@ -69,6 +70,9 @@ impl Frontend {
         let mut job_spec = JobSpec { shared: shares_files, machine_gpus, ..bundle.job_spec() };
         // A worker's files are lost with its VM, so its checkpoints must be collected too.
         job_spec.keeping.checkpoints = !shares_files || bundle.pool.workers.is_some();
+        if let Some(ranks) = &mut job_spec.ranks {
+            ranks.access = self.scheduler.node_access(bundle);
+        }
         job_spec
     }
 

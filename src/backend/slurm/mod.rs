@@ -10,11 +10,12 @@ use super::agent::Paths;
 use super::frontend::Frontend;
 use super::job_script::JobVariables;
 use super::scheduler::{
-    Argv, JobStatus, Scheduler, SubmitAnswer, parse_indexes, shared_files_capabilities, to_argv, walltime_text,
+    Argv, JobStatus, SSH_TO_NODE, Scheduler, SubmitAnswer, parse_indexes, shared_files_capabilities, to_argv,
+    walltime_text,
 };
 use super::{Bundle, ConnectParams, JobManager, Kind};
 use crate::api::BackendPoolSpec;
-use crate::engine::{Capabilities, Grant, Memory, PoolParams};
+use crate::engine::{Capabilities, Grant, Memory, PoolParams, Spanning};
 use crate::fault::Fault;
 use crate::model::Line;
 use crate::names::JobId;
@@ -22,6 +23,7 @@ use crate::record::Intent;
 use crate::remote::quote;
 use crate::space::Invalid;
 use crate::wire::call::{Environment, Ran};
+use crate::wire::job_spec::NodeAccess;
 use crate::wire::layout::JOB_SCRIPT;
 
 pub struct Slurm;
@@ -67,6 +69,7 @@ impl Kind for Slurm {
     fn check(&self, spec: &BackendPoolSpec, params: &mut PoolParams) -> Result<(), Invalid> {
         let options = spec.slurm.clone().unwrap_or_default();
         params.memory = request::memory_per_cpu(&options)?.map_or(Memory::Requested, Memory::PerCpu);
+        params.spanning = Spanning::Freely;
         request::check(&options)
     }
 
@@ -112,6 +115,17 @@ impl Scheduler for Slurm {
             node: "$SLURMD_NODENAME",
             cpus: "$SLURM_CPUS_ON_NODE",
             started: started.unwrap_or_default(),
+        }
+    }
+
+    fn node_access(&self, _: &Bundle<'_>) -> NodeAccess {
+        // The step takes nothing from the steps of the ranks.
+        let srun = r#"srun --overlap --nodes=1 --ntasks=1 --ntasks-per-node=1 --cpus-per-task=1 --mem=0 --gres=none \
+            --mpi=none --unbuffered --nodelist="$1" "$2""#;
+        NodeAccess {
+            list: r#"echo "$SLURMD_NODENAME"; [ "$SLURM_JOB_NUM_NODES" = 1 ] || scontrol show hostnames"#.into(),
+            remote_shells: vec![srun.into(), SSH_TO_NODE.into()],
+            starts_ranks: true,
         }
     }
 

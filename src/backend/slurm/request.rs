@@ -114,17 +114,29 @@ pub fn sbatch(Bundle { intent, pool, .. }: &Bundle<'_>, dir: String, wrap: Strin
     let slurm = pool.slurm.clone().unwrap_or_default();
     let per_cpu = memory_per_cpu(&slurm).ok().flatten();
     let api::Slurm { partition, account, qos, constraint, gpu_type, memory_per_core, extra_args, .. } = slurm;
-    let request = intent.request();
+    let request = intent.request().per_node();
     let mut extra_args = extra_args.unwrap_or_default();
     // sbatch heeds only the last use of each of these options, so the pool's values are merged with ours.
     let mut excluded = take_option(&mut extra_args, &["--exclude", "-x"]);
     excluded.extend(intent.avoided().into_iter().map(String::from));
     let resources = generic_resources(&take_option(&mut extra_args, &["--gres"]), gpu_type.as_deref(), request.gpu);
+    let nodes = intent.per_slot.nodes();
+    let (tasks, cpus_per_task) = match intent.per_slot.ranks {
+        None => ("--ntasks=1".into(), request.cpu),
+        Some(ranks) => {
+            // A slot may count all CPUs of a whole node, which the ranks need not divide.
+            let of_rank = intent.per_slot.per_node().cpu / ranks.per_node();
+            let on_node = ranks.per_node() * intent.slots;
+            let for_minimum = intent.least_cpus.unwrap_or(0).div_ceil(on_node * nodes);
+            take_option(&mut extra_args, &["--ntasks-per-node"]);
+            (format!("--ntasks-per-node={on_node}"), of_rank.max(for_minimum))
+        }
+    };
     let list = |items: Vec<String>| (!items.is_empty()).then(|| items.join(","));
     let options = [
         ("job-name", Some(intent.shard.to_string())),
         ("array", (intent.packs.len() > 1).then(|| format!("0-{}", intent.packs.len() - 1))),
-        ("cpus-per-task", Some(request.cpu.to_string())),
+        ("cpus-per-task", Some(cpus_per_task.to_string())),
         ("mem", request.mebibytes().filter(|_| per_cpu.is_none()).map(|size| format!("{size}M"))),
         ("mem-per-cpu", memory_per_core.and(per_cpu).map(|bytes| format!("{}M", bytes.div_ceil(1 << 20)))),
         ("gres", list(resources)),
@@ -137,7 +149,8 @@ pub fn sbatch(Bundle { intent, pool, .. }: &Bundle<'_>, dir: String, wrap: Strin
         ("wrap", Some(wrap)),
         ("chdir", Some(dir)),
     ];
-    let mut argv = to_argv(["sbatch", "--parsable", "--no-requeue", "--nodes=1", "--ntasks=1", "--output=/dev/null"]);
+    let mut argv =
+        to_argv(["sbatch", "--parsable", "--no-requeue", &format!("--nodes={nodes}"), &tasks, "--output=/dev/null"]);
     for (name, value) in options {
         if let Some(value) = value {
             argv.push(format!("--{name}={value}"));

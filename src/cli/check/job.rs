@@ -22,12 +22,13 @@ fn largest_task(name: &str, pool: &BackendPoolSpec, sweeps: &[SweepSpec]) -> Opt
             }
         }
     }
-    tasks.into_iter().max_by_key(|(_, resources)| (resources.gpu, resources.memory, resources.cpu))
+    tasks.into_iter().max_by_key(|(_, resources)| (resources.nodes(), resources.gpu, resources.memory, resources.cpu))
 }
 
 /// What to take a task to need when no Sweep is given: some of everything that the pool offers.
 fn typical_task(pool: &BackendPoolSpec) -> Resources {
-    let offers_memory = pool.oar.as_ref().is_none_or(|oar| oar.memory_per_core.is_some());
+    let offers_memory = pool.oar.as_ref().is_none_or(|oar| oar.memory_per_core.is_some())
+        && pool.grid_engine.as_ref().is_none_or(|options| options.memory_resource.is_some());
     let offers_gpus = pool.limits.as_ref().is_some_and(|limits| limits.gpu.or(limits.gpu_per_job).is_some());
     let memory = if offers_memory { MEMORY_PER_CPU } else { 0 };
     Resources { memory, gpu: offers_gpus.into(), ..Resources::default() }
@@ -51,7 +52,15 @@ fn full_job(pool: &BackendPoolSpec, task: Resources) -> Resources {
 /// The spec of the check of the pool `name`. `sweeps` are the Sweeps that were given beside the pool.
 pub fn spec(name: &str, pool: &BackendPoolSpec, sweeps: &[SweepSpec], image: Option<&str>) -> Value {
     let (task, resources) = largest_task(name, pool, sweeps).unwrap_or_else(|| (Task::default(), typical_task(pool)));
-    let Resources { cpu, memory, gpu, .. } = full_job(pool, resources);
+    // A task with ranks is tried as it is, which also shows whether its nodes can reach one another.
+    let Resources { cpu, memory, gpu, ranks, .. } = resources.ranks.map_or(full_job(pool, resources), |ranks| {
+        let (node, on_node) = (resources.per_node(), ranks.per_node());
+        Resources { cpu: ranks.cpu, memory: node.memory / u64::from(on_node), gpu: node.gpu / on_node, ..resources }
+    });
+    let mut asked = json!({"cpu": cpu, "memory": (memory > 0).then(|| memory.to_string()), "gpu": gpu});
+    if let Some(ranks) = ranks {
+        (asked["ranks"], asked["nodes"]) = (ranks.count.into(), ranks.nodes.into());
+    }
     let lacks_image = pool.kubernetes.as_ref().is_some_and(|kubernetes| kubernetes.image.is_none());
     json!({
         "parameters": [{"name": "check", "values": [fastrand::u32(..)]}],
@@ -59,7 +68,7 @@ pub fn spec(name: &str, pool: &BackendPoolSpec, sweeps: &[SweepSpec], image: Opt
             "script": "true",
             "retries": 0,
             "image": image.or(task.image.as_deref()).or(lacks_image.then_some(SMALL_IMAGE)),
-            "resources": {"cpu": cpu, "memory": (memory > 0).then(|| memory.to_string()), "gpu": gpu},
+            "resources": asked,
             "expectedDuration": task.expected_duration,
             "runTimeout": task.run_timeout,
             "maxResumes": task.max_resumes,

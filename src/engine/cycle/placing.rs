@@ -324,6 +324,7 @@ impl Placing<'_> {
             avoid: step.nodes().avoided(&new.target.site).map(String::from).collect(),
             site: new.target.site,
             workers: new.target.workers,
+            machines: new.target.machines,
             edition: step.edition().number,
             revision: pool.params().revision,
             setup: Some(pool.params().setup.for_step(plan)),

@@ -1,6 +1,6 @@
 //! Which pools, sites and machines a step, or one of its tasks, may go to now.
 
-use super::{pools_named, prices, workers};
+use super::{machines, pools_named, prices, workers};
 use crate::engine::pools::{Pool, PoolMode, Shape};
 use crate::engine::state::StepRef;
 use crate::names::{PoolName, SiteId, WorkerName};
@@ -15,6 +15,8 @@ pub struct Target {
     pub site: SiteId,
     /// In a pool with workers, the workers that the jobs may run on.
     pub workers: Vec<WorkerName>,
+    /// The names of the machines of a job that spans several, the first being that of `site`.
+    pub machines: Vec<String>,
     pub free_slots: u32,
 }
 
@@ -91,16 +93,7 @@ pub(super) fn machines(step: StepRef<'_>, pool: &Pool, shape: Shape, now: Time) 
     if pool.has_scheduler() {
         return None;
     }
-    let target = |site: &SiteId| {
-        let mut used = shape.per_slot.times(0);
-        for shard in step.state.shards.at_site(site) {
-            used = used + shard.intent().per_slot.times(shard.live_jobs().map(|job| job.parallel()).sum());
-        }
-        let info = pool.site_info().get(site);
-        let free_slots = info.map_or(0, |info| pool.params().free_slots(*info, shape.per_slot, used));
-        Target { site: site.clone(), workers: Vec::new(), free_slots }
-    };
-    Some(usable_sites(step, pool).map(target).collect())
+    Some(machines::targets(step, pool, shape))
 }
 
 /// Those of the `open` pools that suit a task with failed attempts or a checkpoint.

@@ -166,7 +166,7 @@ impl<'a> PoolEstimate<'a> {
         let needs_only_cpus =
             slot.gpu == 0 && (slot.memory == 0 || matches!(self.pool.params().memory, Memory::PerCpu(_)));
         let has_fixed_width = policy.max_parallel.or(policy.tasks_per_job).or(self.most_slots).is_some();
-        self.pool.may_give_more() && needs_only_cpus && !has_fixed_width
+        self.pool.may_give_more() && needs_only_cpus && !has_fixed_width && slot.nodes() == 1
     }
 
     /// How many slots the pool's limits and its machines leave.

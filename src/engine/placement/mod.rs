@@ -13,6 +13,7 @@ mod fair_share;
 mod forecast;
 mod groups;
 mod hand_out;
+mod machines;
 mod moves;
 mod packing;
 pub mod prices;

@@ -135,7 +135,8 @@ pub fn assign_to_sites(
     now: Time,
 ) -> Vec<NewShard> {
     let Ok(shape) = pool.shape(step.policy()) else { return Vec::new() };
-    let unlimited = |site: &SiteId| Target { site: site.clone(), workers: Vec::new(), free_slots: u32::MAX };
+    let unlimited =
+        |site: &SiteId| Target { site: site.clone(), workers: Vec::new(), machines: Vec::new(), free_slots: u32::MAX };
     let targets = machines(step, pool, shape, now).unwrap_or_else(|| usable_sites(step, pool).map(unlimited).collect());
     let empty = |target| NewShard { target, per_slot: shape.per_slot, packs: Vec::new() };
     let mut shards: Vec<_> = targets.into_iter().map(empty).collect();

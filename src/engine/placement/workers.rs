@@ -68,7 +68,7 @@ pub(super) fn targets(step: StepRef<'_>, pool: &Pool, shape: Shape, now: Time) -
         if let Some(&site) = usable.iter().find(|site| pool.has_scheduler() || ***site == name.as_site())
             && !step.nodes().avoids_worker(name)
         {
-            targets.push(Target { site: site.clone(), workers: vec![name.clone()], free_slots });
+            targets.push(Target { site: site.clone(), workers: vec![name.clone()], machines: Vec::new(), free_slots });
         }
     }
     targets

@@ -78,6 +78,19 @@ pub enum Images {
     Required { has_default: bool },
 }
 
+/// Whether a job at a pool can have several nodes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Spanning {
+    #[default]
+    Never,
+    /// It could if the pool set this field.
+    Needs(&'static str),
+    /// It has as much of each node as it asks for.
+    Freely,
+    /// It has so many CPUs on each node, however few it needs.
+    WithCpusPerNode(u32),
+}
+
 /// How a task comes by its memory under a scheduler.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Memory {

@@ -37,6 +37,7 @@ impl Milestone {
             FaultKind::CannotStart
             | FaultKind::SetupFailed
             | FaultKind::PrepareFailed
+            | FaultKind::RanksFailed
             | FaultKind::WrongRunner
             | FaultKind::JobsFail => Self::JobBegan,
             FaultKind::DiskFull => Self::TaskSucceeded,
@@ -72,8 +73,7 @@ impl Health {
             self.backoff(step).map_or(0, |last| last.earlier_failures + u32::from(now >= last.until));
         let until = now + if pool_has_workers { BACKOFF_WITH_WORKERS } else { BACKOFF }.pause(earlier_failures);
         self.backoffs.insert(step.clone(), StepBackoff { fault: fault.clone(), until, earlier_failures });
-        // A step's own script says nothing of the pool.
-        if fault.kind != FaultKind::PrepareFailed {
+        if !fault.kind.is_of_one_step() {
             self.fault = Some(fault);
         }
         until

@@ -10,7 +10,7 @@ mod site_rules;
 
 use std::collections::BTreeMap;
 
-pub use capabilities::{Allocation, Capabilities, Files, Images, Journal, Memory};
+pub use capabilities::{Allocation, Capabilities, Files, Images, Journal, Memory, Spanning};
 pub use health::{Milestone, StepBackoff};
 pub use params::{PoolMode, PoolParams, Rates, Scaling, ScalingRule, Width};
 pub use pool::{Pool, ReadyWorkers};

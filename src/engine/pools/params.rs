@@ -1,6 +1,6 @@
 //! A BackendPool's spec, checked and in the terms that the engine needs.
 
-use super::{Capabilities, Images, Memory};
+use super::{Capabilities, Images, Memory, Spanning};
 use crate::api::WorkerPolicy;
 use crate::model::Line;
 use crate::names::{CloudId, SiteId};
@@ -45,6 +45,9 @@ pub struct PoolParams {
     pub capabilities: Capabilities,
     pub memory: Memory,
     pub images: Images,
+    pub spanning: Spanning,
+    /// A field that the pool must set before a job on one node can have more than one CPU, if it has not.
+    pub field_for_more_cpus: Option<&'static str>,
     /// Whether only Sweeps that name the pool may use it.
     pub explicit_only: bool,
     pub cpu: Option<u32>,
@@ -57,6 +60,8 @@ pub struct PoolParams {
     pub walltime: Option<Span>,
     /// How many machines a pool without a scheduler has.
     pub machines: u32,
+    /// If a job can span those machines, their names, in the order of the pool's sites.
+    pub machine_names: Vec<String>,
     /// How many CPUs to use on each machine. By default, all that it has.
     pub cpu_per_machine: Option<u32>,
     pub gpu_per_machine: u32,

@@ -1,6 +1,6 @@
 //! How the tasks of one step fit a pool. A slot is room for one such task.
 
-use super::{Grant, Images, Memory, Pool, PoolParams};
+use super::{Grant, Images, Memory, Pool, PoolParams, Spanning};
 use crate::engine::protocol::SiteInfo;
 use crate::reason::{Obstacle, Unit};
 use crate::space::{Policy, Resources};
@@ -76,11 +76,37 @@ fn slot(params: &PoolParams, resources: Resources) -> Result<Resources, Obstacle
             Err(Obstacle::MemoryPerCpuUnknown { manager, field })
         }
         Memory::PerCpu(bytes) => {
-            let for_memory = resources.memory.div_ceil(bytes).min(1 << 20) as u32;
-            Ok(Resources { cpu: resources.cpu.max(for_memory), ..resources })
+            // Each rank gets the same number of CPUs.
+            let ranks = resources.ranks.map_or(1, |ranks| ranks.per_node() * ranks.nodes);
+            let for_one = resources.memory.div_ceil(ranks.into()).div_ceil(bytes).min((1 << 20) / u64::from(ranks));
+            Ok(Resources { cpu: resources.cpu.max(for_one as u32 * ranks), ..resources })
         }
         Memory::UnknownPerCpu { .. } | Memory::Requested => Ok(resources),
     }
+}
+
+/// What a task on several nodes takes at a pool, which may give it more of each node than it needs.
+fn spanning_slot(pool: &Pool, policy: &Policy, needed: Resources) -> Result<Resources, Obstacle> {
+    let (params, node) = (pool.params(), needed.per_node());
+    let cpus = match params.spanning {
+        Spanning::Never => return Err(Obstacle::CannotSpanNodes { field: None }),
+        Spanning::Needs(field) => return Err(Obstacle::CannotSpanNodes { field: Some(field) }),
+        _ if policy.image.is_some() => return Err(Obstacle::ImageOnSeveralNodes),
+        Spanning::WithCpusPerNode(given) if node.cpu > given => {
+            return Err(Obstacle::TooFewCpusPerNode { need: node.cpu, given });
+        }
+        Spanning::WithCpusPerNode(given) => given,
+        Spanning::Freely => node.cpu.max(pool.rules().grant().map_or(0, |grant| grant.cpus)),
+    };
+    // A machine's jobs divide its GPUs by locks, which a job can take only on its first machine.
+    let gpus = if node.gpu > 0 { node.gpu.max(params.gpu_per_machine) } else { 0 };
+    Ok(Resources { cpu: cpus * needed.nodes(), gpu: gpus * needed.nodes(), ..needed })
+}
+
+/// The most tasks of so many `nodes` that can run at once on machines with these free slots. No task has a machine twice.
+fn spanning_tasks(free_slots: &[u32], nodes: u32) -> u32 {
+    let fits = |tasks: &u32| free_slots.iter().map(|free| free.min(tasks)).sum::<u32>() >= tasks * nodes;
+    (1..).take_while(fits).last().unwrap_or(0)
 }
 
 fn check_image(images: Images, image: Option<&str>) -> Result<(), Obstacle> {
@@ -93,15 +119,19 @@ fn check_image(images: Images, image: Option<&str>) -> Result<(), Obstacle> {
     }
 }
 
-fn check_limits(params: &PoolParams, slot: Resources) -> Result<(), Obstacle> {
+/// `node` is what a task needs of one node, and `slot` what it takes of all.
+fn check_limits(params: &PoolParams, node: Resources, slot: Resources) -> Result<(), Obstacle> {
+    if let Some(field) = params.field_for_more_cpus.filter(|_| slot.nodes() == 1 && slot.cpu > 1) {
+        return Err(Obstacle::OneCpuPerJob { field });
+    }
     if slot.gpu > 0 && params.gpu.or(params.gpu_per_job).is_none() {
         return Err(Obstacle::NoGpus);
     }
     let cpus = if matches!(params.memory, Memory::PerCpu(_)) { Unit::CpusWithMemory } else { Unit::Cpus };
     for (need, unit, limit, field) in [
-        (slot.cpu, cpus, params.cpu_per_job, "cpuPerJob"),
+        (node.cpu, cpus, params.cpu_per_job, "cpuPerJob"),
         (slot.cpu, cpus, params.cpu, "cpu"),
-        (slot.gpu, Unit::Gpus, params.gpu_per_job, "gpuPerJob"),
+        (node.gpu, Unit::Gpus, params.gpu_per_job, "gpuPerJob"),
         (slot.gpu, Unit::Gpus, params.gpu, "gpu"),
     ] {
         if let Some(limit) = limit.filter(|limit| *limit < need) {
@@ -159,17 +189,24 @@ fn machine_slots(pool: &Pool, slot: Resources, slots_per_worker: u32) -> Option<
     if pool.has_scheduler() {
         return None;
     }
-    let slots_at = |site| pool.site_info().get(site).map_or(0, |info| params.free_slots(*info, slot, slot.times(0)));
+    let node = slot.per_node();
+    let slots_at = |site| pool.site_info().get(site).map_or(0, |info| params.free_slots(*info, node, node.times(0)));
     let per_job = pool.sites().iter().map(slots_at).max()?;
-    Some(MachineSlots { per_job, total: pool.sites().iter().map(slots_at).sum() })
+    let total = match slot.nodes() {
+        1 => pool.sites().iter().map(slots_at).sum(),
+        nodes => spanning_tasks(&pool.sites().iter().map(slots_at).collect::<Vec<_>>(), nodes),
+    };
+    Some(MachineSlots { per_job, total })
 }
 
 impl Shape {
     pub(super) fn new(pool: &Pool, policy: &Policy) -> Result<Self, Obstacle> {
         let params = pool.params();
-        let slot = slot(params, policy.resources)?;
+        let needed = slot(params, policy.resources)?;
+        let spans_nodes = needed.nodes() > 1;
+        let slot = if spans_nodes { spanning_slot(pool, policy, needed)? } else { needed };
         check_image(params.images, policy.image.as_deref())?;
-        check_limits(params, slot)?;
+        check_limits(params, needed.per_node(), slot)?;
 
         let slots_per_worker = params.workers.as_ref().map_or(0, |scaling| {
             // Until a worker has joined, it is taken to be large enough.
@@ -191,9 +228,11 @@ impl Shape {
         ];
         let gpus_per_node_unknown = pool.has_scheduler() && slot.gpu > 0 && params.gpu_per_job.is_none();
         let on_one_gpu = gpus_per_node_unknown.then_some(slot.tasks_per_gpu.unwrap_or(1));
-        let per_job = per_job_limits.into_iter().chain([on_one_gpu]).flatten().min();
+        let alone = (spans_nodes || params.field_for_more_cpus.is_some()).then_some(1);
+        let per_job = per_job_limits.into_iter().chain([on_one_gpu, alone]).flatten().min();
         let asked_per_job = per_job.unwrap_or(1).min(slots).max(1);
-        let slots_per_job = asked_per_job.max(grant.map_or(0, |grant| granted_slots(params, grant, slot).min(slots)));
+        let granted = grant.filter(|_| !spans_nodes).map(|grant| granted_slots(params, grant, slot).min(slots));
+        let slots_per_job = asked_per_job.max(granted.unwrap_or(0));
 
         let machine_cpus = match slots_per_worker {
             0 => pool.site_info().values().map(|info| info.cpus).max().unwrap_or(1),
@@ -243,12 +282,13 @@ mod tests {
     use super::*;
     use crate::engine::pools::Allocation;
     use crate::engine::testing::{params, pool};
+    use crate::space::Ranks;
 
     /// The CPUs of a slot, the slots of a job and the slots in all, on a machine with 8 CPUs and 16 GiB.
     fn shape(params: PoolParams, [cpu, gibibytes, gpu]: [u32; 3]) -> Result<[u32; 3], String> {
         let mut pool = pool(params);
         pool.set_site_info("site".into(), SiteInfo { cpus: 8, memory: 16 << 30, ..SiteInfo::default() });
-        let resources = Resources { cpu, memory: u64::from(gibibytes) << 30, gpu, tasks_per_gpu: None };
+        let resources = Resources { cpu, memory: u64::from(gibibytes) << 30, gpu, ..Resources::default() };
         let shape = pool.shape(&Policy { resources, ..Policy::default() }).map_err(|why| why.to_string())?;
         Ok([shape.per_slot.cpu, shape.slots_per_job, shape.slots])
     }
@@ -276,6 +316,29 @@ mod tests {
             assert_eq!((shape.slots_per_job, shape.slots), (slots_per_job, 24));
         }
         assert_eq!([1, 4, 5].map(|tasks| resources.times(tasks).gpu), [1, 1, 2]);
+    }
+
+    #[test]
+    fn a_task_on_several_nodes_has_a_job_to_itself_and_counts_with_all_that_it_is_given() {
+        let resources = Resources { cpu: 6, ranks: Some(Ranks { count: 6, nodes: 2, cpu: 1 }), ..Resources::default() };
+        let shape = |spanning, cpu_per_job| {
+            let pool = pool(PoolParams { spanning, cpu: Some(32), cpu_per_job, ..params() });
+            let shape = pool.shape(&Policy { resources, ..Policy::default() }).map_err(|why| why.to_string())?;
+            Ok::<_, String>([shape.per_slot.cpu, shape.slots_per_job, shape.slots])
+        };
+        assert_eq!(shape(Spanning::Freely, Some(3)), Ok([6, 1, 5]));
+        assert_eq!(shape(Spanning::Freely, Some(16)), Ok([6, 1, 5]));
+        assert_eq!(shape(Spanning::WithCpusPerNode(8), None), Ok([16, 1, 2]));
+        for (said, words) in [
+            (shape(Spanning::Freely, Some(2)), "needs 3 CPUs, and the pool's limits.cpuPerJob is 2"),
+            (shape(Spanning::WithCpusPerNode(20), None), "needs 40 CPUs, and the pool's limits.cpu is 32"),
+            (shape(Spanning::WithCpusPerNode(2), None), "needs 3 CPUs on each node"),
+            (shape(Spanning::Needs("spec.m.multiNode"), None), "set its spec.m.multiNode"),
+            (shape(Spanning::Never, None), "one node"),
+        ] {
+            assert!(said.as_ref().unwrap_err().contains(words), "{said:?}");
+        }
+        assert_eq!([&[4, 1, 1][..], &[2, 2, 2], &[9]].map(|free| spanning_tasks(free, 2)), [2, 3, 0]);
     }
 
     #[test]

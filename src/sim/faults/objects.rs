@@ -77,7 +77,7 @@ pub struct SweepSettings {
     /// In seconds.
     pub deadline: Option<u32>,
     /// Changing this value asks for a retry.
-    pub retry: Option<u8>,
+    pub retry: Option<u16>,
     pub suspend: bool,
     pub purge: bool,
 }

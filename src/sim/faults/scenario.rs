@@ -169,7 +169,7 @@ fn edit_sweep(old: SweepSettings, random: &mut Rng) -> SweepSettings {
         5 => SweepSettings { max_parallel: random.bool().then(|| random.u32(2..6)), ..old },
         6 => SweepSettings { tasks_per_job: random.bool().then(|| random.u32(3..12)), ..old },
         7 => SweepSettings { steps: !old.steps, ..old },
-        8 => SweepSettings { retry: Some(random.u8(..)), ..old },
+        8 => SweepSettings { retry: Some(random.u8(..).into()), ..old },
         9 => SweepSettings { suspend: !old.suspend, ..old },
         _ => SweepSettings { purge: !old.purge, ..old },
     }

@@ -367,7 +367,7 @@ impl Trial {
             let name = sweep_name(sweep);
             if snapshot.sweeps[&name].stale.total() > 0 {
                 // A value that the story has used would be no new request.
-                let retry = Some(u8::MAX);
+                let retry = Some(u16::MAX);
                 self.apply(Event::ApplySweep(sweep, SweepSettings { retry, ..settings }));
                 let fresh = |report: &SweepReport| has_ended(report) && report.stale.total() == 0;
                 let after = self.wait_until("a retry leaves nothing stale", |_, now| fresh(&now.sweeps[&name])).await?;

@@ -17,9 +17,13 @@ fn merge<T: Clone>(own: &Option<Vec<T>>, defaults: &Option<Vec<T>>, key: fn(&T) 
 fn with_defaults(own: &Task, defaults: &Task) -> Task {
     let program = if own.command.is_some() || own.script.is_some() { own } else { defaults };
     let resources = match (own.resources.clone(), defaults.resources.clone()) {
-        (Some(Resources { cpu, memory, gpu }), Some(default)) => {
-            Some(Resources { cpu: cpu.or(default.cpu), memory: memory.or(default.memory), gpu: gpu.or(default.gpu) })
-        }
+        (Some(own), Some(default)) => Some(Resources {
+            cpu: own.cpu.or(default.cpu),
+            memory: own.memory.or(default.memory),
+            gpu: own.gpu.or(default.gpu),
+            ranks: own.ranks.or(default.ranks),
+            nodes: own.nodes.or(default.nodes),
+        }),
         (own, default) => own.or(default),
     };
     let env = merge(&own.env, &defaults.env, |it| Some(&it.name));

@@ -213,10 +213,11 @@ impl<'a> Observer<'a> {
         }
     }
 
-    /// The job has said what it was given. Its pool learns from that whether the site gives more than is asked for.
+    /// The job has said what it was given on its first node. Its pool learns from that whether the site gives more than is asked for.
     fn note_size(&mut self, cpus: Option<u32>, slots: u32) {
-        self.job().set_size(cpus, slots);
-        let (asked, revision, now) = (self.intent.request(), self.intent.revision, self.now);
+        let nodes = self.intent.per_slot.nodes();
+        self.job().set_size(cpus.map(|cpus| cpus.saturating_mul(nodes)), slots);
+        let (asked, revision, now) = (self.intent.request().per_node(), self.intent.revision, self.now);
         let Some((given, pool)) = cpus.zip(self.pool.as_mut()) else { return };
         // CPUs that come with a request for memory or GPUs say nothing of other jobs.
         let asked_only_cpus =
@@ -319,7 +320,7 @@ impl<'a> Observer<'a> {
             // The nodes that we excluded may be all that there are, which is no fault of the pool.
             self.job().note_fault();
             self.step.nodes_mut().stop_avoiding(&self.intent.site);
-        } else if fault.kind == FaultKind::PrepareFailed {
+        } else if fault.kind.is_of_one_step() {
             self.record_fault(fault, "");
         } else {
             self.record_fault(fault, node);
