@@ -13,7 +13,7 @@ This needs root, to make a network namespace with no route out, and installs:
     a Debian 12 tree with OAR, PostgreSQL and OpenSSH
     a Debian 13 tree with Slurm, HTCondor, containerd, BusyBox, OpenSSH, Python, a C compiler and GNU parallel
     for part centre, a layer over that tree with slurmdbd, MariaDB, pam_oath and bindfs
-    for part gridengine, a layer with Grid Engine
+    for parts gridengine and arc, a layer each with Grid Engine and ARC
     for parts mpi and mpi-oar, Open MPI and MPICH from conda-forge
     for part nfs, another layer with QEMU, a kernel and the NFS server
     for part oar-next, another Debian 13 tree with OAR, PostgreSQL and OpenSSH

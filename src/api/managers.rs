@@ -153,6 +153,38 @@ pub struct HtCondor {
     pub extra_commands: Option<Vec<String>>,
 }
 
+/// An ARC Compute Element (CE). Give exactly one of `secretRef` and `tokenFile`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ArcCe {
+    /// The address of the CE, such as `https://ce.example.org/arex`.
+    #[schemars(length(min = 1, max = 512))]
+    pub url: String,
+    /// The Secret, in the pool's namespace, that has the bearer token under the key `token`. It may be renewed while jobs
+    /// run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<SecretRef>,
+    /// The path of a file that has the bearer token, which is absolute or starts with `~/`. The file is read for each
+    /// request, so it may be renewed while jobs run. The operator reads it only if it was started with `--allow-local`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 512), pattern(r"^~?/"))]
+    pub token_file: Option<String>,
+    /// The certificate of the authority that has signed the CE's own, as PEM text. The CE's certificate is always
+    /// verified. By default the system's authorities are trusted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 65_536))]
+    pub ca: Option<String>,
+    /// The queue that jobs are submitted to. By default the CE chooses one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 255), pattern(r"^[A-Za-z0-9_][A-Za-z0-9_.@-]*$"))]
+    pub queue: Option<String>,
+    /// Further relations for the job's description in xRSL, one per list item, such as
+    /// `(runtimeenvironment="ENV/APPTAINER")`. They may not set the attributes that sweepgrid sets itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64), inner(length(max = 4096)), extend("x-kubernetes-list-type" = "atomic"))]
+    pub extra_attributes: Option<Vec<String>>,
+}
+
 /// The pods of Indexed Jobs in the pool's namespace. They meet the Pod Security standard "restricted".
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -18,7 +18,9 @@ mod workers;
 
 pub use crds::crds;
 pub(crate) use kind::Kind;
-pub use managers::{GridEngine, Hosts, HtCondor, Kubernetes, Local, MultiNode, Oar, Slurm, Toleration, VolumeClaim};
+pub use managers::{
+    ArcCe, GridEngine, Hosts, HtCondor, Kubernetes, Local, MultiNode, Oar, Slurm, Toleration, VolumeClaim,
+};
 pub use parameter::{Parameter, Range, Sample, SampleMethod, SampleRange, Scale, Spaced, Table};
 pub use pool::{Apptainer, BackendPool, BackendPoolSpec, EnvVar, Limits, ModelMode, ModelSpec, Price, SecretRef, Ssh};
 pub use pool_status::{BackendPoolStatus, JobCounts, ModelStatus, WorkerCounts};

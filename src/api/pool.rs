@@ -4,7 +4,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BackendPoolStatus, Duration, GridEngine, Hosts, HtCondor, Kubernetes, Local, Oar, Slurm, Workers};
+use super::{ArcCe, BackendPoolStatus, Duration, GridEngine, Hosts, HtCondor, Kubernetes, Local, Oar, Slurm, Workers};
 
 /// Exactly one job manager, how to reach it, and how much of it to use.
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -25,10 +25,10 @@ use super::{BackendPoolStatus, Duration, GridEngine, Hosts, HtCondor, Kubernetes
     priority = "1"
 ))]
 #[x_kube(validation = Rule::new(
-    "[has(self.oar), has(self.slurm), has(self.gridEngine), has(self.htcondor), has(self.kubernetes), has(self.hosts), has(self.local)].exists_one(given, given)"
-).message("give exactly one job manager: oar, slurm, gridEngine, htcondor, kubernetes, hosts or local"))]
+    "[has(self.oar), has(self.slurm), has(self.gridEngine), has(self.htcondor), has(self.arc), has(self.kubernetes), has(self.hosts), has(self.local)].exists_one(given, given)"
+).message("give exactly one job manager: oar, slurm, gridEngine, htcondor, arc, kubernetes, hosts or local"))]
 /// Says which job manager the pool has, how to reach it, and how much of it to use. Give exactly one of `oar`, `slurm`,
-/// `gridEngine`, `htcondor`, `kubernetes`, `hosts` and `local`.
+/// `gridEngine`, `htcondor`, `arc`, `kubernetes`, `hosts` and `local`.
 #[x_kube(validation = Rule::new("!(has(self.local) && has(self.ssh))").message("a local pool is the operator's own machine; remove ssh"))]
 #[x_kube(validation = Rule::new("!has(self.workers) || has(self.htcondor) || has(self.hosts)").message("only htcondor and hosts can take in and drain a new VM; use one of those with workers"))]
 #[serde(rename_all = "camelCase")]
@@ -49,6 +49,9 @@ pub struct BackendPoolSpec {
     /// filesystem.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub htcondor: Option<HtCondor>,
+    /// Runs the jobs on a grid site, through the REST interface of its ARC Compute Element. No login is needed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arc: Option<ArcCe>,
     /// Runs the jobs as pods in the operator's own Kubernetes cluster, in the namespace of this pool. The pods meet the
     /// Pod Security standard "restricted".
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -129,6 +132,14 @@ pub struct BackendPoolSpec {
     /// If true, the pool is paused. It takes no new work, its queued jobs are withdrawn, and its running tasks finish.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspend: Option<bool>,
+}
+
+impl BackendPoolSpec {
+    /// The Secret with which the pool's site is reached, after the field of the spec whose `secretRef` names it.
+    pub fn login_secret(&self) -> Option<(&'static str, &str)> {
+        let of_ssh = self.ssh.as_ref().and_then(|ssh| Some(("ssh", &*ssh.secret_ref.as_ref()?.name)));
+        of_ssh.or_else(|| Some(("arc", &*self.arc.as_ref()?.secret_ref.as_ref()?.name)))
+    }
 }
 
 /// What the pool costs, for a Sweep's `placement.deadline` and `placement.budget`. Use one currency for all pools. A pool

@@ -8,11 +8,12 @@
 //! [`scheduler::Scheduler`], which builds the command lines and parses their output.
 //!
 //! Other systems implement `JobManager` themselves. `htcondor` wraps a `Frontend`, because its jobs share no files with
-//! the frontend. `kubernetes` uses no shell at all.
+//! the frontend. `kubernetes` and `arc` use no shell at all.
 //!
 //! `docs/internals/architecture.md` lists the files that a new job manager touches.
 
 mod agent;
+mod arc;
 mod bundle;
 mod delta;
 mod faults;
@@ -51,15 +52,16 @@ use crate::names::{JobId, ShardName, SiteId, WorkerName};
 use crate::record::Intent;
 use crate::remote::{Frontends, Logins, Pace, SecretData};
 use crate::space::Invalid;
-use crate::store::{Endpoint, NamespaceStore};
+use crate::store::{Endpoint, NamespaceStore, Service};
 use crate::wire::call::Claim;
 
 /// Every job manager.
-const KINDS: [&dyn Kind; 7] = [
+const KINDS: [&dyn Kind; 8] = [
     &oar::Oar,
     &slurm::Slurm,
     &grid_engine::GridEngine,
     &htcondor::HtCondor,
+    &arc::ArcCe,
     &kubernetes::Kubernetes,
     &machine::HOSTS,
     &machine::LOCAL,
@@ -81,6 +83,10 @@ trait Kind: Sync {
     }
     /// Which of the schedulers behind the login the pool names, if it names one.
     fn cluster(&self, _spec: &BackendPoolSpec) -> Option<String> {
+        None
+    }
+    /// The web service that takes the pool's jobs, if no login does.
+    fn service(&self, _spec: &BackendPoolSpec) -> Option<Service> {
         None
     }
     /// Checks this job manager's part of the spec, and sets the parameters that follow from it.
@@ -146,7 +152,7 @@ pub trait JobManager: Send + Sync {
     /// Removes all that the pool has at the site, but for what is to stay.
     async fn leave(&self, keep: &Keep) -> Result<(), Fault>;
     /// Access to the site's files, or `None` if the site's jobs reach the store by themselves.
-    fn site_files(&self) -> Option<&SiteFiles>;
+    fn site_files(&self) -> Option<&dyn SiteFiles>;
 }
 
 /// Makes the job manager that a site's endpoint names.

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{KINDS, workers};
+use super::{KINDS, Kind, workers};
 use crate::api::{BackendPoolSpec, Hosts, Limits, ModelMode, ModelSpec, Ssh};
 use crate::cloud::{self, Allowed};
 use crate::engine::{Images, PoolParams, Rates};
@@ -90,8 +90,12 @@ fn rates(spec: &BackendPoolSpec) -> Result<Option<Rates>, Invalid> {
 }
 
 /// Refuses a pool that would use the operator's own account or keys. The right to write a pool must not give those.
-fn check_access(spec: &BackendPoolSpec, manager: &str) -> Result<(), Invalid> {
-    let flag = "or start the operator with --allow-local";
+fn check_access(spec: &BackendPoolSpec, kind: &dyn Kind) -> Result<(), Invalid> {
+    let (manager, flag) = (kind.name(), "or start the operator with --allow-local");
+    if let Some(service) = kind.service(spec) {
+        let problem = format!("would read a file of the operator's own; name a Secret in secretRef, {flag}");
+        return service.token_file.map_or(Ok(()), |_| Err(Invalid::new(format!("spec.{manager}.tokenFile"), problem)));
+    }
     match &spec.ssh {
         None if spec.kubernetes.is_some() => Ok(()),
         None if spec.hosts.is_none() => Err(Invalid::new(
@@ -119,7 +123,7 @@ fn logins(spec: &BackendPoolSpec) -> Result<Vec<Option<Ssh>>, Invalid> {
 
 /// The names of all the Secrets that a pool refers to.
 pub fn secrets(spec: &BackendPoolSpec) -> impl Iterator<Item = &str> {
-    let login = spec.ssh.as_ref().and_then(|ssh| ssh.secret_ref.as_ref()).map(|secret| &*secret.name);
+    let login = spec.login_secret().map(|(_, name)| name);
     let workers = spec.workers.as_ref();
     let user_data = workers.map(|workers| &*workers.user_data_secret_ref.name);
     let cloud = workers.and_then(|workers| cloud::kind(workers).ok()?.secret(workers));
@@ -189,9 +193,13 @@ pub fn check(name: &PoolName, spec: &BackendPoolSpec, allowed: Allowed) -> Resul
     workers::check(kind, spec, allowed, &mut params)?;
     let logins = logins(spec)?;
     if !allowed.local {
-        check_access(spec, kind.name())?;
+        check_access(spec, kind)?;
     }
-    let work_dir = work_dir(spec, capabilities.has_scheduler(), logins.iter().any(Option::is_some))?;
+    let service = kind.service(spec);
+    let work_dir = match service {
+        Some(_) => String::new(),
+        None => work_dir(spec, capabilities.has_scheduler(), logins.iter().any(Option::is_some))?,
+    };
     let endpoint = |ssh| Endpoint {
         pool: name.clone(),
         manager: kind.name().into(),
@@ -201,6 +209,7 @@ pub fn check(name: &PoolName, spec: &BackendPoolSpec, allowed: Allowed) -> Resul
         owner: None,
         host_key: None,
         cluster: kind.cluster(spec),
+        service: service.clone(),
     };
     Ok(Settings {
         endpoints: logins.into_iter().map(endpoint).collect(),
@@ -227,6 +236,8 @@ mod tests {
             (json!({"oar": {}}), "spec.oar"),
             (json!({"slurm": {}}), "spec.slurm"),
             (json!({"htcondor": {}}), "spec.htcondor"),
+            (json!({"gridEngine": {}}), "spec.gridEngine"),
+            (json!({"arc": {"url": "ce", "tokenFile": "/t"}}), "spec.arc.tokenFile"),
             (json!({"hosts": {"names": ["a"]}}), "spec.ssh.secretRef"),
             (json!({"oar": {}, "ssh": {"host": "h"}}), "spec.ssh.secretRef"),
         ] {
@@ -261,6 +272,11 @@ mod tests {
             (json!({"hosts": {"names": ["a"]}, "limits": {"gpu": 2}}), "spec.limits.gpuPerJob"),
             (json!({"kubernetes": {}, "workDir": "/x"}), "spec.workDir"),
             (json!({"oar": {}, "local": {}}), "spec"),
+            (json!({"arc": {"url": "ce"}}), "spec.arc"),
+            (json!({"arc": {"url": "ce", "tokenFile": "/t", "ca": "/etc/ca.pem"}}), "spec.arc.ca"),
+            (json!({"gridEngine": {}, "limits": {"cpuPerJob": 2}}), "spec.gridEngine.parallelEnvironment"),
+            (json!({"gridEngine": {}, "limits": {"gpu": 2}}), "spec.gridEngine.gpuResource"),
+            (json!({"slurm": {}, "launcher": "a\nb"}), "spec.launcher"),
             (json!({"oar": {}, "scratch": "$TMPDIR"}), "spec.scratch"),
             (json!({"oar": {}, "scratch": "/scratch/$USER"}), "spec.scratch"),
             (json!({"oar": {"extraArgs": ["-lnodes=2"]}}), "spec.oar.extraArgs[0]"),

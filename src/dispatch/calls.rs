@@ -275,8 +275,8 @@ impl Dispatch {
         // A site with a host key is a worker, whose files and jobs vanish with its VM.
         let site = self.sites.get(id).filter(|site| site.recorded && site.endpoint.host_key.is_none());
         let Some(endpoint) = site.map(|site| &site.endpoint) else { return };
-        let host = endpoint.ssh.as_ref().and_then(|ssh| ssh.host.as_deref()).unwrap_or("the operator's machine");
-        let mut message = format!("left on {host}: the directory {}", endpoint.directory(id));
+        let (what, host) = endpoint.whereabouts(id, "the operator's machine");
+        let mut message = format!("left on {host}: the {what}");
         for (name, ids) in shards {
             let ids = ids.iter().map(|id| &**id).collect::<Vec<_>>().join(" ");
             if ids.is_empty() {

@@ -30,7 +30,7 @@ struct PendingLog {
 /// Copies jobs' logs into the store. If attempts were running when their job ended, their last output is added to its
 /// log.
 pub async fn keep_logs(
-    site_files: &SiteFiles,
+    site_files: &dyn SiteFiles,
     store: &RetryingStore,
     intent: &Intent,
     jobs: Vec<JobLog>,
@@ -119,7 +119,7 @@ impl Fetch {
 }
 
 async fn fetch_all(
-    site_files: Option<&SiteFiles>,
+    site_files: Option<&dyn SiteFiles>,
     store: &RetryingStore,
     intent: &Intent,
     fetches: &mut [Fetch],
@@ -152,7 +152,7 @@ async fn fetch_all(
 
 /// The artifacts of some attempts of one shard, to be brought into the store.
 pub struct Collection<'a> {
-    pub site_files: Option<&'a SiteFiles>,
+    pub site_files: Option<&'a dyn SiteFiles>,
     pub store: &'a RetryingStore,
     pub intent: &'a Intent,
     /// Whether the site keeps the outputs of successes for a later step.
@@ -217,7 +217,7 @@ impl Collection<'_> {
     }
 
     /// Removes from the site what the store has, except for what a task there is about to need.
-    async fn tidy(&self, site_files: &SiteFiles, done: impl Iterator<Item = &Outcome>) -> Result<(), Fault> {
+    async fn tidy(&self, site_files: &dyn SiteFiles, done: impl Iterator<Item = &Outcome>) -> Result<(), Fault> {
         let Intent { step, shard, .. } = self.intent;
         let mut kept = Vec::new();
         let mut unneeded = Vec::new();

@@ -310,6 +310,16 @@ impl JobObservation {
         of_entries.chain(self.launched_ms).chain(self.started_ms)
     }
 
+    /// Whether the journal has grown since an earlier poll, and is still unfinished. One that is copied back at its job's end
+    /// comes whole.
+    pub(super) fn shows_a_growing_journal(&self) -> bool {
+        let is_alive = matches!(self.scheduler, SchedulerState::Alive | SchedulerState::NotAsked) && !self.cursor.ended;
+        is_alive
+            && self.cursor.offset > 0
+            && !self.more
+            && self.entries.last().is_some_and(|last| *last != Entry::Finish)
+    }
+
     pub(super) fn has_more_than_heartbeats(&self) -> bool {
         self.entries.iter().any(|entry| *entry != Entry::Heartbeat)
     }

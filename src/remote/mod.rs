@@ -1,8 +1,9 @@
-//! Runs commands at a site: over ssh, or on this machine.
+//! Reaches a site: it runs commands there, over ssh or on this machine, and makes clients for its web services.
 
 mod askpass;
 mod credentials;
 mod diagnose;
+pub mod https;
 mod login;
 mod login_files;
 mod open_files;

@@ -31,6 +31,19 @@ pub struct Endpoint {
     /// Which of the schedulers behind the login has the jobs, if there are several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
+    /// The web service that takes the jobs, at a site with no login.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service: Option<Service>,
+}
+
+/// A web service that takes jobs. Its token is in either a Secret or a file.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Service {
+    pub url: String,
+    pub secret: Option<String>,
+    pub token_file: Option<String>,
+    /// The certificates that are trusted in place of the system's, as PEM.
+    pub ca: Option<String>,
 }
 
 impl Endpoint {
@@ -55,6 +68,7 @@ impl Endpoint {
             &self.work_dir,
         ];
         identity.extend(self.cluster.as_deref());
+        identity.extend(self.service.as_ref().map(|service| &*service.url));
         format!("{:.30}-{:.12}", &*self.pool, blake3::hash(identity.join("\0").as_bytes()).to_hex().as_str()).into()
     }
 
@@ -65,7 +79,21 @@ impl Endpoint {
 
     /// The name of the Secret with which we log in, if there is one.
     pub fn secret(&self) -> Option<&str> {
-        Some(&self.ssh.as_ref()?.secret_ref.as_ref()?.name)
+        match &self.service {
+            Some(service) => service.secret.as_deref(),
+            None => Some(&self.ssh.as_ref()?.secret_ref.as_ref()?.name),
+        }
+    }
+
+    /// Says what holds the pool's files and where that is, for a message. `here` is what to call the machine that we run on.
+    pub fn whereabouts(&self, site: &SiteId, here: &str) -> (String, String) {
+        match &self.service {
+            Some(service) => (format!("jobs whose names start with {site}"), service.url.clone()),
+            None => {
+                let host = self.ssh.as_ref().and_then(|ssh| ssh.host.as_deref()).unwrap_or(here);
+                (format!("directory {}", self.directory(site)), host.into())
+            }
+        }
     }
 }
 

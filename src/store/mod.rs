@@ -95,7 +95,7 @@ pub use envelope::seal as sealed;
 pub use expansion::{EachOutcome, Expanded, Expansion, Records};
 pub use garbage::{Garbage, StoredUpload};
 pub use gather::{Handed, spill_result};
-pub use in_flight::{Endpoint, InFlight, Restored};
+pub use in_flight::{Endpoint, InFlight, Restored, Service};
 pub use location::Location;
 pub use lock::Lock;
 use object_store::path::Path;

@@ -132,7 +132,7 @@ fn placement_and_the_view_only_read_the_state() {
 
 #[test]
 fn the_engine_names_no_job_manager() {
-    let manager = Regex::new(r"(?i)slurm|grid.?engine|condor|kubernetes|\boar\b").unwrap();
+    let manager = Regex::new(r"(?i)slurm|grid.?engine|condor|kubernetes|\boar\b|arc.?ce\b").unwrap();
     for source in sources().iter().filter(|source| source.module() == "engine") {
         assert_eq!(manager.find(&source.code).map(|found| found.as_str()), None, "in {}", source.path);
     }

@@ -21,11 +21,11 @@ fn a_task_has_its_own_slots_and_the_job_the_memory_of_all_its_tasks() {
 #[test]
 fn a_setup_that_ends_with_99_or_100_fails_like_any_other_and_leaves_no_job() {
     let lab = GridEngine.lab("statuses");
-    for status in [99, 100] {
-        GridEngine.add_pool(&lab, json!({"setup": format!("exit {status}")}));
-        lab.sweep(1, NOTE, json!({}));
-        lab.until_says(&GridEngine.pool(), "SetupFailed", &format!("status {status}"));
-    }
+    GridEngine.add_pool(&lab, json!({"setup": "sh -c 'exit 99'"}));
+    lab.sweep(1, NOTE, json!({}));
+    lab.until_says(&GridEngine.pool(), "SetupFailed", "status 99");
+    lab.patch(&GridEngine.pool(), json!({"setup": "sh -c 'exit 100'"}));
+    lab.until_says(&GridEngine.pool(), "SetupFailed", "status 100");
     lab.delete(&format!("sweep/{}", lab.name));
     GridEngine.assert_nothing_is_left(&lab);
 }
@@ -34,11 +34,11 @@ fn a_setup_that_ends_with_99_or_100_fails_like_any_other_and_leaves_no_job() {
 fn a_job_in_error_and_one_that_no_queue_can_run_are_given_up_with_the_cause() {
     let lab = GridEngine.lab("eqw");
     GridEngine.add_pool(&lab, json!({"gridEngine": {"extraArgs": ["-i", "/no/such/input"]}}));
-    let sweep = lab.sweep(1, NOTE, json!({"task": {"retries": 0}}));
+    let sweep = lab.sweep(1, NOTE, json!({"task": {"retries": 0, "resources": {"cpu": 2, "memory": "200Mi"}}}));
     lab.until_says(&GridEngine.pool(), "JobsFail", "/no/such/input");
-    lab.patch(&GridEngine.pool(), json!({"gridEngine": {"extraArgs": ["-l", "h_vmem=1000G"]}}));
+    lab.patch(&GridEngine.pool(), json!({"gridEngine": {"extraArgs": null, "parallelEnvironment": "mpi4"}}));
     lab.until_says(&GridEngine.pool(), "SubmissionRefused", "no suitable queues");
-    lab.patch(&GridEngine.pool(), json!({"gridEngine": {"extraArgs": ["-l", "mem_free=1M,arch=lx-*"]}}));
+    lab.patch(&GridEngine.pool(), json!({"gridEngine": {"parallelEnvironment": "smp", "memoryResource": "mem_free"}}));
     lab.succeeded(&sweep);
     lab.scratch.assert_each_ran_once(1);
     GridEngine.assert_nothing_is_left(&lab);

@@ -37,15 +37,20 @@ fn pump(mut from: TcpStream, mut to: TcpStream, count: Arc<AtomicU64>, stall: Ar
 impl Link {
     /// Another port on each of these addresses.
     pub fn to(addresses: &[&'static str], port: u16) -> Self {
+        Self::between(addresses.iter().map(|address| (*address, *address)), port)
+    }
+
+    /// A port on each first address, which leads to `port` on the second.
+    pub fn between(addresses: impl IntoIterator<Item = (&'static str, &'static str)>, port: u16) -> Self {
         let link = Self {
             port: NEXT_PORT.fetch_add(1, Ordering::Relaxed),
             open: Arc::new(Some(vec![]).into()),
             sent: Arc::default(),
             stalled: Arc::default(),
         };
-        for &address in addresses {
+        for (near, address) in addresses {
             let (listener, open, sent) =
-                (TcpListener::bind((address, link.port)).unwrap(), link.open.clone(), link.sent.clone());
+                (TcpListener::bind((near, link.port)).unwrap(), link.open.clone(), link.sent.clone());
             let stalled = link.stalled.clone();
             thread::spawn(move || {
                 for client in listener.incoming().flatten() {

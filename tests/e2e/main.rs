@@ -4,6 +4,7 @@
 
 mod access;
 mod api;
+mod arc;
 mod bad_input;
 mod believable;
 mod centre;

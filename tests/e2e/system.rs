@@ -8,10 +8,10 @@ use std::process::Command;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::api;
 use crate::common::{entries, feed, merged, object, stdout, text, until};
 use crate::lab::{Lab, is_shard, state};
 use crate::link::Link;
+use crate::{api, arc};
 
 pub const HOSTS: [&str; 2] = ["127.0.0.11", "127.0.0.12"];
 pub const FRONTENDS: [&str; 2] = ["127.0.0.21", "127.0.0.22"];
@@ -33,6 +33,7 @@ pub enum System {
     Nfs,
     Arm,
     GridEngine,
+    Arc,
     /// Slurm, with nodes that each have a network of their own.
     Mpi,
     MpiOar,
@@ -68,6 +69,7 @@ impl System {
             Self::Nfs => "nfs",
             Self::Arm => "arm",
             Self::GridEngine => "gridengine",
+            Self::Arc => "arc",
             Self::Mpi => "mpi",
             Self::MpiOar => "mpi-oar",
         }
@@ -94,7 +96,7 @@ impl System {
             Self::MpiOar => Some(2232),
             Self::GridEngine => Some(2233),
             Self::Mpi => Some(2234),
-            Self::Kubernetes | Self::Local | Self::Ec2 | Self::Libvirt | Self::S3 => None,
+            Self::Kubernetes | Self::Arc | Self::Local | Self::Ec2 | Self::Libvirt | Self::S3 => None,
         }
     }
 
@@ -141,7 +143,7 @@ exit $status"#;
         let homes = match self {
             Self::Hosts => vec![state().join("hosts/host1/home/sweeper"), state().join("hosts/host2/home/sweeper")],
             Self::Local => vec![lab.scratch.path("home")],
-            Self::Kubernetes => vec![],
+            Self::Kubernetes | Self::Arc => vec![],
             Self::Centre => vec![state().join("centre/home/robot")],
             _ => vec![state().join(self.name()).join("home/sweeper")],
         };
@@ -174,6 +176,7 @@ exit $status"#;
                 let jobs = job.captures_iter(&listing).map(|job| format!("{} {}\n", &job[1], &job[2]));
                 ours(jobs.collect::<BTreeSet<_>>().into_iter().collect())
             }
+            Self::Arc => arc::jobs(lab).into_iter().map(|(id, _)| id).collect(),
             Self::HtCondor => ours(command("condor_q", &["-af:j", "JobBatchName"])),
             Self::Kubernetes => {
                 let name = |pod: &Value| format!("pod/{}", pod["metadata"]["name"].as_str().unwrap());
@@ -202,6 +205,7 @@ exit $status"#;
             Self::Oar | Self::NextOar => try_run(&[&frontend, "runuser", "-u", "sweeper", "--", "oardel"]),
             Self::Slurm => try_run(&["scancel"]),
             Self::GridEngine => try_run(&["qdel"]),
+            Self::Arc => return drop(arc::act("kill", &jobs)),
             Self::HtCondor => try_run(&["condor_rm"]),
             Self::Kubernetes => lab.try_kubectl(&[&["delete", "--wait=false"], &*jobs].concat(), ""),
             _ => try_run(&["kill", "-KILL"]),
@@ -211,7 +215,9 @@ exit $status"#;
 
     /// Beside a shard that is there, what is left of one that no intent names.
     pub fn leave_a_stray(self, lab: &Lab) {
-        if self != Self::Kubernetes {
+        if self == Self::Arc {
+            return arc::leave_a_stray(lab);
+        } else if self != Self::Kubernetes {
             return fs::create_dir(self.shards(lab)[0].with_file_name("stray")).unwrap();
         }
         let labels = lab.get("jobs")["items"][0]["metadata"]["labels"].take();
@@ -245,6 +251,9 @@ exit $status"#;
 
     /// Its Secret and its pool, with two jobs' worth of CPUs, behind a link of their own.
     pub fn manifests(self, lab: &Lab, patch: Value) -> ([Value; 2], Link) {
+        if self == Self::Arc {
+            return arc::manifests(patch);
+        }
         let addresses: &[_] = match self {
             Self::Hosts => &HOSTS,
             Self::Centre => &FRONTENDS,
@@ -259,7 +268,7 @@ exit $status"#;
             Self::Kubernetes => json!({"kubernetes": {"image": IMAGE, "claims": Self::share_scratch(lab)}}),
             Self::Hosts | Self::Arm => json!({"hosts": {"names": addresses}}),
             Self::Local => json!({"local": {}}),
-            Self::Ec2 | Self::Libvirt | Self::S3 => panic!("{self:?} has no pool of its own"),
+            Self::Arc | Self::Ec2 | Self::Libvirt | Self::S3 => panic!("{self:?} has no such pool"),
         };
         let (secret, mut data) = (format!("{}-ssh", self.name()), json!({}));
         if let Some(port) = self.ssh_port() {

@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 
 use crate::common::{GATE, NOTE, until};
 use crate::lab::{Lab, column, without_moves};
-use crate::system::System::{self, Hosts, HtCondor, Kubernetes, Local, Oar, Slurm};
+use crate::system::System::{self, Arc, GridEngine, Hosts, HtCondor, Kubernetes, Local, Oar, Slurm};
 
-fn all_serve(name: &str, systems: &[System], limits: Value) {
-    let lab = Lab::alone_on(name, systems);
+/// The operator is killed when each of so many tasks have begun.
+fn all_serve(name: &str, systems: &[System], limits: Value, kills: &[usize]) {
+    let mut lab = Lab::alone_on(name, systems);
     systems.iter().for_each(|system| _ = system.add_pool(&lab, json!({"limits": limits, "pollInterval": "2s"})));
     // No task ends before each pool has started one, or the quicker pools could do all while a slow scheduler thinks.
     let script =
@@ -19,6 +20,11 @@ fn all_serve(name: &str, systems: &[System], limits: Value) {
     let sweep = lab.sweep(2000, &script, without_moves());
     until("each pool runs a task", || systems.iter().all(|it| lab.scratch.path(&format!("on-{}", it.name())).exists()));
     lab.scratch.touch("gate");
+    for begun in kills {
+        until("more tasks have begun", || lab.scratch.runs().len() >= *begun);
+        lab.kill_operator();
+        lab.start_operator();
+    }
     lab.succeeded(&sweep);
     let rows = lab.results(&sweep);
     assert_eq!(column(&rows, "square"), (1..=2000).map(|i| i * i).collect::<Vec<_>>());
@@ -30,13 +36,13 @@ fn all_serve(name: &str, systems: &[System], limits: Value) {
 }
 
 #[test]
-fn two_thousand_tasks_run_once_each_on_oar_slurm_and_htcondor() {
-    all_serve("batch", &[Oar, Slurm, HtCondor], json!({"cpu": 32, "cpuPerJob": 8}));
+fn two_thousand_tasks_run_once_each_on_five_schedulers_while_the_operator_is_killed_twice() {
+    all_serve("batch", &[Oar, Slurm, HtCondor, GridEngine, Arc], json!({"cpu": 24, "cpuPerJob": 8}), &[500, 1200]);
 }
 
 #[test]
 fn two_thousand_tasks_run_once_each_on_kubernetes_and_hosts() {
-    all_serve("plain", &[Kubernetes, Hosts], json!({"cpu": 16, "cpuPerJob": 8}));
+    all_serve("plain", &[Kubernetes, Hosts], json!({"cpu": 16, "cpuPerJob": 8}), &[]);
 }
 
 /// Each of two tasks holds its GPU until it has seen the other's.

@@ -51,7 +51,7 @@ spec:
             description: |-
               Exactly one job manager, how to reach it, and how much of it to use.
               Says which job manager the pool has, how to reach it, and how much of it to use. Give exactly one of `oar`, `slurm`,
-              `gridEngine`, `htcondor`, `kubernetes`, `hosts` and `local`.
+              `gridEngine`, `htcondor`, `arc`, `kubernetes`, `hosts` and `local`.
             properties:
               apptainer:
                 description: |-
@@ -71,6 +71,66 @@ spec:
                     nullable: true
                     type: array
                     x-kubernetes-list-type: atomic
+                type: object
+              arc:
+                description: >-
+                  Runs the jobs on a grid site, through the REST interface of its ARC Compute
+                  Element. No login is needed.
+                nullable: true
+                properties:
+                  ca:
+                    description: |-
+                      The certificate of the authority that has signed the CE's own, as PEM text. The CE's certificate is always
+                      verified. By default the system's authorities are trusted.
+                    maxLength: 65536
+                    nullable: true
+                    type: string
+                  extraAttributes:
+                    description: |-
+                      Further relations for the job's description in xRSL, one per list item, such as
+                      `(runtimeenvironment="ENV/APPTAINER")`. They may not set the attributes that sweepgrid sets itself.
+                    items:
+                      maxLength: 4096
+                      type: string
+                    maxItems: 64
+                    nullable: true
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  queue:
+                    description: The queue that jobs are submitted to. By default the CE chooses one.
+                    maxLength: 255
+                    nullable: true
+                    pattern: ^[A-Za-z0-9_][A-Za-z0-9_.@-]*$
+                    type: string
+                  secretRef:
+                    description: |-
+                      The Secret, in the pool's namespace, that has the bearer token under the key `token`. It may be renewed while jobs
+                      run.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The name of the Secret, which must be in the pool's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  tokenFile:
+                    description: |-
+                      The path of a file that has the bearer token, which is absolute or starts with `~/`. The file is read for each
+                      request, so it may be renewed while jobs run. The operator reads it only if it was started with `--allow-local`.
+                    maxLength: 512
+                    nullable: true
+                    pattern: ^~?/
+                    type: string
+                  url:
+                    description: The address of the CE, such as `https://ce.example.org/arex`.
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                required:
+                - url
                 type: object
               env:
                 description: |-
@@ -1174,8 +1234,8 @@ spec:
                   rule: "!has(self.min) || self.min <= self.max"
             type: object
             x-kubernetes-validations:
-            - message: "give exactly one job manager: oar, slurm, gridEngine, htcondor, kubernetes, hosts or local"
-              rule: "[has(self.oar), has(self.slurm), has(self.gridEngine), has(self.htcondor), has(self.kubernetes), has(self.hosts), has(self.local)].exists_one(given, given)"
+            - message: "give exactly one job manager: oar, slurm, gridEngine, htcondor, arc, kubernetes, hosts or local"
+              rule: "[has(self.oar), has(self.slurm), has(self.gridEngine), has(self.htcondor), has(self.arc), has(self.kubernetes), has(self.hosts), has(self.local)].exists_one(given, given)"
             - message: a local pool is the operator's own machine; remove ssh
               rule: "!(has(self.local) && has(self.ssh))"
             - message: >-

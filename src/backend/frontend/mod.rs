@@ -1,6 +1,7 @@
 //! The [`JobManager`] of a site that is reached through a shell. A [`Scheduler`] supplies the commands to run there.
 
 mod commands;
+mod files;
 mod polling;
 mod submitting;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use commands::Commands;
 pub use commands::parse_reply;
+use files::FrontendFiles;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
@@ -32,7 +34,7 @@ pub struct Frontend {
     scheduler: &'static dyn Scheduler,
     pub agent: Arc<Agent>,
     commands: Arc<Commands>,
-    site_files: SiteFiles,
+    site_files: FrontendFiles,
     /// What the scheduler's probe commands printed when they last succeeded.
     probe_output: Mutex<Option<String>>,
     /// Each revision of the pool and size of task for which the scheduler has said what it would give a job.
@@ -58,7 +60,7 @@ impl Frontend {
         Ok(Self {
             scheduler,
             commands: Arc::new(Commands::new(Arc::clone(&agent), endpoint, frontends, &pace)),
-            site_files: SiteFiles::new(Arc::clone(&agent), store.clone()),
+            site_files: FrontendFiles::new(Arc::clone(&agent), store.clone()),
             agent,
             probe_output: Mutex::default(),
             dry_runs: Mutex::default(),
@@ -198,7 +200,7 @@ impl JobManager for Frontend {
         self.agent.uninstall(keep).await
     }
 
-    fn site_files(&self) -> Option<&SiteFiles> {
+    fn site_files(&self) -> Option<&dyn SiteFiles> {
         Some(&self.site_files)
     }
 }

@@ -66,14 +66,30 @@ fn requests(options: &api::GridEngine, intent: &Intent, complexes: &str) -> Vec<
     requests
 }
 
+/// Whether qsub can be told to refuse a job that no queue could run, which would otherwise wait for ever. That check knows
+/// no value that nodes measure, such as their free memory, and refuses every job that asks for one.
+fn can_be_verified(options: &api::GridEngine, intent: &Intent, complexes: &str) -> bool {
+    let is_measured =
+        |name: &&String| !name.ends_with("vmem") && matches!(definition(complexes, name), Some((_, "NO")));
+    let asked =
+        [(&options.memory_resource, intent.per_slot.memory > 0), (&options.gpu_resource, intent.per_slot.gpu > 0)];
+    let asks_for_measured =
+        asked.iter().any(|(name, is_asked)| *is_asked && name.as_ref().filter(is_measured).is_some());
+    !asks_for_measured && options.extra_args.iter().flatten().all(|item| item != "-l")
+}
+
 /// The script that Grid Engine runs. A pool's `extraArgs` override the requests that are in it.
 pub fn script(dir: &str, Bundle { intent, pool, .. }: &Bundle<'_>, probe_output: &str) -> String {
-    let mut requests = requests(&pool.grid_engine.clone().unwrap_or_default(), intent, probe_output);
+    let options = pool.grid_engine.clone().unwrap_or_default();
+    let mut requests = requests(&options, intent, probe_output);
     let avoided = intent.avoided();
     if !avoided.is_empty() {
         requests.push(format!("hostname=!({})", avoided.join("|")));
     }
-    let directives: String = requests.iter().map(|request| format!("#$ -l {request}\n")).collect();
+    let mut directives: String = requests.iter().map(|request| format!("#$ -l {request}\n")).collect();
+    if can_be_verified(&options, intent, probe_output) {
+        directives += "#$ -w e\n";
+    }
     let nodes = intent.per_slot.nodes();
     let field = if nodes > 1 { "multiNode" } else { "parallelEnvironment" };
     let (dir, console, fault) = (quote(dir), JobFile::Console.extension(), JobFile::Fault.extension());
@@ -95,8 +111,8 @@ sh {dir}/{JOB_SCRIPT} || exit 1
 pub fn qsub(dir: &str, Bundle { intent, pool, .. }: &Bundle<'_>) -> Argv {
     let api::GridEngine { queue, project, parallel_environment, multi_node, extra_args, .. } =
         pool.grid_engine.clone().unwrap_or_default();
-    // A file of defaults may set any of these otherwise. Without `-w e`, a job that no queue can run would wait for ever.
-    let fixed = "qsub -terse -w e -r n -b n -sync n -C #$ -S /bin/sh -j y -o /dev/null -m n";
+    // A file of defaults may set any of these otherwise.
+    let fixed = "qsub -terse -r n -b n -sync n -C #$ -S /bin/sh -j y -o /dev/null -m n";
     let mut argv = to_argv(fixed.split(' '));
     for (option, value) in [
         ("-N", Some(job_name(intent))),
@@ -133,7 +149,7 @@ mod tests {
             with_bundle(json!({"gridEngine": options}), |_, bundle| (qsub("/d", bundle), script("/d", bundle, "")));
         let expected = "-N s-1 -t 1-2 -wd /d -l h_rt=3725 -q long -pe smp 8 -R y /d/grid-engine.sh";
         assert!(argv.join(" ").ends_with(expected), "{argv:?}");
-        assert!(script.starts_with("#$ -l h_vmem=256M\n#$ -l hostname=!(n7)\nif "), "{script}");
+        assert!(script.starts_with("#$ -l h_vmem=256M\n#$ -l hostname=!(n7)\n#$ -w e\nif "), "{script}");
     }
 
     #[test]
@@ -146,6 +162,7 @@ mod tests {
         ] {
             let complexes = format!("mem_free mf MEMORY <= YES {memory} 0 0\ngpu gpu {gpu} 0 0\n");
             assert_eq!(requests(&options, &intent(), &complexes).join(" "), expected);
+            assert_eq!(can_be_verified(&options, &intent(), &complexes), memory != "NO");
         }
     }
 

@@ -185,7 +185,7 @@ impl JobManager for AccessPoint {
         self.frontend.leave(keep).await
     }
 
-    fn site_files(&self) -> Option<&SiteFiles> {
+    fn site_files(&self) -> Option<&dyn SiteFiles> {
         self.frontend.site_files()
     }
 }

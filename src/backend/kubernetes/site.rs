@@ -391,7 +391,7 @@ impl JobManager for Site {
         self.delete("").await
     }
 
-    fn site_files(&self) -> Option<&SiteFiles> {
+    fn site_files(&self) -> Option<&dyn SiteFiles> {
         None
     }
 }

@@ -108,10 +108,11 @@ pub fn steps(pool: &BackendPoolSpec, finding: Option<&Finding>) -> Vec<Step> {
         Some(QUEUED | "JobsFail") => STEPS.len() - 2,
         _ => failed.unwrap_or(STEPS.len()),
     };
+    let has_no_shell = pool.kubernetes.is_some() || pool.arc.is_some();
     let needed = |step| match step {
-        "connection" | "login" => pool.ssh.is_some() || pool.hosts.is_some() || pool.kubernetes.is_some(),
+        "connection" | "login" => pool.ssh.is_some() || pool.hosts.is_some() || has_no_shell,
         "host key" => pool.ssh.is_some() || pool.hosts.is_some(),
-        "work directory" => pool.kubernetes.is_none(),
+        "work directory" => !has_no_shell,
         "scheduler" => pool.local.is_none() && pool.hosts.is_none(),
         "cloud" | "worker" => pool.workers.is_some(),
         "setup" => pool.setup.is_some(),
@@ -133,6 +134,13 @@ pub fn steps(pool: &BackendPoolSpec, finding: Option<&Finding>) -> Vec<Step> {
             "ok"
         } else {
             "not tried"
+        };
+        let remedy = match name {
+            "connection" if pool.arc.is_some() => {
+                "Check spec.arc.url and spec.arc.ca, and that the CE can be reached from here."
+            }
+            "login" if pool.arc.is_some() => "Get a new token, with the scopes that the site's guide names.",
+            _ => remedy,
         };
         steps.push(Step { step: name, result, remedy: message.is_some().then_some(remedy), message });
     }

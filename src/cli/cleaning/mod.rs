@@ -64,8 +64,8 @@ async fn site_directories(records: &NamespaceStore, sweep: &SweepName) -> anyhow
     let mut sites = records.kept_sites(sweep).await?;
     sites.extend(records.in_flight().await?.sites.into_iter().filter(|(_, site)| site.owner.as_ref() == Some(sweep)));
     let describe = |(site, endpoint): (_, &Endpoint)| {
-        let host = endpoint.ssh.as_ref().and_then(|ssh| ssh.host.as_deref()).unwrap_or("this machine");
-        format!("Sweep {sweep}'s own directory {} on {host}", endpoint.directory(site))
+        let (what, host) = endpoint.whereabouts(site, "this machine");
+        format!("Sweep {sweep}'s own {what} on {host}")
     };
     Ok(sites.iter().map(describe).collect())
 }

@@ -225,14 +225,16 @@ impl<S> Manifests<S> {
         Manifests { sweep, namespace, pools, secrets, task_secrets, config_maps, world, local, left_out }
     }
 
-    /// Refuses a pool whose ssh Secret is missing. An operator would wait for the Secret, but here it cannot appear.
+    /// Refuses a pool whose login's Secret is missing. An operator would wait for the Secret, but here it cannot appear.
     pub(in crate::cli) fn check_logins(&self) -> Result<(), BadInput> {
         for (name, pool) in &self.pools {
-            let secret = pool.spec.ssh.as_ref().and_then(|ssh| ssh.secret_ref.as_ref()).map(|secret| &secret.name);
-            if let Some(secret) = secret.filter(|secret| !self.secrets.contains_key(*secret)) {
-                let remedy = "add its file with -f, or remove secretRef to use your own ssh settings";
+            if let Some((field, secret)) =
+                pool.spec.login_secret().filter(|(_, name)| !self.secrets.contains_key(*name))
+            {
+                let instead =
+                    if field == "ssh" { "remove secretRef to use your own ssh settings" } else { "use tokenFile" };
                 return Err(BadInput(format!(
-                    "BackendPool {name}: spec.ssh.secretRef: the files have no Secret {secret}; {remedy}"
+                    "BackendPool {name}: spec.{field}.secretRef: the files have no Secret {secret}; add its file with -f, or {instead}"
                 )));
             }
         }

@@ -147,7 +147,7 @@ pub async fn execute(
     // A definition that cannot be read is reported by the session.
     let last_run = records.definition(&name).await.ok().flatten();
     // A script here says nothing of one at another site, but results that were made from it here must still follow it.
-    let is_here = manifests.pools.values().any(|pool| pool.spec.ssh.is_none());
+    let is_here = manifests.pools.values().any(|pool| pool.spec.ssh.is_none() && pool.spec.arc.is_none());
     if !is_here && last_run.as_ref().is_none_or(|last_run| last_run.inputs.scripts.is_empty()) {
         manifests.local.inputs.scripts.clear();
     }

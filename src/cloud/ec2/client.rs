@@ -10,11 +10,12 @@ use reqwest::Url;
 use serde::de::DeserializeOwned;
 
 use super::credentials::Source;
-use super::endpoint::{Endpoint, Resolver};
+use super::endpoint::Endpoint;
 use super::failure::{Cause, CloudError, Failure};
 use super::requests::Request;
 use super::{FIELD, replies};
 use crate::fault::{Fault, FaultKind};
+use crate::remote::https::{self, root_cause};
 
 const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded; charset=utf-8");
 /// The largest reply that is read, in bytes. A page of 500 instances is a few megabytes.
@@ -27,11 +28,6 @@ pub struct Client {
     url: Url,
     region: String,
     source: Source,
-}
-
-/// The message of the innermost error. The outer errors say only that a request failed.
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 fn signed(
@@ -54,16 +50,11 @@ fn signed(
 
 impl Client {
     pub fn new(endpoint: Endpoint, region: &str, source: Source) -> Result<Self, Fault> {
-        let builder = reqwest::Client::builder()
-            .user_agent(concat!("sweepgrid/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
+        let builder = https::client()
             // A kept connection that has died would turn a launch that was never sent into one that may have been.
             .pool_max_idle_per_host(0)
-            .connect_timeout(Duration::from_secs(10))
             .timeout(Duration::from_secs(30));
-        // A proxy would resolve the name itself, so `Resolver` could not check the addresses.
-        let builder = if endpoint.is_aws { builder } else { builder.no_proxy().dns_resolver(Resolver) };
+        let builder = if endpoint.is_aws { builder } else { https::guarded(builder) };
         let http = builder.build().map_err(|error| {
             let message = format!("cannot set up HTTPS: {}; install CA certificates", root_cause(&error));
             Fault::new(FaultKind::CloudFailed, message)

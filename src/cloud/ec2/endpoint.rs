@@ -1,16 +1,11 @@
 //! The URL of the EC2 API. Anyone who can write a pool chooses the URL, so it must not lead to a metadata service.
 
-use std::io;
-use std::net::{IpAddr, SocketAddr};
-
 use reqwest::Url;
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
 use super::FIELD;
 use crate::api;
+use crate::remote::https::{LINK_LOCAL, has_link_local_host};
 use crate::space::Invalid;
-
-const LINK_LOCAL: &str = "link-local and metadata addresses are refused; give the address of the cloud's API";
 
 pub struct Endpoint {
     pub url: Url,
@@ -31,7 +26,7 @@ impl Endpoint {
         let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| invalid("not a URL; give one such as https://ec2.cloud.example.org:8773"))?;
         let host = url.host_str().unwrap_or_default();
-        if host.trim_matches(['[', ']']).parse().is_ok_and(is_link_local) {
+        if has_link_local_host(&url) {
             return Err(invalid(LINK_LOCAL));
         }
         // Only these exact names count, because other names in Amazon's domains belong to its customers.
@@ -58,34 +53,6 @@ fn aws_domains(region: &str) -> &'static [&'static str] {
         Some("cn") => &["amazonaws.com.cn", "api.amazonwebservices.com.cn"],
         Some("eusc") => &["amazonaws.eu", "api.amazonwebservices.eu"],
         _ => &["amazonaws.com", "api.aws"],
-    }
-}
-
-fn is_link_local(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(address) => address.is_link_local(),
-        // Over IPv6, AWS has its metadata in fd00:ec2::/32.
-        IpAddr::V6(address) => address.is_unicast_link_local() || address.segments()[..2] == [0xfd00, 0xec2],
-    }
-}
-
-fn vetted(addresses: Vec<SocketAddr>) -> io::Result<Vec<SocketAddr>> {
-    if addresses.iter().any(|address| is_link_local(address.ip())) {
-        return Err(io::Error::other(LINK_LOCAL));
-    }
-    Ok(addresses)
-}
-
-/// A DNS resolver that refuses link-local addresses. It checks the very addresses that are connected to, because a name
-/// may resolve differently after any earlier check.
-pub struct Resolver;
-
-impl Resolve for Resolver {
-    fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(async move {
-            let addresses = vetted(tokio::net::lookup_host((name.as_str(), 0)).await?.collect())?;
-            Ok(Box::new(addresses.into_iter()) as Addrs)
-        })
     }
 }
 
@@ -130,8 +97,5 @@ mod tests {
         for host in ["169.254.7.7", "0xa9fe0707", "[::ffff:169.254.7.7]", "[fe80::7]", "[fd00:ec2::7]:80"] {
             assert_eq!(of("lab", Some(&format!("http://{host}/"))).err().unwrap().problem, LINK_LOCAL, "{host}");
         }
-        let addresses = |texts: &[&str]| texts.iter().map(|text| text.parse().unwrap()).collect();
-        assert!(vetted(addresses(&["192.0.2.1:0", "169.254.7.7:0"])).is_err());
-        assert!(vetted(addresses(&["192.0.2.1:0", "[::1]:0"])).is_ok());
     }
 }

@@ -63,6 +63,8 @@ pub enum Files {
     /// In a directory at the site, which outlasts the job.
     #[default]
     AtSite,
+    /// In a directory of the job's own at the site, which goes with the job.
+    WithJob,
     /// Only in the store. The job fetches what it needs, and sends what it makes.
     InStore,
 }

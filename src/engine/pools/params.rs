@@ -43,6 +43,9 @@ pub struct PoolParams {
     pub revision: u64,
     pub setup: Setup,
     pub capabilities: Capabilities,
+    /// Set if the pool's site may show journals while their jobs run, although its `capabilities` do not count on that. It is
+    /// the `linger` that holds once a journal has been seen to grow.
+    pub linger_if_followed: Option<Span>,
     pub memory: Memory,
     pub images: Images,
     pub spanning: Spanning,

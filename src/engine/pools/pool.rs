@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::health::Health;
 use super::queue_model::QueueModel;
 use super::site_rules::SiteRules;
-use super::{Capabilities, Files, PoolMode, PoolParams, Scaling, Shape};
+use super::{Capabilities, Files, Journal, PoolMode, PoolParams, Scaling, Shape};
 use crate::api::WorkerPolicy;
 use crate::engine::protocol::SiteInfo;
 use crate::fault::Fault;
@@ -59,6 +59,7 @@ impl Pool {
     }
 
     pub fn update(&mut self, params: PoolParams, now: Time) {
+        let stays_followed = params.revision == self.params.revision && self.capabilities().journal.is_live();
         if params.revision != self.params.revision {
             self.edited_at = now;
             self.health.reset();
@@ -67,8 +68,18 @@ impl Pool {
         }
         self.queue.set_prior(params.prior);
         self.params = params;
+        if stays_followed {
+            self.note_growing_journal();
+        }
         let sites = self.sites().to_vec();
         self.site_info.retain(|site, _| sites.is_empty() || sites.contains(site));
+    }
+
+    /// A job's journal has grown while the job ran, so the site's jobs can be followed and fed.
+    pub fn note_growing_journal(&mut self) {
+        if let Some(linger) = self.params.linger_if_followed {
+            self.params.capabilities = Capabilities { journal: Journal::Live, linger, ..self.params.capabilities };
+        }
     }
 
     pub fn name(&self) -> &PoolName {

@@ -41,7 +41,7 @@ impl LogSplitter<'_> {
         }
     }
 
-    async fn read_site(&mut self, site_files: &SiteFiles, shard: &ShardName, job: u32) -> Result<(), Fault> {
+    async fn read_site(&mut self, site_files: &dyn SiteFiles, shard: &ShardName, job: u32) -> Result<(), Fault> {
         // A running attempt's own file is removed only when its line is in the log, so the log is read second.
         let live_files: Vec<_> =
             self.wanted.keys().map(|(task, attempt)| (layout::live(job, task, *attempt), 0, CHUNK)).collect();

@@ -56,9 +56,6 @@ pub fn for_job(job_spec: &JobSpec, spec: &RanksSpec, nodes: &[Node], folder: &Pa
         variables.extend(each(["PE_HOSTFILE"], path));
         variables.extend(each(["NSLOTS"], spec.count.to_string()));
     }
-    if inherited("PBS_NODEFILE").is_some() {
-        variables.extend(each(["PBS_NODEFILE"], &hostfile));
-    }
     Ok(variables)
 }
 

@@ -178,7 +178,7 @@ impl JobManager for SimManager {
         self.call(Call::Cleanup, "leave", |state, _, site| state.leave_site(site)).await
     }
 
-    fn site_files(&self) -> Option<&SiteFiles> {
+    fn site_files(&self) -> Option<&dyn SiteFiles> {
         None
     }
 }

@@ -90,7 +90,16 @@ impl<'a> Observer<'a> {
 
     /// Takes in a poll that was `asked` then, and answered at `site_now_ms` by the site's clock.
     pub fn observe(mut self, mut seen: JobObservation, site_now_ms: u64, asked: Time) {
+        if let Some(pool) = self.pool.as_mut().filter(|pool| pool.params().revision == self.intent.revision)
+            && seen.shows_a_growing_journal()
+        {
+            pool.note_growing_journal();
+        }
         let (now, submitted, capabilities) = (self.now, self.intent.at, self.capabilities());
+        // Where journals can be followed, a job that has none yet is still in its `setup`, however long it has had its node.
+        if capabilities.journal.is_live() && seen.scheduler == SchedulerState::Alive && seen.started_ms.is_some() {
+            (seen.launched_ms, seen.claim) = (seen.started_ms.take(), Claim::Nobody);
+        }
         let by_site_clock = |at_ms: u64| now - Span::from_secs((site_now_ms as f64 - at_ms as f64) / 1000.0);
         let our_time = |at_ms: u64| by_site_clock(at_ms).min(now).max(submitted);
         let possible = (submitted - CLOCK_TOLERANCE - (now - asked))..=(now + CLOCK_TOLERANCE);

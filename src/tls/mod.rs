@@ -1,5 +1,7 @@
 //! The certificate of the operator's port: the user's, or one that is derived from the store's secret.
 
+mod p521;
+
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -22,7 +24,9 @@ const REREAD_AFTER: Duration = Duration::from_secs(10);
 
 #[expect(deprecated, reason = "kube brings this provider, and a second would make every TLS client panic")]
 fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    let mut provider = rustls::crypto::ring::default_provider();
+    provider.kx_groups.push(&p521::Group);
+    provider
 }
 
 /// Sets the provider for the libraries that ask for the process's default.

@@ -1,0 +1,157 @@
+//! Asks a CE about its jobs, and reads their journals.
+
+use std::collections::{HashMap, HashSet};
+use std::time::SystemTime;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::site::{Site, TRANSFERS_AT_ONCE};
+use crate::backend::job_script::job_fault;
+use crate::engine::{Cause, JobCursor, JobObservation, PollResult, Query, SchedulerReason, SchedulerState};
+use crate::fault::{Fault, FaultKind};
+use crate::time::Time;
+use crate::wire::call::{Claim, JOURNAL_BUDGET};
+use crate::wire::inbox::JobMessage;
+use crate::wire::journal;
+use crate::wire::layout::JobFile;
+
+const ENDED: [&str; 4] = ["FINISHED", "FAILED", "KILLED", "WIPED"];
+/// The states of a job that has not been to the batch system yet, and so has no journal.
+const WAITING: [&str; 5] = ["ACCEPTING", "ACCEPTED", "PREPARING", "PREPARED", "SUBMITTING"];
+/// Each job may read so much of its journal in one poll, however many jobs there are. It holds the longest entry.
+const LEAST_JOURNAL_BYTES: usize = 256 << 10;
+const FAULT_TAIL: u64 = 1000;
+/// How ARC's words start for a job that has failed in the batch system, and how they say that a job was killed.
+const BATCH_SYSTEM_ERROR: &str = "LRMS error";
+const KILLED: &str = "canceled";
+
+/// What the CE has said in this poll.
+struct Listing {
+    states: HashMap<String, String>,
+    /// The jobs that are known to have left the batch system's queue and begun to run.
+    running: HashSet<String>,
+}
+
+fn end_reason(words: &str) -> SchedulerReason {
+    let says = |phrase| words.to_lowercase().contains(phrase);
+    let cause = match () {
+        () if says("wall time") || says("walltime") || says("time limit") => Cause::Walltime,
+        () if says("memory") || says("vmem") => Cause::Memory,
+        () => Cause::Unknown,
+    };
+    SchedulerReason { words: format!("ARC says: {words}"), cause }
+}
+
+/// Only `status` tells a job that runs from one that is queued. It follows by a minute or more, and so serves nothing else.
+async fn list(site: &Site, without_journal: &[&str]) -> Result<Listing, Fault> {
+    let states = site.client.states().await?;
+    let is_in_batch_system = |id: &&str| states.get(*id).is_some_and(|state| state == "RUNNING");
+    let ids: Vec<_> = without_journal.iter().copied().filter(is_in_batch_system).collect();
+    let running = site.client.act("status", &ids).await?.into_iter().filter(|job| job.state == "RUNNING");
+    Ok(Listing { running: running.map(|job| job.id).collect(), states })
+}
+
+/// What a job has printed if it failed outside of its tasks, and on which node.
+async fn own_fault(site: &Site, id: &str) -> Result<Option<(Fault, String)>, Fault> {
+    let (fault, console) = (JobFile::Fault.of(0), JobFile::Console.of(0));
+    if site.client.size(id, &fault).await?.is_none() {
+        return Ok(None);
+    }
+    let node = site.client.read(id, &fault, 0, FAULT_TAIL).await?;
+    let from = site.client.size(id, &console).await?.unwrap_or(0).saturating_sub(FAULT_TAIL);
+    let printed = site.client.read(id, &console, from, FAULT_TAIL).await?;
+    Ok(job_fault(&String::from_utf8_lossy(&printed)).map(|fault| (fault, String::from_utf8_lossy(&node).trim().into())))
+}
+
+/// Adds why a job has ended, and whether it can have run any task.
+async fn explain_end(site: &Site, id: &str, job: &mut JobObservation, now_ms: u64) -> Result<(), Fault> {
+    let has_journal = job.offset > 0;
+    if has_journal && job.cursor.ended {
+        return Ok(());
+    }
+    let failure = site.client.diagnose(id, "failed").await?;
+    if failure.is_some() && !job.cursor.ended {
+        // Where ARC starts jobs by itself, it kills only their wrapper, and the runner would go on.
+        site.post(id, &[JobMessage::Cancel]).await.or_else(Fault::ignore_unless_fatal)?;
+    }
+    job.reason = failure.as_deref().map(end_reason);
+    if let Some((fault, node)) = own_fault(site, id).await? {
+        (job.fault, job.node) = (Some(fault), node);
+    }
+    if has_journal {
+        return Ok(());
+    }
+    job.claim = Claim::Revoked;
+    match failure {
+        _ if job.fault.is_some() => {}
+        Some(words) if words.contains(KILLED) => {}
+        Some(words) if words.starts_with(BATCH_SYSTEM_ERROR) => {
+            (job.claim, job.started_ms) = (Claim::Runner, Some(now_ms))
+        }
+        words => {
+            let words = words.unwrap_or("it has left no journal".into());
+            job.fault =
+                Some(Fault::new(FaultKind::JobsFail, format!("a job has ended before its runner began: {words}")));
+        }
+    }
+    Ok(())
+}
+
+struct Poll<'a> {
+    site: &'a Site,
+    listing: Option<Listing>,
+    journal_bytes: u64,
+    now_ms: u64,
+}
+
+impl Poll<'_> {
+    async fn observe(&self, cursor: JobCursor) -> Result<JobObservation, Fault> {
+        // A job with no id has never had its script, and cannot start.
+        let Some(our_id) = cursor.id.clone() else {
+            return Ok(JobObservation::new(cursor, SchedulerState::Ended, Claim::Revoked));
+        };
+        let id = self.site.arc_id(&our_id).await?;
+        let state = self.listing.as_ref().map(|listing| listing.states.get(id).map(String::as_str));
+        let scheduler = match state {
+            None if cursor.ended => SchedulerState::Ended,
+            None => SchedulerState::NotAsked,
+            Some(None) => SchedulerState::Unlisted,
+            Some(Some(state)) if ENDED.contains(&state) => SchedulerState::Ended,
+            Some(Some(_)) => SchedulerState::Alive,
+        };
+        let mut job = JobObservation::new(cursor, scheduler, Claim::Nobody);
+        if let Some(state) = state.flatten().filter(|state| WAITING.contains(state)) {
+            job.reason = Some(format!("ARC has it as {state}").into());
+            return Ok(job);
+        }
+        let bytes = self.site.client.read(id, &JobFile::Journal.of(0), job.offset, self.journal_bytes).await?;
+        job.more = bytes.len() as u64 == self.journal_bytes;
+        let (entries, bytes_read) = journal::read(&bytes, job.cursor.ended);
+        (job.entries, job.offset) = (entries, job.offset + bytes_read as u64);
+        if job.offset > 0 {
+            job.claim = Claim::Runner;
+        } else if self.listing.as_ref().is_some_and(|listing| listing.running.contains(id)) {
+            (job.claim, job.started_ms) = (Claim::Runner, Some(self.now_ms));
+        }
+        if scheduler == SchedulerState::Ended {
+            explain_end(self.site, id, &mut job, self.now_ms).await?;
+        }
+        Ok(job)
+    }
+}
+
+pub async fn poll(site: &Site, cursors: Vec<JobCursor>, ask_scheduler: bool) -> Result<PollResult, Fault> {
+    let mut without_journal = Vec::new();
+    for id in cursors.iter().filter(|cursor| cursor.offset == 0).filter_map(|cursor| cursor.id.as_ref()) {
+        without_journal.push(site.arc_id(id).await?);
+    }
+    let listing = if ask_scheduler { Some(list(site, &without_journal).await?) } else { None };
+    let query = if ask_scheduler { Query::Answered } else { Query::NoAnswer };
+    // A CE does not tell its time, so ours stands for that of its nodes.
+    let now_ms = || (Time::of(SystemTime::now()).as_secs() * 1000.0) as u64;
+    let journal_bytes = (JOURNAL_BUDGET / cursors.len().max(1)).max(LEAST_JOURNAL_BYTES) as u64;
+    let poll = Poll { site, listing, journal_bytes, now_ms: now_ms() };
+    let observations: Vec<_> = cursors.into_iter().map(|cursor| poll.observe(cursor)).collect();
+    let jobs = stream::iter(observations).buffered(TRANSFERS_AT_ONCE).try_collect().await?;
+    Ok(PollResult { site_now_ms: now_ms(), jobs, query })
+}
