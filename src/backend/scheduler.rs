@@ -21,7 +21,9 @@ pub const QUERY_INTERVAL: Span = Span::from_secs(30.0);
 /// None of our arrays has a higher index. The user's own arrays may be far larger.
 pub const HIGHEST_INDEX: u32 = 1 << 16;
 /// A remote shell for [`NodeAccess`]. It asks nothing, and notices a node that has died.
-pub const SSH_TO_NODE: &str = r#"ssh -o BatchMode=yes -o ServerAliveInterval=15 -o ControlPath=none -xT "$1" "$2""#;
+/// It waits for a silent node for longer than the helper there waits for us, and so outlasts the ranks.
+pub const SSH_TO_NODE: &str =
+    r#"ssh -o BatchMode=yes -o ServerAliveInterval=15 -o ServerAliveCountMax=5 -o ControlPath=none -xT "$1" "$2""#;
 
 /// The capabilities of a batch system whose nodes share a filesystem with its frontend.
 pub fn shared_files_capabilities(guessed_delay: Line) -> Capabilities {
@@ -112,6 +114,11 @@ pub(super) trait Scheduler: Kind {
     /// How a job whose tasks have ranks finds and reaches its nodes. The default suits jobs that have only one.
     fn node_access(&self, _bundle: &Bundle<'_>) -> NodeAccess {
         NodeAccess::default()
+    }
+
+    /// Why the site cannot give a shard's jobs what they need, where its scheduler would not say so.
+    fn obstacle(&self, _bundle: &Bundle<'_>, _probe_output: &str) -> Option<String> {
+        None
     }
 
     /// The name and text of a file that the submit command needs. The file is staged in the shard's directory.

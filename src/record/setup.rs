@@ -9,13 +9,27 @@ use crate::api::BackendPoolSpec;
 use crate::names::PoolName;
 use crate::space::Plan;
 
-/// A hash of each of a pool's `setup`, `env` and default image, or 0 for one that is unset. Outcomes store it, so the way
-/// in which it is made can never change.
+/// A hash of each of a pool's `setup`, `env`, default image and `launcher`, or 0 for one that is unset. Outcomes store it,
+/// so the way in which it is made can never change.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Setup([u32; 3]);
+#[serde(from = "Vec<u32>", into = "Vec<u32>")]
+pub struct Setup([u32; 4]);
 
-/// The names of the three parts of a [`Setup`], as a user is told them.
-const PARTS: [&str; 3] = ["setup", "env", "default image"];
+/// The names of the parts of a [`Setup`], as a user is told them.
+const PARTS: [&str; 4] = ["setup", "env", "default image", "launcher"];
+
+/// Few pools have a launcher, so an unset one is not written.
+impl From<Setup> for Vec<u32> {
+    fn from(Setup(parts): Setup) -> Self {
+        parts[..if parts[3] == 0 { 3 } else { 4 }].into()
+    }
+}
+
+impl From<Vec<u32>> for Setup {
+    fn from(parts: Vec<u32>) -> Self {
+        Self(std::array::from_fn(|part| parts.get(part).copied().unwrap_or(0)))
+    }
+}
 
 fn short_hash(text: &str) -> u32 {
     let hash = blake3::hash(text.as_bytes());
@@ -28,28 +42,28 @@ impl Setup {
         let env: String =
             BTreeMap::from_iter(variables).iter().map(|(name, value)| format!("{name}={value}\0")).collect();
         let image = pool.kubernetes.as_ref().and_then(|pods| pods.image.as_deref());
-        let mut script = pool.setup.as_deref().unwrap_or_default().trim().to_string();
-        // A launcher that does not suit a program's library gives wrong results, so it counts as a part of the setup.
-        script.extend(pool.launcher.iter().flat_map(|launcher| ["\0", launcher.trim()]));
-        Self([&*script, &env, image.unwrap_or_default()].map(short_hash))
+        let [script, launcher] = [&pool.setup, &pool.launcher].map(|text| text.as_deref().unwrap_or_default().trim());
+        Self([script, &env, image.unwrap_or_default(), launcher].map(short_hash))
     }
 
-    /// The setup as it affects one step. The pool's default image does not matter to a step that names its own.
+    /// The setup as it affects one step. The pool's default image does not matter to a step that names its own, nor its
+    /// launcher to a step without ranks.
     pub fn for_step(self, plan: &Plan) -> Self {
-        let [script, env, image] = self.0;
-        Self([script, env, if plan.policy.image.is_some() { 0 } else { image }])
+        let [script, env, image, launcher] = self.0;
+        let image = if plan.policy.image.is_some() { 0 } else { image };
+        Self([script, env, image, if plan.policy.resources.ranks.is_some() { launcher } else { 0 }])
     }
 
     /// An id for the image of a step's tasks, if they have one. It changes whenever every key of the step does.
     pub fn image_id(self, plan: &Plan) -> Option<u32> {
-        let [.., default] = self.for_step(plan).0;
+        let [_, _, default, _] = self.for_step(plan).0;
         (plan.policy.image.is_some() || default != 0).then(|| short_hash(&format!("{:x?} {default}", plan.recipe_key)))
     }
 }
 
 impl fmt::Display for Setup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|part| write!(f, "{part:08x}"))
+        Vec::from(*self).iter().try_for_each(|part| write!(f, "{part:08x}"))
     }
 }
 
@@ -101,6 +115,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::space::{Inputs, StepGraph};
 
     fn setup(pool: serde_json::Value) -> Setup {
         Setup::of(&serde_json::from_value(pool).unwrap())
@@ -113,5 +128,18 @@ mod tests {
         assert_eq!(full.to_string(), "a5a6ce9113a2c9a008bac0e9");
         assert_eq!(full, setup(json!({"setup": "module load x", "env": [b, a], "kubernetes": {"image": "i"}})));
         assert_eq!(setup(json!({"slurm": {}, "limits": {"cpu": 4}, "setup": "", "env": []})), Setup::default());
+    }
+
+    #[test]
+    fn a_launcher_is_stored_and_matters_only_to_tasks_with_ranks() {
+        let launching = setup(json!({"launcher": "srun"}));
+        assert_eq!(serde_json::from_value::<Setup>(json!(launching)).unwrap(), launching);
+        assert_eq!(json!(Setup::default()), json!([0, 0, 0]));
+        for (resources, matters) in [(json!({}), false), (json!({"ranks": 2}), true)] {
+            let task = json!({"script": "true", "resources": resources});
+            let spec = json!({"parameters": [{"name": "i", "values": [1]}], "task": task});
+            let graph = StepGraph::new(&serde_json::from_value(spec).unwrap(), &Inputs::default()).unwrap();
+            assert_eq!(launching.for_step(graph.plans().next().unwrap()) != Setup::default(), matters);
+        }
     }
 }

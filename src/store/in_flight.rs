@@ -255,6 +255,23 @@ impl NamespaceStore {
         self.objects.delete(&self.path(&["sites", site])).await
     }
 
+    /// The user in whose name a shard was submitted, at a site whose credentials may change hands.
+    pub async fn submitter(&self, site: &SiteId, shard: &ShardName) -> Result<Option<String>, Error> {
+        self.objects.get(&self.path(&["submitters", site, shard])).await
+    }
+
+    pub async fn set_submitter(&self, site: &SiteId, shard: &ShardName, user: Option<&str>) -> Result<(), Error> {
+        let path = self.path(&["submitters", site, shard]);
+        match user {
+            Some(user) => self.objects.replace(&path, &user).await,
+            None => self.objects.delete(&path).await,
+        }
+    }
+
+    pub async fn forget_submitters(&self, site: &SiteId) -> Result<(), Error> {
+        self.delete_folder(&["submitters", site]).await
+    }
+
     /// Records that a `run` has left files at a site for the next one, or with `None`, that it has left none.
     pub async fn set_kept_site(&self, sweep: &SweepName, site: &SiteId, kept: Option<&Endpoint>) -> Result<(), Error> {
         let path = self.path(&["sweeps", sweep, "kept", site]);

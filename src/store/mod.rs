@@ -22,6 +22,7 @@
 //!   intents/STEP/SHARD          the jobs and tasks of one submission, kept from before it is sent until its jobs end
 //!   feeds/STEP/SHARD/NUMBER     further tasks that were sent to those jobs while they ran
 //!   relays/SHARD/               for a shard on Kubernetes: its packs, which pod has each job, and the jobs' journals
+//!   submitters/SITE/SHARD       for a shard on ARC: a digest of whose token submitted it
 //!   uploads/NAME/
 //!     manifest                  the list of the files that a user has uploaded under this name
 //!     chunks/DIGEST             the contents of those files, in chunks

@@ -1,67 +1,19 @@
-//! How a test reaches the ARC CE, and what is particular to ARC.
+//! What is particular to ARC.
 
 use std::collections::BTreeSet;
 use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::arc_ce::{jobs, manifests, secret, usual_token};
 use crate::common::{GATE, NOTE, assert_says, merged, object, stdout, until};
 use crate::lab::{Lab, column, state};
-use crate::link::Link;
 use crate::system::System::Arc;
 use crate::system::command;
 
-const ADDRESS: &str = "10.201.0.41";
-
-fn usual_token() -> String {
-    fs::read_to_string(state().join("arc/token")).unwrap()
-}
-
-fn secret(token: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "arc-token"}, "stringData": {"token": token}})
-}
-
-pub fn manifests(patch: Value) -> ([Value; 2], Link) {
-    let link = Link::between([("127.0.0.1", ADDRESS)], 8443);
-    let ca = fs::read_to_string(state().join("arc/ca.crt")).unwrap();
-    let arc =
-        json!({"url": format!("https://127.0.0.1:{}/arex", link.port), "secretRef": {"name": "arc-token"}, "ca": ca});
-    let spec = json!({"arc": arc, "limits": {"cpu": 4, "cpuPerJob": 2}, "pollInterval": "1s"});
-    ([secret(&usual_token()), object("BackendPool", "arc", merged(spec, patch))], link)
-}
-
-fn rest(args: &[&str]) -> Vec<Value> {
-    let mut answer: Value = serde_json::from_str(&command("arc-rest", args)).unwrap();
-    serde_json::from_value(answer["job"].take()).unwrap()
-}
-
-pub fn act(action: &str, ids: &[&str]) -> Vec<Value> {
-    let jobs = json!({"job": ids.iter().map(|id| json!({"id": id})).collect::<Vec<_>>()}).to_string();
-    rest(&[&format!("jobs?action={action}"), "-H", "Content-Type: application/json", "-d", &jobs])
-}
-
-/// The id and the name of each of the test's jobs that the CE has, ended or not.
-pub fn jobs(lab: &Lab) -> Vec<(String, String)> {
-    let listed = rest(&["jobs"]);
-    let ids: Vec<_> = listed.iter().map(|job| job["id"].as_str().unwrap()).collect();
-    let named = |job: Value| {
-        let name = job["info_document"]["ComputingActivity"]["Name"].as_str()?;
-        name.contains(&format!(".{}-", lab.name)).then(|| (job["id"].as_str().unwrap().into(), name.into()))
-    };
-    if ids.is_empty() { vec![] } else { act("info", &ids).into_iter().filter_map(named).collect() }
-}
-
-/// A job of the test's site that no intent names, and that waits for its script.
-pub fn leave_a_stray(lab: &Lab) {
-    let name = format!("{}stray", jobs(lab)[0].1);
-    let description = format!(r#"&(executable="arc.sh")(jobname="{name}")(inputfiles=("arc.sh" ""))"#);
-    let made = rest(&["jobs?action=new", "-H", "Content-Type: application/rsl", "-d", &description]);
-    assert_eq!(made[0]["status-code"], "201");
-}
-
 #[test]
 fn a_token_that_expires_or_is_anothers_fails_no_task_and_a_renewed_one_goes_on() {
-    let lab = Arc.lab("tokens");
+    let mut lab = Arc.lab("tokens");
     Arc.add_pool(&lab, json!({}));
     let sweep = lab.sweep(4, &format!("{NOTE} {GATE}"), json!({"task": {"retries": 0}}));
     lab.status_when(&sweep, "is running", |status| status["tasks"]["running"] == 4);
@@ -71,6 +23,8 @@ fn a_token_that_expires_or_is_anothers_fails_no_task_and_a_renewed_one_goes_on()
         lab.apply(&secret(&command("arc-token", &options)));
         lab.until_says(&Arc.pool(), "BadSecret", words);
     }
+    lab.restart_operator_with(&[]);
+    lab.until_says(&Arc.pool(), "BadSecret", &format!(".{}-", lab.name));
     lab.scratch.touch("gate");
     until("the tasks have ended", || lab.scratch.living_tasks() == 0);
     lab.apply(&secret(&command("arc-token", &[])));
@@ -108,8 +62,9 @@ fn run(lab: &Lab, count: u32, script: &str, pool: Value) -> Vec<Value> {
 #[test]
 fn once_a_journal_is_seen_to_grow_jobs_are_fed() {
     let lab = Arc.lab("fed");
-    let script =
-        format!(r#"{NOTE} sleep 2; echo "sent=$(grep -c ^task "$SWEEP_DIR/../../0.inbox" || :)" >"$SWEEP_RESULT""#);
+    let script = format!(
+        r#"{NOTE} sleep 2; echo "sent=$(cat "${{SWEEP_DIR%%/0.work/*}}/0.inbox" | grep -c task || :)" >"$SWEEP_RESULT""#
+    );
     let rows = run(&lab, 24, &script, json!({}));
     assert!(column(&rows, "sent").iter().any(|sent| sent.as_u64() > Some(0)), "{rows:?}");
 }
@@ -121,4 +76,16 @@ fn a_site_that_shows_a_jobs_files_only_at_its_end_serves_too() {
     let rows = run(&lab, 8, &script, json!({"arc": {"extraAttributes": ["(runtimeenvironment=NODE-DISK)"]}}));
     let dirs: BTreeSet<_> = column(&rows, "dir").iter().map(Value::to_string).collect();
     dirs.iter().for_each(|dir| assert_says(dir, "/srv/node-disk/"));
+}
+
+/// ARC's `fork` back end kills only its own wrapper, and the job cannot see its inbox.
+#[test]
+fn no_task_outlives_a_job_that_is_killed_on_a_nodes_own_disk() {
+    let lab = Arc.lab("unshared-kill");
+    Arc.add_pool(&lab, json!({"arc": {"extraAttributes": ["(runtimeenvironment=NODE-DISK)"]}}));
+    let sweep = lab.sweep(1, &format!("trap '' TERM; {NOTE} {GATE}"), json!({}));
+    until("it runs", || !lab.scratch.runs().is_empty());
+    lab.delete(&sweep);
+    assert_eq!(lab.scratch.living_tasks(), 0);
+    Arc.assert_nothing_is_left(&lab);
 }

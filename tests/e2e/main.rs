@@ -5,6 +5,7 @@
 mod access;
 mod api;
 mod arc;
+mod arc_ce;
 mod bad_input;
 mod believable;
 mod centre;

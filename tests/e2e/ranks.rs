@@ -46,7 +46,7 @@ fn every_way_to_start_ranks_gives_the_right_rows_in_one_job(site: Site) {
         ["openmpi", "openmpi", "$SWEEP_LAUNCHER"],
         ["mpich", "mpich", "$SWEEP_LAUNCHER"],
         // The launcher follows the program, and not the PATH.
-        ["mpich", "openmpi", "$SWEEP_LAUNCHER"],
+        ["mpich", "openmpi", "$SWEEP_LAUNCHER env A=1"],
         ["openmpi", "openmpi", "mpirun"],
         ["mpich", "mpich", "mpirun"],
         ["openmpi", "openmpi", "mpirun -np $SWEEP_RANKS --hostfile $SWEEP_HOSTFILE"],

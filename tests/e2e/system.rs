@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::common::{entries, feed, merged, object, stdout, text, until};
 use crate::lab::{Lab, is_shard, state};
 use crate::link::Link;
-use crate::{api, arc};
+use crate::{api, arc_ce};
 
 pub const HOSTS: [&str; 2] = ["127.0.0.11", "127.0.0.12"];
 pub const FRONTENDS: [&str; 2] = ["127.0.0.21", "127.0.0.22"];
@@ -176,7 +176,7 @@ exit $status"#;
                 let jobs = job.captures_iter(&listing).map(|job| format!("{} {}\n", &job[1], &job[2]));
                 ours(jobs.collect::<BTreeSet<_>>().into_iter().collect())
             }
-            Self::Arc => arc::jobs(lab).into_iter().map(|(id, _)| id).collect(),
+            Self::Arc => arc_ce::jobs(lab).into_iter().map(|(id, _)| id).collect(),
             Self::HtCondor => ours(command("condor_q", &["-af:j", "JobBatchName"])),
             Self::Kubernetes => {
                 let name = |pod: &Value| format!("pod/{}", pod["metadata"]["name"].as_str().unwrap());
@@ -205,7 +205,7 @@ exit $status"#;
             Self::Oar | Self::NextOar => try_run(&[&frontend, "runuser", "-u", "sweeper", "--", "oardel"]),
             Self::Slurm => try_run(&["scancel"]),
             Self::GridEngine => try_run(&["qdel"]),
-            Self::Arc => return drop(arc::act("kill", &jobs)),
+            Self::Arc => return drop(arc_ce::act("kill", &jobs)),
             Self::HtCondor => try_run(&["condor_rm"]),
             Self::Kubernetes => lab.try_kubectl(&[&["delete", "--wait=false"], &*jobs].concat(), ""),
             _ => try_run(&["kill", "-KILL"]),
@@ -216,7 +216,7 @@ exit $status"#;
     /// Beside a shard that is there, what is left of one that no intent names.
     pub fn leave_a_stray(self, lab: &Lab) {
         if self == Self::Arc {
-            return arc::leave_a_stray(lab);
+            return arc_ce::leave_a_stray(lab);
         } else if self != Self::Kubernetes {
             return fs::create_dir(self.shards(lab)[0].with_file_name("stray")).unwrap();
         }
@@ -252,7 +252,7 @@ exit $status"#;
     /// Its Secret and its pool, with two jobs' worth of CPUs, behind a link of their own.
     pub fn manifests(self, lab: &Lab, patch: Value) -> ([Value; 2], Link) {
         if self == Self::Arc {
-            return arc::manifests(patch);
+            return arc_ce::manifests(patch);
         }
         let addresses: &[_] = match self {
             Self::Hosts => &HOSTS,

@@ -4,6 +4,8 @@
 
 #[path = "../../../tests/e2e/api.rs"]
 mod api;
+#[path = "../../../tests/e2e/arc_ce.rs"]
+mod arc_ce;
 #[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../../../tests/common/mod.rs"]
 mod common;

@@ -213,15 +213,26 @@ impl Client {
         Ok(self.call_on_jobs((Method::POST, "jobs?action=new"), with_job).await?.pop().unwrap_or_default())
     }
 
-    /// Reads one of the CE's own records of a job, such as `failed`. `None` if there is no such record, or no such job.
-    pub async fn diagnose(&self, id: &str, record: &str) -> Result<Option<String>, Fault> {
+    /// Reads one of the CE's own records of a job. `None` if there is no such record, or no such job.
+    async fn record(&self, id: &str, record: &str, most: u64) -> Result<Option<String>, Fault> {
         let path = format!("jobs/{id}/diagnose/{record}");
         let response = self.call((Method::GET, &path), &[StatusCode::NOT_FOUND], |request| request).await?;
         if response.status() == StatusCode::NOT_FOUND {
             return Ok(None);
         }
-        let body = self.body(response, 0, MOST_WORDS_BYTES).await?;
-        Ok(Some(String::from_utf8_lossy(&body).split_whitespace().collect::<Vec<_>>().join(" ")))
+        Ok(Some(String::from_utf8_lossy(&self.body(response, 0, most).await?).into()))
+    }
+
+    /// The start of a job's record such as `failed`, on one line.
+    pub async fn diagnose(&self, id: &str, record: &str) -> Result<Option<String>, Fault> {
+        let text = self.record(id, record, MOST_WORDS_BYTES).await?;
+        Ok(text.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")))
+    }
+
+    /// A job's name, or `None` if there is no such job. The action `info` has it only once the CE has begun with the job.
+    pub async fn name(&self, id: &str) -> Result<Option<String>, Fault> {
+        let text = self.record(id, "local", MOST_ANSWER_BYTES).await?;
+        Ok(text.map(|text| text.lines().find_map(|line| line.strip_prefix("jobname=")).unwrap_or_default().into()))
     }
 
     /// Reads at most `most` bytes of a job's file from `offset` on. A missing file is empty.

@@ -9,7 +9,7 @@ use crate::backend::job_script::{JobScript, JobVariables};
 use crate::backend::scheduler::{check_extras, walltime_text};
 use crate::backend::{Bundle, RUNNERS};
 use crate::space::Invalid;
-use crate::wire::layout::{JOB_SCRIPT, JOB_SPEC, JobFile};
+use crate::wire::layout::{JOB_SPEC, JobFile};
 
 /// The file that ARC runs.
 pub const SCRIPT: &str = "arc.sh";
@@ -94,14 +94,7 @@ pub fn files(bundle: &Bundle<'_>) -> Vec<(String, Vec<u8>)> {
 }
 
 pub fn script() -> Vec<u8> {
-    let text = format!(
-        "#!/bin/sh\n\
-         # A batch system may start a job a second time, when its tasks have long been placed elsewhere.\n\
-         mkdir started || exit 0\n\
-         chmod -f u+x runner-*\n\
-         exec sh {JOB_SCRIPT}\n"
-    );
-    text.into_bytes()
+    include_bytes!("arc.sh").into()
 }
 
 #[cfg(test)]

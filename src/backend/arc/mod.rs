@@ -38,7 +38,7 @@ impl Kind for ArcCe {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             allocation: Allocation::Scheduler,
-            journal: Journal::AtExit { lease: Span::from_secs(600.0) },
+            journal: Journal::AtExit { lease: Span::from_secs(120.0) },
             files: Files::WithJob,
             needs_walltime: true,
             linger: Span::ZERO,
@@ -74,6 +74,11 @@ impl Kind for ArcCe {
             return Err(Invalid::new("spec.arc", "give exactly one of secretRef and tokenFile, for the token"));
         }
         description::check(&options)?;
+        if params.gpu.or(params.gpu_per_job).is_some() && options.extra_attributes.is_none() {
+            let problem =
+                "is missing, and spec.limits offers GPUs; name the runtime environment by which the site gives them";
+            return Err(Invalid::new("spec.arc.extraAttributes", problem));
+        }
         params.largest_array = Some(1);
         params.linger_if_followed = Some(Span::from_secs(90.0));
         Ok(())

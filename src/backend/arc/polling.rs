@@ -1,7 +1,7 @@
 //! Asks a CE about its jobs, and reads their journals.
 
 use std::collections::{HashMap, HashSet};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -11,15 +11,17 @@ use crate::engine::{Cause, JobCursor, JobObservation, PollResult, Query, Schedul
 use crate::fault::{Fault, FaultKind};
 use crate::time::Time;
 use crate::wire::call::{Claim, JOURNAL_BUDGET};
-use crate::wire::inbox::JobMessage;
 use crate::wire::journal;
 use crate::wire::layout::JobFile;
 
-const ENDED: [&str; 4] = ["FINISHED", "FAILED", "KILLED", "WIPED"];
+/// A live job may be listed as `WIPED` for a moment, and one that has really been wiped is not listed.
+const ENDED: [&str; 3] = ["FINISHED", "FAILED", "KILLED"];
 /// The states of a job that has not been to the batch system yet, and so has no journal.
 const WAITING: [&str; 5] = ["ACCEPTING", "ACCEPTED", "PREPARING", "PREPARED", "SUBMITTING"];
 /// Each job may read so much of its journal in one poll, however many jobs there are. It holds the longest entry.
 const LEAST_JOURNAL_BYTES: usize = 256 << 10;
+/// A CE that cannot read its own disk answers as if the jobs did not exist. For so long, we take them to run all the same.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
 const FAULT_TAIL: u64 = 1000;
 /// How ARC's words start for a job that has failed in the batch system, and how they say that a job was killed.
 const BATCH_SYSTEM_ERROR: &str = "LRMS error";
@@ -70,10 +72,6 @@ async fn explain_end(site: &Site, id: &str, job: &mut JobObservation, now_ms: u6
         return Ok(());
     }
     let failure = site.client.diagnose(id, "failed").await?;
-    if failure.is_some() && !job.cursor.ended {
-        // Where ARC starts jobs by itself, it kills only their wrapper, and the runner would go on.
-        site.post(id, &[JobMessage::Cancel]).await.or_else(Fault::ignore_unless_fatal)?;
-    }
     job.reason = failure.as_deref().map(end_reason);
     if let Some((fault, node)) = own_fault(site, id).await? {
         (job.fault, job.node) = (Some(fault), node);
@@ -105,6 +103,10 @@ struct Poll<'a> {
 }
 
 impl Poll<'_> {
+    async fn has_long_been_unlisted(&self, id: &str) -> bool {
+        self.site.unlisted_since.lock().await.entry(id.into()).or_insert_with(Instant::now).elapsed() > LONGEST_OUTAGE
+    }
+
     async fn observe(&self, cursor: JobCursor) -> Result<JobObservation, Fault> {
         // A job with no id has never had its script, and cannot start.
         let Some(our_id) = cursor.id.clone() else {
@@ -112,10 +114,14 @@ impl Poll<'_> {
         };
         let id = self.site.arc_id(&our_id).await?;
         let state = self.listing.as_ref().map(|listing| listing.states.get(id).map(String::as_str));
+        if let Some(Some(_)) = state {
+            self.site.unlisted_since.lock().await.remove(id);
+        }
         let scheduler = match state {
             None if cursor.ended => SchedulerState::Ended,
             None => SchedulerState::NotAsked,
-            Some(None) => SchedulerState::Unlisted,
+            Some(None) if cursor.ended || self.has_long_been_unlisted(id).await => SchedulerState::Unlisted,
+            Some(None) => SchedulerState::Suspended,
             Some(Some(state)) if ENDED.contains(&state) => SchedulerState::Ended,
             Some(Some(_)) => SchedulerState::Alive,
         };
@@ -128,7 +134,7 @@ impl Poll<'_> {
         job.more = bytes.len() as u64 == self.journal_bytes;
         let (entries, bytes_read) = journal::read(&bytes, job.cursor.ended);
         (job.entries, job.offset) = (entries, job.offset + bytes_read as u64);
-        if job.offset > 0 {
+        if job.offset > 0 || scheduler == SchedulerState::Unlisted {
             job.claim = Claim::Runner;
         } else if self.listing.as_ref().is_some_and(|listing| listing.running.contains(id)) {
             (job.claim, job.started_ms) = (Claim::Runner, Some(self.now_ms));

@@ -1,12 +1,13 @@
 //! The [`JobManager`] of one CE.
 
 use std::collections::HashMap;
+use std::iter::once;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 
 use super::client::{Client, Failure};
 use super::description::{self, SCRIPT};
@@ -32,12 +33,30 @@ const REMOVAL_PAUSE: Duration = Duration::from_millis(500);
 /// Separates ARC's id of a job from the digest of its user, in our id of it.
 const USER_MARK: char = '@';
 
+/// The names that we have learnt of one user's jobs, ours or not.
+#[derive(Default)]
+struct Names {
+    user: String,
+    by_id: HashMap<String, String>,
+}
+
+/// To another user, a job looks gone.
+fn of_another_user(job: &str) -> Fault {
+    let problem = format!("the token is not of the user who has job {job}; give one of that user until it has ended");
+    Fault::new(FaultKind::BadSecret, problem)
+}
+
+fn store_fault(error: crate::store::Error) -> Fault {
+    Fault::new(FaultKind::FilesFailed, error.to_string())
+}
+
 pub struct Site {
     id: SiteId,
     pub client: Client,
     store: NamespaceStore,
-    /// The name of each job whose name we have learnt, by ARC's id. That includes the user's own jobs.
-    names: Mutex<HashMap<String, String>>,
+    names: Mutex<Names>,
+    /// Since when each job has been missing from the CE's listing, by ARC's id.
+    pub unlisted_since: Mutex<HashMap<String, Instant>>,
     /// Held while an inbox is appended to.
     appending: Mutex<()>,
 }
@@ -52,6 +71,7 @@ impl Site {
             client: Client::new(&service.url, service.ca.as_deref(), Source::new(&service, secret)?, sequencer)?,
             store: store.clone(),
             names: Mutex::default(),
+            unlisted_since: Mutex::default(),
             appending: Mutex::default(),
         })
     }
@@ -64,45 +84,63 @@ impl Site {
         Ok(format!("{arc_id}{USER_MARK}{}", self.client.token.token().await?.user).into())
     }
 
-    /// ARC's id of a job. It fails if the token is now another user's, to whom the job would look gone.
+    /// ARC's id of a job. It fails if the token is now another user's.
     pub async fn arc_id<'a>(&self, id: &'a JobId) -> Result<&'a str, Fault> {
         let (arc_id, user) = id.split_once(USER_MARK).unwrap_or((id, ""));
         if user != self.client.token.token().await?.user {
-            let problem =
-                format!("the token is not of the user who has job {arc_id}; give one of that user until it has ended");
-            return Err(Fault::new(FaultKind::BadSecret, problem));
+            return Err(of_another_user(arc_id));
         }
         Ok(arc_id)
     }
 
+    /// The names of the jobs of the token's user.
+    async fn names(&self) -> Result<MutexGuard<'_, Names>, Fault> {
+        let (user, mut names) = (self.client.token.token().await?.user, self.names.lock().await);
+        if names.user != user {
+            *names = Names { user, by_id: HashMap::new() };
+        }
+        Ok(names)
+    }
+
     /// Asks the CE for this site's jobs. Returns each one's id and the name of its shard.
     async fn list_ours(&self) -> Result<Vec<(String, String)>, Fault> {
-        let mut names = self.names.lock().await;
+        let names = &mut self.names().await?.by_id;
         let listed = self.client.states().await?;
         names.retain(|id, _| listed.contains_key(id));
         let unknown: Vec<_> = listed.keys().filter(|id| !names.contains_key(*id)).map(String::as_str).collect();
         for job in self.client.act("info", &unknown).await?.into_iter().filter(|job| job.has_status(200)) {
-            names.insert(job.id.clone(), job.name().unwrap_or_default().into());
+            let name = match job.name() {
+                Some(name) => Some(name.into()),
+                None => self.client.name(&job.id).await?,
+            };
+            names.extend(name.map(|name| (job.id, name)));
         }
         let prefix = self.job_name("");
         Ok(names.iter().filter_map(|(id, name)| Some((id.clone(), name.strip_prefix(&prefix)?.into()))).collect())
     }
 
-    /// ARC's id of a shard's job, if it has one.
+    /// ARC's id of a shard's job, if it has one. It fails if the token is not of the user who has submitted the shard.
     async fn find(&self, shard: &ShardName) -> Result<Option<String>, Fault> {
         let name = self.job_name(shard);
-        if let Some((id, _)) = self.names.lock().await.iter().find(|(_, known)| **known == name) {
+        if let Some((id, _)) = self.names().await?.by_id.iter().find(|(_, known)| **known == name) {
             return Ok(Some(id.clone()));
         }
-        Ok(self.list_ours().await?.into_iter().find(|(_, known)| *known == **shard).map(|(id, _)| id))
+        let found = self.list_ours().await?.into_iter().find(|(_, known)| *known == **shard);
+        let submitter = self.store.submitter(&self.id, shard).await.map_err(store_fault)?;
+        if submitter.is_some() && submitter != Some(self.client.token.token().await?.user) {
+            return Err(of_another_user(&name));
+        }
+        Ok(found.map(|(id, _)| id))
     }
 
     /// Appends messages to a job's inbox. A site that does not share the job's directory never shows them to the job.
-    pub async fn post(&self, id: &str, messages: &[JobMessage]) -> Result<(), Fault> {
+    async fn post(&self, id: &str, messages: &[JobMessage]) -> Result<(), Fault> {
         if messages.is_empty() {
             return Ok(());
         }
-        let (inbox, bytes) = (JobFile::Inbox.of(0), messages.iter().flat_map(JobMessage::encode).collect());
+        // The newline ends whatever a broken write has left.
+        let bytes = once(b'\n').chain(messages.iter().flat_map(JobMessage::encode)).collect();
+        let inbox = JobFile::Inbox.of(0);
         let _appending = self.appending.lock().await;
         let end = self.client.size(id, &inbox).await?.unwrap_or(0);
         self.client.write(id, &inbox, end, bytes, None).await
@@ -125,10 +163,9 @@ impl Site {
         if job.take != Take::Nothing && !has_begun && !must_end {
             must_end = self.client.act("status", &[id]).await?.iter().all(|job| job.state != "RUNNING");
         }
-        if must_end && self.client.act("kill", &[id]).await?.iter().any(|job| job.has_status(404)) {
-            return Ok(Claim::Revoked);
-        }
-        if !must_end {
+        if must_end {
+            self.client.act("kill", &[id]).await?;
+        } else {
             posted?;
         }
         Ok(if has_begun { Claim::Runner } else { Claim::Nobody })
@@ -176,7 +213,13 @@ impl Site {
             let message = format!("ARC has refused a job: {}; check spec.arc.{field}", job.reason.trim());
             return Err(Submission::Refused(Fault::new(FaultKind::SubmissionRefused, message)));
         }
-        self.names.lock().await.insert(job.id.clone(), name);
+        let submitter = {
+            let mut names = self.names().await.map_err(Submission::NotSent)?;
+            names.by_id.insert(job.id.clone(), name);
+            names.user.clone()
+        };
+        let stored = self.store.set_submitter(&self.id, &bundle.intent.shard, Some(&submitter)).await;
+        stored.map_err(|error| Submission::NotSent(store_fault(error)))?;
 
         let began = Instant::now();
         let bytes =
@@ -209,7 +252,7 @@ impl Site {
             while self.client.diagnose(id, "status").await?.is_some() && began.elapsed() < REMOVAL_WAIT {
                 tokio::time::sleep(REMOVAL_PAUSE.max(began.elapsed() / 8)).await;
             }
-            self.names.lock().await.remove(*id);
+            self.names.lock().await.by_id.remove(*id);
         }
         Ok(())
     }
@@ -279,13 +322,16 @@ impl JobManager for Site {
     }
 
     async fn remove(&self, shard: &ShardName) -> Result<(), Fault> {
-        let Some(id) = self.find(shard).await? else { return Ok(()) };
-        let never_began = !self.has_journal(&id).await?;
-        self.clean(&[&id], never_began.then_some(&*id).as_slice()).await
+        if let Some(id) = self.find(shard).await? {
+            let never_began = !self.has_journal(&id).await?;
+            self.clean(&[&id], never_began.then_some(&*id).as_slice()).await?;
+        }
+        self.store.set_submitter(&self.id, shard, None).await.map_err(store_fault)
     }
 
     async fn leave(&self, _: &Keep) -> Result<(), Fault> {
-        self.remove_all_but(&[]).await
+        self.remove_all_but(&[]).await?;
+        self.store.forget_submitters(&self.id).await.map_err(store_fault)
     }
 
     fn site_files(&self) -> Option<&dyn SiteFiles> {

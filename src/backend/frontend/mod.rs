@@ -127,6 +127,10 @@ impl JobManager for Frontend {
             Ok(Some(grant)) => return (Submission::WouldGet(grant), Transfer::default()),
             Err(fault) => return (Submission::NotSent(fault), Transfer::default()),
         }
+        let probe_output = self.probe_output.lock().await.clone().unwrap_or_default();
+        if let Some(why) = self.scheduler.obstacle(&bundle, &probe_output) {
+            return (Submission::Refused(Fault::new(FaultKind::SubmissionRefused, why)), Transfer::default());
+        }
         match self.stage(bundle).await {
             Ok((argv, transfer)) => (self.submit_staged(intent, argv).await, transfer),
             Err(fault) => (Submission::NotSent(fault), Transfer::default()),

@@ -61,6 +61,9 @@ pub struct ListedJob {
 struct Jobs {
     #[serde(default)]
     job_list: Vec<ListedJob>,
+    /// With `-f`, which a file of defaults may add, the running jobs are listed by queue.
+    #[serde(default, rename = "Queue-List")]
+    queues: Vec<Jobs>,
 }
 
 /// Both parts are there even if they are empty. So an error that qstat prints as XML is not read as an empty queue.
@@ -74,7 +77,8 @@ struct Listing {
 pub fn listed_jobs(stdout: &str) -> Result<Vec<ListedJob>, String> {
     let Listing { queue_info: running, job_info: waiting } =
         quick_xml::de::from_str(stdout).map_err(|error| format!("not the XML that we expect: {error}"))?;
-    Ok(running.job_list.into_iter().chain(waiting.job_list).collect())
+    let in_queues = running.queues.into_iter().flat_map(|queue| queue.job_list);
+    Ok(in_queues.chain(running.job_list).chain(waiting.job_list).collect())
 }
 
 impl ListedJob {

@@ -113,6 +113,10 @@ impl Scheduler for GridEngine {
         }
     }
 
+    fn obstacle(&self, bundle: &Bundle<'_>, probe_output: &str) -> Option<String> {
+        request::surplus_gpus(bundle.pool.grid_engine.as_ref()?, bundle.intent, probe_output)
+    }
+
     fn submit_file(&self, paths: &Paths, bundle: &Bundle<'_>, probe_output: &str) -> Option<(&'static str, String)> {
         Some((request::SCRIPT, request::script(&paths.shard(&bundle.intent.shard), bundle, probe_output)))
     }
@@ -212,7 +216,12 @@ pub mod tests {
     fn only_a_listing_can_say_that_there_is_no_job() {
         let empty = "<?xml version='1.0'?>\n<job_info><queue_info>\n</queue_info><job_info>\n</job_info></job_info>";
         assert_eq!(GridEngine.parse_found(&intent(), empty), Ok(vec![None, None]));
-        assert_eq!(GridEngine.parse_found(&intent(), LISTING), Ok(vec![Some("4.1".into()), Some("4.2".into())]));
+        let by_queue = LISTING
+            .replace("<queue_info>", "<queue_info><Queue-List><name>a</name></Queue-List><Queue-List><name>b</name>")
+            .replace("</queue_info>", "</Queue-List></queue_info>");
+        for listing in [LISTING, &by_queue] {
+            assert_eq!(GridEngine.parse_found(&intent(), listing), Ok(vec![Some("4.1".into()), Some("4.2".into())]));
+        }
         for no_listing in
             ["", "<?xml version='1.0'?>\n<comunication_error><AN_status>11</AN_status></comunication_error>"]
         {

@@ -66,6 +66,19 @@ fn requests(options: &api::GridEngine, intent: &Intent, complexes: &str) -> Vec<
     requests
 }
 
+/// Says so if a job could get its GPUs only by asking for more, which no limit would count.
+pub fn surplus_gpus(options: &api::GridEngine, intent: &Intent, complexes: &str) -> Option<String> {
+    let (resource, node) = (options.gpu_resource.as_ref()?, intent.request().per_node());
+    let is_whole_per_slot = matches!(definition(complexes, resource)?, (kind, "YES") if kind != "DOUBLE");
+    (is_whole_per_slot && !node.gpu.is_multiple_of(node.cpu)).then(|| {
+        format!(
+            "this site gives whole units of {resource} for each slot, so a job of {} CPUs cannot have {} GPUs; give \
+             the task as many CPUs as GPUs",
+            node.cpu, node.gpu
+        )
+    })
+}
+
 /// Whether qsub can be told to refuse a job that no queue could run, which would otherwise wait for ever. That check knows
 /// no value that nodes measure, such as their free memory, and refuses every job that asks for one.
 fn can_be_verified(options: &api::GridEngine, intent: &Intent, complexes: &str) -> bool {
@@ -163,6 +176,7 @@ mod tests {
             let complexes = format!("mem_free mf MEMORY <= YES {memory} 0 0\ngpu gpu {gpu} 0 0\n");
             assert_eq!(requests(&options, &intent(), &complexes).join(" "), expected);
             assert_eq!(can_be_verified(&options, &intent(), &complexes), memory != "NO");
+            assert_eq!(surplus_gpus(&options, &intent(), &complexes).is_some(), gpu == "INT <= YES YES");
         }
     }
 

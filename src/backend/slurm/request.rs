@@ -121,15 +121,17 @@ pub fn sbatch(Bundle { intent, pool, .. }: &Bundle<'_>, dir: String, wrap: Strin
     excluded.extend(intent.avoided().into_iter().map(String::from));
     let resources = generic_resources(&take_option(&mut extra_args, &["--gres"]), gpu_type.as_deref(), request.gpu);
     let nodes = intent.per_slot.nodes();
+    let mut least_on_node = None;
     let (tasks, cpus_per_task) = match intent.per_slot.ranks {
         None => ("--ntasks=1".into(), request.cpu),
         Some(ranks) => {
             // A slot may count all CPUs of a whole node, which the ranks need not divide.
             let of_rank = intent.per_slot.per_node().cpu / ranks.per_node();
             let on_node = ranks.per_node() * intent.slots;
-            let for_minimum = intent.least_cpus.unwrap_or(0).div_ceil(on_node * nodes);
+            least_on_node =
+                intent.least_cpus.map(|least| least.div_ceil(nodes)).filter(|least| *least > of_rank * on_node);
             take_option(&mut extra_args, &["--ntasks-per-node"]);
-            (format!("--ntasks-per-node={on_node}"), of_rank.max(for_minimum))
+            (format!("--ntasks-per-node={on_node}"), of_rank)
         }
     };
     let list = |items: Vec<String>| (!items.is_empty()).then(|| items.join(","));
@@ -137,6 +139,7 @@ pub fn sbatch(Bundle { intent, pool, .. }: &Bundle<'_>, dir: String, wrap: Strin
         ("job-name", Some(intent.shard.to_string())),
         ("array", (intent.packs.len() > 1).then(|| format!("0-{}", intent.packs.len() - 1))),
         ("cpus-per-task", Some(cpus_per_task.to_string())),
+        ("mincpus", least_on_node.map(|cpus| cpus.to_string())),
         ("mem", request.mebibytes().filter(|_| per_cpu.is_none()).map(|size| format!("{size}M"))),
         ("mem-per-cpu", memory_per_core.and(per_cpu).map(|bytes| format!("{}M", bytes.div_ceil(1 << 20)))),
         ("gres", list(resources)),

@@ -60,6 +60,10 @@ pub fn spec(name: &str, pool: &BackendPoolSpec, sweeps: &[SweepSpec], image: Opt
     let mut asked = json!({"cpu": cpu, "memory": (memory > 0).then(|| memory.to_string()), "gpu": gpu});
     if let Some(ranks) = ranks {
         (asked["ranks"], asked["nodes"]) = (ranks.count.into(), ranks.nodes.into());
+        if resources.gpu > 0 {
+            // A rank may have a fraction of one.
+            asked["gpu"] = json!(task.resources.as_ref().map(|given| &given.gpu));
+        }
     }
     let lacks_image = pool.kubernetes.as_ref().is_some_and(|kubernetes| kubernetes.image.is_none());
     json!({

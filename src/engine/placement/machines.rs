@@ -1,6 +1,7 @@
 //! Finds the room on the machines of a pool that has neither a scheduler nor workers.
 
 use std::cmp::Reverse;
+use std::iter::once;
 
 use super::eligibility::{Target, usable_sites};
 use crate::engine::pools::{Pool, Shape};
@@ -43,16 +44,35 @@ fn sets(mut free: Vec<u32>, nodes: usize) -> Vec<Vec<usize>> {
 
 /// Each machine that the step can use. For tasks that span machines, each set of machines that has room for one task.
 pub(super) fn targets(step: StepRef<'_>, pool: &Pool, shape: Shape) -> Vec<Target> {
-    let sites: Vec<_> = usable_sites(step, pool).collect();
+    let mut sites: Vec<_> = usable_sites(step, pool).collect();
+    let nodes = shape.per_slot.nodes() as usize;
+    // Any machine of a set may have made its job fail, so each try starts with another.
+    if let Some(backoff) = pool.health().backoff(step.id()).filter(|_| nodes > 1 && !sites.is_empty()) {
+        let first = (backoff.earlier_failures as usize + 1) % sites.len();
+        sites.rotate_left(first);
+    }
     let free = sites.iter().map(|site| free_slots(step, pool, shape, site));
     let target =
         |site: &SiteId, machines, free_slots| Target { site: site.clone(), workers: Vec::new(), machines, free_slots };
-    let nodes = shape.per_slot.nodes() as usize;
     if nodes == 1 {
         return sites.iter().zip(free).map(|(site, free)| target(site, Vec::new(), free)).collect();
     }
     let names = |set: &[usize]| set.iter().filter_map(|machine| name_of(pool, sites[*machine]).cloned()).collect();
     sets(free.collect(), nodes).iter().map(|set| target(sites[set[0]], names(set), 1)).collect()
+}
+
+/// The sites from which a target's job could be started.
+pub(super) fn sites_of<'a>(pool: &'a Pool, target: &'a Target) -> impl Iterator<Item = &'a SiteId> {
+    let named = pool.sites().iter().zip(&pool.params().machine_names).filter(|_| !target.machines.is_empty());
+    once(&target.site).chain(named.filter(|(_, name)| target.machines.contains(name)).map(|(site, _)| site))
+}
+
+/// Makes one of [`sites_of`] a target's first machine, which is where a task keeps its checkpoint.
+pub(super) fn start_from(pool: &Pool, target: &mut Target, site: &SiteId) {
+    if let Some(place) = target.machines.iter().position(|name| Some(name) == name_of(pool, site)) {
+        target.machines.swap(0, place);
+        target.site = site.clone();
+    }
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::JobArray;
 use super::eligibility::{Target, machines, suited_pools, usable_sites, was_moved_from_checkpoint};
 use super::estimate::PoolEstimate;
+use super::machines::{sites_of, start_from};
 use super::prices::time_left_on;
 use super::problem::PlacementProblem;
 use crate::api::WorkerPolicy;
@@ -144,19 +145,24 @@ pub fn assign_to_sites(
 
     for mut pack in packs.into_iter().filter(|pack| array.is_fed || !pack.is_empty()) {
         let has_room = |shard: &NewShard| shard.target.free_slots >= array.slots;
-        let sites_with_room: Vec<_> = shards.iter().filter(|it| has_room(it)).map(|it| &it.target.site).collect();
+        let sites_with_room: Vec<_> =
+            shards.iter().filter(|it| has_room(it)).flat_map(|it| sites_of(pool, &it.target)).collect();
         let had_tasks = !pack.is_empty();
         let required_site = bind_to_checkpoints(step, pool, &mut pack, &sites_with_room);
         if had_tasks && pack.is_empty() {
             continue;
         }
-        let fitting =
-            shards.iter_mut().filter(|it| has_room(it) && required_site.is_none_or(|site| *site == it.target.site));
+        let fitting = shards.iter_mut().filter(|it| {
+            has_room(it) && required_site.is_none_or(|site| sites_of(pool, &it.target).any(|its| its == site))
+        });
         let chosen = match policy {
             Some(WorkerPolicy::QueuePerWorker) => fitting.min_by_key(|it| std::cmp::Reverse(it.target.free_slots)),
             _ => fitting.min_by_key(|it| it.target.free_slots),
         };
         let Some(shard) = chosen else { break };
+        if let Some(site) = required_site {
+            start_from(pool, &mut shard.target, site);
+        }
         let takes_whole_worker = policy == Some(WorkerPolicy::WorkerPerJob);
         shard.target.free_slots = if takes_whole_worker { 0 } else { shard.target.free_slots - array.slots };
         shard.packs.push(pack);

@@ -3,6 +3,7 @@
 use super::ledger::FailedAttempt;
 use crate::reason::AttemptReason;
 use crate::record::{Columns, Verdict, columns};
+use crate::space::Resources;
 use crate::time::Span;
 use crate::wire::journal::{End, Ending};
 
@@ -18,8 +19,8 @@ pub struct Judgement {
     pub reason: Option<AttemptReason>,
 }
 
-/// `cancelled` says that we had ordered the attempt, or its whole job, to end. `memory` is what it asked for.
-pub fn judge(end: &End, cancelled: bool, memory: u64) -> Judgement {
+/// `cancelled` says that we had ordered the attempt, or its whole job, to end. `asked` is what it asked for.
+pub fn judge(end: &End, cancelled: bool, asked: Resources) -> Judgement {
     let problem = || end.problem.clone();
     let (verdict, exit_code, reason) = match end.ending {
         Ending::Exit(0) if !end.problem.is_empty() => (Verdict::Failed, Some(0), AttemptReason::Incomplete(problem())),
@@ -31,8 +32,11 @@ pub fn judge(end: &End, cancelled: bool, memory: u64) -> Judgement {
         Ending::Signal(signal) => (Verdict::Failed, Some(128 + signal), AttemptReason::Signal(signal)),
         Ending::Timeout => (Verdict::Failed, None, AttemptReason::RunTimeout),
         Ending::OutOfMemory => {
-            let used = end.usage.map_or(0, |usage| usage.peak_memory);
-            (Verdict::Failed, Some(137), AttemptReason::OutOfMemory { asked: memory, used })
+            // The advice is of `resources.memory`, which is that of one rank.
+            let ranks = u64::from(asked.ranks.map_or(1, |ranks| ranks.per_node()));
+            let (asked, used) =
+                (asked.per_node().memory / ranks, end.usage.map_or(0, |usage| usage.peak_memory) / ranks);
+            (Verdict::Failed, Some(137), AttemptReason::OutOfMemory { asked, used })
         }
         Ending::DiskFull => (Verdict::Lost, None, AttemptReason::DiskFull { path: problem() }),
         Ending::Walltime => (Verdict::OutOfTime, None, AttemptReason::Walltime),

@@ -6,16 +6,18 @@
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::{HOSTFILE, POOL_LAUNCHER};
 use crate::files::{optional, with_path};
-use crate::share::inherited;
 
 /// The names of launchers, the standard's own first. Debian adds a suffix when both libraries are installed.
 const LAUNCHERS: [&str; 5] = ["mpiexec", "mpirun", "mpiexec.openmpi", "mpiexec.mpich", "mpiexec.hydra"];
+/// How many words of a command are searched for its MPI program.
+const MOST_WORDS: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Family {
@@ -64,16 +66,22 @@ fn family_of(launcher: &Path) -> Option<Family> {
     }
 }
 
-/// Chooses the launcher for a program. `None` if there is none at all.
-fn choose(program: &OsStr) -> io::Result<Option<PathBuf>> {
+/// The MPI library of the program that a word of a command names, if it names one.
+fn library_of(word: &OsStr, path: &[PathBuf]) -> Option<Library> {
+    let on_path = path.iter().map(|dir| dir.join(word)).find(|file| file.is_file());
+    let file = on_path.filter(|_| Path::new(word).components().count() == 1).unwrap_or(word.into());
+    let is_program = fs::metadata(&file).is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
+    is_program.then(|| linked_library(&printed("ldd", Path::new(".").join(file))))?
+}
+
+/// Chooses the launcher for a command, in which the program may follow such as `env`. `None` if there is none at all.
+fn choose(argv: &[OsString]) -> io::Result<Option<PathBuf>> {
     let path: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
-    let on_path = path.iter().map(|dir| dir.join(program)).find(|file| file.is_file());
-    let file = on_path.filter(|_| Path::new(program).components().count() == 1).unwrap_or(program.into());
-    let library = linked_library(&printed("ldd", Path::new(".").join(file)));
-    let folders = path.iter().chain(library.iter().flat_map(|library| &library.programs));
+    let linked = argv.iter().take(MOST_WORDS).find_map(|word| Some((word, library_of(word, &path)?)));
+    let folders = path.iter().chain(linked.iter().flat_map(|(_, library)| &library.programs));
     let launchers: Vec<_> =
         folders.flat_map(|dir| LAUNCHERS.map(|name| dir.join(name))).filter(|file| file.is_file()).collect();
-    let Some((Library { family, .. }, first)) = library.as_ref().zip(launchers.first()) else {
+    let Some(((program, Library { family, .. }), first)) = linked.as_ref().zip(launchers.first()) else {
         return Ok(launchers.into_iter().next());
     };
     // A launcher that we do not know may be a site's own, which suits any library.
@@ -90,22 +98,23 @@ fn choose(program: &OsStr) -> io::Result<Option<PathBuf>> {
 
 /// Replaces this process with the launcher. `folder` is the job's folder for ranks.
 pub fn run(folder: &Path, argv: &[OsString]) -> io::Result<()> {
-    let program = argv.first().ok_or_else(|| io::Error::other("name a program, as in: $SWEEP_LAUNCHER ./solver"))?;
+    if argv.is_empty() {
+        return Err(io::Error::other("name a program, as in: $SWEEP_LAUNCHER ./solver"));
+    }
     let (hostfile, pool_launcher) = (folder.join(HOSTFILE), folder.join(POOL_LAUNCHER));
     let mut command;
     if let Some(words) = optional(&pool_launcher, fs::read_to_string(&pool_launcher))? {
         command = Command::new("sh");
         command.args(["-c", &format!("{} \"$@\"", words.trim()), "spec.launcher"]);
-    } else if let Some(launcher) = choose(program)? {
+    } else if let Some(launcher) = choose(argv)? {
         let ranks = with_path(&hostfile, fs::read_to_string(&hostfile))?.lines().count();
         command = Command::new(launcher);
         command.arg("-machinefile").arg(hostfile).args(["-n", &ranks.to_string()]);
-    } else if inherited("SLURM_JOB_ID").is_some() {
-        command = Command::new("srun");
     } else {
+        // srun is no substitute, since only the site knows which --mpi it needs.
         return Err(io::Error::other(
             "$SWEEP_LAUNCHER finds no mpiexec or mpirun on the PATH; load an MPI library in the pool's setup, or set the \
-             pool's launcher",
+             pool's launcher, for example to srun --mpi=pmix",
         ));
     }
     let error = command.args(argv).exec();

@@ -62,7 +62,9 @@ pub fn for_job(job_spec: &JobSpec, spec: &RanksSpec, nodes: &[Node], folder: &Pa
 /// Makes the job look like one that was submitted with `--ntasks` for one task's ranks.
 fn of_slurm(job_spec: &JobSpec, spec: &RanksSpec, nodes: &[Node]) -> Variables {
     let by_node: Vec<_> = nodes.iter().map(|node| node.ranks.to_string()).collect();
-    let cpus = job_spec.share.task_cpus.to_string();
+    // Where memory comes with CPUs, a rank needs all that the job has asked for it.
+    let for_memory = inherited("SLURM_MEM_PER_CPU").and(inherited("SLURM_CPUS_PER_TASK"));
+    let cpus = for_memory.unwrap_or(job_spec.share.task_cpus.to_string());
     let mut variables = Vec::from(each(["SLURM_NTASKS", "SLURM_NPROCS"], spec.count.to_string()));
     variables.extend(each(["SLURM_NTASKS_PER_NODE"], spec.on_first_node().to_string()));
     variables.extend(each(["SLURM_TASKS_PER_NODE"], by_node.join(",")));

@@ -16,7 +16,7 @@ impl Observer<'_> {
         let (position, now) = (end.task, self.now);
         let Some(started) = self.job().end_task(position, now) else { return };
         self.job().note_task_end(started + Span::from_millis(end.run_ms));
-        let judgement = verdict::judge(end, self.job().has_killed(position), self.intent.per_slot.memory);
+        let judgement = verdict::judge(end, self.job().has_killed(position), self.intent.per_slot);
         let succeeded = judgement.verdict == Verdict::Succeeded;
         let node = Node { site: self.intent.site.clone(), name: self.job().node().into() };
         if judgement.verdict == Verdict::Lost {
