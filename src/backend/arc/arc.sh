@@ -5,7 +5,7 @@
 mkdir started || exit 0
 chmod -f u+x runner-*
 
-# Where ARC starts jobs by itself, it kills only its own wrapper, and counts the job as ended five seconds later.
+# Where ARC starts jobs by itself, it kills only its own wrapper, so we end the runner when that has gone.
 field() { sed -n "s/^$1:[[:space:]]*//p" "/proc/$2/status" 2>/dev/null; }
 is_alive() { field State "$1" | grep -qv '^Z'; }
 wrapper=$PPID

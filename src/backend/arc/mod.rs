@@ -42,7 +42,6 @@ impl Kind for ArcCe {
             files: Files::WithJob,
             needs_walltime: true,
             linger: Span::ZERO,
-            // A job that ARC has given up may still have its runner, which takes this long to end its tasks when told to.
             file_lag: Span::from_secs(20.0),
             shortest_poll: Span::from_secs(2.0),
             longest_poll: Span::from_secs(30.0),

@@ -22,6 +22,8 @@ const WAITING: [&str; 5] = ["ACCEPTING", "ACCEPTED", "PREPARING", "PREPARED", "S
 const LEAST_JOURNAL_BYTES: usize = 256 << 10;
 /// A CE that cannot read its own disk answers as if the jobs did not exist. For so long, we take them to run all the same.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
+/// How long a runner may outlive a job that ARC says it has killed. See `arc.sh`.
+const KILL_LAG: Duration = Duration::from_secs(8);
 const FAULT_TAIL: u64 = 1000;
 /// How ARC's words start for a job that has failed in the batch system, and how they say that a job was killed.
 const BATCH_SYSTEM_ERROR: &str = "LRMS error";
@@ -103,8 +105,13 @@ struct Poll<'a> {
 }
 
 impl Poll<'_> {
-    async fn has_long_been_unlisted(&self, id: &str) -> bool {
-        self.site.unlisted_since.lock().await.entry(id.into()).or_insert_with(Instant::now).elapsed() > LONGEST_OUTAGE
+    /// For how long the listings have given a job this state.
+    async fn age(&self, id: &str, state: Option<&str>) -> Duration {
+        let mut states = self.site.states.lock().await;
+        if states.get(id).is_none_or(|(known, _)| known.as_deref() != state) {
+            states.insert(id.into(), (state.map(String::from), Instant::now()));
+        }
+        states[id].1.elapsed()
     }
 
     async fn observe(&self, cursor: JobCursor) -> Result<JobObservation, Fault> {
@@ -114,14 +121,13 @@ impl Poll<'_> {
         };
         let id = self.site.arc_id(&our_id).await?;
         let state = self.listing.as_ref().map(|listing| listing.states.get(id).map(String::as_str));
-        if let Some(Some(_)) = state {
-            self.site.unlisted_since.lock().await.remove(id);
-        }
+        let age = if let Some(state) = state { self.age(id, state).await } else { Duration::ZERO };
         let scheduler = match state {
             None if cursor.ended => SchedulerState::Ended,
             None => SchedulerState::NotAsked,
-            Some(None) if cursor.ended || self.has_long_been_unlisted(id).await => SchedulerState::Unlisted,
+            Some(None) if cursor.ended || age > LONGEST_OUTAGE => SchedulerState::Unlisted,
             Some(None) => SchedulerState::Suspended,
+            Some(Some("KILLED")) if !cursor.ended && age < KILL_LAG => SchedulerState::Alive,
             Some(Some(state)) if ENDED.contains(&state) => SchedulerState::Ended,
             Some(Some(_)) => SchedulerState::Alive,
         };

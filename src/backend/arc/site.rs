@@ -55,8 +55,8 @@ pub struct Site {
     pub client: Client,
     store: NamespaceStore,
     names: Mutex<Names>,
-    /// Since when each job has been missing from the CE's listing, by ARC's id.
-    pub unlisted_since: Mutex<HashMap<String, Instant>>,
+    /// Each job's state in the last listing, if it was listed, and since when it has had that. The key is ARC's id.
+    pub states: Mutex<HashMap<String, (Option<String>, Instant)>>,
     /// Held while an inbox is appended to.
     appending: Mutex<()>,
 }
@@ -71,7 +71,7 @@ impl Site {
             client: Client::new(&service.url, service.ca.as_deref(), Source::new(&service, secret)?, sequencer)?,
             store: store.clone(),
             names: Mutex::default(),
-            unlisted_since: Mutex::default(),
+            states: Mutex::default(),
             appending: Mutex::default(),
         })
     }
@@ -253,6 +253,7 @@ impl Site {
                 tokio::time::sleep(REMOVAL_PAUSE.max(began.elapsed() / 8)).await;
             }
             self.names.lock().await.by_id.remove(*id);
+            self.states.lock().await.remove(*id);
         }
         Ok(())
     }
