@@ -18,7 +18,9 @@ make_arc_certificates() {
 configure_arc() {
   put "$ARC" /etc/grid-security/hostcert.pem <"$ARC/host.crt"
   put "$ARC" /etc/grid-security/hostkey.pem 400 <"$ARC/host.key"
-  put "$ARC" "/etc/grid-security/certificates/$(openssl x509 -hash -noout -in "$ARC/ca.crt").0" <"$ARC/ca.crt"
+  local hash
+  hash=$(openssl x509 -hash -noout -in "$ARC/ca.crt")
+  put "$ARC" "/etc/grid-security/certificates/$hash.0" <"$ARC/ca.crt"
   # Without these ARC would compute its own, for minutes.
   openssl genpkey -genparam -algorithm DH -pkeyopt group:ffdhe2048 | put "$ARC" /var/spool/arc/jobstatus/dhparam.pem
   # A job that asks for this runtime environment has its files moved to the node's disk until it ends.
