@@ -40,7 +40,7 @@ fn what_is_too_large_or_too_deep_is_refused_under_a_memory_cap() {
             "65536",
             "given in the spec | 64 KiB",
         ),
-        (sweep(json!({"task": {"resources": {"cpu": 5000}}})), "4096", "CPUs of a task | 4,096"),
+        (sweep(json!({"task": {"resources": {"cpu": 5000}}})), "4096", "its ranks | 4,096"),
         (sweep(json!({"task": {"files": files}})), "4 MiB", "ConfigMaps | 4 MiB"),
         (format!("a0: &a0 x\n{}", laughs.collect::<String>()), "alias", "32 MiB"),
         ("[".repeat(100) + &"]".repeat(100), "nested over 64", "64 levels"),

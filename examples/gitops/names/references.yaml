@@ -22,6 +22,7 @@ nameReference:
       - {group: sweepgrid.dev, kind: Sweep, path: spec/stepDefaults/env/valueFrom/secretKeyRef/name}
       - {group: sweepgrid.dev, kind: Sweep, path: spec/steps/env/valueFrom/secretKeyRef/name}
       - {group: sweepgrid.dev, kind: BackendPool, path: spec/ssh/secretRef/name}
+      - {group: sweepgrid.dev, kind: BackendPool, path: spec/arc/secretRef/name}
       - {group: sweepgrid.dev, kind: BackendPool, path: spec/kubernetes/imagePullSecrets/name}
       - {group: sweepgrid.dev, kind: BackendPool, path: spec/workers/userDataSecretRef/name}
       - {group: sweepgrid.dev, kind: BackendPool, path: spec/workers/ec2/secretRef/name}

@@ -22,7 +22,7 @@ const WAITING: [&str; 5] = ["ACCEPTING", "ACCEPTED", "PREPARING", "PREPARED", "S
 const LEAST_JOURNAL_BYTES: usize = 256 << 10;
 /// A CE that cannot read its own disk answers as if the jobs did not exist. For so long, we take them to run all the same.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
-/// How long a runner may outlive a job that ARC says it has killed. See `arc.sh`.
+/// How long a runner may outlive a job that ARC has killed, which it may list as failed. See `arc.sh`.
 const KILL_LAG: Duration = Duration::from_secs(8);
 const FAULT_TAIL: u64 = 1000;
 /// How ARC's words start for a job that has failed in the batch system, and how they say that a job was killed.
@@ -127,7 +127,7 @@ impl Poll<'_> {
             None => SchedulerState::NotAsked,
             Some(None) if cursor.ended || age > LONGEST_OUTAGE => SchedulerState::Unlisted,
             Some(None) => SchedulerState::Suspended,
-            Some(Some("KILLED")) if !cursor.ended && age < KILL_LAG => SchedulerState::Alive,
+            Some(Some("KILLED" | "FAILED")) if !cursor.ended && age < KILL_LAG => SchedulerState::Alive,
             Some(Some(state)) if ENDED.contains(&state) => SchedulerState::Ended,
             Some(Some(_)) => SchedulerState::Alive,
         };
