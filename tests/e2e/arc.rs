@@ -62,11 +62,21 @@ fn run(lab: &Lab, count: u32, script: &str, pool: Value) -> Vec<Value> {
 #[test]
 fn once_a_journal_is_seen_to_grow_jobs_are_fed() {
     let lab = Arc.lab("fed");
-    let script = format!(
-        r#"{NOTE} sleep 2; echo "sent=$(cat "${{SWEEP_DIR%%/0.work/*}}/0.inbox" | grep -c task || :)" >"$SWEEP_RESULT""#
-    );
-    let rows = run(&lab, 24, &script, json!({}));
-    assert!(column(&rows, "sent").iter().any(|sent| sent.as_u64() > Some(0)), "{rows:?}");
+    Arc.add_pool(&lab, json!({"limits": {"cpu": 2}}));
+    let first = lab.sweep(2, &GATE.replace("gate", "gate$i"), json!({}));
+    lab.status_when(&first, "is running", |status| status["tasks"]["running"] == 2);
+    lab.scratch.touch("gate1");
+    lab.status_when(&first, "has a success", |status| status["tasks"]["succeeded"] == 1);
+    lab.scratch.touch("gate2");
+    lab.succeeded(&first);
+    lab.delete(&first);
+
+    // Until a task has ended, a job is given one task for each slot. This one cannot end before it has been sent more.
+    let script = r#"[ "$i" != 2 ] || until grep -qs task "${SWEEP_DIR%%/0.work/*}/0.inbox"; do sleep 0.5; done"#;
+    let second = lab.sweep(4, script, json!({}));
+    lab.succeeded(&second);
+    let rows = lab.results(&second);
+    assert!(rows.iter().filter(|row| row["sweep_job"] == rows[1]["sweep_job"]).count() > 2, "{rows:?}");
 }
 
 #[test]

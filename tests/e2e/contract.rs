@@ -132,7 +132,7 @@ fn work_that_has_not_started_is_taken_back(system: System) {
         System::Oar | System::NextOar => json!({"oar": {"extraArgs": ["--hold"]}}),
         System::Slurm => json!({"slurm": {"extraArgs": ["--begin=now+1hour"]}}),
         System::GridEngine => json!({"gridEngine": {"extraArgs": ["-h"]}}),
-        System::Arc => json!({"arc": {"extraAttributes": [r#"(starttime="2099-01-01 00:00")"#]}}),
+        System::Arc => json!({"arc": {"extraAttributes": [r#"(starttime="20370101000000Z")"#]}}),
         System::HtCondor => json!({"htcondor": {"requirements": "TARGET.Cpus > 1000"}}),
         System::Kubernetes => json!({"kubernetes": {"nodeSelector": {"no": "such"}}}),
         _ => json!({"setup": "sleep 600"}),
@@ -143,7 +143,8 @@ fn work_that_has_not_started_is_taken_back(system: System) {
     until("its jobs wait", || !system.live_jobs(&lab).is_empty());
     lab.local_pool("other", json!({}));
     lab.succeeded(&sweep);
-    assert!(lab.results(&sweep).iter().all(|row| row["sweep_pool"] == "other" && row["sweep_attempts"] == 1));
+    let rows = lab.results(&sweep);
+    assert!(rows.iter().all(|row| row["sweep_pool"] == "other" && row["sweep_attempts"] == 1), "{rows:?}");
     lab.scratch.assert_each_ran_once(8);
     system.assert_nothing_is_left(&lab);
 }
