@@ -71,12 +71,11 @@ fn once_a_journal_is_seen_to_grow_jobs_are_fed() {
     lab.succeeded(&first);
     lab.delete(&first);
 
-    // Until a task has ended, a job is given one task for each slot. This one cannot end before it has been sent more.
-    let script = r#"[ "$i" != 2 ] || until grep -qs task "${SWEEP_DIR%%/0.work/*}/0.inbox"; do sleep 0.5; done"#;
-    let second = lab.sweep(4, script, json!({}));
+    // A job that cannot be fed would end after its one task.
+    let second = lab.sweep(3, NOTE, json!({"maxParallel": 1}));
     lab.succeeded(&second);
     let rows = lab.results(&second);
-    assert!(rows.iter().filter(|row| row["sweep_job"] == rows[1]["sweep_job"]).count() > 2, "{rows:?}");
+    assert!(rows.iter().all(|row| row["sweep_job"] == rows[0]["sweep_job"]), "{rows:?}");
 }
 
 #[test]
