@@ -202,6 +202,7 @@ mod tests {
             (json!({"ranks": "1.5"}), "ranks: is 1.5; give a whole number"),
             (json!({"nodes": 0}), "nodes: is 0"),
             (json!({"ranks": 100_000, "cpu": 4096}), "those of one rank"),
+            (json!({"ranks": 2000, "memory": "1000Ti"}), "memory: is"),
             (json!({"ranks": 2000, "memory": "1Ti"}), "a petabyte"),
         ] {
             assert!(of(given.clone()).unwrap_err().contains(words), "{:?}", of(given));
