@@ -64,6 +64,7 @@ impl Supervisor<'_> {
         if !matches!(ending, Ending::Exit(_) | Ending::Signal(_)) {
             return None;
         }
+        signals::handle_pending();
         // Slurm wakes every process before it signals any, so that is a warning which no task can outrun.
         while signals::continued_within(Duration::from_secs(5)) && !signals::stop_requested() {
             thread::sleep(Duration::from_millis(20));

@@ -1,5 +1,6 @@
 //! The signals that the runner receives, and those that it sends to tasks.
 
+use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -8,6 +9,9 @@ use rustix::process::{Pid, kill_process, kill_process_group, test_kill_process_g
 
 use crate::sys::{millis, now_ms};
 
+/// The signals that ask a process to end. Grid Engine warns of a job's end with the last three.
+const ASK_TO_END: [Signal; 6] = [Signal::HUP, Signal::INT, Signal::TERM, Signal::USR1, Signal::USR2, Signal::XCPU];
+
 static STOP_REQUESTED: AtomicBool = AtomicBool::new(false);
 /// When the last SIGCONT came, in Unix milliseconds.
 static LAST_CONTINUED_MS: AtomicU64 = AtomicU64::new(0);
@@ -15,8 +19,7 @@ static LAST_CONTINUED_MS: AtomicU64 = AtomicU64::new(0);
 /// Records the signals that ask a process to end, instead of dying of them. Children get the default actions back.
 pub fn install_handlers() {
     // Registering fails only for a signal that does not exist.
-    // Grid Engine warns of a job's end with the last three.
-    for signal in [Signal::HUP, Signal::INT, Signal::TERM, Signal::USR1, Signal::USR2, Signal::XCPU] {
+    for signal in ASK_TO_END {
         let record_stop = || STOP_REQUESTED.store(true, Ordering::Relaxed);
         // SAFETY: the handler only stores to an atomic.
         let _ = unsafe { signal_hook_registry::register(signal.as_raw(), record_stop) };
@@ -24,6 +27,18 @@ pub fn install_handlers() {
     let record_continue = || LAST_CONTINUED_MS.store(now_ms(), Ordering::Relaxed);
     // SAFETY: the handler only reads the clock, and stores to an atomic.
     let _ = unsafe { signal_hook_registry::register(Signal::CONT.as_raw(), record_continue) };
+}
+
+/// Handles on this thread the signals that have been sent to us, and that wait for a thread which has yet to get a CPU.
+pub fn handle_pending() {
+    let mut all = MaybeUninit::uninit();
+    let mut before = MaybeUninit::uninit();
+    // SAFETY: each set is written before it is read, and the thread's mask ends as it began.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
+    }
 }
 
 /// Whether a signal has asked us to end.
@@ -38,7 +53,7 @@ pub fn continued_within(time: Duration) -> bool {
 
 /// Whether a signal is one with which schedulers end jobs.
 pub fn ends_jobs(signal: i32) -> bool {
-    [Signal::HUP, Signal::INT, Signal::KILL, Signal::TERM].map(Signal::as_raw).contains(&signal)
+    signal == Signal::KILL.as_raw() || ASK_TO_END.map(Signal::as_raw).contains(&signal)
 }
 
 /// Refuses 0 and 1, because to kill(2) the group 0 is our own, and the group 1 is every process.

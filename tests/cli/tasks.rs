@@ -89,3 +89,19 @@ fn a_task_that_ends_between_a_schedulers_wakening_and_its_signal_has_not_succeed
     let (output, rows) = run(&scratch, 1, script, json!({"task": {"retries": 0}}));
     assert!(output.status.success() && rows[0]["sweep_attempts"] == 2, "{rows:?}");
 }
+
+#[test]
+fn a_task_that_dies_of_a_schedulers_signal_before_its_runner_hears_it_uses_no_retry() {
+    for signal in ["HUP", "TERM", "USR1", "USR2", "XCPU"] {
+        // The signal reaches the runner only once the task is dead.
+        let script = format!(
+            r#"if [ "$SWEEP_ATTEMPT" = 1 ]; then
+                ulimit -c 0; mkfifo "$SCRATCH/alive"
+                setsid env -i sh -c "cd /; cat '$SCRATCH/alive'; kill -{signal} $PPID" >/dev/null 2>&1 &
+                exec 9>"$SCRATCH/alive"; kill -{signal} $$
+            fi"#
+        );
+        let (output, rows) = run(&Scratch::new(), 1, &script, json!({"task": {"retries": 0}}));
+        assert!(output.status.success() && rows[0]["sweep_attempts"] == 2, "{signal}: {rows:?}");
+    }
+}

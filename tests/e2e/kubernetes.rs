@@ -58,7 +58,10 @@ fn running_out_of_memory_is_the_tasks_failure_and_an_eviction_is_not() {
         stdout(lab.command(&["logs", &lab.name, "--where", "i=1"]).output().unwrap()) == "growing\n"
     });
 
-    for pod in lab.kubectl(&["get", "pods", "--field-selector=status.phase=Running", "-o", "name"]).lines() {
+    until("the second task runs", || lab.scratch.runs().contains_key(&2));
+    // A pod's phase lags behind its task, so one that is said to be pending may be the one that runs.
+    let unended = "--field-selector=status.phase!=Succeeded,status.phase!=Failed";
+    for pod in lab.kubectl(&["get", "pods", unended, "-o", "name"]).lines() {
         let name = pod.trim_start_matches("pod/");
         let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
         let path = format!("/api/v1/namespaces/{}/pods/{name}/eviction", lab.name);
@@ -66,6 +69,7 @@ fn running_out_of_memory_is_the_tasks_failure_and_an_eviction_is_not() {
     }
     let pool = lab.status_when(POOL, "has lost a job", |status| status["lastLoss"].to_string().contains("was evicted"));
     assert_says(&pool["lastLoss"], "EvictionByEvictionAPI");
+    until("the second task runs again", || lab.scratch.runs()[&2] == 2);
     lab.scratch.touch("gate");
     lab.ended(&sweep);
     assert_eq!(column(&lab.results(&sweep), "sweep_state"), ["Failed", "Succeeded"]);
