@@ -27,6 +27,7 @@ mod record;
 mod remote;
 mod results;
 mod reuse;
+mod search;
 mod server;
 #[cfg_attr(not(feature = "bench"), allow(dead_code, unused_imports, reason = "some of it serves only the benchmarks"))]
 mod sim;

@@ -27,6 +27,8 @@ pub enum Stale {
     SiteData(PoolName),
     /// A user has chosen to run the task again.
     Reopened,
+    /// A search has stopped the task early, and the Sweep has no `stopEarly` now.
+    Pruned,
 }
 
 /// All that decides what a step's stored outcomes mean, apart from the outcomes of earlier steps.
@@ -72,6 +74,8 @@ impl ReuseRules {
             Some(Stale::SiteData(success.pool.clone()))
         } else if !self.keeps_reopened && plan.is_reopened(success.task, success.attempt) {
             Some(Stale::Reopened)
+        } else if success.pruned && plan.search().is_none_or(|search| search.rungs.is_empty()) {
+            Some(Stale::Pruned)
         } else if !inputs.are_those_of(success) {
             Some(Stale::Inputs)
         } else if !self.damaged.is_empty() && success.artifacts().any(|(archive, _)| self.damaged.contains(&archive)) {

@@ -1,9 +1,9 @@
 //! Makes one summary of a Sweep, in words and small enough for a status, from the engine's view of its steps.
 
-use crate::api::{Failure, PoolShare, ShardSpec, ShardStatus, SpendingStatus, StepStatus, TaskCounts};
+use crate::api::{Failure, PoolShare, SearchStatus, ShardSpec, ShardStatus, SpendingStatus, StepStatus, TaskCounts};
 use crate::engine::{FailureView, ShareView, StepPhase, StepView, SweepView};
 use crate::names::ShardName;
-use crate::reason::{Lateness, Obstacle};
+use crate::reason::{Lateness, Note, Obstacle, StopReason};
 use crate::reuse::Reruns;
 use crate::text::clip;
 use crate::time::Time;
@@ -29,7 +29,7 @@ pub enum Progress {
     Waiting(String),
     Running,
     Suspended,
-    /// Every task has succeeded, failed or been skipped.
+    /// Every task has ended or been skipped, or a search has reached its goal.
     Ended,
     /// Failures have stopped the Sweep, for this reason.
     Stopped(String),
@@ -45,6 +45,7 @@ impl Progress {
 pub struct SweepSummary {
     pub progress: Progress,
     pub tasks: TaskCounts,
+    pub search: Option<SearchStatus>,
     /// When the last task is expected to end.
     pub finish: Option<Time>,
     pub deadline: Option<Time>,
@@ -64,6 +65,8 @@ pub struct SweepSummary {
     pub reruns: Reruns,
     /// Sentences on what was not kept, and what was damaged.
     pub notes: Vec<String>,
+    /// Those of the `notes` that are about a search.
+    pub search_notes: Vec<String>,
 }
 
 impl From<SweepView> for SweepSummary {
@@ -190,6 +193,7 @@ fn add_counts(all: &mut TaskCounts, more: TaskCounts) {
     all.queued += more.queued;
     all.running += more.running;
     all.succeeded += more.succeeded;
+    all.pruned += more.pruned;
     all.failed += more.failed;
     all.skipped += more.skipped;
     all.reused += more.reused;
@@ -212,6 +216,7 @@ fn of_step(step: StepView) -> SweepSummary {
         format!("pool {pool}: {}", clip(&why.to_string(), most))
     };
     let obstacles: Vec<_> = step.obstacles.iter().map(obstacle).collect();
+    let has_no_score = step.search.as_ref().is_some_and(|search| search.best.is_none());
     let progress = match step.phase {
         StepPhase::Loading | StepPhase::Starting => Progress::Starting,
         StepPhase::WaitingForPool if obstacles.is_empty() => Progress::Waiting(
@@ -220,13 +225,18 @@ fn of_step(step: StepView) -> SweepSummary {
         StepPhase::WaitingForPool => Progress::Waiting(obstacles.join("; ")),
         StepPhase::WaitingForInputs | StepPhase::Running => Progress::Running,
         StepPhase::Suspended => Progress::Suspended,
-        StepPhase::Ended => Progress::Ended,
+        StepPhase::Ended | StepPhase::Stopped(StopReason::NoScore) if has_no_score => {
+            let cause = step.notes.iter().find(|note| matches!(note, Note::NoScore { .. }));
+            Progress::Stopped(cause.map_or(StopReason::NoScore.to_string(), Note::to_string))
+        }
+        StepPhase::Ended | StepPhase::Stopped(StopReason::GoalReached) => Progress::Ended,
         StepPhase::Stopped(why) => Progress::Stopped(why.to_string()),
     };
     let leftover = |(shard, pool, fault)| format!("shard {shard} on pool {pool} ({fault})");
     SweepSummary {
         progress,
         tasks: step.tasks,
+        search: step.search,
         finish: step.finish,
         pools: step.pools.into_iter().take(POOLS_SHOWN).map(pool_share).collect(),
         steps: Vec::new(),
@@ -236,6 +246,7 @@ fn of_step(step: StepView) -> SweepSummary {
         leftovers: step.stuck_shards.into_iter().map(leftover).collect(),
         reruns: step.reruns,
         notes: step.notes.iter().map(ToString::to_string).collect(),
+        search_notes: step.notes.iter().filter(|note| note.is_about_search()).map(ToString::to_string).collect(),
         ..SweepSummary::default()
     }
 }

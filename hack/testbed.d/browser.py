@@ -1,7 +1,7 @@
 #!/usr/bin/python3
-"""usage: browser FILE <STEPS
+"""usage: browser FILE|URL <STEPS
 
-Opens an HTML file in Chromium, and takes a step from each line. Each prints one line of JSON.
+Opens a page in Chromium, and takes a step from each line. Each prints one line of JSON.
 
   eval EXPRESSION      its value, once a promise has settled
   click SELECTOR       with the mouse, in the middle of the first element that matches
@@ -13,7 +13,7 @@ Opens an HTML file in Chromium, and takes a step from each line. Each prints one
   cpu                  the seconds of CPU that the page's process has used
   shot FILE            a PNG of the window
 
-It fails if the page writes to the console, throws, opens a dialog or asks for any URL but its own.
+It fails if the page writes to the console, throws, opens a dialog or asks for any URL that does not start with its own.
 """
 
 import base64
@@ -50,7 +50,7 @@ class Page:
         message = json.loads(text)
         event = message.get("method")
         asked = event == "Network.requestWillBeSent" and message["params"]["request"]["url"]
-        if event in COMPLAINTS or "error" in message or (asked and asked != self.url):
+        if event in COMPLAINTS or "error" in message or (asked and not asked.startswith(self.url)):
             sys.exit(text.decode())
         self.loaded |= event == "Page.loadEventFired"
         return message
@@ -110,7 +110,7 @@ def main(path):
         command = ["sh", "-c", 'exec chromium-headless-shell "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", *flags]
         # It ends when its pipe is closed.
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as chromium:
-            page = Page(chromium, pathlib.Path(path).as_uri())
+            page = Page(chromium, path if "://" in path else pathlib.Path(path).as_uri())
             for line in sys.stdin:
                 verb, _, rest = line.rstrip("\n").partition(" ")
                 answer = getattr(page, verb)(rest)

@@ -21,7 +21,7 @@ This needs root, to make a network namespace with no route out, and installs:
     for parts helm and gitops, buildah, Helm, Flux, kustomize, Lua, kube-proxy and CoreDNS
     for part peers, GNU parallel
     for part wheels, tqdm from PyPI
-    for parts browser, monitoring and readers, Chromium, Prometheus and pandas
+    for parts browser, monitoring and python, Chromium, Prometheus and Python with packages
 It runs in cgroups of its own, with at most three quarters of the memory, which down removes. Under cgroup v2 it enables
 the controllers ${V2_CONTROLLERS[*]} at the top of the hierarchy if they are not yet, and leaves them so.
 END
@@ -102,7 +102,7 @@ debian_layer() {
   rmdir "$1/work"
 }
 
-# Part lint: shellcheck, on the PATH of `exec`.
+# Part lint: shellcheck and ruff, on the PATH of `exec`.
 up_lint() {
   cached lint conda_packages shellcheck=0.11 ruff
   ln -sf "$CACHE"/lint/bin/{shellcheck,ruff} "$STATE/bin/"
@@ -115,12 +115,12 @@ up_peers() {
 }
 
 download_wheels() {
-  quietly "downloading ${*:2} from PyPI" "$CACHE/readers/bin/python" -m pip download --only-binary :all: --dest "$1" "${@:2}"
+  quietly "downloading ${*:2} from PyPI" "$CACHE/python/bin/python" -m pip download --only-binary :all: --dest "$1" "${@:2}"
 }
 
 # Part wheels: what examples/training installs, in $STATE/wheels, since no package index can be reached.
 up_wheels() {
-  up_readers
+  up_python
   cached wheels download_wheels tqdm
   ln -sfT "$CACHE/wheels" "$STATE/wheels"
 }

@@ -9,6 +9,7 @@ mod parameter;
 mod pool;
 mod pool_status;
 mod scalar;
+mod search;
 mod shard;
 mod sweep;
 mod sweep_status;
@@ -25,6 +26,7 @@ pub use parameter::{Parameter, Range, Sample, SampleMethod, SampleRange, Scale, 
 pub use pool::{Apptainer, BackendPool, BackendPoolSpec, EnvVar, Limits, ModelMode, ModelSpec, Price, SecretRef, Ssh};
 pub use pool_status::{BackendPoolStatus, JobCounts, ModelStatus, WorkerCounts};
 pub use scalar::{Argument, Duration, Quantity, Scalar};
+pub use search::{BestTrial, Search, SearchStatus, StopEarly};
 pub use shard::{Shard, ShardPhase, ShardSpec, ShardStatus};
 pub use sweep::{Objective, OnDelete, Placement, Reuse, Sweep, SweepSpec};
 pub use sweep_status::{Failure, Phase, PoolShare, SpendingStatus, StepStatus, SweepStatus, TaskCounts};

@@ -5,7 +5,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Duration, Parameter, Quantity, Step, SweepStatus, Task};
+use super::{Duration, Parameter, Quantity, Search, Step, SweepStatus, Task};
 
 /// What the Sweep runs, and the parameter space that it runs over. The Sweep is done when every point of the space has
 /// a result.
@@ -24,15 +24,22 @@ use super::{Duration, Parameter, Quantity, Step, SweepStatus, Task};
     json_path = ".status.conditions[?(@.type==\"Ready\")].message",
     priority = "1"
 ))]
+#[x_kube(validation = Rule::new("has(self.parameters) || has(self.search)").message("give parameters, or a search"))]
+#[x_kube(validation = Rule::new("!has(self.search) || has(self.search.minimize) != has(self.search.maximize)").message("give exactly one of minimize and maximize").field_path(".search"))]
 #[x_kube(validation = Rule::new("has(self.task) != has(self.steps)").message("give exactly one of task and steps"))]
 #[x_kube(validation = Rule::new("!has(self.task) || has(self.task.command) != has(self.task.script)").message("give exactly one of command and script").field_path(".task"))]
 #[serde(rename_all = "camelCase")]
 pub struct SweepSpec {
     /// The entries that define the parameter space. The Sweep runs every combination of their values, like Python's
     /// `itertools.product`, and the last entry varies fastest. One combination is called a point. A Sweep can have at
-    /// most 10 million points.
+    /// most 10 million points. Only a Sweep with a `search` may leave this field out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "super::parameter::parameters")]
     pub parameters: Vec<Parameter>,
+    /// Makes the Sweep look for the values that give the best score. Each trial takes one value from each range, chosen from
+    /// the scores so far. If the Sweep has `parameters` too, a trial runs at each of their points, and scores their mean.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search: Option<Search>,
     /// A condition in the Common Expression Language (CEL). The Sweep runs only the points for which the condition is
     /// true. Parameters are strings in the condition, so convert them to compare numbers, as in `int(seed) < 20` or
     /// `double(dt) > 0.1`. The limit of 10 million points applies before any point is filtered out.
@@ -58,7 +65,7 @@ pub struct SweepSpec {
     #[schemars(length(min = 1, max = 64), inner(length(min = 1, max = 253)), extend("x-kubernetes-list-type" = "set"))]
     pub pools: Option<Vec<String>>,
     /// The largest number of the Sweep's tasks that may run at once, counted over all pools and steps. It is like the
-    /// `%` limit of a Slurm job array.
+    /// `%` limit of a Slurm job array. By default a search runs at most an eighth of its trials at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000_000))]
     pub max_parallel: Option<i32>,
@@ -119,7 +126,7 @@ pub struct Placement {
     pub duplicate_stragglers: Option<bool>,
     /// If true, an attempt on a pool or a node that has proved slow is ended and started again elsewhere, when the Sweep
     /// would end sooner for it. The two attempts never run at once, and the move uses no retry. The default is true,
-    /// unless the task's `retries` is 0.
+    /// unless the task's `retries` is 0 or the Sweep has `search.stopEarly`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub move_slow_tasks: Option<bool>,
     /// When the Sweep should have ended: a time with its zone, such as `2027-03-05T17:00:00+01:00`, or a duration from the

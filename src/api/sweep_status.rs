@@ -6,6 +6,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::SearchStatus;
+
 /// The progress of the Sweep, as the operator reports it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -22,12 +24,15 @@ pub struct SweepStatus {
     /// them. `Invalid` means that its spec cannot be run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
-    /// The number of tasks that have succeeded, out of all tasks, such as `212/300`.
+    /// The number of tasks that have succeeded or been pruned, out of all tasks, such as `212/300`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<String>,
     /// The number of the Sweep's tasks in each state. All counts except `reused` add up to `total`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tasks: Option<TaskCounts>,
+    /// How far the search has got, if the Sweep has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search: Option<SearchStatus>,
     /// For a Sweep that has ended, the number of its successes that are out of date because their pool has been edited
     /// since. Those tasks run again when the Sweep is next edited or retried.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -112,13 +117,27 @@ pub struct TaskCounts {
     pub running: i64,
     /// The number of tasks that have succeeded, and so have a result.
     pub succeeded: i64,
+    /// The number of tasks that a search has stopped early. It is left out if there are none.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub pruned: i64,
     /// The number of tasks that have failed and have no retry left.
     pub failed: i64,
-    /// The number of tasks that never started, because one of their inputs failed or because failures stopped the
-    /// Sweep.
+    /// The number of tasks that never started, because one of their inputs failed, because failures stopped the Sweep,
+    /// or because its search ended without them.
     pub skipped: i64,
-    /// The number of succeeded tasks whose result was found in the store, so that they did not run again.
+    /// The number of succeeded or pruned tasks whose result was found in the store, so that they did not run again.
     pub reused: i64,
+}
+
+fn is_zero(count: &i64) -> bool {
+    *count == 0
+}
+
+impl TaskCounts {
+    /// The number of tasks that have a result: those that have succeeded, and those that were pruned.
+    pub fn with_result(self) -> i64 {
+        self.succeeded + self.pruned
+    }
 }
 
 /// What the Sweep costs on the pools that have a `price`. It is absent if the Sweep has no budget and no such pool.
@@ -155,7 +174,7 @@ pub struct PoolShare {
     pub queued: i64,
     /// The number of tasks that are running on this pool.
     pub running: i64,
-    /// The number of tasks that succeeded on this pool.
+    /// The number of tasks that succeeded or were pruned on this pool.
     pub succeeded: i64,
     /// The number of tasks whose last attempt failed on this pool.
     pub failed: i64,

@@ -10,7 +10,7 @@ use crate::record::{Attempt, Intent, KeptBytes};
 use crate::space::{Item, Plan};
 use crate::store::Handed;
 use crate::time::Span;
-use crate::wire::job_spec::{Container, JobSpec, Keeping, NodeAccess, RanksSpec, Share};
+use crate::wire::job_spec::{Container, JobSpec, Keeping, NodeAccess, RanksSpec, Scoring, Share};
 use crate::wire::layout::{JOB_SPEC, JobFile, image_item};
 use crate::wire::pack;
 
@@ -104,6 +104,7 @@ impl Bundle<'_> {
             preparation: plan.preparation(),
             reports_stdout: !plan.patterns.is_empty(),
             has_own_site_data: self.pool.hosts.is_some(),
+            scoring: plan.search().map(|search| Scoring { column: search.column.clone(), rungs: search.rungs.clone() }),
             ranks: asked.ranks.map(|ranks| RanksSpec {
                 count: ranks.count,
                 nodes,

@@ -45,7 +45,8 @@ fn own_metadata(metadata: &ObjectMeta) -> ObjectMeta {
 
 /// Creates an object, or replaces all of it but its status and its other labels and annotations. A merge could leave
 /// behind a field that the manifest no longer has, which would then shape the results.
-async fn put(client: &Client, namespace: &str, object: Value) -> anyhow::Result<()> {
+/// Returns the object as it was written, and a line that says what was done.
+async fn put(client: &Client, namespace: &str, object: Value) -> anyhow::Result<(DynamicObject, String)> {
     let mut wanted: DynamicObject = serde_json::from_value(object)?;
     wanted.metadata = own_metadata(&wanted.metadata);
     let kind = GroupVersionKind::try_from(wanted.types.as_ref().context("an object has no kind")?)?;
@@ -55,13 +56,14 @@ async fn put(client: &Client, namespace: &str, object: Value) -> anyhow::Result<
     let mut conflicts = 0;
     loop {
         let written = match api.get_opt(&name).await.with_context(|| format!("cannot read {label}"))? {
-            None => api.create(&params, &wanted).await.map(|_| "created"),
+            None => api.create(&params, &wanted).await.map(|new| (new, "created")),
             Some(mut known) => {
                 known.labels_mut().extend(wanted.labels().clone());
                 known.annotations_mut().extend(wanted.annotations().clone());
                 known.data = wanted.data.clone();
                 let verb = |new: DynamicObject| {
-                    if new.resource_version() == known.resource_version() { "unchanged" } else { "updated" }
+                    let is_same = new.resource_version() == known.resource_version();
+                    (new, if is_same { "unchanged" } else { "updated" })
                 };
                 api.replace(&name, &params, &known).await.map(verb)
             }
@@ -69,8 +71,8 @@ async fn put(client: &Client, namespace: &str, object: Value) -> anyhow::Result<
         match written {
             Err(kube::Error::Api(status)) if status.code == 409 && conflicts < CONFLICTS => conflicts += 1,
             written => {
-                stderr_line!("{label} is {}", written.with_context(|| format!("cannot apply {label}"))?);
-                return Ok(());
+                let (new, verb) = written.with_context(|| format!("cannot apply {label}"))?;
+                return Ok((new, format!("{label} is {verb}")));
             }
         }
     }
@@ -88,6 +90,21 @@ async fn say_changes(client: &Client, manifests: &Manifests<Option<SweepFile>>, 
     Ok(())
 }
 
+/// Applies all that `read_to_apply` has returned, without a word. Returns the Sweep as it was written.
+pub async fn put_all(
+    client: &Client,
+    Manifests { sweep, namespace, pools, local, .. }: &Manifests<Option<SweepFile>>,
+    data: Vec<Value>,
+) -> anyhow::Result<Option<Sweep>> {
+    for object in data.into_iter().chain(pools.values().map(|pool| json!(pool))) {
+        put(client, namespace, object).await?;
+    }
+    let Some(SweepFile { spec, metadata, .. }) = sweep else { return Ok(None) };
+    local.send(&Destination::Operator(NamespaceClient::new(client.clone(), namespace).await?.into())).await?;
+    let pinned = Sweep { metadata: own_metadata(metadata), spec: spec.clone(), status: None };
+    Ok(Some(put(client, namespace, json!(pinned)).await?.0.try_parse()?))
+}
+
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let client = args.cluster.connect().await?;
     let (manifests, data) = args.files.read_to_apply(client.default_namespace())?;
@@ -97,7 +114,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
     if !args.dry_run {
         for object in data.into_iter().chain(pools.values().map(|pool| json!(pool))) {
-            put(&client, namespace, object).await?;
+            stderr_line!("{}", put(&client, namespace, object).await?.1);
         }
     }
     let Some(SweepFile { name, spec, metadata, .. }) = sweep else { return Ok(()) };
@@ -107,7 +124,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
     let pinned = Sweep { metadata: own_metadata(metadata), spec: spec.clone(), status: None };
     if !args.dry_run {
-        put(&client, namespace, json!(pinned)).await?;
+        stderr_line!("{}", put(&client, namespace, json!(pinned)).await?.1);
     }
     match args.output {
         Some(Format::Yaml) => Ok(print_text(&yaml_of_sweep(&pinned.metadata, spec)?)?),

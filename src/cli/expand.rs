@@ -46,6 +46,9 @@ pub async fn run(args: &Args) -> anyhow::Result<()> {
     for step in manifests.sweep.spec.parameters.iter().filter_map(|entry| entry.table.as_ref()?.step.as_ref()) {
         stderr_line!("warning: the table that step {step} writes is left out; `sweepgrid results` has its rows");
     }
+    if manifests.sweep.spec.search.is_some() {
+        stderr_line!("warning: the trials of the search are left out, since they are chosen as it runs");
+    }
     if space.names.is_empty() {
         return Ok(());
     }

@@ -16,6 +16,7 @@ mod cluster;
 mod completions;
 mod crds;
 mod download;
+mod drive;
 mod expand;
 mod fit;
 mod input;
@@ -112,6 +113,10 @@ enum Command {
     #[cfg(feature = "bench")]
     #[command(hide = true)]
     BenchDeadlines(bench::placement::Selection),
+    /// The benchmark of searches, for hack/bench. Not a stable interface.
+    #[cfg(feature = "bench")]
+    #[command(hide = true)]
+    BenchSearch(bench::search::Args),
     /// The benchmark of workers, for hack/bench. Not a stable interface.
     #[cfg(feature = "bench")]
     #[command(hide = true)]
@@ -122,6 +127,9 @@ enum Command {
     BenchWorkflows(bench::workflows::Args),
     /// Run the operator, which runs the Sweeps of a Kubernetes cluster.
     Operator(operator::Args),
+    /// Run a Sweep for the Python package. Not a stable interface.
+    #[command(hide = true)]
+    Drive(drive::Args),
     /// Print a runner, for the init container of a task's pod. Not a stable interface.
     #[command(hide = true)]
     PrintRunner(chart::RunnerArgs),
@@ -192,6 +200,7 @@ async fn execute(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Run(args) => run::run(*args).await,
         Command::Apply(args) => apply::run(args).await,
+        Command::Drive(args) => drive::run(args).await,
         Command::Shell(args) => shell::run(args).await,
         Command::List(args) => list::run(args).await,
         Command::Delete(args) => cleaning::delete::run(args).await,
@@ -213,6 +222,8 @@ async fn execute(command: Command) -> anyhow::Result<()> {
         Command::BenchPlacement(args) => bench::placement::run(&args),
         #[cfg(feature = "bench")]
         Command::BenchDeadlines(selection) => bench::deadlines::run(&selection),
+        #[cfg(feature = "bench")]
+        Command::BenchSearch(args) => bench::search::run(&args),
         #[cfg(feature = "bench")]
         Command::BenchWorkers(args) => bench::workers::run(&args),
         #[cfg(feature = "bench")]

@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::output::words;
-use crate::status::SweepSummary;
+use super::output::{harmless, words};
+use crate::api::Phase;
+use crate::dispatch::RunStatus;
+use crate::status::{SweepSummary, to_digits};
 use crate::time::Time;
 
 /// The least time between two lines of progress, when stderr is not a terminal.
@@ -17,6 +19,7 @@ pub struct Display {
     printed: HashSet<String>,
     last_line: String,
     last_line_at: Instant,
+    is_hidden: bool,
 }
 
 impl Display {
@@ -25,11 +28,22 @@ impl Display {
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::new(1).with_style(style.progress_chars("=> "));
         bar.enable_steady_tick(Duration::from_millis(500));
-        Self { bar, printed: HashSet::new(), last_line: String::new(), last_line_at: Instant::now() }
+        Self { bar, printed: HashSet::new(), last_line: String::new(), last_line_at: Instant::now(), is_hidden: false }
     }
 
     pub fn bar(&self) -> ProgressBar {
         self.bar.clone()
+    }
+
+    /// From now on only what is told is printed.
+    pub fn hide(&mut self) {
+        self.bar.finish_and_clear();
+        self.bar.set_draw_target(ProgressDrawTarget::hidden());
+        self.is_hidden = true;
+    }
+
+    pub fn is_hidden(&self) -> bool {
+        self.is_hidden
     }
 
     /// Prints a line, unless it has been printed before.
@@ -40,12 +54,24 @@ impl Display {
         }
     }
 
+    /// Shows how far an operator has got.
+    pub fn show_status(&mut self, status: &RunStatus) {
+        if !status.over && status.phase != Phase::Pending && !status.message.is_empty() {
+            self.tell(harmless(&status.message).to_string());
+        }
+        let RunStatus { tasks, search, finish, .. } = status.clone();
+        self.show(&SweepSummary { tasks, search, finish, ..SweepSummary::default() });
+    }
+
     pub fn show(&mut self, view: &SweepSummary) {
         let tasks = view.tasks;
         let mut line = words::counts(tasks);
         if view.pools.len() > 1 {
             let each: Vec<_> = view.pools.iter().map(|pool| format!("{} {}", pool.name, pool.succeeded)).collect();
             line += &format!(" ({})", each.join(", "));
+        }
+        if let Some((search, best)) = view.search.as_ref().and_then(|search| Some((search, search.best.as_ref()?))) {
+            line += &format!(", best {} {:?}", harmless(&search.column), to_digits(best.score, 4));
         }
         let now = Time::of(std::time::SystemTime::now());
         if let Some(finish) = view.finish {
@@ -60,13 +86,14 @@ impl Display {
         if let Some(lateness) = view.lateness {
             self.tell(format!("warning: {lateness}"));
         }
-        if self.bar.is_hidden() && line != self.last_line && self.last_line_at.elapsed() >= LINE_GAP {
+        if self.bar.is_hidden() && !self.is_hidden && line != self.last_line && self.last_line_at.elapsed() >= LINE_GAP
+        {
             stderr_line!("{line}");
             self.last_line.clone_from(&line);
             self.last_line_at = Instant::now();
         }
         self.bar.set_length(tasks.total.unsigned_abs());
-        self.bar.set_position((tasks.succeeded + tasks.failed + tasks.skipped).unsigned_abs());
+        self.bar.set_position((tasks.with_result() + tasks.failed + tasks.skipped).unsigned_abs());
         self.bar.set_message(line);
     }
 
@@ -76,6 +103,8 @@ impl Display {
         for line in lines {
             stderr_line!("{line}");
         }
-        stderr_line!("{} in {:.1?}", self.bar.message(), self.bar.elapsed());
+        if !self.is_hidden {
+            stderr_line!("{} in {:.1?}", self.bar.message(), self.bar.elapsed());
+        }
     }
 }

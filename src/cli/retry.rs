@@ -97,9 +97,9 @@ fn reopened(chosen: &[Chosen]) -> Reopened {
 async fn choose(args: &Args) -> anyhow::Result<Vec<Chosen>> {
     let source = args.store_args.sweep(args.name.clone(), args.choice.step.as_deref()).await?;
     let mut chosen = args.choice.of(&source, |_| true).await?;
-    let successes = chosen.iter().filter(|task| task.state == "Succeeded").count();
+    let successes = chosen.iter().filter(|task| task.has_result()).count();
     let fitting = chosen.len();
-    chosen.retain(|task| task.state == "Failed" || (args.succeeded && task.state == "Succeeded"));
+    chosen.retain(|task| task.state == "Failed" || (args.succeeded && task.has_result()));
     match (fitting, chosen.len(), successes) {
         (0, ..) => bail!(BadInput("no task fits the given --where and --step".into())),
         (_, 0, 0) => {
@@ -121,7 +121,8 @@ async fn run_chosen(args: Args, chosen: &[Chosen]) -> anyhow::Result<()> {
             bail!("{waiting} of the workflow would run too; first run the whole Sweep, or use `sweepgrid run --where`");
         }
     }
-    let only = manifests.sweep.spec.steps.is_none().then(|| chosen.iter().map(|task| task.row).collect());
+    let is_plain = manifests.sweep.spec.steps.is_none() && manifests.sweep.spec.search.is_none();
+    let only = is_plain.then(|| chosen.iter().map(|task| task.row).collect());
     let output = (args.output == Style::Json).then_some(Format::Json);
     run::execute(Run { manifests, store, output, only, reopened: Some(reopened(chosen)), detach: false }).await
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
@@ -72,6 +73,8 @@ pub struct Session {
     /// Ctrl-\, which asks a `run` to detach.
     quit: Signal,
     detaching: Option<Detaching>,
+    /// Is sent each summary of the Sweep.
+    pub observer: Option<watch::Sender<SweepSummary>>,
 }
 
 /// How far a `run` is with giving its tasks to jobs before it ends.
@@ -104,6 +107,11 @@ fn left_behind(snapshot: &Snapshot, report: &SweepReport) -> Option<Vec<String>>
 fn may_pass(fault: FaultKind) -> bool {
     use FaultKind::{CloudFailed, SchedulerFailed, SecondFactorNeeded, Unreachable};
     matches!(fault, Unreachable | SchedulerFailed | SecondFactorNeeded | CloudFailed)
+}
+
+pub fn refuse_to_detach_search(spec: &SweepSpec) -> Result<(), BadInput> {
+    let why = "cannot detach, since nothing would choose the next trials of the search; use the operator, or tmux";
+    if spec.search.is_some() { Err(BadInput(why.into())) } else { Ok(()) }
 }
 
 impl Session {
@@ -166,6 +174,7 @@ impl Session {
             notes: Vec::new(),
             quit: signal(SignalKind::quit())?,
             detaching: None,
+            observer: None,
         })
     }
 
@@ -204,6 +213,11 @@ impl Session {
 
     /// Has [`Self::work`] give all tasks to jobs, and then return.
     pub fn start_detaching(&mut self) -> Result<(), BadInput> {
+        self.desired
+            .sweeps
+            .values()
+            .flat_map(|sweep| &sweep.spec)
+            .try_for_each(|spec| refuse_to_detach_search(spec))?;
         if let Some((name, _)) =
             self.desired.pools.iter().find(|(_, it)| it.spec.as_ref().is_ok_and(|it| it.workers.is_some()))
         {
@@ -231,6 +245,10 @@ impl Session {
         self.lock.release().await;
         ended?;
         Ok(self.display)
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
@@ -286,7 +304,8 @@ impl Session {
                 changed = self.dispatch.snapshots.changed() => changed.ok()?,
                 () = self.signals.next() => return None,
                 _ = self.quit.recv() => {
-                    if self.purpose != Purpose::Run || self.desired.sweeps.values().any(|it| it.suspend || it.deleting) {
+                    let is_ending = self.desired.sweeps.values().any(|it| it.suspend || it.deleting);
+                    if self.purpose != Purpose::Run || self.observer.is_some() || is_ending {
                         return None;
                     }
                     let said = self.start_detaching().map(|()| "detaching; the jobs are being given all tasks".into());
@@ -316,13 +335,16 @@ impl Session {
         if let Some(detaching) = self.detaching.as_mut().filter(|_| report.delivering) {
             detaching.last_delivery = Instant::now();
         }
+        if let Some(observer) = &self.observer {
+            observer.send_replace(report.view.clone());
+        }
         if self.terminal.as_ref().is_some_and(|terminal| terminal.is_asking()) {
             return;
         }
         for warning in &report.warnings {
             self.display.tell(format!("warning: {warning}"));
         }
-        if report.view.tasks.reused > 0 && self.purpose == Purpose::Run {
+        if report.view.tasks.reused > 0 && self.purpose == Purpose::Run && !self.display.is_hidden() {
             let reused = report.view.tasks.reused;
             let verb = if reused == 1 { "was" } else { "were" };
             self.display.tell(format!("{} {verb} found in the store", counted(reused, "result")));
@@ -332,6 +354,10 @@ impl Session {
         }
         if !report.view.notes.is_empty() {
             self.notes.clone_from(&report.view.notes);
+        }
+        // What is wrong with a search can be mended while it runs.
+        for note in report.view.search_notes.iter().filter(|_| !report.view.progress.is_finished()) {
+            self.display.tell(format!("warning: {note}"));
         }
         if self.purpose != Purpose::Check && self.desired.sweeps.values().all(|sweep| !sweep.deleting) {
             for obstacle in &report.view.obstacles {
@@ -378,17 +404,24 @@ impl Session {
         .await
     }
 
+    /// Keeps the connections to the pools until the session is interrupted.
+    pub async fn idle<T>(&mut self) -> Option<T> {
+        self.until(None, |_, _, _| None).await
+    }
+
     async fn pause(&mut self) {
         let snapshot = self.snapshot();
         let view = snapshot.sweeps.get(&self.name).map(|report| report.view.clone()).unwrap_or_default();
-        let TaskCounts { running, queued, succeeded, .. } = view.tasks;
+        let TaskCounts { running, queued, .. } = view.tasks;
         let pools: BTreeSet<_> = view.shards.iter().map(|(_, shard, _)| &*shard.pool).collect();
         let mut line = format!("stopping; this cancels {} and {queued} queued", counted(running, "running task"));
         if !pools.is_empty() {
             line += &format!(", with their jobs on {}", Vec::from_iter(pools).join(", "));
         }
         if self.purpose == Purpose::Run {
-            line += &format!("; the store keeps {}", counted(succeeded, "result"));
+            line += &format!("; the store keeps {}", counted(view.tasks.with_result(), "result"));
+        }
+        if self.purpose == Purpose::Run && self.observer.is_none() {
             line += " (to leave jobs running, press Ctrl-\\ in place of Ctrl-C)";
         }
         self.display.tell(line);

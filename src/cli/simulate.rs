@@ -156,7 +156,9 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     );
     text += &format!(
         "\n{} of {} tasks succeeded, in {} attempts.\n\n",
-        view.tasks.succeeded, view.tasks.total, summary.truth.starts
+        view.tasks.with_result(),
+        view.tasks.total,
+        summary.truth.starts
     );
     let bills = scenario.pools.iter().zip(&summary.bills).filter(|(pool, _)| pool.vms.is_some());
     for (pool, bill) in bills.clone() {
@@ -172,7 +174,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let times =
         [("sweepgrid", last)].into_iter().chain(rivals.iter().map(|(name, setting)| (*name, setting.finished())));
     // The lower bound is for doing all of the work, so it says nothing about a run in which tasks failed.
-    let bound = (view.tasks.succeeded == view.tasks.total).then(|| contest.bound());
+    let bound = (view.tasks.with_result() == view.tasks.total).then(|| contest.bound());
     let times = times.chain(bound.map(|bound| ("lower bound", Some(bound))));
     text +=
         &aligned(["RULE", "LAST RESULT"], times.map(|(name, last)| [name.into(), last.map_or("never".into(), time)]));

@@ -3,6 +3,7 @@
 use anyhow::Context;
 
 use super::operator_client::{SweepClient, step_query};
+use crate::api::SearchStatus;
 use crate::names::SweepName;
 use crate::results::Table;
 use crate::store::{Cell, NamespaceStore, Records};
@@ -19,6 +20,7 @@ pub struct ColumnInfo {
     pub parameters: usize,
     /// Whether the table has rows of several steps, and so has a `sweep_step` column.
     pub mixed: bool,
+    pub search: Option<SearchStatus>,
 }
 
 impl Source {
@@ -47,7 +49,11 @@ impl Source {
     ) -> anyhow::Result<T> {
         match self {
             Self::Store(_, _, table) => {
-                let info = ColumnInfo { parameters: table.parameters().len(), mixed: table.has_step_column() };
+                let info = ColumnInfo {
+                    parameters: table.parameters().len(),
+                    mixed: table.has_step_column(),
+                    search: table.search_status(),
+                };
                 let mut sink = start(table.columns(), info)?;
                 for row in table.rows() {
                     each(&mut sink, row?)?;
@@ -60,8 +66,8 @@ impl Source {
                 // The first line describes the columns, and each later line is a row.
                 let line = |line: &[u8]| {
                     if let Some(start) = start.take() {
-                        let (columns, parameters, mixed) = serde_json::from_slice(line)?;
-                        sink = Some(start(columns, ColumnInfo { parameters, mixed })?);
+                        let (columns, parameters, mixed, search) = serde_json::from_slice(line)?;
+                        sink = Some(start(columns, ColumnInfo { parameters, mixed, search })?);
                     } else if let Some(sink) = &mut sink {
                         each(sink, serde_json::from_slice(line)?)?;
                     }

@@ -45,7 +45,8 @@ async fn find<K: Kind>(
 
 /// Finds an object which shows that an operator has worked here from a store.
 async fn trace_of_a_store(client: &Client, namespaces: &[String]) -> kube::Result<Option<(String, String)>> {
-    let has_results = |sweep: &Sweep| sweep.status.as_ref().and_then(|it| it.tasks).is_some_and(|it| it.succeeded > 0);
+    let has_results =
+        |sweep: &Sweep| sweep.status.as_ref().and_then(|it| it.tasks).is_some_and(|it| it.with_result() > 0);
     for scope in scopes(namespaces) {
         let scope = scope.as_deref();
         let found = [

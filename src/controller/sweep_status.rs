@@ -9,6 +9,7 @@ use super::conditions::{self, Health, Summary};
 use super::writer::{Notice, STATUS_GAP};
 use crate::api::{ABANDON_ANNOTATION, Phase, SweepStatus};
 use crate::dispatch::{SweepReport, SweepState};
+use crate::reason::describe_best;
 
 /// Every reason for which a Sweep is not Ready. Each is a series of the metrics, which alerts name.
 pub const UNREADY_REASONS: [&str; 8] = [
@@ -73,7 +74,10 @@ impl StatusInputs<'_> {
             }
             SweepState::StoppedByFailures(why) => (Health::Failed, "StoppedByFailures", why.into()),
             SweepState::TasksFailed(_) => (Health::Healthy, "TasksFailed", trouble + "; see status.failures"),
-            SweepState::Succeeded => (Health::Healthy, "Succeeded", format!("all {total} tasks succeeded")),
+            SweepState::Succeeded => {
+                let best = view.search.as_ref().and_then(describe_best);
+                (Health::Healthy, "Succeeded", best.unwrap_or(format!("all {total} tasks succeeded")))
+            }
         };
         // If there are stale tasks, the first note is about them.
         if self.report.stale.total() > 0
@@ -133,8 +137,9 @@ impl StatusInputs<'_> {
             observed_generation: self.generation,
             observed_retry: self.report.retry.clone(),
             phase: Some(phase),
-            progress: tasks.map(|tasks| format!("{}/{}", tasks.succeeded, tasks.total)),
+            progress: tasks.map(|tasks| format!("{}/{}", tasks.with_result(), tasks.total)),
             tasks,
+            search: if view.tasks.total == 0 && tasks.is_some() { old.search.clone() } else { view.search.clone() },
             stale: i64::try_from(self.report.stale.total()).ok().filter(|stale| *stale > 0),
             notes: self.report.notes().into_iter().chain(self.note.map(String::from)).collect(),
             // The pools' shares stay as they were when the Sweep ended, although the engine forgets them in a restart.

@@ -11,8 +11,9 @@ use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
 use crate::names::{JobId, ShardName, SiteId, StepId};
 use crate::record::{Intent, Outcome};
+use crate::search::{self, Standing};
 use crate::space::Plan;
-use crate::store::{Endpoint, spill_result};
+use crate::store::{Endpoint, block_in_place, spill_result};
 
 async fn keep_logs_and_remove(
     manager: Manager,
@@ -116,6 +117,7 @@ impl Dispatch {
                 });
             }
             Action::StoreOutcomes { step, outcomes } => self.store_outcomes(step, outcomes),
+            Action::Propose { step, plan, standings, count } => self.propose(step, plan, standings, count),
             Action::Tidy { site, steps } => {
                 let manager = self.manager(&site);
                 self.call(async move {
@@ -245,6 +247,19 @@ impl Dispatch {
                 }
             }
             Event::OutcomesStored { step, outcomes }
+        });
+    }
+
+    /// The trials are in the store before the engine hears of them, so a restart knows every task that may have run.
+    fn propose(&mut self, step: StepId, plan: Arc<Plan>, standings: Vec<Standing>, count: u32) {
+        let store = self.store.clone();
+        self.call(async move {
+            let Some((trials, series)) = plan.trials().zip(plan.series()) else {
+                return Event::Proposed { step, plan };
+            };
+            let new = block_in_place(|| search::propose(trials, &standings, count));
+            store.retry_until_ok(|| store.add_trials(step.sweep(), &series, &new)).await;
+            Event::Proposed { plan: Arc::new(block_in_place(|| plan.with_trials(new))), step }
         });
     }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::{Desired, Snapshot, SweepState};
-use crate::api::{Failure, Phase, PoolShare, SpendingStatus, StepStatus, TaskCounts, WorkerCounts};
+use crate::api::{Failure, Phase, PoolShare, SearchStatus, SpendingStatus, StepStatus, TaskCounts, WorkerCounts};
 use crate::names::SweepName;
 use crate::store::{Error, NamespaceStore};
 use crate::time::Time;
@@ -22,6 +22,8 @@ pub struct RunStatus {
     /// What the Sweep waits for, or why it has failed.
     pub message: String,
     pub tasks: TaskCounts,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search: Option<SearchStatus>,
     pub steps: Vec<StepStatus>,
     pub pools: Vec<PoolShare>,
     /// The counts of workers, by the name of their pool.
@@ -60,6 +62,7 @@ impl RunStatus {
             phase: state.phase(),
             message: state.trouble().unwrap_or_default(),
             tasks: view.tasks,
+            search: view.search.clone(),
             steps: view.steps.clone(),
             pools: view.pools.clone(),
             workers: fleets.map(|(name, fleet)| (name.to_string(), fleet.counts.clone())).collect(),

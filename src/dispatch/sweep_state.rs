@@ -37,7 +37,8 @@ impl<'a> SweepState<'a> {
             Progress::Running => Self::Running,
             Progress::Suspended => Self::Suspended,
             Progress::Stopped(why) => Self::StoppedByFailures(why),
-            Progress::Ended if view.tasks.failed > 0 => Self::TasksFailed(view.tasks),
+            // A search that has ended has a best trial, whatever became of the others.
+            Progress::Ended if view.tasks.failed > 0 && view.search.is_none() => Self::TasksFailed(view.tasks),
             Progress::Ended => Self::Succeeded,
         }
     }

@@ -123,7 +123,7 @@ impl Dispatch {
             loader.revive();
         }
 
-        if loader.is_busy() {
+        if loader.is_busy() || self.engine.is_proposing(name) {
             return None;
         } else if loader.is_released() {
             if wanted.is_none() {

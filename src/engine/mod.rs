@@ -77,6 +77,7 @@ impl Engine {
             cycle::withdrawals::withdraw_unwanted(state, now);
             cycle::ordering::order_tasks(state, now);
             let running_cpus = cycle::placing::place(state, random, &mut out, pacing.pause(), now);
+            cycle::searching::prune_and_propose(state, &mut out);
             pacing.placed(running_cpus, now);
         }
 
@@ -121,6 +122,7 @@ impl Engine {
             Event::Found { intent, ids } => cycle::shards::found(state, &intent, ids, now),
             Event::Retired { intent, result } => cycle::shards::retired(state, &intent, result, now),
             Event::OutcomesStored { step, outcomes } => cycle::loading::stored(state, pacing, &step, outcomes),
+            Event::Proposed { step, plan } => cycle::searching::proposed(state, &step, plan),
             Event::Collected { intent, collected } => cycle::collecting::collected(state, &intent, collected, now),
             Event::FeedStored { intent } => cycle::messages::feed_stored(state, &intent),
             Event::Sent { site, messages, claims } => cycle::messages::sent(state, &site, &messages, claims, now),
@@ -319,6 +321,11 @@ impl Engine {
     /// Whether the Sweep's spec should be expanded again, because results have changed which tasks it has.
     pub fn needs_expansion(&self, name: &SweepName) -> bool {
         self.state.sweeps.get(name).is_some_and(|sweep| sweep.needs_expansion())
+    }
+
+    /// Whether new trials of the Sweep are on their way to the store. It must not be expanded until they have arrived.
+    pub fn is_proposing(&self, name: &SweepName) -> bool {
+        self.state.steps_of(name).any(|step| step.searching().is_proposing())
     }
 
     /// Whether all of the Sweep's jobs are being polled. Those of a step are not until its outcomes have been loaded.

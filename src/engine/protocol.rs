@@ -10,6 +10,7 @@ use crate::model::{Learner, Transfer};
 use crate::names::{JobId, PoolName, ShardName, SiteId, StepId, SweepName};
 use crate::reason::JobReason;
 use crate::record::{ArchiveRef, Attempt, Feed, Intent, KeptBytes, Outcome, Spending, Success, Verdict};
+use crate::search::Standing;
 use crate::space::{Plan, TaskKey};
 use crate::wire::call::{Claim, Take};
 use crate::wire::inbox::JobMessage;
@@ -41,6 +42,9 @@ pub enum Action {
     /// the store and the site. With `keep`, the site holds on to the outputs for a later step. Answered by
     /// [`Event::Collected`].
     Collect { intent: Arc<Intent>, outcomes: Vec<Outcome>, keep: bool, discard: Vec<(ArchiveRef, u64)> },
+    /// Choose so many more trials of a search from the standings of those that it has, and store them. Answered by
+    /// [`Event::Proposed`].
+    Propose { step: StepId, plan: Arc<Plan>, standings: Vec<Standing>, count: u32 },
     /// Answered by [`Event::OutcomesStored`].
     StoreOutcomes { step: StepId, outcomes: Vec<Outcome> },
     /// Store the logs of these jobs and remove the shard's files, unless its site is `abandoned`. Then delete its intent.
@@ -110,6 +114,11 @@ pub enum Event {
     OutcomesStored {
         step: StepId,
         outcomes: Vec<Outcome>,
+    },
+    Proposed {
+        step: StepId,
+        /// The plan with the new trials. It has none if no further point was found.
+        plan: Arc<Plan>,
     },
     Retired {
         intent: Arc<Intent>,

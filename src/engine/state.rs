@@ -43,7 +43,7 @@ impl State {
 
     /// Whether nothing of a Sweep is in flight, at a site or on its way to the store.
     pub fn is_idle(&self, name: &SweepName) -> bool {
-        self.steps_of(name).all(|step| step.shards.is_empty())
+        self.steps_of(name).all(|step| step.shards.is_empty() && !step.searching().is_proposing())
     }
 
     /// Whether a submission, a feed or a message of a Sweep has yet to reach its site.
@@ -187,9 +187,14 @@ impl<'a> StepRef<'a> {
         self.state.steps_of(self.id().sweep())
     }
 
-    /// How many more of the step's tasks `maxParallel` lets run at once. `None` if there is no such limit.
-    pub fn parallel_room(self) -> Option<u32> {
-        let own = self.policy().max_parallel?.saturating_sub(self.shards.parallel());
+    /// Whether only so many of the step's tasks may run at once, by `maxParallel` or because it is a search.
+    pub fn has_limited_width(self) -> bool {
+        self.policy().max_parallel.is_some() || self.ledger().scores().is_some()
+    }
+
+    /// How many more of the step's tasks may run at once, given its `width`. `None` if there is no such limit.
+    pub fn parallel_room(self, width: Option<u32>) -> Option<u32> {
+        let own = width?.saturating_sub(self.shards.parallel());
         let Some(overall) = self.policy().max_overall else { return Some(own) };
         Some(overall.saturating_sub(self.siblings().map(|step| step.shards.parallel()).sum()).min(own))
     }

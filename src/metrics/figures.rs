@@ -84,7 +84,7 @@ impl Figures {
             unready: reasons.iter().map(|reason| (*reason, with_reason(*reason))).collect(),
             tasks: sums(
                 ["pending", "queued", "running", "succeeded", "failed", "skipped"],
-                tasks.map(|it| [it.pending, it.queued, it.running, it.succeeded, it.failed, it.skipped]),
+                tasks.map(|it| [it.pending, it.queued, it.running, it.with_result(), it.failed, it.skipped]),
             ),
             // Only pools that exist get series, although a Sweep's status also lists the missing pools that it names.
             pools: pools.map(|(name, status)| (name.into(), Pool::new(name, status, &sweeps))).collect(),

@@ -46,7 +46,7 @@ impl fmt::Display for JobReason {
         f.write_str(match self {
             Self::SweepLeaving => "its Sweep is being deleted or interrupted",
             Self::SweepSuspended => "its Sweep is suspended",
-            Self::SweepStopped => "too many of its Sweep's tasks have failed",
+            Self::SweepStopped => "its Sweep has stopped",
             Self::SweepEdited => "its Sweep was edited",
             Self::SecretsChanged => "a Secret that its tasks use has changed",
             Self::MaxParallelLowered => "maxParallel was lowered",

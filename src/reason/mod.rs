@@ -9,7 +9,7 @@ mod worker;
 pub use attempt::{AttemptReason, NotKept};
 pub use job::JobReason;
 pub use pool::{JobLimitReached, Loss, Obstacle, PoolProblem, ShareReason, Unit};
-pub use sweep::{Lateness, Note, StopReason, describe_reruns};
+pub use sweep::{Lateness, Note, StopReason, describe_best, describe_reruns};
 pub use worker::WorkerReason;
 
 use crate::api::Duration;

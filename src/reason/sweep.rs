@@ -3,17 +3,27 @@
 use std::fmt;
 
 use super::duration;
+use crate::api::{BestTrial, SearchStatus};
 use crate::names::{JobId, PoolName};
 use crate::reuse::{Reruns, Stale};
 use crate::text::{clip, counted};
 use crate::time::Span;
 
-/// Why failures have stopped a Sweep.
+/// Why a Sweep has stopped before all of its tasks have run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StopReason {
-    OverMaxFailures { failed: u64, allowed: u64 },
+    OverMaxFailures {
+        failed: u64,
+        allowed: u64,
+    },
     EveryTaskFailed,
-    FirstTasksFailed { count: u64 },
+    FirstTasksFailed {
+        count: u64,
+    },
+    /// A trial has reached the goal of the search, which is no failure.
+    GoalReached,
+    /// The first successes of a search all lack its score.
+    NoScore,
 }
 
 impl fmt::Display for StopReason {
@@ -22,6 +32,8 @@ impl fmt::Display for StopReason {
             Self::OverMaxFailures { failed, allowed } => {
                 write!(f, "{failed} failed, and spec.maxFailures allows {allowed}")
             }
+            Self::GoalReached => write!(f, "a trial has reached spec.search.goal"),
+            Self::NoScore => write!(f, "no trial has a score"),
             Self::EveryTaskFailed => write!(f, "every task failed"),
             Self::FirstTasksFailed { count } => {
                 write!(f, "the first {count} tasks to end all failed; mend the task, or set spec.maxFailures to go on")
@@ -67,6 +79,24 @@ pub enum Note {
         first: String,
         more: u64,
     },
+    /// No success of a search has had the column of its score. They have had the columns `given`.
+    NoScore {
+        column: String,
+        given: Vec<String>,
+    },
+    /// No task of a search with `stopEarly` has reported this column with a step.
+    NoProgress {
+        column: String,
+    },
+    /// Trials of a search with `stopEarly` have run on this pool, whose jobs cannot be followed.
+    CannotStopEarly(PoolName),
+    NoFurtherTrial,
+}
+
+impl Note {
+    pub fn is_about_search(&self) -> bool {
+        matches!(self, Self::NoScore { .. } | Self::NoProgress { .. } | Self::CannotStopEarly(_))
+    }
 }
 
 impl fmt::Display for Note {
@@ -84,6 +114,27 @@ impl fmt::Display for Note {
                 counted(attempts, "task"),
                 duration(*ran)
             ),
+            Self::NoScore { column, given } if given.is_empty() => write!(
+                f,
+                "the search needs the result {column:?}, and its tasks give no result at all; have them write \
+                 {column}=NUMBER to $SWEEP_RESULT, or print it near their end for a pattern in spec.task.results"
+            ),
+            Self::NoScore { column, given } => write!(
+                f,
+                "the search needs the result {column:?}, and its tasks give only {}; mend spec.search, or the task",
+                given.join(", ")
+            ),
+            Self::NoProgress { column } => write!(
+                f,
+                "no trial can be stopped early, since no task has appended a line like \"step=3 {column}=0.4\" to \
+                 $SWEEP_PROGRESS at a step below spec.search.stopEarly.maxStep"
+            ),
+            Self::CannotStopEarly(pool) => {
+                write!(f, "trials on pool {pool} are not stopped early, since its jobs report only when they end")
+            }
+            Self::NoFurtherTrial => {
+                write!(f, "the search ends early, since it finds no new point that spec.where keeps")
+            }
             Self::CutOff { first, more: 0 } => f.write_str(first),
             Self::CutOff { first, more } => write!(f, "{first} (and likewise {})", counted(more, "more job")),
             Self::DamagedJournals { count, first_job, first_pool } => write!(
@@ -94,6 +145,15 @@ impl fmt::Display for Note {
             ),
         }
     }
+}
+
+/// Names the best trial of a search and its score, if there is one.
+pub fn describe_best(SearchStatus { column, best, goal_reached, .. }: &SearchStatus) -> Option<String> {
+    let BestTrial { trial, score, .. } = best.as_ref()?;
+    // A mean has rounding errors in its last digits.
+    let score = format!("{score:.9e}").parse::<f64>().unwrap_or(*score);
+    let goal = if *goal_reached { ", which reaches the goal" } else { "" };
+    Some(format!("the best trial is number {trial}, with {column}={score:?}{goal}"))
 }
 
 /// A sentence on the tasks whose successes no longer count. `verb` says what becomes of them, such as "will run again".
@@ -111,6 +171,7 @@ pub fn describe_reruns(reruns: &Reruns, verb: &str) -> Option<String> {
             Stale::Script => format!("a script that they run has been edited{count}"),
             Stale::SiteData(pool) => format!("their data at pool {pool} has changed{count}"),
             Stale::Reopened => format!("`sweepgrid retry` has chosen them{count}"),
+            Stale::Pruned => format!("they were stopped early, and the Sweep has no stopEarly now{count}"),
             Stale::Setup(pool, part) => format!("the {part} of pool {pool} has changed{count}"),
         }
     };

@@ -142,6 +142,12 @@ pub struct Outcome {
     /// The last whole lines of a success's stdout, if its step had `results`. Its log is stored only when its job ends.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub stdout: String,
+    /// Whether a search stopped the attempt early. It then counts as a success, with the last values of its progress.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pruned: bool,
+    /// The step of each rung that a success has reached, with its score there as the task wrote it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rungs: Vec<(u64, String)>,
 }
 
 impl Outcome {
@@ -175,6 +181,8 @@ impl Outcome {
     pub fn lose(&mut self, why: impl ToString) {
         self.verdict = Verdict::Lost;
         self.gave_up = false;
+        self.pruned = false;
+        self.rungs.clear();
         self.message = why.to_string();
         self.outputs = None;
         self.result.clear();

@@ -1,6 +1,7 @@
 //! What stays in memory of a success that a later step needs. A step may have millions, so each takes only 40 bytes of
 //! its own, and its result is in a temporary file.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{ArchiveRef, Columns, Outcome, Setup};
@@ -61,12 +62,21 @@ pub struct Success {
 
 impl Success {
     pub fn of(outcome: &Outcome) -> Self {
-        let Outcome { job, attempt, setup, replaces, outputs, at, .. } = *outcome;
         let (result, range) = match &outcome.spilled_result {
             Some(spilled) => (ResultPlace::Spilled(spilled.spill.clone()), spilled.range.clone()),
             None if outcome.result.is_empty() => (ResultPlace::Empty, 0..0),
             None => (ResultPlace::InMemory(Box::new(outcome.result.clone())), 0..0),
         };
+        Self::with_result(outcome, result, range)
+    }
+
+    /// Only as much as it takes to choose between two successes.
+    pub fn without_result(outcome: &Outcome) -> Self {
+        Self::with_result(outcome, ResultPlace::Empty, 0..0)
+    }
+
+    fn with_result(outcome: &Outcome, result: ResultPlace, range: Range<u64>) -> Self {
+        let Outcome { job, attempt, setup, replaces, outputs, at, .. } = *outcome;
         let (pool, shard) = (outcome.pool.clone(), outcome.shard.clone());
         let origin = Origin { pool, shard, job, attempt, setup, replaces, has_outputs: outputs.is_some(), result };
         Self {

@@ -19,6 +19,9 @@ pub struct StoredSweep {
     pub tasks: u64,
     pub succeeded: u64,
     pub failed: u64,
+    /// Whether the Sweep is a search that has ended with a best trial.
+    #[serde(default)]
+    pub has_found_best: bool,
     /// Whether any of the Sweep's jobs may be queued or running.
     pub has_jobs: bool,
     /// Why the Sweep's tasks cannot be counted.
@@ -32,7 +35,7 @@ pub struct StoredSweep {
 
 impl StoredSweep {
     pub fn has_succeeded(&self) -> bool {
-        self.trouble.is_none() && self.succeeded == self.tasks
+        self.trouble.is_none() && (self.succeeded == self.tasks || self.has_found_best)
     }
 }
 
@@ -68,6 +71,10 @@ async fn count_tasks(store: &NamespaceStore, uploads: &[StoredUpload], sweep: &m
         sweep.uploads = inputs.uploads.into_keys().chain(named.cloned()).collect();
     }
     let table = Table::read_outcomes(store, &sweep.name, None, None, Live::default()).await?;
+    sweep.has_found_best = table
+        .as_ref()
+        .and_then(Table::search_status)
+        .is_some_and(|it| it.goal_reached || (it.best.is_some() && it.scored + it.pruned + it.failed == it.trials));
     for (plan, best_outcomes) in table.iter().flat_map(Table::outcomes) {
         sweep.tasks += u64::from(plan.tasks.count());
         sweep.succeeded += best_outcomes.succeeded.len();

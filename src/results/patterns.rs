@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use roaring::RoaringBitmap;
+
 use crate::names::{ShardName, StepId};
 use crate::record::{Edition, Outcome, columns};
 use crate::space::{Pattern, Plan};
@@ -126,19 +128,20 @@ impl Reader<'_> {
     }
 }
 
-/// Adds the columns of a step's patterns to its successes. Returns a sentence for each pattern that some lack.
+/// Adds the columns of a step's patterns to its successes `among` these tasks. Returns a sentence for each pattern that some lack.
 pub async fn apply(
     store: &NamespaceStore,
     step: &StepId,
     plan: &Plan,
     edition: Edition,
     best_outcomes: &mut BestOutcomes,
+    among: &RoaringBitmap,
 ) -> Result<Vec<String>, Error> {
     let patterns = &plan.patterns[..];
     if patterns.is_empty() {
         return Ok(Vec::new());
     }
-    let successes = best_outcomes.succeeded.clone();
+    let successes = (among & &best_outcomes.succeeded) - &best_outcomes.pruned;
     let mut reader = Reader { store, step, patterns, edition, best_outcomes, matched: vec![0; patterns.len()] };
     let mut by_job = BTreeMap::<_, HashMap<_, _>>::new();
     for index in &successes {

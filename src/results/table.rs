@@ -1,6 +1,8 @@
 //! Builds the results table: a row for each task, in the order of the steps and of their points.
 
-use std::collections::{BTreeSet, HashMap};
+mod updating;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -9,11 +11,12 @@ use serde::Serialize;
 use serde_json::value::to_raw_value;
 
 use super::patterns;
-use crate::api::SweepSpec;
+use crate::api::{SearchStatus, SweepSpec};
 use crate::names::{PoolName, SweepName};
-use crate::record::{Edition, Outcome, PoolSetups, Verdict};
+use crate::record::{Outcome, PoolSetups, Verdict};
 use crate::reuse::{Basis, Reruns};
-use crate::space::{Inputs, Invalid, Plan, StepGraph, TaskKey, Tasks};
+use crate::search::Scoreboard;
+use crate::space::{Inputs, Invalid, Plan, StepGraph, TaskKey, Trials};
 use crate::store::{
     BestOutcomes, Cell, Definition, Download, Error, Expanded, Expansion, NamespaceStore, ResultColumns, block_in_place,
 };
@@ -34,6 +37,7 @@ const OUR_COLUMNS: [&str; 11] = [
     "sweep_peak_memory_bytes",
 ];
 
+const TRIAL_COLUMN: &str = "sweep_trial";
 /// The image column and the left-out column come last. Each is there only if some row has a value in it.
 const IMAGE_COLUMN: &str = "sweep_image";
 const LEFT_OUT_COLUMN: &str = "sweep_left_out";
@@ -59,7 +63,7 @@ pub struct Live {
 /// The rows of one step.
 struct StepRows {
     plan: Arc<Plan>,
-    edition: Edition,
+    basis: Basis,
     best_outcomes: BestOutcomes,
     skipped: RoaringBitmap,
 }
@@ -74,11 +78,22 @@ pub struct Table {
     has_step_column: bool,
     has_images: bool,
     has_left_out: bool,
+    /// `None` unless the Sweep is a search.
+    scores: Option<Scoreboard>,
     live: Live,
 }
 
 fn cell(value: impl Serialize) -> Cell {
     to_raw_value(&value).ok()
+}
+
+fn scores(StepRows { plan, best_outcomes, .. }: &StepRows) -> Result<Option<Scoreboard>, Error> {
+    let Some(mut scores) = Scoreboard::of(plan) else { return Ok(None) };
+    for end in best_outcomes.of(&best_outcomes.succeeded | &best_outcomes.failed) {
+        let (index, outcome) = end?;
+        scores.add(plan, index, &outcome);
+    }
+    Ok(Some(scores))
 }
 
 impl Table {
@@ -92,8 +107,9 @@ impl Table {
         live: Live,
     ) -> Result<Option<Self>, Error> {
         let Some(mut table) = Self::read_outcomes(store, sweep, given, step, live).await? else { return Ok(None) };
-        for StepRows { plan, edition, best_outcomes, .. } in &mut table.steps {
-            let unmatched = patterns::apply(store, &sweep.step(&plan.step), plan, *edition, best_outcomes).await?;
+        for StepRows { plan, basis, best_outcomes, .. } in &mut table.steps {
+            let (step, all) = (sweep.step(&plan.step), best_outcomes.succeeded.clone());
+            let unmatched = patterns::apply(store, &step, plan, basis.edition, best_outcomes, &all).await?;
             table.unmatched.extend(unmatched);
         }
         block_in_place(|| table.find_result_columns())?;
@@ -154,7 +170,7 @@ impl Table {
         bases: Vec<Basis>,
         best_outcomes: Vec<BestOutcomes>,
         only_step: Option<&str>,
-        live: Live,
+        mut live: Live,
     ) -> Result<Self, Error> {
         let names: Vec<_> = graph.steps.iter().map(|step| &*step.name).collect();
         if let Some(name) = only_step
@@ -168,9 +184,11 @@ impl Table {
             if only_step.is_none_or(|name| name == step.name)
                 && let Ok(plan) = step.plan
             {
-                steps.push(StepRows { plan, edition: basis.edition, best_outcomes, skipped: step.skipped });
+                steps.push(StepRows { plan, basis, best_outcomes, skipped: step.skipped });
             }
         }
+        let scores = steps.first().map(scores).transpose()?.flatten();
+        live.stopped |= scores.as_ref().is_some_and(Scoreboard::has_reached_goal);
         let parameters: IndexSet<_> = steps.iter().flat_map(|step| &step.plan.space.names).cloned().collect();
         Ok(Self {
             parameters: parameters.into_iter().collect(),
@@ -180,12 +198,13 @@ impl Table {
             has_step_column: graph.is_workflow && only_step.is_none(),
             has_images: steps.iter().any(|step| !step.best_outcomes.with_image.is_empty()),
             has_left_out: steps.iter().any(|step| !step.best_outcomes.with_left_out.is_empty()),
+            scores,
             steps,
             live,
         })
     }
 
-    /// How many rows say Succeeded and have all their files in the store.
+    /// How many rows say Succeeded or Pruned, and have all their files in the store.
     pub async fn count_intact_successes(&self, store: &NamespaceStore, sweep: &SweepName) -> Result<u64, Error> {
         let mut whole = 0;
         for StepRows { plan, best_outcomes, .. } in &self.steps {
@@ -205,6 +224,15 @@ impl Table {
         self.steps.iter().map(|step| step.best_outcomes.reruns()).sum()
     }
 
+    /// The trials of a search, and how they stand.
+    pub fn search(&self) -> Option<(&Trials, &Scoreboard)> {
+        self.steps.first()?.plan.trials().zip(self.scores.as_ref())
+    }
+
+    pub fn search_status(&self) -> Option<SearchStatus> {
+        self.search().map(|(trials, scores)| scores.status(trials))
+    }
+
     /// The names of the parameters, which are the first columns.
     pub fn parameters(&self) -> &[String] {
         &self.parameters
@@ -215,10 +243,16 @@ impl Table {
         let mut ours = Vec::new();
         ours.extend(self.has_step_column.then_some(STEP_COLUMN));
         ours.extend(OUR_COLUMNS);
+        ours.extend(self.scores.as_ref().map(|_| TRIAL_COLUMN));
         ours.extend(self.has_images.then_some(IMAGE_COLUMN));
         ours.extend(self.has_left_out.then_some(LEFT_OUT_COLUMN));
         let results = self.results.header(&self.parameters, &ours);
         self.parameters.iter().cloned().chain(results).chain(ours.into_iter().map(String::from)).collect()
+    }
+
+    /// How many of the columns after the parameters are results.
+    pub fn result_count(&self) -> usize {
+        self.results.cells(None).count()
     }
 
     /// Whether the table has the column that tells the steps apart.
@@ -228,13 +262,8 @@ impl Table {
 
     /// Each task, as the index of its step and its index in that step.
     fn tasks(&self) -> impl Iterator<Item = (usize, u32)> + use<> {
-        let counts: Vec<_> = self.steps.iter().map(|step| step.plan.tasks.count()).collect();
+        let counts: Vec<_> = self.steps.iter().map(|step| step.plan.fixed_tasks()).collect();
         counts.into_iter().enumerate().flat_map(|(step, count)| (0..count).map(move |index| (step, index)))
-    }
-
-    /// Each step's name and tasks, in the order of the rows.
-    pub(super) fn steps(&self) -> Vec<(String, Arc<Tasks>)> {
-        self.steps.iter().map(|step| (step.plan.step.clone(), Arc::clone(&step.plan.tasks))).collect()
     }
 
     /// Each step's plan, and the best outcomes of its tasks.
@@ -242,7 +271,38 @@ impl Table {
         self.steps.iter().map(|step| (&step.plan, &step.best_outcomes))
     }
 
-    fn read_row(&self, (step, index): (usize, u32)) -> Result<Vec<Cell>, Error> {
+    /// How many tasks of each step are in each state. The placeholders of a search count too.
+    pub fn state_counts(&self) -> Vec<(String, BTreeMap<&'static str, u64>)> {
+        let of_step = |StepRows { plan, best_outcomes, skipped, .. }: &StepRows| {
+            let BestOutcomes { succeeded, pruned, failed, .. } = best_outcomes;
+            let mut all = RoaringBitmap::new();
+            all.insert_range(0..plan.tasks.count());
+            let mut left = all.clone();
+            let mut take = |tasks: &RoaringBitmap| {
+                let before = left.len();
+                left -= tasks;
+                before - left.len()
+            };
+            let held = |started: bool| {
+                let tasks = self.live.held.iter().filter(|(_, held)| held.0 == started);
+                tasks.filter_map(|(task, _)| plan.tasks.index(*task)).collect()
+            };
+            let counts = [
+                ("Failed", take(failed)),
+                ("Pruned", take(pruned)),
+                ("Succeeded", take(succeeded)),
+                ("Running", take(&held(true))),
+                ("Queued", take(&held(false))),
+                ("Skipped", take(if self.live.stopped { &all } else { skipped })),
+                ("Pending", left.len()),
+            ];
+            (plan.step.clone(), counts.into_iter().filter(|(_, count)| *count > 0).collect())
+        };
+        self.steps.iter().map(of_step).collect()
+    }
+
+    /// The row of a task, which is given as the index of its step and its index in that step.
+    pub fn read_row(&self, (step, index): (usize, u32)) -> Result<Vec<Cell>, Error> {
         let step = &self.steps[step];
         Ok(self.row(step, index, step.best_outcomes.get(index)?.as_ref()))
     }
@@ -277,11 +337,12 @@ impl Table {
     /// The cells of one task, in the order of [`Self::columns`]. `last` is the task's success, or else its last
     /// attempt.
     fn row(&self, step: &StepRows, index: u32, last: Option<&Outcome>) -> Vec<Cell> {
-        let StepRows { plan, edition, skipped, best_outcomes, .. } = step;
+        let StepRows { plan, basis: Basis { edition, .. }, skipped, best_outcomes } = step;
         let key = plan.tasks.key(index);
         let done = last.filter(|last| last.verdict == Verdict::Succeeded || edition.gives_up(last));
         let (state, pool) = match (done, self.live.held.get(&key)) {
             (Some(done), _) if edition.gives_up(done) => ("Failed", Some(&done.pool)),
+            (Some(done), _) if done.pruned => ("Pruned", Some(&done.pool)),
             (Some(done), _) => ("Succeeded", Some(&done.pool)),
             (None, Some((true, pool))) => ("Running", Some(pool)),
             (None, Some((false, pool))) => ("Queued", Some(pool)),
@@ -306,6 +367,7 @@ impl Table {
             done.and_then(|done| cell(done.cpu_time?)),
             done.and_then(|done| cell(done.peak_memory?)),
         ]);
+        row.extend(plan.trials().map(|trials| cell(trials.fixed[trials.of_task(index)].number)));
         row.extend(self.has_images.then(|| cell(&done?.image.as_ref()?.digest)));
         row.extend(self.has_left_out.then(|| cell(done?.left_out()?)));
         row

@@ -22,13 +22,12 @@ use crate::site_data::Links;
 use crate::spare_dirs::SpareDirs;
 use crate::suspects::{ProcessList, Suspects};
 use crate::unnamed::UnnamedFiles;
-use crate::wire::journal::{End, Ending, Extras, RESULT_LIMIT};
+use crate::wire::journal::{End, Ending, Extras, RESULT_LIMIT, TAIL};
 use crate::wire::layout::Artifact;
+use crate::wire::log::END;
 use crate::wire::pack::PackedTask;
 use crate::{clock, spawn_lock, sys};
 
-/// How much of the end of stderr, or of stdout, goes into the journal.
-const TAIL: usize = 1000;
 /// How long a `tee` in the background of a failed task may take to pass on its last output.
 const WAIT_AFTER_FAILURE: Duration = Duration::from_millis(300);
 const CUT_SHORT: &str =
@@ -71,9 +70,9 @@ pub struct Attempt<'a> {
     notes: Vec<String>,
 }
 
-/// The whole lines among the last [`TAIL`] bytes of a stream.
-fn last_lines(stream: &[u8]) -> &[u8] {
-    let Some(cut) = stream.len().checked_sub(TAIL) else { return stream };
+/// The whole lines among the last so many bytes of a stream.
+fn last_lines(stream: &[u8], bytes: usize) -> &[u8] {
+    let Some(cut) = stream.len().checked_sub(bytes) else { return stream };
     let tail = &stream[cut..];
     tail.iter().position(|byte| matches!(byte, b'\n' | b'\r')).map_or(&[], |end| &tail[end + 1..])
 }
@@ -129,16 +128,21 @@ impl<'a> Attempt<'a> {
         } else {
             let _ = remove_tree(&self.dir);
         }
-        let succeeded = self.has_succeeded();
+        let (succeeded, is_pruned) = (self.has_succeeded(), self.end.ending == Ending::Pruned);
+        if let Some(files) = &self.context.progress {
+            self.end.progress = files.close(self.end.task, &self.dir, &self.context.secrets, succeeded);
+        }
         self.deliver_extras();
         let Self { context, slot, checkpoint, mut end, printed, mut extras, notes, ended_cleanly, .. } = self;
-        end.checkpoint = checkpoint.close(end.task, succeeded, ended_cleanly.then_some(&mut slot.spares)).map(Box::new);
+        let spares = ended_cleanly.then_some(&mut slot.spares);
+        end.checkpoint = checkpoint.close(end.task, succeeded || is_pruned, spares).map(Box::new);
         if !succeeded {
             end.result.clear();
             end.stderr = printed[1][printed[1].len().saturating_sub(TAIL)..].to_vec();
             end.problem = context.secrets.mask(&end.problem);
         } else if context.job_spec.reports_stdout {
-            end.stdout = last_lines(&printed[0]).into();
+            // A search cannot wait for the job's log to find a score.
+            end.stdout = last_lines(&printed[0], if context.progress.is_some() { END } else { TAIL }).into();
         }
         if !notes.is_empty() {
             extras.left_out = context.secrets.mask(&notes.join("; "));
@@ -219,6 +223,7 @@ impl<'a> Attempt<'a> {
         let JobContext { job_spec, sharing, .. } = self.context;
         with_path(&self.dir, self.slot.spares.create_dir(&self.dir))?;
         self.checkpoint.open(self.task, &mut self.slot.spares)?;
+        self.context.progress.iter().try_for_each(|files| files.open(self.end.task, &self.dir))?;
         // A site remembers which files get written. A job with files of its own cannot know why an earlier attempt
         // ended.
         let has_site_copies = job_spec.shared && !self.context.work.is_on_scratch();

@@ -16,6 +16,7 @@ use crate::gpus::Gpus;
 use crate::inputs::InputFiles;
 use crate::items::Items;
 use crate::open_files::OpenFiles;
+use crate::progress::{self, ProgressFiles};
 use crate::ranks::Ranks;
 use crate::relay::Relay;
 use crate::secrets::Secrets;
@@ -43,6 +44,8 @@ pub struct JobContext<'a> {
     pub share_variables: Variables,
     pub open_files: OpenFiles,
     pub secrets: Secrets,
+    /// `None` outside a search.
+    pub progress: Option<ProgressFiles>,
     pub sharing: Sharing,
     /// The disk space for unnamed files. `None` if the Sweep names its outputs.
     pub file_budget: Option<DiskBudget>,
@@ -96,6 +99,7 @@ impl<'a> JobContext<'a> {
             ranks,
             open_files,
             secrets: Secrets::of(&job_spec),
+            progress: job_spec.scoring.clone().map(ProgressFiles::new),
             sharing: Sharing::new(Items(shared_copies)),
             file_budget: job_spec.keeping.files.map(|bytes| DiskBudget::new(&shard, bytes)),
             log_budget: DiskBudget::new(&shard, job_spec.keeping.logs),
@@ -118,7 +122,8 @@ impl<'a> JobContext<'a> {
 
     /// The parameters of a task and our own variables, but for those of its GPUs.
     pub fn task_variables(&self, task: &PackedTask, dir: &Path, checkpoint: &Path) -> Variables {
-        let ours: [(&str, OsString); 7] = [
+        let progress = if self.progress.is_some() { progress::path(dir) } else { "/dev/null".into() };
+        let ours: [(&str, OsString); 8] = [
             ("SWEEP_CPUS", self.job_spec.share.task_cpus.to_string().into()),
             ("SWEEP_TASK", task.key.clone().into()),
             ("SWEEP_ATTEMPT", task.attempt.to_string().into()),
@@ -126,6 +131,7 @@ impl<'a> JobContext<'a> {
             ("SWEEP_DIR", dir.into()),
             ("SWEEP_RESULT", dir.with_extension("result").into()),
             ("SWEEP_CHECKPOINT_DIR", checkpoint.into()),
+            ("SWEEP_PROGRESS", progress.into()),
         ];
         let parameters =
             self.job_spec.parameters.iter().zip(&task.values).map(|(name, value)| (name.as_str(), value.into()));

@@ -187,8 +187,8 @@ impl Job<'_> {
         while all_ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
             if last_inbox_read.elapsed() >= self.file_tick(last_message) {
                 let offset_before = inbox_offset;
-                outcome = outcome
-                    .and(self.halt_on_error(self.read_inbox(&mut inbox_offset).and_then(|()| self.journal.sync())));
+                let exchanged = self.read_inbox(&mut inbox_offset).and_then(|()| self.report_rungs());
+                outcome = outcome.and(self.halt_on_error(exchanged.and_then(|()| self.journal.sync())));
                 last_inbox_read = Instant::now();
                 if inbox_offset > offset_before {
                     last_message = last_inbox_read;
@@ -247,6 +247,11 @@ impl Job<'_> {
         }
     }
 
+    fn report_rungs(&self) -> io::Result<()> {
+        let mut rungs = self.context.progress.iter().flat_map(|files| files.new_rungs(&self.context.secrets));
+        rungs.try_for_each(|rung| self.journal.record(&rung))
+    }
+
     /// Writes a heartbeat. If a purge has removed the journal, nobody would learn of our results, and so the job ends.
     fn beat(&self) -> io::Result<()> {
         if !exists(&self.context.shard.join(JobFile::Journal.of(self.context.job)))? {
@@ -280,8 +285,9 @@ impl Job<'_> {
                 JobMessage::Skip(positions) => self.skip(&mut slots, positions)?,
                 JobMessage::Kill(position) => {
                     self.journal.record(&Entry::Kill(position))?;
-                    slots.unwanted.insert(position);
+                    slots.unwanted.insert(position, Ending::Interrupted);
                 }
+                JobMessage::Prune(position) => drop(slots.unwanted.insert(position, Ending::Pruned)),
                 JobMessage::Cancel => slots.halt(Ending::Interrupted, GRACE),
             }
         }

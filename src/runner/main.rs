@@ -34,6 +34,7 @@ mod pace;
 mod packing;
 mod prepare;
 mod process;
+mod progress;
 mod ranks;
 mod relay;
 mod secrets;

@@ -1,6 +1,6 @@
 //! What the slots of a job share: which task is next, and which are running.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use crate::clock;
@@ -34,8 +34,8 @@ pub struct Slots {
     pub busy: u32,
     /// When a task last ended.
     pub last_end: Instant,
-    /// The places of tasks that the operator wants ended.
-    pub unwanted: HashSet<u32>,
+    /// The positions of the tasks that the operator wants ended, each with the ending that it is to have.
+    pub unwanted: HashMap<u32, Ending>,
     pub longest_run: Duration,
     /// Why the whole job is ending, and the grace that its tasks get.
     halt: Option<(Ending, Duration)>,
@@ -48,7 +48,7 @@ impl Slots {
             backlog: Backlog::new(tasks),
             busy: 0,
             last_end: clock::now(),
-            unwanted: HashSet::new(),
+            unwanted: HashMap::new(),
             longest_run: Duration::ZERO,
             halt: None,
             running: HashMap::new(),
@@ -89,8 +89,8 @@ impl Slots {
             if timeout.is_some_and(|timeout| clock::since(running.started) >= timeout) {
                 running.stop(group, Ending::Timeout, GRACE);
             }
-            if self.unwanted.contains(&running.position) {
-                running.stop(group, Ending::Interrupted, GRACE);
+            if let Some(why) = self.unwanted.get(&running.position) {
+                running.stop(group, *why, GRACE);
             }
             if let Some((why, grace)) = self.halt {
                 running.stop(group, why, grace);

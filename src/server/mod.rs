@@ -43,9 +43,7 @@ pub struct Server {
     renewals: keys::Renewals,
     /// Held while a ticket is looked up in the cluster. Anyone can cause such a look-up, so only one runs at a time.
     redeeming: tokio::sync::Mutex<()>,
-    /// Held while a report is built. A report keeps the attempts that it shows in memory, so only one is built at a
-    /// time.
-    reporting: tokio::sync::Mutex<()>,
+    reports: report::Reports,
     /// Held while an upload is completed, and while unused chunks are removed, so that no upload loses one.
     committing: tokio::sync::Mutex<()>,
     pub namespaces: Namespaces,
@@ -90,7 +88,7 @@ impl Server {
             signer: signer::Signer::new(),
             renewals: keys::Renewals::default(),
             redeeming: tokio::sync::Mutex::default(),
-            reporting: tokio::sync::Mutex::default(),
+            reports: report::Reports::default(),
             committing: tokio::sync::Mutex::default(),
             namespaces,
         }

@@ -34,6 +34,7 @@ pub fn routes() -> Router<Arc<Server>> {
         .route(&below("/results"), get(results))
         .route(&below("/definition"), get(definition))
         .route(&below("/causes"), get(causes))
+        .route(&below("/trials/{series}"), get(trials))
         .route(&below("/prepare"), get(prepare_logs))
         .route(&below("/outcomes"), get(outcomes))
         .route(&below("/outputs"), get(downloads))
@@ -112,8 +113,8 @@ pub(super) fn spooled(spool: Spool) -> Body {
     Body::from_stream(stream::iter(spool.into_chunks(CHUNK_BYTES)))
 }
 
-/// Answers with a JSON array on each line. The first has the columns, how many of them are parameters, and whether the
-/// table mixes steps. Each further line is a row.
+/// Answers with a JSON array on each line. The first has the columns, how many of them are parameters, whether the
+/// table mixes steps, and how its search stands. Each further line is a row.
 async fn results(
     State(server): State<Arc<Server>>,
     path: SweepPath,
@@ -121,7 +122,7 @@ async fn results(
     headers: HeaderMap,
 ) -> Result<Body, HttpError> {
     let table = table(&server, path, &query, &headers).await?;
-    let columns = line(Ok((table.columns(), table.parameters().len(), table.has_step_column())));
+    let columns = line(Ok((table.columns(), table.parameters().len(), table.has_step_column(), table.search_status())));
     Ok(streamed([columns].into_iter().chain(table.into_rows().map(line))))
 }
 
@@ -160,6 +161,17 @@ async fn causes(
     let damaged = store.damaged(&sweep.step(step(&query)?.unwrap_or(MAIN))).await.map_err(store_error)?;
     let setups = store.setups(&sweep).await.map_err(store_error)?;
     serde_json::to_string(&(setups, damaged)).map_err(bad_request)
+}
+
+/// Answers with the trials of one series of the Sweep's search.
+async fn trials(
+    State(server): State<Arc<Server>>,
+    Path((namespace, sweep, series)): Path<(String, String, String)>,
+    headers: HeaderMap,
+) -> Result<String, HttpError> {
+    let sweep = SweepName::from(sweep);
+    let (store, _) = authorize(&server, &namespace, &sweep, &headers).await?;
+    serde_json::to_string(&store.trials(&sweep, &series).await.map_err(store_error)?).map_err(bad_request)
 }
 
 /// Answers with what a step's `prepare` script last printed on each pool.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::driver::{Simulation, Summary};
+use super::driver::{Objective, Simulation, Summary};
 use super::packed::{Distribution, packed};
 use super::pull::pull;
 use super::scenario::{Draw, Scenario};
@@ -102,6 +102,20 @@ impl<'a> Contest<'a> {
             .zip(models)
             .map(|((draw, seed), models)| self.run(draw, graph, models.clone(), *seed))
             .collect()
+    }
+
+    /// Runs a search on the first draw, knowing only what the pools' specs say.
+    pub fn search(&self, graph: &Arc<StepGraph>, objective: Objective) -> Summary {
+        let simulation = Simulation::new(&self.draws[0], &self.scenario.world, Models::new(), self.seeds[0]);
+        simulation.with_objective(objective).apply("sweep".into(), Arc::clone(graph), 0.0).run()
+    }
+
+    /// Runs a search with a job for each trial on the first draw, on the pool where that ends soonest.
+    #[cfg(feature = "bench")]
+    pub fn job_for_each(&self, trials: usize, in_flight: usize) -> Option<(Vec<usize>, f64)> {
+        let runs = (0..self.scenario.pools.len())
+            .filter_map(|pool| super::job_for_each::run(&self.draws[0], pool, trials, in_flight));
+        runs.min_by(|a, b| a.1.total_cmp(&b.1))
     }
 
     /// The geometric mean of the engine's times, cut off as a rival's are.

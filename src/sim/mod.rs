@@ -12,10 +12,13 @@ mod bound;
 pub mod cloud;
 pub mod cluster;
 mod contest;
+mod curve;
 mod driver;
 mod event_queue;
 #[cfg(test)]
 mod faults;
+#[cfg(feature = "bench")]
+mod job_for_each;
 #[cfg(feature = "bench")]
 mod oracle;
 mod out_of_reach;

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::cluster::{Cluster, JobEvent, Status};
+use super::curve;
 use super::event_queue::EventQueue;
 use super::pace::PaceGauge;
 use super::truth::AttemptObserver;
 use super::world::Trouble;
 use crate::engine::{JobCursor, JobMessages, JobObservation, SchedulerState};
 use crate::record::{Attempt, Intent};
-use crate::space::{Plan, StepGraph, TaskKey, Tasks};
+use crate::space::{Plan, Search, StepGraph, TaskKey, Tasks};
 use crate::time::Span;
 use crate::wire::backlog::Backlog;
 use crate::wire::call::{Claim, Take};
@@ -39,6 +40,8 @@ struct RunningTask {
     position: u32,
     key: TaskKey,
     started: f64,
+    /// How long the task runs if nothing stops it.
+    takes: f64,
 }
 
 /// The tasks of the step that a job was submitted for.
@@ -47,11 +50,14 @@ struct StepTasks {
     /// The index of the step's first task among the run times.
     first: usize,
     timeout: f64,
+    search: Option<Arc<Search>>,
 }
 
 impl StepTasks {
     fn task(&self, times: &[f64], key: TaskKey, needs: f64) -> Task {
-        let index = self.first + self.tasks.index(key).unwrap_or(0) as usize;
+        // The later trials of a search are not among the tasks that the job was submitted for.
+        let unknown = || (curve::by_chance(key) * 1e6) as u32;
+        let index = self.first + self.tasks.index(key).unwrap_or_else(unknown) as usize;
         Task { key, work: times[index % times.len()], needs }
     }
 }
@@ -61,6 +67,12 @@ enum Event {
         job: usize,
         position: u32,
         ending: Ending,
+    },
+    Rung {
+        job: usize,
+        position: u32,
+        step: u64,
+        score: String,
     },
     /// The runner may have been idle for too long.
     Linger(usize),
@@ -119,6 +131,8 @@ pub struct Runners<W> {
     times: Vec<f64>,
     /// For each step, the index of its first task in `times`.
     steps: HashMap<String, usize>,
+    /// The scores of a search's tasks, as far as they are not left to chance.
+    pub scores: HashMap<TaskKey, f64>,
     /// The share of attempts that fail.
     failures: f64,
     /// `None` if the tasks are not CPU-bound, so that runners measure no pace.
@@ -137,6 +151,7 @@ impl<W: AttemptObserver + Default> Runners<W> {
             events: EventQueue::default(),
             times,
             steps: HashMap::new(),
+            scores: HashMap::new(),
             failures,
             pace_gauge: None,
             useful_cpu_time: 0.0,
@@ -172,6 +187,7 @@ impl<W: AttemptObserver + Default> Runners<W> {
             tasks: Arc::clone(&plan.tasks),
             first: self.steps.get(&plan.step).copied().unwrap_or(0),
             timeout: plan.policy.timeout.map_or(f64::INFINITY, Span::as_secs),
+            search: plan.search().cloned(),
         };
         self.runners.push(Runner {
             slots: intent.slots,
@@ -301,12 +317,19 @@ impl<W: AttemptObserver + Default> Runners<W> {
 
     fn handle(&mut self, event: Event, now: f64) {
         let (Event::Done { job, .. }
+        | Event::Rung { job, .. }
         | Event::Linger(job)
         | Event::Deadline(job)
         | Event::Measure(job)
         | Event::Delivered(job)) = event;
         match event {
             Event::Done { position, ending, .. } => self.end_tasks(job, |running| running == position, ending, now),
+            Event::Rung { position, step, score, .. } => {
+                let runner = &mut self.runners[job];
+                if runner.running.iter().any(|task| task.position == position) {
+                    runner.journal.write([Entry::Rung { task: position, step, score }], now);
+                }
+            }
             Event::Linger(_) | Event::Delivered(_) => {}
             Event::Measure(_) => self.measure(job, now),
             Event::Deadline(_) => self.halt(job, Ending::Walltime, now),
@@ -345,10 +368,19 @@ impl<W: AttemptObserver + Default> Runners<W> {
         let runner = &mut self.runners[job];
         for task in runner.running.extract_if(.., |task| is_selected(task.position)) {
             let ran = now - task.started;
-            runner.journal.write([Entry::End(End::bare(task.position, ending, millis(ran)))], now);
+            let mut end = End::bare(task.position, ending, millis(ran));
+            if let Some(search) = &runner.step.search {
+                let score = self.scores.get(&task.key).copied().unwrap_or(curve::by_chance(task.key));
+                end.progress = curve::progress_after(
+                    search,
+                    score,
+                    if ending == Ending::Exit(0) { 1.0 } else { ran / task.takes },
+                );
+            }
+            runner.journal.write([Entry::End(end)], now);
             runner.last_end = now;
             runner.longest_run = runner.longest_run.max(ran);
-            if ending == Ending::Exit(0) {
+            if ending.gives_result() {
                 self.useful_cpu_time += ran * f64::from(self.cluster.jobs[job].cpus) / f64::from(runner.slots);
             }
             self.observer.stopped(job, task.key, Some(ending));
@@ -383,6 +415,9 @@ impl<W: AttemptObserver + Default> Runners<W> {
                     runner.journal.write([Entry::Kill(position)], now);
                     self.end_tasks(job, |running| running == position, Ending::Interrupted, now)
                 }
+                (JobMessage::Prune(position), _) => {
+                    self.end_tasks(job, |running| running == position, Ending::Pruned, now)
+                }
                 (JobMessage::Cancel, _) => self.halt(job, Ending::Interrupted, now),
             }
         }
@@ -411,9 +446,17 @@ impl<W: AttemptObserver + Default> Runners<W> {
         }
         let Some((position, task)) = runner.backlog.start() else { return false };
         runner.journal.write([Entry::Start { task: position, at_ms: millis(now) }], now);
-        runner.running.push(RunningTask { position, key: task.key, started: now });
+
         let pool = self.cluster.jobs[job].pool;
         let end = self.cluster.end_of(pool, now + self.cluster.behaviour(pool).per_task, task.work);
+        runner.running.push(RunningTask { position, key: task.key, started: now, takes: end - now });
+        if let Some(search) = &runner.step.search {
+            let score = self.scores.get(&task.key).copied().unwrap_or(curve::by_chance(task.key));
+            for (step, share) in curve::rungs(search) {
+                let score = curve::score_after(search, score, share);
+                self.events.add(now + share * (end - now), Event::Rung { job, position, step, score });
+            }
+        }
         if end - now > runner.step.timeout {
             self.events.add(now + runner.step.timeout, Event::Done { job, position, ending: Ending::Timeout });
         } else {

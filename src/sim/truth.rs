@@ -44,7 +44,7 @@ impl AttemptObserver for Truth {
         if ending == Some(Ending::Interrupted) {
             self.cancelled += 1;
         }
-        if ending != Some(Ending::Exit(0))
+        if !ending.is_some_and(Ending::gives_result)
             && let Some(alive) = self.alive.get_mut(&key)
         {
             *alive -= 1;

@@ -16,7 +16,7 @@ const MOST_EXACT_SIZES: usize = 16;
 /// Each class is planned by itself in every cycle.
 const MOST_CLASSES: usize = 256;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct TaskClass {
     /// The same for as long as the class has the same resources and pools.
     pub id: u64,

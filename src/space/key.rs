@@ -141,9 +141,14 @@ impl<'a> KeyMaker<'a> {
             Some(Quantity(IntOrString::String(ranks))) => push_part(&mut bytes, "ranks", ranks),
             None => {}
         }
+        Self::for_step(blake3::derive_key("sweepgrid task key 1", &bytes), names)
+    }
+
+    /// A maker of more keys for the step with this hash.
+    pub fn for_step(step: [u8; 32], names: &'a [String]) -> Self {
         let mut sorted: Vec<_> = names.iter().map(String::as_str).zip(0..).collect();
         sorted.sort_unstable();
-        Self { step: blake3::derive_key("sweepgrid task key 1", &bytes), sorted, scratch: bytes }
+        Self { step, sorted, scratch: Vec::new() }
     }
 
     /// The key of the task at `point`. `items` are the names of the task's stored files, and `inputs` has one digest of

@@ -2,6 +2,7 @@
 
 mod classes;
 mod derived;
+mod domain;
 mod entry;
 mod env;
 mod files;
@@ -18,6 +19,7 @@ mod range;
 mod recipe;
 mod resources;
 mod sample;
+mod search;
 mod shape;
 pub mod sheet;
 mod shell_names;
@@ -29,11 +31,13 @@ mod template;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod trials;
 mod upload;
 mod value;
 mod watched;
 
 pub use classes::TaskClass;
+pub use domain::Domain;
 use entry::Entry;
 pub use env::{SecretUse, check_env, secret_uses};
 pub use filter::Filter;
@@ -45,6 +49,7 @@ pub use points::Space;
 #[cfg(test)]
 pub use resources::Ranks;
 pub use resources::{Resources, bytes};
+pub use search::Search;
 pub use sheet::Sheet;
 pub use shell_names::{is_shell_name, reads_underscore};
 pub use step_graph::{GraphBuilder, MAIN, Need, Step, StepGraph, locate, steps};
@@ -52,6 +57,7 @@ pub use tables::table_uploads;
 pub use tasks::Tasks;
 pub use template::{fill as fill_template, parse as parse_template};
 pub use terms::{Deadline, Terms};
+pub use trials::{Trial, Trials};
 pub use upload::{
     ArchivePart, Digest, FOLDER_MARK, Item, Part, StoredFile, Upload, check_upload_name, is_folder_mark, snapshot_path,
     snapshot_version,

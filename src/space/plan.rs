@@ -95,7 +95,7 @@ impl Policy {
 }
 
 /// One step of a Sweep, with its points, its tasks' keys, and the recipe that the runner follows.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Plan {
     pub step: String,
     /// The inputs from each earlier step. Their paths are in `recipe.item_paths` in this order, after the stored files.
@@ -160,6 +160,8 @@ impl Plan {
     pub(super) fn policy(spec: &SweepSpec, step: &Step, timeout_ms: Option<u64>) -> Result<Policy, Invalid> {
         let placement = spec.placement.clone().unwrap_or_default();
         let task = &step.task;
+        // Trials that are stopped early would make a pool with a long one look slow.
+        let stops_early = spec.search.as_ref().is_some_and(|search| search.stop_early.is_some());
         Ok(Policy {
             resources: Resources::new(&task.resources.clone().unwrap_or_default())?,
             image: task.image.clone(),
@@ -168,7 +170,7 @@ impl Plan {
             wait_timeout: seconds("spec.placement.waitTimeout", placement.wait_timeout.as_ref(), 1.0)?
                 .map(Span::from_secs),
             duplicates: placement.duplicate_stragglers.unwrap_or(false),
-            moves_slow_tasks: placement.move_slow_tasks.unwrap_or(task.retries != Some(0)),
+            moves_slow_tasks: placement.move_slow_tasks.unwrap_or(task.retries != Some(0) && !stops_early),
             terms: Terms::new(&placement)?,
             barrier: placement.pipelining == Some(false),
             pools: step.pools.clone().or_else(|| spec.pools.clone()),
@@ -205,7 +207,8 @@ impl Plan {
             let items = items_of(&items, index).map(|item| item.key());
             maker.key(&space.point(index), items, digests.iter().map(|digest| digest(index)))
         };
-        let tasks = Arc::new(Tasks::new((0..space.count()).map(key).collect()));
+        let with_values = if space.trials().is_some() { 0 } else { space.count() };
+        let tasks = Arc::new(Tasks::new((0..with_values).map(key).collect()));
         drop(digests);
         let mut by_name: Vec<_> = (0..space.names.len()).collect();
         by_name.sort_unstable_by_key(|&position| &space.names[position]);
@@ -228,6 +231,9 @@ impl Plan {
             items,
             by_name,
         };
+        if let Some(search) = plan.search() {
+            plan.tasks = Arc::new(Tasks::new(plan.placeholder_keys(search)));
+        }
         plan.site_paths()?;
         plan.classes = classes::of(&plan, &step.task)?;
         if let Some(smallest) = plan.classes.last() {

@@ -9,7 +9,7 @@ use super::derived::Derived;
 use super::kept::Kept;
 use super::shape::{Reader, Shape, all_names};
 use super::step_graph::is_generated;
-use super::{Entry, Filter, Inputs, Invalid};
+use super::{Entry, Filter, Inputs, Invalid, Trials, search};
 use crate::api::SweepSpec;
 
 const FIELD: &str = "spec.parameters";
@@ -28,6 +28,8 @@ pub struct Space {
     kept: Option<Arc<Kept>>,
     /// Set if the space is derived from another space, as for a step of a workflow. `entries` is then empty.
     derived: Option<Arc<Derived>>,
+    /// Set if the points are those of a search. `entries` is then empty.
+    trials: Option<Arc<Trials>>,
 }
 
 /// Multiplies `counts`, and refuses a product that is over the limit on points.
@@ -52,7 +54,7 @@ pub(super) struct Outline {
 
 impl Outline {
     pub fn new(spec: &SweepSpec, inputs: &Inputs) -> Result<Self, Invalid> {
-        let filter = spec.filter.as_deref().map(Filter::new).transpose()?;
+        let filter = search::filter(spec, false)?;
         let mut reader = Reader::new(inputs);
         let given = spec.parameters.iter().enumerate().filter(|(_, entry)| !is_generated(entry));
         let mut shapes = Vec::new();
@@ -78,7 +80,17 @@ impl Space {
         Self { names, derived: Some(Arc::new(derived)), ..Self::default() }
     }
 
-    /// The Sweep's own space, without the tables that its steps write.
+    pub(super) fn of_trials(trials: Trials) -> Self {
+        let names = [&trials.search.names[..], trials.parameters()].concat();
+        let unfiltered_count = trials.search.budget * trials.tasks_per_trial();
+        Self { names, unfiltered_count, trials: Some(Arc::new(trials)), ..Self::default() }
+    }
+
+    pub(super) fn trials(&self) -> Option<&Trials> {
+        self.trials.as_deref()
+    }
+
+    /// The Sweep's own space, without the tables that its steps write, and without the ranges of its search.
     pub fn new(spec: &SweepSpec, inputs: &Inputs) -> Result<Self, Invalid> {
         let Outline { shapes, filter, .. } = Outline::new(spec, inputs)?;
         let entries = shapes.into_iter().map(Entry::of_shape).collect::<Result<_, _>>()?;
@@ -107,6 +119,7 @@ impl Space {
             entries,
             kept: None,
             derived: None,
+            trials: None,
         };
         if let Some(filter) = filter {
             space.kept = Some(Arc::new(space.kept_by(filter)?));
@@ -154,6 +167,8 @@ impl Space {
     pub fn point(&self, index: u32) -> Vec<Cow<'_, str>> {
         if let Some(derived) = &self.derived {
             return derived.point(index);
+        } else if let Some(trials) = &self.trials {
+            return trials.point(index);
         }
         let mut values = Vec::with_capacity(self.names.len());
         for (entry, index_in_entry) in self.entries.iter().zip(self.indexes_in_entries(index)) {

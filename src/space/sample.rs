@@ -8,24 +8,11 @@ use std::sync::LazyLock;
 use sobol::Sobol;
 use sobol::params::JoeKuoD6;
 
-use super::spaced::{Span, twelve_digits};
-use super::{Invalid, value};
-use crate::api::{Sample, SampleMethod, SampleRange, Scale};
+use super::{Domain, Invalid};
+use crate::api::{Sample, SampleMethod, SampleRange};
 
 static JOE_KUO: LazyLock<JoeKuoD6> = LazyLock::new(JoeKuoD6::standard);
-/// The largest end of an integer range. Up to this size, an `f64` tells neighbouring whole numbers apart with room to
-/// spare.
-const LARGEST_INTEGER: f64 = 1e15;
 const ROUNDS: u64 = 8;
-
-/// The values that one parameter of a sample can take.
-#[derive(Debug, Clone)]
-enum Domain {
-    Real(Span),
-    /// Whole numbers. The span's upper end is one more than the largest number.
-    Integer(Span),
-    Choice(Vec<String>),
-}
 
 #[derive(Debug, Clone)]
 struct Dimension {
@@ -66,51 +53,6 @@ fn shuffled(key: u64, mut index: u64, count: u64) -> u64 {
         index = (left << half) | right;
         if index < count {
             return index;
-        }
-    }
-}
-
-impl Domain {
-    fn new(field: &str, range: &SampleRange) -> Result<Self, Invalid> {
-        let span = match range {
-            SampleRange { from: Some(from), to: Some(to), values: None, .. } => {
-                Span::new(field, from, to, range.scale)?
-            }
-            SampleRange { from: None, to: None, scale: None, integer: None, values: Some(values), .. } => {
-                return value::texts(&format!("{field}.values"), values).map(Self::Choice);
-            }
-            _ => {
-                return Err(Invalid::new(
-                    field,
-                    "give from and to (perhaps with scale and integer), or else values alone",
-                ));
-            }
-        };
-        if span.from > span.to {
-            Err(Invalid::new(field, format!("from ({}) is above to ({}); swap them", span.from, span.to)))
-        } else if range.integer != Some(true) {
-            Ok(Self::Real(span))
-        } else if [span.from, span.to].iter().all(|end| end.fract() == 0.0 && end.abs() <= LARGEST_INTEGER) {
-            Ok(Self::Integer(Span { to: span.to + 1.0, ..span }))
-        } else {
-            Err(Invalid::new(
-                field,
-                "has integer: true, so from and to must be whole numbers of at most 1e15; round them",
-            ))
-        }
-    }
-
-    fn at(&self, fraction: f64) -> Cow<'_, str> {
-        match self {
-            Self::Real(span) => twelve_digits(span.at(fraction), 0).into(),
-            Self::Integer(span) => {
-                // A power that should be whole may fall just short of it.
-                let number = span.at(fraction) * if span.scale == Scale::Log { 1.0 + 1e-14 } else { 1.0 };
-                (number.floor().clamp(span.from, span.to - 1.0) as i64).to_string().into()
-            }
-            Self::Choice(values) => {
-                Cow::Borrowed(&values[((fraction * values.len() as f64) as usize).min(values.len() - 1)])
-            }
         }
     }
 }

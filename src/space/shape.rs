@@ -46,7 +46,7 @@ pub struct Reader<'a> {
     table_bytes: u64,
 }
 
-fn check_name(field: &str, name: &str, earlier: &[String]) -> Result<(), Invalid> {
+pub(super) fn check_name(field: &str, name: &str, earlier: &[String]) -> Result<(), Invalid> {
     let problem = if earlier.iter().any(|other| other == name) {
         "is the name of an earlier parameter; rename one"
     } else if ["PATH", "HOME"].contains(&name) || name.starts_with("LD_") || name.starts_with("SWEEP_") {

@@ -63,6 +63,13 @@ impl Span {
         }
     }
 
+    /// How far `number` lies on the way from `from` to `to`, from 0 to 1.
+    pub fn fraction_of(&self, number: f64) -> f64 {
+        let scaled = |number| if self.scale == Scale::Log { libm::log10(number) } else { number };
+        let width = scaled(self.to) - scaled(self.from);
+        if width == 0.0 { 0.5 } else { ((scaled(number) - scaled(self.from)) / width).clamp(0.0, 1.0) }
+    }
+
     /// Whether two numbers that are `fraction` of the span apart are sure to differ in their first 12 digits.
     pub fn resolves(&self, fraction: f64) -> bool {
         let relative = match self.scale {

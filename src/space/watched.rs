@@ -110,6 +110,7 @@ impl Plan {
         self.scripts == other.scripts
             && self.site_data == other.site_data
             && self.reopened == other.reopened
+            && self.search().map(|it| &it.given) == other.search().map(|it| &it.given)
             && self.common_items().map(|item| &item.name).eq(other.common_items().map(|item| &item.name))
     }
 }

@@ -28,7 +28,10 @@ struct Spools {
 #[derive(Default)]
 pub struct BestOutcomes {
     spools: Mutex<Spools>,
+    lineage: Lineage,
     pub succeeded: RoaringBitmap,
+    /// Those of the successes that a search has stopped early.
+    pub pruned: RoaringBitmap,
     /// The tasks that have failed for good.
     pub failed: RoaringBitmap,
     /// The tasks that have any result column.
@@ -63,36 +66,42 @@ impl BestOutcomes {
         basis: &Basis,
         earlier: &[&Self],
     ) -> Result<Self, Error> {
-        let mut best = Self::default();
-        let mut lineage = Lineage::new(plan);
+        let mut best = Self { lineage: Lineage::new(plan), ..Self::default() };
         for (need, earlier) in earlier.iter().enumerate() {
             for success in earlier.of(&earlier.succeeded) {
                 let (index, success) = success?;
-                lineage.add(plan, need, index, &Success::of(&success));
+                best.add_input(plan, need, index, &success);
             }
         }
-        let mut keep = |mut outcome: Outcome| {
-            let Some(index) = plan.tasks.index(outcome.task) else { return Ok(()) };
-            outcome.gave_up &= !plan.is_reopened(outcome.task, outcome.attempt);
-            if outcome.verdict == Verdict::Succeeded
-                && let Some(why) = basis.rules.judge(plan, &outcome, lineage.of(plan, index))
-            {
-                best.stale.add(index, why);
-                // A stale success still counts as an attempt, and as nothing more.
-                let Outcome { task, attempt, .. } = outcome;
-                outcome = Outcome { task, attempt, verdict: Verdict::Cancelled, ..Outcome::default() };
-            }
-            match best.get(index)? {
-                Some(known) if !is_better(plan, basis, &outcome, &known) => best.pass_over(index, &outcome, &known),
-                known => {
-                    known.inspect(|known| best.pass_over(index, known, &outcome));
-                    best.put(index, &outcome, basis.edition)?;
-                }
-            }
-            Ok(())
-        };
-        records.each_outcome(step, &mut keep).await?;
+        records.each_outcome(step, &mut |outcome| best.add(plan, basis, outcome)).await?;
         Ok(best)
+    }
+
+    /// Takes in the success of the task at `index` in the step that `plan.needs[need]` names. It must be the task's first.
+    pub fn add_input(&mut self, plan: &Plan, need: usize, index: u32, success: &Outcome) {
+        self.lineage.add(plan, need, index, &Success::of(success));
+    }
+
+    /// Takes in an outcome. One that comes twice changes nothing.
+    pub fn add(&mut self, plan: &Plan, basis: &Basis, mut outcome: Outcome) -> Result<(), Error> {
+        let Some(index) = plan.tasks.index(outcome.task) else { return Ok(()) };
+        outcome.gave_up &= !plan.is_reopened(outcome.task, outcome.attempt);
+        if outcome.verdict == Verdict::Succeeded
+            && let Some(why) = basis.rules.judge(plan, &outcome, self.lineage.of(plan, index))
+        {
+            self.stale.add(index, why);
+            // A stale success still counts as an attempt, and as nothing more.
+            let Outcome { task, attempt, .. } = outcome;
+            outcome = Outcome { task, attempt, verdict: Verdict::Cancelled, ..Outcome::default() };
+        }
+        match self.get(index)? {
+            Some(known) if !is_better(plan, basis, &outcome, &known) => self.pass_over(index, &outcome, &known),
+            known => {
+                known.inspect(|known| self.pass_over(index, known, &outcome));
+                self.put(index, &outcome, basis.edition)?;
+            }
+        }
+        Ok(())
     }
 
     fn pass_over(&mut self, index: u32, worse: &Outcome, better: &Outcome) {
@@ -130,6 +139,7 @@ impl BestOutcomes {
         let succeeded = outcome.verdict == Verdict::Succeeded;
         let failed = edition.gives_up(outcome);
         set(&mut self.succeeded, succeeded);
+        set(&mut self.pruned, outcome.pruned);
         set(&mut self.failed, failed);
         set(&mut self.with_results, !outcome.result.is_empty());
         set(&mut self.with_artifacts, succeeded && outcome.artifacts().next().is_some());

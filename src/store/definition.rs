@@ -120,6 +120,12 @@ impl NamespaceStore {
         }
     }
 
+    /// A text that changes whenever the Sweep's definition or its setups are written.
+    pub async fn definition_stamp(&self, sweep: &SweepName) -> Result<String, Error> {
+        let definition = self.objects.stamp(&self.path(&["sweeps", sweep, "definition"])).await?;
+        Ok(definition + &self.objects.stamp(&self.path(&["sweeps", sweep, "setups"])).await?)
+    }
+
     pub async fn define(&self, sweep: &SweepName, definition: &Definition) -> Result<(), Error> {
         self.objects.replace(&self.path(&["sweeps", sweep, "definition"]), definition).await
     }

@@ -12,7 +12,7 @@ use crate::api::SweepSpec;
 use crate::names::{StepId, SweepName};
 use crate::record::{Outcome, PoolSetups, Setups};
 use crate::reuse::{Basis, Reruns, ReuseRules};
-use crate::space::{GraphBuilder, Inputs, Invalid, StepGraph, sheet, table_uploads};
+use crate::space::{GraphBuilder, Inputs, Invalid, StepGraph, Trial, sheet, table_uploads};
 
 /// A file's name has at most 255 bytes, and a step's folder is named after both the Sweep and the step.
 const LONGEST_WORKFLOW_NAME: usize = 200;
@@ -27,6 +27,8 @@ pub trait Records: Sync {
     async fn complete(&self, spec: &SweepSpec, uploads: BTreeSet<String>, inputs: &mut Inputs) -> Result<(), Error>;
     /// The setups that a Sweep has taken from its pools.
     async fn setups(&self, sweep: &SweepName) -> Result<Setups, Error>;
+    /// The trials of one series of a search.
+    async fn trials(&self, sweep: &SweepName, series: &str) -> Result<Vec<Trial>, Error>;
     /// The artifacts of a step that are known to be missing or damaged.
     async fn damaged(&self, step: &StepId) -> Result<BTreeSet<ArchiveRef>, Error>;
     /// Calls `each` with every outcome of a step. An outcome may come twice.
@@ -44,6 +46,10 @@ impl Records for NamespaceStore {
 
     async fn setups(&self, sweep: &SweepName) -> Result<Setups, Error> {
         Self::setups(self, sweep).await
+    }
+
+    async fn trials(&self, sweep: &SweepName, series: &str) -> Result<Vec<Trial>, Error> {
+        self.trials_from(sweep, series, 0).await
     }
 
     async fn damaged(&self, step: &StepId) -> Result<BTreeSet<ArchiveRef>, Error> {
@@ -175,12 +181,17 @@ impl Expansion<'_> {
         while let Some(step_uploads) = block_in_place(|| builder.next_points()).map_err(Error::Given)? {
             uploads.extend(step_uploads.iter().cloned());
             records.complete(&spec, step_uploads, &mut definition.inputs).await?;
-            let (name, plan, task) = block_in_place(|| {
+            let (name, mut plan, task) = block_in_place(|| {
                 let (step, given) = builder.plan(&definition.inputs).map_err(Error::Given)?;
                 Ok::<_, Error>((sweep.step(&step.name), step.plan.clone().ok(), given.task.clone()))
             })?;
             let digest = block_in_place(|| plan.as_ref().map(|plan| plan.tasks.digest()));
             let edition = definition.add_step(earlier, name.name(), &task, digest);
+            // New trials are no edit, so they are added only after the edition is decided.
+            if let Some(series) = plan.as_ref().and_then(|plan| plan.series()) {
+                let trials = records.trials(sweep, &series).await?;
+                plan = block_in_place(|| builder.add_trials(trials));
+            }
             let damaged = records.damaged(&name).await?;
             let rules = ReuseRules { setups: setups.clone(), any_setup, damaged, keeps_reopened };
             let basis = Basis { edition, rules: Arc::new(rules) };

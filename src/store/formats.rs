@@ -36,7 +36,7 @@ async fn read_all(store: &NamespaceStore) -> Result<usize, Error> {
         let table = async || Table::read(store, &sweep.as_str().into(), None, None, Live::default()).await;
         if let Some((one, other)) = table().await?.zip(table().await?) {
             rows += one.into_rows().collect::<Result<Vec<_>, _>>()?.len();
-            report::write(store, &sweep.as_str().into(), other).await?;
+            report::Report::of_table(store, &sweep.as_str().into(), other).await?.write(None).await?;
         }
     }
     Ok(rows)

@@ -33,6 +33,7 @@
 //!     definition                the Sweep's last valid spec, with its inputs
 //!     setups                    the setup of each pool, which decides whether an earlier success still counts
 //!     spending                  what the Sweep has spent on pools with a price, and when its deadline counts from
+//!     trials/SERIES/BATCH       the values of a search's trials, each stored before it runs
 //!     progress                  the status of a `run`, for other commands to read
 //!     kept/SITE                 how to reach a site at which a `run` has left files for the next
 //!   sweeps/STEP/
@@ -78,6 +79,7 @@ mod run_status;
 mod spending;
 mod spool;
 mod tenants;
+mod trials;
 mod uploads;
 
 use std::collections::BTreeSet;
@@ -101,6 +103,7 @@ pub use location::Location;
 pub use lock::Lock;
 use object_store::path::Path;
 use objects::Objects;
+pub use outcomes::Segments;
 pub use outputs::Download;
 pub use relays::{Holder, Relayed};
 use serde::{Deserialize, Serialize};

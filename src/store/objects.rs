@@ -93,6 +93,15 @@ impl Objects {
         }
     }
 
+    /// A text that changes whenever an object is written. It is empty if there is no such object.
+    pub async fn stamp(&self, path: &Path) -> Result<String, Error> {
+        match self.inner.head(path).await {
+            Ok(ObjectMeta { last_modified, size, e_tag, .. }) => Ok(format!("{last_modified} {size} {e_tag:?};")),
+            Err(object_store::Error::NotFound { .. }) => Ok(String::new()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
     /// Writes an object with its header. Returns false if the mode is `Create`, and an object is there.
     pub async fn put_sealed(&self, path: &Path, sealed: Bytes, mode: PutMode) -> Result<bool, Error> {
         let creates = mode == PutMode::Create;

@@ -16,16 +16,38 @@ const MERGED_SEGMENT_BYTES: u64 = 4 << 20;
 /// A listing that is made during a merge can miss both the old segments and the new one, so a reader makes two.
 const LISTINGS: u32 = 2;
 
+/// The segments of one step that have been read.
+#[derive(Clone, Default)]
+pub struct Segments(HashSet<Path>);
+
 /// Reads every segment of a step, even while segments are being merged. An outcome may come twice.
 pub struct Reader<'a> {
     store: &'a NamespaceStore,
     folder: Path,
     seen: HashSet<Path>,
+    /// The segments in the latest listing.
+    listed: HashSet<Path>,
+    current: Option<Path>,
     queue: Vec<Path>,
     listings_left: u32,
 }
 
 impl Reader<'_> {
+    /// Passes over these segments.
+    pub fn after(self, Segments(seen): Segments) -> Self {
+        Self { seen, ..self }
+    }
+
+    /// Whether the segment that was read last is among `segments`.
+    pub fn has_just_read_one_of(&self, segments: &Segments) -> bool {
+        self.current.as_ref().is_some_and(|path| segments.0.contains(path))
+    }
+
+    /// The segments that have been read or passed over, and are still there.
+    pub fn finish(self) -> Segments {
+        Segments(self.listed)
+    }
+
     /// Reads the next segment. After a damaged segment, the next call goes on with the rest.
     pub async fn next(&mut self) -> Option<Result<Vec<Outcome>, Error>> {
         loop {
@@ -33,7 +55,10 @@ impl Reader<'_> {
                 match self.store.objects.get(&path).await.transpose() {
                     // The segment has been merged since it was listed, so the merged one must be looked for.
                     None => self.listings_left = LISTINGS,
-                    read => return read,
+                    read => {
+                        self.current = Some(path);
+                        return read;
+                    }
                 }
             }
             self.listings_left = self.listings_left.checked_sub(1)?;
@@ -41,6 +66,7 @@ impl Reader<'_> {
                 Ok(segments) => segments,
                 Err(error) => return Some(Err(error)),
             };
+            self.listed = segments.iter().map(|segment| segment.location.clone()).collect();
             for segment in segments.into_iter().rev() {
                 if self.seen.insert(segment.location.clone()) {
                     self.queue.push(segment.location);
@@ -56,9 +82,17 @@ impl NamespaceStore {
             store: self,
             folder: self.path(&["sweeps", &step.to_string(), "outcomes"]),
             seen: HashSet::new(),
+            listed: HashSet::new(),
+            current: None,
             queue: Vec::new(),
             listings_left: LISTINGS,
         }
+    }
+
+    /// The segments that a step has now.
+    pub async fn segments(&self, step: &StepId) -> Result<Segments, Error> {
+        let listed = self.objects.list(&self.path(&["sweeps", &step.to_string(), "outcomes"])).await?;
+        Ok(Segments(listed.into_iter().map(|segment| segment.location).collect()))
     }
 
     /// Stores outcomes as a new segment. A segment is named by its content, so a repeated write mends what a failed

@@ -16,6 +16,8 @@ pub enum JobMessage {
     Skip(Range<u32>),
     /// End the task in this position, if it is running.
     Kill(u32),
+    /// End the task in this position as one whose trial has fallen behind, if it is running.
+    Prune(u32),
     /// End every task, and the job.
     Cancel,
 }
@@ -26,6 +28,7 @@ impl JobMessage {
             Self::Task { position, task } => task.write(Line::new("task").show(position)),
             Self::Skip(positions) => Line::new("skip").show(positions.start).show(positions.end),
             Self::Kill(position) => Line::new("kill").show(position),
+            Self::Prune(position) => Line::new("prune").show(position),
             Self::Cancel => Line::new("cancel"),
         }
         .end()
@@ -37,6 +40,7 @@ impl JobMessage {
             "task" => Self::Task { position: line.value()?, task: PackedTask::read(&mut line)? },
             "skip" => Self::Skip(line.value()?..line.value()?),
             "kill" => Self::Kill(line.value()?),
+            "prune" => Self::Prune(line.value()?),
             "cancel" => Self::Cancel,
             _ => return Err(line.unknown()),
         })
@@ -70,6 +74,7 @@ mod tests {
             JobMessage::Task { position: 3, task },
             JobMessage::Skip(1..u32::MAX),
             JobMessage::Kill(4),
+            JobMessage::Prune(5),
             JobMessage::Cancel,
         ];
         let sound = [b"task\t3\n".to_vec(), messages.iter().flat_map(JobMessage::encode).collect()].concat();

@@ -77,6 +77,15 @@ pub struct Preparation {
     pub items: Vec<(String, String)>,
 }
 
+/// What is looked for in the `SWEEP_PROGRESS` of a search's tasks.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Scoring {
+    /// The name of the score.
+    pub column: String,
+    /// The steps at which the score is reported at once, in rising order.
+    pub rungs: Vec<u64>,
+}
+
 /// What all the jobs of a shard are told. This type has no `Debug`, so that no log can show its secrets.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct JobSpec {
@@ -112,6 +121,8 @@ pub struct JobSpec {
     /// Whether each machine of the pool has its own copy of the data that tasks link to, with stamps of its own.
     pub has_own_site_data: bool,
     pub ranks: Option<RanksSpec>,
+    /// Set if the tasks are those of a search.
+    pub scoring: Option<Scoring>,
 }
 
 impl JobSpec {
@@ -146,6 +157,11 @@ impl JobSpec {
             let line = Line::new("ranks").show(count).show(nodes).maybe(launcher.as_ref());
             lines.push(line.bytes(&access.list).show(access.starts_ranks).each(&access.remote_shells));
         }
+        lines.extend(
+            self.scoring
+                .iter()
+                .map(|it| Line::new("scoring").bytes(&it.column).each(it.rungs.iter().map(u64::to_string))),
+        );
         document(KIND, lines)
     }
 
@@ -187,6 +203,9 @@ impl JobSpec {
                     job_spec.preparation = Some(Preparation { name, items });
                 }
                 "reports-stdout" => job_spec.reports_stdout = true,
+                "scoring" => {
+                    job_spec.scoring = Some(Scoring { column: line.text()?, rungs: line.rest(Fields::value)? })
+                }
                 "own-site-data" => job_spec.has_own_site_data = true,
                 "ranks" => {
                     let (count, nodes, launcher) = (line.value()?, line.value()?, line.maybe()?);
@@ -226,6 +245,7 @@ mod tests {
                 preparation: Some(Preparation { name: "p".into(), items: vec![(".".into(), "d-1".into())] }),
                 reports_stdout: true,
                 has_own_site_data: true,
+                scoring: Some(Scoring { column: "loss".into(), rungs: vec![1, 3] }),
                 ranks: Some(RanksSpec {
                     count: 5,
                     nodes: 2,

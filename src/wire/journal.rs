@@ -7,6 +7,8 @@ use super::line::{Fields, Line, Malformed, lines};
 
 /// The most of `SWEEP_RESULT` that a task may write.
 pub const RESULT_LIMIT: usize = 64 * 1024;
+/// How much of the end of stderr, or of stdout, goes into the journal.
+pub const TAIL: usize = 1000;
 /// The longest that a living runner lets its journal stand still, in seconds.
 pub const HEARTBEAT_SECONDS: u64 = 20;
 /// Over how many seconds a runner measures its pace. It reports a change once two such periods in a row have shown it.
@@ -37,6 +39,24 @@ pub enum Ending {
     InputChanged,
     /// A file that the task needs is not at the site, or not in the store.
     InputMissing,
+    /// The runner was told that the task's trial has fallen behind.
+    Pruned,
+}
+
+impl Ending {
+    /// Whether an attempt that ends so has a result, unless the runner has found a problem with it.
+    pub fn gives_result(self) -> bool {
+        matches!(self, Self::Exit(0) | Self::Pruned)
+    }
+}
+
+/// What a task of a search has written to `SWEEP_PROGRESS`.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Progress {
+    /// The last value for each name.
+    pub values: Vec<(String, String)>,
+    /// The step of each rung that the task has reached, with its score there.
+    pub rungs: Vec<(u64, String)>,
 }
 
 /// What is kept of an attempt without being asked for. Each size is that of an artifact, or 0 if there is none.
@@ -87,6 +107,7 @@ pub struct End {
     pub usage: Option<Usage>,
     /// The last whole lines of a success's stdout, if the job spec asks for them.
     pub stdout: Vec<u8>,
+    pub progress: Progress,
 }
 
 impl End {
@@ -104,6 +125,7 @@ impl End {
             checkpoint: None,
             usage: None,
             stdout: Vec::new(),
+            progress: Progress::default(),
         }
     }
 
@@ -118,6 +140,7 @@ impl End {
             Ending::Interrupted => ("interrupted", 0),
             Ending::InputChanged => ("input-changed", 0),
             Ending::InputMissing => ("input-missing", 0),
+            Ending::Pruned => ("pruned", 0),
         };
         let mut line = Line::new("end").show(self.task).bytes(how).show(number).show(self.run_ms);
         line = line.bytes(&self.result).bytes(&self.stderr).show(self.outputs).bytes(&self.problem);
@@ -132,6 +155,12 @@ impl End {
         }
         if !self.stdout.is_empty() {
             line = line.bytes("stdout").bytes(&self.stdout);
+        }
+        for (name, value) in &self.progress.values {
+            line = line.bytes("value").bytes(name).bytes(value);
+        }
+        for (step, score) in &self.progress.rungs {
+            line = line.bytes("rung").show(step).bytes(score);
         }
         line
     }
@@ -148,6 +177,7 @@ impl End {
             ("interrupted", _) => Ending::Interrupted,
             ("input-changed", _) => Ending::InputChanged,
             ("input-missing", _) => Ending::InputMissing,
+            ("pruned", _) => Ending::Pruned,
             _ => return Err(line.unknown()),
         };
         let mut end = Self::bare(task, ending, line.value()?);
@@ -163,6 +193,8 @@ impl End {
                 }
                 "usage" => end.usage = Some(Usage { cpu_ms: line.value()?, peak_memory: line.value()? }),
                 "stdout" => end.stdout = line.bytes()?,
+                "value" => end.progress.values.push((line.text()?, line.text()?)),
+                "rung" => end.progress.rungs.push((line.value()?, line.text()?)),
                 "checkpoint" => {
                     let (name, advanced) = (line.text()?, line.value()?);
                     end.checkpoint = Some(Box::new(Checkpoint { name, advanced, bytes: line.value()? }));
@@ -210,6 +242,12 @@ pub enum Entry {
     },
     /// The runner has been told to kill this task. A restarted operator learns from it that the end was of its own making.
     Kill(u32),
+    /// A running task of a search has reached the rung at `step`, with this score.
+    Rung {
+        task: u32,
+        step: u64,
+        score: String,
+    },
     End(End),
     /// No task in these positions will be started.
     Close(Range<u32>),
@@ -230,6 +268,7 @@ impl Entry {
             Self::Start { task, at_ms } => Line::new("start").show(task).show(at_ms),
             Self::Image { digest, pullable } => Line::new("image").bytes(digest).show(pullable),
             Self::Kill(task) => Line::new("kill").show(task),
+            Self::Rung { task, step, score } => Line::new("rung").show(task).show(step).bytes(score),
             Self::End(end) => end.line(),
             Self::Close(positions) => Line::new("close").show(positions.start).show(positions.end),
             Self::Heartbeat => Line::new("heartbeat"),
@@ -250,6 +289,7 @@ impl Entry {
             "start" => Self::Start { task: line.value()?, at_ms: line.value()? },
             "image" => Self::Image { digest: line.text()?, pullable: line.value()? },
             "kill" => Self::Kill(line.value()?),
+            "rung" => Self::Rung { task: line.value()?, step: line.value()?, score: line.text()? },
             "end" => Self::End(End::read(&mut line)?),
             "close" => Self::Close(line.value()?..line.value()?),
             "heartbeat" => Self::Heartbeat,
@@ -299,6 +339,7 @@ mod tests {
                 checkpoint: Some(Box::new(Checkpoint { name: "c".into(), advanced: true, bytes: 4 })),
                 usage: Some(Usage { cpu_ms: 5, peak_memory: 6 }),
                 stdout: b"loss 1\n".to_vec(),
+                progress: Progress { values: vec![("loss".into(), "1".into())], rungs: vec![(3, "2".into())] },
             })
         };
         let mut all = vec![Entry::Begin { at_ms: 5, node: "n".into() }, Entry::Start { task: 1, at_ms: 6 }];
@@ -310,6 +351,8 @@ mod tests {
             end(Ending::DiskFull),
             end(Ending::InputChanged),
             end(Ending::InputMissing),
+            end(Ending::Pruned),
+            Entry::Rung { task: 1, step: 3, score: "nan".into() },
             Entry::End(End::bare(2, Ending::Exit(0), 1)),
             Entry::Image { digest: "sha256:0".into(), pullable: true },
             Entry::Size { cpus: Some(8), slots: 4 },

@@ -25,6 +25,7 @@ mod placement;
 mod project;
 mod report;
 mod run;
+mod search;
 mod seeing;
 mod structure;
 mod tasks;

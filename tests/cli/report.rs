@@ -1,12 +1,13 @@
 //! `report` beside `run`. What its page shows is tested in a browser, in tests/e2e/report.rs.
 
 use std::fs;
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::common::{SWEEPGRID, Scratch, assert_says, entries, stdout, text};
-use crate::{run, sweepgrid};
+use crate::common::{GATE, SWEEPGRID, Scratch, assert_says, entries, stdout, text, until};
+use crate::{run, run_command, sweepgrid, write_sweep};
 
 fn data(page: &str) -> Value {
     let (_, rest) = page.split_once(r#"type="application/json">"#).unwrap();
@@ -65,4 +66,35 @@ fn a_report_has_each_attempt_of_the_current_tasks_once_and_each_jobs_delay() {
     run(&scratch, 1, script, json!({}));
     let edited = report(&scratch);
     assert_eq!((attempts(&edited), &edited["causes"]), (1, &json!([])));
+}
+
+#[test]
+fn a_served_report_needs_its_token_and_sends_only_what_has_changed() {
+    let scratch = Scratch::new();
+    write_sweep(&scratch, 3, &format!(r#"[ "$i" != 3 ] || {{ {GATE} }}; echo "n=$i" >"$SWEEP_RESULT""#), json!({}));
+    let mut running = run_command(&scratch).stdout(Stdio::null()).spawn().unwrap();
+    let results = || text(&sweepgrid(&scratch, &["results", "-f", "sweep.yaml"]).output().unwrap().stdout);
+    until("two have ended", || results().matches("Succeeded").count() == 2);
+    let mut server = sweepgrid(&scratch, &["report", "-f", "sweep.yaml", "--serve"]);
+    let mut server = server.stdout(Stdio::piped()).spawn().unwrap();
+    let address = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let get = |url: &str| stdout(Command::new("curl").args(["-s", "--noproxy", "*", url]).output().unwrap());
+    let since = |last: &Value| {
+        let answer = get(&format!("{address}changes?{}", last["cursor"].as_str().unwrap_or_default()));
+        serde_json::from_str::<Value>(&answer).unwrap()["report"].take()
+    };
+    let first = since(&Value::Null);
+    let unchanged = since(&first);
+    scratch.touch("gate");
+    assert!(running.wait().unwrap().success());
+    let changed = since(&unchanged);
+    let (root, _token) = address.trim_end_matches('/').rsplit_once('/').unwrap();
+    let refused = ["/", "/0/", "/0/changes", "//log"].map(|path| get(&format!("{root}{path}")));
+    server.kill().unwrap();
+    server.wait().unwrap();
+
+    assert!(root.starts_with("http://127.0.0.1:") && refused.iter().all(|it| it.starts_with("open the whole address")));
+    assert_eq!((attempts(&first), &unchanged["rows"], &unchanged["jobs"]), (2, &json!([]), &json!([])));
+    assert_eq!((&changed["changedRows"], attempts(&changed)), (&json!([2]), 1));
+    assert_eq!(changed["rows"][0], report(&scratch)["rows"][2]);
 }

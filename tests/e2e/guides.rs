@@ -185,6 +185,15 @@ fn mpi_on_slurm() {
 }
 
 #[test]
+fn search_on_this_machine() {
+    let guide = Guide::new("search", Local, json!({}));
+    assert_says(guide.follow(false), "the best trial is number ");
+    let [first, more] = ["trials.csv", "more.csv"].map(|file| guide.columns(file, &["rate", "loss", "sweep_state"]));
+    assert_eq!((&more[..16], more.len()), (&first[..], 20));
+    assert!(more.iter().all(|row| row.ends_with(" Succeeded") || row.ends_with(" Pruned")), "{more:?}");
+}
+
+#[test]
 fn training_on_this_machine() {
     training(Local, json!({}));
 }

@@ -1,5 +1,6 @@
 //! The report, in Chromium. Any word in its console, and any request for a URL, fails a test.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -7,11 +8,11 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use serde_json::{Value, json};
 
 use crate::cloud::Cloud;
-use crate::common::{GATE, SWEEPGRID, Scratch, assert_says, feed, object, stdout, text, until};
+use crate::common::{GATE, SWEEPGRID, Scratch, assert_says, feed, merged, object, stdout, text, until};
 use crate::flows::EXAMPLES;
 use crate::lab::Lab;
 use crate::parts::{also_need, need};
-use crate::system::System::Ec2;
+use crate::system::System::{Ec2, Slurm};
 
 /// As the page paints them.
 const BLUE: &str = "63,127,196";
@@ -27,6 +28,10 @@ impl Browser {
     fn open(scratch: &Scratch, report: &mut Command) -> Self {
         let page = scratch.path("report.html");
         stdout(report.arg("-o").arg(&page).output().unwrap());
+        Self::at(page)
+    }
+
+    fn at(page: impl AsRef<OsStr>) -> Self {
         let child = Command::new("browser").arg(page).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = child.expect("this test needs the testbed's part browser; run it with hack/test");
         let answers = BufReader::new(child.stdout.take().unwrap());
@@ -67,6 +72,17 @@ impl Browser {
         self.texts(selector).join("|")
     }
 
+    /// What a section's first chart shows, with the title and the ends of each axis.
+    #[track_caller]
+    fn axes(&mut self, section: &str) -> String {
+        self.step(&format!("eval document.querySelector('#{section} .chart').ariaLabel")).as_str().unwrap().into()
+    }
+
+    #[track_caller]
+    fn until_shows(&mut self, selector: &str, words: &str) {
+        until(&format!("{selector} shows {words}"), || self.text(selector).contains(words));
+    }
+
     /// The cells of the table's nth column, from 1.
     #[track_caller]
     fn column(&mut self, nth: u32) -> Vec<String> {
@@ -90,18 +106,19 @@ impl Browser {
                     if (bytes[4 * at + 3] > 150 && [{colour}].every((it, part) => Math.abs(it - bytes[4 * at + part]) < 6))
                         found.push([(at % width + 0.5) / width, (Math.floor(at / width) + 0.5) / height]);
                 return found;
-            }})((shown => {{
-                const copy = new OffscreenCanvas(shown.width, shown.height);
-                copy.getContext('2d').drawImage(shown, 0, 0);
+            }})((chart => {{
+                const area = chart.querySelector('.u-over');
+                const copy = new OffscreenCanvas(area.clientWidth, area.clientHeight);
+                copy.getContext('2d').drawImage(chart.querySelector('canvas'), -area.offsetLeft, -area.offsetTop);
                 return copy;
-            }})(document.querySelector('#{section} canvas')))"
+            }})(document.querySelector('#{section} .chart')))"
         ));
         serde_json::from_value(pixels).unwrap()
     }
 
     #[track_caller]
     fn tip(&mut self, section: &str, (x, y): (f64, f64)) -> String {
-        self.step(&format!("hover {x} {y} #{section} canvas"));
+        self.step(&format!("hover {x} {y} #{section} .u-over"));
         self.text("#tip:not([hidden])")
     }
 }
@@ -135,15 +152,15 @@ fn the_report_of_a_run_plots_sorts_filters_and_groups_its_failures() {
     let failures = page.painted("timeline", RED);
     assert!(page.painted("timeline", BLUE).len() > failures.len());
     assert_says(page.tip("timeline", middle(&failures)), "exited with");
-    let whole = page.text("#timeline svg text");
-    page.step("drag 0.4 0.6 #timeline canvas");
-    assert_ne!(page.text("#timeline svg text"), whole);
+    let whole = page.axes("timeline");
+    page.step("drag 0.4 0.6 #timeline .u-over");
+    assert_ne!(page.axes("timeline"), whole);
     page.step("click #timeline button");
-    assert_eq!(page.text("#timeline svg text"), whole);
+    assert_eq!(page.axes("timeline"), whole);
 
     let (fit, jobs) = (page.text("#overhead h3"), page.text("#timeline h3 small"));
     assert!(fit.contains("B = ") && fit.contains("IQR = "), "{fit}");
-    assert_says(page.text("#overhead svg text"), &format!("({jobs} timed)"));
+    assert_says(page.axes("overhead"), &format!("({jobs} timed)"));
     let (line, dots) = (page.painted("overhead", AMBER), page.painted("overhead", BLUE));
     assert!(line.iter().any(|at| at.0 < 0.05) && line.iter().any(|at| at.0 > 0.95));
     assert_says(page.tip("overhead", dots[0]), "n = ");
@@ -161,7 +178,8 @@ fn the_report_of_a_run_plots_sorts_filters_and_groups_its_failures() {
         columns.iter().all(|(x, y)| *y > 0.6 || !(0.1..0.9).contains(x)) && page.painted("results", AMBER).is_empty()
     );
     page.choose("y", "sweep_run_seconds");
-    assert_says(page.text("#results svg text"), "gain|sweep_run_seconds");
+    assert_says(page.axes("results"), "; gain from");
+    assert_says(page.axes("results"), "; sweep_run_seconds from");
 
     let causes = "4 attempts|exited with 3|diverged at t=#|2 tasks failed for good|1 attempt|exited with 4|no task failed for good";
     assert_eq!(page.text("#failures summary > *"), causes);
@@ -198,10 +216,10 @@ fn whatever_a_task_is_given_or_writes_is_shown_as_text() {
     assert_eq!(page.texts("#tasks th")[2..4], ["<b>name</b>", "__proto__"]);
     assert_says(page.text("#failures code"), odd);
     assert_says(page.text("#failures pre"), odd);
-    assert_says(page.text("#results svg text"), "<b>name</b>");
+    assert_says(page.axes("results"), "<b>name</b>");
     let first = page.painted("results", BLUE).into_iter().find(|at| at.0 < 0.5).unwrap();
     assert_eq!(page.tip("results", first).lines().last(), Some(&*format!("<b>name</b>={odd}")));
-    assert_eq!((page.texts("img, th b, svg b").len(), page.texts("script").len()), (0, 2));
+    assert_eq!((page.texts("img, th b, .chart b").len(), page.texts("script").len()), (0, 2));
 }
 
 #[test]
@@ -248,7 +266,89 @@ fn the_report_comes_through_the_operator_while_a_sweep_runs_and_later_shows_its_
     let top: Vec<_> = ready.iter().copied().filter(|at| at.1 == ready[0].1).collect();
     assert_eq!(page.tip("workers", middle(&top)), "2 ready, 0 booting, 0 stopping");
     assert!(page.painted("workers", AMBER).iter().all(|booting| booting.0 < middle(&top).0));
-    assert_says(page.text("#overhead svg text"), "(2 jobs timed)");
+    assert_says(page.axes("overhead"), "(2 jobs timed)");
+}
+
+/// A `report --serve`, which is ended with the test.
+struct Served(Child, String);
+
+impl Served {
+    fn start(mut report: Command) -> Self {
+        let mut child = report.arg("--serve").stdout(Stdio::piped()).spawn().unwrap();
+        let address = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        Self(child, address)
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+/// Trials that print markup, and of which all but the first four wait for a gate.
+fn gated_search() -> Value {
+    let script = format!(
+        r#"echo "<img src=x> tries $x"; for n in 1 2 3 4 ''; do mkdir "$SCRATCH/$n" 2>/dev/null && break; done
+        [ -n "$n" ] || {{ {GATE} }}; echo "loss=$x" >"$SWEEP_RESULT""#
+    );
+    let ranges = json!([{"name": "x", "from": 0, "to": 1}, {"name": "idle", "from": 0, "to": 1}]);
+    json!({"search": {"minimize": "loss", "trials": 24, "ranges": ranges}, "maxParallel": 3, "task": {"script": script}})
+}
+
+/// Follows a [`gated_search`] to its end, and returns the cells of the table.
+fn follow(scratch: &Scratch, report: Command) -> Vec<String> {
+    let served = Served::start(report);
+    let mut page = Browser::at(&served.1);
+    page.step("eval window.isSamePage = true");
+    page.until_shows("#summary .legend span", "4 succeeded|3 running");
+    page.until_shows("#tasks output", "of 7");
+    assert_says(page.text("#summary th"), "Pool now");
+    page.step("click #tasks tbody tr:nth-child(7)");
+    page.until_shows("#log pre", "<img src=x> tries 0.");
+    assert_says(page.text("#log p"), "attempt 1 is running");
+    page.step("click #log button");
+    page.step("click #tasks th:nth-child(3) button");
+
+    scratch.touch("gate");
+    page.until_shows("#phase", "Succeeded");
+    assert_eq!((page.text("#summary .legend span").as_str(), page.texts("img").len()), ("24 succeeded", 0));
+    let losses: Vec<f64> = page.column(3).iter().map(|loss| loss.parse().unwrap()).collect();
+    assert!(losses.len() == 24 && losses.is_sorted(), "{losses:?}");
+    assert_says(page.text("#search h3"), &format!("x={}", page.column(3)[0]));
+    assert_eq!(page.texts("#search td")[0], "x");
+    assert!(!page.painted("search", AMBER).is_empty() && page.step("eval window.isSamePage") == true);
+    page.column(3)
+}
+
+#[test]
+fn a_served_page_follows_a_run_to_its_end_and_shows_a_log_on_a_click() {
+    need(&["browser"]);
+    let scratch = Scratch::new();
+    let pool = object("BackendPool", "here", json!({"local": {}, "limits": {"cpu": 4}}));
+    fs::write(scratch.path("sweep.yaml"), format!("{}\n---\n{pool}", object("Sweep", "live", gated_search()))).unwrap();
+    let command = |verb| {
+        let mut command = Command::new(SWEEPGRID);
+        command.args([verb, "-f", "sweep.yaml"]).current_dir(scratch.path("")).env("SCRATCH", scratch.path(""));
+        command
+    };
+    let run = command("run").stdout(Stdio::piped()).spawn().unwrap();
+    until("a trial has run", || scratch.path("1").exists());
+    let losses = follow(&scratch, command("report"));
+    let table = stdout(run.wait_with_output().unwrap());
+    losses.iter().for_each(|loss| assert_says(&table, &format!(",{loss},Succeeded")));
+}
+
+#[test]
+fn a_served_page_follows_a_sweep_through_the_operator() {
+    also_need(&["browser"]);
+    let lab = Slurm.lab("served");
+    Slurm.add_pool(&lab, json!({}));
+    let sweep = lab.sweep(1, "", merged(json!({"parameters": null}), gated_search()));
+    lab.status_when(&sweep, "runs", |status| status["phase"] == "Running");
+    let losses = follow(&lab.scratch, lab.command(&["report", &lab.name]));
+    assert_eq!(lab.succeeded(&sweep)["search"]["best"]["parameters"]["x"], losses[0]);
 }
 
 #[test]

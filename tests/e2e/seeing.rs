@@ -105,7 +105,7 @@ fn beside_run_a_site_is_read_with_the_secret_of_the_manifests() {
 
 #[test]
 fn pandas_loads_the_csv_with_numbers_as_numbers() {
-    also_need(&["readers"]);
+    also_need(&["python"]);
     let lab = System::Local.lab("pandas");
     System::Local.add_pool(&lab, json!({}));
     let notes = ["=1+1", "a,\"b\"\r\nc", "é\rx"];
@@ -117,7 +117,7 @@ fn pandas_loads_the_csv_with_numbers_as_numbers() {
 table = pandas.read_csv(sys.stdin.buffer)
 print(json.dumps({name: [table[name].dtype.kind, *map(str, table[name])] for name in table}))";
     let csv = prints(&lab, &["results", &lab.name, "--sort", "-x", "--where", "seed<0"]);
-    let read = stdout(feed(Command::new("pandas-python").args(["-c", program]), &csv));
+    let read = stdout(feed(Command::new("python-with-packages").args(["-c", program]), &csv));
     let read: Value = serde_json::from_str(&read).unwrap();
     assert_eq!(read["x"], json!(["f", "2.0", "0.0001", "-0.5"]));
     assert_eq!(read["loss"], json!(["f", "-inf", "0.0001", "-0.5"]));

@@ -69,7 +69,7 @@ spec:
               maxParallel:
                 description: |-
                   The largest number of the Sweep's tasks that may run at once, counted over all pools and steps. It is like the
-                  `%` limit of a Slurm job array.
+                  `%` limit of a Slurm job array. By default a search runs at most an eighth of its trials at once.
                 format: int32
                 maximum: 10000000.0
                 minimum: 1.0
@@ -88,7 +88,7 @@ spec:
                 description: |-
                   The entries that define the parameter space. The Sweep runs every combination of their values, like Python's
                   `itertools.product`, and the last entry varies fastest. One combination is called a point. A Sweep can have at
-                  most 10 million points.
+                  most 10 million points. Only a Sweep with a `search` may leave this field out.
                 items:
                   description: |-
                     One entry, with exactly one of `values`, `range`, `spaced`, `zip`, `concat`, `table` and `sample`.
@@ -1830,7 +1830,7 @@ spec:
                     description: |-
                       If true, an attempt on a pool or a node that has proved slow is ended and started again elsewhere, when the Sweep
                       would end sooner for it. The two attempts never run at once, and the move uses no retry. The default is true,
-                      unless the task's `retries` is 0.
+                      unless the task's `retries` is 0 or the Sweep has `search.stopEarly`.
                     nullable: true
                     type: boolean
                   objective:
@@ -1892,6 +1892,142 @@ spec:
                 - AnySetup
                 nullable: true
                 type: string
+              search:
+                description: |-
+                  Makes the Sweep look for the values that give the best score. Each trial takes one value from each range, chosen from
+                  the scores so far. If the Sweep has `parameters` too, a trial runs at each of their points, and scores their mean.
+                nullable: true
+                properties:
+                  goal:
+                    description: >-
+                      A score that is good enough. When a trial has reached it, the search cancels
+                      its other trials and ends.
+                    format: double
+                    nullable: true
+                    type: number
+                  maximize:
+                    description: >-
+                      The result column whose highest value is sought. Give exactly one of `minimize`
+                      and `maximize`.
+                    maxLength: 200
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  minimize:
+                    description: >-
+                      The result column whose lowest value is sought. Give exactly one of `minimize`
+                      and `maximize`.
+                    maxLength: 200
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  ranges:
+                    description: >-
+                      The parameters to search, as in a `sample`. If you change a range, the search
+                      keeps the trials that still fit.
+                    items:
+                      description: One parameter of a sample, with `from` and `to`, or with `values`.
+                      properties:
+                        from:
+                          description: The lower end of the range that the parameter is drawn from.
+                          x-kubernetes-preserve-unknown-fields: true
+                        integer:
+                          description: |-
+                            If true, the parameter takes whole numbers, and both ends of the range can be drawn. By default it takes numbers
+                            with 12 significant digits.
+                          nullable: true
+                          type: boolean
+                        name:
+                          description: >-
+                            The name of the parameter. It consists of letters, digits and underscores, and
+                            does not start with a digit.
+                          maxLength: 63
+                          minLength: 1
+                          pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                          type: string
+                        scale:
+                          description: |-
+                            How the numbers are spread between `from` and `to`. `Linear`, the default, spreads them evenly. `Log` spreads their
+                            logarithms evenly, and needs both ends to be above 0.
+                          enum:
+                          - Linear
+                          - Log
+                          nullable: true
+                          type: string
+                        to:
+                          description: The upper end of the range that the parameter is drawn from.
+                          x-kubernetes-preserve-unknown-fields: true
+                        values:
+                          description: |-
+                            Strings, numbers or booleans that the parameter is drawn from, in place of `from` and `to`. All of the values
+                            are equally likely.
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 100000
+                          minItems: 1
+                          nullable: true
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - name
+                      type: object
+                    maxItems: 100
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  seed:
+                    description: >-
+                      The seed of the search's random choices. The default is 0. Another seed starts
+                      another search.
+                    format: int64
+                    maximum: 9007199254740991.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  stopEarly:
+                    description: |-
+                      Stops the trials that lag behind, by asynchronous successive halving. Each task must append lines such as
+                      `step=3 loss=0.41` to the file `$SWEEP_PROGRESS`. A stopped task has the state `Pruned`, which is no failure.
+                    nullable: true
+                    properties:
+                      factor:
+                        description: Of so many trials that are compared at one step, one goes on. The default is 3.
+                        format: int32
+                        maximum: 100.0
+                        minimum: 2.0
+                        nullable: true
+                        type: integer
+                      maxStep:
+                        description: |-
+                          The last step of a task that is not stopped. Trials are compared at this step divided by `factor`, at that
+                          divided by `factor` again, and so on.
+                        format: int64
+                        maximum: 1000000000000.0
+                        minimum: 2.0
+                        type: integer
+                      minStep:
+                        description: >-
+                          No trial is stopped before this step. The default is a hundredth of `maxStep`,
+                          and at least 1.
+                        format: int64
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                    required:
+                    - maxStep
+                    type: object
+                  trials:
+                    description: >-
+                      How many trials to run. If you raise the number later, the search goes on from
+                      the trials that it has.
+                    format: int32
+                    maximum: 100000.0
+                    minimum: 1.0
+                    type: integer
+                required:
+                - ranges
+                - trials
+                type: object
               stepDefaults:
                 description: |-
                   Task fields that apply to every step that does not set them itself. A step's `env` is merged with these defaults
@@ -3125,10 +3261,13 @@ spec:
                 maxLength: 4096
                 nullable: true
                 type: string
-            required:
-            - parameters
             type: object
             x-kubernetes-validations:
+            - message: give parameters, or a search
+              rule: has(self.parameters) || has(self.search)
+            - fieldPath: .search
+              message: give exactly one of minimize and maximize
+              rule: "!has(self.search) || has(self.search.minimize) != has(self.search.maximize)"
             - message: give exactly one of task and steps
               rule: has(self.task) != has(self.steps)
             - fieldPath: .task
@@ -3341,7 +3480,7 @@ spec:
                       format: int64
                       type: integer
                     succeeded:
-                      description: The number of tasks that succeeded on this pool.
+                      description: The number of tasks that succeeded or were pruned on this pool.
                       format: int64
                       type: integer
                   required:
@@ -3356,9 +3495,75 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               progress:
-                description: The number of tasks that have succeeded, out of all tasks, such as `212/300`.
+                description: >-
+                  The number of tasks that have succeeded or been pruned, out of all tasks, such
+                  as `212/300`.
                 nullable: true
                 type: string
+              search:
+                description: How far the search has got, if the Sweep has one.
+                nullable: true
+                properties:
+                  best:
+                    description: The trial with the best score, among those that have run to their end.
+                    nullable: true
+                    properties:
+                      parameters:
+                        additionalProperties:
+                          type: string
+                        description: The trial's value for each range. Long values are cut short.
+                        type: object
+                      score:
+                        description: >-
+                          The trial's score. If the Sweep has `parameters`, that is the mean over their
+                          points.
+                        format: double
+                        type: number
+                      trial:
+                        description: The number of the trial, as in the results column `sweep_trial`.
+                        format: int64
+                        type: integer
+                    required:
+                    - parameters
+                    - score
+                    - trial
+                    type: object
+                  column:
+                    description: The result column that is the score.
+                    type: string
+                  failed:
+                    description: The number of trials that have failed, or have ended without a finite score.
+                    format: int64
+                    type: integer
+                  goalReached:
+                    description: Whether a trial has reached `spec.search.goal`.
+                    type: boolean
+                  open:
+                    description: The number of trials whose values have been chosen, and that have not ended.
+                    format: int64
+                    type: integer
+                  pruned:
+                    description: The number of trials that were stopped early.
+                    format: int64
+                    type: integer
+                  scored:
+                    description: The number of trials that have run to their end, and have a score.
+                    format: int64
+                    type: integer
+                  trials:
+                    description: >-
+                      How many trials the search may run. That is less than `spec.search.trials` if
+                      the ranges have fewer points.
+                    format: int64
+                    type: integer
+                required:
+                - column
+                - failed
+                - open
+                - pruned
+                - scored
+                - trials
+                type: object
               spending:
                 description: >-
                   What the Sweep costs on the pools that have a `price`. It is absent if the
@@ -3421,14 +3626,20 @@ spec:
                             inputs.
                           format: int64
                           type: integer
+                        pruned:
+                          description: >-
+                            The number of tasks that a search has stopped early. It is left out if there
+                            are none.
+                          format: int64
+                          type: integer
                         queued:
                           description: The number of tasks that have been given to a job, but have not started.
                           format: int64
                           type: integer
                         reused:
                           description: >-
-                            The number of succeeded tasks whose result was found in the store, so that they
-                            did not run again.
+                            The number of succeeded or pruned tasks whose result was found in the store, so
+                            that they did not run again.
                           format: int64
                           type: integer
                         running:
@@ -3437,8 +3648,8 @@ spec:
                           type: integer
                         skipped:
                           description: |-
-                            The number of tasks that never started, because one of their inputs failed or because failures stopped the
-                            Sweep.
+                            The number of tasks that never started, because one of their inputs failed, because failures stopped the Sweep,
+                            or because its search ended without them.
                           format: int64
                           type: integer
                         succeeded:
@@ -3483,14 +3694,20 @@ spec:
                       inputs.
                     format: int64
                     type: integer
+                  pruned:
+                    description: >-
+                      The number of tasks that a search has stopped early. It is left out if there
+                      are none.
+                    format: int64
+                    type: integer
                   queued:
                     description: The number of tasks that have been given to a job, but have not started.
                     format: int64
                     type: integer
                   reused:
                     description: >-
-                      The number of succeeded tasks whose result was found in the store, so that they
-                      did not run again.
+                      The number of succeeded or pruned tasks whose result was found in the store, so
+                      that they did not run again.
                     format: int64
                     type: integer
                   running:
@@ -3499,8 +3716,8 @@ spec:
                     type: integer
                   skipped:
                     description: |-
-                      The number of tasks that never started, because one of their inputs failed or because failures stopped the
-                      Sweep.
+                      The number of tasks that never started, because one of their inputs failed, because failures stopped the Sweep,
+                      or because its search ended without them.
                     format: int64
                     type: integer
                   succeeded:

@@ -2,6 +2,7 @@
 
 pub mod deadlines;
 pub mod placement;
+pub mod search;
 pub mod workers;
 pub mod workflows;
 

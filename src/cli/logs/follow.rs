@@ -56,16 +56,16 @@ impl Follower<'_> {
     fn announce(&mut self, task: &Chosen, printed: &Printed) -> io::Result<()> {
         self.current = Some((task.task, printed.attempt));
         if self.printer.single {
-            stderr_line!("{}", heading(&task.title, printed));
+            stderr_line!("{}", heading(task, printed));
             return Ok(());
         }
         let newline = if std::mem::take(&mut self.is_within_line) { "\n" } else { "" };
-        writeln!(io::stdout(), "{newline}{}", heading(&task.title, printed))
+        writeln!(io::stdout(), "{newline}{}", heading(task, printed))
     }
 
     async fn show(&mut self, task: &Chosen, printed: Printed) -> anyhow::Result<()> {
         // Of the attempts that had ended before, only the one that the task's row is from is shown.
-        let first = task.attempts + u32::from(!matches!(&*task.state, "Succeeded" | "Failed" | "Running"));
+        let first = task.attempts + u32::from(!matches!(&*task.state, "Succeeded" | "Pruned" | "Failed" | "Running"));
         let id = (task.task, printed.attempt);
         let mut progress = self.attempts.remove(&id).unwrap_or_default();
         if let Some(gap) = printed.gap.as_ref().filter(|gap| self.warnings.insert(gap.to_string())) {

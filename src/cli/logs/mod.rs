@@ -9,8 +9,8 @@ use std::pin::pin;
 use anyhow::{Context, anyhow, bail};
 use futures::TryStreamExt;
 use indexmap::IndexSet;
-use serde_json::json;
 use serde_json::value::to_raw_value;
+use serde_json::{Value, json};
 
 use super::operator_client::step_query;
 use super::output::{Format, Printer, Style, harmless, print_json};
@@ -71,19 +71,24 @@ fn attempts(text: &str) -> Result<Attempts, &'static str> {
     }
 }
 
-fn heading(title: &str, Printed { attempt, pool, verdict, message, gap, is_logged, .. }: &Printed) -> String {
+fn describe(task: &Chosen, Printed { attempt, pool, verdict, message, gap, is_logged, .. }: &Printed) -> String {
     let how = match verdict {
         None if gap.is_some() => "is in a job",
         None if *is_logged => "has ended",
         None => "is running",
+        Some(Verdict::Succeeded) if task.state == "Pruned" => "was stopped early",
         Some(Verdict::Succeeded) => "succeeded",
         Some(Verdict::Failed) => "failed",
         Some(Verdict::Lost) => "was lost",
         Some(Verdict::OutOfTime) => "ran out of walltime",
         Some(Verdict::Cancelled) => "was cancelled",
     };
-    let parts = [title, &format!("attempt {attempt} {how} on {pool}"), message];
-    harmless(&format!("==> {} <==", parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")))
+    let parts = [&task.title, &format!("attempt {attempt} {how} on {pool}"), message];
+    parts.into_iter().filter(|part| !part.is_empty()).map(String::as_str).collect::<Vec<_>>().join(": ")
+}
+
+fn heading(task: &Chosen, printed: &Printed) -> String {
+    harmless(&format!("==> {} <==", describe(task, printed)))
 }
 
 /// Writes a task's output to stdout: byte for byte, or with control characters escaped if stdout is a terminal.
@@ -155,7 +160,6 @@ impl LogPrinter<'_> {
     }
 
     async fn show(&mut self, asked: &Chosen, printed: Printed) -> anyhow::Result<()> {
-        let title = &asked.title;
         self.shown += 1;
         if let Some(gap) = &printed.gap {
             stderr_line!("warning: output may be missing, since {}", harmless(gap));
@@ -166,9 +170,9 @@ impl LogPrinter<'_> {
             return Ok(());
         }
         if self.single {
-            stderr_line!("{}", heading(title, &printed));
+            stderr_line!("{}", heading(asked, &printed));
         } else {
-            writeln!(io::stdout(), "{}", heading(title, &printed))?;
+            writeln!(io::stdout(), "{}", heading(asked, &printed))?;
         }
         for stream in [Stream::Stdout, Stream::Stderr] {
             let last = self.read(&asked.step, &printed, stream, 0, write).await?;
@@ -181,14 +185,30 @@ impl LogPrinter<'_> {
 }
 
 /// Reads what tasks have printed, from a store and its sites or through an operator.
-struct Finder<'a> {
+pub(super) struct Finder<'a> {
     source: &'a Source,
     secrets: &'a BTreeMap<String, SecretData>,
     /// The logins, which are kept from one query to the next.
     sites: Sites,
 }
 
-impl Finder<'_> {
+impl<'a> Finder<'a> {
+    pub(super) fn new(source: &'a Source, secrets: &'a BTreeMap<String, SecretData>) -> Self {
+        Self { source, secrets, sites: Sites::new() }
+    }
+
+    /// How a task's last attempt has gone, and both ends of what it has printed. `null` if the task has had no attempt.
+    pub(super) async fn last_attempt(&mut self, task: Chosen) -> anyhow::Result<Value> {
+        let mut found = Value::Null;
+        let keep = async |task: &Chosen, printed: Printed| {
+            let [stdout, stderr] = [&printed.stdout, &printed.stderr].map(|bytes| String::from_utf8_lossy(&bytes.0));
+            found = json!({"how": describe(task, &printed), "gap": printed.gap, "stdout": stdout, "stderr": stderr});
+            Ok(())
+        };
+        self.find(&[task], Attempts::Last, keep).await?;
+        Ok(found)
+    }
+
     /// Passes each wanted attempt of these tasks to `each`, with its task.
     async fn find(
         &mut self,
@@ -199,7 +219,7 @@ impl Finder<'_> {
         let ask = |it: &Chosen| Asked {
             step: it.step.clone(),
             task: it.task,
-            success: (it.state == "Succeeded").then_some(it.attempts),
+            success: it.has_result().then_some(it.attempts),
         };
         for tasks in tasks.chunks(TASKS_PER_QUERY) {
             let query = Query { tasks: tasks.iter().map(ask).collect(), attempts };
@@ -263,7 +283,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let json = (args.output == Style::Json).then(|| Printer::new(Format::Json, JSON_FIELDS.map(String::from).into()));
     let (records, sweep) = (source.records(), source.name());
     let mut printer = LogPrinter { records, sweep, only: args.stream, single, shown: 0, json: json.transpose()? };
-    let mut finder = Finder { source: &source, secrets: args.store_args.secrets(), sites: Sites::new() };
+    let mut finder = Finder::new(&source, args.store_args.secrets());
     if args.follow && !tasks.is_empty() {
         return follow::until_ended(finder, printer, tasks).await;
     }

@@ -129,6 +129,9 @@ impl Objects {
     fn add_sweep(&mut self, object: Value, document: &Document, file: &Path, label: &str) -> Result<(), Invalid> {
         let sweep: Sweep = parse_resource(object, document)?;
         check_unique(&self.sweeps, &sweep)?;
+        if sweep.spec.parameters.is_empty() && sweep.spec.search.is_none() {
+            return Err(Invalid::new("spec.parameters", "is missing; give parameters, or a search"));
+        }
         if let Some(invalid) = document.misread_version.clone().or_else(|| StepGraph::check(&sweep.spec).err()) {
             self.refusals.push((sweep.name_any(), format!("{}: {label}: {invalid}", file.display())));
         }

@@ -17,7 +17,7 @@ use crate::api::{KEY_ANNOTATION, Sweep, SweepSpec};
 use crate::names::{StepId, SweepName};
 use crate::record::{ArchiveRef, Setups};
 use crate::server::{TICKET_HEADER, UID_HEADER, sweep_path};
-use crate::space::Inputs;
+use crate::space::{Inputs, Trial};
 use crate::store::{self, Records};
 
 /// How many times a new key is asked for. With the pauses, that outlasts several of the operator's chances to write it.
@@ -112,6 +112,14 @@ impl SweepClient {
         Ok(status.completion_time.is_some() && status.observed_generation == sweep.metadata.generation)
     }
 
+    /// The Sweep as the cluster has it now.
+    pub async fn object(&self) -> anyhow::Result<Sweep> {
+        let sweep = self.sweeps.get_opt(&self.name).await.context("cannot read the Sweep")?;
+        sweep
+            .filter(|sweep| sweep.uid().as_ref() == Some(&self.uid))
+            .with_context(|| format!("Sweep {} was deleted", self.name))
+    }
+
     pub fn name(&self) -> SweepName {
         self.name.as_str().into()
     }
@@ -183,6 +191,11 @@ impl Records for SweepClient {
 
     async fn setups(&self, sweep: &SweepName) -> Result<Setups, store::Error> {
         Ok(self.causes(&sweep.main_step()).await?.0)
+    }
+
+    async fn trials(&self, _: &SweepName, series: &str) -> Result<Vec<Trial>, store::Error> {
+        let body = self.get(&format!("/trials/{series}")).await.map_err(store_error)?;
+        serde_json::from_slice(&body).map_err(|error| store_error(error.into()))
     }
 
     async fn damaged(&self, step: &StepId) -> Result<BTreeSet<ArchiveRef>, store::Error> {

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use super::harmless;
-use crate::api::{Failure, SpendingStatus, TaskCounts};
+use crate::api::{Failure, SearchStatus, SpendingStatus, TaskCounts};
+use crate::reason::describe_best;
 use crate::text::cause_of_failure;
 
 const STDERR_LINES: usize = 5;
@@ -15,8 +16,8 @@ pub fn listed(counts: &[(i64, &str)]) -> String {
 
 /// Lists the counts other than that of successes.
 pub fn others(tasks: TaskCounts) -> String {
-    let TaskCounts { failed, skipped, running, queued, .. } = tasks;
-    listed(&[(failed, "failed"), (skipped, "skipped"), (running, "running"), (queued, "queued")])
+    let TaskCounts { pruned, failed, skipped, running, queued, .. } = tasks;
+    listed(&[(pruned, "pruned"), (failed, "failed"), (skipped, "skipped"), (running, "running"), (queued, "queued")])
 }
 
 pub fn counts(tasks: TaskCounts) -> String {
@@ -43,13 +44,20 @@ pub fn failures(failures: &[Failure], sweep: &str) -> Vec<String> {
     lines
 }
 
+fn assignment((name, value): (&String, &String)) -> String {
+    let is_plain = !value.is_empty() && value.chars().all(|c| c.is_alphanumeric() || "+-./_".contains(c));
+    if is_plain { format!("{name}={value}") } else { format!("{name}={value:?}") }
+}
+
+/// Names the best trial of a search with its score and its values, if there is one.
+pub fn best_trial(search: &SearchStatus) -> Option<String> {
+    let values: Vec<_> = search.best.as_ref()?.parameters.iter().map(assignment).collect();
+    Some(harmless(&format!("{}: {}", describe_best(search)?, values.join(" "))))
+}
+
 /// Returns a line that describes a failure, followed by the last lines of the task's stderr.
 pub fn failure(failure: &Failure) -> Vec<String> {
-    let plain = |value: &str| !value.is_empty() && value.chars().all(|c| c.is_alphanumeric() || "+-./_".contains(c));
-    let point = failure
-        .parameters
-        .iter()
-        .map(|(name, value)| if plain(value) { format!("{name}={value}") } else { format!("{name}={value:?}") });
+    let point = failure.parameters.iter().map(assignment);
     let point: Vec<_> = failure.step.iter().map(|step| format!("step {step}")).chain(point).collect();
     // Of a progress bar, which overwrites its line, only the last state is shown.
     let stderr: Vec<_> =

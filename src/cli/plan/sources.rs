@@ -19,7 +19,7 @@ use crate::engine::PoolParams;
 use crate::model::{Learner, Line, Speed};
 use crate::names::{PoolName, StepId, SweepName};
 use crate::record::{ArchiveRef, Setups};
-use crate::space::{Inputs, Policy, config_data, config_map_refs};
+use crate::space::{Inputs, Policy, Trial, config_data, config_map_refs};
 use crate::store::{Definition, EachOutcome, Error, Expanded, Expansion, Records};
 use crate::time::Time;
 
@@ -63,6 +63,10 @@ impl Records for NoRecords {
 
     async fn setups(&self, _: &SweepName) -> Result<Setups, Error> {
         Ok(Setups::default())
+    }
+
+    async fn trials(&self, _: &SweepName, _: &str) -> Result<Vec<Trial>, Error> {
+        Ok(Vec::new())
     }
 
     async fn damaged(&self, _: &StepId) -> Result<BTreeSet<ArchiveRef>, Error> {

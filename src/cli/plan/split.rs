@@ -187,8 +187,8 @@ pub fn of_sweep(sources: &Sources, sweep: &Expanded) -> anyhow::Result<Split> {
     if let Progress::Waiting(why) = view.progress {
         return Err(BadInput(format!("no pool can run the Sweep: {why}")).into());
     }
-    let reused = view.tasks.succeeded as u64;
-    let left = (view.tasks.total - view.tasks.succeeded - view.tasks.failed) as u64;
+    let reused = view.tasks.with_result() as u64;
+    let left = (view.tasks.total - view.tasks.with_result() - view.tasks.failed) as u64;
     if objective == Objective::MeanOverhead || forecast.finish.is_none() {
         if plan.policy.terms.budget.is_some() && forecast.pools.values().any(|pool| pool.run_time.is_some()) {
             stderr_line!(

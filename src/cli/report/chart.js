@@ -1,18 +1,7 @@
-// Draws a chart: its axes in SVG, and its marks on a canvas, which stays quick with any number of marks.
+// Draws charts with uPlot.
 //
-// A scale has two functions. `at` maps a value to 0..1, and `ticks(count)` returns about `count` values with their
-// labels. A scale with `isWordy` set needs more room for each label.
-
-function roundStep(least) {
-  const power = 10 ** Math.floor(Math.log10(least));
-  return power * [1, 2, 5, 10].find((factor) => power * factor >= least);
-}
-
-/** Lists the multiples of `step` in a range. It multiplies, since adding a tiny step to a huge value would never end. */
-function multiples(step, low, high) {
-  const first = Math.ceil(low / step);
-  return range(0, Math.min(50, Math.floor(high / step + 1e-9) - first + 1) || 0).map((at) => (first + at) * step);
-}
+// An axis has `low` and `high`, and may have a `title`. It is linear unless it has `log`, `isTime` for seconds after
+// `origin`, or `names` for values that are indices into those. With `whole`, its ticks are whole numbers.
 
 function figure(value) {
   const size = Math.abs(value);
@@ -20,71 +9,79 @@ function figure(value) {
   return size >= 1e7 || (size > 0 && size < 1e-4) ? rounded.toExponential().replace("+", "") : String(rounded);
 }
 
-function linearScale(low, high, leastStep = 0) {
-  const step = (count) => Math.max(leastStep, roundStep((high - low) / count));
+/** An axis with room around the values, even if there is only one. */
+function around([low, high], log) {
+  if (log) {
+    const powers = around([low, high].map(Math.log10));
+    return { low: 10 ** powers.low, high: 10 ** powers.high, log };
+  }
+  const room = Math.max((high - low) * 0.04, Math.abs(low) * 1e-9) || 1;
+  return { low: low - room, high: high + room };
+}
+
+const namesAxis = (names) => ({ low: -0.5, high: names.length - 0.5, names, whole: true });
+
+const WHOLE_STEPS = range(0, 10).flatMap((power) => [1, 2, 5].map((factor) => factor * 10 ** power));
+const MINUTES = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720].map((minutes) => 60 * minutes);
+const TIME_STEPS = [...WHOLE_STEPS.slice(0, 13).map((ms) => ms / 1000), 15, 30, ...MINUTES];
+TIME_STEPS.push(...WHOLE_STEPS.map((days) => 86400 * days));
+
+function tickLabel({ names, isTime }, value) {
+  if (names) return clipped(names[value] ?? "", 13);
+  if (!isTime) return figure(value);
+  if (value < 0) return `−${tickLabel({ isTime }, -value)}`;
+  const parts = [
+    [Math.floor(value / 86400), "d"],
+    [Math.floor((value % 86400) / 3600), "h"],
+    [Math.floor((value % 3600) / 60), "min"],
+    [+(value % 60).toFixed(3), "s"],
+  ];
+  return parts.flatMap((part) => (part[0] ? part : [])).join(" ") || "0";
+}
+
+/** Round numbers on a logarithmic axis: the closest set of which at most nine fit. */
+function logTicks({ low, high }) {
+  const powers = range(Math.floor(Math.log10(low)), Math.ceil(Math.log10(high)) + 1);
+  const within = (factors) =>
+    powers.flatMap((power) => factors.map((it) => Number(`${it}e${power}`))).filter((it) => it >= low && it <= high);
+  const step = 10 ** Math.ceil(Math.log10((high - low) / 20));
+  const even = range(0, 21).map((at) => (Math.ceil(low / step) + at) * step);
+  const sets = [within([1, 2, 3, 4, 5, 6, 7, 8, 9]), within([1, 2, 5]), within([1])];
+  const ticks = sets[0].length < 2 ? even.filter((it) => it <= high) : (sets.find((it) => it.length <= 9) ?? sets[2]);
+  return ticks.filter((_, at) => at % Math.ceil(ticks.length / 9) === 0);
+}
+
+const themed = (name) => () => getComputedStyle(document.body).getPropertyValue(name);
+
+function uPlotAxis(axis, scale) {
+  const isAcross = scale === "x";
+  const rule = { stroke: themed("--rule"), width: 1 };
+  const isWordy = axis.names || axis.isTime;
   return {
-    at: (value) => (value - low) / (high - low),
-    ticks: (count) => multiples(step(count), low, high).map((value) => [value, figure(value)]),
+    scale,
+    label: axis.title && clipped(axis.title, isAcross ? 80 : 40),
+    labelSize: 18,
+    labelFont: "12px sans-serif",
+    font: "12px sans-serif",
+    stroke: themed("--faint"),
+    grid: rule,
+    ticks: { ...rule, size: 4 },
+    space: isAcross ? (isWordy ? 90 : 55) : 30,
+    size: (_, labels) => (isAcross ? 26 : 14 + 7 * Math.max(2, ...(labels ?? []).map((label) => label.length))),
+    values: (_, ticks) => ticks.map((value) => (value === null ? "" : tickLabel(axis, value))),
+        ...(axis.log && { splits: () => logTicks(axis), filter: (_, ticks) => ticks }),
+    ...(axis.isTime ? { incrs: TIME_STEPS } : axis.whole && { incrs: WHOLE_STEPS }),
   };
 }
 
-/** Widens a range, so that there is room around the values even if there is only one. */
-function padded([low, high]) {
-  const room = (high - low) * 0.04 || Math.abs(low) * 0.1 || 1;
-  return [low - room, high + room];
-}
-
-function logScale(values) {
-  const [low, high] = padded(values.map(Math.log10));
-  const powers = (count) => multiples(Math.ceil((high - low) / count), low, high).map((power) => 10 ** power);
-  const ticks = (count) =>
-    high - low >= 2
-      ? powers(count).map((value) => [value, figure(value)])
-      : linearScale(10 ** low, 10 ** high).ticks(count / 2);
-  return { at: (value) => (Math.log10(value) - low) / (high - low), ticks };
-}
-
-/** A scale whose values are indices into `names`. */
-function namesScale(names) {
-  const every = (count) => Math.ceil(names.length / Math.max(1, count));
-  const ticks = (count) => names.map((name, at) => [at, clipped(name, 13)]).filter(([at]) => at % every(count) === 0);
-  return { at: (index) => (index + 0.5) / names.length, ticks, isWordy: true };
-}
-
-const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
-
-/** A scale whose values are seconds after `origin`. */
-function timeScale(low, high) {
-  const ticks = (count) => {
-    const least = (high - low) / count;
-    const step =
-      least <= 0.5 ? roundStep(least) : (TIME_STEPS.find((it) => it >= least) ?? 86400 * roundStep(least / 86400));
-    const label = (time) => {
-      if (time < 0) return `−${label(-time)}`;
-      const parts = [
-        [time / 86400, "d"],
-        [(time % 86400) / 3600, "h"],
-        [(time % 3600) / 60, "min"],
-      ];
-      const all = [...parts.map(([value, unit]) => [Math.floor(value), unit]), [+(time % 60).toFixed(3), "s"]];
-      return (
-        all
-          .filter(([value]) => value)
-          .flat()
-          .join(" ") || "0"
-      );
-    };
-    return multiples(step, low, high).map((time) => [time, label(time)]);
-  };
-  return { at: (time) => (time - low) / (high - low), ticks, isWordy: true };
-}
-
-function svg(tag, attributes, ...children) {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  Object.entries(attributes).forEach(([name, value]) => element.setAttribute(name, value));
-  element.append(...children);
-  return element;
-}
+const uPlotScale = ({ low, high, log }) => ({
+  time: false,
+  auto: false,
+  min: low,
+  max: high,
+  range: [low, high],
+  distr: log ? 3 : 1,
+});
 
 function showTip(event, words) {
   const tip = Object.assign(section("tip"), { hidden: !words, textContent: words ?? "" });
@@ -93,108 +90,115 @@ function showTip(event, words) {
   tip.style.top = `${top + tip.offsetHeight > innerHeight ? top - tip.offsetHeight - 28 : top}px`;
 }
 
-/** `show` takes a plot: the scales `x` and `y` with their titles, `draw(pen)`, and `tip(x, y)` for a pixel. */
+/** Groups points by their colour. Of those with one colour that would share a pixel, only the first is kept. */
+function thinned(points, plot, width, height) {
+  const share = ({ low, high, log }, value) =>
+    log ? Math.log(value / low) / Math.log(high / low) : (value - low) / (high - low);
+  const pixel = ({ x, y }) =>
+    Math.round((share(plot.y, y) * height) / 2) * 8192 + Math.round((share(plot.x, x) * width) / 2);
+  const drawn = new Set();
+  const isFirst = (point) => drawn.size < drawn.add(point.colour + pixel(point)).size;
+  return groupBy(points.length > 2000 ? points.filter(isFirst) : points, ({ colour }) => colour);
+}
+
+/** The charts that are shown. Each is drawn once it has its width, and again when that changes. */
+const charts = new Set();
+
+/**
+ * A plot has:
+ * - `label`, in words for those who cannot see it, and the `height` of its area;
+ * - the axes `x` and `y`, of which the second may be `hidden`;
+ * - `dots`, each with `x`, `y` and `colour`, and `describe(dot)` for the tip of one;
+ * - `lines`, each with `corners` as pairs of values and with the options of a series of uPlot;
+ * - `paint(uplot)` for any other marks, and `tip(x, y, uplot)` for those;
+ * - `zoom(from, to)` if it can be dragged over, and `click(dot)`.
+ */
 class Chart {
-  constructor(parent, label, height) {
-    this.axes = svg("svg", {});
-    this.canvas = h("canvas", { role: "img", ariaLabel: label });
-    this.element = h("div", { className: "chart" }, this.axes, this.canvas);
-    this.height = height;
-    parent.append(this.element);
-    this.canvas.onmousemove = (event) => showTip(event, this.plot.tip(event.offsetX, event.offsetY));
-    this.canvas.onmouseleave = (event) => showTip(event);
-    // The observer also makes the first drawing, once the neighbouring elements have taken their room.
-    const redrawIfResized = () => {
-      if (this.outer !== this.element.clientWidth) this.draw();
-    };
-    new ResizeObserver(redrawIfResized).observe(this.element);
-  }
-
-  show(plot) {
+  constructor(parent, plot) {
     this.plot = plot;
-    this.element.style.height = `${this.height + (plot.xTitle ? 50 : 32)}px`;
-    if (this.outer) this.draw();
+    const height = plot.height + (plot.x.title ? 52 : 34);
+    this.element = h("div", { className: "chart", role: "img", style: { height: `${height}px` } });
+    const spans = [plot.x, plot.y].filter((axis) => !axis.hidden);
+    const spanned = (axis) => `${axis.title ?? "time"} from ${axis.low.toPrecision(3)} to ${axis.high.toPrecision(3)}`;
+    this.element.ariaLabel = [plot.label, ...spans.map(spanned)].join("; ");
+    parent.append(this.element);
+    this.observer = new ResizeObserver(() => this.uplot?.width !== this.element.clientWidth && this.draw(height));
+    this.observer.observe(this.element);
+    charts.add(this);
   }
 
-  x(value) {
-    return this.plot.x.at(value) * this.width;
-  }
-
-  y(value) {
-    return (1 - this.plot.y.at(value)) * this.height;
-  }
-
-  draw() {
-    const { plot, height, canvas } = this;
-    const sides = plot.y?.ticks(height / 36) ?? [];
-    const top = 8;
-    const left = plot.y ? 30 + 7 * Math.max(2, ...sides.map(([, label]) => label.length)) : 0;
-    this.outer = this.element.clientWidth;
-    const width = Math.max(1, this.outer - left);
-    this.width = width;
-    const text = (x, y, words, more) => svg("text", { x, y, "text-anchor": "middle", ...more }, words);
-    const across = plot.x.ticks(width / (plot.x.isWordy ? 90 : 55)).flatMap(([value, label]) => {
-      const x = this.x(value);
-      const anchor = x + 3 * label.length > width + 20 ? "end" : "middle";
-      return [svg("line", { x1: x, x2: x, y2: height + 4 }), text(x, height + 17, label, { "text-anchor": anchor })];
-    });
-    const up = sides.flatMap(([value, label]) => {
-      const y = this.y(value);
-      return [svg("line", { x1: -4, x2: width, y1: y, y2: y }), text(-7, y + 4, label, { "text-anchor": "end" })];
-    });
-    const titles = [
-      text(width / 2, height + 35, plot.xTitle ?? ""),
-      text(-height / 2, 11 - left, clipped(plot.yTitle ?? "", 40), { transform: "rotate(-90)" }),
-    ];
-    const floor = svg("line", { class: "axis", x2: width, y1: height, y2: height });
-    this.axes.replaceChildren(svg("g", { transform: `translate(${left} ${top})` }, ...across, ...up, ...titles, floor));
-
-    Object.assign(canvas.style, { left: `${left}px`, top: `${top}px`, width: `${width}px`, height: `${height}px` });
-    Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
-    const pen = canvas.getContext("2d");
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    plot.draw(pen);
-  }
-
-  /** Draws points, which have `x`, `y` and `colour`. Points that share a pixel and a colour are drawn once. */
-  dots(pen, points) {
-    const radius = points.length > 5000 ? 1.2 : points.length > 500 ? 2 : 3;
-    const drawn = new Map();
-    pen.globalAlpha = 0.7;
-    for (const point of points) {
-      const [x, y] = [this.x(point.x), this.y(point.y)];
-      const pixel = Math.round(y) * 8192 + Math.round(x);
-      if (drawn.get(pixel) === point.colour) continue;
-      drawn.set(pixel, point.colour);
-      pen.fillStyle = point.colour;
-      if (radius < 2) {
-        pen.fillRect(x - 1, y - 1, 2, 2);
-      } else {
-        pen.beginPath();
-        pen.arc(x, y, radius, 0, 2 * Math.PI);
-        pen.fill();
-      }
+  /** Frees the charts that are no longer on the page. */
+  static tidy() {
+    for (const chart of [...charts].filter(({ element }) => !element.isConnected)) {
+      chart.observer.disconnect();
+      chart.uplot?.destroy();
+      charts.delete(chart);
     }
-    pen.globalAlpha = 1;
   }
 
-  /** Starts a path through pairs of values. */
-  trace(pen, corners) {
-    pen.beginPath();
-    corners.forEach(([x, y]) => pen.lineTo(this.x(x), this.y(y)));
+  draw(height) {
+    const { x, y, dots = [], lines = [], paint, zoom } = this.plot;
+    const width = this.element.clientWidth;
+    const size = dots.length > 5000 ? 2.5 : dots.length > 500 ? 4 : 6;
+    const ofDots = ([colour, points]) => ({
+      corners: points.map(({ x, y }) => [x, y]),
+      fill: colour,
+      alpha: 0.75,
+      paths: uPlot.paths.points(),
+      points: { show: false, size, width: 0 },
+    });
+    const all = [...thinned(dots, this.plot, width, height)].map(ofDots).concat(lines);
+    const facets = [{ scale: "x" }, { scale: "y" }];
+    const selected = (uplot) => {
+      const { left, width } = uplot.select;
+      // A chart that is destroyed during a drag goes on listening to the mouse.
+      if (width > 4 && uplot.root.isConnected) zoom(uplot.posToVal(left, "x"), uplot.posToVal(left + width, "x"));
+    };
+    const options = {
+      mode: 2,
+      width,
+      height,
+      padding: [8, 14, 0, y.hidden ? 6 : 0],
+      legend: { show: false },
+      cursor: { x: false, y: false, points: { show: false }, drag: { x: Boolean(zoom), y: false, setScale: false } },
+      scales: { x: uPlotScale(x), y: uPlotScale(y) },
+      axes: [uPlotAxis(x, "x"), { ...uPlotAxis(y, "y"), show: !y.hidden }],
+      series: [
+        {},
+        { facets },
+        ...all.map(({ corners, ...series }) => ({ facets, points: { show: false }, ...series })),
+      ],
+      hooks: { draw: paint ? [paint] : [], setSelect: zoom ? [selected] : [] },
+    };
+    const data = [[], ...all.map(({ corners }) => corners)].map((corners) =>
+      [0, 1].map((at) => corners.map((it) => it[at])),
+    );
+    this.uplot?.destroy();
+    this.uplot = new uPlot(options, [null, ...data], this.element);
+    const { over } = this.uplot;
+    over.onmousemove = (event) => showTip(event, this.tip(event));
+    over.onmouseleave = (event) => showTip(event);
+    over.onclick = (event) => [this.nearest(event)].filter(Boolean).forEach((dot) => this.plot.click?.(dot));
   }
 
-  /** The point that is nearest to a pixel, if any is near. */
-  nearest(points, x, y) {
+  /** The dot that is nearest to the pointer, if any is near. */
+  nearest({ offsetX, offsetY }) {
     let best;
     let least = 12;
-    for (const point of points) {
-      const distance = Math.hypot(this.x(point.x) - x, this.y(point.y) - y);
-      if (distance < least) {
-        best = point;
-        least = distance;
-      }
+    for (const dot of this.plot.dots ?? []) {
+      const distance = Math.hypot(this.uplot.valToPos(dot.x, "x") - offsetX, this.uplot.valToPos(dot.y, "y") - offsetY);
+      if (distance < least) [best, least] = [dot, distance];
     }
     return best;
   }
+
+  tip(event) {
+    const { plot, uplot } = this;
+    if (plot.tip) return plot.tip(uplot.posToVal(event.offsetX, "x"), uplot.posToVal(event.offsetY, "y"), uplot);
+    const dot = this.nearest(event);
+    return dot && plot.describe(dot);
+  }
 }
+
+/** A line that keeps each value until the next corner. */
+const stepped = () => uPlot.paths.stepped({ align: 1 });

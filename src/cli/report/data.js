@@ -1,14 +1,42 @@
-// Reads the data that src/results/report writes, and formats its values. Text reaches the page only through `h`.
+// Holds the data that src/results/report writes, and formats its values. Text reaches the page only through `h`.
 
-const report = JSON.parse(document.getElementById("data").textContent);
-const { columns, rows, pools, jobs, causes } = report;
-const steps = report.steps.map(([name]) => name);
+/** The data of a page that is a single file. A live page has none, and asks its server. */
+const embedded = JSON.parse(document.getElementById("data").textContent);
 const range = (from, to) => Array.from({ length: Math.max(0, to - from) }, (_, at) => from + at);
 const sum = (values) => values.reduce((total, value) => total + value, 0);
-const parameterColumns = range(0, report.parameters);
-const resultColumns = range(report.parameters, report.parameters + report.results);
+
+/** The latest document, and what follows from it and from those before it. */
+let report, columns, rows, pools, jobs, causes, steps, scores, parameterColumns, resultColumns, isWorkflow;
+/** When the first job was submitted, and when the last attempt ended. */
+let origin, finish;
+/** On a live page, the Sweep's status, unless nothing runs the Sweep. */
+let status;
+
 const ourColumn = (name) => columns.indexOf(`sweep_${name}`, report.parameters + report.results);
-const isWorkflow = ourColumn("step") >= 0;
+
+/** Takes in a document, which is either whole or has what has changed since the last. */
+function takeIn(next) {
+  report = next;
+  ({ columns, pools, causes } = report);
+  if (!report.changedRows) {
+    [rows, jobs, scores] = [[], [], []];
+    numberColumns.clear();
+  }
+  report.rows.forEach((cells, at) => {
+    const row = report.changedRows?.[at] ?? at;
+    rows[row] = cells;
+    for (const [column, values] of numberColumns) values[row] = numberOf(cells[column]);
+  });
+  for (const job of report.jobs) {
+    jobs[job.number] = { ...job, attempts: (jobs[job.number]?.attempts ?? []).concat(job.attempts) };
+  }
+  scores = scores.concat(report.search?.scores ?? []);
+  steps = report.steps.map(([name]) => name);
+  parameterColumns = range(0, report.parameters);
+  resultColumns = range(report.parameters, report.parameters + report.results);
+  isWorkflow = ourColumn("step") >= 0;
+  [origin, finish] = extent(pools.flatMap((pool) => pool.span));
+}
 
 /** Returns the least and the greatest value. Spreading many values into Math.min would overflow the stack. */
 function extent(values) {
@@ -46,7 +74,7 @@ function numbers(column) {
   if (!numberColumns.has(column))
     numberColumns.set(
       column,
-      Float64Array.from(rows, (row) => numberOf(row[column])),
+      Array.from(rows, (row) => numberOf(row[column])),
     );
   return numberColumns.get(column);
 }
@@ -109,6 +137,13 @@ function h(tag, { style, ...properties }, ...children) {
 
 const section = (id) => document.getElementById(id);
 
+/** Replaces all that a section has below its heading, and returns the section. */
+function refill(id, ...children) {
+  const element = section(id);
+  element.replaceChildren(element.querySelector("h2"), ...children.filter(Boolean));
+  return element;
+}
+
 /** Red is kept for failures. */
 const COLOURS = ["#3f7fc4", "#e39a2d", "#3aa184", "#9468c4", "#58bcd9", "#a3763f", "#d777b0", "#8aa534"];
 const [RED, GREY, PALE] = ["#dc3d43", "#8a94a0", "#8a94a045"];
@@ -119,6 +154,3 @@ function legend(entries) {
   const entry = ([background, words]) => h("span", {}, h("i", { style: { background } }), words);
   return h("div", { className: "legend" }, ...entries.map(entry));
 }
-
-/** When the first job was submitted, and when the last attempt ended. */
-const [origin, finish] = extent(pools.flatMap((pool) => pool.span));

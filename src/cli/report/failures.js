@@ -1,8 +1,10 @@
 // Lists the attempts that failed or were lost, by cause. The causes that cost tasks their results come first.
 
 const MOST_EXAMPLES = 5;
+/** The causes that the user has opened, by their index. */
+const openCauses = new Set();
 
-function failure({ step, message, line, stderr, attempts, tasks, places }, hit) {
+function failure({ step, message, line, stderr, attempts, tasks, places }, index, hit) {
   const some = (items, all) =>
     items.join("; ") + (all > items.length ? `; and ${grouped(all - items.length)} more` : "");
   const where = Object.entries(places).sort((a, b) => b[1] - a[1]);
@@ -12,7 +14,7 @@ function failure({ step, message, line, stderr, attempts, tasks, places }, hit) 
   };
   return h(
     "details",
-    {},
+    { open: openCauses.has(index), ontoggle: ({ target }) => openCauses[target.open ? "add" : "delete"](index) },
     h(
       "summary",
       {},
@@ -36,11 +38,12 @@ function failure({ step, message, line, stderr, attempts, tasks, places }, hit) 
   );
 }
 
-{
+function showFailures() {
   const failed = jobs.flatMap((job) => job.attempts.filter((attempt) => attempt[3] > 1)).sort((a, b) => a[0] - b[0]);
   const hits = groupBy(failed, (attempt) => attempt[3] - 2);
   const ranked = [...causes.entries()].sort(([, a], [, b]) => b.tasks - a.tasks || b.attempts - a.attempts);
-  section("failures").append(
+  refill(
+    "failures",
     h(
       "p",
       {},
@@ -48,6 +51,6 @@ function failure({ step, message, line, stderr, attempts, tasks, places }, hit) 
         ? "By how an attempt ended and the last line of its stderr, where # is any figure."
         : "No attempt failed.",
     ),
-    ...ranked.map(([at, cause]) => failure(cause, new Set(hits.get(at)?.map(([row]) => row)))),
+    ...ranked.map(([at, cause]) => failure(cause, at, new Set(hits.get(at)?.map(([row]) => row)))),
   );
 }

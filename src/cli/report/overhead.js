@@ -17,42 +17,24 @@ function overhead(parent, { name, line, iqr }, delays) {
   const box = h("div", {}, h("h3", {}, name, h("small", {}, words)));
   parent.append(box);
 
-  const chart = new Chart(box, `Overhead of ${name}: ${words}`, 170);
-  const draw = (pen) => {
-    chart.trace(
-      pen,
-      [
-        [0, low],
-        [edge, low],
-        [edge, high],
-        [0, high],
-      ].map(([n, off]) => [n, fitted(n) + off]),
-    );
-    pen.fillStyle = `${COLOURS[1]}40`;
-    pen.fill();
-    chart.dots(pen, points);
-    chart.trace(
-      pen,
-      [0, edge].map((n) => [n, fitted(n)]),
-    );
-    Object.assign(pen, { strokeStyle: COLOURS[1], lineWidth: 2 }).stroke();
-  };
-  const tip = (x, y) => {
-    const point = chart.nearest(points, x, y);
-    return point && `n = ${point.x}: ${lasting(point.y)}`;
-  };
-  const y = linearScale(0, 1.1 * Math.max(longest, fitted(most) + high, 0.001));
-  chart.show({
-    x: linearScale(0, edge, 1),
-    y,
-    xTitle: `n, our jobs in flight (${counted(points.length, "job")} timed)`,
-    yTitle: "overhead (s)",
-    draw,
-    tip,
+  const shifted = (by, series) => ({
+    corners: [0, edge].map((n) => [n, fitted(n) + by]),
+    stroke: COLOURS[1],
+    ...series,
+  });
+  const quartile = { stroke: `${COLOURS[1]}90`, dash: [5, 4] };
+  new Chart(box, {
+    label: `Overhead of ${name}: ${words}`,
+    height: 170,
+    x: { low: 0, high: edge, whole: true, title: `n, our jobs in flight (${counted(points.length, "job")} timed)` },
+    y: { low: 0, high: 1.1 * Math.max(longest, fitted(most) + high, 0.001), title: "overhead (s)" },
+    dots: points,
+    lines: [shifted(low, quartile), shifted(high, quartile), shifted(0, { width: 2 })],
+    describe: ({ x, y }) => `n = ${x}: ${lasting(y)}`,
   });
 }
 
-{
+function showOverhead() {
   const timed = groupBy(
     jobs.filter((job) => job.delay),
     (job) => job.pool,
@@ -61,9 +43,9 @@ function overhead(parent, { name, line, iqr }, delays) {
   const key = [
     [COLOURS[0], "a job's delay until it started"],
     [COLOURS[1], "A·n + B, fitted on medians"],
-    [`${COLOURS[1]}40`, "IQR"],
+    [`${COLOURS[1]}90`, "quartiles"],
   ];
-  section("overhead").append(timed.size ? legend(key) : h("p", {}, "No job has been timed."), grid);
+  refill("overhead", timed.size ? legend(key) : h("p", {}, "No job has been timed."), grid);
   for (const [index, pool] of pools.entries()) {
     if (!timed.has(index)) continue;
     const delays = timed.get(index).map((job) => job.delay);

@@ -8,15 +8,14 @@ function axis(column, among, wantsLog) {
   if (!isNumeric(column, among)) {
     const names = distinct(among.map((row) => rows[row][column]));
     const indices = new Map(names.map((name, at) => [name, at]));
-    return { scale: namesScale(names), of: (row) => indices.get(rows[row][column]) ?? NaN, names };
+    return { scale: namesAxis(names), of: (row) => indices.get(rows[row][column]) ?? NaN, names };
   }
   const values = numbers(column);
   const [low, high] = extent(among.map((row) => values[row]));
   const spread = () =>
     high > 50 * low && quantile(among.map((row) => values[row]).filter(Number.isFinite), 0.5) < high / 8;
   const log = low > 0 && (wantsLog ?? spread());
-  const scale = log ? logScale([low, high]) : linearScale(...padded([low, high]));
-  return { scale, of: (row) => values[row], log, canLog: low > 0 };
+  return { scale: around([low, high], log), of: (row) => values[row], log, canLog: low > 0 };
 }
 
 /** Chooses colours for a column: one for each of a few values, or a gradient for many values. */
@@ -34,7 +33,7 @@ function colouring(column, among) {
   return { of: (row) => shade.get(rows[row][column]) ?? GREY, key, isGradient: true };
 }
 
-function plotResult(chart, among, chosen) {
+function plotResult(parent, among, chosen) {
   const [across, up] = [axis(chosen.x, among, chosen.logX), axis(chosen.y, among, chosen.logY)];
   const colours = colouring(chosen.colour, among);
   const all = among.map((row) => ({ row, x: across.of(row), y: up.of(row), colour: colours.of(row) }));
@@ -51,25 +50,23 @@ function plotResult(chart, among, chosen) {
         0.5,
       ),
     ]);
-    return [colour, medians.sort((a, b) => a[0] - b[0])];
+    return { corners: medians.sort((a, b) => a[0] - b[0]), stroke: colour, width: 1.5 };
   });
-  const draw = (pen) => {
-    chart.dots(pen, points);
-    for (const [strokeStyle, medians] of curves) {
-      chart.trace(pen, medians);
-      Object.assign(pen, { strokeStyle, lineWidth: 1.5, lineJoin: "round" }).stroke();
-    }
-  };
-  const tip = (x, y) => {
-    const point = chart.nearest(points, x, y);
-    return point && `${named(point.row)}\n${columns[chosen.y]}=${rows[point.row][chosen.y]}`;
-  };
-  chart.show({ x: across.scale, y: up.scale, xTitle: columns[chosen.x], yTitle: columns[chosen.y], draw, tip });
+  new Chart(parent, {
+    label: "A result against a parameter",
+    height: 280,
+    x: { ...across.scale, title: columns[chosen.x] },
+    y: { ...up.scale, title: columns[chosen.y] },
+    dots: points,
+    lines: curves,
+    describe: ({ row }) => `${named(row)}\n${columns[chosen.y]}=${rows[row][chosen.y]}`,
+    click: ({ row }) => showLog(row),
+  });
   const lacking = among.length - points.length;
   const notes = [
     `${counted(points.length, "task")}.`,
     lacking ? `${grouped(lacking)} more ${lacking > 1 ? "have" : "has"} no value to plot.` : "",
-    curved && curves.some(([, medians]) => medians.length > 1) ? "Lines join the medians." : "",
+    curved && curves.some(({ corners }) => corners.length > 1) ? "Lines join the medians." : "",
   ];
   return { across, up, key: colours.key, note: notes.filter(Boolean).join(" ") };
 }
@@ -87,7 +84,8 @@ function choices(among) {
     sizes.get(column) > 1 && /seed|^rep(lica|eat|etition|$)/i.test(columns[column]) ? 1.5 : sizes.get(column);
   const [x, ...others] = parameters.toSorted((a, b) => interest(b) - interest(a));
   const colour = others.find((column) => interest(column) >= 2 && sizes.get(column) <= COLOURS.length) ?? -1;
-  const y = results.find((column) => isNumeric(column, among)) ?? results[0] ?? ourColumn("run_seconds");
+  const score = results.find((column) => columns[column] === report.search?.status.column);
+  const y = score ?? results.find((column) => isNumeric(column, among)) ?? results[0] ?? ourColumn("run_seconds");
   const ys = [...results, ourColumn("run_seconds"), ourColumn("wait_seconds")];
   return {
     among,
@@ -107,55 +105,93 @@ function chooser(name, words, options, value, choose) {
   );
 }
 
-{
-  const successes = range(0, rows.length).filter((row) => rows[row][ourColumn("state")] === "Succeeded");
-  const byStep = [...groupBy(successes, (row) => rows[row][ourColumn("step")])];
-  const offers = byStep
+const results = {
+  controls: h("div", { className: "controls" }),
+  key: h("div", {}),
+  plot: h("div", {}),
+  note: h("p", {}),
+  /** The step that the user has chosen, and for each step what they have chosen to plot, with columns by name. */
+  step: undefined,
+  wishes: new Map(),
+  /** What the controls show. They are left alone while that is the same, since one may be open. */
+  shown: "",
+};
+refill("results", results.controls, results.key, results.plot, results.note);
+
+function showControls(offers, stepIndex, chosen, plotted) {
+  const { step, xs, ys } = offers[stepIndex];
+  const { across, up } = plotted;
+  const shown = JSON.stringify([
+    columns,
+    offers.length,
+    step,
+    xs,
+    ys,
+    chosen,
+    across.log,
+    across.canLog,
+    up.log,
+    up.canLog,
+  ]);
+  if (shown === results.shown) return;
+  results.shown = shown;
+  const redraw = () => {
+    const focused = document.activeElement.name;
+    showResults();
+    Chart.tidy();
+    [...results.controls.querySelectorAll("[name]")].find(({ name }) => name === focused)?.focus();
+  };
+  const choose = (change) => {
+    results.wishes.set(step, { ...results.wishes.get(step), ...change });
+    redraw();
+  };
+  const chooseStep = (at) => {
+    results.step = offers[at].step;
+    redraw();
+  };
+  const options = (list) => list.map((column) => [column, columns[column] ?? "nothing"]);
+  const tick = (name, words, { log, canLog }) =>
+    h(
+      "label",
+      { hidden: !canLog },
+      h("input", { type: "checkbox", name, checked: log, onchange: () => choose({ [name]: !log }) }),
+      words,
+    );
+  const stepOptions = offers.map(({ step }, at) => [at, step]);
+  results.controls.replaceChildren(
+    isWorkflow ? chooser("step", "Step", stepOptions, stepIndex, chooseStep) : "",
+    chooser("y", "Show", options(ys), chosen.y, (y) => choose({ y: columns[y], logY: undefined })),
+    chooser("x", "against", options(xs), chosen.x, (x) => choose({ x: columns[x], logX: undefined })),
+    chooser("colour", "coloured by", options([-1, ...xs]), chosen.colour, (at) =>
+      choose({ colour: columns[at] ?? "" }),
+    ),
+    tick("logX", "log x", across),
+    tick("logY", "log y", up),
+  );
+}
+
+function showResults() {
+  const [stateColumn, stepColumn] = [ourColumn("state"), ourColumn("step")];
+  const successes = range(0, rows.length).filter((row) => rows[row][stateColumn] === "Succeeded");
+  const offers = [...groupBy(successes, (row) => rows[row][stepColumn])]
     .map(([step, among]) => ({ step, ...choices(among) }))
     .filter(({ chosen }) => chosen.x !== undefined);
-  const controls = h("div", { className: "controls" });
-  const key = h("div", {});
-  const note = h("p", {}, "No task with parameters has succeeded.");
-  section("results").append(controls, key);
-  const chart = offers.length && new Chart(section("results"), "A result against a parameter", 280);
-  section("results").append(note);
-
-  const show = (stepIndex) => {
-    const { among, xs, ys, chosen } = offers[stepIndex];
-    const choose = (change) => {
-      const focused = document.activeElement.name;
-      Object.assign(chosen, change);
-      show(stepIndex);
-      [...controls.querySelectorAll("[name]")].find(({ name }) => name === focused)?.focus();
-    };
-    const plotted = plotResult(chart, among, chosen);
-    const options = (list) => list.map((column) => [column, columns[column] ?? "nothing"]);
-    const tick = (name, words, { log, canLog }) =>
-      h(
-        "label",
-        { hidden: !canLog },
-        h("input", { type: "checkbox", name, checked: log, onchange: () => choose({ [name]: !log }) }),
-        words,
-      );
-    controls.replaceChildren(
-      isWorkflow
-        ? chooser(
-            "step",
-            "Step",
-            offers.map(({ step }, at) => [at, step]),
-            stepIndex,
-            show,
-          )
-        : "",
-      chooser("y", "Show", options(ys), chosen.y, (y) => choose({ y, logY: undefined })),
-      chooser("x", "against", options(xs), chosen.x, (x) => choose({ x, logX: undefined })),
-      chooser("colour", "coloured by", options([-1, ...xs]), chosen.colour, (colour) => choose({ colour })),
-      tick("logX", "log x", plotted.across),
-      tick("logY", "log y", plotted.up),
-    );
-    key.replaceChildren(legend(plotted.key));
-    note.textContent = plotted.note;
-  };
+  results.plot.replaceChildren();
+  if (!offers.length) {
+    [results.controls, results.key].forEach((element) => element.replaceChildren());
+    Object.assign(results, { shown: "" }).note.textContent = "No task with parameters has succeeded.";
+    return;
+  }
+  const wished = offers.findIndex(({ step }) => step === results.step);
   const firstWithResult = offers.findIndex(({ chosen }) => resultColumns.includes(chosen.y));
-  if (offers.length) show(Math.max(0, firstWithResult));
+  const stepIndex = wished >= 0 ? wished : Math.max(0, firstWithResult);
+  const { step, among, xs, ys, chosen: usual } = offers[stepIndex];
+  const { x, y, colour, logX, logY } = results.wishes.get(step) ?? {};
+  const find = (name, offered, otherwise) => offered.find((column) => (columns[column] ?? "") === name) ?? otherwise;
+  const picked = { x: find(x, xs, usual.x), y: find(y, ys, usual.y), colour: find(colour, [-1, ...xs], usual.colour) };
+  const chosen = { ...usual, ...picked, logX, logY };
+  const plotted = plotResult(results.plot, among, chosen);
+  showControls(offers, stepIndex, chosen, plotted);
+  results.key.replaceChildren(legend(plotted.key));
+  results.note.textContent = plotted.note;
 }

@@ -2,6 +2,7 @@
 
 const STATES = {
   Succeeded: "#3aa184",
+  Pruned: "#9468c4",
   Failed: RED,
   Skipped: "#e39a2d",
   Running: "#3f7fc4",
@@ -19,8 +20,26 @@ function figures(heads, lines) {
   );
 }
 
-{
-  const inState = (state) => sum(report.steps.map(([, counts]) => counts[state] ?? 0));
+/** What each pool has of the Sweep now, and why. */
+function shares() {
+  const line = ({ name, queued, running, reason }) =>
+    h(
+      "tr",
+      {},
+      h("td", {}, name),
+      ...[queued, running].map((count) => h("td", { className: "number" }, grouped(count))),
+      h("td", { className: "words" }, reason),
+    );
+  const heads = ["Pool now", "Queued", "Running", "Share"].map((head) => h("th", {}, head));
+  return h("div", { className: "scroll" }, h("table", {}, h("tr", {}, ...heads), ...status.pools.map(line)));
+}
+
+function showSummary() {
+  const isUnderWay = status && !status.over;
+  const stored = (state) => sum(report.steps.map(([, counts]) => counts[state] ?? 0));
+  // A store does not know which tasks run.
+  const inState = (state) =>
+    isUnderWay && status.tasks.total ? (status.tasks[state.toLowerCase()] ?? 0) : stored(state);
   const states = Object.keys(STATES).filter(inState);
   const total = sum(states.map(inState));
   const ran = pools.length ? `in ${lasting(finish - origin)} from ${dated(origin)}` : "of which none has ended";
@@ -55,15 +74,26 @@ function figures(heads, lines) {
   const usageHeads = ["Step", "Successes", "CPUs asked", "CPUs used", "Memory asked", "Peak memory"];
   const warning = (words) => h("p", { className: "warning" }, words);
 
+  const left =
+    isUnderWay && status.finish > report.made + 1 ? ` About ${lasting(status.finish - report.made)} to go.` : "";
+  const whyUnfinished = embedded ? "The plots show the attempts that have." : "No `sweepgrid run` is at work on it.";
+
   document.title = `${report.name} · sweepgrid report`;
-  section("summary").append(
-    h("h1", {}, report.name, h("small", {}, `namespace ${report.namespace}`)),
-    h("p", {}, `${counted(total, "task")}, ${ran}. Reported at ${dated(report.made)}.`),
+  section("summary").replaceChildren(
+    h(
+      "h1",
+      {},
+      report.name,
+      h("small", {}, `namespace ${report.namespace}`),
+      status && h("small", { id: "phase" }, status.phase),
+    ),
+    h("p", {}, `${counted(total, "task")}, ${ran}.${left} Reported at ${dated(report.made)}.`),
+    status?.message ? warning(status.message) : "",
     report.spending ? ofSpending(report.spending) : "",
     h("div", { className: "bar" }, ...states.map(part)),
     legend(states.map((state) => [STATES[state], `${grouped(inState(state))} ${state.toLowerCase()}`])),
-    unfinished ? warning("The Sweep has not ended. The plots show the attempts that have.") : "",
-    rows.length < total
+    unfinished && !isUnderWay ? warning(`The Sweep has not ended. ${whyUnfinished}`) : "",
+    report.isSample
       ? warning(
           `The timeline, the results and the table show a random ${grouped(rows.length)} of the tasks. Counts are of all.`,
         )
@@ -71,6 +101,7 @@ function figures(heads, lines) {
     h(
       "div",
       { className: "tables" },
+      isUnderWay && status.pools.length > 0 && shares(),
       pools.length > 0 && figures([...poolHeads, ...movedHeads], pools.map(ofPool)),
       isWorkflow && figures(["Step", ...states], report.steps.map(ofStep)),
       report.usage.length > 0 && figures(usageHeads, report.usage.map(ofUsage)),

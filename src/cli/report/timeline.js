@@ -55,98 +55,77 @@ function layOut(pool) {
 function describeBar({ job, row, verdict, from, to }) {
   const where = job.node ? ` on ${job.node}` : "";
   if (row === undefined) return `a job waited ${lasting(to - from)}, and then ran${where}`;
-  const ending = ["succeeded", "was cancelled"][verdict] ?? causes[verdict - 2].message;
+  const ended = rows[row][ourColumn("state")] === "Pruned" ? "was stopped early" : "was cancelled";
+  const ending = ["succeeded", ended][verdict] ?? causes[verdict - 2].message;
   return `${named(row)}\nstarted at ${lasting(from)}, ran ${lasting(to - from)}${where}\n${ending}`;
 }
 
-function timeline(pool, poolIndex, zoom) {
+function timeline(pool, poolIndex, x, zoom) {
   const { lanes, waits, bars } = layOut(poolIndex);
-  section("timeline").append(h("h3", {}, pool.name, h("small", {}, counted(pool.jobs, "job"))));
   const height = Math.max(24, Math.min(200, Math.round(22 * Math.sqrt(lanes))));
-  const chart = new Chart(section("timeline"), `Timeline of ${pool.name}`, height);
-  const pitch = height / Math.max(1, lanes);
-
-  const draw = (pen) => {
+  const paint = (uplot) => {
+    const { ctx: pen, bbox: box } = uplot;
+    const pitch = box.height / Math.max(1, lanes);
     const thickness = pitch >= 4 ? pitch - 1 : pitch;
-    const paint = ({ lane, from, to }, colour) => {
-      const [left, right] = [Math.max(-9, chart.x(from)), Math.min(chart.width + 9, chart.x(to))];
+    const paintBar = ({ lane, from, to }, colour) => {
+      const left = Math.max(box.left, uplot.valToPos(from, "x", true));
+      const right = Math.min(box.left + box.width, uplot.valToPos(to, "x", true));
       if (right < left) return;
       const length = right - left > 3 ? right - left - 1 : Math.max(1, right - left);
       // Among thousands of short attempts, a few failures would otherwise turn the whole lane red.
       const tall = colour === RED ? Math.max(2, right - left < 1 ? thickness / 4 : thickness) : thickness;
       pen.fillStyle = colour;
-      pen.fillRect(Math.floor(left), height - (lane + 1) * pitch, length, tall);
+      pen.fillRect(Math.floor(left), box.top + box.height - (lane + 1) * pitch, length, tall);
     };
-    waits.forEach((wait) => paint(wait, PALE));
-    bars.forEach((bar) => paint(bar, [colourAt(bar.job.step), GREY][bar.verdict] ?? RED));
+    pen.save();
+    waits.forEach((wait) => paintBar(wait, PALE));
+    bars.forEach((bar) => paintBar(bar, [colourAt(bar.job.step), GREY][bar.verdict] ?? RED));
+    pen.restore();
   };
-  const tip = (x, y) => {
+  const tip = (time, lane, uplot) => {
+    const near = (2 * (x.high - x.low)) / uplot.over.clientWidth;
     const under = (bar) =>
-      Math.abs(height - (bar.lane + 0.5) * pitch - y) <= Math.max(1, pitch / 2) &&
-      chart.x(bar.from) - 2 <= x &&
-      x <= chart.x(bar.to) + 2;
+      Math.abs(bar.lane + 0.5 - lane) <= Math.max(0.5, lanes / height) &&
+      bar.from - near <= time &&
+      time <= bar.to + near;
     const found = bars.findLast(under) ?? waits.find(under);
     return found && describeBar(found);
   };
-
-  const { canvas } = chart;
-  const brush = h("div", { className: "brush", hidden: true });
-  let anchor;
-  const dragged = (event) => extent([anchor, Math.max(0, Math.min(chart.width, event.offsetX))]);
-  chart.element.append(brush);
-  canvas.onpointerdown = (event) => {
-    anchor = event.offsetX;
-    canvas.setPointerCapture(event.pointerId);
-  };
-  canvas.onpointermove = (event) => {
-    const [left, right] = dragged(event);
-    brush.hidden = anchor === undefined;
-    Object.assign(brush.style, {
-      left: `${left}px`,
-      width: `${right - left}px`,
-      top: canvas.style.top,
-      height: `${height}px`,
-    });
-  };
-  canvas.onpointerup = canvas.onpointercancel = (event) => {
-    const [left, right] = dragged(event);
-    anchor = undefined;
-    brush.hidden = true;
-    if (right - left > 4 && event.type === "pointerup") zoom(left / chart.width, right / chart.width);
-  };
-  return (x) => chart.show({ x, draw, tip });
+  const y = { low: 0, high: Math.max(1, lanes), hidden: true };
+  section("timeline").append(h("h3", {}, pool.name, h("small", {}, counted(pool.jobs, "job"))));
+  new Chart(section("timeline"), { label: `Timeline of ${pool.name}`, height, x, y, paint, tip, zoom });
 }
 
-if (pools.length) {
-  const whole = [0, Math.max(finish - origin, 0.01) * 1.005];
-  const reset = h("button", { onclick: () => show(whole) }, "Show all");
+/** The times that the user has zoomed to. */
+let zoomedTo;
+
+function showTimeline() {
+  if (!pools.length) return refill("timeline", h("p", {}, "No attempt has ended."));
+  const zoom = (span) => {
+    zoomedTo = span;
+    showTimeline();
+    Chart.tidy();
+  };
   const endings = new Set(jobs.flatMap((job) => job.attempts.map((attempt) => Math.min(2, attempt[3]))));
   const key = legend([
     [PALE, "job waiting"],
     ...steps.map((step, at) => [colourAt(at), isWorkflow ? step : "succeeded"]),
     ...[
-      [GREY, "cancelled"],
+      [GREY, report.search ? "stopped early or cancelled" : "cancelled"],
       [RED, "failed or lost"],
     ].filter((_, at) => endings.has(at + 1)),
   ]);
-  section("timeline").prepend(reset);
-  section("timeline").append(
+  const reset = h(
+    "button",
+    { style: { visibility: zoomedTo ? "visible" : "hidden" }, onclick: () => zoom() },
+    "Show all",
+  );
+  refill(
+    "timeline",
     h("p", {}, "A lane for each slot of a job, and a bar for each attempt. Drag to zoom."),
     key,
-  );
-
-  let shown;
-  const zoom = (...shares) => {
-    const [from, to] = shares.map((share) => shown[0] + share * (shown[1] - shown[0]));
-    show([from, Math.max(to, from + 0.02)]);
-  };
-  const charts = pools.map((pool, poolIndex) => timeline(pool, poolIndex, zoom));
-  const show = (span) => {
-    shown = span;
-    reset.style.visibility = span === whole ? "hidden" : "visible";
-    charts.forEach((redraw) => redraw(timeScale(...span)));
-  };
-  show(whole);
-} else {
-  section("timeline").append(h("p", {}, "No attempt has ended."));
+  ).prepend(reset);
+  const [low, high] = zoomedTo ?? [0, Math.max(finish - origin, 0.01) * 1.005];
+  const zoomIn = (from, to) => zoom([from, Math.max(to, from + 0.02)]);
+  pools.forEach((pool, poolIndex) => timeline(pool, poolIndex, { low, high, isTime: true }, zoomIn));
 }

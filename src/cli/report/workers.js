@@ -48,27 +48,27 @@ function workers({ name, workers: lives }) {
   const words = `${counted(lives.length, "VM")}, at most ${most} at once, ${lasting(alive)} in all`;
   section("workers").append(h("h3", {}, name, h("small", {}, words)));
 
-  const chart = new Chart(section("workers"), `Workers of ${name}: ${words}`, 120);
   // Each phase stands on those before it, so the tallest stack is painted first.
-  const draw = (pen) =>
-    [2, 1, 0].forEach((phase) => {
-      const corners = moments.flatMap(({ at, counts }, next) =>
-        [at, moments[next + 1]?.at ?? end - origin].map((time) => [time, sum(counts.slice(0, phase + 1))]),
-      );
-      chart.trace(pen, [[moments[0].at, 0], ...corners, [end - origin, 0]]);
-      Object.assign(pen, { fillStyle: PHASES[phase][0] }).fill();
-    });
-  const tip = (x) => {
-    const counts = moments.findLast(({ at }) => chart.x(at) <= x)?.counts;
+  const stack = (phase) => {
+    const corners = moments.map(({ at, counts }) => [at, sum(counts.slice(0, phase + 1))]);
+    return { corners: [...corners, [end - origin, 0]], fill: PHASES[phase][0], width: 0, paths: stepped() };
+  };
+  const tip = (time) => {
+    const counts = moments.findLast(({ at }) => at <= time)?.counts;
     return counts?.map((count, phase) => `${count} ${PHASES[phase][1]}`).join(", ");
   };
-  const x = timeScale(Math.min(0, start - origin), (end - origin) * 1.005);
-  chart.show({ x, y: linearScale(0, most * 1.1, 1), yTitle: "VMs", draw, tip });
+  new Chart(section("workers"), {
+    label: `Workers of ${name}: ${words}`,
+    height: 120,
+    x: { low: Math.min(0, start - origin), high: (end - origin) * 1.005, isTime: true },
+    y: { low: 0, high: Math.max(1, most) * 1.1, whole: true, title: "VMs" },
+    lines: [2, 1, 0].map(stack),
+    tip,
+  });
 }
 
-{
+function showWorkers() {
   const scaled = pools.filter((pool) => pool.workers.length);
-  section("workers").hidden = !scaled.length;
-  section("workers").append(h("p", {}, "A pool's workers serve all of its Sweeps."), legend(PHASES));
+  refill("workers", h("p", {}, "A pool's workers serve all of its Sweeps."), legend(PHASES)).hidden = !scaled.length;
   scaled.forEach(workers);
 }

@@ -43,6 +43,12 @@ pub struct Chosen {
     pub title: String,
 }
 
+impl Chosen {
+    pub fn has_result(&self) -> bool {
+        matches!(&*self.state, "Succeeded" | "Pruned")
+    }
+}
+
 struct Chooser<F> {
     filter: Filter,
     takes_state: F,

@@ -8,7 +8,8 @@ pub use choice::{Choice, Chosen};
 pub use filter::{Condition, Filter};
 use order::Order;
 
-use super::output::{Format, Printer, harmless};
+use super::output::{Format, Printer, harmless, words};
+use super::source::ColumnInfo;
 use super::store_args::{self, Source};
 use crate::store::Cell;
 
@@ -53,7 +54,9 @@ impl Sink {
 }
 
 pub async fn run(Args { name, output, step, conditions, sort, store_args }: Args) -> anyhow::Result<()> {
-    let start = |columns: Vec<String>, _| {
+    let mut search = None;
+    let start = |columns: Vec<String>, info: ColumnInfo| {
+        search = info.search;
         let filter = Filter::new(conditions, &columns)?;
         let order = Order::new(&sort, &columns)?;
         Ok(Sink { filter, order, printer: Printer::of_results(output.unwrap_or_else(Format::for_stdout), columns)? })
@@ -64,6 +67,7 @@ pub async fn run(Args { name, output, step, conditions, sort, store_args }: Args
         printer.row(&row)?;
     }
     printer.finish()?;
+    search.iter().filter_map(words::best_trial).for_each(|best| stderr_line!("{best}"));
     if let Source::Store(.., table) = &source {
         table.unmatched.iter().for_each(|sentence| stderr_line!("warning: {}", harmless(sentence)));
     }

@@ -18,6 +18,9 @@ pub async fn points(
     manifests: &Manifests,
     store: &Location,
 ) -> anyhow::Result<RoaringBitmap> {
+    if manifests.sweep.spec.search.is_some() {
+        bail!(BadInput("--where: a search chooses its own points; to try it, lower spec.search.trials".into()));
+    }
     let space = expand::points(manifests, store).await?;
     let filter = Filter::new(conditions, &space.names)?;
     let chosen: RoaringBitmap = (0..space.count()).filter(|index| filter.matches_point(&space.point(*index))).collect();

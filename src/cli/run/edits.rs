@@ -40,7 +40,8 @@ async fn work_to_repeat(
         let to_run: HashSet<_> = to_run.map(|index| point(new.packed_values(index))).collect();
         for success in successes.of(&successes.succeeded) {
             let (index, success) = success?;
-            if to_run.contains(&point(old.packed_values(index))) {
+            // A search starts over, with trials of its own.
+            if old.series() != new.series() || to_run.contains(&point(old.packed_values(index))) {
                 tasks += 1;
                 hours += success.cpu_hours();
             }

@@ -14,7 +14,7 @@ use super::BadInput;
 use super::manifest::{self, Manifests, SweepFile};
 use super::output::{Format, harmless, print_table, words};
 use super::results::Condition;
-use super::session::{Purpose, Session};
+use super::session::{Purpose, Session, refuse_to_detach_search};
 use super::store_args::flags_for;
 use super::upload::Destination;
 use crate::api::{BackendPool, BackendPoolSpec, Local, TaskCounts};
@@ -22,7 +22,7 @@ use crate::dispatch::Referenced;
 use crate::results::{Given, Live, Table};
 use crate::space::{Inputs, Invalid, Reopened, config_map_refs, steps};
 use crate::status::Progress;
-use crate::store::{Definition, Expansion, Location, Store};
+use crate::store::{Definition, Expansion, Location, NamespaceStore, Store};
 use crate::text::counted;
 
 #[derive(clap::Args)]
@@ -112,7 +112,7 @@ async fn check_inputs(manifests: &Manifests, store: &Store) -> anyhow::Result<()
 
 /// Chooses where tasks run if no pool is given. That is beside the results, unless that path is not a single line of
 /// UTF-8, as a pool's `workDir` must be.
-fn work_dir(store: &Location) -> anyhow::Result<String> {
+pub fn work_dir(store: &Location) -> anyhow::Result<String> {
     let beside = std::path::absolute(store.dir().unwrap_or(".sweepgrid".as_ref()).join("work"))?;
     let at_home =
         std::env::home_dir().filter(|home| home.is_absolute() && home.is_dir()).map(|home| home.join(".sweepgrid"));
@@ -135,12 +135,22 @@ fn say_detached(TaskCounts { queued, running, pending, .. }: TaskCounts) {
     );
 }
 
-pub async fn execute(
-    Run { mut manifests, store: location, output, only, reopened, detach }: Run,
-) -> anyhow::Result<()> {
-    settle_pools(&mut manifests, work_dir(&location)?)?;
+/// Checks that the store has what the Sweep needs, and puts the Sweep's local files there.
+pub async fn send_inputs(manifests: &Manifests, store: &Store) -> anyhow::Result<()> {
+    check_inputs(manifests, store).await?;
+    manifests.local.send(&Destination::Store(store.namespace(&manifests.namespace))).await
+}
+
+/// Starts a session that has been given the Sweep. `only` and `reopened` are as in a [`Run`].
+pub async fn start(
+    manifests: &mut Manifests,
+    location: &Location,
+    only: Option<&RoaringBitmap>,
+    reopened: Option<Reopened>,
+) -> anyhow::Result<(NamespaceStore, Session)> {
+    settle_pools(manifests, work_dir(location)?)?;
     manifests.check_logins()?;
-    let store = Store::create(&location).await?;
+    let store = Store::create(location).await?;
     let (name, records) = (manifests.sweep.name.clone(), store.namespace(&manifests.namespace));
     // The lock also keeps `gc` from the files until the stored Sweep names them.
     let lock = store.lock_sweep(&manifests.namespace, &name).await?;
@@ -152,12 +162,12 @@ pub async fn execute(
         manifests.local.inputs.scripts.clear();
     }
     let ready = async {
-        check_inputs(&manifests, &store).await?;
-        if let Some((last_run, only)) = last_run.as_ref().zip(only.as_ref()) {
-            choosing::spare_other_jobs(&records, &manifests, last_run, only).await?;
+        check_inputs(manifests, &store).await?;
+        if let Some((last_run, only)) = last_run.as_ref().zip(only) {
+            choosing::spare_other_jobs(&records, manifests, last_run, only).await?;
         }
         if let Some(last_run) = &last_run {
-            edits::announce(&records, &manifests, last_run, only.as_ref()).await?;
+            edits::announce(&records, manifests, last_run, only).await?;
         }
         manifests.local.send(&Destination::Store(records.clone())).await
     };
@@ -166,11 +176,22 @@ pub async fn execute(
         return Err(error);
     }
 
-    let mut session = Session::start_locked(&store, lock, name.clone(), &manifests).await?;
+    let mut session = Session::start_locked(&store, lock, name.clone(), manifests).await?;
     session.apply(manifests.sweep.spec.clone(), Purpose::Run);
     let uid = last_run.filter(|_| reopened.is_some()).map(|last_run| last_run.uid);
     let (scripts, reopened) = (manifests.local.inputs.scripts.clone(), Arc::new(reopened.unwrap_or_default()));
-    session.give(Inputs { scripts, reopened, only: only.clone(), ..Inputs::default() }, uid);
+    session.give(Inputs { scripts, reopened, only: only.cloned(), ..Inputs::default() }, uid);
+    Ok((records, session))
+}
+
+pub async fn execute(
+    Run { mut manifests, store: location, output, only, reopened, detach }: Run,
+) -> anyhow::Result<()> {
+    if detach {
+        refuse_to_detach_search(&manifests.sweep.spec)?;
+    }
+    let (records, mut session) = start(&mut manifests, &location, only.as_ref(), reopened).await?;
+    let name = manifests.sweep.name.clone();
     if detach {
         session.start_detaching()?;
     }
@@ -193,17 +214,18 @@ pub async fn execute(
         Some(table) => table.count_intact_successes(&records, &name).await?,
         None => 0,
     };
-    if stored < view.tasks.succeeded.unsigned_abs() && failure.is_none() {
+    if stored < view.tasks.with_result().unsigned_abs() && failure.is_none() {
         bail!(
             "{} tasks succeeded, but the store {} has complete results for only {stored} of them; a part of it was \
              removed while this ran, so run it again",
-            view.tasks.succeeded,
-            store.location
+            view.tasks.with_result(),
+            location
         );
     }
-    if let Some(table) = table.filter(|_| view.tasks.succeeded + view.tasks.failed > 0) {
+    if let Some(table) = table.filter(|_| view.tasks.with_result() + view.tasks.failed > 0) {
         let printed = print_table(output.unwrap_or_else(Format::for_stdout), &table);
         table.unmatched.iter().for_each(|sentence| stderr_line!("warning: {}", harmless(sentence)));
+        table.search_status().iter().filter_map(words::best_trial).for_each(|best| stderr_line!("{best}"));
         // An error in printing, such as a closed pipe, must not hide that the Sweep failed.
         if failure.is_none() {
             printed?;

@@ -3,7 +3,7 @@
 use console::{Style, measure_text_width};
 
 use crate::api::{PoolShare, TaskCounts, WorkerCounts};
-use crate::cli::output::words::{counts, listed, others, spending};
+use crate::cli::output::words::{best_trial, counts, listed, others, spending};
 use crate::cli::output::{harmless, time};
 use crate::dispatch::RunStatus;
 use crate::time::Time;
@@ -56,6 +56,9 @@ pub fn rows(name: &str, run_status: &RunStatus, now: Time) -> Vec<Row> {
     if run_status.finish.zip(run_status.deadline).is_some_and(|(finish, deadline)| finish > deadline) {
         whole.counts += "; the deadline cannot be met";
     }
+    if let Some(best) = run_status.search.as_ref().and_then(best_trial) {
+        whole.counts += &format!("; {best}");
+    }
     let steps = run_status.steps.iter().map(|step| {
         progress(format!("step {}", step.name), step.tasks, step.message.as_deref().unwrap_or_default(), String::new())
     });
@@ -67,7 +70,7 @@ pub fn rows(name: &str, run_status: &RunStatus, now: Time) -> Vec<Row> {
 /// Draws a bar. Each state has its own character, so that the bar can be read without colour.
 fn bar(tasks: TaskCounts) -> String {
     let parts = [
-        (tasks.succeeded, "=", Style::new().green()),
+        (tasks.with_result(), "=", Style::new().green()),
         (tasks.failed + tasks.skipped, "x", Style::new().red()),
         (tasks.running, ">", Style::new().cyan()),
         (tasks.queued, ".", Style::new().dim()),

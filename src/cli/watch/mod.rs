@@ -43,7 +43,7 @@ fn has_ended(phase: Phase) -> bool {
     matches!(phase, Phase::Succeeded | Phase::Failed | Phase::Invalid)
 }
 
-fn run_status(sweep: &Sweep, workers: BTreeMap<String, WorkerCounts>) -> RunStatus {
+pub(super) fn run_status(sweep: &Sweep, workers: BTreeMap<String, WorkerCounts>) -> RunStatus {
     let status = sweep.status.clone().unwrap_or_default();
     let retry = retry_request(sweep);
     // The end of an earlier spec is not the end of this one.
@@ -58,6 +58,7 @@ fn run_status(sweep: &Sweep, workers: BTreeMap<String, WorkerCounts>) -> RunStat
         phase,
         message,
         tasks: status.tasks.unwrap_or_default(),
+        search: status.search,
         steps: status.steps,
         pools: status.pools,
         workers,
@@ -149,12 +150,13 @@ async fn in_store(Args { name, output, store_args }: Args) -> anyhow::Result<Run
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let output = args.output;
     let given: Vec<_> = args.name.iter().cloned().chain(args.store_args.flags()).collect();
-    let RunStatus { phase, message, tasks, steps, pools, failures, .. } =
+    let RunStatus { phase, message, tasks, search, steps, pools, failures, .. } =
         if args.store_args.is_offline() { in_store(args).await } else { in_cluster(args).await }?;
     words::failures(&failures, &given.join(" ")).iter().for_each(|line| stderr_line!("{line}"));
     if output == Style::Json {
         print_json(&json!({
             "phase": phase, "message": message, "tasks": tasks, "steps": steps, "pools": pools, "failures": failures,
+            "search": search,
         }))?;
     }
     match phase {

@@ -12,6 +12,7 @@ mod observing;
 pub mod ordering;
 pub mod placing;
 pub mod polling;
+pub mod searching;
 pub mod shards;
 pub mod spending;
 pub mod staging;

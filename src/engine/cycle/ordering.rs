@@ -40,7 +40,10 @@ fn samples_to_fit(step: StepRef<'_>, now: Time) -> Option<Vec<SizeSample>> {
 }
 
 pub fn order_tasks(state: &mut State, now: Time) {
-    let steps = state.steps().filter(|step| step.is_active() && ORDERED_TASKS.contains(&step.ledger().total()));
+    // The values of most tasks of a search are not known.
+    let steps = state.steps().filter(|step| {
+        step.is_active() && step.ledger().scores().is_none() && ORDERED_TASKS.contains(&step.ledger().total())
+    });
     let due: Vec<(StepId, _, _)> = steps
         .map(|step| (step, is_to_be_spread(step), samples_to_fit(step, now)))
         .filter(|(_, spreads, samples)| *spreads || samples.is_some())

@@ -191,16 +191,22 @@ impl Placing<'_> {
     }
 
     fn carry_out(&mut self, turn: &Turn, decisions: Decisions) {
-        self.feed(turn, &decisions);
+        let mut lacking = self.feed(turn, &decisions);
         for array in &decisions.new_jobs {
             let Some((step, pool)) = turn.step(self.state).zip(self.state.pools.get(&array.pool)) else {
                 continue;
             };
-            let attempts = self.next_attempts(step, turn, &array.pool, &decisions);
-            let packs = placement::fill_packs(step, pool, &array.pack_sizes, attempts);
+            let attempts = || self.next_attempts(step, turn, &array.pool, &decisions);
+            let sizes = placement::packs_to_fill(step, array, attempts());
+            if sizes.len() < array.pack_sizes.len() {
+                lacking += array.pack_sizes.iter().sum::<u64>() - attempts().count() as u64;
+            }
+            let packs = placement::fill_packs(step, pool, sizes, attempts());
             self.submit(turn, array, packs);
         }
-        let Some(history) = self.state.sweeps.step_mut(&turn.step).map(|step| step.history_mut()) else { return };
+        let Some(step) = self.state.sweeps.step_mut(&turn.step) else { return };
+        step.searching_mut().want(lacking);
+        let history = step.history_mut();
         for (job, count) in &decisions.recalls {
             let Some(job) = self.state.shards.job_mut(job) else { continue };
             if job.is_queued() && !job.is_open() {
@@ -250,8 +256,10 @@ impl Placing<'_> {
         placement::next_attempts(step, pool, &turn.open_pools, decisions.most_slots, terms, self.now)
     }
 
-    /// Gives running jobs more tasks, as one feed for each shard. The jobs are told once the feed is in the store.
-    fn feed(&mut self, turn: &Turn, decisions: &Decisions) {
+    /// Gives running jobs more tasks, as one feed for each shard. The jobs are told once the feed is in the store. Returns
+    /// how many more tasks they would have taken.
+    fn feed(&mut self, turn: &Turn, decisions: &Decisions) -> u64 {
+        let mut lacking = 0;
         let mut feeds = BTreeMap::<&ShardName, Vec<_>>::new();
         for (job, count) in &decisions.refills {
             let Some(step) = turn.step(self.state) else { continue };
@@ -259,6 +267,7 @@ impl Placing<'_> {
             let (intent, plan) = (Arc::clone(shard.intent()), Arc::clone(plan));
             let attempts = self.next_attempts(step, turn, &intent.pool, decisions);
             let attempts: Vec<_> = attempts.filter(|it| !step.needs_new_job(it.task)).take(*count as usize).collect();
+            lacking += count - attempts.len() as u64;
             let State { sweeps, shards, .. } = self.state;
             let Some((step, shard)) = sweeps.step_mut(&turn.step).zip(shards.get_mut(&intent)) else { continue };
             if !attempts.is_empty() {
@@ -274,6 +283,7 @@ impl Placing<'_> {
             let feed = Feed { number: shard.next_feed_number(), at: self.now, packs };
             self.out.push(Action::StoreFeed { intent: Arc::clone(shard.intent()), feed });
         }
+        lacking
     }
 
     /// Submits an array's jobs with these packs, as one shard for each site or machine that they go to.

@@ -50,7 +50,7 @@ pub fn staged(
 ) {
     let Some(step) = state.sweeps.step_mut(id) else { return };
     // After an edit, the answer is about files that the step may no longer need.
-    let is_current = step.plan().is_some_and(|current| Arc::ptr_eq(current, plan));
+    let is_current = step.plan().is_some_and(|current| current.is_of_same_expansion(plan));
     let pool = state.sites.get(site).and_then(|site| state.pools.get_mut(site.pool()));
     step.files_mut().end_staging(site, is_current && done == Ok(true) && pool.is_some());
     let Some(pool) = pool else { return };

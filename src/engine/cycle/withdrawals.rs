@@ -60,7 +60,7 @@ fn may_need_idle_slots(step: StepRef<'_>, is_contested: bool, now: Time) -> bool
     }
     let mut pools = step.shards.iter().map(|shard| &shard.intent().pool);
     let uses_several_pools = pools.next().is_some_and(|first| pools.any(|pool| pool != first));
-    step.history().wants_moves(now) || (uses_several_pools && !is_contested && step.policy().max_parallel.is_none())
+    step.history().wants_moves(now) || (uses_several_pools && !is_contested && !step.has_limited_width())
 }
 
 /// The jobs that exceed their pool's limits, now that the site is known to give each far more than it asked for.

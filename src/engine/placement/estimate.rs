@@ -165,7 +165,7 @@ impl<'a> PoolEstimate<'a> {
         let (policy, slot) = (self.step.policy(), self.shape.per_slot);
         let needs_only_cpus =
             slot.gpu == 0 && (slot.memory == 0 || matches!(self.pool.params().memory, Memory::PerCpu(_)));
-        let has_fixed_width = policy.max_parallel.or(policy.tasks_per_job).or(self.most_slots).is_some();
+        let has_fixed_width = self.step.has_limited_width() || policy.tasks_per_job.or(self.most_slots).is_some();
         self.pool.may_give_more() && needs_only_cpus && !has_fixed_width && slot.nodes() == 1
     }
 
@@ -225,7 +225,8 @@ impl<'a> PoolEstimate<'a> {
         match self.step.policy().tasks_per_job {
             Some(tasks) => tasks.into(),
             None if self.feeds_jobs() => tasks_in(usable_walltime),
-            None if self.knows_run_time => {
+            // The trials of a second round would be chosen without the scores of the first.
+            None if self.knows_run_time && self.step.ledger().scores().is_none() => {
                 let by_size = (MOST_BYTES_PER_ARRAY / self.bytes_per_task().max(1)).max(slots.into());
                 tasks_in(self.pack_duration().min(usable_walltime)).min(by_size).min(MOST_TASKS_PER_PACK)
             }

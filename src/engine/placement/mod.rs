@@ -21,6 +21,7 @@ mod problem;
 mod provision;
 pub mod queues;
 mod refill;
+mod search;
 mod stragglers;
 mod take_back;
 #[cfg(test)]
@@ -38,6 +39,7 @@ use problem::PlacementProblem;
 pub use provision::JobArray;
 use queues::Usages;
 use refill::RefillPlan;
+pub use search::packs_to_fill;
 pub use stragglers::copies_of_stragglers;
 pub use timing::running_tasks;
 pub use workers::FleetOrder;
@@ -105,7 +107,8 @@ pub fn plan(snapshot: Snapshot<'_>, step: StepRef<'_>, group: &TaskGroup, shares
 
     // 2. So are the new jobs that limits and fair shares allow. With nothing pending, those must wait for recalled tasks.
     let recall_time = if group.pending == 0 { problem.longest_lookahead() } else { Span::ZERO };
-    let parallel_room = step.parallel_room();
+    let width = step.policy().max_parallel.or_else(|| search::width(&problem));
+    let parallel_room = step.parallel_room(width);
     let may_move = if group.is_main { moves::most_tasks(&problem) } else { 0 };
     problem.add_new_jobs(&shares.allowances(&problem), recall_time, parallel_room, tasks + may_move);
 
@@ -151,7 +154,9 @@ pub fn plan(snapshot: Snapshot<'_>, step: StepRef<'_>, group: &TaskGroup, shares
         let covered = recalled + decisions.recalls.iter().map(|(_, tasks)| tasks).sum::<u64>();
         decisions.moves = moves::due(movers, &shortfalls, covered);
     }
-    if step.sweep.mode() == SweepMode::HandOut {
+    if let Some(width) = width.filter(|_| step.ledger().scores().is_some()) {
+        search::fix_late(&problem, group, width, &mut decisions);
+    } else if step.sweep.mode() == SweepMode::HandOut {
         return hand_out::all_pending(&problem, group, decisions);
     }
     decisions

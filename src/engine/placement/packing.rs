@@ -87,7 +87,8 @@ pub fn next_attempts<'a>(
         let comes_last =
             move |index: &u32| terms.largest_size.is_finite() && ledger.moves(plan.tasks.key(*index)).next().is_some();
         let retries = move |last: bool| ledger.to_retry().iter().filter(move |it| comes_last(it) == last && suits(it));
-        let tasks = retries(false).chain(fresh_tasks(step, pool, terms.largest_size)).chain(retries(true));
+        let fresh = fresh_tasks(step, pool, terms.largest_size).take_while(|index| *index < plan.fixed_tasks());
+        let tasks = retries(false).chain(fresh).chain(retries(true));
         tasks.filter(move |index| step.most_slots(plan.tasks.key(*index)) == most_slots).map(move |index| {
             let needs = terms.run_time.unwrap_or(Span::ZERO) * ledger.timings().size(index);
             step.next_attempt(plan.tasks.key(index), pool, needs)

@@ -165,7 +165,7 @@ fn spare_jobs<'a>(problem: &'a PlacementProblem<'a>, pool: usize, tasks: u64) ->
         && !estimate.is_used_sparingly()
         && estimate.most_slots.is_none()
         && estimate.run_time < 2.0 * problem.shortest_run_time()
-        && problem.step().policy().max_parallel.is_none();
+        && !problem.step().has_limited_width();
     if !suits || !problem.candidates().iter().any(is_unused) {
         return Vec::new();
     }

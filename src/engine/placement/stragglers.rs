@@ -59,7 +59,7 @@ pub fn copies_of_stragglers(
     open: &[PoolName],
 ) -> Option<(JobArray, Vec<Vec<Attempt>>)> {
     let problem = PlacementProblem::new(snapshot, step, open, None);
-    let parallel_room = step.parallel_room().unwrap_or(u32::MAX);
+    let parallel_room = step.parallel_room(step.policy().max_parallel).unwrap_or(u32::MAX);
     let room =
         |it: &PoolEstimate<'_>| it.free_slots().min(it.free_jobs()).min(parallel_room).min(it.pool.largest_array());
     let copy_ends = |it: &PoolEstimate<'_>| it.new_job_wait(0) + it.run_time;

@@ -359,9 +359,18 @@ impl Job {
 
     /// Has the runner kill those of its running tasks that `which` picks.
     pub fn kill_tasks(&mut self, which: impl Fn(TaskKey) -> bool) {
+        self.end_tasks(which, JobMessage::Kill);
+    }
+
+    /// Has the runner stop those of its running tasks early that `which` picks.
+    pub fn prune_tasks(&mut self, which: impl Fn(TaskKey) -> bool) {
+        self.end_tasks(which, JobMessage::Prune);
+    }
+
+    fn end_tasks(&mut self, which: impl Fn(TaskKey) -> bool, message: fn(u32) -> JobMessage) {
         for (position, _) in self.tasks.running() {
             if which(self.tasks.attempt(position).task) && self.killed.insert(position) {
-                self.outbox.push(JobMessage::Kill(position));
+                self.outbox.push(message(position));
             }
         }
     }

@@ -9,7 +9,8 @@ mod successes;
 mod tests;
 mod timings;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use failures::Failures;
@@ -24,6 +25,7 @@ use crate::names::PoolName;
 use crate::reason::Note;
 use crate::record::{Attempt, Edition, JobDeath, KeptBytes, Outcome, Setup, Success, Verdict};
 use crate::reuse::{InputSet, Reruns, ReuseRules, StaleTasks};
+use crate::search::Scoreboard;
 use crate::space::{Plan, TaskKey, Tasks};
 use crate::time::{Span, Time};
 
@@ -75,10 +77,15 @@ pub struct Ledger {
     blocked: RoaringBitmap,
     /// The tasks with an input that will never come. Any of them may have a result all the same.
     skipped: RoaringBitmap,
-    /// The success that counts for each task. It is kept only if a later step needs it.
+    /// The success that counts for each task. It is kept only if a later step or a search needs it.
     successes: Successes,
     /// Whether one of `successes` has given way to another, which later tasks may not have taken.
     has_replaced_a_success: bool,
+
+    /// `None` unless the step is a search.
+    scores: Option<Scoreboard>,
+    /// In a search, the tasks that have outcomes and that no trial has. A later trial may have the same values.
+    other_tasks: HashSet<TaskKey>,
 
     /// For each pool, every setup that a success there has had.
     setups_met: BTreeMap<PoolName, Vec<Option<Setup>>>,
@@ -106,6 +113,34 @@ impl Ledger {
         for task in self.holds.keys().copied().collect::<Vec<_>>() {
             self.refresh(task);
         }
+    }
+
+    /// Has a ledger that has just been reset keep the scores of a search.
+    pub(super) fn keep_scores(&mut self, scores: Option<Scoreboard>) {
+        if scores.is_some() {
+            self.successes = Successes::new(self.tasks.count());
+        }
+        self.scores = scores;
+    }
+
+    pub fn scores(&self) -> Option<&Scoreboard> {
+        self.scores.as_ref()
+    }
+
+    pub fn scores_mut(&mut self) -> Option<&mut Scoreboard> {
+        self.scores.as_mut()
+    }
+
+    /// Takes the keys of a search whose placeholders at these indexes have got their values. Returns whether the ledger has
+    /// passed over outcomes of any of them.
+    pub(super) fn fix_tasks(&mut self, tasks: Arc<Tasks>, fixed: Range<u32>) -> bool {
+        self.tasks = tasks;
+        let mut have_outcomes = false;
+        for index in fixed {
+            have_outcomes |= self.other_tasks.remove(&self.tasks.key(index));
+            self.refresh(self.tasks.key(index));
+        }
+        have_outcomes
     }
 
     pub(super) fn edition(&self) -> Edition {
@@ -429,7 +464,13 @@ impl Ledger {
 
     /// Takes in a stored outcome. Applying one twice changes nothing. `inputs` are those that its task would get now.
     pub(super) fn apply(&mut self, plan: &Plan, outcome: &Outcome, inputs: InputSet) {
-        let Some(index) = self.tasks.index(outcome.task) else { return };
+        let Some(index) = self.tasks.index(outcome.task) else {
+            self.other_tasks.extend(self.scores.as_ref().map(|_| outcome.task));
+            return;
+        };
+        if let Some(scores) = &mut self.scores {
+            scores.forget_anticipated(index);
+        }
         if outcome.verdict != Verdict::Succeeded {
             return self.apply_failure(plan, index, outcome);
         }
@@ -451,6 +492,13 @@ impl Ledger {
             && let Some(Success { origin: known, .. }) = self.successes.insert(index, success)
         {
             self.has_replaced_a_success |= known.attempt != outcome.attempt || known.shard != outcome.shard;
+        }
+        if let Some(scores) = &mut self.scores
+            && let success = Success::without_result(outcome)
+            && self.successes.get(index).is_none_or(|known| self.rules.prefers(plan, &success, known))
+        {
+            self.successes.insert(index, success);
+            scores.add(plan, index, outcome);
         }
         let state = if outcome.edition < self.edition.tasks_since { TaskState::Reused } else { TaskState::Succeeded };
         // While its segment cannot be read, a success is stored anew from the journal. Either copy may come first.
@@ -496,6 +544,9 @@ impl Ledger {
         }
         if gave_up.is_some() {
             self.failures.add(index, outcome);
+            if let Some(scores) = &mut self.scores {
+                scores.add(plan, index, outcome);
+            }
         }
         self.failed_attempts.entry(task).or_default().push(FailedAttempt {
             number,

@@ -7,6 +7,7 @@ mod history;
 mod inputs;
 mod ledger;
 mod node_health;
+mod searching;
 mod site_files;
 mod step;
 mod sweep;

@@ -9,12 +9,14 @@ use super::checkpoints::Checkpoints;
 use super::gate::Gate;
 use super::history::PlacementHistory;
 use super::node_health::NodeHealth;
+use super::searching::Searching;
 use super::site_files::FilesAtSites;
 use super::{Ledger, TaskState, verdict};
 use crate::names::{JobId, PoolName, SiteId, StepId};
 use crate::reason::Note;
 use crate::record::{Attempt, Edition, Image, Outcome, Verdict};
 use crate::reuse::{Basis, InputSet, Lineage};
+use crate::search::Scoreboard;
 use crate::space::{Plan, Policy, TaskKey};
 use crate::time::Span;
 
@@ -61,6 +63,7 @@ pub struct Step {
     nodes: NodeHealth,
     files: FilesAtSites,
     history: PlacementHistory,
+    searching: Searching,
     /// How many journals have been damaged, and the job and pool of the first.
     damaged_journals: Option<(u32, JobId, PoolName)>,
 }
@@ -122,6 +125,14 @@ impl Step {
         &mut self.history
     }
 
+    pub fn searching(&self) -> &Searching {
+        &self.searching
+    }
+
+    pub fn searching_mut(&mut self) -> &mut Searching {
+        &mut self.searching
+    }
+
     pub fn checkpoints(&self, task: TaskKey) -> Checkpoints<'_> {
         Checkpoints::new(self, task)
     }
@@ -132,7 +143,7 @@ impl Step {
 
     /// Whether the ledger knows which of the step's tasks are left to run.
     pub fn is_ready(&self) -> bool {
-        self.is_loaded && self.gate.is_some()
+        self.is_loaded && self.gate.is_some() && !self.searching.needs_reloading()
     }
 
     pub fn is_dropped(&self) -> bool {
@@ -145,7 +156,10 @@ impl Step {
 
     pub fn has_succeeded(&self) -> bool {
         let successes = self.ledger.count(TaskState::Succeeded) + self.ledger.count(TaskState::Reused);
-        self.is_loaded && (self.is_dropped() || (self.plan.is_some() && successes == self.ledger.total()))
+        let unwanted = if self.searching.is_exhausted() { self.ledger.count(TaskState::Skipped) } else { 0 };
+        let is_complete = successes + unwanted == self.ledger.total()
+            || self.ledger.scores().is_some_and(Scoreboard::has_reached_goal);
+        self.is_loaded && (self.is_dropped() || (self.plan.is_some() && is_complete))
     }
 
     /// Whether an edit has removed a task that a job holds. Without a plan we cannot tell, and so say no.
@@ -234,7 +248,37 @@ impl Step {
             journals.map(|(count, first_job, first_pool)| Note::DamagedJournals { count, first_job, first_pool });
         let moves = self.ledger.timings().moves();
         let moves = (moves.count() > 0).then(|| Note::Moved { attempts: moves.count(), ran: moves.total() });
-        self.ledger.left_out().into_iter().chain(journals).chain(moves).collect()
+        self.search_notes().into_iter().chain(self.ledger.left_out()).chain(journals).chain(moves).collect()
+    }
+
+    fn search_notes(&self) -> Vec<Note> {
+        let search = self.plan.as_ref().and_then(|plan| plan.search());
+        let Some((search, scores)) = search.zip(self.ledger.scores()) else { return Vec::new() };
+        let no_score =
+            scores.lacking_the_score().map(|(_, given)| Note::NoScore { column: search.column.clone(), given });
+        let no_progress = scores.lacks_progress().then(|| Note::NoProgress { column: search.column.clone() });
+        [no_score, no_progress, self.searching.is_exhausted().then_some(Note::NoFurtherTrial)]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    /// Takes the plan that a proposal has made from the step's own. Returns false if the step has had another since.
+    pub(super) fn add_trials(&mut self, plan: &Arc<Plan>) -> bool {
+        let Some(old) = self.plan.clone().filter(|old| old.is_of_same_expansion(plan)) else {
+            self.searching.end_proposing(false, true);
+            return false;
+        };
+        let new_tasks = old.fixed_tasks()..plan.fixed_tasks();
+        if new_tasks.is_empty() {
+            for placeholder in plan.fixed_tasks()..plan.tasks.count() {
+                self.ledger.admit(placeholder, TaskState::Skipped);
+            }
+        }
+        let have_outcomes = self.ledger.fix_tasks(Arc::clone(&plan.tasks), new_tasks.clone());
+        self.searching.end_proposing(new_tasks.is_empty(), have_outcomes);
+        self.plan = Some(Arc::clone(plan));
+        true
     }
 
     /// Takes a new definition, and starts the ledger over if that may judge any stored outcome differently. Returns whether
@@ -250,12 +294,14 @@ impl Step {
         let watches_alike = plan.as_ref().zip(self.plan.as_ref()).is_none_or(|(new, old)| new.watches_alike(old));
         if !same_tasks || !same_judgement || !watches_alike {
             self.ledger.reset(tasks(&plan), basis.edition, is_needed);
+            self.ledger.keep_scores(plan.as_deref().and_then(Scoreboard::of));
             self.is_loaded = false;
             self.history.start_over();
             self.files.forget_all_staged();
             self.nodes.start_over();
         }
         self.ledger.set_rules(basis.rules);
+        self.is_loaded &= !self.searching.restart();
         self.is_loaded |= plan.is_none();
         self.plan = plan;
         self.policy = policy;
@@ -324,8 +370,11 @@ impl Step {
         self.lineage = Some(lineage);
     }
 
-    /// Whether the keys of this step's tasks, or of later ones, no longer match the inputs that they would get.
+    /// Whether the keys of this step's tasks, or of later ones, no longer match the inputs that they would get, or are new to
+    /// its ledger although the store knows them.
     pub(super) fn needs_new_keys(&self) -> bool {
-        self.ledger.has_replaced_a_success() || self.gate.as_ref().is_some_and(Gate::has_outdated_keys)
+        self.searching.needs_reloading()
+            || self.ledger.has_replaced_a_success()
+            || self.gate.as_ref().is_some_and(Gate::has_outdated_keys)
     }
 }

@@ -18,6 +18,8 @@ use crate::time::Time;
 
 /// With no `maxFailures`, a Sweep stops if so many tasks fail before any succeeds.
 const EARLY_FAILURES: u64 = 20;
+/// A search stops if so many tasks succeed without its score, and none with it.
+const SUCCESSES_WITHOUT_SCORE: u64 = 10;
 
 /// What is wanted of a Sweep.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -294,7 +296,7 @@ impl Sweep {
     ) -> bool {
         self.step_or_add(id).apply_stored(outcomes);
         let affects_later_steps = !self.is_loading && self.update_gates(false, keeps_outputs);
-        if outcomes.iter().any(|outcome| outcome.gave_up) {
+        if outcomes.iter().any(|outcome| outcome.gave_up) || self.steps[id].ledger().scores().is_some() {
             self.stopped = self.reason_to_stop();
         }
         affects_later_steps
@@ -329,9 +331,25 @@ impl Sweep {
         any_affected
     }
 
-    /// Whether failures have reached a limit that stops the whole Sweep.
+    /// Takes the plan of a search that has got more trials.
+    pub fn add_trials(&mut self, id: &StepId, plan: Arc<Plan>) {
+        if self.step_or_add(id).add_trials(&plan)
+            && let Some(defined) = self.graph.steps.iter_mut().find(|defined| defined.name == id.name())
+        {
+            defined.plan = Ok(plan);
+        }
+    }
+
+    /// Whether failures have reached a limit that stops the whole Sweep, or its search has no reason to go on.
     fn reason_to_stop(&self) -> Option<StopReason> {
         let ledgers = || self.steps().map(Step::ledger);
+        if let Some(scores) = ledgers().find_map(Ledger::scores) {
+            if scores.has_reached_goal() {
+                return Some(StopReason::GoalReached);
+            } else if scores.lacking_the_score().is_some_and(|(successes, _)| successes >= SUCCESSES_WITHOUT_SCORE) {
+                return Some(StopReason::NoScore);
+            }
+        }
         let count = |state| ledgers().map(|ledger| ledger.count(state)).sum::<u64>();
         let failed = count(TaskState::Failed);
         let total = ledgers().map(Ledger::total).sum();

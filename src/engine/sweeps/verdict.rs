@@ -28,6 +28,14 @@ pub fn judge(end: &End, cancelled: bool, asked: Resources) -> Judgement {
             Ok(result) => return Judgement { verdict: Verdict::Succeeded, exit_code: Some(0), result, reason: None },
             Err(problem) => (Verdict::Failed, Some(0), AttemptReason::BadResult(problem)),
         },
+        Ending::Pruned => {
+            return Judgement {
+                verdict: Verdict::Succeeded,
+                exit_code: None,
+                result: Columns::default(),
+                reason: None,
+            };
+        }
         Ending::Exit(code) => (Verdict::Failed, Some(code), AttemptReason::Exited(code)),
         Ending::Signal(signal) => (Verdict::Failed, Some(128 + signal), AttemptReason::Signal(signal)),
         Ending::Timeout => (Verdict::Failed, None, AttemptReason::RunTimeout),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::job_counts;
-use crate::api::{Objective, ShardPhase, ShardSpec, ShardStatus, TaskCounts};
+use crate::api::{Objective, SearchStatus, ShardPhase, ShardSpec, ShardStatus, TaskCounts};
 use crate::engine::placement::eligibility::{obstacle, open_pools};
 use crate::engine::pools::Pool;
 use crate::engine::shards::{Shard, ShardState};
@@ -15,6 +15,7 @@ use crate::names::{PoolName, ShardName, StepId};
 use crate::reason::{Note, Obstacle, ShareReason, StopReason};
 use crate::record::Outcome;
 use crate::reuse::Reruns;
+use crate::search::Scoreboard;
 use crate::time::Time;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,6 +42,7 @@ pub struct StepView {
     pub definition: Option<Result<(), String>>,
     pub phase: StepPhase,
     pub tasks: TaskCounts,
+    pub search: Option<SearchStatus>,
     /// When the last task is expected to end.
     pub finish: Option<Time>,
     pub pools: Vec<ShareView>,
@@ -105,6 +107,8 @@ pub(super) fn view(step: StepRef<'_>) -> StepView {
     };
     let never_to_run = if matches!(phase, StepPhase::Stopped(_)) { unplaced } else { 0 };
     let can_forecast = step.is_active() && !has_ended && count(TaskState::Blocked) == 0;
+    let scores = step.ledger().scores();
+    let pruned = scores.map_or(0, Scoreboard::pruned_tasks) as i64;
     let defined = step.sweep.graph().steps.iter().find(|defined| defined.name == step.id().name());
     StepView {
         id: step.id().clone(),
@@ -115,11 +119,13 @@ pub(super) fn view(step: StepRef<'_>) -> StepView {
             pending: unplaced - never_to_run,
             queued,
             running,
-            succeeded: count(TaskState::Succeeded) + count(TaskState::Reused),
+            succeeded: count(TaskState::Succeeded) + count(TaskState::Reused) - pruned,
+            pruned,
             failed: count(TaskState::Failed),
             skipped: count(TaskState::Skipped) + never_to_run,
             reused: count(TaskState::Reused),
         },
+        search: scores.zip(step.plan().and_then(|plan| plan.trials())).map(|(scores, trials)| scores.status(trials)),
         finish: step.history().forecast().finish.filter(|_| can_forecast),
         pools: shares(step, &wanted),
         obstacles: wanted.into_iter().filter_map(|(pool, obstacle)| Some((pool, obstacle?))).collect(),
@@ -127,7 +133,7 @@ pub(super) fn view(step: StepRef<'_>) -> StepView {
         shards: step.shards.iter().map(shard_view).collect(),
         stuck_shards,
         reruns: step.ledger().reruns().clone(),
-        notes: step.notes().into_iter().chain(cut_off_note(step)).collect(),
+        notes: step.notes().into_iter().chain(cut_off_note(step)).chain(unfollowed_note(step)).collect(),
     }
 }
 
@@ -266,6 +272,13 @@ fn failures(step: StepRef<'_>) -> Vec<FailureView> {
 fn cut_off_note(step: StepRef<'_>) -> Option<Note> {
     let mut reasons = step.shards.live_jobs().filter_map(|it| it.job.why_unreachable());
     Some(Note::CutOff { first: reasons.next()?.into(), more: reasons.count() as u64 })
+}
+
+fn unfollowed_note(step: StepRef<'_>) -> Option<Note> {
+    step.plan()?.search().filter(|search| !search.rungs.is_empty())?;
+    let is_unfollowed =
+        |pool: &&PoolName| step.state.pools.get(pool).is_some_and(|it| !it.capabilities().journal.is_live());
+    step.ledger().pools().find(is_unfollowed).cloned().map(Note::CannotStopEarly)
 }
 
 fn why_stuck(step: StepRef<'_>, shard: &Shard) -> Option<(ShardName, PoolName, Fault)> {

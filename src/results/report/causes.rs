@@ -83,8 +83,8 @@ impl Causes {
         Some(index)
     }
 
-    pub fn finish(self) -> Vec<Cause> {
-        self.all
+    pub fn all(&self) -> &[Cause] {
+        &self.all
     }
 }
 
@@ -99,7 +99,7 @@ mod tests {
         }
         let summary =
             |cause: Cause| format!("{} {}: {}", cause.attempts, cause.message, cause.line.unwrap_or("*".into()));
-        causes.finish().into_iter().map(summary).collect()
+        causes.all.into_iter().map(summary).collect()
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::Version;
 use crate::model::{Line, Sample};
 use crate::names::{PoolName, ShardName};
 use crate::record::{JobStart, Outcome, Verdict, VmLife};
@@ -14,11 +15,15 @@ use crate::time::{Span, Time};
 /// 2. its start, in milliseconds after its job's `start`;
 /// 3. its run time, in milliseconds;
 /// 4. its verdict: 0 for a success, 1 if we ended it, and otherwise 2 plus the index of its cause.
-#[derive(Serialize)]
-struct Attempt(usize, i64, i64, usize);
+#[derive(Clone, Copy, Serialize)]
+struct Attempt(usize, i64, i64, usize, #[serde(skip)] Version);
 
 #[derive(Serialize)]
 pub struct Job {
+    /// The job's position among all jobs.
+    number: usize,
+    #[serde(skip)]
+    changed: Version,
     /// An index into the report's pools.
     pool: usize,
     /// An index into the report's steps.
@@ -32,7 +37,7 @@ pub struct Job {
     attempts: Vec<Attempt>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Pool {
     pub name: PoolName,
     jobs: u64,
@@ -70,15 +75,18 @@ fn millis(span: Span) -> i64 {
 
 impl History {
     /// Counts an attempt. `row` is the index of its row, if that is shown, and `cause` the index of its cause.
-    pub fn note(&mut self, step: usize, outcome: &Outcome, row: Option<usize>, cause: Option<usize>) {
+    pub fn note(&mut self, step: usize, outcome: &Outcome, row: Option<usize>, cause: Option<usize>, version: Version) {
         let start = outcome.started.unwrap_or(outcome.at - outcome.ran);
         let succeeded = outcome.verdict == Verdict::Succeeded;
         let entry = self.pools.entry(outcome.pool.clone());
         let pool_index = entry.index();
         let pool = entry.or_default();
+        let number = self.jobs.len();
         let job = self.jobs.entry((outcome.shard.clone(), outcome.job)).or_insert_with(|| {
             pool.jobs += 1;
             Job {
+                number,
+                changed: version,
                 pool: pool_index,
                 step,
                 node: outcome.node.clone(),
@@ -92,13 +100,14 @@ impl History {
             job.delay = Some(delay);
             job.slots = Some(slots);
         }
+        job.changed = version;
         let verdict = match cause {
             Some(cause) => cause + 2,
-            None if succeeded => 0,
+            None if succeeded && !outcome.pruned => 0,
             None => 1,
         };
         if let Some(row) = row {
-            job.attempts.push(Attempt(row, millis(start - job.start), millis(outcome.ran), verdict));
+            job.attempts.push(Attempt(row, millis(start - job.start), millis(outcome.ran), verdict, version));
         }
 
         let from = job.delay.map_or(start, |delay| Time::from_secs(delay.submitted).min(start));
@@ -112,14 +121,23 @@ impl History {
         }
     }
 
-    pub fn finish(self) -> (Vec<Pool>, Vec<Job>) {
-        let jobs: Vec<_> = self.jobs.into_values().collect();
-        let fitted = |(index, (name, pool))| {
-            let samples: Vec<_> = jobs.iter().filter(|job| job.pool == index).filter_map(|job| job.delay).collect();
+    pub fn pools(&self) -> Vec<Pool> {
+        let fitted = |(index, (name, pool)): (usize, (&PoolName, &Pool))| {
+            let samples: Vec<_> =
+                self.jobs.values().filter(|job| job.pool == index).filter_map(|job| job.delay).collect();
             let line = Line::default().refit(&samples);
-            Pool { name, line, iqr: line.iqr(&samples), ..pool }
+            Pool { name: name.clone(), line, iqr: line.iqr(&samples), ..pool.clone() }
         };
-        (self.pools.into_iter().enumerate().map(fitted).collect(), jobs)
+        self.pools.iter().enumerate().map(fitted).collect()
+    }
+
+    /// All jobs, or those that have changed `since` a version, with their attempts from after it.
+    pub fn jobs(&self, since: Option<Version>) -> Vec<Job> {
+        let with_new_attempts = |job: &Job| {
+            let known = job.attempts.partition_point(|attempt| Some(attempt.4) <= since);
+            Job { node: job.node.clone(), attempts: job.attempts[known..].into(), ..*job }
+        };
+        self.jobs.values().filter(|job| since < Some(job.changed)).map(with_new_attempts).collect()
     }
 }
 
@@ -144,10 +162,10 @@ mod tests {
                 ran: Span::from_secs(2.0),
                 ..Outcome::default()
             };
-            history.note(0, &Outcome { job_start: None, ..first.clone() }, None, None);
-            history.note(0, &first, None, None);
+            history.note(0, &Outcome { job_start: None, ..first.clone() }, None, None, 0);
+            history.note(0, &first, None, None, 0);
         }
-        let (mut pools, _) = history.finish();
+        let mut pools = history.pools();
         let lines: Vec<_> = pools.iter().map(|pool| (pool.line.per_job, pool.line.base, pool.jobs)).collect();
         assert_eq!(lines, [(3.0, 8.0, 20), (0.5, 8.0, 20)]);
 

@@ -11,6 +11,7 @@ use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
 use crate::names::{JobId, ShardName, SiteId, StepId};
 use crate::record::{Intent, Outcome, Verdict};
+use crate::search::{self, Standing};
 use crate::sim::cluster::Status;
 use crate::sim::out_of_reach;
 use crate::sim::runner::millis;
@@ -116,6 +117,9 @@ impl Simulation {
                 }
                 Event::OutcomesStored { step, outcomes }
             }
+            Action::Propose { step, plan, standings, count } => {
+                Event::Proposed { plan: caller_is_alive.then(|| self.propose(&step, &plan, &standings, count))??, step }
+            }
             Action::SaveModel { pool, learner } => {
                 self.models.insert(pool.clone(), learner);
                 Event::ModelSaved { pool }
@@ -213,6 +217,18 @@ impl Simulation {
         if self.crash_every.is_finite() {
             sweep.outcomes.entry(step.clone()).or_default().extend_from_slice(outcomes);
         }
+    }
+
+    fn propose(&mut self, step: &StepId, old: &Plan, standings: &[Standing], count: u32) -> Option<Arc<Plan>> {
+        let plan = Arc::new(old.with_trials(search::propose(old.trials()?, standings, count)));
+        if let Some(objective) = self.objective {
+            for index in old.fixed_tasks()..plan.fixed_tasks() {
+                self.runners.scores.insert(plan.tasks.key(index), objective(&plan.space.point(index)));
+            }
+        }
+        let sweep = self.sweeps.iter_mut().find(|sweep| sweep.name == *step.sweep())?;
+        Arc::make_mut(&mut sweep.graph).steps.first_mut()?.plan = Ok(Arc::clone(&plan));
+        Some(plan)
     }
 
     fn retire(&mut self, intent: &Intent, abandoned: bool) -> Result<(), Fault> {

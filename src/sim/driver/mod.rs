@@ -3,6 +3,7 @@
 mod calls;
 mod fleets;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -41,6 +42,9 @@ enum SimEvent {
     Crash,
     Start,
 }
+
+/// Gives the score of a task of a search from its values.
+pub type Objective = fn(&[Cow<'_, str>]) -> f64;
 
 /// How one Sweep went. Times count from when it was applied.
 #[derive(Debug, Clone)]
@@ -111,6 +115,8 @@ pub struct Simulation {
     models: BTreeMap<PoolName, Learner>,
     spending: BTreeMap<SweepName, Spending>,
     usage: Vec<(usize, u32, u32)>,
+    /// Without one, the scores of a search are left to chance.
+    objective: Option<Objective>,
     random: fastrand::Rng,
     now: f64,
 }
@@ -143,9 +149,14 @@ impl Simulation {
             models,
             spending: BTreeMap::new(),
             usage: vec![(0, 0, 0); pools],
+            objective: None,
             random,
             now: 0.0,
         }
+    }
+
+    pub fn with_objective(self, objective: Objective) -> Self {
+        Self { objective: Some(objective), ..self }
     }
 
     /// Adds a Sweep that is applied at time `at`.

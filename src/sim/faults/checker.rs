@@ -110,6 +110,8 @@ pub struct Checker {
     pub starts: u64,
     /// How many outcomes of moved attempts have been stored.
     pub moves: u32,
+    /// How many outcomes of pruned attempts have been stored.
+    pub pruned: u32,
     /// The setup that each pool was last given.
     pub setups: BTreeMap<usize, u8>,
     /// The attempts whose outputs have been written.
@@ -193,6 +195,7 @@ impl Checker {
     /// Checks an outcome that is being written to the store.
     pub fn stored(&mut self, outcome: &Outcome) {
         self.moves += u32::from(outcome.moved);
+        self.pruned += u32::from(outcome.pruned);
         if outcome.verdict != Verdict::Succeeded {
             return;
         }
@@ -299,14 +302,14 @@ impl AttemptObserver for Checker {
         let (&position, _) = unended.find(|(_, started)| **started == key).unwrap();
         record.ended.insert(position);
         record.running -= 1;
-        if record.spoiled.contains(&position) && matches!(ending, Some(Ending::Exit(_))) {
+        if record.spoiled.contains(&position) && matches!(ending, Some(Ending::Exit(_) | Ending::Pruned)) {
             ending = Some(Ending::InputChanged);
         }
         self.log(format_args!("job {job} ends {key} with {ending:?}"));
         let task = self.tasks.entry(key).or_default();
         task.running -= 1;
         match ending {
-            Some(Ending::Exit(0)) => {
+            Some(Ending::Exit(0) | Ending::Pruned) => {
                 task.has_succeeded = true;
                 task.successes.push(AttemptId { job, position });
                 task.journaled |= !self.jobs[job].has_deferred_journal;

@@ -42,11 +42,14 @@ impl State {
         let job = &self.runners.observer.jobs[number];
         let attempt = AttemptId { job: number, position: end.task };
         let key = job.keys[&end.task];
-        if job.spoiled.contains(&end.task) && matches!(end.ending, Ending::Exit(_)) {
+        if job.spoiled.contains(&end.task) && matches!(end.ending, Ending::Exit(_) | Ending::Pruned) {
             end.ending = Ending::InputChanged;
         }
-        if end.ending != Ending::Exit(0) {
+        if !end.ending.gives_result() {
             return;
+        } else if end.ending == Ending::Pruned {
+            let values = [("key", format!("k{key}")), ("job", number.to_string()), ("place", end.task.to_string())];
+            return end.progress.values.extend(values.map(|(name, value)| (name.into(), value)));
         }
         end.result = format!("key=k{key}\njob={number}\nplace={}", end.task).into();
         if job.step.name() == "a" {

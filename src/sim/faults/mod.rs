@@ -57,8 +57,12 @@ fn seeds() -> Range<u64> {
     }
 }
 
-fn with_everything(seed: u64) -> FaultScenario {
+fn without_searches(seed: u64) -> FaultScenario {
     FaultScenario::new(seed).with_changing_causes().with_slow_pools().with_budgets()
+}
+
+fn with_everything(seed: u64) -> FaultScenario {
+    without_searches(seed).with_a_search()
 }
 
 /// Runs the scenario for each number, using every core. A failure is reported with `label` and the number.
@@ -104,11 +108,12 @@ fn every_promise_holds_whatever_the_seed() {
 }
 
 #[test]
-fn the_seeds_have_tasks_that_are_moved_and_budgets_that_run_out() {
+fn the_seeds_have_tasks_that_are_moved_or_pruned_and_budgets_that_run_out() {
     let any = |is_wanted: fn(&FaultScenario) -> bool, has_happened: fn(trial::Record) -> bool| {
         (0..300).map(with_everything).filter(is_wanted).any(|scenario| has_happened(trial::run(scenario).unwrap()))
     };
     assert!(any(|scenario| scenario.is_cpu_bound, |record| record.moves > 0));
+    assert!(any(|_| true, |record| record.pruned > 0));
     assert!(any(FaultScenario::has_budgets, |record| record.budget_used > 60));
 }
 
@@ -122,13 +127,13 @@ fn a_straggler_gets_no_copy_while_its_input_is_made_again() {
 #[test]
 fn a_budget_holds_if_a_job_ends_unseen_by_a_wrong_clock_or_its_files_go_just_before_a_crash() {
     for seed in [3978, 14500] {
-        trial::run(with_everything(seed)).unwrap();
+        trial::run(without_searches(seed)).unwrap();
     }
 }
 
 #[test]
 fn an_intent_that_is_repaired_while_its_worker_is_being_forgotten_frees_its_tasks() {
-    trial::run(with_everything(13389)).unwrap();
+    trial::run(without_searches(13389)).unwrap();
 }
 
 #[test]

@@ -71,6 +71,8 @@ pub struct SweepSettings {
     pub tasks_per_job: Option<u32>,
     /// Whether the Sweep has the steps `a` and `b` in place of one task.
     pub steps: bool,
+    /// Whether the Sweep searches its parameter, with `stopEarly`. It then has no steps.
+    pub searches: bool,
     /// Whether stragglers may be duplicated.
     pub duplicates: bool,
     pub budget: Option<u32>,
@@ -139,7 +141,15 @@ fn sweep_spec(name: &str, settings: &SweepSettings) -> Value {
         "maxParallel": settings.max_parallel,
         "maxFailures": "100%"
     });
-    if settings.steps {
+    if settings.searches {
+        // The range is small, so an edit of it often leads to a point that the store has a result for.
+        let range = json!({"name": "i", "from": settings.points.0, "to": settings.points.1, "integer": true});
+        let seed = settings.points.0 % 2;
+        spec["search"] =
+            json!({"minimize": "loss", "trials": 14, "seed": seed, "ranges": [range], "stopEarly": {"maxStep": 9}});
+        spec["parameters"] = json!([]);
+        spec["task"] = task;
+    } else if settings.steps {
         let step = |step: &str, after: &[&str]| {
             json!({
                 "name": step,

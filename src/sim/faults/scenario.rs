@@ -258,6 +258,18 @@ impl FaultScenario {
         self
     }
 
+    /// In a quarter of the scenarios, makes a search of the first Sweep.
+    pub fn with_a_search(mut self) -> Self {
+        if Rng::with_seed(self.seed ^ 0x5EA2C4).u8(..4) == 0 {
+            for (_, event) in &mut self.events {
+                if let Event::ApplySweep(0, settings) = event {
+                    settings.searches = true;
+                }
+            }
+        }
+        self
+    }
+
     /// Makes the tasks take between 10 and 40 seconds, which is long enough for moves and for money to matter.
     pub fn lengthen_tasks(&mut self) {
         let longest = self.times.iter().copied().fold(0.0, f64::max);

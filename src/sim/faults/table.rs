@@ -44,6 +44,13 @@ pub async fn check(
     let table =
         Table::read(&store.namespace(NAMESPACE), name, None, None, live).await.map_err(|error| error.to_string())?;
     let table = table.ok_or("promise 1: there is no table")?;
+    if table.search_status() != report.view.search {
+        return Err(format!(
+            "promise 1: {name} has {:?}, and its status {:?}",
+            table.search_status(),
+            report.view.search
+        ));
+    }
     let columns = table.columns();
     let mut counts = HashMap::<String, i64>::new();
     // The latest success of each point. Rows come step by step, so that is the success in the step before.
@@ -52,7 +59,7 @@ pub async fn check(
         let cells = row.unwrap().into_iter().map(|cell| cell.map_or(String::new(), |cell| cell.get().replace('"', "")));
         let row: HashMap<_, _> = columns.iter().map(String::as_str).zip(cells).collect();
         let mut state = world.state();
-        if row["sweep_state"] == "Succeeded" {
+        if matches!(&*row["sweep_state"], "Succeeded" | "Pruned") {
             let success = AttemptId { job: row["job"].parse().unwrap(), position: row["place"].parse().unwrap() };
             let input = successes.insert(row["i"].clone(), success);
             let keeps_old_setups = objects.any_setup.contains(name) || report.stale.total() > 0;
@@ -63,7 +70,7 @@ pub async fn check(
         let has_result = state.checker().has_result(key);
         let task = state.checker().tasks.entry(key).or_default();
         let is_right = match &*row["sweep_state"] {
-            "Succeeded" => row["key"] == format!("k{}", row["sweep_task"]),
+            "Succeeded" | "Pruned" => row["key"] == format!("k{}", row["sweep_task"]),
             // A lost attempt uses a retry only after the first ten.
             "Failed" => !has_result && task.failures + task.losses.saturating_sub(10) > objects.fewest_retries[name],
             state => state == "Skipped" && report.view.tasks.failed > 0,
@@ -73,9 +80,9 @@ pub async fn check(
         }
         *counts.entry(row["sweep_state"].clone()).or_default() += 1;
     }
-    let counts = ["Succeeded", "Failed", "Skipped"].map(|state| counts.get(state).copied().unwrap_or(0));
+    let counts = ["Succeeded", "Pruned", "Failed", "Skipped"].map(|state| counts.get(state).copied().unwrap_or(0));
     let tasks = report.view.tasks;
-    if counts != [tasks.succeeded, tasks.failed, tasks.skipped] {
+    if counts != [tasks.succeeded, tasks.pruned, tasks.failed, tasks.skipped] {
         return Err(format!("promise 1: the table of {name} has {counts:?}, and its status {tasks:?}"));
     }
     Ok(())

@@ -29,6 +29,7 @@ pub struct Record {
     pub steps_of_work: u64,
     /// How many outcomes of moved attempts were stored.
     pub moves: u32,
+    pub pruned: u32,
     /// The percentage of the budgets that was charged while they held.
     pub budget_used: u32,
     /// A digest of the names in the store, before everything was deleted.
@@ -454,8 +455,8 @@ impl Trial {
 
         self.delete_everything().await?;
         let state = self.world.state();
-        let moves = state.runners.observer.moves;
-        Ok(Record { steps: state.steps, steps_of_work, moves, budget_used: self.budget_used, digest })
+        let (moves, pruned) = (state.runners.observer.moves, state.runners.observer.pruned);
+        Ok(Record { steps: state.steps, steps_of_work, moves, pruned, budget_used: self.budget_used, digest })
     }
 }
 

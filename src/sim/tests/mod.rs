@@ -1,5 +1,6 @@
 //! The engine's promises and decisions, in virtual time.
 
+mod search;
 mod speeds;
 mod terms;
 mod workers;

@@ -10,7 +10,9 @@ use roaring::RoaringBitmap;
 use super::dependencies::{Dependencies, GeneratedTable, Node, unknown};
 use super::{Need, Step, StepGraph, locate};
 use crate::api::{self, SweepSpec};
-use crate::space::{Entry, Filter, Inputs, Invalid, Plan, Sheet, Space, reads_underscore};
+use crate::space::{
+    Entry, Filter, Inputs, Invalid, Plan, Search, Sheet, Space, Trial, Trials, reads_underscore, search,
+};
 
 /// The files that a step has written for one generated table.
 struct Written {
@@ -62,6 +64,7 @@ pub struct GraphBuilder<'a> {
     dependencies: Dependencies,
     /// The Sweep's points, without the tables that steps write.
     pub base: Space,
+    search: Option<Arc<Search>>,
     /// The Sweep's `where`, if it uses columns of a table that a step writes, and so cannot be applied to `base`.
     late_filter: Option<Filter>,
     /// True once some step has had all the parameters that `late_filter` uses.
@@ -77,7 +80,9 @@ impl<'a> GraphBuilder<'a> {
     pub fn new(spec: &'a SweepSpec, inputs: &Inputs) -> Result<Self, Invalid> {
         StepGraph::check(spec)?;
         let base = Space::new(spec, inputs)?;
-        let filter = spec.filter.as_deref().map(Filter::new).transpose()?;
+        let filter = search::filter(spec, false)?;
+        let search = Search::new(spec, &base.names)?.map(Arc::new);
+        search.iter().try_for_each(|search| search.check_points(base.count()))?;
         Ok(Self {
             spec,
             dependencies: Dependencies::new(spec, &base.names)?,
@@ -89,6 +94,7 @@ impl<'a> GraphBuilder<'a> {
                 ..StepGraph::default()
             },
             base,
+            search,
             late_filter_used: Cell::new(false),
             written: BTreeMap::new(),
             points: Err(String::new()),
@@ -185,6 +191,9 @@ impl<'a> GraphBuilder<'a> {
     fn space(&self, position: usize) -> Result<Space, Invalid> {
         let node = &self.dependencies.nodes[position];
         let mut space = self.base.clone();
+        if let Some(search) = &self.search {
+            space = Space::of_trials(Trials::new(Arc::clone(search), space));
+        }
         let over = self.over(node);
         let tables = self.tables_to_join(node, over.as_deref());
         for table in &tables {
@@ -300,6 +309,13 @@ impl<'a> GraphBuilder<'a> {
         let policy =
             plan.as_ref().map_or_else(|_| Plan::policy(self.spec, step, None), |plan| Ok(plan.policy.clone()))?;
         Ok((self.graph.steps.push_mut(Step { name, plan, policy, unread, failed, skipped }), step))
+    }
+
+    /// Gives the search that was planned last its stored trials, and returns its plan with those.
+    pub fn add_trials(&mut self, trials: Vec<Trial>) -> Option<Arc<Plan>> {
+        let plan = self.graph.steps.last_mut()?.plan.as_mut().ok()?;
+        *plan = Arc::new(plan.with_trials(trials));
+        Some(Arc::clone(plan))
     }
 
     /// Whether later steps depend on the outcomes of the step that was planned last.

@@ -18,7 +18,7 @@ use roaring::RoaringBitmap;
 pub use steps::{MAIN, locate, steps};
 
 use super::points::Outline;
-use super::{Inputs, Invalid, Plan, Policy, recipe};
+use super::{Inputs, Invalid, Plan, Policy, Search, recipe};
 use crate::api::SweepSpec;
 
 #[derive(Debug, Clone)]
@@ -63,11 +63,16 @@ impl StepGraph {
     /// Checks what the CRD's schema cannot, as far as that is possible without the inputs and without looking at each
     /// point.
     pub fn check(spec: &SweepSpec) -> Result<(), Invalid> {
-        let names = match Outline::new(spec, &Inputs::lenient()) {
+        let mut names = match Outline::new(spec, &Inputs::lenient()) {
             Ok(outline) => Some(outline.names),
             Err(invalid) if invalid.awaited => None,
             Err(invalid) => return Err(invalid),
         };
+        if let Some(search) = Search::new(spec, names.as_deref().unwrap_or_default())?
+            && let Some(names) = &mut names
+        {
+            names.extend(search.names);
+        }
         // With a table missing, any name may be a parameter.
         let given: Vec<_> = steps(spec).into_iter().flat_map(|step| step.over).flatten().collect();
         for node in dependencies::Dependencies::new(spec, names.as_ref().unwrap_or(&given))?.nodes {

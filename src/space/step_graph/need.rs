@@ -12,7 +12,7 @@ use crate::space::{Plan, Space};
 const LEFT_OUT: u32 = u32::MAX;
 
 /// A list of numbers. The two lists that most workflows have take no memory.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 enum Numbers {
     /// Each number is its own position.
     Positions,
@@ -41,7 +41,7 @@ impl Numbers {
 }
 
 /// How the tasks of one step are divided into groups.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Grouping {
     group_of_task: Numbers,
     /// The task indexes of every group, end to end.
@@ -84,7 +84,7 @@ fn number_groups(space: &Space, earlier: &Plan, shared: &[String]) -> (Vec<u32>,
 }
 
 /// A step's dependency on one earlier step. Tasks that take the same inputs form a group together with those inputs.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Need {
     pub earlier: Arc<Plan>,
     /// True if a task may have several inputs from the earlier step, each in a folder of its own.

@@ -194,6 +194,12 @@ impl<'a> Observer<'a> {
                 self.start(end.task, self.now);
                 self.end_attempt(&self.explained(end));
             }
+            Entry::Rung { task, step, score } => {
+                if self.job().tasks().running_since(task).is_some() {
+                    let task = self.job().tasks().attempt(task).task;
+                    self.with_scores(task, |scores, _, index| scores.note_rung(index, step, &score));
+                }
+            }
             Entry::Close(positions) => self.release(positions),
             Entry::Image { digest, pullable } => self.job().set_image(digest, pullable),
             Entry::Damaged => {

@@ -7,6 +7,8 @@ use crate::engine::sweeps::Node;
 use crate::engine::sweeps::verdict::{self, Judgement};
 use crate::reason::{AttemptReason, JobReason, PoolProblem};
 use crate::record::{Checkpoint, Extras, Image, JobDeath, JobStart, Outcome, Outputs, Verdict};
+use crate::search::{Scoreboard, stdout_to_keep, with_progress};
+use crate::space::{Plan, TaskKey};
 use crate::time::{Span, Time};
 use crate::wire::journal::{self, End, Ending};
 
@@ -43,8 +45,19 @@ impl Observer<'_> {
             let had_whole_walltime = self.job().tasks().first_round().contains(&position);
             self.decide_on_retry(&mut outcome, had_whole_walltime);
         }
+        if outcome.verdict == Verdict::Succeeded || outcome.gave_up {
+            self.with_scores(outcome.task, |scores, plan, index| scores.anticipate(plan, index, &outcome));
+        }
         self.step.nodes_mut().observe(&node, started, outcome, self.has_other_nodes && !node.name.is_empty());
         self.shard.expect_outcome();
+    }
+
+    /// Tells the scoreboard of a search something about one of its tasks, whose index it is given.
+    pub(super) fn with_scores(&mut self, task: TaskKey, tell: impl FnOnce(&mut Scoreboard, &Plan, u32)) {
+        let Some(plan) = self.step.plan().filter(|plan| plan.search().is_some()).cloned() else { return };
+        if let Some((scores, index)) = self.step.ledger_mut().scores_mut().zip(plan.tasks.index(task)) {
+            tell(scores, &plan, index);
+        }
     }
 
     fn outcome(&self, end: &End, judgement: Judgement, started: Time) -> Outcome {
@@ -60,6 +73,8 @@ impl Observer<'_> {
         let ran = Span::from_millis(end.run_ms);
         let work = |usual_rate| job.pace().work_between(usual_rate, started, started + ran).round_to_millis();
         let moved = judgement.verdict == Verdict::Cancelled && job.has_moved(position);
+        let progress = if succeeded { &end.progress } else { &journal::Progress::default() };
+        let stdout = String::from_utf8_lossy(&end.stdout);
         let reason = if moved { Some(AttemptReason::Moved) } else { judgement.reason };
         Outcome {
             task: attempt.task,
@@ -86,7 +101,7 @@ impl Observer<'_> {
             job_death: self
                 .job_death()
                 .filter(|_| end.ending == Ending::Interrupted && judgement.verdict == Verdict::Lost),
-            result: judgement.result,
+            result: with_progress(judgement.result, &progress.values),
             spilled_result: None,
             message: reason.map(|reason| reason.to_string()).unwrap_or_default(),
             stderr: String::from_utf8_lossy(&end.stderr).into_owned(),
@@ -104,7 +119,9 @@ impl Observer<'_> {
             cpus: Some(asked.unwrap_or(intent.per_slot).cpu).filter(|cpus| *cpus > 1),
             cpu_time: end.usage.map(|usage| Span::from_millis(usage.cpu_ms)),
             peak_memory: end.usage.map(|usage| usage.peak_memory),
-            stdout: String::from_utf8_lossy(&end.stdout).into_owned(),
+            stdout: self.step.plan().map_or(&*stdout, |plan| stdout_to_keep(plan, &stdout)).into(),
+            pruned: end.ending == Ending::Pruned,
+            rungs: progress.rungs.clone(),
         }
     }
 
