@@ -7,11 +7,23 @@ import os
 import subprocess
 import sys
 import threading
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from ._errors import SweepError
+
+# A forked process that held a command's stdin would keep the command from ever ending.
+_PIPES: weakref.WeakSet[IO[bytes]] = weakref.WeakSet()
+
+
+def _close_pipes() -> None:
+    for pipe in _PIPES:
+        pipe.close()
+
+
+os.register_at_fork(after_in_child=_close_pipes)
 
 
 def program() -> str:
@@ -62,6 +74,8 @@ class Driver:
             stderr=None if sys.stderr.isatty() else subprocess.PIPE,
             bufsize=0,
         )
+        assert self._process.stdin
+        _PIPES.add(self._process.stdin)
         threading.Thread(target=self._relay, daemon=True).start()
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
@@ -78,7 +92,7 @@ class Driver:
             for message in map(json.loads, lines):
                 with self._changed:
                     if "error" in message:
-                        self.error = message["error"]
+                        self.error = message["error"].replace("another --store", "another name=")
                     else:
                         self.progress = message
                     self._changed.notify_all()

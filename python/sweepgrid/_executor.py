@@ -96,7 +96,7 @@ class Executor(concurrent.futures.Executor):
             future.cancel()
         if not self._thread:
             self._sweep.remove()
-        elif wait:
+        elif wait and threading.current_thread() is not self._thread:
             try:
                 # An interrupted `Thread.join` takes the thread for ended.
                 self._ended.wait()

@@ -9,10 +9,11 @@ import os
 import site
 import sys
 import sysconfig
+import types
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+from ._syntax import assigned_by_main, outside_functions
 
 
 @functools.cache
@@ -56,18 +57,15 @@ def _imports(tree: ast.Module) -> Iterator[str]:
             yield node.module
 
 
-def _outside_functions(node: ast.AST) -> Iterator[ast.AST]:
-    for child in ast.iter_child_nodes(node):
-        if not isinstance(child, _SCOPES):
-            yield child
-            yield from _outside_functions(child)
-
-
 def _constants(tree: ast.Module) -> Iterator[tuple[str, object]]:
-    """The public names that importing the module sets to a literal, and then leaves alone."""
-    names = [node for node in _outside_functions(tree) if isinstance(node, ast.Name)]
+    """The names that importing the module sets to a literal, and then leaves alone."""
+    names = [node for node in outside_functions(tree) if isinstance(node, ast.Name)]
     uses = collections.Counter(node.id for node in names)
     stores = collections.Counter(node.id for node in names if not isinstance(node.ctx, ast.Load))
+    # The module may call its own functions while it is imported.
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef) and uses[node.name]:
+            stores.update(name for it in ast.walk(node) if isinstance(it, ast.Global) for name in it.names)
     for node in tree.body:
         if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target
@@ -75,40 +73,68 @@ def _constants(tree: ast.Module) -> Iterator[tuple[str, object]]:
                 value = ast.literal_eval(node.value)
             except (ValueError, TypeError):
                 continue
-            # None and an empty container are how a cache or a registry starts.
             is_container = isinstance(value, list | dict | set)
-            is_setting = bool(value) if is_container else value is not None
-            if isinstance(target, ast.Name) and target.id[0] != "_" and is_setting:
-                yield from [(target.id, value)] * ((uses if is_container else stores)[target.id] == 1)
+            if isinstance(target, ast.Name) and (uses if is_container else stores)[target.id] == 1:
+                yield target.id, value
 
 
-class Project:
-    """The modules that go along with tasks. Each is read once, so that all calls of an Executor get one version."""
+def _is_changed(written: object, value: object) -> bool:
+    # None and an empty container are how a cache or a registry starts.
+    is_start = written is None or (isinstance(written, list | dict | set) and not written)
+    if is_start and not isinstance(value, int | float | str):
+        return False
+    return repr(value) != repr(written) and not (isinstance(value, set) and value == written)
 
-    def __init__(self) -> None:
-        self._files: dict[str, dict[Path, bytes]] = {}
-        self._imports: dict[str, set[str]] = collections.defaultdict(set)
-        self._constants: dict[str, list[tuple[str, str, object]]] = collections.defaultdict(list)
 
-    def _read(self, top: str) -> None:
-        self._files[top] = {inside: path.read_bytes() for inside, path in _files(top)}
-        for inside, content in self._files[top].items():
+class _Package:
+    """A top-level module or package, as its files were when this was made. It has none unless it is the user's own."""
+
+    def __init__(self, top: str) -> None:
+        self.files = {inside: path.read_bytes() for inside, path in _files(top)}
+        self.imports: set[str] = set()
+        self._constants: dict[str, list[tuple[str, object]]] = {}
+        for inside, content in self.files.items():
             try:
                 tree = ast.parse(content if inside.suffix == ".py" else "")
             except (SyntaxError, ValueError):
                 continue
-            module = ".".join(inside.with_suffix("").parts).removesuffix(".__init__")
-            self._imports[top].update(_imports(tree))
-            self._constants[top] += [(module, name, value) for name, value in _constants(tree)]
+            self.imports.update(_imports(tree))
+            self._constants[".".join(inside.with_suffix("").parts).removesuffix(".__init__")] = list(_constants(tree))
+        self._specs = self._loaded()
 
-    def _check(self, top: str) -> None:
-        for module, name, written in self._constants[top]:
-            value = getattr(sys.modules.get(module), name, written)
-            if repr(value) != repr(written) and not (type(value) is type(written) and value == written):
+    def _loaded(self) -> list[object]:
+        return [getattr(sys.modules.get(module), "__spec__", None) for module in self._constants]
+
+    def was_reloaded(self) -> bool:
+        return any(before is not now for before, now in zip(self._specs, self._loaded(), strict=True))
+
+    def check(self) -> None:
+        """Refuses what this process has visibly changed in the modules, since a task imports them afresh."""
+        for module, constants in self._constants.items():
+            for name, written in constants:
+                if _is_changed(written, value := getattr(sys.modules.get(module), name, written)):
+                    raise TypeError(
+                        f"{module}.{name} is {value!r:.60} here, but a task would get {written!r:.60} from the module's "
+                        "file. Pass it as an argument, or reload the module if you have edited it."
+                    )
+        for names in assigned_by_main() if self.files else ():
+            owner = vars(sys.modules["__main__"]).get(names[0])
+            home = (
+                owner.__name__ if isinstance(owner, types.ModuleType) else isinstance(owner, type) and owner.__module__
+            )
+            if home in self._constants:
                 raise TypeError(
-                    f"{module}.{name} is {value!r:.60} here, but a task would get {written!r:.60} from the module's file. "
-                    "Pass it as an argument, or reload the module if you have edited it."
+                    f"{'.'.join(names)} is assigned to here, but a task would get it from the module's file. "
+                    "Assign to it inside the function instead."
                 )
+
+
+class Project:
+    """The modules that go along with tasks. Each is read once, and again only if it has been reloaded."""
+
+    def __init__(self) -> None:
+        self._packages: dict[str, _Package] = {}
+        self.version = 0
 
     def files(self, modules: Iterable[str]) -> dict[Path, bytes]:
         """The files of these modules, and of all that they import."""
@@ -117,9 +143,10 @@ class Project:
             top = unread.pop().partition(".")[0]
             if top not in seen:
                 seen.add(top)
-                if top not in self._files:
-                    self._read(top)
-                self._check(top)
-                files.update(self._files[top])
-                unread += self._imports[top]
+                if top not in self._packages or self._packages[top].was_reloaded():
+                    self._packages[top] = _Package(top)
+                    self.version += 1
+                self._packages[top].check()
+                files.update(self._packages[top].files)
+                unread += self._packages[top].imports
         return files

@@ -8,20 +8,22 @@ import __future__
 
 import argparse
 import ast
-import copy
+import dataclasses
 import dis
+import enum
 import functools
 import graphlib
+import importlib.util
 import inspect
 import json
-import linecache
 import logging
 import re
 import sys
 import types
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
+from ._syntax import class_node, dotted, function_node
 from ._task import encode
 
 _HEADER = """from __future__ import annotations
@@ -30,55 +32,8 @@ from sweepgrid_task import from_text as _value
 """
 
 
-@functools.lru_cache(maxsize=32)
-def _parse(text: str) -> ast.Module | None:
-    try:
-        return ast.parse(text)
-    except SyntaxError:
-        return None
-
-
-def _nodes(file: str) -> Iterator[ast.AST]:
-    tree = _parse("".join(linecache.getlines(file)))
-    return ast.walk(tree) if tree else iter(())
-
-
-def _first_line(node: ast.FunctionDef | ast.ClassDef) -> int:
-    return min(part.lineno for part in (node, *node.decorator_list))
-
-
-def _function_node(function: types.FunctionType) -> ast.FunctionDef | ast.Lambda:
-    code = function.__code__
-    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-        raise TypeError(f"{code.co_name}, which is async")
-    found = [
-        node
-        for node in _nodes(code.co_filename)
-        if (isinstance(node, ast.Lambda) and ("<lambda>", node.lineno) == (code.co_name, code.co_firstlineno))
-        or (isinstance(node, ast.FunctionDef) and (node.name, _first_line(node)) == (code.co_name, code.co_firstlineno))
-    ]
-    if len(found) > 1:
-        raise TypeError("one of several lambdas on a line")
-    if not found:
-        raise TypeError(f"{code.co_name}, whose source is not in {code.co_filename}")
-    return copy.deepcopy(found[0])
-
-
-def _class_node(kind: type) -> ast.ClassDef:
-    """A class does not say where it was written. Its methods do, and else it is the last of its name."""
-    methods = [it.__code__ for it in vars(kind).values() if inspect.isfunction(it)]
-    methods = [code for code in methods if linecache.getlines(code.co_filename) and code.co_name in vars(kind)]
-    script = getattr(sys.modules.get(kind.__module__), "__file__", None)
-    cells = [file for file, entry in linecache.cache.items() if len(entry) > 1 and entry[1] is None]
-    for file in [code.co_filename for code in methods] + ([script] if script else cells[::-1]):
-        found = [it for it in _nodes(file) if isinstance(it, ast.ClassDef) and it.name == kind.__name__]
-        lines = [code.co_firstlineno for code in methods if code.co_filename == file]
-        found = [it for it in found if not lines or any(it.lineno <= line <= (it.end_lineno or 0) for line in lines)]
-        if len(found) == 1:
-            return copy.deepcopy(found[0])
-        if found:
-            break
-    raise TypeError(f"the class {kind.__name__}, whose source cannot be found or told from another's")
+# A task's module has its own.
+_MODULE_NAMES = {"__name__", "__file__", "__doc__", "__package__", "__spec__", "__builtins__"}
 
 
 def _names_used(code: types.CodeType) -> Iterator[tuple[str, bool]]:
@@ -95,12 +50,6 @@ def _names_used(code: types.CodeType) -> Iterator[tuple[str, bool]]:
             yield from _names_used(inner)
 
 
-def _dotted(node: ast.AST) -> list[str]:
-    if isinstance(node, ast.Attribute):
-        return [*_dotted(node.value), node.attr]
-    return [node.id if isinstance(node, ast.Name) else ""]
-
-
 def _importable(value: Any) -> tuple[str, str] | None:
     """The module and the name under which another process finds this very value."""
     name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
@@ -115,6 +64,14 @@ def _importable(value: Any) -> tuple[str, str] | None:
         if module and found is value:
             return module, path
     return None
+
+
+def _is_plain(value: Any) -> bool:
+    try:
+        encode(value)
+    except (TypeError, RecursionError):
+        return False
+    return True
 
 
 class Source:
@@ -197,6 +154,15 @@ class Source:
             return f"_import('logging').getLogger({value.name!r})"
         if isinstance(value, re.Pattern):
             return f"_import('re').compile({value.pattern!r}, {value.flags})"
+        if isinstance(value, TypeVar):
+            return f"_import('typing').TypeVar({value.__name__!r})"
+        if isinstance(value, enum.Enum):
+            return f"{self._unnamed(type(value), needs)}({self._unnamed(value.value, needs)})"
+        if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.number):
+            return f"_import('numpy').dtype({value.dtype.str!r}).type(_value({json.dumps(encode(value))!r}))"
+        if dataclasses.is_dataclass(value) and hasattr(value, "__dict__"):
+            kind, state = self._unnamed(type(value), needs), self._unnamed(vars(value), needs)
+            return f"(lambda it: vars(it).update({state}) or it)(object.__new__({kind}))"
         try:
             return f"_value({json.dumps(encode(value))!r})"
         except RecursionError:
@@ -207,14 +173,22 @@ class Source:
                 return f"{type(value).__name__}([{', '.join(self._unnamed(it, needs) for it in value)}])"
             if type(value) is dict:
                 return f"dict({self._unnamed(list(value.items()), needs)})"
+            if value is dataclasses.KW_ONLY:
+                return "_import('dataclasses').KW_ONLY"
             raise
 
     def _define(self, node: ast.stmt, scope: dict[str, Any], needs: set[str]) -> str:
         """Binds the names of `scope` that a definition uses, and returns its text."""
+        for part in ast.walk(node):
+            if isinstance(part, ast.ImportFrom) and part.level:
+                relative = "." * part.level + (part.module or "")
+                part.module, part.level = importlib.util.resolve_name(relative, scope.get("__package__")), 0
         text = ast.unparse(ast.fix_missing_locations(node))
         code = compile(text, "", "exec", __future__.annotations.compiler_flag, dont_inherit=True)
         for name, is_early in _names_used(code):
-            if name in scope and not name.startswith("__") and name not in needs:
+            if name == "globals":
+                raise TypeError("code that calls globals()")
+            if name in scope and name not in _MODULE_NAMES and name not in needs:
                 self._bind(name, scope[name])
                 needs.update([name] if is_early else [])
         for part in ast.walk(node):
@@ -222,9 +196,11 @@ class Source:
                 self.modules.update(alias.name for alias in part.names)
             elif isinstance(part, ast.ImportFrom) and part.module:
                 self.modules.update([part.module, *(f"{part.module}.{alias.name}" for alias in part.names)])
+            elif isinstance(part, ast.Attribute) and part.attr == "__subclasses__":
+                raise TypeError("code that calls __subclasses__()")
             elif isinstance(part, ast.Attribute):
                 # `import scipy.linalg` binds only `scipy`.
-                first, *rest = _dotted(part)
+                first, *rest = dotted(part)
                 if isinstance(scope.get(first), types.ModuleType):
                     self._submodules.update({".".join([scope[first].__name__, *rest])} & sys.modules.keys())
         self.modules |= self._submodules
@@ -233,22 +209,57 @@ class Source:
     def _class(self, name: str, kind: type, needs: set[str]) -> str:
         if "<locals>" in kind.__qualname__:
             raise TypeError(f"the class {kind.__name__}, which is defined in a function")
-        node, scope = _class_node(kind), vars(sys.modules[kind.__module__])
+        node, scope = class_node(kind), vars(sys.modules[kind.__module__])
         if name != node.name and scope.get(node.name) is kind:
             del self._defined[id(kind)]
             needs.add(self._bind(node.name, kind))
             return f"{name} = {node.name}"
         node.name = name
-        return self._define(node, scope, needs)
+        # A dataclass looks up what its annotations name, such as ClassVar.
+        annotations = [it.annotation for it in node.body if isinstance(it, ast.AnnAssign)]
+        for used in [it.id for annotation in annotations for it in ast.walk(annotation) if isinstance(it, ast.Name)]:
+            value = scope.get(used)
+            if isinstance(value, types.ModuleType) or _importable(value) or value is dataclasses.KW_ONLY:
+                needs.add(self._bind(used, value))
+        text = self._define(node, scope, needs)
+        return text if issubclass(kind, enum.Enum) else "\n".join([text, *self._class_state(name, kind, node, needs)])
+
+    def _class_state(self, name: str, kind: type, node: ast.ClassDef, needs: set[str]) -> Iterator[str]:
+        """Statements that give a class the attributes and the defaults that it has now, whatever its body yields."""
+        defined = {it.name for it in node.body if isinstance(it, ast.FunctionDef | ast.ClassDef)}
+        for attribute, value in vars(kind).items():
+            method = getattr(value, "__func__", value)
+            if inspect.isfunction(method) and (attribute in defined or attribute.startswith("_")):
+                # The others are such as a dataclass's mark for a field that has a factory.
+                target = f"{name}.{attribute}{'.__func__' * isinstance(value, classmethod)}"
+                for at, default in enumerate(method.__defaults__ or ()):
+                    if _is_plain(default):
+                        old, new = f"{target}.__defaults__", self._unnamed(default, needs)
+                        yield f"{old} = (*{old}[:{at}], {new}, *{old}[{at + 1}:])"
+                for argument, default in (method.__kwdefaults__ or {}).items():
+                    if _is_plain(default):
+                        yield f"{target}.__kwdefaults__[{argument!r}] = {self._unnamed(default, needs)}"
+            elif attribute.startswith("__") or attribute in defined or inspect.isdatadescriptor(value):
+                continue
+            elif _is_plain(value) or attribute[0] != "_":
+                wrapper = type(value).__name__ if isinstance(value, staticmethod | classmethod) else ""
+                try:
+                    yield f"{name}.{attribute} = {wrapper}({self._unnamed(method if wrapper else value, needs)})"
+                except TypeError as error:
+                    raise TypeError(f"`{name}.{attribute}`, which is or holds {error}") from None
 
     def _function(self, name: str, value: Any, needs: set[str]) -> str:
         function = inspect.unwrap(value)
-        node = _function_node(function)
+        node = function_node(function)
         is_decorated = isinstance(node, ast.FunctionDef) and bool(node.decorator_list)
-        if not (is_decorated and function is not value and function.__globals__.get(function.__name__) is value):
+        if hasattr(value, "dispatch") and hasattr(value, "registry"):
+            raise TypeError("a function with singledispatch")
+        # A wrapper of the script's own is sent as it is. Any other is made again, by its decorator.
+        is_foreign = getattr(value, "__globals__", None) is not function.__globals__
+        if not (is_decorated and is_foreign and function.__globals__.get(function.__name__) is value):
             if not inspect.isfunction(value):
                 raise TypeError(f"a {type(value).__name__} that was put around {function.__name__} without `@`")
-            function, node = value, _function_node(value)
+            function, node = value, function_node(value)
             if isinstance(node, ast.FunctionDef):
                 node.decorator_list = []
 
@@ -269,8 +280,14 @@ class Source:
             del self._defined[id(value)]
             needs.add(self._bind(own, value))
             return f"{name} = {own}"
+        attributes = {**vars(function), "__name__": function.__name__} if function is value else {}
+        state = [
+            f"{name}.{attribute} = {self._unnamed(held, needs)}"
+            for attribute, held in attributes.items()
+            if attribute != "__wrapped__" and (attribute != "__name__" or held != function.__code__.co_name)
+        ]
         if name == own and not cells:
-            return self._define(inner, function.__globals__, needs)
+            return "\n".join([self._define(inner, function.__globals__, needs), *state])
         # A function around it holds its free variables, and keeps its own name out of the module.
         outer = ast.parse(f"def _make({', '.join(free)}): return {own}").body[0]
         assert isinstance(outer, ast.FunctionDef)
@@ -281,4 +298,6 @@ class Source:
                 values.append(self._unnamed(held, needs))
             except TypeError as error:
                 raise TypeError(f"`{variable}`, which is or holds {error}") from None
-        return f"{self._define(outer, function.__globals__, needs)}\n{name} = _make({', '.join(values)})"
+        return "\n".join(
+            [self._define(outer, function.__globals__, needs), f"{name} = _make({', '.join(values)})", *state]
+        )

@@ -91,7 +91,7 @@ class Sweep:
         self._temporary = tempfile.TemporaryDirectory(prefix="sweepgrid-")
         self._folder = Path(self._temporary.name)
         self._project = Project()
-        self._codes: dict[str, str] = {}
+        self._codes: dict[tuple[str, int], str] = {}
         self.namespace = ""
 
     def add(self, function: Callable[..., Any]) -> str:
@@ -100,7 +100,8 @@ class Sweep:
             raise TypeError(f"{function!r:.60} is no function")
         source = Source(function)
         files = self._project.files(source.modules)
-        if source.text not in self._codes:
+        version = (source.text, self._project.version)
+        if version not in self._codes:
             files[Path("sweepgrid_function.py")] = source.text.encode()
             files[Path("sweepgrid_task.py")] = Path(_task.__file__).read_bytes()
             hashes = sorted((str(path), hashlib.sha256(content).hexdigest()) for path, content in files.items())
@@ -108,9 +109,11 @@ class Sweep:
             for inside, content in files.items():
                 path = self._folder / "code" / code / inside
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(content)
-            self._codes[source.text] = code
-        return self._codes[source.text]
+                # The command may be reading one that is there.
+                if not path.exists():
+                    path.write_bytes(content)
+            self._codes[version] = code
+        return self._codes[version]
 
     def _files(self, code: str) -> list[dict[str, Any]]:
         def local(path: Path) -> str:

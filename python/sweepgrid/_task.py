@@ -9,6 +9,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import importlib
+import io
 import json
 import math
 import os
@@ -96,6 +97,11 @@ _TYPES: dict[str, Callable[[Any], Any]] = {
 }
 
 
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class("__main__" if module == "sweepgrid_function" else module, name)
+
+
 def decode(data: Any, unpickle: bool = False) -> Any:
     if isinstance(data, str):
         return _NOT_FINITE.get(data, data)
@@ -109,7 +115,7 @@ def decode(data: Any, unpickle: bool = False) -> Any:
     if tag == "$pickle":
         if not unpickle:
             raise ValueError("the result is a pickle, which could run any code here; give pickle=True to load it")
-        return pickle.loads(base64.b64decode(data[tag]))
+        return _Unpickler(io.BytesIO(base64.b64decode(data[tag]))).load()
     if tag in _TYPES:
         return _TYPES[tag](decode(data[tag], unpickle))
     return {name: decode(item, unpickle) for name, item in data.items()}

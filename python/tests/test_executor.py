@@ -90,3 +90,18 @@ def test_a_sweep_that_cannot_run_fails_its_futures_and_later_calls_try_again(fol
     """).splitlines()
     assert said[0].startswith("SweepError(") and "later.yaml" in said[0]
     assert said[1:] == ["1", "cannot schedule new futures after shutdown"]
+
+
+def test_a_reloaded_module_is_sent_again_and_neither_a_fork_nor_a_callback_holds_up_the_end(folder):
+    folder.write("model.py", "def f(): return 1")
+    said = folder.prints("""
+        import importlib, multiprocessing, time, model
+        with sweepgrid.Executor() as pool:
+            print(pool.submit(model.f).result(), flush=True)
+            multiprocessing.get_context("fork").Process(target=time.sleep, args=[600], daemon=True).start()
+            open("model.py", "w").write("def f(): return 100")
+            last = pool.submit(importlib.reload(model).f)
+            last.add_done_callback(lambda _: pool.shutdown())
+            print(last.result())
+    """)
+    assert said.split() == ["1", "100"]

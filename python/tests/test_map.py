@@ -89,9 +89,10 @@ def test_an_exception_comes_back_with_its_traceback_and_only_its_call_runs_again
 def test_nothing_is_unpickled_unless_that_is_asked_for(folder):
     script = """
         import fractions, json, os
-        def third(x):
-            return fractions.Fraction(x, 3)
-        print(sweepgrid.map(third, {"x": 1}, pickle=True)["result"])
+        class Third:
+            def __init__(self, x):
+                self.value = fractions.Fraction(x, 3)
+        print([it.value for it in sweepgrid.map(Third, {"x": 1}, pickle=True)["result"] if type(it) is Third])
         def forged(x):
             open(os.environ["SWEEP_RESULT"], "w").write(json.dumps({"result": {"$pickle": "gARLAS4="}}))
             os._exit(0)
