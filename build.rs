@@ -3,7 +3,8 @@
 //! Cargo cannot link one binary of a package statically and embed it in another. So this script makes a small package
 //! in `OUT_DIR` from the runner's own manifest, our sources and our lock file, and has a second cargo build it.
 //!
-//! `SWEEPGRID_RUNNERS=FILE[:FILE...]` adds runners for further architectures, such as `hack/runner` builds.
+//! `SWEEPGRID_RUNNERS=FILE[:FILE...]` adds runners for further architectures, such as `hack/runner` builds. One for
+//! the build's own architecture is taken in place of building that.
 //! `OUT_DIR/runners.rs` lists them after the native one, as an array of `(architecture, bytes)`.
 
 use std::error::Error;
@@ -34,16 +35,7 @@ fn embed_runners() -> Result<()> {
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
     let target = env::var("TARGET")?;
 
-    // Only Linux can build a runner. Elsewhere sweepgrid still talks to an operator, and carries the runners that it is given.
     let mut runners = Vec::new();
-    if env::var("CARGO_CFG_TARGET_OS")? == "linux" {
-        let program = build_native(&out_dir, &target)?;
-        // sweepgrid also builds on architectures that are not in the table, and most targets begin with their name.
-        let name = architecture(&program).unwrap_or_else(|_| target.split('-').next().unwrap_or_default());
-        runners.push((name, "runner".to_string()));
-    }
-    let native = runners.first().map(|(name, _)| *name);
-
     let paths = env::var_os(RUNNERS_VARIABLE).unwrap_or_default();
     for path in env::split_paths(&paths).filter(|path| !path.as_os_str().is_empty()) {
         // The message then shows that a relative path starts at the package, wherever cargo was run.
@@ -52,12 +44,21 @@ fn embed_runners() -> Result<()> {
         let refuse = |why: String| format!("{RUNNERS_VARIABLE}: {} {why}", path.display());
         let (name, program) = read_runner(&path).map_err(refuse)?;
         if runners.iter().any(|(taken, _)| *taken == name) {
-            let other = if Some(name) == native { "the runner that this build makes" } else { "an earlier file" };
-            return Err(refuse(format!("is for {name}, as is {other}; leave it out")).into());
+            return Err(refuse(format!("is for {name}, as is an earlier file; leave it out")).into());
         }
         let file = format!("runner-{name}");
         fs::write(out_dir.join(&file), program)?;
         runners.push((name, file));
+    }
+
+    // Only Linux can build a runner. Elsewhere sweepgrid still talks to an operator, and carries the runners that it is given.
+    if let Some(native) = runners.iter().position(|(name, _)| target.replace("powerpc", "ppc").starts_with(name)) {
+        runners.swap(0, native);
+    } else if env::var("CARGO_CFG_TARGET_OS")? == "linux" {
+        let program = build_native(&out_dir, &target)?;
+        // sweepgrid also builds on architectures that are not in the table, and most targets begin with their name.
+        let name = architecture(&program).unwrap_or_else(|_| target.split('-').next().unwrap_or_default());
+        runners.insert(0, (name, "runner".to_string()));
     }
 
     let entry = |(name, file): &(&str, String)| {

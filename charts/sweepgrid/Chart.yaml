@@ -5,4 +5,4 @@ type: application
 version: 0.1.0
 appVersion: 0.1.0
 kubeVersion: ">=1.29.0-0"
-keywords: [hpc, parameter-sweep, oar, slurm, htcondor, gridengine, arc, mpi]
+keywords: [hpc, parameter-sweep, oar, slurm, htcondor, gridengine, pbs, arc, mpi]

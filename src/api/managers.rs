@@ -121,6 +121,33 @@ pub struct GridEngine {
     pub extra_args: Option<Vec<String>>,
 }
 
+/// Options for the `qsub` of OpenPBS or PBS Professional.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Pbs {
+    /// The queue that jobs are submitted to (`qsub -q`). By default that is the server's default queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 255))]
+    pub queue: Option<String>,
+    /// The account that the jobs are charged to (`qsub -A`).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 255))]
+    pub account: Option<String>,
+    /// The project of the jobs (`qsub -P`).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 255))]
+    pub project: Option<String>,
+    /// Further resources that each node of a job must have, as they are written in `-l select`, such as `model=rome`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024), pattern(r"^[A-Za-z0-9_-]+=[A-Za-z0-9_.-]+(:[A-Za-z0-9_-]+=[A-Za-z0-9_.-]+)*$"))]
+    pub chunk: Option<String>,
+    /// Further arguments for `qsub`, one per list item, as in `[-l, filesystems=home]`. They may not set what sweepgrid
+    /// sets itself: the job's name, array, `select`, walltime, shell and output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64), inner(length(max = 4096)), extend("x-kubernetes-list-type" = "atomic"))]
+    pub extra_args: Option<Vec<String>>,
+}
+
 /// A parallel environment that gives a job the same number of slots on each of its nodes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

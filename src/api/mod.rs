@@ -20,7 +20,7 @@ mod workers;
 pub use crds::crds;
 pub(crate) use kind::Kind;
 pub use managers::{
-    ArcCe, GridEngine, Hosts, HtCondor, Kubernetes, Local, MultiNode, Oar, Slurm, Toleration, VolumeClaim,
+    ArcCe, GridEngine, Hosts, HtCondor, Kubernetes, Local, MultiNode, Oar, Pbs, Slurm, Toleration, VolumeClaim,
 };
 pub use parameter::{Parameter, Range, Sample, SampleMethod, SampleRange, Scale, Spaced, Table};
 pub use pool::{Apptainer, BackendPool, BackendPoolSpec, EnvVar, Limits, ModelMode, ModelSpec, Price, SecretRef, Ssh};

@@ -4,7 +4,9 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ArcCe, BackendPoolStatus, Duration, GridEngine, Hosts, HtCondor, Kubernetes, Local, Oar, Slurm, Workers};
+use super::{
+    ArcCe, BackendPoolStatus, Duration, GridEngine, Hosts, HtCondor, Kubernetes, Local, Oar, Pbs, Slurm, Workers,
+};
 
 /// Exactly one job manager, how to reach it, and how much of it to use.
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -25,10 +27,10 @@ use super::{ArcCe, BackendPoolStatus, Duration, GridEngine, Hosts, HtCondor, Kub
     priority = "1"
 ))]
 #[x_kube(validation = Rule::new(
-    "[has(self.oar), has(self.slurm), has(self.gridEngine), has(self.htcondor), has(self.arc), has(self.kubernetes), has(self.hosts), has(self.local)].exists_one(given, given)"
-).message("give exactly one job manager: oar, slurm, gridEngine, htcondor, arc, kubernetes, hosts or local"))]
+    "[has(self.oar), has(self.slurm), has(self.gridEngine), has(self.pbs), has(self.htcondor), has(self.arc), has(self.kubernetes), has(self.hosts), has(self.local)].exists_one(given, given)"
+).message("give exactly one job manager: oar, slurm, gridEngine, pbs, htcondor, arc, kubernetes, hosts or local"))]
 /// Says which job manager the pool has, how to reach it, and how much of it to use. Give exactly one of `oar`, `slurm`,
-/// `gridEngine`, `htcondor`, `arc`, `kubernetes`, `hosts` and `local`.
+/// `gridEngine`, `pbs`, `htcondor`, `arc`, `kubernetes`, `hosts` and `local`.
 #[x_kube(validation = Rule::new("!(has(self.local) && has(self.ssh))").message("a local pool is the operator's own machine; remove ssh"))]
 #[x_kube(validation = Rule::new("!has(self.workers) || has(self.htcondor) || has(self.hosts)").message("only htcondor and hosts can take in and drain a new VM; use one of those with workers"))]
 #[serde(rename_all = "camelCase")]
@@ -45,6 +47,10 @@ pub struct BackendPoolSpec {
     /// `workDir`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grid_engine: Option<GridEngine>,
+    /// Runs the jobs on a cluster with OpenPBS or PBS Professional. The cluster's frontend (its login node) and its compute
+    /// nodes must share `workDir`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pbs: Option<Pbs>,
     /// Runs the jobs on an HTCondor pool, by submitting them at its access point. The machines need no shared
     /// filesystem.
     #[serde(skip_serializing_if = "Option::is_none")]

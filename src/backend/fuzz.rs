@@ -4,6 +4,7 @@ use super::grid_engine::GridEngine;
 use super::grid_engine::tests::LISTING;
 use super::htcondor::HtCondor;
 use super::oar::Oar;
+use super::pbs::{self, Pbs};
 use super::scheduler::tests::{intent, ran};
 use super::scheduler::{Scheduler, SubmitAnswer};
 use super::slurm::Slurm;
@@ -16,7 +17,7 @@ use crate::wire::line::{Line, lines};
 use crate::wire::relay::{Kept, Question};
 use crate::wire::{archive, inbox, journal, log, pack, relay};
 
-const OUTPUT: [&str; 14] = [
+const OUTPUT: [&str; 16] = [
     LISTING,
     "7.1-2:1\nmax_aj_tasks 5\n",
     "job_number: 2\nerror reason 3: 01/01/2027 11:15:30 [1000:153]: error\n",
@@ -27,6 +28,8 @@ const OUTPUT: [&str; 14] = [
     "2026-01-01 00:00:00> [1] BESTEFFORT_KILL: [MetaSched] kill the besteffort job 1\n",
     "2026-01-01 00:00:00> [1] RESUBMIT_JOB_AUTOMATICALLY: job 1 => 2)\n",
     "12;cluster\n",
+    "7[].server\n    max_array_size = 10\n",
+    pbs::tests::LISTING,
     "12_0|RUNNING|None\n12_[1-3,7%2]|PENDING|QOSMaxWallDurationPerJobLimit\n13_1|OUT_OF_MEMORY|x\n",
     "MaxArraySize            = 10\n12.0 - 12.1\n",
     "12.0 - 12.1\n",
@@ -35,7 +38,7 @@ const OUTPUT: [&str; 14] = [
 
 #[test]
 fn scheduler_output_gives_no_more_ids_than_there_are_jobs() {
-    let (intent, schedulers): (_, [&dyn Scheduler; 4]) = (intent(), [&Oar, &Slurm, &GridEngine, &HtCondor]);
+    let (intent, schedulers): (_, [&dyn Scheduler; 5]) = (intent(), [&Oar, &Slurm, &GridEngine, &Pbs, &HtCondor]);
     fuzz::each_text(&OUTPUT, 2, |text| {
         for scheduler in schedulers {
             if let SubmitAnswer::Accepted(ids) = scheduler.parse_submit(&intent, &ran(Some(0), text, text)) {
@@ -43,7 +46,7 @@ fn scheduler_output_gives_no_more_ids_than_there_are_jobs() {
             }
             assert!(scheduler.parse_found(&intent, text).unwrap_or_default().len() <= intent.packs.len());
             let _ = (
-                scheduler.parse_states(&["3.1".into()], text),
+                scheduler.parse_states(&["3.1".into(), "10[1].pbs0".into()], text),
                 scheduler.parse_reasons(text),
                 scheduler.parse_resubmissions(text),
             );

@@ -26,6 +26,7 @@ mod job_script;
 mod kubernetes;
 mod machine;
 mod oar;
+mod pbs;
 mod resubmissions;
 mod runners;
 mod scheduler;
@@ -56,10 +57,11 @@ use crate::store::{Endpoint, NamespaceStore, Service};
 use crate::wire::call::Claim;
 
 /// Every job manager.
-const KINDS: [&dyn Kind; 8] = [
+const KINDS: [&dyn Kind; 9] = [
     &oar::Oar,
     &slurm::Slurm,
     &grid_engine::GridEngine,
+    &pbs::Pbs,
     &htcondor::HtCondor,
     &arc::ArcCe,
     &kubernetes::Kubernetes,

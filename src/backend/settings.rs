@@ -237,6 +237,7 @@ mod tests {
             (json!({"slurm": {}}), "spec.slurm"),
             (json!({"htcondor": {}}), "spec.htcondor"),
             (json!({"gridEngine": {}}), "spec.gridEngine"),
+            (json!({"pbs": {}}), "spec.pbs"),
             (json!({"arc": {"url": "ce", "tokenFile": "/t"}}), "spec.arc.tokenFile"),
             (json!({"hosts": {"names": ["a"]}}), "spec.ssh.secretRef"),
             (json!({"oar": {}, "ssh": {"host": "h"}}), "spec.ssh.secretRef"),

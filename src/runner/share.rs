@@ -63,6 +63,7 @@ pub fn variables(job_spec: &JobSpec, size: JobSize, work: &Path, of_ranks: &Vari
         variables.extend(slurm_share(job_spec, size.slots));
         variables.extend(oar_share(job_spec, work)?);
         variables.extend(grid_engine_share(job_spec, work)?);
+        variables.extend(pbs_share(job_spec, work)?);
     }
     // The job has asked for one Slurm task with all of its CPUs, so `srun -n 2` may be refused unless it overcommits. But a
     // Slurm that does not set SLURM_TRES_PER_TASK, as before 23.11, then gives each rank of an exact step a single core.
@@ -127,15 +128,23 @@ fn slurm_share(job_spec: &JobSpec, slots: u32) -> Variables {
     variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
 }
 
-/// Under OAR, gives tasks a node file with a line for each of their own CPUs.
-fn oar_share(job_spec: &JobSpec, work: &Path) -> io::Result<Variables> {
-    let Some(cores) = inherited(OAR_NODE_FILES[0]).and_then(|path| fs::read_to_string(path).ok()) else {
-        return Ok(Vec::new());
-    };
+/// Writes a copy of the node file that a variable names, with a line for each of a task's own CPUs.
+fn own_node_file(variable: &str, job_spec: &JobSpec, work: &Path) -> io::Result<Option<OsString>> {
+    let Some(cores) = inherited(variable).and_then(|path| fs::read_to_string(path).ok()) else { return Ok(None) };
     let own: String = cores.split_inclusive('\n').take(cpus_on_node(job_spec) as usize).collect();
     let path = work.join("nodes");
     with_path(&path, fs::write(&path, own))?;
-    Ok(OAR_NODE_FILES.map(|name| (name.into(), OsString::from(&path))).into())
+    Ok(Some(path.into()))
+}
+
+fn oar_share(job_spec: &JobSpec, work: &Path) -> io::Result<Variables> {
+    let file = own_node_file(OAR_NODE_FILES[0], job_spec, work)?;
+    Ok(file.iter().flat_map(|file| OAR_NODE_FILES.map(|name| (name.into(), file.clone()))).collect())
+}
+
+fn pbs_share(job_spec: &JobSpec, work: &Path) -> io::Result<Variables> {
+    let Some(file) = own_node_file("PBS_NODEFILE", job_spec, work)? else { return Ok(Vec::new()) };
+    Ok(vec![("PBS_NODEFILE".into(), file), ("NCPUS".into(), job_spec.share.task_cpus.to_string().into())])
 }
 
 /// Under Grid Engine, gives tasks their own number of slots, and a file of hosts that says the same.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::common::{GATE, NOTE, assert_says, entries, object, stdout, text, until};
 use crate::lab::{Lab, column, condition};
-use crate::system::System::{self, Arc, GridEngine, Hosts, HtCondor, Kubernetes, Local, Oar, Slurm};
+use crate::system::System::{self, Arc, GridEngine, Hosts, HtCondor, Kubernetes, Local, Oar, Pbs, Slurm};
 use crate::system::{IMAGE, command};
 use crate::together::each;
 
@@ -54,7 +54,8 @@ fn files_are_a_tasks_own_and_all_that_it_made_comes_back(system: System) {
 }
 
 each!(files_are_a_tasks_own_and_all_that_it_made_comes_back:
-    oar Oar, slurm Slurm, gridengine GridEngine, htcondor HtCondor, arc Arc,
+    oar Oar, slurm Slurm, gridengine GridEngine,
+    #[ignore = "needs the part pbs"] pbs Pbs, htcondor HtCondor, arc Arc,
     kubernetes Kubernetes, hosts Hosts, local Local);
 
 fn a_program_that_exits_with_0_when_its_job_is_ended_has_not_succeeded(system: System) {

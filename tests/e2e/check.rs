@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::common::{assert_says, entries, merged, text};
 use crate::lab::Lab;
-use crate::system::System::{self, Arc, GridEngine, Hosts, HtCondor, Kubernetes, Oar, Slurm};
+use crate::system::System::{self, Arc, GridEngine, Hosts, HtCondor, Kubernetes, Oar, Pbs, Slurm};
 use crate::system::{HOSTS, command};
 use crate::together::each;
 
@@ -31,7 +31,8 @@ fn a_sound_pool_passes_and_nothing_is_left(system: System) {
 }
 
 each!(a_sound_pool_passes_and_nothing_is_left:
-    oar Oar, slurm Slurm, gridengine GridEngine, htcondor HtCondor, arc Arc,
+    oar Oar, slurm Slurm, gridengine GridEngine,
+    #[ignore = "needs the part pbs"] pbs Pbs, htcondor HtCondor, arc Arc,
     kubernetes Kubernetes, hosts Hosts);
 
 /// The runner, with the mark of another processor.

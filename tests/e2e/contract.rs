@@ -132,6 +132,7 @@ fn work_that_has_not_started_is_taken_back(system: System) {
         System::Oar | System::NextOar => json!({"oar": {"extraArgs": ["--hold"]}}),
         System::Slurm => json!({"slurm": {"extraArgs": ["--begin=now+1hour"]}}),
         System::GridEngine => json!({"gridEngine": {"extraArgs": ["-h"]}}),
+        System::Pbs => json!({"pbs": {"extraArgs": ["-h"]}}),
         System::Arc => json!({"arc": {"extraAttributes": [r#"(starttime="20370101000000Z")"#]}}),
         System::HtCondor => json!({"htcondor": {"requirements": "TARGET.Cpus > 1000"}}),
         System::Kubernetes => json!({"kubernetes": {"nodeSelector": {"no": "such"}}}),
@@ -174,6 +175,8 @@ contract! {
     next_oar: NextOar,
     slurm: Slurm,
     gridengine: GridEngine,
+    #[ignore = "needs the part pbs"]
+    pbs: Pbs,
     htcondor: HtCondor,
     arc: Arc,
     kubernetes: Kubernetes,

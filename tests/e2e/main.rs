@@ -42,6 +42,7 @@ mod nodes;
 mod oar;
 mod parameters;
 mod parts;
+mod pbs;
 mod placement;
 mod pools;
 mod projects;

@@ -9,7 +9,7 @@ use crate::cloud::apply_printed;
 use crate::common::{NOTE, assert_says, merged, object, stdout, until};
 use crate::lab::{Lab, column, state};
 use crate::parts::also_need;
-use crate::system::System::{self, GridEngine, Hosts, Local, Mpi, MpiOar};
+use crate::system::System::{self, GridEngine, Hosts, Local, Mpi, MpiOar, Pbs};
 
 /// A pool that the testbed prints, and the system that it is on.
 #[derive(Clone, Copy)]
@@ -118,6 +118,8 @@ on_each_site! {
     oar: MpiOar "mpi-oar",
     #[ignore = "waits for over a minute, so only hack/test --all runs it"]
     gridengine: GridEngine "gridengine",
+    #[ignore = "needs the part pbs"]
+    pbs: Pbs "pbs",
 }
 
 /// Two tasks of three ranks share a job. Each waits for the other, so that their launchers run side by side.

@@ -33,6 +33,7 @@ pub enum System {
     Nfs,
     Arm,
     GridEngine,
+    Pbs,
     Arc,
     /// Slurm, with nodes that each have a network of their own.
     Mpi,
@@ -69,6 +70,7 @@ impl System {
             Self::Nfs => "nfs",
             Self::Arm => "arm",
             Self::GridEngine => "gridengine",
+            Self::Pbs => "pbs",
             Self::Arc => "arc",
             Self::Mpi => "mpi",
             Self::MpiOar => "mpi-oar",
@@ -96,6 +98,7 @@ impl System {
             Self::MpiOar => Some(2232),
             Self::GridEngine => Some(2233),
             Self::Mpi => Some(2234),
+            Self::Pbs => Some(2235),
             Self::Kubernetes | Self::Arc | Self::Local | Self::Ec2 | Self::Libvirt | Self::S3 => None,
         }
     }
@@ -118,7 +121,7 @@ impl System {
             Self::Oar | Self::NextOar => Some("oarsub"),
             Self::Slurm => Some("sbatch"),
             Self::HtCondor => Some("condor_submit"),
-            Self::GridEngine => Some("qsub"),
+            Self::GridEngine | Self::Pbs => Some("qsub"),
             _ => None,
         }
     }
@@ -176,6 +179,11 @@ exit $status"#;
                 let jobs = job.captures_iter(&listing).map(|job| format!("{} {}\n", &job[1], &job[2]));
                 ours(jobs.collect::<BTreeSet<_>>().into_iter().collect())
             }
+            Self::Pbs => {
+                let job = Regex::new("Job Id: (.*)\n +Job_Name = (.*)").unwrap();
+                let listing = self.run(&["qstat", "-f", "-w"]);
+                ours(job.captures_iter(&listing).map(|job| format!("{} {}\n", &job[1], &job[2])).collect())
+            }
             Self::Arc => arc_ce::jobs(lab).into_iter().map(|(id, _)| id).collect(),
             Self::HtCondor => ours(command("condor_q", &["-af:j", "JobBatchName"])),
             Self::Kubernetes => {
@@ -205,6 +213,7 @@ exit $status"#;
             Self::Oar | Self::NextOar => try_run(&[&frontend, "runuser", "-u", "sweeper", "--", "oardel"]),
             Self::Slurm => try_run(&["scancel"]),
             Self::GridEngine => try_run(&["qdel"]),
+            Self::Pbs => try_run(&[&frontend, "runuser", "-u", "sweeper", "--", "qdel"]),
             Self::Arc => return drop(arc_ce::act("kill", &jobs)),
             Self::HtCondor => try_run(&["condor_rm"]),
             Self::Kubernetes => lab.try_kubectl(&[&["delete", "--wait=false"], &*jobs].concat(), ""),
@@ -264,6 +273,7 @@ exit $status"#;
             Self::Oar | Self::NextOar | Self::MpiOar => json!({"oar": {}}),
             Self::Slurm | Self::Centre | Self::Nfs | Self::Mpi => json!({"slurm": {}}),
             Self::GridEngine => json!({"gridEngine": {"parallelEnvironment": "smp", "memoryResource": "h_vmem"}}),
+            Self::Pbs => json!({"pbs": {}}),
             Self::HtCondor => json!({"htcondor": {}}),
             Self::Kubernetes => json!({"kubernetes": {"image": IMAGE, "claims": Self::share_scratch(lab)}}),
             Self::Hosts | Self::Arm => json!({"hosts": {"names": addresses}}),

@@ -94,9 +94,10 @@ fn shares_gpus(system: System) {
 }
 
 macro_rules! each {
-    ($test:ident: $($module:ident $system:ident),*) => {
+    ($test:ident: $($(#[$mark:meta])* $module:ident $system:ident),*) => {
         mod $test {$(
             #[test]
+            $(#[$mark])*
             fn $module() {
                 super::$test(super::$system);
             }

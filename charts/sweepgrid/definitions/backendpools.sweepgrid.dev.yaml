@@ -51,7 +51,7 @@ spec:
             description: |-
               Exactly one job manager, how to reach it, and how much of it to use.
               Says which job manager the pool has, how to reach it, and how much of it to use. Give exactly one of `oar`, `slurm`,
-              `gridEngine`, `htcondor`, `arc`, `kubernetes`, `hosts` and `local`.
+              `gridEngine`, `pbs`, `htcondor`, `arc`, `kubernetes`, `hosts` and `local`.
             properties:
               apptainer:
                 description: |-
@@ -659,6 +659,52 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                 type: object
+              pbs:
+                description: |-
+                  Runs the jobs on a cluster with OpenPBS or PBS Professional. The cluster's frontend (its login node) and its compute
+                  nodes must share `workDir`.
+                nullable: true
+                properties:
+                  account:
+                    description: The account that the jobs are charged to (`qsub -A`).
+                    maxLength: 255
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  chunk:
+                    description: >-
+                      Further resources that each node of a job must have, as they are written in `-l
+                      select`, such as `model=rome`.
+                    maxLength: 1024
+                    nullable: true
+                    pattern: ^[A-Za-z0-9_-]+=[A-Za-z0-9_.-]+(:[A-Za-z0-9_-]+=[A-Za-z0-9_.-]+)*$
+                    type: string
+                  extraArgs:
+                    description: |-
+                      Further arguments for `qsub`, one per list item, as in `[-l, filesystems=home]`. They may not set what sweepgrid
+                      sets itself: the job's name, array, `select`, walltime, shell and output.
+                    items:
+                      maxLength: 4096
+                      type: string
+                    maxItems: 64
+                    nullable: true
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  project:
+                    description: The project of the jobs (`qsub -P`).
+                    maxLength: 255
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  queue:
+                    description: >-
+                      The queue that jobs are submitted to (`qsub -q`). By default that is the
+                      server's default queue.
+                    maxLength: 255
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
               pollInterval:
                 description: |-
                   The time between two looks at the jobs, while any are queued or running. If it is set, each look asks the
@@ -1234,8 +1280,8 @@ spec:
                   rule: "!has(self.min) || self.min <= self.max"
             type: object
             x-kubernetes-validations:
-            - message: "give exactly one job manager: oar, slurm, gridEngine, htcondor, arc, kubernetes, hosts or local"
-              rule: "[has(self.oar), has(self.slurm), has(self.gridEngine), has(self.htcondor), has(self.arc), has(self.kubernetes), has(self.hosts), has(self.local)].exists_one(given, given)"
+            - message: "give exactly one job manager: oar, slurm, gridEngine, pbs, htcondor, arc, kubernetes, hosts or local"
+              rule: "[has(self.oar), has(self.slurm), has(self.gridEngine), has(self.pbs), has(self.htcondor), has(self.arc), has(self.kubernetes), has(self.hosts), has(self.local)].exists_one(given, given)"
             - message: a local pool is the operator's own machine; remove ssh
               rule: "!(has(self.local) && has(self.ssh))"
             - message: >-

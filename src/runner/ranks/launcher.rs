@@ -79,6 +79,8 @@ fn choose(argv: &[OsString]) -> io::Result<Option<PathBuf>> {
     let path: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
     let linked = argv.iter().take(MOST_WORDS).find_map(|word| Some((word, library_of(word, &path)?)));
     let folders = path.iter().chain(linked.iter().flat_map(|(_, library)| &library.programs));
+    // PBS has an mpiexec among its own commands, which suits neither family.
+    let folders = folders.filter(|dir| dir.as_path() == "/usr/bin" || !dir.join("pbs_tmrsh").exists());
     let launchers: Vec<_> =
         folders.flat_map(|dir| LAUNCHERS.map(|name| dir.join(name))).filter(|file| file.is_file()).collect();
     let Some(((program, Library { family, .. }), first)) = linked.as_ref().zip(launchers.first()) else {

@@ -56,6 +56,13 @@ pub fn for_job(job_spec: &JobSpec, spec: &RanksSpec, nodes: &[Node], folder: &Pa
         variables.extend(each(["PE_HOSTFILE"], path));
         variables.extend(each(["NSLOTS"], spec.count.to_string()));
     }
+    if inherited("PBS_NODEFILE").is_some() {
+        let lines = |Node { name, ranks }: &Node| format!("{name}\n").repeat(*ranks as usize);
+        let path = folder.join("pbs_nodefile");
+        with_path(&path, fs::write(&path, nodes.iter().map(lines).collect::<String>()))?;
+        variables.extend(each(["PBS_NODEFILE"], path));
+        variables.extend(each(["NCPUS"], job_spec.share.task_cpus.to_string()));
+    }
     Ok(variables)
 }
 
