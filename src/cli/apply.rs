@@ -100,7 +100,7 @@ pub async fn put_all(
         put(client, namespace, object).await?;
     }
     let Some(SweepFile { spec, metadata, .. }) = sweep else { return Ok(None) };
-    local.send(&Destination::Operator(NamespaceClient::new(client.clone(), namespace).await?.into())).await?;
+    local.send_quietly(&Destination::Operator(NamespaceClient::new(client.clone(), namespace).await?.into())).await?;
     let pinned = Sweep { metadata: own_metadata(metadata), spec: spec.clone(), status: None };
     Ok(Some(put(client, namespace, json!(pinned)).await?.0.try_parse()?))
 }

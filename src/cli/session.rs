@@ -424,7 +424,9 @@ impl Session {
         if self.purpose == Purpose::Run && self.observer.is_none() {
             line += " (to leave jobs running, press Ctrl-\\ in place of Ctrl-C)";
         }
-        self.display.tell(line);
+        if running + queued > 0 || !self.display.is_hidden() {
+            self.display.tell(line);
+        }
         for sweep in self.desired.sweeps.values_mut() {
             sweep.suspend = true;
         }

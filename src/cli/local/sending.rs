@@ -67,19 +67,23 @@ impl Local {
         !self.snapshots.is_empty()
     }
 
+    /// Sends the snapshots without a word, and returns how many bytes of them were new.
+    pub async fn send_quietly(&self, destination: &Destination) -> anyhow::Result<u64> {
+        let mut sent = 0;
+        for (name, snapshot) in &self.snapshots {
+            sent += snapshot.send(name, destination).await.context("cannot send the files; run it again to resume")?;
+        }
+        Ok(sent)
+    }
+
     pub async fn send(&self, destination: &Destination) -> anyhow::Result<()> {
         if !self.has_snapshots() {
             return Ok(());
         } else if self.has_folder {
             written::start_record();
         }
-        let mut sent = 0;
-        for (name, snapshot) in &self.snapshots {
-            if let Some(line) = snapshot.largest_parts() {
-                stderr_line!("{line}");
-            }
-            sent += snapshot.send(name, destination).await.context("cannot send the files; run it again to resume")?;
-        }
+        self.snapshots.values().filter_map(|it| it.largest_parts()).for_each(|line| stderr_line!("{line}"));
+        let sent = self.send_quietly(destination).await?;
         let files = counted(self.snapshots.values().flat_map(|it| it.sources.iter().flatten()).count(), "file");
         let size = HumanBytes(self.snapshots.values().map(|it| it.upload.size()).sum());
         stderr_line!("the Sweep takes {files} ({size}) from this machine; {} of new data was sent", HumanBytes(sent));

@@ -138,7 +138,7 @@ fn say_detached(TaskCounts { queued, running, pending, .. }: TaskCounts) {
 /// Checks that the store has what the Sweep needs, and puts the Sweep's local files there.
 pub async fn send_inputs(manifests: &Manifests, store: &Store) -> anyhow::Result<()> {
     check_inputs(manifests, store).await?;
-    manifests.local.send(&Destination::Store(store.namespace(&manifests.namespace))).await
+    manifests.local.send_quietly(&Destination::Store(store.namespace(&manifests.namespace))).await.map(drop)
 }
 
 /// Starts a session that has been given the Sweep. `only` and `reopened` are as in a [`Run`].
