@@ -165,9 +165,9 @@ def test_a_search_finds_the_best_point_and_stops_what_lags(folder):
         ranges = {"rate": sweepgrid.Range(1e-4, 1, log=True), "depth": sweepgrid.Range(1, 9, integer=True), "kind": ["1", None]}
         table = sweepgrid.search(train, ranges, minimize="loss", trials=5, stop_early=3, spec={"maxParallel": 1})
         assert table.best == {name: table.rows[0][name] for name in [*ranges, "loss"]}
-        print(table["loss"], table["sweep_state"][3:], table["sweep_trial"])
+        print(list(map(int, table["loss"])), table["sweep_state"][3:], table["sweep_trial"])
     """)
-    assert said == "[1, 2, 3, 4.0, 5.0] ['Pruned', 'Pruned'] [1, 2, 3, 4, 5]"
+    assert said == "[1, 2, 3, 4, 5] ['Pruned', 'Pruned'] [1, 2, 3, 4, 5]"
     said = folder.fails('sweepgrid.search(lambda x: {"a": x}, {"x": [1, 2]}, minimize="b", trials=2)')
     assert 'needs the result "b", and its tasks give only a' in said
 

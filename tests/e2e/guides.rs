@@ -194,6 +194,7 @@ fn search_on_this_machine() {
 }
 
 #[test]
+#[ignore = "the same guide is followed on Slurm, so only hack/test --all runs it"]
 fn training_on_this_machine() {
     training(Local, json!({}));
 }

@@ -82,6 +82,7 @@ fn a_small_sweep_passes_a_huge_one_which_shows_its_forecast_and_reasons() {
 }
 
 #[test]
+#[ignore = "it waits for minutes, so only hack/test --all runs it"]
 fn calibrate_fits_real_oar_within_its_limits_and_plan_uses_what_the_pool_kept() {
     let lab = Lab::on("calibrated", &[Oar]);
     lab.oar_pool("oar", json!({"limits": {"cpu": 6}}));
