@@ -189,6 +189,11 @@ pub fn to_argv<'a>(words: impl IntoIterator<Item = &'a str>) -> Argv {
     words.into_iter().map(String::from).collect()
 }
 
+/// Each option that has a value, followed by that value.
+pub fn given_options<'a>(options: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Argv {
+    options.into_iter().filter_map(|(option, value)| Some([option.into(), value?])).flatten().collect()
+}
+
 /// The value of [`JobVariables::walltime`] for a scheduler that does not tell a job its walltime.
 pub fn walltime_text(intent: &Intent) -> String {
     intent.walltime.map(|walltime| walltime.as_secs().to_string()).unwrap_or_default()

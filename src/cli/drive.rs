@@ -20,7 +20,6 @@ use super::temporary_sweep::OPERATOR_TIMEOUT;
 use super::watch::run_status;
 use super::{Signals, apply, cluster, describe, manifest, run};
 use crate::api::{Phase, SearchStatus, Sweep, TaskCounts};
-use crate::space::Inputs;
 use crate::status::SweepSummary;
 use crate::store::Location;
 
@@ -103,7 +102,6 @@ async fn follow(session: &mut Session, args: &Args, location: &Location, last: &
         run::settle_pools(&mut manifests, run::work_dir(location)?)?;
         run::send_inputs(&manifests, session.store()).await?;
         session.apply(manifests.sweep.spec, Purpose::Run);
-        session.give(Inputs::default(), None);
         views.mark_unchanged();
         edits += 1;
     }
@@ -141,13 +139,15 @@ async fn follow_in_cluster(args: &Args, client: &Client, ours: &mut Option<Sweep
         let wanted = manifests.sweep.as_ref().context("the files hold no Sweep")?;
         let (namespace, name) = (&manifests.namespace, &*wanted.name);
         let sweeps = Api::<Sweep>::namespaced(client.clone(), namespace);
-        // A Sweep that is made anew reuses the results of the last, and gives its failed tasks new attempts.
-        match sweeps.get_opt(name).await.context("cannot read the Sweep")?.filter(|_| edits == 0) {
-            Some(earlier) if run_status(&earlier, Default::default()).over => delete(&sweeps, &earlier).await?,
-            Some(other) if other.spec != wanted.spec => {
-                bail!("another Sweep {name} is running in the namespace {namespace}; delete it, or give another name")
+        if edits == 0
+            && let Some(earlier) = sweeps.get_opt(name).await.context("cannot read the Sweep")?
+        {
+            // A Sweep that is made anew reuses the results of the last, and gives its failed tasks new attempts.
+            if run_status(&earlier, Default::default()).over {
+                delete(&sweeps, &earlier).await?;
+            } else if earlier.spec != wanted.spec {
+                bail!("another Sweep {name} is running in the namespace {namespace}; delete it, or give another name");
             }
-            _ => {}
         }
         let applied = apply::put_all(client, &manifests, data).await?.context("the files hold no Sweep")?;
         let version = |sweep: &Sweep| (sweep.uid(), sweep.metadata.generation);

@@ -2,7 +2,7 @@
 
 use crate::api;
 use crate::backend::Bundle;
-use crate::backend::scheduler::{Argv, check_extras, to_argv};
+use crate::backend::scheduler::{Argv, check_extras, given_options, to_argv};
 use crate::record::Intent;
 use crate::remote::quote;
 use crate::space::{Invalid, check_text};
@@ -127,16 +127,14 @@ pub fn qsub(dir: &str, Bundle { intent, pool, .. }: &Bundle<'_>) -> Argv {
     // A file of defaults may set any of these otherwise.
     let fixed = "qsub -terse -r n -b n -sync n -C #$ -S /bin/sh -j y -o /dev/null -m n";
     let mut argv = to_argv(fixed.split(' '));
-    for (option, value) in [
+    argv.extend(given_options([
         ("-N", Some(job_name(intent))),
         ("-t", Some(format!("1-{}", intent.packs.len()))),
         ("-wd", Some(dir.into())),
         ("-l", intent.walltime.map(|walltime| format!("h_rt={}", walltime.as_secs().ceil()))),
         ("-q", queue),
         ("-P", project),
-    ] {
-        argv.extend(value.into_iter().flat_map(|value| [option.into(), value]));
-    }
+    ]));
     let slots = intent.request().cpu;
     let environment =
         if intent.per_slot.nodes() > 1 { multi_node.map(|it| it.parallel_environment) } else { parallel_environment };

@@ -2,7 +2,7 @@
 
 use crate::api;
 use crate::backend::Bundle;
-use crate::backend::scheduler::{Argv, check_extras, to_argv};
+use crate::backend::scheduler::{Argv, check_extras, given_options, to_argv};
 use crate::remote::quote;
 use crate::space::{Invalid, check_text};
 use crate::wire::layout::JOB_SCRIPT;
@@ -49,7 +49,7 @@ pub fn qsub(dir: &str, Bundle { intent, pool, .. }: &Bundle<'_>) -> Argv {
     // and holds the job for as long as that fails.
     let mut argv = to_argv("qsub -f -S /bin/sh -m n -j oe -k n -o localhost:/dev/null".split(' '));
     let jobs = intent.packs.len();
-    for (option, value) in [
+    argv.extend(given_options([
         ("-N", Some(intent.shard.to_string())),
         // An array has at least two members, and PBS may run any of them again. Its claim then keeps it from its tasks.
         if jobs > 1 { ("-J", Some(format!("0-{}", jobs - 1))) } else { ("-r", Some("n".into())) },
@@ -59,9 +59,7 @@ pub fn qsub(dir: &str, Bundle { intent, pool, .. }: &Bundle<'_>) -> Argv {
         ("-q", queue),
         ("-A", account),
         ("-P", project),
-    ] {
-        argv.extend(value.into_iter().flat_map(|value| [option.into(), value]));
-    }
+    ]));
     argv.extend(extra_args.into_iter().flatten());
     argv.push(format!("{dir}/{SCRIPT}"));
     argv
