@@ -75,8 +75,8 @@ pub struct BackendPoolSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<Workers>,
     /// The ssh login to the cluster's frontend, or to the machines of `hosts`. Host keys are always checked. Without
-    /// `ssh`, the scheduler's commands run on the operator's own machine, and the operator must have been started with
-    /// `--allow-local`.
+    /// `ssh`, the scheduler's commands run on the machine where sweepgrid runs. The operator allows that only if it was
+    /// started with `--allow-local`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ssh: Option<Ssh>,
     /// The directory at the site in which jobs keep their files. Give an absolute path, or a path relative to the home

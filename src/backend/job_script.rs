@@ -39,9 +39,29 @@ pub struct JobScript<'a> {
     pub variables: JobVariables,
     /// Whether `setup` runs in a login shell, which is where sites define `module`.
     pub login: bool,
+    /// Whether the scheduler ends a job at its walltime.
+    pub is_ended_at_walltime: bool,
 }
 
 impl JobScript<'_> {
+    /// The lines that end a paid job which has not reached its tasks within its walltime, since a budget covers no more.
+    /// The runner keeps the walltime from the journal's first entry on. It is the same process as the script.
+    fn timer(&self) -> String {
+        if self.is_ended_at_walltime || self.pool.price.is_none() {
+            return String::new();
+        }
+        let (journal, fault) = (JobFile::Journal.extension(), JobFile::Fault.extension());
+        // The outer subshell makes the timer an orphan, so that a `wait` in `setup` does not wait for it.
+        format!(
+            r#"[ -z "$4" ] || (while sleep 1 && kill -0 $$ && [ ! -s "$1/$2.{journal}" ]; do
+  [ $(($(date +%s) - $3)) -gt "$4" ] || continue
+  echo "{SETUP_STEP}, the image and spec.task.prepare took longer than the job's walltime of $4 s; raise the pool's walltime or the Sweep's budget"
+  echo "$5" >"$1/$2.{fault}"
+  kill -s KILL -- -$$ || kill -s KILL $$
+done 2>/dev/null &)"#
+        )
+    }
+
     /// The lines that set `$sweepgrid_runner`.
     fn choose_runner(&self) -> String {
         if let Some(path) = self.runner_path {
@@ -57,7 +77,7 @@ impl JobScript<'_> {
     /// The name and contents of each of the [`SCRIPTS`].
     pub fn files(&self) -> Vec<(String, Vec<u8>)> {
         let Self { dir, variables: JobVariables { number, walltime, node, cpus, started }, .. } = self;
-        let choose_runner = self.choose_runner();
+        let (choose_runner, timer) = (self.choose_runner(), self.timer());
         let console = JobFile::Console.extension();
         let fault = JobFile::Fault.extension();
         let banner = quote(&banner());
@@ -72,6 +92,7 @@ impl JobScript<'_> {
 set -- {dir} "{number}" "${{started:-$(date +%s)}}" "{walltime}" "{node}" "{cpus}"
 exec >>"$1/$2.{console}" 2>&1
 {note_launch}
+{timer}
 export PATH HOME="${{HOME:-$1}}"
 cd 2>/dev/null || cd /
 if command -v bash >/dev/null; then exec bash{login} "$1/start.sh" "$@"; else exec sh{login} "$1/start.sh" "$@"; fi

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::cloud::Cloud;
-use crate::common::{NOTE, until_within};
+use crate::common::{NOTE, until, until_within};
 use crate::lab::{Lab, column};
-use crate::system::System::{Ec2, Local};
+use crate::system::System::{self, Ec2, Hosts, HtCondor, Kubernetes, Local};
+use crate::together::each;
 
 fn lab_with_a_paid_cloud(name: &str) -> (Lab, Cloud) {
     let lab = Lab::on(name, &[Ec2, Local]);
@@ -75,3 +76,26 @@ fn a_budget_holds_while_the_operator_is_killed_and_the_free_pool_does_the_rest()
     assert!(spent(&status) <= 170.0 && status["pools"][0]["succeeded"].as_i64() > Some(0), "{status}");
     assert!(cloud.vms().is_empty());
 }
+
+/// Nothing but the job itself can end it, since the operator is away.
+fn a_paid_job_that_never_reaches_its_tasks_ends_at_its_walltime(system: System) {
+    let mut lab = system.lab("overtime");
+    let stuck = |name| format!(r#"touch "$SCRATCH/{name}"; sleep 900"#);
+    let (setup, prepare) = (stuck("setup"), stuck("prepare"));
+    let env = json!([{"name": "SCRATCH", "value": lab.scratch.path("").components().as_path()}]);
+    let pool = json!({"price": {"perCpuHour": 1}, "limits": {"walltime": "10s"}, "setup": setup, "env": env});
+    let _link = system.add_pool(&lab, pool);
+    lab.sweep(1, NOTE, json!({"task": {"prepare": prepare, "retries": 0}}));
+    for (script, next_setup) in [("setup", "true"), ("prepare", "false")] {
+        until(&format!("{script} has begun"), || lab.scratch.path(script).exists());
+        lab.kill_operator();
+        until("the job has ended", || lab.scratch.living_tasks() == 0);
+        lab.start_operator();
+        lab.until_says(&system.pool(), "JobsFail", "took longer than the job's walltime of 10 s");
+        lab.patch(&system.pool(), json!({"setup": next_setup}));
+    }
+    assert!(lab.scratch.runs().is_empty());
+}
+
+each!(a_paid_job_that_never_reaches_its_tasks_ends_at_its_walltime: hosts Hosts, htcondor HtCondor,
+    #[ignore = "waits for two minutes, so only hack/test --all runs it"] kubernetes Kubernetes);

@@ -85,7 +85,8 @@ pub fn files(bundle: &Bundle<'_>) -> Vec<(String, Vec<u8>)> {
     };
     let (dir, runners_dir) = ("\"$PWD\"".into(), "\"$sweepgrid_dir\"".into());
     let runner_path = pool.runner_path.as_deref();
-    let mut files = JobScript { pool, dir, runners_dir, runner_path, variables, login: true }.files();
+    let mut files =
+        JobScript { pool, dir, runners_dir, runner_path, variables, login: true, is_ended_at_walltime: true }.files();
     files.push((JOB_SPEC.into(), bundle.job_spec().encode()));
     files.extend(bundle.packs().map(|pack| (JobFile::Pack.of(0), pack)));
     let runners = RUNNERS.iter().filter(|_| runner_path.is_none());

@@ -60,7 +60,8 @@ impl Frontend {
         };
         let variables = self.scheduler.job_variables(intent);
         let runner_path = paths.runner_path.as_deref();
-        JobScript { pool, dir, runners_dir, runner_path, variables, login: pool.local.is_none() }
+        let is_ended_at_walltime = self.scheduler.capabilities().needs_walltime;
+        JobScript { pool, dir, runners_dir, runner_path, variables, login: pool.local.is_none(), is_ended_at_walltime }
     }
 
     fn job_spec(&self, bundle: &Bundle<'_>) -> JobSpec {

@@ -36,6 +36,10 @@ done
 echo "cannot fetch the runner from $0; pods must be able to reach the operator's --advertise"
 exit 1"#;
 
+/// The kubelet ends a paid pod this long after its walltime, which the runner counts only from its own start. With the
+/// pod's grace of 30 s, that is within the time that a budget sets aside beyond a walltime.
+const SECONDS_TO_START: u64 = 50;
+
 /// Where a shard's pods will run.
 pub struct Destination<'a> {
     pub relay: &'a Relay,
@@ -211,9 +215,10 @@ fn pod_spec(destination: &Destination<'_>, bundle: &Bundle<'_>) -> Value {
         container["volumeMounts"] = mounts.clone().into();
     }
 
+    let paid_time = intent.walltime.filter(|_| pool.price.is_some()).map(|it| it.as_secs() as u64 + SECONDS_TO_START);
     let user = spec.run_as_user.or((!destination.assigns_users).then_some(DEFAULT_USER));
     json!({
-        "restartPolicy": "Never", "enableServiceLinks": false,
+        "restartPolicy": "Never", "enableServiceLinks": false, "activeDeadlineSeconds": paid_time,
         // An account that has been offered to tasks decides itself whether they get its token.
         "serviceAccountName": spec.service_account_name,
         "automountServiceAccountToken": spec.service_account_name.is_none().then_some(false),

@@ -77,9 +77,12 @@ fn describe(reason: &Option<String>, message: &Option<String>) -> String {
     last_lines(&parts.join(": "))
 }
 
-/// Says why a pod was evicted, by the control plane or by its kubelet, if it was.
+/// Says why the control plane or its kubelet has ended a pod, if one of them has.
 pub fn eviction(pod: &Pod) -> Option<String> {
     let status = pod.status.as_ref()?;
+    if status.reason.as_deref() == Some("DeadlineExceeded") {
+        return Some("its pod took longer than its walltime, with its image, spec.setup and spec.task.prepare".into());
+    }
     let why = match condition(pod, "DisruptionTarget") {
         Some(disruption) if disruption.status == "True" => describe(&disruption.reason, &disruption.message),
         _ if status.reason.is_some() => describe(&status.reason, &status.message),
