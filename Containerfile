@@ -12,13 +12,14 @@ FROM ${BUILDER} AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock build.rs ./
 COPY src src
+COPY crates crates
 # Cargo wants every target that the manifest names.
 COPY tests/e2e/main.rs tests/e2e/
 COPY hack/bench.d/rig/main.rs hack/bench.d/rig/
-RUN cargo build --release --locked --bin sweepgrid
+RUN cargo build --profile dist --locked --bin sweepgrid
 
 FROM scratch AS binary
-COPY --from=build /source/target/release/sweepgrid /sweepgrid
+COPY --from=build /source/target/dist/sweepgrid /sweepgrid
 
 FROM ${BASE} AS files
 RUN apt-get update && apt-get install -y --no-install-recommends openssh-client busybox ca-certificates

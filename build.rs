@@ -16,7 +16,7 @@ use std::{env, fs};
 type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 
 /// It is not named Cargo.toml, because `cargo package` leaves out any folder that has a file of that name.
-const MANIFEST: &str = "src/runner/static.toml";
+const MANIFEST: &str = "crates/runner/static.toml";
 const RUNNERS_VARIABLE: &str = "SWEEPGRID_RUNNERS";
 /// ELF's number for each architecture, and its name as `uname -m` prints it. All are 64-bit and little-endian.
 const ARCHITECTURES: [(u64, &str); 4] = [(62, "x86_64"), (183, "aarch64"), (21, "ppc64le"), (243, "riscv64")];
@@ -28,7 +28,7 @@ fn main() -> ExitCode {
 }
 
 fn embed_runners() -> Result<()> {
-    for path in ["src/runner", "src/wire", "Cargo.lock"] {
+    for path in ["crates/runner", "crates/wire", "src/bin/sweepgrid-runner.rs", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={path}");
     }
     println!("cargo::rerun-if-env-changed={RUNNERS_VARIABLE}");
@@ -95,11 +95,13 @@ fn make_package(package: &Path) -> Result<()> {
     fs::write(package.join("Cargo.toml"), fs::read(MANIFEST)?)?;
     // Cargo keeps the versions in this file, and drops the entries that the runner does not need.
     fs::write(package.join("Cargo.lock"), fs::read("Cargo.lock")?)?;
-    let sources = package.join("src");
-    if sources.is_symlink() {
-        fs::remove_file(&sources)?;
+    for folder in ["src", "crates"] {
+        let link = package.join(folder);
+        if link.is_symlink() {
+            fs::remove_file(&link)?;
+        }
+        symlink(env::current_dir()?.join(folder), link)?;
     }
-    symlink(env::current_dir()?.join("src"), sources)?;
     Ok(())
 }
 

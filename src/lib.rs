@@ -5,38 +5,29 @@
 // Those macros panic when nobody reads the stream any more.
 #![warn(clippy::print_stderr, clippy::print_stdout)]
 
-pub mod api;
 #[doc(hidden)]
 pub mod cli;
 
 mod backend;
-mod backoff;
 mod cloud;
 mod controller;
 mod dispatch;
-mod engine;
-mod fault;
 #[cfg(test)]
-mod fuzz;
-mod lease_guard;
+mod faults;
+mod kit;
+mod logs;
 mod metrics;
-mod model;
-mod names;
-mod reason;
-mod record;
 mod remote;
-mod results;
-mod reuse;
-mod search;
 mod server;
-#[cfg_attr(not(feature = "bench"), allow(dead_code, unused_imports, reason = "some of it serves only the benchmarks"))]
-mod sim;
-mod space;
-mod spill;
-mod status;
-mod store;
-mod text;
-mod time;
+#[cfg(test)]
+mod simulations;
 mod tls;
-#[expect(dead_code, reason = "the other half of each format is the runner's")]
-mod wire;
+
+pub use sweepgrid_api as api;
+#[cfg(test)]
+use sweepgrid_core::fuzz;
+use sweepgrid_core::{
+    engine, fault, model, names, reason, record, reuse, search, sim, space, spill, status, text, time,
+};
+use sweepgrid_store::{lease_guard, results, store};
+use sweepgrid_wire as wire;

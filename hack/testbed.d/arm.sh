@@ -31,7 +31,7 @@ arm_tree() {
 install_arm() {
   install_trixie
   cached arm arm_tree qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross
-  # The version is that of src/runner/static.toml. Its dependencies would only bring a second C compiler.
+  # The version is that of crates/runner/Cargo.toml. Its dependencies would only bring a second C compiler.
   cached arm-rust conda_packages --no-deps {rust,rust-std-x86_64-unknown-linux-gnu,"rust-std-$ARM_TARGET"}=1.94.0
 }
 

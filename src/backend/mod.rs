@@ -51,7 +51,7 @@ use crate::fault::{Fault, FaultKind};
 use crate::model::Transfer;
 use crate::names::{JobId, ShardName, SiteId, WorkerName};
 use crate::record::Intent;
-use crate::remote::{Frontends, Logins, Pace, SecretData};
+use crate::remote::{CallRate, Frontends, Logins, SecretData};
 use crate::space::Invalid;
 use crate::store::{Endpoint, NamespaceStore, Service};
 use crate::wire::call::Claim;
@@ -109,7 +109,7 @@ pub struct ConnectParams<'a> {
     pub frontends: &'a Frontends,
     pub logins: &'a Logins,
     /// The pool's limit on the rate of calls to its scheduler.
-    pub pace: Arc<Pace>,
+    pub call_rate: Arc<CallRate>,
     pub store: &'a NamespaceStore,
     /// The relay through which pods report. Only the operator has one.
     pub relay: Option<&'a Arc<Relay>>,

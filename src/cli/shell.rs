@@ -15,7 +15,7 @@ use super::results::{Choice, Chosen};
 use super::store_args::{self, Source};
 use super::{BadInput, Signals};
 use crate::backend::RUNNERS;
-use crate::results::kit::{self, KitPiece};
+use crate::kit::{self, KitPiece};
 use crate::results::{Live, Table};
 use crate::wire::archive::stays_inside;
 

@@ -251,7 +251,7 @@ impl QueryHandle {
     }
 
     /// Returns the job manager of each site that is in use.
-    pub async fn sites(&self) -> crate::results::logs::Sites {
+    pub async fn sites(&self) -> crate::logs::Sites {
         let (reply, answer) = oneshot::channel();
         let _ = self.0.send(Message::Sites(reply)).await;
         answer.await.unwrap_or_default()

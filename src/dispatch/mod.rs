@@ -40,10 +40,11 @@ use tokio::time::Instant;
 
 use crate::backend::Keep;
 use crate::engine::{Engine, Event, FleetEvent};
+use crate::logs;
 use crate::names::{CloudId, PoolName, SiteId, SweepName};
 use crate::record::{PoolSetups, Spending};
 use crate::remote::Logins;
-use crate::results::{Live, logs};
+use crate::results::Live;
 use crate::status::Progress;
 use crate::store::{Account, NamespaceStore};
 use crate::time::{Span, Time};

@@ -8,7 +8,7 @@ use crate::engine::{Collected, JobLog};
 use crate::fault::{Fault, FaultKind};
 use crate::reason::NotKept;
 use crate::record::{ArchiveRef, Attempt, Intent, Outcome, Verdict};
-use crate::store::Error;
+use crate::store::{self, Error};
 use crate::time::{Span, Time};
 use crate::wire::archive::CHUNK;
 use crate::wire::layout::{self, Artifact, JobFile};
@@ -226,8 +226,10 @@ impl Collection<'_> {
             let succeeded = outcome.verdict == Verdict::Succeeded;
             for (archive, _) in outcome.artifacts() {
                 match archive.artifact {
-                    Artifact::Outputs if self.keep && succeeded => kept.push((archive.file(), archive.item_name(step))),
-                    Artifact::Checkpoint => kept.push((archive.file(), archive.item_name(step))),
+                    Artifact::Outputs if self.keep && succeeded => {
+                        kept.push((archive.file(), store::item_name(&archive, step)))
+                    }
+                    Artifact::Checkpoint => kept.push((archive.file(), store::item_name(&archive, step))),
                     _ => unneeded.push(archive.file()),
                 }
             }
@@ -241,7 +243,7 @@ impl Collection<'_> {
         let mut items = Vec::new();
         for (archive, _) in &self.discard {
             match archive.artifact {
-                Artifact::Checkpoint => items.push(archive.item_name(step)),
+                Artifact::Checkpoint => items.push(store::item_name(archive, step)),
                 _ => unneeded.push(archive.file()),
             }
         }

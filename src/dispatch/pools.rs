@@ -9,7 +9,7 @@ use crate::engine::PoolMode;
 use crate::fault::Fault;
 use crate::names::{PoolName, SiteId, WorkerName};
 use crate::record::Setup;
-use crate::remote::{Pace, SecretData};
+use crate::remote::{CallRate, SecretData};
 use crate::store::{Account, Endpoint};
 
 /// What is needed to make calls for a pool. The engine has the pool's limits and its mode.
@@ -22,7 +22,7 @@ pub struct PoolAccess {
     /// The template of the workers' endpoints, if each of the pool's workers is a site.
     pub worker_site: Option<Endpoint>,
     /// Keeps the calls to all of the pool's sites within its `callsPerMinute`.
-    pace: Arc<Pace>,
+    call_rate: Arc<CallRate>,
 }
 
 /// What is needed to make calls to a site. The engine has the state of its connection.
@@ -54,8 +54,8 @@ impl Dispatch {
             return;
         }
         let recorded = recorded || known.is_some_and(|site| site.recorded);
-        let pace = Arc::clone(&self.pools.entry(endpoint.pool.clone()).or_default().pace);
-        pace.belongs_to(&self.store.namespace, &endpoint.pool);
+        let call_rate = Arc::clone(&self.pools.entry(endpoint.pool.clone()).or_default().call_rate);
+        call_rate.belongs_to(&self.store.namespace, &endpoint.pool);
         let Context { frontends, relay, connector, .. } = &self.context;
         let manager = connector.manager(ConnectParams {
             site: id,
@@ -63,7 +63,7 @@ impl Dispatch {
             secret: secret.as_deref(),
             frontends,
             logins: &self.logins,
-            pace,
+            call_rate,
             store: &self.store,
             relay: relay.as_ref(),
         });
@@ -157,9 +157,9 @@ impl Dispatch {
                 self.set_cloud(&scaling.cloud, account);
             }
         }
-        let pace = Arc::clone(&self.pools.entry(name.clone()).or_default().pace);
-        pace.set(calls_per_minute);
-        self.pools.insert(name.clone(), PoolAccess { spec, kind, worker_site, pace });
+        let call_rate = Arc::clone(&self.pools.entry(name.clone()).or_default().call_rate);
+        call_rate.set(calls_per_minute);
+        self.pools.insert(name.clone(), PoolAccess { spec, kind, worker_site, call_rate });
         for (site, endpoint) in sites.iter().zip(endpoints) {
             if takes_new || self.sites.contains_key(site) {
                 self.set_site(site, endpoint, false);

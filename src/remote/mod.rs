@@ -18,7 +18,7 @@ pub use askpass::{Terminal, relay_question};
 pub use credentials::{Credentials, SecretData};
 pub use login::{Login, Logins};
 pub use open_files::raise_open_file_limit;
-pub use sequencer::{Frontends, Pace, Sequencer};
+pub use sequencer::{CallRate, Frontends, Sequencer};
 pub use session::{Output, Session};
 
 /// How long a call may take. After that the call is given up, and its site counts as unreachable.

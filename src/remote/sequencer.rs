@@ -15,24 +15,24 @@ use crate::metrics::Calls;
 pub struct Frontends(std::sync::Mutex<HashMap<String, Weak<Mutex<()>>>>);
 
 impl Frontends {
-    pub fn sequencer(&self, frontend: String, pace: Arc<Pace>) -> Sequencer {
+    pub fn sequencer(&self, frontend: String, call_rate: Arc<CallRate>) -> Sequencer {
         let mut turns = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         turns.retain(|_, turn| turn.strong_count() > 0);
         let turn = turns.get(&frontend).and_then(Weak::upgrade).unwrap_or_default();
         turns.insert(frontend, Arc::downgrade(&turn));
-        Sequencer { turn, pace }
+        Sequencer { turn, call_rate }
     }
 }
 
 /// A pool's `callsPerMinute`, kept as an even gap between calls.
 #[derive(Default)]
-pub struct Pace {
+pub struct CallRate {
     gap_ms: AtomicU64,
     last: Mutex<Option<Instant>>,
     calls: OnceLock<Arc<Calls>>,
 }
 
-impl Pace {
+impl CallRate {
     /// Names the pool under which the calls appear in the metrics.
     pub fn belongs_to(&self, namespace: &str, pool: &str) {
         self.calls.get_or_init(|| Calls::new(namespace, pool));
@@ -46,7 +46,7 @@ impl Pace {
 
 pub struct Sequencer {
     turn: Arc<Mutex<()>>,
-    pace: Arc<Pace>,
+    call_rate: Arc<CallRate>,
 }
 
 /// The right to call a frontend's scheduler. The call counts as lasting until the `Turn` is dropped.
@@ -70,14 +70,14 @@ impl Sequencer {
     /// a throttled pool does not hold up other pools on the same frontend.
     pub async fn turn(&self) -> Turn {
         let asked = Instant::now();
-        let mut last = self.pace.last.lock().await;
+        let mut last = self.call_rate.last.lock().await;
         if let Some(last) = *last {
-            tokio::time::sleep_until(last + Duration::from_millis(self.pace.gap_ms.load(Ordering::Relaxed))).await;
+            tokio::time::sleep_until(last + Duration::from_millis(self.call_rate.gap_ms.load(Ordering::Relaxed))).await;
         }
         let _held = Arc::clone(&self.turn).lock_owned().await;
         let began = Instant::now();
         *last = Some(began);
-        Turn { _held, calls: self.pace.calls.get().cloned(), asked, began }
+        Turn { _held, calls: self.call_rate.calls.get().cloned(), asked, began }
     }
 }
 
@@ -101,9 +101,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn calls_are_spaced_by_the_pace() {
-        let pace = Arc::new(Pace::default());
-        pace.set(Some(6));
-        let sequencer = Frontends::default().sequencer("a".into(), pace);
+        let call_rate = Arc::new(CallRate::default());
+        call_rate.set(Some(6));
+        let sequencer = Frontends::default().sequencer("a".into(), call_rate);
         let start = Instant::now();
         for _ in 0..7 {
             sequencer.turn().await;
@@ -113,12 +113,12 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn the_wait_for_a_turn_is_measured_apart_from_the_call() {
-        let pace = Arc::new(Pace::default());
+        let call_rate = Arc::new(CallRate::default());
         let passes = Passes::new("paced");
         passes.end(Some(Figures::new(vec![], [("site", None)].into_iter(), &[])));
-        pace.set(Some(6));
-        pace.belongs_to("paced", "site");
-        let sequencer = Frontends::default().sequencer("a".into(), pace);
+        call_rate.set(Some(6));
+        call_rate.belongs_to("paced", "site");
+        let sequencer = Frontends::default().sequencer("a".into(), call_rate);
         for _ in 0..2 {
             let _turn = sequencer.turn().await;
             tokio::time::advance(Duration::from_secs(3)).await;

@@ -13,9 +13,10 @@ use futures::StreamExt;
 
 use super::sweeps::{line, unknown_sweep};
 use super::{HttpError, Served, Server, bad_request, store_error, tickets};
+use crate::kit;
 use crate::names::SweepName;
 use crate::results::inventory::{Collection, Inventory, may_use};
-use crate::results::{Live, Table, kit};
+use crate::results::{Live, Table};
 use crate::space::TaskKey;
 
 /// An upload that was sent within this time is kept, since its Sweep may be about to be applied.

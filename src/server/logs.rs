@@ -11,8 +11,8 @@ use futures::StreamExt;
 
 use super::sweeps::{authorize, sweep_path, unknown_sweep};
 use super::{HttpError, Server, bad_request, store_error};
+use crate::logs::{self, Printed};
 use crate::names::SweepName;
-use crate::results::logs::{self, Printed};
 use crate::store::Error;
 
 const MAX_QUERY_BYTES: usize = 16 << 20;

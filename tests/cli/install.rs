@@ -76,14 +76,17 @@ fn cargo(args: &[&str]) -> Command {
     cargo
 }
 
-/// What the compiler reads besides Rust is easily left out of the archive.
+/// Python's source distribution takes the files that cargo lists, and what is not Rust is easily left out.
 #[test]
-fn the_crate_has_every_source_file() {
-    let listed = output(&mut cargo(&["package", "--list", "--allow-dirty", "--offline"]));
-    let sources = walkdir::WalkDir::new(Path::new(ROOT).join("src")).into_iter().map(Result::unwrap);
-    let sources = sources.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path);
-    for file in sources.chain(["build.rs", "Cargo.lock"].map(|name| Path::new(ROOT).join(name))) {
-        assert!(listed.lines().any(|line| Path::new(ROOT).join(line) == file), "{} is not packaged", file.display());
+fn the_packages_have_every_source_file() {
+    for package in std::iter::once(ROOT.into()).chain(entries(&Path::new(ROOT).join("crates"))) {
+        let listed = output(cargo(&["package", "--list", "--allow-dirty", "--offline"]).current_dir(&package));
+        let sources = walkdir::WalkDir::new(package.join("src")).into_iter().map(Result::unwrap);
+        let sources = sources.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path);
+        let others = ["build.rs", "static.toml"].map(|name| package.join(name));
+        for file in sources.chain(others.into_iter().filter(|file| file.exists())) {
+            assert!(listed.lines().any(|line| package.join(line) == file), "{} is not packaged", file.display());
+        }
     }
 }
 
@@ -101,23 +104,18 @@ fn repository() -> String {
 
 #[test]
 #[ignore = "it compiles everything again; hack/test --all runs it"]
-fn cargo_installs_both_commands_from_the_archive_and_from_git() {
+fn cargo_installs_both_commands_from_a_checkout_and_from_git() {
     let scratch = Scratch::new();
     let place = |name: &str| scratch.path(name).display().to_string();
-    output(&mut cargo(&["package", "--no-verify", "--allow-dirty", "--offline"]));
-    let archive = work().join(format!("target/package/sweepgrid-{VERSION}.crate"));
-    output(Command::new("tar").arg("-xf").arg(archive).current_dir(scratch.path("")));
-    let (unpacked, url) = (place(&format!("sweepgrid-{VERSION}")), repository());
+    let url = repository();
     // The testbed has no route to a registry, and offline cargo clones nothing. Asked for a stranger, it only clones.
     let cloned = cargo(&["install", "--root", &place("git"), "--git", &url, "stranger"]).output().unwrap();
     assert_says(text(&cloned.stderr), "could not find `stranger`");
-    for (root, source) in [("archive", ["--path", &unpacked]), ("git", ["--git", &url])] {
+    for (root, source) in [("path", ["--path", ROOT]), ("git", ["--git", &url])] {
         let mut install = cargo(&["install", "--debug", "--locked", "--offline", "--root", &place(root)]);
         output(install.args(source).current_dir(scratch.path("")));
     }
-    fs::remove_dir_all(unpacked).unwrap();
-    for program in ["archive/bin/sweepgrid", "archive/bin/kubectl-sweep", "git/bin/sweepgrid", "git/bin/kubectl-sweep"]
-    {
+    for program in ["path/bin/sweepgrid", "path/bin/kubectl-sweep", "git/bin/sweepgrid", "git/bin/kubectl-sweep"] {
         assert_runs_an_example(scratch.path(program));
     }
 }

@@ -7,11 +7,19 @@ use std::path::Path;
 use regex::Regex;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const FOLDERS: [(&str, &str); 6] = [
+    ("src", ""),
+    ("crates/store/src", ""),
+    ("crates/core/src", ""),
+    ("crates/api/src", "api/"),
+    ("crates/runner/src", "runner/"),
+    ("crates/wire/src", "wire/"),
+];
 /// The folders of the engine that own its state.
 const OWNERS: [&str; 5] = ["sweeps", "shards", "pools", "sites", "fleets"];
 
 struct Source {
-    /// The path below `src`.
+    /// The path below its crate's `src`. A crate that is one module has its name in front.
     path: String,
     /// The file's text without its comments and its tests.
     code: String,
@@ -25,20 +33,23 @@ impl Source {
 
 /// Every source file that is part of the product.
 fn sources() -> Vec<Source> {
-    let src = Path::new(ROOT).join("src");
-    let only_tests = Regex::new(r"(^|/)(tests|testing|fuzz|mock)(\.rs|/)|^sim/faults/|^store/formats\.rs").unwrap();
+    let only_tests = r"(^|/)(tests|testing|fuzz|mock)(\.rs|/)|^(faults|simulations)/|^store/formats\.rs";
+    let only_tests = Regex::new(only_tests).unwrap();
     let inline_tests = Regex::new(r"(?m)^#\[cfg\(test\)\]\n(pub(\(\w+\))? )?mod \w+ \{").unwrap();
     let mut sources = Vec::new();
-    for entry in walkdir::WalkDir::new(&src).sort_by_file_name() {
-        let file = entry.unwrap().into_path();
-        let path = file.strip_prefix(&src).unwrap().to_str().unwrap().to_string();
-        if !path.ends_with(".rs") || only_tests.is_match(&path) {
-            continue;
+    for (folder, prefix) in FOLDERS {
+        let src = Path::new(ROOT).join(folder);
+        for entry in walkdir::WalkDir::new(&src).sort_by_file_name() {
+            let file = entry.unwrap().into_path();
+            let path = format!("{prefix}{}", file.strip_prefix(&src).unwrap().display());
+            if !path.ends_with(".rs") || only_tests.is_match(&path) {
+                continue;
+            }
+            let text = fs::read_to_string(&file).unwrap();
+            let product = inline_tests.split(&text).next().unwrap();
+            let lines = product.lines().filter(|line| !line.trim_start().starts_with("//"));
+            sources.push(Source { path, code: lines.map(|line| format!("{line}\n")).collect() });
         }
-        let text = fs::read_to_string(&file).unwrap();
-        let product = inline_tests.split(&text).next().unwrap();
-        let lines = product.lines().filter(|line| !line.trim_start().starts_with("//"));
-        sources.push(Source { path, code: lines.map(|line| format!("{line}\n")).collect() });
     }
     sources
 }
@@ -46,12 +57,12 @@ fn sources() -> Vec<Source> {
 /// The modules in the order of the manual's table, each with whether the table calls it pure.
 fn layers() -> Vec<(String, bool)> {
     let page = fs::read_to_string(Path::new(ROOT).join("docs/internals/architecture.md")).unwrap();
-    let table = page.split("| In `src/` |").nth(1).unwrap().split("\n\n").next().unwrap();
+    let table = page.split("| Crate | Module |").nth(1).unwrap().split("\n\n").next().unwrap();
     let name = Regex::new(r"`(\w+)`").unwrap();
     let mut layers = Vec::new();
     for row in table.lines().skip(2) {
-        let first_cell = row.split('|').nth(1).unwrap();
-        layers.extend(name.captures_iter(first_cell).map(|found| (found[1].to_string(), row.ends_with("| yes |"))));
+        let modules = row.split('|').nth(2).unwrap();
+        layers.extend(name.captures_iter(modules).map(|found| (found[1].to_string(), row.ends_with("| yes |"))));
     }
     layers
 }
@@ -132,7 +143,7 @@ fn placement_and_the_view_only_read_the_state() {
 
 #[test]
 fn the_engine_names_no_job_manager() {
-    let manager = Regex::new(r"(?i)slurm|grid.?engine|condor|kubernetes|\boar\b|arc.?ce\b").unwrap();
+    let manager = Regex::new(r"(?i)slurm|grid.?engine|condor|kubernetes|\boar\b|\bpbs\b|arc.?ce\b").unwrap();
     for source in sources().iter().filter(|source| source.module() == "engine") {
         assert_eq!(manager.find(&source.code).map(|found| found.as_str()), None, "in {}", source.path);
     }

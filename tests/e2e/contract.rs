@@ -115,8 +115,14 @@ fn a_job_killed_from_outside_loses_no_task_and_a_deleted_sweep_leaves_nothing(sy
         lab.scratch.runs().values().all(|runs| *runs == 2) && status["tasks"]["succeeded"].as_u64() >= Some(2)
     });
     assert_eq!((&status["tasks"]["failed"], &condition(&status, "Ready")["status"]), (&json!(0), &json!("True")));
-    let cause = ["FRAG_JOB_REQUEST", "FRAG_JOB_REQUEST", "CANCELLED", "it was removed", "its pod was deleted"];
-    if let Some(cause) = cause.get(system as usize) {
+    let cause = match system {
+        System::Oar | System::NextOar => Some("FRAG_JOB_REQUEST"),
+        System::Slurm => Some("CANCELLED"),
+        System::HtCondor => Some("it was removed"),
+        System::Kubernetes => Some("its pod was deleted"),
+        _ => None,
+    };
+    if let Some(cause) = cause {
         let pool = lab.status_when(&system.pool(), "has lost a job", |status| status["lastLoss"].is_string());
         assert_says(&pool["lastLoss"], cause);
     }

@@ -835,8 +835,8 @@ spec:
               ssh:
                 description: |-
                   The ssh login to the cluster's frontend, or to the machines of `hosts`. Host keys are always checked. Without
-                  `ssh`, the scheduler's commands run on the operator's own machine, and the operator must have been started with
-                  `--allow-local`.
+                  `ssh`, the scheduler's commands run on the machine where sweepgrid runs. The operator allows that only if it was
+                  started with `--allow-local`.
                 nullable: true
                 properties:
                   host:

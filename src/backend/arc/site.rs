@@ -63,9 +63,9 @@ pub struct Site {
 
 impl Site {
     pub fn new(params: ConnectParams<'_>) -> Result<Self, Fault> {
-        let ConnectParams { site, endpoint, secret, frontends, pace, store, .. } = params;
+        let ConnectParams { site, endpoint, secret, frontends, call_rate, store, .. } = params;
         let service = endpoint.service.clone().unwrap_or_default();
-        let sequencer = frontends.sequencer(service.url.clone(), pace);
+        let sequencer = frontends.sequencer(service.url.clone(), call_rate);
         Ok(Self {
             id: site.clone(),
             client: Client::new(&service.url, service.ca.as_deref(), Source::new(&service, secret)?, sequencer)?,

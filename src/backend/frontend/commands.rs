@@ -9,7 +9,7 @@ use crate::backend::agent::Agent;
 use crate::backend::faults::{last_lines, unexpected};
 use crate::backend::scheduler::Argv;
 use crate::fault::{Fault, FaultKind};
-use crate::remote::{CALL_TIMEOUT, Frontends, Pace, Sequencer, Session};
+use crate::remote::{CALL_TIMEOUT, CallRate, Frontends, Sequencer, Session};
 use crate::store::Endpoint;
 use crate::wire::call::{Ran, Reply, Request};
 
@@ -51,18 +51,18 @@ pub fn parse_reply<T>(
 }
 
 impl Commands {
-    pub fn new(agent: Arc<Agent>, endpoint: &Endpoint, frontends: &Frontends, pace: &Arc<Pace>) -> Self {
+    pub fn new(agent: Arc<Agent>, endpoint: &Endpoint, frontends: &Frontends, call_rate: &Arc<CallRate>) -> Self {
         let mut sequencers = HashMap::new();
         match &endpoint.ssh {
             Some(ssh) => {
                 let last_jump = ssh.jump_hosts.iter().flatten().last().and_then(|jump| jump.rsplit('@').next());
                 for host in ssh.hosts() {
                     let key = format!("{host}:{} behind {last_jump:?}", ssh.port.unwrap_or(22));
-                    sequencers.insert(Some(host.into()), frontends.sequencer(key, Arc::clone(pace)));
+                    sequencers.insert(Some(host.into()), frontends.sequencer(key, Arc::clone(call_rate)));
                 }
             }
             None => {
-                sequencers.insert(None, frontends.sequencer(endpoint.manager.clone(), Arc::clone(pace)));
+                sequencers.insert(None, frontends.sequencer(endpoint.manager.clone(), Arc::clone(call_rate)));
             }
         }
         Self { agent, sequencers, submissions: AtomicUsize::new(0) }

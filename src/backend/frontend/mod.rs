@@ -53,13 +53,13 @@ fn credentials(endpoint: &Endpoint, secret: Option<&SecretData>) -> Result<Optio
 
 impl Frontend {
     pub(super) fn new(scheduler: &'static dyn Scheduler, params: ConnectParams<'_>) -> Result<Self, Fault> {
-        let ConnectParams { site, endpoint, secret, frontends, logins, pace, store, .. } = params;
+        let ConnectParams { site, endpoint, secret, frontends, logins, call_rate, store, .. } = params;
         let login = logins.get(endpoint.ssh.as_ref(), credentials(endpoint, secret)?);
         let environment = scheduler.environment(endpoint.cluster.as_deref());
         let agent = Arc::new(Agent::new(login, endpoint.directory(site), endpoint.runner_path.clone(), environment));
         Ok(Self {
             scheduler,
-            commands: Arc::new(Commands::new(Arc::clone(&agent), endpoint, frontends, &pace)),
+            commands: Arc::new(Commands::new(Arc::clone(&agent), endpoint, frontends, &call_rate)),
             site_files: FrontendFiles::new(Arc::clone(&agent), store.clone()),
             agent,
             probe_output: Mutex::default(),

@@ -59,7 +59,7 @@ fn correct_from_queue(observation: &mut JobObservation, status: &JobStatus) {
 fn correct_from_history(observation: &mut JobObservation, history: History, site_now_ms: u64) {
     if observation.scheduler == SchedulerState::NotAsked && !history.over {
         leave_journal_unread(observation);
-        if observation.claim != Claim::Missing {
+        if observation.claim != Claim::PackMissing {
             observation.claim = if history.ran { Claim::Runner } else { Claim::Nobody };
         }
         observation.started_ms = history.ran.then_some(site_now_ms);
@@ -147,7 +147,7 @@ impl JobManager for AccessPoint {
         let mut requeued = Vec::new();
         for observation in &mut result.jobs {
             match observation.cursor.id.as_ref().and_then(|id| statuses.get(id)) {
-                Some(status) if observation.claim != Claim::Missing => {
+                Some(status) if observation.claim != Claim::PackMissing => {
                     correct_from_queue(observation, status);
                     if status.requeued {
                         requeued.extend(observation.cursor.id.clone());

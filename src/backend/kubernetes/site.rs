@@ -157,14 +157,14 @@ fn observe_relay(observation: &mut JobObservation, job: &mut shard::Job, pods: &
 }
 
 impl Site {
-    pub fn new(relay: &Arc<Relay>, ConnectParams { site, frontends, pace, store, .. }: ConnectParams<'_>) -> Self {
+    pub fn new(relay: &Arc<Relay>, ConnectParams { site, frontends, call_rate, store, .. }: ConnectParams<'_>) -> Self {
         let client = || relay.client.clone();
         let namespace = &store.namespace;
         Self {
             id: site.clone(),
             relay: Arc::clone(relay),
             store: store.clone(),
-            sequencer: frontends.sequencer(site.to_string(), pace),
+            sequencer: frontends.sequencer(site.to_string(), call_rate),
             jobs: Listing::new(Api::namespaced(client(), namespace), format!("{SITE_LABEL}={site}")),
             pods: Listing::new(Api::namespaced(client(), namespace), format!("{SITE_LABEL}={site}")),
             secrets: Api::namespaced(client(), namespace),

@@ -9,7 +9,7 @@ use crate::cli::output::harmless;
 use crate::cli::results::Chosen;
 use crate::cli::store_args::Source;
 use crate::dispatch::RunStatus;
-use crate::results::logs::{Attempts, Printed};
+use crate::logs::{Attempts, Printed};
 use crate::space::TaskKey;
 use crate::wire::log::{END, gap, gap_size};
 

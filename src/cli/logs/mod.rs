@@ -16,10 +16,10 @@ use super::operator_client::step_query;
 use super::output::{Format, Printer, Style, harmless, print_json};
 use super::results::{Choice, Chosen};
 use super::store_args::{self, Source};
+use crate::logs::{self, Asked, Attempts, Printed, Query, Sites};
 use crate::names::SweepName;
 use crate::record::Verdict;
 use crate::remote::SecretData;
-use crate::results::logs::{self, Asked, Attempts, Printed, Query, Sites};
 use crate::store::{Cell, Records};
 use crate::text::counted;
 

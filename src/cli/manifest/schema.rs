@@ -2,16 +2,11 @@
 
 use std::sync::LazyLock;
 
-use kube::CustomResourceExt;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::api::{BackendPool, Sweep};
+use crate::api::{BackendPool, Sweep, schema_of};
 use crate::space::{Invalid, closest};
-
-fn schema_of<K: CustomResourceExt>() -> Value {
-    json!(K::crd())["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take()
-}
 
 static SWEEP: LazyLock<Value> = LazyLock::new(schema_of::<Sweep>);
 static POOL: LazyLock<Value> = LazyLock::new(schema_of::<BackendPool>);

@@ -9,10 +9,11 @@ use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use columns::StreamedTable;
 pub use columns::{aligned, harmless};
 use json::Written;
-use serde_json::value::RawValue;
 
 use crate::api::SweepSpec;
 use crate::results::Table;
+pub use crate::results::lines::plain;
+use crate::results::lines::{Escape, csv_header, csv_row, json_row};
 use crate::store::Cell;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -40,43 +41,27 @@ pub struct Printer {
     columns: Vec<String>,
     rows: u64,
     table: StreamedTable,
-    /// Transforms each field of a CSV before it is written.
-    field: fn(String) -> String,
-}
-
-/// Returns a cell as text: a string without its quotes, nothing for null, and anything else as its JSON.
-pub fn plain(cell: &Cell) -> String {
-    match cell.as_deref().map(RawValue::get) {
-        None | Some("null") => String::new(),
-        Some(json) => serde_json::from_str(json).unwrap_or_else(|_| json.into()),
-    }
-}
-
-/// Puts an apostrophe before text that starts like a formula, which a spreadsheet would otherwise run.
-fn escape_formula(text: String) -> String {
-    let is_formula = text.starts_with(['\t', '\r', '\n'])
-        || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    if is_formula && text.parse::<f64>().is_err() { format!("'{text}") } else { text }
+    escape: Escape,
 }
 
 impl Printer {
     /// Starts a table whose CSV is exact, and so can be read back as a table of parameters.
     pub fn new(format: Format, columns: Vec<String>) -> io::Result<Self> {
-        Self::start(format, columns, std::convert::identity)
+        Self::start(format, columns, Escape::Nothing)
     }
 
     /// Starts a table of text that tasks have written. Its CSV is safe to open in a spreadsheet.
     pub fn of_results(format: Format, columns: Vec<String>) -> io::Result<Self> {
-        Self::start(format, columns, escape_formula)
+        Self::start(format, columns, Escape::Formulas)
     }
 
-    fn start(format: Format, columns: Vec<String>, field: fn(String) -> String) -> io::Result<Self> {
+    fn start(format: Format, columns: Vec<String>, escape: Escape) -> io::Result<Self> {
         let out = BufWriter::new(io::stdout());
         let mut printer =
-            Self { out, format, columns: columns.clone(), rows: 0, table: StreamedTable::default(), field };
+            Self { out, format, columns: columns.clone(), rows: 0, table: StreamedTable::default(), escape };
         match format {
             Format::Table => printer.table.row(&mut printer.out, columns.into_iter())?,
-            Format::Csv => printer.csv(columns)?,
+            Format::Csv => printer.out.write_all(&csv_header(columns, escape)?)?,
             Format::Json => {
                 json::note(Written::ArrayStart);
                 printer.out.write_all(b"[")?;
@@ -86,20 +71,12 @@ impl Printer {
         Ok(printer)
     }
 
-    /// Writes a line of CSV. It goes through a buffer, since the csv crate would hide a closed pipe inside its own
-    /// error.
-    fn csv(&mut self, fields: impl IntoIterator<Item = String>) -> io::Result<()> {
-        let mut line = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
-        line.write_record(fields.into_iter().map(self.field))?;
-        self.out.write_all(&line.into_inner().map_err(csv::IntoInnerError::into_error)?)
-    }
-
     pub fn row(&mut self, cells: &[Cell]) -> io::Result<()> {
         self.rows += 1;
-        let object = || serde_json::to_string(&self.columns.iter().zip(cells).collect::<indexmap::IndexMap<_, _>>());
+        let object = || json_row(&self.columns, cells);
         match self.format {
             Format::Table => self.table.row(&mut self.out, cells.iter().map(plain)),
-            Format::Csv => self.csv(cells.iter().map(plain)),
+            Format::Csv => self.out.write_all(&csv_row(cells, self.escape)?),
             Format::Json => {
                 let object = object()?;
                 json::note(Written::SomeRows);

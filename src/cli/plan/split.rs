@@ -9,7 +9,7 @@ use super::sources::{Sources, UsablePool};
 use crate::api::Objective;
 use crate::cli::BadInput;
 use crate::engine::{Action, Engine, Event, FleetCall, FleetEvent, PoolMode, PoolParams, SiteInfo, SweepMode, Width};
-use crate::model::{Offer, Transfer};
+use crate::model::{self, Offer, Transfer};
 use crate::names::{SiteId, SweepName};
 use crate::reason::Lateness;
 use crate::record::Spending;
@@ -70,7 +70,7 @@ pub fn by_overhead(pools: &[UsablePool], objective: Objective, tasks: u64, tasks
         .iter()
         .map(|pool| Offer { line: pool.line(), in_flight: pool.in_flight, room: room(pool, tasks_per_job) })
         .collect();
-    let jobs = objective.share_in_waves(&offers, tasks.div_ceil(tasks_per_job));
+    let jobs = model::share_in_waves(objective, &offers, tasks.div_ceil(tasks_per_job));
     let mut left = tasks;
     let share = |(offer, jobs): (&Offer, u64)| {
         let tasks = left.min(jobs * tasks_per_job);

@@ -1,4 +1,4 @@
-// Holds the data that src/results/report writes, and formats its values. Text reaches the page only through `h`.
+// Holds the data that crates/store/src/results/report writes, and formats its values. Text reaches the page only through `h`.
 
 /** The data of a page that is a single file. A live page has none, and asks its server. */
 const embedded = JSON.parse(document.getElementById("data").textContent);
