@@ -36,6 +36,8 @@ class Folder:
     def __init__(self, path):
         self.path = path
         self.env = {**os.environ, "HOME": str(path), "PYTHONPATH": str(PACKAGE), "PYTHONDONTWRITEBYTECODE": "1"}
+        self.seen = 0
+        self.write("runs", "")
         self.write("helpers.py", HELPERS)
         self.write("pool.yaml", POOL)
 
@@ -62,10 +64,9 @@ class Folder:
 
     def begun(self):
         """What tasks have noted since the last call."""
-        runs = self.path / "runs"
-        noted = sorted(runs.read_text().split()) if runs.exists() else []
-        runs.unlink(missing_ok=True)
-        return noted
+        noted = (self.path / "runs").read_text()
+        new, self.seen = noted[self.seen :], len(noted)
+        return sorted(new.split())
 
     def processes(self):
         def is_ours(process):

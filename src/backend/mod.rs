@@ -135,7 +135,7 @@ pub trait JobManager: Send + Sync {
     async fn submit(&self, bundle: Bundle<'_>) -> (Submission, Transfer);
     /// Finds the jobs of a shard whose submission got no clear answer, and makes sure that a submission which is still
     /// on its way cannot run any task. Returns the ids by job number, with `None` or no entry for a job that is not
-    /// found.
+    /// found. A manager whose ids follow from the shard may report all jobs as found, and rely on their claims.
     async fn look_up(&self, intent: &Intent) -> Result<Vec<Option<JobId>>, Fault>;
     /// Delivers each job's messages. Returns who has claimed each job, or `None` where the delivery failed.
     async fn send(&self, jobs: &[JobMessages]) -> Result<Vec<Option<Claim>>, Fault>;

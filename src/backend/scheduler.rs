@@ -127,7 +127,7 @@ pub(super) trait Scheduler: Kind {
     }
 
     /// Submits one job for each pack of the shard. Each job must run the shard's job script with `sh`, and must have
-    /// the shard's name, so that `find_command` can find it.
+    /// the shard's name, so that `find_command` can find it. The command's stdin is the shard's lock, which it must keep open.
     fn submit_command(&self, paths: &Paths, bundle: &Bundle<'_>) -> Argv;
 
     fn parse_submit(&self, intent: &Intent, ran: &Ran) -> SubmitAnswer;

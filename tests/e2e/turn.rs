@@ -29,10 +29,11 @@ impl Claim {
     }
 
     /// Tests that have systems alone go first, and of those the ones with the most, since the least can run beside
-    /// them. Then come OAR's, whose queue is the longest and so decides when the run ends.
+    /// them. Others with several systems follow, which take longest. Then come those of OAR and of the cloud, whose queues
+    /// are the longest and so decide when the run ends.
     fn priority(&self) -> (bool, usize, bool) {
-        let held_alone = if self.is_alone() { self.systems.len() } else { 0 };
-        (self.is_alone(), held_alone, self.systems.contains(&System::Oar))
+        let has_long_queue = self.systems.iter().any(|system| matches!(system, System::Oar | System::Ec2));
+        (self.is_alone(), self.systems.len(), has_long_queue)
     }
 }
 

@@ -9,7 +9,7 @@ use super::Output;
 use crate::engine::placement::eligibility::open_pools;
 use crate::engine::placement::prices;
 use crate::engine::placement::queues::{self, Usages, Wait};
-use crate::engine::placement::{self, Decisions, FairShare, FleetOrder, JobArray, NewShard, PoolTerms, Snapshot};
+use crate::engine::placement::{self, Decisions, FairShare, FleetOrder, JobArray, NewShard, PoolTiming, Snapshot};
 use crate::engine::protocol::{Action, StoredInputs, SubmitRequest};
 use crate::engine::shards::{JobRef, Shard};
 use crate::engine::state::{State, StepRef};
@@ -252,8 +252,8 @@ impl Placing<'_> {
         pool: &'a PoolName,
         decisions: &Decisions,
     ) -> impl Iterator<Item = Attempt> + use<'a> {
-        let terms = decisions.terms.get(pool).copied().unwrap_or(PoolTerms::UNKNOWN);
-        placement::next_attempts(step, pool, &turn.open_pools, decisions.most_slots, terms, self.now)
+        let timing = decisions.timing.get(pool).copied().unwrap_or(PoolTiming::UNKNOWN);
+        placement::next_attempts(step, pool, &turn.open_pools, decisions.most_slots, timing, self.now)
     }
 
     /// Gives running jobs more tasks, as one feed for each shard. The jobs are told once the feed is in the store. Returns

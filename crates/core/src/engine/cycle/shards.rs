@@ -4,7 +4,8 @@
 //! the look-up seals the shard, so that a submission which is still on its way can no longer go through. It reads
 //! the answer that the site has recorded, and if that is missing or unclear, asks the scheduler for jobs with the shard's
 //! name. Jobs that are found are polled like any others. Those that are not are polled too, with no id: the poll finds
-//! them unclaimed, we revoke their claims, and only then are their tasks pending again.
+//! them unclaimed, we revoke their claims, and only then are their tasks pending again. A job whose pack is not at
+//! the site can run nothing, and needs no revocation.
 
 use std::sync::Arc;
 

@@ -34,7 +34,7 @@ use std::collections::BTreeMap;
 
 pub use fair_share::{FairShare, jobs_to_preempt};
 pub use groups::{TaskGroup, task_groups};
-pub use packing::{NewShard, PoolTerms, assign_to_sites, fill_packs, next_attempts, walltime};
+pub use packing::{NewShard, PoolTiming, assign_to_sites, fill_packs, next_attempts, walltime};
 use problem::PlacementProblem;
 pub use provision::JobArray;
 use queues::Usages;
@@ -79,7 +79,7 @@ pub struct Decisions {
     pub withdrawals: Vec<(JobRef, JobReason)>,
     /// Set if the tasks are those that must be kept apart, in jobs of at most so many slots.
     pub most_slots: Option<u32>,
-    pub terms: BTreeMap<PoolName, PoolTerms>,
+    pub timing: BTreeMap<PoolName, PoolTiming>,
     /// What the step's jobs have shown of each pool: its speed, and how far it has slowed down.
     pub speeds: Vec<(PoolName, f64)>,
     pub slowdowns: Vec<(PoolName, Slowdown)>,
@@ -131,7 +131,7 @@ pub fn plan(snapshot: Snapshot<'_>, step: StepRef<'_>, group: &TaskGroup, shares
         refills: refills.decisions(),
         new_jobs,
         most_slots: group.most_slots,
-        terms: PoolTerms::of_each(&problem),
+        timing: PoolTiming::of_each(&problem),
         speeds: problem.timing().measured_speeds(),
         slowdowns: problem.timing().reported_slowdowns(),
         wants_moves: !movers.is_empty(),

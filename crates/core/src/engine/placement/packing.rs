@@ -28,26 +28,26 @@ const SHARE_OF_FINISH: f64 = 0.5;
 
 /// What the tasks for one pool are chosen and described by.
 #[derive(Debug, Clone, Copy)]
-pub struct PoolTerms {
+pub struct PoolTiming {
     /// How long a task of size 1 takes there, if that is measured or given.
     pub run_time: Option<Span>,
     /// A larger task would end there after all the others.
     pub largest_size: f64,
 }
 
-impl PoolTerms {
+impl PoolTiming {
     pub const UNKNOWN: Self = Self { run_time: None, largest_size: f64::INFINITY };
 
-    /// The terms of each pool of a solved problem.
+    /// The timing of each pool of a solved problem.
     pub(super) fn of_each(problem: &PlacementProblem<'_>) -> BTreeMap<PoolName, Self> {
         let quickest = problem.shortest_run_time();
-        let terms = |estimate: &PoolEstimate<'_>| {
+        let timing = |estimate: &PoolEstimate<'_>| {
             let run_time = estimate.run_time / problem.timing().unstarted_size();
             let is_slow = estimate.run_time > SLOWER * quickest;
             let largest_size = if is_slow { SHARE_OF_FINISH * problem.finish() / run_time } else { f64::INFINITY };
             (estimate.name().clone(), Self { run_time: estimate.knows_run_time.then_some(run_time), largest_size })
         };
-        problem.estimates().iter().map(terms).collect()
+        problem.estimates().iter().map(timing).collect()
     }
 }
 
@@ -76,7 +76,7 @@ pub fn next_attempts<'a>(
     pool: &'a PoolName,
     open: &'a [PoolName],
     most_slots: Option<u32>,
-    terms: PoolTerms,
+    timing: PoolTiming,
     now: Time,
 ) -> impl Iterator<Item = Attempt> + 'a {
     step.step.plan().into_iter().flat_map(move |plan| {
@@ -85,12 +85,12 @@ pub fn next_attempts<'a>(
             step.includes(*index) && suited_pools(step, plan.tasks.key(*index), open, now).contains(pool)
         };
         let comes_last =
-            move |index: &u32| terms.largest_size.is_finite() && ledger.moves(plan.tasks.key(*index)).next().is_some();
+            move |index: &u32| timing.largest_size.is_finite() && ledger.moves(plan.tasks.key(*index)).next().is_some();
         let retries = move |last: bool| ledger.to_retry().iter().filter(move |it| comes_last(it) == last && suits(it));
-        let fresh = fresh_tasks(step, pool, terms.largest_size).take_while(|index| *index < plan.fixed_tasks());
+        let fresh = fresh_tasks(step, pool, timing.largest_size).take_while(|index| *index < plan.fixed_tasks());
         let tasks = retries(false).chain(fresh).chain(retries(true));
         tasks.filter(move |index| step.most_slots(plan.tasks.key(*index)) == most_slots).map(move |index| {
-            let needs = terms.run_time.unwrap_or(Span::ZERO) * ledger.timings().size(index);
+            let needs = timing.run_time.unwrap_or(Span::ZERO) * ledger.timings().size(index);
             step.next_attempt(plan.tasks.key(index), pool, needs)
         })
     })

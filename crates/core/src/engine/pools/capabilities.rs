@@ -8,7 +8,7 @@ pub struct Capabilities {
     pub allocation: Allocation,
     pub journal: Journal,
     pub files: Files,
-    /// Whether every job must ask for a walltime.
+    /// Whether every job must ask for a walltime, at which the scheduler ends it.
     pub needs_walltime: bool,
     /// How long an idle job waits for more tasks. Zero if a running job cannot be sent any.
     pub linger: Span,
