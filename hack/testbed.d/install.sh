@@ -9,10 +9,11 @@ say_needs() {
 This needs root, to make a network namespace with no route out, and installs:
   on the host with apt, if missing: ${HOST_TOOLS[*]#*:} python3-venv
   in $CACHE (about 6 GB for all parts; remove it when you like):
-    Kubernetes, etcd, Apptainer, SeaweedFS, Python, shellcheck and ruff from conda-forge, and moto from PyPI
+    Kubernetes, Apptainer, SeaweedFS, Python, shellcheck and ruff from conda-forge, and moto from PyPI
     a Debian 12 tree with OAR, PostgreSQL and OpenSSH
     a Debian 13 tree with Slurm, HTCondor, containerd, BusyBox, OpenSSH, Python, a C compiler and GNU parallel
-    for part centre, a layer over that tree with slurmdbd, MariaDB, pam_oath and bindfs
+    for part kube, a layer over that tree with etcd
+    for part centre, a layer with slurmdbd, MariaDB, pam_oath and bindfs
     for parts gridengine and arc, a layer each with Grid Engine and ARC
     for parts mpi and mpi-oar, Open MPI and MPICH from conda-forge
     for part nfs, another layer with QEMU, a kernel and the NFS server

@@ -35,18 +35,22 @@ contexts: [{name: testbed, context: {cluster: testbed, user: admin}}]
 END
 }
 
-install_kube() { cached kube conda_packages kubernetes-server=1.34 kubernetes-client=1.34 etcd; }
+# The etcd of conda-forge is too old to be asked how far a watch has come, and would have to keep telling every watch.
+install_kube() {
+  cached kube conda_packages kubernetes-server=1.34 kubernetes-client=1.34
+  install_trixie
+  cached etcd debian_layer etcd-server
+}
 
 up_kube() {
   local bin=$CACHE/kube/bin
   install_kube
   say "starting Kubernetes"
   [ -f "$KUBE/admin.kubeconfig" ] || make_kube_credentials
-  # Without the progress interval, this etcd ends a watch that names no version with a 504.
-  daemon etcd "${CONTROL_PLANE[@]}" "$bin/etcd" --data-dir "$KUBE/etcd" --listen-peer-urls http://127.0.0.1:2380 \
+  daemon etcd "${CONTROL_PLANE[@]}" "$CACHE/etcd/usr/bin/etcd" --data-dir "$KUBE/etcd" --listen-peer-urls http://127.0.0.1:2380 \
     --listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379 \
-    --experimental-watch-progress-notify-interval 1s --unsafe-no-fsync
-  await 60 sandboxed "$bin/etcdctl" --endpoints http://127.0.0.1:2379 endpoint health
+    --heartbeat-interval 500 --election-timeout 2500 --unsafe-no-fsync
+  await 60 sandboxed curl -fs http://127.0.0.1:2379/health
   # Pods reach it at the sandbox's address, as the Service 10.96.0.1.
   # Collecting its garbage less often costs memory, and saves processor time, of which the tests have less.
   daemon kube-apiserver "${CONTROL_PLANE[@]}" env GOGC=300 "$bin/kube-apiserver" --etcd-servers http://127.0.0.1:2379 \
