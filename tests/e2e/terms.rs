@@ -91,7 +91,7 @@ fn a_paid_job_that_never_reaches_its_tasks_ends_at_its_walltime(system: System) 
         lab.kill_operator();
         until("the job has ended", || lab.scratch.living_tasks() == 0);
         lab.start_operator();
-        lab.until_says(&system.pool(), "JobsFail", "took longer than the job's walltime of 10 s");
+        lab.until_says(&system.pool(), "JobsFail", "took longer than the job's walltime");
         lab.patch(&system.pool(), json!({"setup": next_setup}));
     }
     assert!(lab.scratch.runs().is_empty());

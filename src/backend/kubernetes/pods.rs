@@ -81,7 +81,9 @@ fn describe(reason: &Option<String>, message: &Option<String>) -> String {
 pub fn eviction(pod: &Pod) -> Option<String> {
     let status = pod.status.as_ref()?;
     if status.reason.as_deref() == Some("DeadlineExceeded") {
-        return Some("its pod took longer than its walltime, with its image, spec.setup and spec.task.prepare".into());
+        return Some(
+            "its pod took longer than the job's walltime, with its image, spec.setup and spec.task.prepare".into(),
+        );
     }
     let why = match condition(pod, "DisruptionTarget") {
         Some(disruption) if disruption.status == "True" => describe(&disruption.reason, &disruption.message),

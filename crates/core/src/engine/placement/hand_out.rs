@@ -45,7 +45,7 @@ pub fn all_pending(problem: &PlacementProblem<'_>, group: &TaskGroup, usual: Dec
     for array in &mut decisions.new_jobs {
         array.pack_sizes.fill_with(|| share(array.slots));
         let rounds = array.pack_sizes.iter().max().map_or(0, |tasks| tasks.div_ceil(array.slots.into()));
-        let run_time = decisions.terms.get(&array.pool).and_then(|terms| terms.run_time).or(step.policy().timeout);
+        let run_time = decisions.timing.get(&array.pool).and_then(|it| it.run_time).or(step.policy().timeout);
         array.expected_work = run_time.map(|run_time| run_time * rounds as f64);
         array.is_fed = false;
     }
