@@ -118,6 +118,11 @@ fn the_seeds_have_tasks_that_are_moved_or_pruned_and_budgets_that_run_out() {
 }
 
 #[test]
+fn a_search_ends_with_no_score_if_the_trial_that_outdid_the_others_fails() {
+    assert!(trial::run(with_everything(5127)).unwrap().pruned > 0);
+}
+
+#[test]
 fn a_straggler_gets_no_copy_while_its_input_is_made_again() {
     for seed in [2509, 3009] {
         trial::run(FaultScenario::new(seed).with_changing_causes()).unwrap();

@@ -13,6 +13,7 @@ use super::world::{State, World};
 use crate::dispatch::{Snapshot, SweepReport};
 use crate::engine::Power;
 use crate::names::SweepName;
+use crate::reason::StopReason;
 use crate::status::Progress;
 
 /// How many seconds a trial waits for something that must eventually happen.
@@ -51,10 +52,17 @@ struct Trial {
     has_hidden_skew: bool,
 }
 
+/// A search whose every trial has failed or been pruned has done all its work, and says that it found nothing.
+fn has_found_nothing(report: &SweepReport) -> bool {
+    let tasks = report.view.tasks;
+    report.view.progress == Progress::Stopped(StopReason::NoScore.to_string())
+        && tasks.failed + tasks.pruned == tasks.total
+}
+
 fn has_ended(report: &SweepReport) -> bool {
     report.current
         && report.store_trouble.is_none()
-        && report.view.progress == Progress::Ended
+        && (report.view.progress == Progress::Ended || has_found_nothing(report))
         && report.view.shards.is_empty()
 }
 
