@@ -282,12 +282,12 @@ async fn read_answers(Lines(mut output): Lines, answered: mpsc::UnboundedSender<
         }
         let Header { call, length, is_last } = Header::parse(&line).map_err(io::Error::other)?;
         let mut answer = incomplete.remove(&call).unwrap_or_default();
-        let start = answer.len();
-        if (start + length) as u64 > MOST_OUTPUT {
+        if (answer.len() + length) as u64 > MOST_OUTPUT {
             return Err(io::Error::other(format!("an answer is over {} MiB", MOST_OUTPUT >> 20)));
         }
-        answer.resize(start + length, 0);
-        output.read_exact(&mut answer[start..]).await?;
+        let mut piece = vec![0; length];
+        output.read_exact(&mut piece).await?;
+        answer.append(&mut piece);
         if is_last {
             let _ = answered.send((call, answer));
         } else {
