@@ -10,7 +10,7 @@ use crate::names::SweepName;
 use crate::record::{Edition, PoolSetups, Setups};
 use crate::reuse::{Basis, Reruns};
 use crate::space::{Inputs, Invalid, StepGraph};
-use crate::store::{Definition, Error, Expanded, Expansion, NamespaceStore};
+use crate::store::{Definition, Error, Expanded, Expansion, IntactRecords, NamespaceStore};
 
 /// Why a Sweep's spec gives no graph of steps, or only part of one.
 #[derive(Debug, Clone)]
@@ -85,14 +85,15 @@ fn definition_of(wanted: &DesiredSweep) -> Result<Definition, String> {
     Ok(Definition::new(uid.clone(), SweepSpec::clone(&*spec.clone()?), inputs, retry.clone()))
 }
 
-/// Expands a Sweep whose stored definition is damaged. Its jobs must still be followed, or they would take up room in
-/// the pools until the definition is repaired. No earlier failure counts meanwhile.
+/// Expands a Sweep whose stored definition or trials are damaged. Its jobs must still be followed, or they would take up room in
+/// the pools until that is repaired. No earlier failure counts meanwhile.
 pub async fn define_from_spec_alone(
     store: &NamespaceStore,
     sweep: &SweepName,
     wanted: Option<DesiredSweep>,
 ) -> Option<Defined> {
-    let expansion = Expansion { records: store, sweep, earlier: None, read_all: false, uploads: &mut BTreeSet::new() };
+    let records = &IntactRecords(store);
+    let expansion = Expansion { records, sweep, earlier: None, read_all: false, uploads: &mut BTreeSet::new() };
     // The setups may be what is damaged.
     let setups = store.setups(sweep).await.unwrap_or_default();
     let definition = definition_of(&wanted?).ok()?;

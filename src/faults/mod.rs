@@ -123,6 +123,11 @@ fn a_search_ends_with_no_score_if_the_trial_that_outdid_the_others_fails() {
 }
 
 #[test]
+fn the_jobs_of_a_search_whose_trials_are_damaged_leave_their_pool_to_other_sweeps() {
+    trial::run(with_everything(14712)).unwrap();
+}
+
+#[test]
 fn a_straggler_gets_no_copy_while_its_input_is_made_again() {
     for seed in [2509, 3009] {
         trial::run(FaultScenario::new(seed).with_changing_causes()).unwrap();

@@ -56,6 +56,17 @@ impl NamespaceStore {
         }
     }
 
+    /// The trials of one series, without those whose object is damaged.
+    pub(super) async fn intact_trials(&self, sweep: &SweepName, series: &str) -> Result<Vec<Trial>, Error> {
+        let mut intact = Vec::new();
+        for path in self.list_trials(sweep, series).await? {
+            if !matches!(self.objects.get::<Vec<Trial>>(&path).await, Err(Error::Damaged { .. })) {
+                intact.push(path);
+            }
+        }
+        Ok(self.read_trials(intact).await?.unwrap_or_default())
+    }
+
     /// Stores new trials, whose numbers follow those of the stored ones. It can be repeated.
     pub async fn add_trials(&self, sweep: &SweepName, series: &str, trials: &[Trial]) -> Result<(), Error> {
         let Some((first, last)) = trials.first().zip(trials.last()) else { return Ok(()) };
