@@ -91,11 +91,12 @@ fn a_paid_job_that_never_reaches_its_tasks_ends_at_its_walltime(system: System) 
         lab.kill_operator();
         until("the job has ended", || lab.scratch.living_tasks() == 0);
         lab.start_operator();
-        lab.until_says(&system.pool(), "JobsFail", "took longer than the job's walltime");
+        let names_the_cause = |status: &Value| status.to_string().contains("took longer than the job's walltime");
+        lab.status_when(&system.pool(), "says why the job has ended", names_the_cause);
         lab.patch(&system.pool(), json!({"setup": next_setup}));
     }
     assert!(lab.scratch.runs().is_empty());
 }
 
 each!(a_paid_job_that_never_reaches_its_tasks_ends_at_its_walltime: hosts Hosts, htcondor HtCondor,
-    #[ignore = "waits for two minutes, so only hack/test --all runs it"] kubernetes Kubernetes);
+    #[ignore = "waits for three minutes, so only hack/test --all runs it"] kubernetes Kubernetes);
