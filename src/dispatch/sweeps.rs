@@ -7,6 +7,7 @@ use super::loader::{Findings, LoaderEvent, SweepLoader};
 use super::loading::Load;
 use super::site_data::links_to_site_data;
 use super::{DesiredSweep, Dispatch, Message, SweepReport};
+use crate::api::TaskCounts;
 use crate::engine::{Engine, Event, Submission, SweepMode};
 use crate::fault::{Fault, FaultKind};
 use crate::names::{ShardName, StepId, SweepName};
@@ -159,9 +160,12 @@ impl Dispatch {
     }
 
     /// Whether a Sweep is to take its pools' new setups without being asked. A Sweep that has ended does so only if no
-    /// task would run again, because running tasks costs money.
+    /// task would run again, because running tasks costs money. The same holds if it has only jobs left to clear away,
+    /// as it may after a restart.
     fn takes_new_setups(&self, name: &SweepName, loader: &SweepLoader) -> bool {
-        let is_unfinished = || summary(&self.engine, name).is_some_and(|it| !it.progress.is_finished());
+        let has_work = |tasks: TaskCounts| tasks.pending + tasks.queued + tasks.running > 0;
+        let is_unfinished =
+            || summary(&self.engine, name).is_some_and(|it| !it.progress.is_finished() && has_work(it.tasks));
         !loader.is_busy() && loader.findings().stale.as_ref().is_some_and(|stale| stale.total() == 0 || is_unfinished())
     }
 

@@ -128,6 +128,11 @@ fn the_jobs_of_a_search_whose_trials_are_damaged_leave_their_pool_to_other_sweep
 }
 
 #[test]
+fn an_intent_that_was_written_late_does_not_make_an_ended_sweep_run_again_with_a_new_setup() {
+    trial::run(with_everything(67141)).unwrap();
+}
+
+#[test]
 fn a_straggler_gets_no_copy_while_its_input_is_made_again() {
     for seed in [2509, 3009] {
         trial::run(FaultScenario::new(seed).with_changing_causes()).unwrap();
