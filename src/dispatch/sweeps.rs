@@ -110,7 +110,8 @@ impl Dispatch {
         let is_outdated = takes_new_setups
             || !loader.is_for(wanted)
             || (results_have_changed_tasks && now >= loader.next_expansion());
-        self.tell_engine_what_is_wanted(name, wanted, is_outdated, now);
+        let has_outdated_inputs = results_have_changed_tasks && self.engine.has_replaced_a_success(name);
+        self.tell_engine_what_is_wanted(name, wanted, is_outdated || has_outdated_inputs, now);
         let is_tidy = self.engine.is_tidy(name);
 
         let loader = self.sweeps.get_mut(name)?;

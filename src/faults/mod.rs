@@ -133,6 +133,11 @@ fn an_intent_that_was_written_late_does_not_make_an_ended_sweep_run_again_with_a
 }
 
 #[test]
+fn no_later_task_starts_between_the_replacement_of_its_input_and_the_next_expansion() {
+    trial::run(with_everything(76525)).unwrap();
+}
+
+#[test]
 fn a_straggler_gets_no_copy_while_its_input_is_made_again() {
     for seed in [2509, 3009] {
         trial::run(FaultScenario::new(seed).with_changing_causes()).unwrap();

@@ -323,6 +323,12 @@ impl Engine {
         self.state.sweeps.get(name).is_some_and(|sweep| sweep.needs_expansion())
     }
 
+    /// Whether a success that later steps take has given way to another. Until the Sweep has been expanded again, a
+    /// later task would get the new one, and be recorded as made from the old.
+    pub fn has_replaced_a_success(&self, name: &SweepName) -> bool {
+        self.state.steps_of(name).any(|step| step.ledger().has_replaced_a_success())
+    }
+
     /// Whether new trials of the Sweep are on their way to the store. It must not be expanded until they have arrived.
     pub fn is_proposing(&self, name: &SweepName) -> bool {
         self.state.steps_of(name).any(|step| step.searching().is_proposing())
