@@ -12,9 +12,9 @@ use json::Written;
 
 use crate::api::SweepSpec;
 use crate::results::Table;
-pub use crate::results::lines::plain;
 use crate::results::lines::{Escape, csv_header, csv_row, json_row};
 use crate::store::Cell;
+pub use crate::store::plain;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {

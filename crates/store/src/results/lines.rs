@@ -3,23 +3,14 @@
 use std::io;
 
 use indexmap::IndexMap;
-use serde_json::value::RawValue;
 
-use crate::store::Cell;
+use crate::store::{Cell, plain};
 
 /// What is done to the fields of a CSV file, beyond quoting.
 #[derive(Clone, Copy)]
 pub enum Escape {
     Nothing,
     Formulas,
-}
-
-/// Returns a cell as text: a string without its quotes, nothing for null, and anything else as its JSON.
-pub fn plain(cell: &Cell) -> String {
-    match cell.as_deref().map(RawValue::get) {
-        None | Some("null") => String::new(),
-        Some(json) => serde_json::from_str(json).unwrap_or_else(|_| json.into()),
-    }
 }
 
 /// Puts an apostrophe before text that starts like a formula, which a spreadsheet would otherwise run.

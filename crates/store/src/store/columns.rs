@@ -10,6 +10,14 @@ use crate::record::Columns;
 /// A table's cell: JSON text, or `None` if the cell is empty.
 pub type Cell = Option<Box<RawValue>>;
 
+/// Returns a cell as text: a string without its quotes, nothing for null, and anything else as its JSON.
+pub fn plain(cell: &Cell) -> String {
+    match cell.as_deref().map(RawValue::get) {
+        None | Some("null") => String::new(),
+        Some(json) => serde_json::from_str(json).unwrap_or_else(|_| json.into()),
+    }
+}
+
 /// Without this limit, N tasks that each name their results differently would make a table of N by N cells.
 const MOST_COLUMNS: usize = 2000;
 /// The column that has the results beyond the limit, as a JSON object.

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::columns::ResultColumns;
+use super::columns::{ResultColumns, plain};
 use super::outputs::read_members;
-use super::{ArchiveRef, Cell, Error, NamespaceStore};
+use super::{ArchiveRef, Error, NamespaceStore};
 use crate::engine::StoredInputs;
 use crate::names::StepId;
 use crate::record::{Columns, KeptResult, Outcome, Success, Verdict};
@@ -44,15 +44,6 @@ pub fn item_name(archive: &ArchiveRef, step: &StepId) -> String {
 fn item_of(archive: &ArchiveRef, step: &StepId, size: u64) -> Item {
     let parts = vec![archive.part(0..size)];
     Item::handed(item_name(archive, step), &step.to_string(), Spilled::in_memory(Vec::new()), parts)
-}
-
-/// A cell as CSV text: a string without its quotes, nothing for a null, and JSON for anything else.
-fn csv_text(cell: Cell) -> String {
-    let json = cell.as_ref().map_or("null", |value| value.get());
-    match serde_json::from_str::<Option<String>>(json) {
-        Ok(string) => string.unwrap_or_default(),
-        Err(_) => json.into(),
-    }
 }
 
 /// Copies the result of a success into `spill`, so that a [`Success`] made of the outcome takes no memory for it.
@@ -109,7 +100,7 @@ fn results_table(step: &StepId, need: &Need, inputs: &[(u32, Success)], spill: &
         let task = tasks.key(*index);
         let dir = if need.gathers { format!("{folder}/{task}") } else { folder.clone() };
         let mut row: Vec<_> = space.point(*index).into_iter().map(String::from).collect();
-        row.extend(results.cells(Some(&*read_result(success)?)).map(csv_text));
+        row.extend(results.cells(Some(&*read_result(success)?)).map(|cell| plain(&cell)));
         row.push(task.to_string());
         row.push(if success.has_outputs() { dir } else { String::new() });
         writer.write_record(row)?;

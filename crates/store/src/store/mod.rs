@@ -90,7 +90,7 @@ use std::sync::Arc;
 
 pub use best_outcomes::BestOutcomes;
 pub use clouds::Account;
-pub use columns::{Cell, ResultColumns};
+pub use columns::{Cell, ResultColumns, plain};
 use conditions::EtagForm;
 pub use credentials::{ambient_aws_settings, has_aws_credentials};
 pub use definition::Definition;
