@@ -124,13 +124,15 @@ impl Terminal for UserTerminal {
         self.read_line().await
     }
 
-    async fn wait_for_enter(&self) -> bool {
+    async fn wait_for_enter(&self, prompt: &str) -> bool {
         let mut presses = self.presses.subscribe();
         let mut is_asking = self.is_asking.subscribe();
         if !self.is_asking() {
             // An Enter from hours ago does not show that the user is there now.
             let _ = termios::tcflush(&self.tty, QueueSelector::IFlush);
         }
+        // The prompt follows the flush, which would otherwise drop a quick answer.
+        self.tell(prompt);
         loop {
             let may_read = !*is_asking.borrow_and_update();
             tokio::select! {

@@ -23,8 +23,8 @@ pub trait Terminal: Send + Sync {
     fn tell(&self, text: &str);
     /// Shows a question and reads a line. `None` if the user has interrupted the command, or cannot be asked.
     async fn ask(&self, question: &str, is_secret: bool) -> Option<String>;
-    /// Waits until the user presses Enter, while other output goes on. Returns whether the user has.
-    async fn wait_for_enter(&self) -> bool;
+    /// Shows a prompt and waits until the user presses Enter, while other output goes on. Returns whether the user has.
+    async fn wait_for_enter(&self, prompt: &str) -> bool;
 }
 
 pub struct Questions {

@@ -310,10 +310,10 @@ impl Login {
         if let Some(terminal) = self.terminal.clone().filter(|terminal| terminal.can_ask())
             && state.waiting.as_ref().is_none_or(AbortHandle::is_finished)
         {
-            terminal.tell(&format!("There is no connection to {host}. Its jobs go on. Press Enter to log in again."));
+            let prompt = format!("There is no connection to {host}. Its jobs go on. Press Enter to log in again.");
             let pressed_at = Arc::clone(&state.enter_pressed_at);
             let waiting = tokio::spawn(async move {
-                if terminal.wait_for_enter().await {
+                if terminal.wait_for_enter(&prompt).await {
                     *pressed_at.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
                 }
             });
