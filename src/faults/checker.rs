@@ -312,7 +312,8 @@ impl AttemptObserver for Checker {
             Some(Ending::Exit(0) | Ending::Pruned) => {
                 task.has_succeeded = true;
                 task.successes.push(AttemptId { job, position });
-                task.journaled |= !self.jobs[job].has_deferred_journal;
+                // Without its intent, nothing leads to a job's journal.
+                task.journaled |= !self.jobs[job].has_deferred_journal && !self.jobs[job].stranded;
             }
             Some(Ending::Exit(1)) => task.failures += 1,
             Some(Ending::Exit(_)) => {}

@@ -138,6 +138,11 @@ fn no_later_task_starts_between_the_replacement_of_its_input_and_the_next_expans
 }
 
 #[test]
+fn a_sweep_that_is_applied_again_ends_beside_the_job_that_its_damaged_intent_had_left_behind() {
+    trial::run(with_everything(99004)).unwrap();
+}
+
+#[test]
 fn a_straggler_gets_no_copy_while_its_input_is_made_again() {
     for seed in [2509, 3009] {
         trial::run(FaultScenario::new(seed).with_changing_causes()).unwrap();
