@@ -49,6 +49,15 @@ fn a_pool_that_an_earlier_sweep_found_slow_gets_no_task_that_would_end_last() {
 }
 
 #[test]
+fn a_pool_that_has_slowed_down_since_the_last_sweep_is_left_as_soon_as_one_that_was_never_tried() {
+    let world = json!({"pools": {"b": {"incidents": [{"kind": "Slow", "at": "0s", "factor": 10}]}}});
+    let scenario = scenario(vec![pool("a", 16, 4), pool("b", 16, 4)], world, 32, "1m", 0.3);
+    let (contest, sweep) = (Contest::new(&scenario, 1..4), plan(32, json!({"task": {"expectedDuration": "1m"}})));
+    let (warm, cold) = (contest.warm(&sweep, &contest.models(&sweep)), contest.cold(&sweep));
+    assert!(contest.time(&warm) < 1.1 * contest.time(&cold), "{} {}", contest.time(&warm), contest.time(&cold));
+}
+
+#[test]
 fn a_pool_whose_first_tasks_are_still_running_is_not_remembered_as_a_quick_one() {
     let world = json!({"pools": {"late": {"base": "5m"}}});
     let scenario = scenario(vec![pool("early", 24, 4), pool("late", 24, 4)], world, 48, "10m", 0.2);

@@ -18,6 +18,8 @@ const FEWEST_TO_REMEMBER: u64 = 8;
 /// A runner's computation is not the tasks', so a pace that is close to the average says little. This is the square of the
 /// logarithm of a pace that is half believed.
 const DOUBT_OF_PACE: f64 = 0.04;
+/// Stored speeds are out of date if a pool's pace differs from its stored speed by more than this factor.
+const OUTDATED: f64 = 2.0;
 /// A task that has been held up on a stalled pool is taken to have at least this share of the usual work left.
 const LEFT_AFTER_STALL: f64 = 0.5;
 
@@ -78,12 +80,21 @@ fn stored_speeds(step: StepRef<'_>, pools: &[PoolName], now: Time) -> Vec<Option
     pools.iter().map(|pool| step.history().speed_from_before(pool, stored(pool))).collect()
 }
 
-/// The speed that is expected of each pool: what earlier tasks have shown, or else what the step's runners have measured.
+/// The speed that is expected of each pool: what earlier tasks have shown, unless the step's runners clearly measure otherwise,
+/// or else what those have measured.
 fn expected_speeds(step: StepRef<'_>, pools: &[PoolName], now: Time) -> Vec<Option<f64>> {
     let stored = rescale(&stored_speeds(step, pools, now), &[]);
     let rates: Vec<_> = pools.iter().map(|pool| step.history().usual_rate(pool)).collect();
     let believed = |speed: f64| speed.powf(speed.ln().powi(2) / (speed.ln().powi(2) + DOUBT_OF_PACE));
-    stored.iter().zip(rescale(&rates, &stored)).map(|(stored, measured)| stored.or(measured.map(believed))).collect()
+    let measured = rescale(&rates, &stored);
+    let both = || stored.iter().zip(&measured);
+    let is_outdated =
+        both().filter_map(|(stored, measured)| stored.zip(*measured)).any(|(a, b)| (a / b).max(b / a) > OUTDATED);
+    let expected = |(stored, measured): (&Option<f64>, &Option<f64>)| {
+        let measured = measured.map(believed);
+        if is_outdated { measured.or(*stored) } else { stored.or(measured) }
+    };
+    both().map(expected).collect()
 }
 
 impl<'a> Timing<'a> {
