@@ -38,6 +38,39 @@ fn a_deadline_is_met_and_only_what_the_free_pool_cannot_do_is_paid_for() {
 }
 
 #[test]
+fn nothing_is_paid_for_because_the_paid_pool_answers_first() {
+    let sweep = plan(240, json!({"task": {"expectedDuration": "1m"}, "placement": {"deadline": "90m"}}));
+    for summary in Contest::new(&beside_a_lab(billed(), json!({})), 0..8).cold(&sweep) {
+        assert!(summary.cost == 0.0 && last(&summary) < 5400.0, "{} {}", summary.cost, last(&summary));
+    }
+}
+
+/// Runs tasks of a known run time on 20 VMs, and on a lab of 24 CPUs that dies at `death`.
+fn beside_a_dying_lab(tasks: u32, run_time: &str, sigma: f64, death: &str, deadline: &str) -> Vec<Summary> {
+    let mut cloud = workers::cloud("hosts", json!({"max": 20}));
+    cloud.params.price = rented("hosts").params.price;
+    let incidents = ["Kill", "Halt"].map(|kind| json!({"kind": kind, "at": death}));
+    let world = json!({"pools": {"lab": {"incidents": incidents}, "cloud": {"workers": {"cpus": 4}}}});
+    let sweep = plan(tasks, json!({"task": {"expectedDuration": run_time}, "placement": {"deadline": deadline}}));
+    Contest::new(&scenario(vec![cloud, pool("lab", 24, 4)], world, tasks, run_time, sigma), 1..4).cold(&sweep)
+}
+
+#[test]
+fn vms_do_not_stand_idle_in_hope_of_a_queue_that_was_given_up() {
+    for summary in beside_a_dying_lab(200, "10m", 0.2, "20m", "100m") {
+        // The 165 tasks that the lab leaves cost 420, beside boots and the idle slots of the last round.
+        assert!(summary.cost < 550.0 && last(&summary) < 6000.0, "{} {}", summary.cost, last(&summary));
+    }
+}
+
+#[test]
+fn a_tight_deadline_is_met_although_the_free_pool_dies_half_way() {
+    for summary in beside_a_dying_lab(1000, "1m", 0.1, "7m", "14m") {
+        assert!(last(&summary) < 840.0, "{}", last(&summary));
+    }
+}
+
+#[test]
 fn a_free_queue_that_stalls_is_given_up_in_time() {
     let world = json!({"pools": {"lab": {"incidents": [{"kind": "Halt", "at": "0s"}]}}});
     let summary = run(&beside_a_lab(rented("hosts"), world), json!({"placement": {"deadline": "45m"}}));

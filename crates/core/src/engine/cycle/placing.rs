@@ -219,6 +219,9 @@ impl Placing<'_> {
                 job.move_task(*position);
             }
         }
+        if let Some(gives_up) = decisions.gives_up_on_queues {
+            history.set_given_up_on_queues(gives_up);
+        }
         if decisions.wants_moves {
             history.note_moves_wanted(self.now);
         }

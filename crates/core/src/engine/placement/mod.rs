@@ -88,6 +88,8 @@ pub struct Decisions {
     /// What the step wants of each pool with workers.
     pub fleet_orders: Vec<(PoolName, FleetOrder)>,
     pub forecast: Option<Forecast>,
+    /// Whether a deadline no longer counts on the free queues that stand still, if this plan speaks for the whole step.
+    pub gives_up_on_queues: Option<bool>,
 }
 
 /// Plans one group of a step's tasks.
@@ -114,7 +116,7 @@ pub fn plan(snapshot: Snapshot<'_>, step: StepRef<'_>, group: &TaskGroup, shares
 
     // 3. The tasks are split over all candidates, so that the last one ends soonest. Running tasks join them if they would
     // end much later where they are. A deadline or a budget limits what the paid candidates get.
-    let aim = thrift::limit_paid_work(&mut problem, tasks);
+    let paid_work = thrift::limit_paid_work(&mut problem, tasks);
     problem.solve(tasks);
     let movers = if may_move > 0 { moves::wanted(&problem) } else { Vec::new() };
     let tasks = tasks + movers.len() as u64;
@@ -150,7 +152,8 @@ pub fn plan(snapshot: Snapshot<'_>, step: StepRef<'_>, group: &TaskGroup, shares
         decisions.withdrawals = take_back::useless_jobs(&problem, parallel_room);
         // No class can tell when the others will end.
         decisions.forecast =
-            step.class.is_none().then(|| forecast::revise(step.history().forecast(), &problem, &movers, aim));
+            step.class.is_none().then(|| forecast::revise(step.history().forecast(), &problem, &movers, paid_work.aim));
+        decisions.gives_up_on_queues = step.class.is_none().then_some(paid_work.gives_up_on_queues);
         let covered = recalled + decisions.recalls.iter().map(|(_, tasks)| tasks).sum::<u64>();
         decisions.moves = moves::due(movers, &shortfalls, covered);
     }

@@ -12,7 +12,7 @@ use super::timing::running_tasks;
 use crate::engine::costs::Funds;
 use crate::engine::shards::JobInShard;
 use crate::engine::sweeps::TaskState;
-use crate::model::split;
+use crate::model::{Lane, split};
 use crate::names::WorkerName;
 use crate::time::Span;
 
@@ -20,15 +20,36 @@ use crate::time::Span;
 const MARGIN_OF_TIME_LEFT: f64 = 0.05;
 /// It also keeps this share of the whole time to spare.
 const MARGIN_OF_WHOLE: f64 = 0.02;
+/// Run times count as even if the longest of a round is at most this multiple of their mean.
+const EVEN_RUN_TIMES: f64 = 1.6;
 /// While a free queue stands still, nothing is paid for as long as paid ones could do without them in this share of their time.
 const WAIT_AND_SEE: f64 = 0.4;
 /// A queue that stands still is no longer counted on when the paid jobs would need this share of their time to do without it.
 const LAST_MOMENT: f64 = 0.7;
+/// The paid tasks are hurried if the paid pools would need this share of the time aimed at to do all tasks alone.
+const TIGHT: f64 = 0.85;
+/// They are then planned to end in this share of that time.
+const HURRIED: f64 = 0.5;
+/// The free pools get this share of the time to the deadline to answer, before anything is paid for.
+const SHARE_FOR_AN_ANSWER: f64 = 0.02;
 /// While no run time is known, the free pools get this share of the time to the deadline to show one.
 const SHARE_FOR_A_FIRST_RESULT: f64 = 0.1;
+/// Until a task has ended, the oldest is taken to be half done when it has run for this share of the time to the deadline.
+const SHARE_FOR_HALF_A_TASK: f64 = 0.06;
+/// It is never taken to need more than so many times as long again.
+const MOST_TIMES_AGAIN: f64 = 4.0;
 const CPUS_OF_A_SMALL_VM: f64 = 2.0;
 /// Without a deadline, tasks that have run for this long are known to be long ones.
 const LONG_ENOUGH_TO_TELL: Span = Span::from_secs(300.0);
+
+/// What [`limit_paid_work`] has decided, beside the limits.
+#[derive(Default)]
+pub struct PaidWork {
+    /// The time aimed at, if paid jobs that have not been asked for yet could still end the step by then.
+    pub aim: Option<Span>,
+    /// Whether the free queues that stand still are no longer counted on.
+    pub gives_up_on_queues: bool,
+}
 
 fn is_paid(problem: &PlacementProblem<'_>, candidate: &Candidate<'_>) -> bool {
     problem.estimate_of(candidate).pool.params().is_paid()
@@ -87,7 +108,9 @@ fn own_share(problem: &PlacementProblem<'_>) -> f64 {
 fn time_aimed_at(problem: &PlacementProblem<'_>, whole: Span) -> Option<Span> {
     let left = problem.step().sweep.deadline()? - problem.now();
     let slots: u64 = problem.candidates().iter().filter(|it| it.job().is_some()).map(|it| u64::from(it.slots)).sum();
-    let tail = (problem.run_times().longest_of(slots) - 1.0) * problem.shortest_run_time();
+    let longest = problem.run_times().longest_of(slots);
+    // Half of all steps end with a longer task than that, and the wider run times vary, the longer it can be.
+    let tail = (longest * (longest / EVEN_RUN_TIMES).max(1.0).sqrt() - 1.0) * problem.shortest_run_time();
     let margin = MARGIN_OF_TIME_LEFT * left + MARGIN_OF_WHOLE * whole + problem.longest_lookahead();
     Some(((left - margin) * own_share(problem) - tail).max(Span::ZERO))
 }
@@ -104,30 +127,54 @@ fn sure_to_do(problem: &PlacementProblem<'_>, candidate: &Candidate<'_>, time: S
     }
 }
 
-/// How many of so many `tasks` to pay for, so that all end in `time`.
-fn tasks_to_pay_for(problem: &PlacementProblem<'_>, tasks: u64, time: Span) -> u64 {
-    let can_do = |is_counted: &dyn Fn(&Candidate<'_>) -> bool| {
-        let lanes =
-            problem.candidates().iter().filter(|it| is_counted(it)).flat_map(|it| problem.lanes_with_successors(it));
-        lanes.map(|lane| lane.done_by(time)).fold(0, u64::saturating_add)
+/// How many of so many `tasks` to pay for, so that all end in `time`, and whether that gives up on the free queues that
+/// stand still.
+fn tasks_to_pay_for(problem: &PlacementProblem<'_>, tasks: u64, time: Span) -> (u64, bool) {
+    let beyond = |is_counted: &dyn Fn(&Candidate<'_>) -> bool| {
+        let free = problem.candidates().iter().filter(|it| !is_paid(problem, it) && is_counted(it));
+        let lanes = free.flat_map(|it| problem.lanes_with_successors(it));
+        lanes.map(|lane| lane.done_by(time)).fold(tasks, u64::saturating_sub)
     };
-    let is_free = |it: &Candidate<'_>| !is_paid(problem, it);
-    let beyond_free = tasks.saturating_sub(can_do(&is_free));
-    let beyond_started = tasks.saturating_sub(can_do(&|it| is_free(it) && it.is_started()));
-    let paid = problem.candidates().iter().filter(|it| !is_free(it));
-    let strain = beyond_started as f64 / paid.map(|it| sure_to_do(problem, it, time)).sum::<f64>().max(1.0);
     let stands_still = |it: &Candidate<'_>| problem.estimate_of(it).standstill() > Span::ZERO;
-    let step = problem.step();
-    let is_paying = problem.candidates().iter().any(|it| !is_free(it) && it.job().is_some())
-        || step.state.fleets.paid_by(step.id().sweep()).any(|(_, worker)| worker.is_staying());
-    // Hope for such a queue is slower to come back than to go, or workers would be started and stopped in turn.
-    if strain >= if is_paying { WAIT_AND_SEE } else { LAST_MOMENT } {
-        tasks.saturating_sub(can_do(&|it| is_free(it) && (it.is_started() || !stands_still(it))))
-    } else if strain < WAIT_AND_SEE && problem.candidates().iter().any(|it| is_free(it) && stands_still(it)) {
-        0
-    } else {
-        beyond_free
+    if !problem.candidates().iter().any(|it| !is_paid(problem, it) && stands_still(it)) {
+        return (beyond(&|_| true), false);
     }
+    let paid = || problem.candidates().iter().filter(|it| is_paid(problem, it));
+    let strain =
+        beyond(&|it| it.is_started()) as f64 / paid().map(|it| sure_to_do(problem, it, time)).sum::<f64>().max(1.0);
+    let step = problem.step();
+    let is_paying = paid().any(|it| it.job().is_some())
+        || step.state.fleets.paid_by(step.id().sweep()).any(|(_, worker)| worker.is_staying());
+    // A queue that is given up stays so until it moves, or the paid jobs would work and stand idle in turn.
+    if step.history().has_given_up_on_queues() || strain >= if is_paying { WAIT_AND_SEE } else { LAST_MOMENT } {
+        (beyond(&|it| it.is_started() || !stands_still(it)), true)
+    } else if strain < WAIT_AND_SEE {
+        (0, false)
+    } else {
+        (beyond(&|_| true), false)
+    }
+}
+
+/// In how long to end the `paid_tasks` that are to be paid for, out of all `tasks`. If the paid pools could hardly make up for
+/// a free pool that fails, they do their part early, which costs little more and keeps them free for that. After half of
+/// the `whole` time, further VMs would not be worth their boots.
+fn time_for_paid_tasks(problem: &PlacementProblem<'_>, tasks: u64, paid_tasks: u64, aim: Span, whole: Span) -> Span {
+    let paid = problem.candidates().iter().filter(|it| is_paid(problem, it));
+    let lanes: Vec<Lane> = paid.flat_map(|it| problem.lanes_with_successors(it)).copied().collect();
+    let is_early = problem.step().sweep.deadline().is_some_and(|deadline| deadline - problem.now() > whole / 2.0);
+    if is_early && split(&lanes, tasks).finish > TIGHT * aim {
+        split(&lanes, paid_tasks).finish.max(HURRIED * aim).min(aim)
+    } else {
+        aim
+    }
+}
+
+/// Whether the step has had no job yet, and a free pool is about to answer.
+fn awaits_a_free_pool(problem: &PlacementProblem<'_>, whole: Span) -> bool {
+    let step = problem.step();
+    step.began().is_none()
+        && step.sweep.account().started().is_some_and(|since| problem.now() - since < SHARE_FOR_AN_ANSWER * whole)
+        && step.selected_pools().any(|pool| !pool.params().is_paid() && step.state.is_connecting(pool))
 }
 
 /// For how long the step's oldest running task has run, if any runs. A job that shows no journal counts as a task.
@@ -140,9 +187,12 @@ fn oldest_task(problem: &PlacementProblem<'_>) -> Option<Span> {
     step.shards.live_jobs().filter_map(age).reduce(Span::max)
 }
 
-/// While no run time is known, one paid job runs a round of tasks to show one, unless free jobs are about to. Returns how many
-/// tasks to pay for, or `None` once there is something to plan with.
+/// How many tasks to pay for while there is nothing to plan with, or `None` once there is. While no run time is known, one paid
+/// job runs a round of tasks to show one, unless free jobs are about to.
 fn tasks_to_try(problem: &PlacementProblem<'_>, whole: Option<Span>) -> Option<u64> {
+    if whole.is_some_and(|whole| awaits_a_free_pool(problem, whole)) {
+        return Some(0);
+    }
     if problem.run_times().is_informed() {
         return None;
     }
@@ -161,8 +211,8 @@ fn tasks_to_try(problem: &PlacementProblem<'_>, whole: Option<Span>) -> Option<u
 /// to be, so that nothing is paid for on that guess alone.
 fn benefit_of_the_doubt(problem: &PlacementProblem<'_>, whole: Span) -> f64 {
     let Some(oldest) = oldest_task(problem).filter(|_| !problem.run_times().is_informed()) else { return 1.0 };
-    // At first the oldest task is taken to be about to end. Once its time for that is up, it is taken to be half done.
-    let assumed = oldest * (1.0 + (oldest / (SHARE_FOR_A_FIRST_RESULT * whole)).min(1.0));
+    // At first the oldest task is taken to be about to end. The more of the time it takes up, the more a wrong hope would cost.
+    let assumed = oldest * (1.0 + (oldest / (SHARE_FOR_HALF_A_TASK * whole)).powi(2).min(MOST_TIMES_AGAIN));
     (problem.shortest_run_time() / assumed.max(Span::from_secs(1.0))).max(1.0)
 }
 
@@ -184,13 +234,12 @@ fn sort_cheapest_first(problem: &PlacementProblem<'_>, paid: &mut [usize]) {
     paid.sort_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(Ordering::Equal));
 }
 
-/// Limits the paid candidates of a problem that is about to be solved for so many `tasks`. Returns the time aimed at, if
-/// paid jobs that have not been asked for yet could still end the step by then.
-pub fn limit_paid_work(problem: &mut PlacementProblem<'_>, tasks: u64) -> Option<Span> {
+/// Limits the paid candidates of a problem that is about to be solved for so many `tasks`.
+pub fn limit_paid_work(problem: &mut PlacementProblem<'_>, tasks: u64) -> PaidWork {
     let (sweep, candidates) = (problem.step().sweep, problem.candidates());
     let mut paid: Vec<_> = (0..candidates.len()).filter(|index| is_paid(problem, &candidates[*index])).collect();
     if !sweep.terms().minds_prices() || paid.is_empty() {
-        return None;
+        return PaidWork::default();
     }
     let whole = sweep.deadline().zip(sweep.account().started()).map(|(deadline, started)| deadline - started);
     let lanes: Vec<_> = problem.lanes().map(|(_, lane)| *lane).collect();
@@ -198,8 +247,13 @@ pub fn limit_paid_work(problem: &mut PlacementProblem<'_>, tasks: u64) -> Option
     let doubt = whole.map_or(1.0, |whole| benefit_of_the_doubt(problem, whole));
     let aim = time_aimed_at(problem, whole.unwrap_or(Span::ZERO)).map(|aim| doubt * aim).filter(|aim| *aim > soonest);
     let trial = tasks_to_try(problem, whole);
-    let time = aim.filter(|_| trial.is_none()).unwrap_or(soonest);
-    let mut left = trial.unwrap_or_else(|| aim.map_or(tasks, |aim| tasks_to_pay_for(problem, tasks, aim)));
+    let (mut left, time, gives_up_on_queues) = match aim.zip(whole).filter(|_| trial.is_none()) {
+        Some((aim, whole)) => {
+            let (paid_tasks, gives_up) = tasks_to_pay_for(problem, tasks, aim);
+            (paid_tasks, time_for_paid_tasks(problem, tasks, paid_tasks, aim, whole), gives_up)
+        }
+        None => (trial.unwrap_or(tasks), soonest, problem.step().history().has_given_up_on_queues()),
+    };
 
     sort_cheapest_first(problem, &mut paid);
     let mut money = Funds::of(problem.step().state, sweep, problem.now()).unspent - cost_of_running_tasks(problem);
@@ -224,5 +278,5 @@ pub fn limit_paid_work(problem: &mut PlacementProblem<'_>, tasks: u64) -> Option
     for (index, count) in allowed {
         problem.limit(index, count);
     }
-    aim.filter(|_| left == 0 && money >= 0.0).map(|aim| aim / doubt)
+    PaidWork { aim: aim.filter(|_| left == 0 && money >= 0.0).map(|aim| aim / doubt), gives_up_on_queues }
 }

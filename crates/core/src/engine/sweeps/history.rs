@@ -42,6 +42,8 @@ pub struct PlacementHistory {
     /// How many queued jobs have been withdrawn for a better split, since one of the step's jobs last began.
     reshuffles: u32,
     forecast: Forecast,
+    /// Whether a deadline no longer counts on the free queues that stand still.
+    has_given_up_on_queues: bool,
     /// For each pool, the best rate that a job of the step has reported.
     usual_rates: BTreeMap<PoolName, f64>,
     /// For each pool, the slowdown that most of the step's jobs there had when last seen, and when that was.
@@ -95,6 +97,14 @@ impl PlacementHistory {
         self.forecast = forecast;
     }
 
+    pub fn has_given_up_on_queues(&self) -> bool {
+        self.has_given_up_on_queues
+    }
+
+    pub fn set_given_up_on_queues(&mut self, has_given_up: bool) {
+        self.has_given_up_on_queues = has_given_up;
+    }
+
     pub fn usual_rate(&self, pool: &PoolName) -> Option<f64> {
         self.usual_rates.get(pool).copied()
     }
@@ -145,6 +155,7 @@ impl PlacementHistory {
     pub(super) fn start_over(&mut self) {
         self.first_submission = None;
         self.forecast = Forecast::default();
+        self.has_given_up_on_queues = false;
         self.features = None;
         self.sizes_fitted_to = 0;
     }
