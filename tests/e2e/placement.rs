@@ -35,7 +35,8 @@ fn when_other_jobs_fill_oar_in_mid_run_the_work_moves_and_no_task_runs_twice() {
 fn a_queued_job_gives_up_its_tasks_and_one_that_starts_late_is_fed() {
     let lab = Lab::alone_on("emptied", &[Oar]);
     let crowd = Crowd::new();
-    lab.oar_pool("oar", json!({"limits": {"cpu": 4}}));
+    // A job is as wide as its share, which follows measured times. A narrow one must not be joined by a second.
+    lab.oar_pool("oar", json!({"limits": {"cpu": 4, "jobs": 1}}));
     let script = format!(r#"{NOTE} [ $i -le 4 ] || [ "$SWEEP_POOL" = oar ] || {{ {GATE} }}"#);
     let sweep = lab.sweep(4, &script, json!({"task": {"expectedDuration": "1s"}}));
     until("a job is queued", || oar::live_jobs(&lab).len() == 1);
@@ -51,7 +52,10 @@ fn a_queued_job_gives_up_its_tasks_and_one_that_starts_late_is_fed() {
     lab.scratch.touch("gate");
     lab.succeeded(&sweep);
     lab.scratch.assert_each_ran_once(200);
-    assert_eq!(oar::jobs(&lab).len(), 2);
+    let log = lab.operator_log();
+    let let_go: Vec<_> =
+        log.lines().filter_map(|line| line.split_once("no more tasks, since ")).map(|it| it.1).collect();
+    assert_eq!(oar::jobs(&lab).len(), 2, "{let_go:?}");
 }
 
 #[test]

@@ -83,10 +83,18 @@ fn while_the_controller_is_down_jobs_are_fed_and_no_task_is_freed() {
 fn tasks_whose_job_keeps_dying_are_separated_so_that_only_the_one_at_fault_fails() {
     let lab = Slurm.lab("separated");
     Slurm.add_pool(&lab, json!({"limits": {"cpuPerJob": 4}, "setup": "export JOB=$$ JOB_CPUS=$SLURM_CPUS_ON_NODE"}));
-    let script = r#"[ "$JOB_CPUS" != 1 ] || exit $((i == 2)); [ "$i" != 2 ] || kill -KILL "$JOB"; sleep 600"#;
+    // Task 2 kills a job that it shares, once all the others there have started. Those in other jobs succeed.
+    let script = r#"
+        [ "$JOB_CPUS" != 1 ] || exit $((i == 2))
+        here=$SCRATCH/job-$SLURM_JOB_ID; mkdir -p "$here"; touch "$here/$i"
+        until [ "$(ls "$here" | wc -l)" -ge "$JOB_CPUS" ]; do sleep 0.1; done
+        [ "$i" != 2 ] || kill -KILL "$JOB"
+        [ ! -e "$here/2" ] || sleep 600"#;
     let sweep = lab.sweep(4, script, json!({"task": {"retries": 0, "expectedDuration": "10m"}}));
     lab.ended(&sweep);
-    assert_eq!(column(&lab.results(&sweep), "sweep_state"), ["Succeeded", "Failed", "Succeeded", "Succeeded"]);
+    let rows = lab.results(&sweep);
+    assert_eq!(column(&rows, "sweep_state"), ["Succeeded", "Failed", "Succeeded", "Succeeded"]);
+    assert_eq!(rows[1]["sweep_attempts"], 3, "two jobs die under it, and then it is alone");
 }
 
 /// `homes` is where the filesystem's server has the home directories.
