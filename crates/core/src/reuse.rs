@@ -10,7 +10,7 @@ use roaring::RoaringBitmap;
 
 use crate::names::PoolName;
 use crate::record::{ArchiveRef, Edition, Origin, Outcome, Setup, Setups, Success};
-use crate::space::{Need, Plan};
+use crate::space::{Need, Plan, Tally};
 
 /// Why a success does not count. If one task has several reasons, the first in this order is given.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,7 +86,7 @@ impl ReuseRules {
     }
 }
 
-/// A summary of the successes of earlier steps that one task takes, or that one group of tasks takes from one step.
+/// A summary of the successes of earlier steps that one task takes.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct InputSet {
     /// How many of the inputs have no success that counts.
@@ -113,18 +113,22 @@ impl InputSet {
     }
 }
 
-/// The inputs of all tasks of a step: for each earlier step that it needs, one set for each group of tasks.
+/// The inputs that each group of tasks takes from one earlier step, in the terms of [`InputSet`].
 #[derive(Debug, Default)]
-pub struct Lineage(Vec<Vec<InputSet>>);
+struct GroupInputs {
+    present: Tally,
+    digests: Vec<u64>,
+    recent: RoaringBitmap,
+}
+
+/// The inputs of all tasks of a step, for each earlier step that it needs.
+#[derive(Debug, Default)]
+pub struct Lineage(Vec<GroupInputs>);
 
 impl Lineage {
     /// A lineage in which every input is still missing.
     pub fn new(plan: &Plan) -> Self {
-        let groups = |need: &Need| {
-            (0..need.groups())
-                .map(|group| InputSet { missing: need.inputs(group).len() as u32, ..InputSet::default() })
-                .collect()
-        };
+        let groups = |need: &Need| GroupInputs { digests: vec![0; need.groups() as usize], ..GroupInputs::default() };
         Self(plan.needs.iter().map(groups).collect())
     }
 
@@ -134,19 +138,24 @@ impl Lineage {
         let task = plan.needs[need].earlier.tasks.key(index);
         let Origin { shard, job, attempt, setup, .. } = &*success.origin;
         let hash = blake3::hash(format!("{task} {shard} {job} {attempt}").as_bytes());
-        let inputs = &mut self.0[need][group as usize];
-        inputs.missing -= 1;
-        inputs.digest = inputs.digest.wrapping_add(u64::from_le_bytes(std::array::from_fn(|at| hash.as_bytes()[at])));
-        inputs.recent |= setup.is_some();
+        let inputs = &mut self.0[need];
+        inputs.present.add(&plan.needs[need], group);
+        let digest = &mut inputs.digests[group as usize];
+        *digest = digest.wrapping_add(u64::from_le_bytes(std::array::from_fn(|at| hash.as_bytes()[at])));
+        if setup.is_some() {
+            inputs.recent.insert(group);
+        }
     }
 
     /// The inputs of the task at `index`, from all earlier steps.
     pub fn of(&self, plan: &Plan, index: u32) -> InputSet {
-        let groups = plan.needs.iter().zip(&self.0).map(|(need, groups)| groups[need.group(index) as usize]);
-        groups.fold(InputSet::default(), |all, more| InputSet {
-            missing: all.missing + more.missing,
-            digest: all.digest.wrapping_add(more.digest),
-            recent: all.recent || more.recent,
+        plan.needs.iter().zip(&self.0).fold(InputSet::default(), |all, (need, inputs)| {
+            let group = need.group(index);
+            InputSet {
+                missing: all.missing + inputs.present.lacking(need, group),
+                digest: all.digest.wrapping_add(inputs.digests[group as usize]),
+                recent: all.recent || inputs.recent.contains(group),
+            }
         })
     }
 }

@@ -51,7 +51,7 @@ pub use resources::{Resources, bytes};
 pub use search::Search;
 pub use sheet::Sheet;
 pub use shell_names::{is_shell_name, reads_underscore};
-pub use step_graph::{GraphBuilder, MAIN, Need, Step, StepGraph, locate, steps};
+pub use step_graph::{GraphBuilder, MAIN, Need, Step, StepGraph, Tally, locate, steps};
 pub use tables::table_uploads;
 pub use tasks::Tasks;
 pub use template::{fill as fill_template, parse as parse_template};

@@ -8,21 +8,14 @@ use super::inputs::EarlierSteps;
 use super::{Ledger, TaskState};
 use crate::names::PoolName;
 use crate::reuse::Lineage;
-use crate::space::{Need, Plan};
-
-/// How far the inputs are that one group of tasks takes from one earlier step.
-#[derive(Debug, Clone, Copy)]
-struct GroupProgress {
-    /// The inputs that have not succeeded.
-    missing: u32,
-    /// The missing inputs that have failed or been skipped.
-    failed: u32,
-}
+use crate::space::{Need, Plan, Tally};
 
 /// How far the inputs from one earlier step are.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct NeedProgress {
-    groups: Vec<GroupProgress>,
+    succeeded: Tally,
+    /// The inputs that have failed or been skipped.
+    failed: Tally,
     /// Whether every task waits for the whole of the earlier step, and that has not ended yet.
     behind_barrier: bool,
 }
@@ -32,15 +25,15 @@ impl NeedProgress {
     fn take_in(&mut self, need: &Need, earlier: &Ledger, ended: &RoaringBitmap, affected: &mut RoaringBitmap) {
         for index in ended {
             let Some(group) = need.group_of_input(index) else { continue };
-            let progress = &mut self.groups[group as usize];
             let succeeded = earlier.has_succeeded_at(index);
-            let is_first_failure = !succeeded && progress.failed == 0;
             if succeeded {
-                progress.missing -= 1;
+                self.succeeded.add(need, group);
             } else {
-                progress.failed += 1;
+                self.failed.add(need, group);
             }
-            if is_first_failure || progress.missing == progress.failed {
+            let failed = self.failed.count(need, group);
+            let is_first_failure = !succeeded && failed == 1;
+            if is_first_failure || self.succeeded.lacking(need, group) == failed {
                 affected.extend(need.takers(group));
             }
         }
@@ -59,12 +52,7 @@ pub struct Gate {
 
 impl Gate {
     pub fn new(plan: &Plan) -> Self {
-        let progress = |need: &Need| NeedProgress {
-            groups: (0..need.groups())
-                .map(|group| GroupProgress { missing: need.inputs(group).len() as u32, failed: 0 })
-                .collect(),
-            behind_barrier: plan.policy.barrier,
-        };
+        let progress = |_| NeedProgress { behind_barrier: plan.policy.barrier, ..NeedProgress::default() };
         Self { needs: plan.needs.iter().map(progress).collect(), homes: BTreeMap::new(), has_outdated_keys: false }
     }
 
@@ -126,7 +114,8 @@ impl Gate {
         let mut all_ended = true;
         let mut all_succeeded = true;
         for (need, progress) in plan.needs.iter().zip(&self.needs) {
-            let GroupProgress { missing, failed } = progress.groups[need.group(index) as usize];
+            let group = need.group(index);
+            let (missing, failed) = (progress.succeeded.lacking(need, group), progress.failed.count(need, group));
             if failed > 0 && !need.tolerant {
                 return TaskState::Skipped;
             }

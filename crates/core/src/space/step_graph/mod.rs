@@ -7,6 +7,7 @@ mod builder;
 mod dependencies;
 mod need;
 mod steps;
+mod tally;
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ pub(super) use need::INPUTS;
 pub use need::Need;
 use roaring::RoaringBitmap;
 pub use steps::{MAIN, locate, steps};
+pub use tally::Tally;
 
 use super::points::Outline;
 use super::{Inputs, Invalid, Plan, Policy, Search, recipe};

@@ -134,6 +134,11 @@ impl Need {
         self.inputs.members(group)
     }
 
+    /// How many of the earlier step's tasks are in `group`.
+    pub fn group_size(&self, group: u32) -> u32 {
+        self.inputs(group).len() as u32
+    }
+
     /// The step's own tasks in `group`.
     pub fn takers(&self, group: u32) -> impl ExactSizeIterator<Item = u32> {
         self.takers.members(group)
